@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(opfit VERSION 0.1.0 DESCRIPTION "Makes TFLite and Circle models fit a backend, exactly" LANGUAGES C CXX)
+
+option(OPFIT_TESTS "Build the tests" ON)
+option(OPFIT_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Compiler.cmake)
+include(cmake/Layers.cmake)
+include(third_party/Dependencies.cmake)
+
+add_subdirectory(schema)
+add_subdirectory(kernels)
+add_subdirectory(lib)
+add_subdirectory(cmd)
+
+if(OPFIT_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

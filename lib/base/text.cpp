@@ -1,0 +1,58 @@
+#include "base/text.hpp"
+
+#include <array>
+#include <bit>
+#include <charconv>
+
+namespace opfit {
+namespace {
+
+template <class T>
+void append_number(std::string& text, T number) {
+  std::array<char, 32> digits{};
+  text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+}
+
+// The length of the character that starts `text`, or 0 if it is malformed or would steer a terminal.
+size_t harmless_length(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  uint32_t point = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) return 0;
+    point = point << 6 | (next & 0x3f);
+  }
+  constexpr std::array<uint32_t, 5> least{0, 0, 0xa0, 0x800, 0x10000};
+  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
+  const bool reorders = (point >= 0x202a && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+  return point < least[length] || point > 0x10ffff || surrogate || reorders ? 0 : length;
+}
+
+}  // namespace
+
+void append_text(std::string& text, double number) { append_number(text, number); }
+void append_text(std::string& text, float number) { append_number(text, number); }
+void append_integer(std::string& text, int64_t number) { append_number(text, number); }
+
+std::string printable(std::string_view text) {
+  constexpr std::string_view hex = "0123456789abcdef";
+  std::string shown;
+  while (!text.empty()) {
+    const size_t length = harmless_length(text);
+    const auto byte = static_cast<uint8_t>(text[0]);
+    if (length == 0)
+      shown += {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+    else
+      shown += text.substr(0, length);
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return shown;
+}
+
+std::string in_quotes(std::string_view name) { return cat("'", printable(name), "'"); }
+
+std::string count_of(size_t count, std::string_view noun) { return cat(count, " ", noun, count == 1 ? "" : "s"); }
+
+}  // namespace opfit

@@ -1,0 +1,1 @@
+opfit_layer(ir USES opfit::base opfit::schema)

@@ -1,0 +1,1 @@
+opfit_layer(kernels PRIVATE Threads::Threads)

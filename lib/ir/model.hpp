@@ -21,6 +21,7 @@ struct Signature {
   size_t subgraph = 0;
   std::vector<SignaturePort> inputs;
   std::vector<SignaturePort> outputs;
+  std::optional<std::string> deprecated_tag;
 };
 
 struct Metadata {

@@ -1,0 +1,1 @@
+opfit_test(format opfit::format)

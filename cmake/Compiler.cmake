@@ -20,3 +20,8 @@ endif()
 if(OPFIT_WERROR)
   add_compile_options(-Werror)
 endif()
+
+# Unity sources include by absolute path. Keeping that out of the objects lets ccache serve a clone in another folder.
+if(CMAKE_UNITY_BUILD)
+  add_compile_options(-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+endif()

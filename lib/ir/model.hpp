@@ -50,6 +50,8 @@ struct Model {
   std::vector<ExternalBuffer> external_buffers;
   // The zip of label files that follows the flatbuffer, as an archive that stands alone.
   Bytes appended_zip;
+  // Buffers that hold more than their tensor takes. Its data is the start of one, and the whole is written back.
+  std::vector<Bytes> oversized_buffers;
 
   Graph& main() { return subgraphs.front(); }
   const Graph& main() const { return subgraphs.front(); }

@@ -1,0 +1,39 @@
+#include "format/custom/decoders.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "format/custom/argmax_pool.hpp"
+
+namespace opfit::format {
+namespace {
+
+struct Decoder {
+  std::string_view name;
+  std::string_view kind;
+  Attributes (*encoding)(const Bytes& options);
+  Options (*decode)(const Attributes& attributes, const Node& node);
+};
+
+constexpr std::array decoders{
+    Decoder{"MaxPoolWithArgmax", argmax_pool_kind, flexbuffer_attributes, decode_argmax_pool},
+    Decoder{"FlexMaxPoolWithArgmax", argmax_pool_kind, node_def_attributes, decode_argmax_pool},
+};
+
+}  // namespace
+
+void decode_custom_operator(CustomOperator& custom, Node& node) {
+  const auto* decoder = std::ranges::find(decoders, custom.name, &Decoder::name);
+  if (decoder == decoders.end()) return;
+  custom.kind = decoder->kind;
+  try {
+    if (node.options.table() != nullptr) fail("it has a builtin operator's ", node.options.table()->name);
+    require(custom.options.size() <= max_small_custom_options, "its options take ", custom.options.size(),
+            " bytes, more than the limit of ", max_small_custom_options);
+    node.options = decoder->decode(decoder->encoding(custom.options), node);
+  } catch (const Error& error) {
+    custom.fault = error.what();
+  }
+}
+
+}  // namespace opfit::format

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/graph.hpp"
+
+namespace opfit::format {
+
+// Larger custom options are treated like constants: they are never copied or decoded.
+inline constexpr size_t max_small_custom_options = 64 << 10;
+
+// If we know the operator, sets its kind and either the node's options or its fault.
+void decode_custom_operator(CustomOperator& custom, Node& node);
+
+}  // namespace opfit::format

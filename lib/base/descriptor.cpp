@@ -141,9 +141,10 @@ void Descriptor::write(const std::vector<Bytes>& parts) const {
   const auto flush = [&] {
     write_pieces(number_, batch);
     Mappings::all().drop_pages(batch);
-    // A hint that sets the disk to work now, leaving little for the final sync.
-    if (room == 0) sync_file_range(number_, 0, 0, SYNC_FILE_RANGE_WRITE);
     batch.clear();
+    if (room > 0) return;
+    // A hint that sets the disk to work now, leaving little for the final sync.
+    sync_file_range(number_, 0, 0, SYNC_FILE_RANGE_WRITE);
     room = batch_bytes;
   };
   for (const Bytes& part : parts) {

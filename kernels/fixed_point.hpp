@@ -1,5 +1,5 @@
 // The integer arithmetic of quantised operators. Every function is defined for every argument: where TFLite's kernels
-// would overflow, these wrap.
+// would overflow, these wrap in a product and saturate in a result.
 #pragma once
 
 #include <cstdint>
@@ -43,10 +43,11 @@ constexpr int32_t rounding_shift(int32_t x, int bits, Rounding rounding = Roundi
 
 namespace detail {
 
-// x / 2^bits, halves upward, with `bits` brought into 1..63.
+// x / 2^bits, halves upward, with `bits` brought into 1..63. Saturates.
 constexpr int32_t narrowing_shift(int64_t x, int64_t bits) {
   const int64_t all_but_one = (bits < 1 ? 1 : bits > 63 ? 63 : bits) - 1;
-  return static_cast<int32_t>((x >> (all_but_one + 1)) + ((x >> all_but_one) & 1));
+  const int64_t y = (x >> (all_but_one + 1)) + ((x >> all_but_one) & 1);
+  return static_cast<int32_t>(y < INT32_MIN ? INT32_MIN : y > INT32_MAX ? INT32_MAX : y);
 }
 
 }  // namespace detail

@@ -6,6 +6,8 @@
 
 #include <array>
 
+#include "kernels/vector_kernels.hpp"
+
 namespace opfit::kernels {
 
 std::string_view name_of(Isa isa) {
@@ -34,5 +36,27 @@ std::vector<Isa> runnable_isas() {
 }
 
 Isa best_isa() { return runnable_isas().back(); }
+
+const VectorKernels* vector_kernels(Isa isa) {
+  switch (isa) {
+#if defined(__x86_64__)
+    case Isa::sse4:
+      return &sse4::table;
+    case Isa::avx2:
+      return &avx2::table;
+    case Isa::avx512:
+      return &avx512::table;
+    case Isa::avx512vnni:
+      return &avx512vnni::table;
+#elif defined(__aarch64__)
+    case Isa::neon:
+      return &neon::table;
+    case Isa::neondot:
+      return &neondot::table;
+#endif
+    default:
+      return nullptr;
+  }
+}
 
 }  // namespace opfit::kernels

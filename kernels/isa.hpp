@@ -16,4 +16,8 @@ std::vector<Isa> runnable_isas();
 
 Isa best_isa();
 
+// The kernels compiled for an instruction set, which must be runnable. Null for `scalar`.
+struct VectorKernels;
+const VectorKernels* vector_kernels(Isa isa);
+
 }  // namespace opfit::kernels

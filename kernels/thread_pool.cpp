@@ -120,6 +120,13 @@ ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::dispatch(size_t tasks, const void* f, Call call) { workers_->run(tasks, f, call); }
 
+void ThreadPool::reserve_scratch(size_t bytes) {
+  if (bytes <= scratch_bytes_) return;
+  const size_t aligned = round_up(bytes, AlignedBuffer::alignment);
+  scratch_ = AlignedBuffer(aligned * size_);
+  scratch_bytes_ = aligned;
+}
+
 size_t ThreadPool::parts_for(size_t count, size_t cost) const {
   constexpr size_t least_cost_of_a_part = 8192;  // A microsecond or two.
   constexpr size_t parts_per_thread = 4;         // Enough to even out threads of unequal speed.

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "kernels/aligned_buffer.hpp"
+
 namespace opfit::kernels {
 
 // Runs numbered tasks on a fixed set of threads, of which the caller is one. Idle workers spin for a moment before they
@@ -35,14 +37,23 @@ class ThreadPool {
     run(parts, [&](size_t part, int thread) { f(count * part / parts, count * (part + 1) / parts, thread); });
   }
 
+  // How many parts `run_ranges` would make.
+  size_t parts_for(size_t count, size_t cost) const;
+
+  // Working memory for each thread. All kernels share it, so that it stays in the cache; it holds nothing between jobs.
+  // Reserving allocates only to grow it.
+  void reserve_scratch(size_t bytes);
+  void* scratch(int thread) { return scratch_.data() + thread * scratch_bytes_; }
+
  private:
   using Call = void (*)(const void* f, size_t task, int thread);
   class Workers;
 
   void dispatch(size_t tasks, const void* f, Call call);
-  size_t parts_for(size_t count, size_t cost) const;
 
   int size_;
+  size_t scratch_bytes_ = 0;
+  AlignedBuffer scratch_;
   std::unique_ptr<Workers> workers_;
 };
 

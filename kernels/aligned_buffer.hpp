@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+namespace opfit::kernels {
+
+constexpr size_t divide_up(size_t n, size_t unit) { return (n + unit - 1) / unit; }
+constexpr size_t round_up(size_t n, size_t unit) { return divide_up(n, unit) * unit; }
+
+// Zeroed bytes that start on a cache line.
+class AlignedBuffer {
+ public:
+  static constexpr size_t alignment = 64;
+
+  AlignedBuffer() = default;
+  explicit AlignedBuffer(size_t bytes) : lines_(divide_up(bytes, alignment)) {}
+
+  std::byte* data() { return reinterpret_cast<std::byte*>(lines_.data()); }
+  const std::byte* data() const { return reinterpret_cast<const std::byte*>(lines_.data()); }
+
+ private:
+  struct alignas(alignment) Line {
+    std::byte bytes[alignment];
+  };
+  std::vector<Line> lines_;
+};
+
+}  // namespace opfit::kernels

@@ -1,0 +1,114 @@
+// The boundary between portable code, which plans, and the code in vector/, which is compiled once for each instruction
+// set. Only plain data crosses it: an inline function used on both sides could be linked in its AVX form.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/fixed_point.hpp"
+#include "kernels/window.hpp"
+
+namespace opfit::kernels {
+
+// Copies `count` pieces of `length` elements, converting each element to what a kernel multiplies.
+struct StageJob {
+  const void* from;
+  void* to;
+  size_t length;
+  size_t count;
+  size_t from_pitch;  // In elements.
+  size_t to_pitch;
+  uint8_t flip;  // XORed into 8-bit elements.
+};
+
+enum class Scaling : uint8_t {
+  right_shift,  // Every multiplier is under one half, as nearly always.
+  any_shift,
+  floating_point,
+};
+
+// The arrays start at the job's first channel and are padded to whole vectors.
+struct RequantizeJob {
+  Scaling scaling;
+  Rounding rounding;
+  const int32_t* mantissas;
+  const int32_t* shifts;
+  const double* scales;
+  int32_t zero_point;  // This and the job's clamp are in the range of int8...
+  uint8_t flip;        // ...and XORing this into a result gives the output's type.
+};
+
+// Some channels of a block of output pixels. Offsets and sizes count elements.
+struct ConvolutionJob {
+  const void* input;
+  void* output;
+  size_t pixels;
+  size_t columns;                // The pixels are rows of this many.
+  const size_t* input_offsets;   // For each pixel: the corner of its window...
+  const size_t* output_offsets;  // ...and its first result.
+
+  // A window is `runs` stretches of consecutive inputs. For depthwise kernels each tap is a run.
+  const size_t* run_offsets;
+  size_t runs;
+  size_t run_length;  // A multiple of the kernel's depth.
+
+  // For depthwise kernels: the window's width if its taps are neighbouring pixels, or else 0, and its step in pixels.
+  size_t adjacent_taps;
+  size_t column_step;
+  size_t pixel_pitch;
+
+  // A panel holds the weights of one vector of channels, as [product / depth][lane][product % depth].
+  size_t channels;
+  const void* panels;
+  size_t panel_pitch;
+  const void* zero_point_panel;  // If not null, its sum is taken from every channel's.
+  const void* bias;
+  Clamp clamp;
+  RequantizeJob requantize;
+};
+
+enum class Operand : uint8_t { float32, int16, int8, uint8 };
+
+struct ConvolutionKernel {
+  Operand input;  // 8-bit inputs are staged as 0..255, or as -128..127 if this is int8.
+  Operand weight;
+  size_t depth;  // Products that one instruction adds to a lane.
+  void (*stage)(const StageJob&);
+  void (*run)(const ConvolutionJob&);
+};
+
+// One row of output.
+struct PoolingJob {
+  Element element;
+  const void* input;  // The first of the `rows` input rows under the window.
+  size_t rows;
+  WindowAxis x;
+  size_t channels;
+  void* output;
+  size_t columns;
+  Clamp clamp;
+};
+
+// Matrix kernels take pixels in strips of this many, a multiple of every tile's height.
+inline constexpr size_t strip_pixels = 24;
+
+struct VectorKernels {
+  size_t lanes;  // Of 32 bits.
+  ConvolutionKernel gemm_float;
+  ConvolutionKernel gemm_bytes;
+  ConvolutionKernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.
+  ConvolutionKernel depthwise_bytes;
+  void (*max_pool)(const PoolingJob&);
+  void (*average_pool)(const PoolingJob&);
+};
+
+// clang-format off
+namespace sse4 { extern const VectorKernels table; }
+namespace avx2 { extern const VectorKernels table; }
+namespace avx512 { extern const VectorKernels table; }
+namespace avx512vnni { extern const VectorKernels table; }
+namespace neon { extern const VectorKernels table; }
+namespace neondot { extern const VectorKernels table; }
+// clang-format on
+
+}  // namespace opfit::kernels

@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "kernels/fixed_point.hpp"
+#include "kernels/pooling.hpp"
+#include "kernels/support.hpp"
+#include "kernels/thread_pool.hpp"
+
+namespace opfit::kernels {
+namespace {
+
+TEST_CASE("multipliers are the nearest 31-bit fraction") {
+  CHECK(Multiplier::of(1) == Multiplier{1 << 30, 1});
+  CHECK(Multiplier::of(0.1) == Multiplier{1717986918, -3});  // 0.8 * 2^31 = 1717986918.4
+  CHECK(Multiplier::of(1 - 1e-12) == Multiplier{1 << 30, 1});
+  CHECK(Multiplier::of(0x1p-32) == Multiplier{1 << 30, -31});
+  for (const double nothing : {0.0, 0x1p-33, double{NAN}}) CHECK(Multiplier::of(nothing) == Multiplier{});
+  for (const double huge : {0x1p30, 1e300, HUGE_VAL}) CHECK(Multiplier::of(huge) == Multiplier{INT32_MAX, 30});
+}
+
+TEST_CASE("fixed-point primitives round and saturate") {
+  CHECK(doubling_high_multiply(3, 1 << 30) == 2);
+  CHECK(doubling_high_multiply(-3, 1 << 30) == -1);
+  CHECK(doubling_high_multiply(INT32_MIN, INT32_MIN) == INT32_MAX);
+  CHECK(rounding_shift(-6, 2) == -2);
+  CHECK(rounding_shift(-6, 2, Rounding::upward) == -1);
+  CHECK(rounding_shift(INT32_MAX, 1) == 1 << 30);
+  CHECK(rounding_shift(INT32_MIN, 31) == -1);
+  CHECK(rescale(7, Multiplier::of(2.5)) == 18);
+  CHECK(rescale(INT32_MAX, Multiplier::of(4), Rounding::single) == INT32_MAX);
+  CHECK(rescale(int64_t{3} << 40, Multiplier::of(0x1p-30)) == 3072);
+  CHECK(rescale(int64_t{1000000}, Multiplier::of(0.1)) == 99998);  // 16 bits of 0.1 are 26214 / 2^18.
+}
+
+TEST_CASE("the thread pool runs every task once") {
+  for (const int threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    for (size_t job = 0; job < 300; ++job) {
+      std::vector<int> runs(job % 23), by_thread(threads);
+      pool.run(runs.size(), [&](size_t task, int thread) {
+        ++runs[task];
+        ++by_thread.at(thread);
+      });
+      pool.run_ranges(runs.size(), job * 50, [&](size_t begin, size_t end, int) {
+        for (size_t i = begin; i < end; ++i) ++runs[i];
+      });
+      REQUIRE(runs == std::vector<int>(runs.size(), 2));
+    }
+  }
+}
+
+template <class T>
+void check_pooled_pairs(Pooling kind, Element element, Clamp clamp, const std::vector<T>& input,
+                        const std::vector<T>& want) {
+  const WindowAxis x{.input = static_cast<int64_t>(input.size()), .size = 2, .stride = 2, .after = 1};
+  ThreadPool pool(1);
+  for (const Variant& variant : variants()) {
+    std::vector<T> got(want.size());
+    pool_windows({kind, element, {.x = x}, 1, clamp}, variant.vector, input.data(), got.data(), pool);
+    CAPTURE(variant.name);
+    CHECK(got == want);
+  }
+}
+
+TEST_CASE("pooling worked on paper") {
+  check_pooled_pairs<int8_t>(Pooling::average, Element::int8, {-128, 127}, {1, 2, -1, -2, 9}, {2, -2, 9});
+  check_pooled_pairs<uint8_t>(Pooling::max, Element::uint8, {5, 250}, {1, 2, 200, 7, 255}, {5, 200, 250});
+  check_pooled_pairs<float>(Pooling::average, Element::float32, {-9, 9}, {1, 2, -30, 1, 5}, {1.5F, -9, 5});
+  check_pooled_pairs<float>(Pooling::max, Element::float32, {-FLT_MAX, FLT_MAX},
+                            {NAN, -3, 2, NAN, 0, INFINITY, -INFINITY}, {-3, 2, FLT_MAX, -FLT_MAX});
+}
+
+TEST_CASE("pooling matches the scalar kernel") {
+  ThreadPool one(1), three(3);
+  for (int seed = 0; seed < 200; ++seed) {
+    Dice dice(seed);
+    const auto axis = [&] {
+      const int size = dice.between(1, 5), before = dice.between(0, size - 1);
+      return WindowAxis{dice.between(1, 12), size, dice.between(1, 3), 1, before, size - 1 - before};
+    };
+    const Element element = dice.pick({Element::float32, Element::int8, Element::uint8});
+    const PoolingSpec spec{dice.pick({Pooling::max, Pooling::average}),
+                           element,
+                           {dice.pick<size_t>({1, 2}), axis(), axis()},
+                           1 + dice.bits() % dice.pick({20U, 140U}),
+                           dice.clamp_for(element)};
+    const size_t pixel = spec.channels * size_of(element);
+    const bool at_end = !dice.one_in(4);
+    const Fenced input(spec.window.batch * spec.window.y.input * spec.window.x.input * pixel, at_end);
+    const Fenced want(spec.window.output_pixels() * pixel, at_end);
+    dice.fill(input, element);
+    if (element == Element::float32) input.data<float>()[0] = NAN;
+    pool_windows(spec, nullptr, input.data(), want.data(), one);
+    for (const Variant& variant : variants()) {
+      const Fenced got(want.size(), at_end);
+      pool_windows(spec, variant.vector, input.data(), got.data(), three);
+      CAPTURE(seed, variant.name);
+      REQUIRE(got.same_as(want));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace opfit::kernels

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "kernels/aligned_buffer.hpp"
+#include "kernels/isa.hpp"
+#include "kernels/window.hpp"
+#include "support/catch.hpp"
+
+namespace opfit::kernels {
+
+// clang-format off
+namespace emulated_avx512 { extern const VectorKernels table; }
+namespace emulated_avx512vnni { extern const VectorKernels table; }
+// clang-format on
+
+struct Variant {
+  std::string name;
+  const VectorKernels* vector;
+};
+
+// Scalar first, then all that this CPU can run or emulate.
+inline std::vector<Variant> variants() {
+  std::vector<Variant> all;
+  for (const Isa isa : runnable_isas()) all.push_back({std::string(name_of(isa)), vector_kernels(isa)});
+#if defined(__x86_64__)
+  all.push_back({"emulated avx512", &emulated_avx512::table});
+  all.push_back({"emulated avx512vnni", &emulated_avx512vnni::table});
+#endif
+  return all;
+}
+
+// Bytes that start or end at an unmapped page.
+class Fenced {
+ public:
+  Fenced(size_t size, bool at_end) : size_(size) {
+    const size_t page = sysconf(_SC_PAGESIZE), room = round_up(size, page);
+    mapped_ = room + 2 * page;
+    base_ = static_cast<uint8_t*>(mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    REQUIRE(mprotect(base_ + page, room, PROT_READ | PROT_WRITE) == 0);
+    data_ = base_ + page + (at_end ? room - size : 0);
+    std::memset(data_, 0x5A, size);
+  }
+  ~Fenced() { munmap(base_, mapped_); }
+  Fenced(const Fenced&) = delete;
+  Fenced& operator=(const Fenced&) = delete;
+
+  template <class T = uint8_t>
+  T* data() const {
+    return reinterpret_cast<T*>(data_);
+  }
+  size_t size() const { return size_; }
+  bool same_as(const Fenced& other) const { return std::memcmp(data_, other.data_, size_) == 0; }
+
+ private:
+  size_t size_;
+  size_t mapped_;
+  uint8_t* base_;
+  uint8_t* data_;
+};
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : state_(seed * 0x9E3779B97F4A7C15 + 1) {}
+
+  uint32_t bits() {
+    state_ = state_ * 6364136223846793005 + 1442695040888963407;
+    return static_cast<uint32_t>((state_ ^ (state_ >> 22)) >> 29);
+  }
+  int between(int low, int high) { return low + static_cast<int>(bits() % (high - low + 1)); }
+  bool one_in(int n) { return between(1, n) == 1; }
+  template <class T>
+  T pick(std::initializer_list<T> choices) {
+    return choices.begin()[bits() % choices.size()];
+  }
+
+  int value_of(Element element) { return between(0, 255) - (element == Element::uint8 ? 0 : 128); }
+
+  // Floats are small multiples of 1/8, whose sums of products are exact in any order.
+  void fill(const Fenced& buffer, Element element) {
+    const bool extremes = one_in(5);
+    for (size_t i = 0; i < buffer.size() / size_of(element); ++i) {
+      if (element == Element::float32) {
+        buffer.data<float>()[i] = static_cast<float>(between(-16, 16)) / 8;
+      } else {
+        buffer.data()[i] = extremes ? pick({0, 127, 128, 255}) : bits();
+      }
+    }
+  }
+
+  Clamp clamp_for(Element element) {
+    const float low = element == Element::uint8 ? 0 : -128;
+    if (one_in(2)) return element == Element::float32 ? Clamp{-1e30F, 1e30F} : Clamp{low, low + 255};
+    if (element == Element::float32) return {-1, 1.5F};
+    return {low + between(0, 100), low + between(150, 255)};
+  }
+
+ private:
+  uint64_t state_;
+};
+
+}  // namespace opfit::kernels

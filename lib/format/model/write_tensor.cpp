@@ -46,7 +46,8 @@ Offset<fb::SparsityParameters> write_sparsity(FlatBufferBuilder& builder, const 
         builder, dimension.compressed ? fb::DimensionType::SPARSE_CSR : fb::DimensionType::DENSE, dimension.dense_size,
         segments_tag, segments, indices_tag, indices));
   }
-  return fb::CreateSparsityParametersDirect(builder, &sparsity->traversal_order, &sparsity->block_map, &dimensions);
+  const auto* block_map = sparsity->block_map.empty() ? nullptr : &sparsity->block_map;
+  return fb::CreateSparsityParametersDirect(builder, &sparsity->traversal_order, block_map, &dimensions);
 }
 
 auto write_subtypes(FlatBufferBuilder& builder, const std::vector<VariantSubtype>& subtypes, FileFormat format) {

@@ -16,8 +16,11 @@ bool suits_depthwise_kernel(const ConvolutionSpec& spec) {
          (spec.element == Element::float32 || spec.window.taps() <= most_exact_taps);
 }
 
-// Channels are taken in slices: a group, or as many depthwise channels as keep a block in the cache.
-size_t depthwise_slice(size_t channels) { return channels < 64 ? channels : 32; }
+// Channels are taken in slices: a group, or some depthwise channels.
+size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
+  if (!depthwise) return spec.group_inputs();
+  return spec.groups < 2 * depthwise_slice ? spec.groups : depthwise_slice;
+}
 
 class VectorConvolution final : public Convolution {
  public:
@@ -28,7 +31,7 @@ class VectorConvolution final : public Convolution {
         element_size_(size_of(spec.element)),
         input_channels_(spec.input_channels),
         output_channels_(spec.output_channels),
-        slice_inputs_(depthwise ? depthwise_slice(spec.groups) : spec.group_inputs()),
+        slice_inputs_(slice_inputs_of(spec, depthwise)),
         slice_outputs_(depthwise ? slice_inputs_ : spec.group_outputs()),
         slices_(divide_up(output_channels_, slice_outputs_)),
         cost_of_a_vector_(divide_up(spec.depth(), kernel.depth) + (spec.element == Element::float32 ? 4 : 16)),

@@ -92,6 +92,9 @@ struct PoolingJob {
 // Matrix kernels take pixels in strips of this many, a multiple of every tile's height.
 inline constexpr size_t strip_pixels = 24;
 
+// Depthwise kernels take many channels in slices of this many, which keeps a block in the first-level cache.
+inline constexpr size_t depthwise_slice = 32;
+
 struct VectorKernels {
   size_t lanes;  // Of 32 bits.
   ConvolutionKernel gemm_float;

@@ -6,13 +6,12 @@
 namespace opfit::kernels::OPFIT_ISA {
 namespace {
 
-OPFIT_INLINE void write_quad(const FloatOutput& output, const F32 (&sums)[quad], const size_t (&offsets)[quad],
+OPFIT_INLINE void write_quad(const FloatOutput& output, const F32 (&sums)[quad], const size_t* offsets,
                              size_t channel) {
   output.write(sums, offsets, channel);
 }
 
-OPFIT_INLINE void write_quad(const ByteOutput& output, const F32 (&sums)[quad], const size_t (&offsets)[quad],
-                             size_t channel) {
+OPFIT_INLINE void write_quad(const ByteOutput& output, const F32 (&sums)[quad], const size_t* offsets, size_t channel) {
   I32 whole[quad];
   OPFIT_UNROLL
   for (size_t i = 0; i < quad; ++i) whole[i] = __builtin_convertvector(sums[i], I32);
@@ -46,39 +45,45 @@ void any_window(const ConvolutionJob& shared) {
   }
 }
 
-// Neighbouring windows overlap, so each input is loaded once for all that cover it.
-template <class Output, size_t Size, size_t Step>
+// Neighbouring windows overlap, so each input is loaded once for all that cover it. A `Pitch` between pixels that is
+// known here, not 0, makes every address a constant offset.
+template <class Output, size_t Size, size_t Step, size_t Pitch>
 void square_window(const ConvolutionJob& shared) {
   const ConvolutionJob job = shared;
   const Output output(job);
-  const size_t row_pitch = job.run_offsets[Size];
+  const size_t row_pitch = job.run_offsets[Size], pixel_pitch = Pitch != 0 ? Pitch : job.pixel_pitch;
   for (size_t row = 0; row < job.pixels; row += job.columns) {
     for (size_t column = 0; column < job.columns; column += quad) {
       const size_t first = row + min(column, job.columns - quad);
       const float* corner = static_cast<const float*>(job.input) + job.input_offsets[first];
-      const auto offsets = reinterpret_cast<const size_t(*)[quad]>(job.output_offsets + first);
       const auto* panel = static_cast<const float*>(job.panels);
       for (size_t channel = 0; channel < job.channels; channel += lanes, panel += job.panel_pitch) {
         F32 sums[quad] = {};
-        const float* line = corner + channel;
-#pragma GCC unroll 1
-        for (size_t y = 0; y < Size; ++y, line += row_pitch) {
+        OPFIT_UNROLL
+        for (size_t y = 0; y < Size; ++y) {
+          const float* line = corner + y * row_pitch + channel;
           F32 weights[Size];
           OPFIT_UNROLL
-          for (size_t x = 0; x < Size; ++x) weights[x] = load<F32>(panel + (y * Size + x) * lanes);
+          for (size_t x = 0; x < Size; ++x) weights[x] = in_register(load<F32>(panel + (y * Size + x) * lanes));
           OPFIT_UNROLL
           for (size_t x = 0; x < (quad - 1) * Step + Size; ++x) {
-            const F32 value = load<F32>(line + x * job.pixel_pitch);
+            const F32 value = in_register(load<F32>(line + x * pixel_pitch));
             OPFIT_UNROLL
             for (size_t i = 0; i < quad; ++i) {
               if (x >= i * Step && x < i * Step + Size) sums[i] = multiply_add(value, weights[x - i * Step], sums[i]);
             }
           }
         }
-        write_quad(output, sums, *offsets, channel);
+        write_quad(output, sums, job.output_offsets + first, channel);
       }
     }
   }
+}
+
+template <class Output, size_t Size, size_t Step>
+void square_window(const ConvolutionJob& job) {
+  if (job.pixel_pitch == depthwise_slice) return square_window<Output, Size, Step, depthwise_slice>(job);
+  square_window<Output, Size, Step, 0>(job);
 }
 
 template <class Output>

@@ -13,11 +13,9 @@ constexpr size_t tile_rows(size_t panels) { return panels == widest_tile ? 6 : 8
 // Up to `strip_pixels` pixels of a job, which meet every panel while their input is in the cache.
 struct Strip {
   const ConvolutionJob& job;
-  size_t first;
   size_t pixels;
-
-  // A tile that overhangs the strip repeats the last pixel.
-  OPFIT_INLINE size_t pixel(size_t index) const { return first + min(index, pixels - 1); }
+  const size_t* input_offsets;  // Both have `strip_pixels` entries: a tile that overhangs repeats the last pixel.
+  const size_t* output_offsets;
 };
 
 // Every sum takes its products in the same order whatever the tile, so the way work is split cannot change a result.
@@ -28,7 +26,7 @@ OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels,
   const typename Dot::Input* inputs[Rows];
   OPFIT_UNROLL
   for (size_t r = 0; r < Rows; ++r) {
-    inputs[r] = static_cast<const typename Dot::Input*>(job.input) + job.input_offsets[strip.pixel(row + r)];
+    inputs[r] = static_cast<const typename Dot::Input*>(job.input) + strip.input_offsets[row + r];
     OPFIT_UNROLL
     for (size_t p = 0; p < Panels; ++p) sums[p][r] = typename Dot::Sum{};
   }
@@ -69,11 +67,8 @@ class FloatTiles {
     for (size_t row = 0; row < strip_.pixels; row += Rows) {
       F32 sums[Panels][Rows];
       multiply<FloatDot>(strip_, row, panels, sums);
-      size_t offsets[Rows];
       OPFIT_UNROLL
-      for (size_t r = 0; r < Rows; ++r) offsets[r] = strip_.job.output_offsets[strip_.pixel(row + r)];
-      OPFIT_UNROLL
-      for (size_t p = 0; p < Panels; ++p) output_.write(sums[p], offsets, channel + p * lanes);
+      for (size_t p = 0; p < Panels; ++p) output_.write(sums[p], strip_.output_offsets + row, channel + p * lanes);
     }
   }
 
@@ -113,23 +108,16 @@ class ByteTiles {
 
   [[gnu::noinline]] void write(size_t channel, size_t panels) {
     const ByteOutput output = output_;  // A copy, which no store of a byte can alias.
-    const Strip strip = strip_;
-    const size_t* all_offsets = strip.job.output_offsets + strip.first;
-    const bool has_excess = sizeof(ByteDot::Weight) == 1 && strip.job.zero_point_panel;
-    for (size_t row = 0; row < strip.pixels; row += quad) {
-      size_t rows[quad], offsets[quad];
-      OPFIT_UNROLL
-      for (size_t i = 0; i < quad; ++i) {
-        rows[i] = min(row + i, strip.pixels - 1);
-        offsets[i] = all_offsets[rows[i]];
-      }
-      for (size_t p = 0; p < panels; ++p) {
-        I32 sums[quad];
-        OPFIT_UNROLL
-        for (size_t i = 0; i < quad; ++i)
-          sums[i] = has_excess ? sums_[p][rows[i]] - excess_[rows[i]] : sums_[p][rows[i]];
-        output.write(sums, offsets, channel + p * lanes);
-      }
+    const size_t pixels = strip_.pixels;
+    const size_t* offsets = strip_.output_offsets;
+    const bool has_excess = sizeof(ByteDot::Weight) == 1 && strip_.job.zero_point_panel;
+    for (size_t p = 0; p < panels; ++p) {
+      I32* sums = sums_[p];
+      for (size_t row = 0; has_excess && row < pixels; ++row) sums[row] -= excess_[row];
+      for (size_t row = pixels; row % quad != 0; ++row) sums[row] = sums[row - 1];
+    }
+    for (size_t row = 0; row < pixels; row += quad) {
+      for (size_t p = 0; p < panels; ++p) output.write(&sums_[p][row], offsets + row, channel + p * lanes);
     }
   }
 
@@ -148,10 +136,20 @@ void cover(Tiles& tiles, size_t channel, size_t channels) {
   if constexpr (Panels > 1) cover<Panels / 2, SingleRow>(tiles, channel, channels);
 }
 
+const size_t* repeat_last(const size_t* offsets, size_t count, size_t (&filled)[strip_pixels]) {
+  for (size_t i = 0; i < strip_pixels; ++i) filled[i] = offsets[min(i, count - 1)];
+  return filled;
+}
+
 template <class Tiles>
 void gemm(const ConvolutionJob& job) {
   for (size_t first = 0; first < job.pixels; first += strip_pixels) {
-    const Strip strip{job, first, min(strip_pixels, job.pixels - first)};
+    Strip strip{job, min(strip_pixels, job.pixels - first), job.input_offsets + first, job.output_offsets + first};
+    size_t input_offsets[strip_pixels], output_offsets[strip_pixels];
+    if (strip.pixels < strip_pixels) {
+      strip.input_offsets = repeat_last(strip.input_offsets, strip.pixels, input_offsets);
+      strip.output_offsets = repeat_last(strip.output_offsets, strip.pixels, output_offsets);
+    }
     Tiles tiles(strip);
     if (strip.pixels <= 2) {
       cover<single_row_tile, true>(tiles, 0, job.channels);

@@ -19,17 +19,18 @@ class FloatOutput {
 
   // Stores one vector of channels for each of some pixels.
   template <size_t Pixels>
-  OPFIT_INLINE void write(const F32 (&sums)[Pixels], const size_t (&offsets)[Pixels], size_t channel) const {
+  OPFIT_INLINE void write(const F32 (&sums)[Pixels], const size_t* offsets, size_t channel) const {
     const F32 bias = load<F32>(bias_ + channel);
+    float* const output = output_ + channel;
     F32 results[Pixels];
     OPFIT_UNROLL
     for (size_t i = 0; i < Pixels; ++i) results[i] = clamp(sums[i] + bias, min_, max_);
     if (channel + lanes <= channels_) [[likely]] {
       OPFIT_UNROLL
-      for (size_t i = 0; i < Pixels; ++i) store(output_ + offsets[i] + channel, results[i]);
+      for (size_t i = 0; i < Pixels; ++i) store(output + offsets[i], results[i]);
     } else {
       OPFIT_UNROLL
-      for (size_t i = 0; i < Pixels; ++i) write_some(output_ + offsets[i] + channel, results[i], channels_ - channel);
+      for (size_t i = 0; i < Pixels; ++i) write_some(output + offsets[i], results[i], channels_ - channel);
     }
   }
 
@@ -54,19 +55,22 @@ class ByteOutput {
         bias_(static_cast<const int32_t*>(job.bias)),
         channels_(job.channels),
         q_(job.requantize),
+        first_rounding_(product_rounding(q_.rounding != Rounding::single)),
+        last_half_(splat<I16>(static_cast<int16_t>(2 * q_.zero_point + 1))),
         round_down_below_(splat<I32>(q_.rounding == Rounding::away_from_zero ? 0 : INT32_MIN)),
         min_(splat<I8>(static_cast<int8_t>(job.clamp.min))),
         max_(splat<I8>(static_cast<int8_t>(job.clamp.max))),
         flip_(splat<I8>(static_cast<int8_t>(q_.flip))) {}
 
-  OPFIT_INLINE void write(const I32 (&sums)[quad], const size_t (&offsets)[quad], size_t channel) const {
+  // Stores one vector of channels for each of `quad` pixels.
+  OPFIT_INLINE void write(const I32* sums, const size_t* offsets, size_t channel) const {
     const I32 bias = load<I32>(bias_ + channel);
     I32 twice[quad];
     if (q_.scaling == Scaling::right_shift) [[likely]] {
       const I32 mantissa = load<I32>(q_.mantissas + channel), bits = ~load<I32>(q_.shifts + channel);
       OPFIT_UNROLL
       for (size_t i = 0; i < quad; ++i) {
-        const I32 high = high_product(sums[i] + bias, mantissa, q_.rounding != Rounding::single);
+        const I32 high = high_product(sums[i] + bias, mantissa, first_rounding_);
         twice[i] = shift_right(high + (high < round_down_below_), bits);
       }
     } else {
@@ -75,8 +79,7 @@ class ByteOutput {
       for (size_t i = 0; i < quad; ++i) twice[i] = scale(sums[i] + bias, q_, channel);
     }
 
-    const auto offset = static_cast<int16_t>(2 * q_.zero_point + 1);
-    const I8 bytes = clamp(halve_to_bytes(twice[0], twice[1], twice[2], twice[3], offset), min_, max_) ^ flip_;
+    const I8 bytes = clamp(halve_to_bytes(twice[0], twice[1], twice[2], twice[3], last_half_), min_, max_) ^ flip_;
     if (channel + lanes <= channels_) [[likely]] {
       OPFIT_UNROLL
       for (size_t i = 0; i < quad; ++i) {
@@ -100,9 +103,9 @@ class ByteOutput {
     const I32 bound = splat<I32>(1 << saturating_bits), bits = max(~shift, zero);
     if (q.rounding == Rounding::single) {
       const I32 raised = clamp(x, -bound, bound) << (clamp(shift, zero, splat<I32>(saturating_bits)) + 1);
-      return shift_right(high_product(shift < 0 ? x : raised, mantissa, false), bits);
+      return shift_right(high_product(shift < 0 ? x : raised, mantissa, product_rounding(false)), bits);
     }
-    const I32 high = high_product(x << max(shift, zero), mantissa, true);
+    const I32 high = high_product(x << max(shift, zero), mantissa, product_rounding(true));
     const I32 nudge = q.rounding == Rounding::away_from_zero ? high < 0 : zero;
     return shift < 0 ? shift_right(high + nudge, bits) : 2 * clamp(high, -bound, bound);
   }
@@ -126,6 +129,8 @@ class ByteOutput {
   const int32_t* bias_;
   size_t channels_;
   const RequantizeJob& q_;
+  ProductRounding first_rounding_;
+  I16 last_half_;  // With the zero point.
   I32 round_down_below_;
   I8 min_;
   I8 max_;

@@ -3,7 +3,8 @@
 //   registers                      how many vector registers there are
 //   multiply_add(a, b, c)          a * b + c, fused where the CPU can
 //   shift_right(x, bits)           arithmetic, by 0..31 bits in each lane
-//   high_product(x, m, rounded)    x * m / 2^31 for m >= 0, rounded down or to nearest with halves upward
+//   high_product(x, m, rounding)   x * m / 2^31 for m >= 0
+//   product_rounding(nearest)      its last argument: down, or to nearest with halves upward
 //   halve_to_bytes(a, b, c, d, k)  (lane + k) >> 1 for the lanes of a, b, c and d in turn, saturated to int8
 //   ByteDot                        the CPU's best way to add products of 8-bit values to 32-bit lanes
 #pragma once

@@ -22,6 +22,7 @@ using Vector = typename VectorOf<T, Lanes>::Type;
 
 using F32 = Vector<float>;
 using I32 = Vector<int32_t>;
+using I16 = Vector<int16_t>;
 using I8 = Vector<int8_t>;
 
 inline constexpr size_t lanes = OPFIT_VECTOR_BYTES / 4;
@@ -46,6 +47,15 @@ OPFIT_INLINE void store(void* to, V value) {
 template <class V, class T>
 OPFIT_INLINE V splat(T value) {
   return value - V{};  // Unlike a sum, this keeps the sign of a zero and so compiles to nothing.
+}
+
+// Keeps GCC from moving the computation of a vector into its uses, which repeats loads or runs out of registers.
+template <class V>
+OPFIT_INLINE V in_register(V value) {
+#if defined(__x86_64__) && !defined(__clang__) && !defined(OPFIT_EMULATED)
+  asm("" : "+v"(value));
+#endif
+  return value;
 }
 
 // As std::max and std::min, for vectors too: the first argument wins if either is NaN.

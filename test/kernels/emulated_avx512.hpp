@@ -12,7 +12,6 @@
 #include <simde/x86/avx512/mul.h>
 #include <simde/x86/avx512/packs.h>
 #include <simde/x86/avx512/permutexvar.h>
-#include <simde/x86/avx512/set1.h>
 
 // SIMDe 0.7.4 gives this alias the wrong number of parameters.
 #undef _mm512_madd_epi16

@@ -12,12 +12,16 @@ OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); 
 
 OPFIT_INLINE I32 shift_right(I32 x, I32 bits) { return x >> bits; }
 
-OPFIT_INLINE I32 high_product(I32 x, I32 m, bool rounded) { return rounded ? vqrdmulhq_s32(x, m) : vqdmulhq_s32(x, m); }
+using ProductRounding = bool;
 
-OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, int16_t k) {
-  const auto halve = [k](I32 x, I32 y) {
-    return vqshrn_n_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x), y), vdupq_n_s16(k)), 1);
-  };
+OPFIT_INLINE ProductRounding product_rounding(bool nearest) { return nearest; }
+
+OPFIT_INLINE I32 high_product(I32 x, I32 m, ProductRounding nearest) {
+  return nearest ? vqrdmulhq_s32(x, m) : vqdmulhq_s32(x, m);
+}
+
+OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
+  const auto halve = [k](I32 x, I32 y) { return vqshrn_n_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x), y), k), 1); };
   return vcombine_s8(halve(a, b), halve(c, d));
 }
 

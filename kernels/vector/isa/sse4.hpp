@@ -22,10 +22,10 @@ OPFIT_INLINE I32 shift_right(I32 x, I32 bits) {
   return as<I32>(_mm_blend_epi16(_mm_blend_epi16(by(0), by(1), 0x0C), _mm_blend_epi16(by(2), by(3), 0xC0), 0xF0));
 }
 
-OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, int16_t k) {
+OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
   const auto halve = [k](I32 x, I32 y) {
-    const __m128i sums = _mm_adds_epi16(_mm_packs_epi32(raw(x), raw(y)), _mm_set1_epi16(k));
-    return as<__m128i>(as<Vector<int16_t>>(sums) >> 1);
+    const __m128i sums = _mm_adds_epi16(_mm_packs_epi32(raw(x), raw(y)), raw(as<I32>(k)));
+    return as<__m128i>(as<I16>(sums) >> 1);
   };
   return as<I8>(_mm_packs_epi16(halve(a, b), halve(c, d)));
 }

@@ -1,3 +1,5 @@
 add_subdirectory(base)
 add_subdirectory(ir)
 add_subdirectory(format)
+add_subdirectory(ops)
+add_subdirectory(runtime)

@@ -1,0 +1,1 @@
+opfit_layer(ops USES opfit::ir opfit::kernels)

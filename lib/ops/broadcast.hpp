@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/shape.hpp"
+
+namespace opfit::ops {
+
+// A walk over two operands that broadcast against each other, as rows that are as long as the shapes allow.
+class BroadcastRows {
+ public:
+  struct Start {
+    size_t a;
+    size_t b;
+  };
+
+  BroadcastRows(const Shape& a, const Shape& b);
+
+  size_t count() const { return count_; }
+  size_t length() const { return length_; }
+  // Along a row an operand advances by one element, or by none if it is broadcast.
+  size_t step_a() const { return step_.a; }
+  size_t step_b() const { return step_.b; }
+  Start start(size_t row) const;
+
+  template <class In, class Out, class Combine>
+  void apply(const In* a, const In* b, Out* out, const Combine& combine) const {
+    for (size_t row = 0; row < count_; ++row) {
+      const Start first = start(row);
+      for (size_t i = 0; i < length_; ++i) *out++ = combine(a[first.a + i * step_.a], b[first.b + i * step_.b]);
+    }
+  }
+
+ private:
+  struct Axis {
+    size_t size;
+    Start stride;
+  };
+
+  std::vector<Axis> outer_;  // innermost first
+  Start step_{};
+  size_t count_ = 1;
+  size_t length_ = 1;
+};
+
+}  // namespace opfit::ops

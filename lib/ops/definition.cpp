@@ -1,0 +1,16 @@
+#include "ops/definition.hpp"
+
+namespace opfit::ops {
+
+void append_text(std::string& text, const Typing& typing) {
+  text += cat(typing.data);
+  if (typing.weights) text += cat("*", *typing.weights);
+  if (typing.result) text += cat("->", *typing.result);
+}
+
+Typings movable_types() {
+  using enum fb::TensorType;
+  return {FLOAT32, FLOAT16, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, BOOL, COMPLEX64};
+}
+
+}  // namespace opfit::ops

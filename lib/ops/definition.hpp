@@ -1,0 +1,74 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "ops/planner.hpp"
+
+namespace opfit::ops {
+
+using Shapes = std::vector<Shape>;
+
+// A combination of element types that the runtime computes. Parts that are not given match anything.
+struct Typing {
+  Typing(DType data_type) : data(data_type) {}
+  Typing(DType data_type, std::optional<DType> weights_type, std::optional<DType> result_type = std::nullopt)
+      : data(data_type), weights(weights_type), result(result_type) {}
+
+  DType data;
+  std::optional<DType> weights;
+  std::optional<DType> result;
+};
+using Typings = std::vector<Typing>;
+
+void append_text(std::string& text, const Typing& typing);  // "float32*int8", "int8->float32"
+
+// Every type whose elements are 1, 2, 4 or 8 bytes, for operators that only move them.
+Typings movable_types();
+
+struct Arity {
+  Arity(size_t exactly) : least(exactly), most(exactly) {}
+  Arity(size_t at_least, size_t at_most) : least(at_least), most(at_most) {}
+  size_t least;
+  size_t most;
+};
+inline constexpr size_t many = SIZE_MAX;
+
+enum class Nature : uint8_t {
+  pure,        // the outputs follow from the inputs, so constants give constants
+  view,        // the output is the first input's bytes under another shape; needs no `prepare`
+  shape_only,  // reads the shapes of its inputs and not their contents
+  stateful,    // has effects or runs subgraphs, so it is never folded, merged or dropped
+};
+
+// All that the program knows of one operator. Those without a definition pass through conversion untouched.
+struct Definition {
+  Op op = Op::CUSTOM;
+  std::string_view custom_kind;
+  std::string_view options_table;  // the one that a new node gets, if any
+  Arity inputs = 1;
+  Arity outputs = 1;
+  Nature nature = Nature::pure;
+
+  Typings types;
+  size_t data_operand = 0;  // whose type counts as Typing::data; the first output's for an operator without inputs
+  std::optional<size_t> weights_operand;
+
+  // Inputs whose contents `infer` and `prepare` read. If they are computed, both are called again when they change.
+  std::vector<size_t> shape_operands;
+
+  // Validates the call and gives each output's shape. The outputs' element types and quantisation are already set.
+  // Null if the shapes are known only once the step has run; see Planner::resize.
+  Shapes (*infer)(const Call&) = nullptr;
+  // Chooses the kernel. Called after `infer`, with types from `types`, and never if all outputs are empty.
+  Step (*prepare)(const Call&, Planner&) = nullptr;
+
+  // A new node's version is the highest of 1, its data type's entry here, and `feature_version`.
+  std::vector<std::pair<DType, int>> type_versions;
+  int (*feature_version)(const Node&) = nullptr;
+
+  std::string name() const { return op == Op::CUSTOM ? std::string(custom_kind) : cat(op); }
+};
+
+}  // namespace opfit::ops

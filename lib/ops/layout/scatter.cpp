@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "ops/definition.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Shapes infer_scatter_nd(const Call& call) {
+  require_dtype(call.in(0), INT32, "the indices");
+  require_dtype(call.out(), call.in(1).dtype(), "the output");
+  const Shape& indices = call.in(0).shape();
+  const Shape shape(call.in(2).integers());
+  require(indices.rank() >= 1 && indices.back() <= shape.rank(), "indices ", indices, " cannot address ", shape);
+  Shape updates = indices.without(indices.rank() - 1);
+  updates.insert(updates.end(), shape.begin() + indices.back(), shape.end());
+  require(call.in(1).shape() == updates, "the updates have shape ", call.in(1).shape(), ", expected ", updates);
+  return {shape};
+}
+
+// Updates that meet at one place are summed. All else is a stored zero, whatever the zero point.
+Step prepare_scatter_nd(const Call& call, Planner& /*planner*/) {
+  const Shape& shape = call.out().shape();
+  const Shape& indices = call.in(0).shape();
+  const int depth = static_cast<int>(indices.back());
+  const Dim count = indices.elements(0, indices.rank() - 1);
+  const Dim slice = shape.elements(depth, shape.rank());
+  // Unsigned sums wrap, and have the same bits as signed ones.
+  const DType dtype = call.out().dtype();
+  const DType summed = dtype == INT8 ? UINT8 : dtype == INT32 ? UINT32 : dtype == INT64 ? UINT64 : dtype;
+  return dispatch<float, uint8_t, uint32_t, uint64_t>(summed, [&]<class T>(T) -> Step {
+    return [=, &call] {
+      T* out = call.out().data<T>();
+      std::fill_n(out, shape.elements(), T{});
+      const int32_t* index = call.in(0).data<int32_t>();
+      const T* update = call.in(1).data<T>();
+      for (Dim i = 0; i < count; ++i) {
+        Dim place = 0;
+        for (int axis = 0; axis < depth; ++axis, ++index) {
+          require(*index >= 0 && *index < shape[axis], "index ", *index, " is outside an axis of length ", shape[axis]);
+          place = place * shape[axis] + *index;
+        }
+        for (T& element : std::span(out + place * slice, slice)) element += *update++;
+      }
+    };
+  });
+}
+
+}  // namespace
+
+Definition scatter_nd() {
+  return {.op = Op::SCATTER_ND,
+          .options_table = "ScatterNdOptions",
+          .inputs = 3,
+          .types = {FLOAT32, INT8, UINT8, INT32, INT64},
+          .data_operand = 1,
+          .shape_operands = {2},
+          .infer = infer_scatter_nd,
+          .prepare = prepare_scatter_nd};
+}
+
+}  // namespace opfit::ops

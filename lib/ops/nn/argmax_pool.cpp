@@ -1,0 +1,68 @@
+#include <algorithm>
+
+#include "ops/definition.hpp"
+#include "ops/window.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Shapes infer_max_pool_with_argmax(const Call& call) {
+  require_dtype(call.out(0), call.in().dtype(), "the first output");
+  const DType indices = call.out(1).dtype();
+  require(indices == INT32 || indices == INT64, "the indices are ", indices, ", expected int32 or int64");
+  const Shape& input = call.in().shape();
+  const Window window = Window::of_pool(input, call.options());
+  return Shapes(2, window.output_shape(input[0], input[3]));
+}
+
+// The position in `image` of the first maximum, in row-major order, of channel `c` in window (`y`, `x`).
+template <class T>
+Dim first_maximum(const T* image, const Window& window, Dim channels, Dim y, Dim x, Dim c) {
+  const Dim top = window.rows.start(y);
+  const Dim left = window.columns.start(x);
+  const Dim bottom = std::min(top + window.rows.size, window.rows.input);
+  const Dim right = std::min(left + window.columns.size, window.columns.input);
+  Dim best = -1;
+  for (Dim row = std::max<Dim>(top, 0); row < bottom; ++row)
+    for (Dim column = std::max<Dim>(left, 0); column < right; ++column) {
+      const Dim position = (row * window.columns.input + column) * channels + c;
+      if (best < 0 || image[position] > image[best]) best = position;
+    }
+  return best;
+}
+
+Step prepare_max_pool_with_argmax(const Call& call, Planner& /*planner*/) {
+  const Shape& input = call.in().shape();
+  const Window window = Window::of_pool(input, call.options());
+  const bool counts_batch = call.options().flag("include_batch_in_index");
+  return dispatch<float, int8_t, uint8_t>(call.in().dtype(), [&]<class T>(T) -> Step {
+    return [=, &call, image_size = input.elements(1, 4)] {
+      size_t done = 0;
+      for (Dim b = 0; b < input[0]; ++b) {
+        const T* image = call.in().data<T>() + b * image_size;
+        for (Dim y = 0; y < window.rows.output; ++y)
+          for (Dim x = 0; x < window.columns.output; ++x)
+            for (Dim c = 0; c < input[3]; ++c, ++done) {
+              const Dim best = first_maximum(image, window, input[3], y, x, c);
+              call.out(0).data<T>()[done] = image[best];
+              store_integer(call.out(1).dtype(), call.out(1).bytes, done, best + (counts_batch ? b * image_size : 0));
+            }
+      }
+    };
+  });
+}
+
+}  // namespace
+
+// TensorFlow's operator, computed from its definition so that it can judge its own rewrite.
+Definition max_pool_with_argmax() {
+  return {.custom_kind = "MaxPoolWithArgmax",
+          .outputs = 2,
+          .types = {FLOAT32, INT8, UINT8},
+          .infer = infer_max_pool_with_argmax,
+          .prepare = prepare_max_pool_with_argmax};
+}
+
+}  // namespace opfit::ops

@@ -1,0 +1,123 @@
+#include "ops/operators.hpp"
+
+#include <algorithm>
+#include <deque>
+
+namespace opfit::ops {
+
+#define OPERATOR(name) Definition name();
+#include "ops/operators.def"
+#undef OPERATOR
+
+namespace {
+
+bool covers(const Typing& supported, const Typing& found) {
+  return supported.data == found.data && (!supported.weights || supported.weights == found.weights) &&
+         (!supported.result || supported.result == found.result);
+}
+
+void check_count(size_t count, Arity arity, std::string_view noun) {
+  if (count >= arity.least && count <= arity.most) return;
+  const std::string rest = arity.most == arity.least ? "" : arity.most == many ? " or more" : cat(" to ", arity.most);
+  fail("it has ", count_of(count, noun), ", expected ", arity.least, rest);
+}
+
+}  // namespace
+
+const std::vector<Definition>& all_definitions() {
+  static const std::vector<Definition> definitions{
+#define OPERATOR(name) name(),
+#include "ops/operators.def"
+#undef OPERATOR
+  };
+  return definitions;
+}
+
+const Definition* find_definition(Op op) {
+  static const auto by_code = [] {
+    std::map<Op, const Definition*> index;
+    for (const Definition& definition : all_definitions())
+      if (definition.op != Op::CUSTOM) index[definition.op] = &definition;
+    return index;
+  }();
+  const auto found = by_code.find(op);
+  return found == by_code.end() ? nullptr : found->second;
+}
+
+const Definition* find_definition(const Operation& operation) {
+  if (operation.op != Op::CUSTOM) return find_definition(operation.op);
+  if (operation.custom->kind.empty()) return nullptr;
+  const auto found = std::ranges::find(all_definitions(), operation.custom->kind, &Definition::custom_kind);
+  return found == all_definitions().end() ? nullptr : &*found;
+}
+
+Typing typing_of(const Node& node, const Definition& definition) {
+  Typing typing = (node.inputs().empty() ? node.output() : node.input(definition.data_operand))->dtype();
+  if (definition.weights_operand) typing.weights = node.input(*definition.weights_operand)->dtype();
+  if (!node.outputs().empty() &&
+      std::ranges::any_of(definition.types, [](const Typing& t) { return t.result.has_value(); }))
+    typing.result = node.output()->dtype();
+  return typing;
+}
+
+std::string missing_support(const Node& node) {
+  const Definition* definition = find_definition(node);
+  if (definition == nullptr) return node.op == Op::CUSTOM ? cat("custom operator ", node.op_name()) : node.op_name();
+  check_operands(node, *definition);
+  if (definition->types.empty()) return "";
+  const Typing found = typing_of(node, *definition);
+  const bool runs = std::ranges::any_of(definition->types, [&](const Typing& t) { return covers(t, found); });
+  return runs ? "" : cat(node.op_name(), " on ", found);
+}
+
+int version_for(const Node& node) {
+  const Definition* definition = find_definition(node);
+  if (definition == nullptr) return node.version;
+  int version = definition->feature_version != nullptr ? definition->feature_version(node) : 1;
+  for (const auto& [dtype, least] : definition->type_versions)
+    if (dtype == typing_of(node, *definition).data) version = std::max(version, least);
+  return version;
+}
+
+bool may_have_effects(const Node& node) {
+  const Definition* definition = find_definition(node);
+  return definition == nullptr || definition->nature == Nature::stateful ||
+         std::ranges::any_of(node.inputs(), [](const Tensor* input) { return input != nullptr && input->is_variable; });
+}
+
+void check_operands(const Node& node, const Definition& definition) {
+  check_count(node.inputs().size(), definition.inputs, "input");
+  check_count(node.outputs().size(), definition.outputs, "output");
+  if (node.op == Op::CUSTOM) require(node.custom->fault.empty(), node.custom->fault);
+}
+
+std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of) {
+  const Definition* definition = find_definition(node);
+  if (definition == nullptr || definition->infer == nullptr) return std::nullopt;
+  check_operands(node, *definition);
+  for (const size_t index : definition->shape_operands) {
+    const Tensor* operand = node.optional_input(index);
+    if (operand != nullptr && !operand->is_plain_constant()) return std::nullopt;
+  }
+
+  std::deque<Operand> operands;
+  const auto operand_for = [&](const Tensor& tensor, Shape shape) {
+    return &operands.emplace_back(Operand{.type = tensor.type.with_shape(std::move(shape)),
+                                          .bytes = const_cast<std::byte*>(tensor.data.data()),
+                                          .is_constant = tensor.is_plain_constant(),
+                                          .tensor = &tensor});
+  };
+  Call call{node};
+  for (const Tensor* input : node.inputs())
+    call.inputs.push_back(input != nullptr ? operand_for(*input, shape_of(*input)) : nullptr);
+  for (const Tensor* output : node.outputs()) call.outputs.push_back(operand_for(*output, output->shape()));
+  Shapes shapes = definition->infer(call);
+  check_count(node.outputs().size(), shapes.size(), "output");
+  return shapes;
+}
+
+std::optional<Shapes> infer_shapes(const Node& node) {
+  return infer_shapes(node, [](const Tensor& tensor) { return tensor.shape(); });
+}
+
+}  // namespace opfit::ops

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "ops/definition.hpp"
+
+// The list of definitions, and what follows from it for a node.
+namespace opfit::ops {
+
+const std::vector<Definition>& all_definitions();
+
+// Null for an operator that has none.
+const Definition* find_definition(Op op);
+const Definition* find_definition(const Operation& operation);
+
+// The node's types, in the parts that its definition tells apart.
+Typing typing_of(const Node& node, const Definition& definition);
+
+// What the runtime lacks to run the node, such as "SVDF" or "ADD on float64"; empty if nothing.
+std::string missing_support(const Node& node);
+
+// The lowest operator version that covers the node's types and options.
+int version_for(const Node& node);
+
+// Whether removing or repeating the node could change anything but its outputs. True of unknown operators.
+bool may_have_effects(const Node& node);
+
+// Checks the operand counts and a custom operator's options.
+void check_operands(const Node& node, const Definition& definition);
+
+// The output shapes that follow from the inputs' shapes, taken from `shape_of`, and from the constants among them.
+// Nothing if that takes running the graph. An invalid node is an Error.
+std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of);
+std::optional<Shapes> infer_shapes(const Node& node);
+
+}  // namespace opfit::ops

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <span>
+
+#include "kernels/fixed_point.hpp"
+#include "kernels/isa.hpp"
+#include "ops/call.hpp"
+
+namespace opfit::kernels {
+class ThreadPool;
+}
+
+namespace opfit::ops {
+
+// The work of one node, with everything decided. Where shapes are static it allocates nothing.
+using Step = std::function<void()>;
+
+struct RunSettings {
+  kernels::Isa isa = kernels::best_isa();
+  kernels::Rounding rounding = kernels::Rounding::away_from_zero;
+  int threads = 1;
+  size_t memory_limit = size_t{8} << 30;  // for all the tensors of a model together
+  size_t loop_limit = 1'000'000;          // for all the loop iterations and subgraph calls of one run together
+};
+
+// A subgraph that an operator can run.
+class Subroutine {
+ public:
+  virtual ~Subroutine() = default;
+  // The arguments are copied, and may be the results of the previous call. Results stay valid until the next one.
+  virtual std::span<const Operand* const> call(std::span<const Operand* const> arguments) = 0;
+};
+
+// What lasts from one run of a model to the next, shared by all its subgraphs.
+struct ModelState {
+  struct Variable {
+    std::string name;
+    std::optional<Type> type;  // none until it is assigned
+    std::vector<std::byte> data;
+  };
+  std::vector<Variable> variables;  // a RESOURCE tensor holds an int32 index into this
+  std::set<int64_t> subgraphs_called_once;
+};
+
+// What the runtime offers an operator. It outlives the step, which may keep a reference to it.
+class Planner {
+ public:
+  virtual ~Planner() = default;
+
+  virtual const RunSettings& settings() const = 0;
+  virtual kernels::ThreadPool& threads() = 0;
+  virtual ModelState& state() = 0;
+  virtual Subroutine& subroutine(int64_t subgraph) = 0;
+
+  // Space that is the step's own while it runs, aligned to 64 bytes.
+  virtual const Operand& scratch(size_t bytes) = 0;
+  // For steps of operators that have no `infer`: gives an output its shape and a place for its elements.
+  virtual void resize(Operand& output, const Shape& shape) = 0;
+  // For profiles: the kernel that was chosen, and the multiply-accumulates in one run.
+  virtual void describe(std::string kernel, int64_t macs = 0) = 0;
+
+  kernels::Isa isa() const { return settings().isa; }
+};
+
+}  // namespace opfit::ops

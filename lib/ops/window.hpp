@@ -1,0 +1,41 @@
+#pragma once
+
+#include "ir/options.hpp"
+#include "ir/shape.hpp"
+
+namespace opfit::ops {
+
+// How a pooling or convolution window slides along one axis.
+struct WindowAxis {
+  Dim input = 0;
+  Dim size = 1;
+  Dim stride = 1;
+  Dim dilation = 1;
+  Dim output = 0;
+  Dim pad_before = 0;
+  Dim pad_after = 0;
+
+  // Applies TFLite's padding rule, which puts an odd cell at the end. Sizes that make no sense are an Error.
+  static WindowAxis of(Dim input, Dim size, Dim stride, Dim dilation, Padding padding);
+
+  Dim extent() const { return (size - 1) * dilation + 1; }
+  bool is_padded() const { return pad_before > 0 || pad_after > 0; }
+  // Where window `index` starts in the input; negative inside the padding.
+  Dim start(Dim index) const { return index * stride - pad_before; }
+};
+
+struct Window {
+  WindowAxis rows;
+  WindowAxis columns;
+
+  // For an NHWC input, from options that have `padding`, `stride_h` and `stride_w`, and perhaps dilation factors.
+  static Window of(const Shape& input, const Options& options, Dim height, Dim width);
+  // The same, with the size from `filter_height` and `filter_width`.
+  static Window of_pool(const Shape& input, const Options& options);
+
+  Dim cells() const { return rows.size * columns.size; }
+  bool is_padded() const { return rows.is_padded() || columns.is_padded(); }
+  Shape output_shape(Dim batch, Dim channels) const { return {batch, rows.output, columns.output, channels}; }
+};
+
+}  // namespace opfit::ops

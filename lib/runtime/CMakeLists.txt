@@ -1,0 +1,1 @@
+opfit_layer(runtime USES opfit::ops)

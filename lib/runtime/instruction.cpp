@@ -1,0 +1,127 @@
+#include "runtime/instruction.hpp"
+
+#include <algorithm>
+
+#include "ops/operators.hpp"
+#include "runtime/program.hpp"
+
+namespace opfit::runtime {
+
+size_t footprint_of(const Type& type) {
+  if (type.dtype == DType::RESOURCE) return checked_mul(std::max<Dim>(type.shape.elements(), 1), sizeof(int32_t));
+  return type.byte_size();
+}
+
+void Slot::bind_constant(MemoryBudget& budget) {
+  const Bytes& stored = tensor->data;
+  is_constant = true;
+  bytes = const_cast<std::byte*>(stored.data());
+  const size_t natural = std::clamp(bit_width(dtype()) / 8, 1, 8);
+  const bool has_bad_bools =
+      dtype() == DType::BOOL && std::ranges::any_of(stored.span(), [](std::byte b) { return b > std::byte{1}; });
+  if (!stored.empty() && reinterpret_cast<uintptr_t>(bytes) % natural == 0 && !has_bad_bools) return;
+  bytes = own.reserve(stored.size(), budget);
+  std::ranges::transform(stored.span(), bytes,
+                         [&](std::byte b) { return has_bad_bools ? std::min(b, std::byte{1}) : b; });
+}
+
+Instruction::Instruction(Context& context, ops::Call call)
+    : context_(context), call_(std::move(call)), definition_(*ops::find_definition(call_.node)) {}
+
+bool Instruction::is_constant() const {
+  if (definition_.nature == ops::Nature::stateful) return false;
+  return std::ranges::all_of(call_.inputs, [&](ops::Operand* input) {
+    if (input == nullptr) return true;
+    return definition_.nature == ops::Nature::shape_only ? !slot_of(input).is_dynamic : input->is_constant;
+  });
+}
+
+bool Instruction::has_static_shapes() const {
+  const auto is_dynamic = [](ops::Operand* input) { return input != nullptr && slot_of(input).is_dynamic; };
+  const auto is_computed = [&](size_t i) { return call_.optional_in(i) != nullptr && !call_.in(i).is_constant; };
+  return definition_.infer != nullptr && std::ranges::none_of(call_.inputs, is_dynamic) &&
+         std::ranges::none_of(definition_.shape_operands, is_computed);
+}
+
+bool Instruction::is_alias() const {
+  return definition_.nature == ops::Nature::view && !call_.in().is_constant && !call_.in().tensor->is_variable;
+}
+
+void Instruction::plan() {
+  step_ = nullptr;
+  scratch_.clear();
+  if (definition_.infer != nullptr) {
+    const ops::Shapes shapes = definition_.infer(call_);
+    require(shapes.size() == call_.outputs.size(), "it has ", count_of(call_.outputs.size(), "output"), ", expected ",
+            shapes.size());
+    for (size_t i = 0; i < shapes.size(); ++i) set_shape(call_.out(i), shapes[i]);
+  }
+  step_ = prepare();
+}
+
+ops::Step Instruction::prepare() {
+  const auto is_empty = [](const ops::Operand* output) { return output->size() == 0; };
+  if (definition_.infer != nullptr && definition_.nature != ops::Nature::stateful &&
+      std::ranges::all_of(call_.outputs, is_empty))
+    return [] {};
+  if (definition_.nature != ops::Nature::view) return definition_.prepare(call_, *this);
+  return [&in = call_.in(), &out = call_.out(), size = call_.out().type.byte_size()] {
+    if (in.bytes != out.bytes) std::copy_n(in.bytes, size, out.bytes);
+  };
+}
+
+void Instruction::run_dynamically() {
+  if (inputs_changed() || !step_) {
+    plan();
+    for (Slot& slot : scratch_) slot.allocate(context_.memory);
+    if (definition_.infer != nullptr)
+      for (ops::Operand* output : call_.outputs) slot_of(output).allocate(context_.memory);
+  }
+  step_();
+}
+
+bool Instruction::inputs_changed() {
+  std::string key;
+  const auto append = [&](const void* data, size_t size) { key.append(static_cast<const char*>(data), size); };
+  for (const ops::Operand* input : call_.inputs) {
+    if (input == nullptr) continue;
+    key += static_cast<char>(input->rank());
+    if (input->rank() > 0) append(input->shape().data(), input->rank() * sizeof(Dim));
+  }
+  for (const size_t index : definition_.shape_operands)
+    if (const ops::Operand* input = call_.optional_in(index); input != nullptr && !input->is_constant)
+      append(input->bytes, input->type.byte_size());
+  std::swap(key, planned_for_);
+  return key != planned_for_;
+}
+
+void Instruction::set_shape(ops::Operand& output, const Shape& shape) const {
+  require(std::ranges::all_of(shape, [](Dim size) { return size >= 0 && size <= INT32_MAX; }),
+          "the output would have shape ", shape);
+  output.type.shape = shape;
+  // Refused here, before a kernel sizes anything of its own after it.
+  require(slot_of(&output).footprint() <= context_.memory.limit, "the output ", output.type,
+          " is over the memory limit of ", context_.memory.limit >> 20, " MiB");
+}
+
+ops::Subroutine& Instruction::subroutine(int64_t subgraph) { return Program::of(context_, subgraph); }
+
+const ops::Operand& Instruction::scratch(size_t bytes) {
+  require(bytes <= context_.memory.limit, "its working space is over the memory limit of ", context_.memory.limit >> 20,
+          " MiB");
+  Slot& slot = scratch_.emplace_back();
+  slot.type = {DType::UINT8, {static_cast<Dim>(bytes)}};
+  return slot;
+}
+
+void Instruction::resize(ops::Operand& output, const Shape& shape) {
+  set_shape(output, shape);
+  slot_of(&output).allocate(context_.memory);
+}
+
+void Instruction::describe(std::string kernel, int64_t macs) {
+  kernel_ = std::move(kernel);
+  macs_ = macs;
+}
+
+}  // namespace opfit::runtime

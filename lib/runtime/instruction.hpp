@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+
+#include "ops/definition.hpp"
+#include "runtime/context.hpp"
+
+namespace opfit::runtime {
+
+// The bytes that a value takes while a graph runs.
+size_t footprint_of(const Type& type);
+
+// An operand and, unless it lies in the arena or the model file, its memory.
+struct Slot : ops::Operand {
+  Buffer own;
+  bool is_dynamic = false;  // its shape is known only while the graph runs
+
+  size_t footprint() const { return footprint_of(type); }
+  void allocate(MemoryBudget& budget) { bytes = own.reserve(footprint(), budget); }
+  // Points at a constant's data, or at a copy where that is misaligned.
+  void bind_constant(MemoryBudget& budget);
+};
+
+inline Slot& slot_of(ops::Operand* operand) { return static_cast<Slot&>(*operand); }
+
+// One node on its way from definition to step. All its operands are Slots.
+class Instruction final : public ops::Planner {
+ public:
+  Instruction(Context& context, ops::Call call);
+
+  const ops::Call& call() const { return call_; }
+  const ops::Definition& definition() const { return definition_; }
+  const std::string& kernel() const { return kernel_; }
+  int64_t macs() const { return macs_; }
+  std::list<Slot>& scratch_slots() { return scratch_; }
+
+  // Whether the outputs follow from what is known before the graph runs.
+  bool is_constant() const;
+  // Whether the outputs' shapes do.
+  bool has_static_shapes() const;
+  // Whether the output can simply be the first input's memory.
+  bool is_alias() const;
+
+  // Infers and prepares once, leaving the caller to place the outputs and the scratch space.
+  void plan();
+  void run() { step_(); }
+  // Plans again if shapes or shape operands have changed, gives the outputs memory of their own, and runs.
+  void run_dynamically();
+
+  const ops::RunSettings& settings() const override { return context_.settings; }
+  kernels::ThreadPool& threads() override { return context_.threads; }
+  ops::ModelState& state() override { return context_.state; }
+  ops::Subroutine& subroutine(int64_t subgraph) override;
+  const ops::Operand& scratch(size_t bytes) override;
+  void resize(ops::Operand& output, const Shape& shape) override;
+  void describe(std::string kernel, int64_t macs) override;
+
+ private:
+  void set_shape(ops::Operand& output, const Shape& shape) const;
+  ops::Step prepare();
+  bool inputs_changed();
+
+  Context& context_;
+  ops::Call call_;
+  const ops::Definition& definition_;
+  ops::Step step_;
+  std::list<Slot> scratch_;
+  std::string planned_for_;
+  std::string kernel_;
+  int64_t macs_ = 0;
+};
+
+}  // namespace opfit::runtime

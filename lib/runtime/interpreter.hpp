@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ir/model.hpp"
+#include "ops/planner.hpp"
+#include "runtime/observer.hpp"
+
+namespace opfit::runtime {
+
+using ops::RunSettings;
+
+struct Context;
+class Program;
+
+// Runs one subgraph of a model, which must outlive it. Variables keep their values from run to run.
+class Interpreter {
+ public:
+  // A model that needs anything the runtime lacks is an Error that lists all of it.
+  explicit Interpreter(const Model& model, const RunSettings& settings = {}, size_t subgraph = 0);
+  ~Interpreter();
+
+  // Plans for the inputs' shapes if they are new. Inputs stay set through any number of runs.
+  void set_inputs(const std::vector<Array>& inputs);
+  void invoke(const Observer& observer = {});
+  std::vector<Array> outputs() const;
+
+  // All three in turn.
+  std::vector<Array> run(const std::vector<Array>& inputs, const Observer& observer = {});
+
+  size_t arena_size() const;
+
+ private:
+  std::unique_ptr<Context> context_;
+  Program& program_;
+};
+
+// A copy of the operand's present contents.
+Array snapshot(const ops::Operand& operand);
+
+// The outputs of a node whose inputs are constants, or of one that reads only their shapes.
+std::vector<Array> evaluate(const Node& node);
+
+}  // namespace opfit::runtime

@@ -1,0 +1,176 @@
+#include "runtime/program.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/arena.hpp"
+
+namespace opfit::runtime {
+namespace {
+
+constexpr int deepest_nesting = 64;
+
+template <class T>
+class Restored {
+ public:
+  Restored(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  ~Restored() { variable_ = before_; }
+
+ private:
+  T& variable_;
+  T before_;
+};
+
+}  // namespace
+
+Program& Program::of(Context& context, int64_t subgraph) {
+  require(context.model != nullptr && subgraph >= 0 && subgraph < std::ssize(context.model->subgraphs), "subgraph ",
+          subgraph, " does not exist");
+  auto& program = context.programs[subgraph];
+  if (!program) program = std::make_unique<Program>(context, context.model->subgraphs[subgraph]);
+  return static_cast<Program&>(*program);
+}
+
+void Program::set_inputs(std::span<const ops::Operand* const> arguments) {
+  const Tensors& inputs = graph_.inputs();
+  if (arguments.size() != inputs.size())
+    fail("the graph takes ", count_of(inputs.size(), "input"), " but was given ", arguments.size());
+  bool same_shapes = planned_for_.has_value();
+  size_t total = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (arguments[i]->dtype() != inputs[i]->dtype())
+      fail("input ", in_quotes(inputs[i]->name), " takes ", inputs[i]->dtype(), " but was given ",
+           arguments[i]->dtype());
+    same_shapes = same_shapes && arguments[i]->shape() == (*planned_for_)[i];
+    total += footprint_of(arguments[i]->type);
+  }
+
+  // The arguments may be this program's own outputs, which the copy or a new plan would overwrite.
+  std::byte* const staged = staged_arguments_.reserve(total, context_.memory);
+  std::byte* next = staged;
+  for (const ops::Operand* argument : arguments)
+    next = std::copy_n(argument->bytes, footprint_of(argument->type), next);
+  if (!same_shapes) {
+    std::vector<Shape> shapes;
+    for (const ops::Operand* argument : arguments) shapes.push_back(argument->shape());
+    plan(shapes);
+  }
+  next = staged;
+  for (const Tensor* input : inputs) {
+    const Slot& slot = slots_[input->id()];
+    std::copy_n(next, slot.footprint(), slot.bytes);
+    next += slot.footprint();
+  }
+}
+
+void Program::run(const Observer& observer) {
+  require(planned_for_.has_value(), "the inputs have not been set");
+  const Restored running(is_running_, true);
+  for (const Planned& step : steps_) {
+    Instruction& instruction = *step.instruction;
+    within([&] { return instruction.call().node.label(); },
+           [&] { step.is_dynamic ? instruction.run_dynamically() : instruction.run(); });
+    if (observer) observer({instruction.call(), instruction.kernel(), instruction.macs()});
+  }
+}
+
+std::span<const ops::Operand* const> Program::call(std::span<const ops::Operand* const> arguments) {
+  require(!is_running_, "a subgraph calls itself");
+  require(context_.depth < deepest_nesting, "subgraphs nest deeper than the limit of ", deepest_nesting);
+  require(++context_.calls <= context_.settings.loop_limit, "the run is over the loop limit of ",
+          context_.settings.loop_limit, " subgraph calls");
+  const Restored depth(context_.depth, context_.depth + 1);
+  set_inputs(arguments);
+  run();
+  return outputs_;
+}
+
+void Program::plan(const std::vector<Shape>& input_shapes) {
+  planned_for_.reset();
+  steps_.clear();
+  outputs_.clear();
+  slots_ = std::vector<Slot>(graph_.tensors().size());
+  for (const Tensor& tensor : graph_.tensors()) {
+    Slot& slot = slots_[tensor.id()];
+    slot.type = tensor.type;
+    slot.tensor = &tensor;
+    slot.is_used = tensor.is_used();
+  }
+  for (size_t i = 0; i < input_shapes.size(); ++i) {
+    Slot& slot = slots_[graph_.inputs()[i]->id()];
+    slot.type.shape = input_shapes[i];
+    slot.allocate(context_.memory);
+  }
+  for (Slot& slot : slots_)
+    if (slot.is_used && slot.tensor->producer() == nullptr && !slot.tensor->is_input())
+      within([&] { return cat("tensor ", in_quotes(slot.tensor->name)); }, [&] { bind_source(slot); });
+  for (const Node& node : graph_.nodes()) within([&] { return node.label(); }, [&] { plan_node(node); });
+  place_in_arena();
+  for (const Tensor* output : graph_.outputs()) outputs_.push_back(&slots_[output->id()]);
+  planned_for_ = input_shapes;
+}
+
+void Program::bind_source(Slot& slot) {
+  const Tensor& tensor = *slot.tensor;
+  if (tensor.is_constant()) return slot.bind_constant(context_.memory);
+  require(tensor.is_variable, "it is read but never written");
+  slot.allocate(context_.memory);
+  const int64_t zero = tensor.dtype() == DType::INT8 ? tensor.quant().zero_point() : 0;
+  std::fill_n(slot.bytes, slot.footprint(), static_cast<std::byte>(zero));
+}
+
+void Program::plan_node(const Node& node) {
+  ops::Call call{node};
+  for (const Tensor* input : node.inputs()) call.inputs.push_back(input != nullptr ? &slots_[input->id()] : nullptr);
+  for (const Tensor* output : node.outputs()) {
+    if (output->is_input()) fail("it writes the graph's input ", in_quotes(output->name));
+    call.outputs.push_back(&slots_[output->id()]);
+  }
+  auto instruction = std::make_unique<Instruction>(context_, std::move(call));
+  const std::vector<ops::Operand*>& outputs = instruction->call().outputs;
+
+  if (instruction->is_constant()) {
+    instruction->run_dynamically();
+    for (ops::Operand* output : outputs) output->is_constant = true;
+    return;
+  }
+  const bool is_dynamic = !instruction->has_static_shapes();
+  if (!is_dynamic) instruction->plan();
+  for (ops::Operand* output : outputs) slot_of(output).is_dynamic = is_dynamic;
+  steps_.push_back({std::move(instruction), is_dynamic});
+}
+
+void Program::place_in_arena() {
+  std::vector<Tenancy> tenancies;
+  std::map<ops::Operand*, size_t> tenancy_of;
+  std::vector<std::pair<ops::Operand*, const ops::Operand*>> aliases;
+  const auto admit = [&](Slot& slot, size_t step) {
+    tenancy_of[&slot] = tenancies.size();
+    tenancies.push_back({slot.footprint(), step, step});
+  };
+  const auto keep_until = [&](ops::Operand* operand, size_t step) {
+    if (const auto found = tenancy_of.find(operand); found != tenancy_of.end()) tenancies[found->second].last = step;
+  };
+
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    Instruction& instruction = *steps_[step].instruction;
+    const ops::Call& call = instruction.call();
+    for (ops::Operand* input : call.inputs) keep_until(input, step);
+    if (steps_[step].is_dynamic) continue;
+    for (Slot& scratch : instruction.scratch_slots()) admit(scratch, step);
+    if (instruction.is_alias()) {
+      aliases.emplace_back(&call.out(), &call.in());
+      if (tenancy_of.contains(call.inputs[0])) tenancy_of[&call.out()] = tenancy_of[call.inputs[0]];
+      continue;
+    }
+    for (ops::Operand* output : call.outputs) admit(slot_of(output), step);
+  }
+  for (const Tensor* output : graph_.outputs()) keep_until(&slots_[output->id()], steps_.size());
+
+  const ArenaPlan layout = plan_arena(tenancies);
+  std::byte* base = arena_.reserve(layout.bytes, context_.memory);
+  for (const auto& [operand, tenancy] : tenancy_of) operand->bytes = base + layout.offsets[tenancy];
+  for (const auto& [view, source] : aliases) view->bytes = source->bytes;
+}
+
+}  // namespace opfit::runtime

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "runtime/instruction.hpp"
+#include "runtime/observer.hpp"
+
+namespace opfit::runtime {
+
+// One subgraph, planned for the shapes of its latest inputs.
+//
+// Planning takes the nodes in order. One whose result is already determined is computed on the spot. One whose shapes
+// are is prepared, and its outputs share the arena. The rest are dynamic: they are prepared as the graph runs.
+class Program final : public ops::Subroutine {
+ public:
+  // The context's program for that subgraph.
+  static Program& of(Context& context, int64_t subgraph);
+  Program(Context& context, const Graph& graph) : context_(context), graph_(graph) {}
+
+  // Copies the arguments in, planning first if their shapes are new.
+  void set_inputs(std::span<const ops::Operand* const> arguments);
+  void run(const Observer& observer = {});
+  std::span<const ops::Operand* const> outputs() const { return outputs_; }
+  size_t arena_size() const { return arena_.capacity(); }
+
+  std::span<const ops::Operand* const> call(std::span<const ops::Operand* const> arguments) override;
+
+ private:
+  struct Planned {
+    std::unique_ptr<Instruction> instruction;
+    bool is_dynamic;
+  };
+
+  void plan(const std::vector<Shape>& input_shapes);
+  void bind_source(Slot& slot);
+  void plan_node(const Node& node);
+  void place_in_arena();
+
+  Context& context_;
+  const Graph& graph_;
+  std::optional<std::vector<Shape>> planned_for_;
+  std::vector<Slot> slots_;  // by tensor id
+  std::vector<Planned> steps_;
+  std::vector<const ops::Operand*> outputs_;
+  Buffer arena_;
+  Buffer staged_arguments_;
+  bool is_running_ = false;
+};
+
+}  // namespace opfit::runtime

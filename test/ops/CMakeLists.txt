@@ -1,0 +1,1 @@
+opfit_test(ops test_support)

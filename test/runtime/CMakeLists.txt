@@ -1,0 +1,1 @@
+opfit_test(runtime test_support)

@@ -1,0 +1,67 @@
+#include "runtime/arena.hpp"
+#include "support/catch.hpp"
+#include "support/random.hpp"
+#include "support/single_op.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+TEST_CASE("the arena never gives two live tensors the same bytes") {
+  Random random(1);
+  for (int trial = 0; trial < 50; ++trial) {
+    std::vector<runtime::Tenancy> tenancies(random.between(0, 40));
+    for (auto& tenancy : tenancies) {
+      tenancy.bytes = random.between(0, 5000);
+      tenancy.first = random.between(0, 30);
+      tenancy.last = tenancy.first + random.between(0, 6);
+    }
+    const auto [offsets, bytes] = runtime::plan_arena(tenancies);
+    int faults = 0;
+    for (size_t i = 0; i < tenancies.size(); ++i) {
+      faults += offsets[i] % runtime::alignment != 0 || offsets[i] + tenancies[i].bytes > bytes;
+      for (size_t j = 0; j < i; ++j)
+        faults += tenancies[i].first <= tenancies[j].last && tenancies[j].first <= tenancies[i].last &&
+                  offsets[i] < offsets[j] + tenancies[j].bytes && offsets[j] < offsets[i] + tenancies[i].bytes;
+    }
+    CHECK(faults == 0);
+  }
+}
+
+TEST_CASE("a chain needs room for two tensors only") {
+  std::vector<runtime::Tenancy> chain;
+  for (size_t step = 0; step < 100; ++step) chain.push_back({640, step, step + 1});
+  CHECK(runtime::plan_arena(chain).bytes == 1280);
+}
+
+TEST_CASE("an interpreter plans again when the inputs change shape") {
+  SingleOp add(Op::ADD);
+  runtime::Interpreter interpreter(add.input(floats({1}, {0})).constant(floats({}, {10})).model());
+  CHECK(interpreter.run({floats({1}, {1})})[0] == floats({1}, {11}));
+  CHECK(interpreter.run({floats({1, 2}, {2, 3})})[0] == floats({1, 2}, {12, 13}));
+  CHECK_FAILS_WITH(interpreter.run({int32s({1}, {1})}), "input 'in0' takes float32 but was given int32");
+}
+
+TEST_CASE("a dynamic node follows its shape operand from run to run") {
+  const Array data = floats({4}, {1, 2, 3, 4});
+  SingleOp reshape(Op::RESHAPE);
+  runtime::Interpreter interpreter(reshape.input(data).input(int32s({2}, {0, 0})).model());
+  CHECK(interpreter.run({data, int32s({2}, {1, 4})})[0].type.shape == Shape{1, 4});
+  CHECK_FAILS_WITH(interpreter.run({data, int32s({2}, {3, 3})}), "RESHAPE 'out0': shape [4] cannot become [3,3]");
+  CHECK(interpreter.run({data, int32s({2}, {2, 2})})[0] == floats({2, 2}, {1, 2, 3, 4}));
+}
+
+TEST_CASE("everything that the runtime lacks is listed at once") {
+  Model model;
+  Graph& graph = model.subgraphs.emplace_back();
+  Tensor* text = graph.add_tensor("text", {DType::STRING});
+  graph.add_input(text);
+  for (const Op op : {Op::SKIP_GRAM, Op::ADD, Op::SKIP_GRAM})
+    graph.add_node({.op = op}, {text, text}, {graph.add_tensor("", {DType::STRING})});
+  CHECK_FAILS_WITH(runtime::Interpreter(model), "the runtime lacks: ADD on string; SKIP_GRAM (2 times)");
+}
+
+TEST_CASE("a tensor over the memory limit is refused before it is allocated") {
+  SingleOp range(Op::RANGE);
+  range.input(int32s({}, {0})).input(int32s({}, {1 << 30})).input(int32s({}, {1}));
+  CHECK_FAILS_WITH(range.run({.memory_limit = 1 << 20}), "over the memory limit of 1 MiB");
+}

@@ -40,6 +40,8 @@ class VectorConvolution final : public Convolution {
 
   void set_weights(const void* weights, const void* bias) override { weights_.pack(weights, bias); }
 
+  std::string_view name() const override { return depthwise_ ? "depthwise" : "gemm"; }
+
   size_t scratch_bytes() const override { return blocking_.scratch_bytes(); }
 
   void run(const void* input, void* output, ThreadPool& pool) const override {

@@ -59,6 +59,9 @@ class Convolution {
   // Allocates nothing once the pool has reserved `scratch_bytes()`.
   virtual void run(const void* input, void* output, ThreadPool& pool) const = 0;
   virtual size_t scratch_bytes() const = 0;
+
+  // Of the kernel that was chosen, for profiles.
+  virtual std::string_view name() const = 0;
 };
 
 // With no vector kernels this is the plain scalar loop.

@@ -46,6 +46,8 @@ class ScalarConvolution final : public Convolution {
     });
   }
 
+  std::string_view name() const override { return "loops"; }
+
   size_t scratch_bytes() const override { return 0; }
 
  private:

@@ -40,7 +40,7 @@ inline std::vector<Variant> variants() {
 class Fenced {
  public:
   Fenced(size_t size, bool at_end) : size_(size) {
-    const size_t page = sysconf(_SC_PAGESIZE), room = round_up(size, page);
+    const size_t page = sysconf(_SC_PAGESIZE), room = round_up(size + 1, page);
     mapped_ = room + 2 * page;
     base_ = static_cast<uint8_t*>(mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     REQUIRE(mprotect(base_ + page, room, PROT_READ | PROT_WRITE) == 0);

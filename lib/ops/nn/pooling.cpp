@@ -1,5 +1,7 @@
+#include "kernels/pooling.hpp"
+
 #include "ops/definition.hpp"
-#include "ops/window.hpp"
+#include "ops/nn/kernel_terms.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -13,15 +15,34 @@ Shapes infer_pool(const Call& call) {
   return {window.output_shape(input[0], input[3])};
 }
 
-}  // namespace
+// As in TFLite, stored values are pooled as they are, even if the output is quantised differently.
+template <kernels::Pooling kind>
+Step prepare_pool(const Call& call, Planner& planner) {
+  const Shape& input = call.in().shape();
+  const kernels::PoolingSpec spec{.kind = kind,
+                                  .element = kernel_element(call.in().dtype()),
+                                  .window = kernel_window(input[0], Window::of_pool(input, call.options())),
+                                  .channels = static_cast<size_t>(input[3]),
+                                  .clamp = kernel_clamp(call)};
+  planner.describe(cat("pool ", kernels::name_of(planner.isa())));
+  return [&call, &threads = planner.threads(), spec, vector = kernels::vector_kernels(planner.isa())] {
+    kernels::pool_windows(spec, vector, call.in().bytes, call.out().bytes, threads);
+  };
+}
 
-Definition max_pool_2d() {
-  return {.op = Op::MAX_POOL_2D,
+template <kernels::Pooling kind>
+Definition pool_definition(Op op) {
+  return {.op = op,
           .options_table = "Pool2DOptions",
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_pool,
-          .prepare = [](const Call&, Planner&) -> Step { fail("it has no kernel"); },
+          .prepare = prepare_pool<kind>,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }
+
+}  // namespace
+
+Definition max_pool_2d() { return pool_definition<kernels::Pooling::max>(Op::MAX_POOL_2D); }
+Definition average_pool_2d() { return pool_definition<kernels::Pooling::average>(Op::AVERAGE_POOL_2D); }
 
 }  // namespace opfit::ops

@@ -1,0 +1,1 @@
+opfit_layer(rewrite USES opfit::runtime)

@@ -1,0 +1,196 @@
+#include "rewrite/builder.hpp"
+
+#include <algorithm>
+
+#include "ops/operators.hpp"
+#include "rewrite/folding.hpp"
+#include "rewrite/shapes.hpp"
+
+namespace opfit::rewrite {
+namespace {
+
+void require_same_type(const Tensor& old, const Tensor& replacement) {
+  const bool same_shape = old.shape() == replacement.shape() || !old.is_static() || !replacement.is_static();
+  const bool same_quant = old.quant() == replacement.quant() || bit_width(old.dtype()) > 16 || is_float(old.dtype());
+  if (old.dtype() == replacement.dtype() && same_shape && same_quant) return;
+  fail("tensor ", in_quotes(old.name), " is ", old.type, " with ", old.quant(), ", but the rewrite gives ",
+       replacement.type, " with ", replacement.quant());
+}
+
+}  // namespace
+
+Result Result::shaped(Shape open_shape) const {
+  Result result = *this;
+  result.signature = std::move(open_shape);
+  return result;
+}
+
+Shape open_shape(const Tensor* tensor) {
+  Shape shape = tensor->shape();
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    if (tensor->is_dynamic(axis)) shape[axis] = dynamic_dim;
+  return shape;
+}
+
+Builder::Builder(Editor& editor, Node* anchor, std::string_view pattern)
+    : editor_(editor),
+      anchor_(anchor),
+      origin_{anchor != nullptr ? anchor->origin.node : 0, pattern},
+      first_new_tensor_(editor.graph().tensors().size()) {}
+
+Tensor* Builder::new_tensor(std::string_view role, Type type, Bytes data) {
+  const bool has_stem = anchor_ != nullptr && !anchor_->outputs().empty();
+  return editor_.add_tensor(has_stem ? std::string_view(anchor_->output()->name) : "", role, std::move(type),
+                            std::move(data));
+}
+
+Node* Builder::new_node(Operation operation, const Tensors& inputs, const Tensors& outputs) {
+  operation.origin = anchor_ != nullptr ? origin_ : Origin{editor_.graph().nodes().size()};
+  if (anchor_ != nullptr) operation.debug_metadata = anchor_->debug_metadata;
+  return nodes_.emplace_back(editor_.add_node(std::move(operation), inputs, outputs, anchor_));
+}
+
+Tensor* Builder::constant(const Array& value) { return new_tensor("constant", value.type, value.data); }
+
+Tensor* Builder::int32s(const Integers& values, Shape shape) {
+  for (const int64_t value : values) require(value >= INT32_MIN && value <= INT32_MAX, value, " does not fit int32");
+  return constant(Array::of(std::move(shape), std::vector<int32_t>(values.begin(), values.end())));
+}
+
+Tensor* Builder::floats(std::vector<float> values, Shape shape) {
+  return constant(Array::of(std::move(shape), std::move(values)));
+}
+
+Tensor* Builder::make(Op op, const Tensors& inputs, const Settings& settings, const Result& result) {
+  return make_all(op, inputs, settings, {result}).front();
+}
+
+Tensors Builder::make_all(Op op, const Tensors& inputs, const Settings& settings, const std::vector<Result>& results) {
+  const ops::Definition* definition = ops::find_definition(op);
+  require(definition != nullptr, op, " has no definition");
+  Operation operation{.op = op};
+  if (!definition->options_table.empty()) operation.options = Options(definition->options_table, settings);
+  return make_all(std::move(operation), inputs, results);
+}
+
+Tensors Builder::remake(const Node& node, const Tensors& inputs, const Settings& changes) {
+  Operation operation = node;
+  const ops::Definition* definition = ops::find_definition(node);
+  if (operation.options.table() == nullptr && definition != nullptr && !definition->options_table.empty())
+    operation.options = Options(definition->options_table, {});
+  operation.options = operation.options.with(changes);
+  std::vector<Result> results;
+  for (const Tensor* output : node.outputs()) results.push_back(Result::like(output));
+  return make_all(std::move(operation), inputs, results);
+}
+
+Tensors Builder::make_all(Operation operation, const Tensors& inputs, const std::vector<Result>& results) {
+  const ops::Definition* definition = ops::find_definition(operation);
+  Tensors outputs;
+  for (const Result& result : results) {
+    const Result typed =
+        result.dtype ? result : Result::like(inputs.at(definition != nullptr ? definition->data_operand : 0));
+    outputs.push_back(new_tensor(cat(operation.op), {*typed.dtype, {}, typed.quant}));
+  }
+  Node& node = *new_node(std::move(operation), inputs, outputs);
+  within([&] { return cat("the new ", node.op_name()); }, [&] { infer(node, results); });
+  node.version = ops::version_for(node);
+
+  if (const auto values = try_fold(node)) {
+    editor_.remove(&node);
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i]->data = (*values)[i].data;
+  }
+  return outputs;
+}
+
+void Builder::infer(Node& node, const std::vector<Result>& results) {
+  if (infer_outputs(node)) return;
+  for (size_t i = 0; i < results.size(); ++i) {
+    require(results[i].signature.has_value(), "its shape depends on computed values");
+    Tensor& output = *node.output(i);
+    output.signature = output.type.shape = *results[i].signature;
+    std::ranges::replace(output.type.shape, dynamic_dim, Dim{1});
+  }
+}
+
+Tensor* Builder::reshape(Tensor* x, const Shape& shape) {
+  if (open_shape(x) == shape) return x;
+  return make(Op::RESHAPE, {x, int32s(shape)}, {{"new_shape", Integers(shape)}});
+}
+
+Tensor* Builder::cast(Tensor* x, DType dtype) {
+  if (x->dtype() == dtype) return x;
+  return make(Op::CAST, {x}, {{"in_data_type", x->dtype()}, {"out_data_type", dtype}}, dtype);
+}
+
+Tensor* Builder::transpose(Tensor* x, const Integers& permutation) {
+  return std::ranges::is_sorted(permutation) ? x : make(Op::TRANSPOSE, {x, int32s(permutation)});
+}
+
+Tensor* Builder::slice(Tensor* x, int axis, Dim begin, Dim size) {
+  if (!x->is_dynamic(axis) && size == x->shape()[axis]) return x;
+  // To SLICE, a size of -1 is the whole of the axis.
+  return make(Op::SLICE, {x, int32s(Shape(x->rank(), 0).with(axis, begin)), int32s(open_shape(x).with(axis, size))});
+}
+
+Tensor* Builder::concatenate(const Tensors& parts, int axis) {
+  return parts.size() == 1 ? parts[0] : make(Op::CONCATENATION, parts, {{"axis", axis}});
+}
+
+Tensor* Builder::arg_max(Tensor* x, int axis) {
+  return make(Op::ARG_MAX, {x, int32(axis)}, {{"output_type", DType::INT32}}, DType::INT32);
+}
+
+Outcome Builder::replace(const Tensors& results) {
+  const Tensors outputs = anchor_->outputs();
+  require(results.size() == outputs.size(), "the rewrite gives ", count_of(results.size(), "result"));
+
+  // An output takes the place of a tensor that a new node writes, which keeps its name and its users. Other results
+  // take over the output's users instead, or are copied if the output must stay.
+  Tensors sources = results;
+  std::unordered_set<const Tensor*> claimed;
+  const auto claim = [&](const Tensor* source) {
+    return is_new(source) && source->producer() != nullptr && claimed.insert(source).second;
+  };
+  std::vector<bool> takes_place(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i]->is_used()) continue;
+    require(sources[i] != nullptr, "the rewrite gives nothing for output ", i);
+    require_same_type(*outputs[i], *sources[i]);
+    takes_place[i] = claim(sources[i]);
+    if (takes_place[i] || !outputs[i]->is_exposed()) continue;
+    const Shape shape = open_shape(sources[i]);
+    if (std::ranges::count(shape, dynamic_dim) > 1) return decline("a copy of the dynamic shape ", shape, " is needed");
+    const Tensors inputs{sources[i], int32s(shape)};
+    sources[i] = new_tensor("copy", sources[i]->type);
+    new_node({.op = Op::RESHAPE, .options = Options("ReshapeOptions", {{"new_shape", Integers(shape)}})}, inputs,
+             {sources[i]});
+    takes_place[i] = true;
+  }
+
+  editor_.remove(anchor_);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    if (!takes_place[i] && outputs[i]->is_used()) editor_.move_uses(outputs[i], sources[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!takes_place[i]) continue;
+    Node* producer = sources[i]->producer();
+    editor_.set_output(producer, std::ranges::find(producer->outputs(), sources[i]) - producer->outputs().begin(),
+                       outputs[i]);
+    editor_.move_uses(sources[i], outputs[i]);
+  }
+
+  Tensors leftovers = anchor_->inputs();
+  leftovers.insert(leftovers.end(), outputs.begin(), outputs.end());
+  std::deque<Tensor>& all = editor_.graph().tensors();
+  for (size_t id = first_new_tensor_; id < all.size(); ++id) leftovers.push_back(&all[id]);
+  editor_.sweep(std::move(leftovers));
+  return {.applied = true};
+}
+
+std::vector<Node*> Builder::made() const {
+  std::vector<Node*> live = nodes_;
+  std::erase_if(live, [](const Node* node) { return node->is_detached(); });
+  return live;
+}
+
+}  // namespace opfit::rewrite

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <unordered_set>
+
+#include "ir/graph.hpp"
+
+namespace opfit::rewrite {
+
+// Edits a graph and keeps a journal, so that a rewrite, or a whole chain of them, can be tried and taken back.
+class Editor {
+ public:
+  using Mark = size_t;
+
+  explicit Editor(Graph& graph);
+  Graph& graph() { return graph_; }
+
+  // Its name is new, and made from `stem` and `role`.
+  Tensor* add_tensor(std::string_view stem, std::string_view role, Type type, Bytes data = {});
+  Node* add_node(Operation operation, Tensors inputs, Tensors outputs, Node* before);
+  void remove(Node* node);
+  void set_input(Node* node, size_t index, Tensor* tensor);
+  void set_output(Node* node, size_t index, Tensor* tensor);
+  void move_uses(Tensor* from, Tensor* to);
+
+  // Drops each of these tensors that nothing needs, with its producer, and so on upstream.
+  void sweep(Tensors candidates);
+
+  Mark mark() const { return journal_.size(); }
+  void roll_back(Mark mark);
+  // Makes all edits final. Earlier marks are then void.
+  void commit() { journal_.clear(); }
+
+ private:
+  Graph& graph_;
+  std::vector<std::function<void()>> journal_;
+  std::unordered_set<std::string> names_of_earlier_rewrites_;
+};
+
+}  // namespace opfit::rewrite

@@ -1,0 +1,48 @@
+#include "rewrite/folding.hpp"
+
+#include <algorithm>
+
+#include "ops/operators.hpp"
+#include "runtime/interpreter.hpp"
+#include "runtime/support.hpp"
+
+namespace opfit::rewrite {
+namespace {
+
+// Room for shape arithmetic and small tables, but not for a FILL or TILE of an image.
+constexpr size_t growth_allowance = size_t{16} << 10;
+
+bool has_known_inputs(const Node& node, ops::Nature nature) {
+  return std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
+    return input == nullptr || input->is_constant() || (nature == ops::Nature::shape_only && input->is_static());
+  });
+}
+
+bool grows_too_much(const Node& node, const ops::Shapes& shapes) {
+  size_t before = growth_allowance;
+  for (const Tensor* input : node.inputs()) before += input != nullptr ? input->data.size() : 0;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const size_t bytes = node.output(i)->type.with_shape(shapes[i]).byte_size();
+    if (bytes > before) return true;
+    before -= bytes;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<std::vector<Array>> try_fold(const Node& node) {
+  if (ops::may_have_effects(node)) return std::nullopt;
+  const ops::Nature nature = ops::find_definition(node)->nature;
+  if (!has_known_inputs(node, nature)) return std::nullopt;
+  try {
+    const auto shapes = ops::infer_shapes(node);
+    if (!shapes || !runtime::missing_for(node).empty() || grows_too_much(node, *shapes)) return std::nullopt;
+    if (nature == ops::Nature::view) return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
+    return runtime::evaluate(node);
+  } catch (const Error&) {
+    return std::nullopt;  // the node stays, to fail if it ever runs
+  }
+}
+
+}  // namespace opfit::rewrite

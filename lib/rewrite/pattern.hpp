@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace opfit::rewrite {
+
+class Builder;
+
+// How closely the new nodes give the results of the old, from best to worst.
+enum class Exactness : uint8_t { exact, finite_inputs, within_rounding };
+
+void append_text(std::string& text, Exactness exactness);
+
+struct Outcome {
+  bool applied = false;
+  std::string reason;  // why not, for the user; empty if the pattern simply does not concern the node
+};
+
+inline Outcome no_match() { return {}; }
+
+template <class... Parts>
+Outcome decline(const Parts&... parts) {
+  return {.reason = cat(parts...)};
+}
+
+// A rewrite of one node. It builds the replacement and returns Builder::replace(); whatever it built before declining
+// is taken back. The node has passed its definition's checks, if its shapes allow them.
+struct Pattern {
+  std::string_view name;
+  std::string_view summary;  // for the docs and reports
+  Exactness exactness = Exactness::exact;
+  std::vector<Op> ops;  // those that it is offered; with no `custom_kind` either, all
+  std::string_view custom_kind;
+  Outcome (*apply)(const Node&, Builder&) = nullptr;
+
+  bool concerns(const Node& node) const;
+};
+
+using Patterns = std::vector<const Pattern*>;
+
+}  // namespace opfit::rewrite

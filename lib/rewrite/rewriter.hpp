@@ -1,0 +1,53 @@
+#pragma once
+
+#include "rewrite/editor.hpp"
+#include "rewrite/pattern.hpp"
+
+namespace opfit::rewrite {
+
+// One application of a pattern, for reports.
+struct Rewrite {
+  const Pattern* pattern = nullptr;
+  size_t subgraph = 0;
+  size_t original_node = 0;
+  std::string replaced;           // the node's label
+  std::vector<std::string> made;  // operator names
+};
+
+struct Attempt {
+  Outcome outcome;
+  std::vector<Node*> made;
+};
+
+// Applies patterns to one graph, and keeps the record of those that stand.
+class Rewriter {
+ public:
+  struct Mark {
+    Editor::Mark edits;
+    size_t rewrites;
+  };
+
+  Rewriter(Graph& graph, size_t subgraph, std::vector<Rewrite>& record)
+      : editor_(graph), subgraph_(subgraph), record_(record) {}
+
+  Editor& editor() { return editor_; }
+  Graph& graph() { return editor_.graph(); }
+
+  // The graph is as it was unless the pattern applied. A replacement that cannot be built counts as declining.
+  Attempt attempt(const Pattern& pattern, Node& node);
+  // The first of the patterns that applies; if none does, the outcome has all their reasons.
+  Attempt attempt(const Patterns& patterns, Node& node);
+
+  Mark mark() const { return {editor_.mark(), record_.size()}; }
+  void roll_back(Mark mark);
+
+ private:
+  Editor editor_;
+  size_t subgraph_;
+  std::vector<Rewrite>& record_;
+};
+
+// Checks a node against its definition as far as its shapes are known. An Error names it.
+void validate(const Node& node);
+
+}  // namespace opfit::rewrite

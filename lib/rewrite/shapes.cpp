@@ -1,0 +1,60 @@
+#include "rewrite/shapes.hpp"
+
+#include <algorithm>
+
+#include "ops/operators.hpp"
+
+namespace opfit::rewrite {
+namespace {
+
+bool has_static_inputs(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [](const Tensor* input) { return input == nullptr || input->is_static(); });
+}
+
+// Definitions infer on plain numbers. An output dimension is dynamic if it moves when the inputs' dynamic ones do.
+std::optional<ops::Shapes> shapes_when_stretched(const Node& node) {
+  try {
+    return ops::infer_shapes(node, [](const Tensor& tensor) {
+      Shape shape = tensor.shape();
+      for (int axis = 0; axis < shape.rank(); ++axis)
+        if (tensor.is_dynamic(axis)) shape[axis] = checked_mul(std::max<Dim>(shape[axis], 1), 7 * 720);
+      return shape;
+    });
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool infer_outputs(const Node& node) {
+  const auto shapes = ops::infer_shapes(node);
+  if (!shapes) return false;
+  const auto stretched = has_static_inputs(node) ? shapes : shapes_when_stretched(node);
+  for (size_t i = 0; i < shapes->size(); ++i) {
+    const Shape& shape = (*shapes)[i];
+    require(std::ranges::all_of(shape, [](Dim size) { return size >= 0 && size <= INT32_MAX; }),
+            "the output would have shape ", shape);
+    Shape signature(shape.size(), dynamic_dim);
+    if (stretched && (*stretched)[i].rank() == shape.rank())
+      for (int axis = 0; axis < shape.rank(); ++axis)
+        if ((*stretched)[i][axis] == shape[axis]) signature[axis] = shape[axis];
+    node.output(i)->type.shape = shape;
+    node.output(i)->signature = signature == shape ? Shape{} : signature;
+  }
+  return true;
+}
+
+void correct_shapes(Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    if (!has_static_inputs(node)) continue;
+    try {
+      const auto shapes = ops::infer_shapes(node);
+      if (shapes && !std::ranges::equal(*shapes, node.outputs(), {}, {}, &Tensor::shape)) infer_outputs(node);
+    } catch (const Error&) {
+      // A node that is not rewritten passes through as it is, valid or not.
+    }
+  }
+}
+
+}  // namespace opfit::rewrite

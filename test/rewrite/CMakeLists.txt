@@ -1,0 +1,1 @@
+opfit_test(rewrite test_rewrite_support)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ir/model.hpp"
+#include "rewrite/builder.hpp"
+
+namespace opfit::test {
+
+// A base of its own, so that it exists before the builder that refers to it.
+struct SketchEditor {
+  rewrite::Editor editor;
+};
+
+// Builds the main graph of a new model with the patterns' own builder.
+class Sketch : private SketchEditor, public rewrite::Builder {
+ public:
+  explicit Sketch(Model& model);
+
+  // `dynamic_dim` in the shape makes a dimension dynamic.
+  Tensor* input(Type type);
+  void output(const Tensors& tensors);
+  void output(Tensor* tensor) { output(Tensors{tensor}); }
+  // A custom operator that the program knows, by its decoded options.
+  Tensors custom(std::string_view kind, Options options, const Tensors& inputs,
+                 const std::vector<rewrite::Result>& results);
+
+ private:
+  Graph& graph() { return editor.graph(); }
+};
+
+// The names of a graph's operators in order, as in "RESHAPE ARG_MAX".
+std::string operator_names(const Graph& graph);
+
+}  // namespace opfit::test

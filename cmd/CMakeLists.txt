@@ -1,0 +1,14 @@
+opfit_layer(cmd USES opfit::pipeline PRIVATE CLI11::CLI11 spdlog::spdlog)
+get_target_property(sources opfit_cmd SOURCES)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+set_target_properties(opfit_cmd PROPERTIES SOURCES "${sources}")
+set_source_files_properties(command_line.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPFIT_VERSION="${PROJECT_VERSION}"
+  # CLI11 is all templates, slow to optimise and never hot.
+  COMPILE_OPTIONS -O0
+  SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_executable(opfit main.cpp)
+target_link_libraries(opfit PRIVATE opfit::cmd)
+add_custom_command(TARGET opfit POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink opfit $<TARGET_FILE_DIR:opfit>/convert)

@@ -10,9 +10,10 @@ struct FinishedStep {
   const ops::Call& call;    // its outputs are valid until the observer returns
   std::string_view kernel;  // empty for an operator that has only one
   int64_t macs;
+  bool is_constant = false;  // computed once, while planning
 };
 
-// Told of each step as it ends. Nodes that were computed once, while planning, are not steps.
+// Told of the constant nodes as a run begins, and then of each other one as it ends.
 using Observer = std::function<void(const FinishedStep&)>;
 
 }  // namespace opfit::runtime

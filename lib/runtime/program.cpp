@@ -66,6 +66,8 @@ void Program::set_inputs(std::span<const ops::Operand* const> arguments) {
 void Program::run(const Observer& observer) {
   require(planned_for_.has_value(), "the inputs have not been set");
   const Restored running(is_running_, true);
+  if (observer)
+    for (const ops::Call& call : constant_calls_) observer({call, "", 0, true});
   for (const Planned& step : steps_) {
     Instruction& instruction = *step.instruction;
     within([&] { return instruction.call().node.label(); },
@@ -87,6 +89,7 @@ std::span<const ops::Operand* const> Program::call(std::span<const ops::Operand*
 
 void Program::plan(const std::vector<Shape>& input_shapes) {
   planned_for_.reset();
+  constant_calls_.clear();
   steps_.clear();
   outputs_.clear();
   slots_ = std::vector<Slot>(graph_.tensors().size());
@@ -132,6 +135,7 @@ void Program::plan_node(const Node& node) {
   if (instruction->is_constant()) {
     instruction->run_dynamically();
     for (ops::Operand* output : outputs) output->is_constant = true;
+    constant_calls_.push_back(instruction->call());
     return;
   }
   const bool is_dynamic = !instruction->has_static_shapes();

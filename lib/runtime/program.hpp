@@ -38,6 +38,7 @@ class Program final : public ops::Subroutine {
   const Graph& graph_;
   std::optional<std::vector<Shape>> planned_for_;
   std::vector<Slot> slots_;  // by tensor id
+  std::vector<ops::Call> constant_calls_;
   std::vector<Planned> steps_;
   std::vector<const ops::Operand*> outputs_;
   Buffer arena_;

@@ -1,0 +1,126 @@
+#include "cmd/command_line.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "cmd/commands.hpp"
+#include "cmd/console.hpp"
+
+namespace opfit::cmd {
+namespace {
+
+// An option whose value is one of a few words.
+template <class Target, class Value>
+void add_choice(CLI::App& app, const std::string& flag, Target& target, const std::map<std::string, Value>& choices,
+                const std::string& help) {
+  std::vector<std::string> words;
+  for (const auto& choice : choices) words.push_back(choice.first);
+  app.add_option_function<std::string>(
+         flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
+      ->check(CLI::IsMember(words));
+}
+
+void add_runtime_flags(CLI::App& app, ops::RunSettings& settings) {
+  std::map<std::string, kernels::Isa> isas;
+  for (const kernels::Isa isa : kernels::runnable_isas()) isas.emplace(name_of(isa), isa);
+  app.add_option("--threads", settings.threads, "Threads to run on (default 1)")->check(CLI::Range(1, 256));
+  add_choice(app, "--isa", settings.isa, isas, "Instruction set, of those that this CPU has (default the best)");
+}
+
+void add_convert(CLI::App& app, ConvertCommand& command) {
+  ConvertOptions& options = command.options;
+  app.description("Rewrite a model and write it as Circle or TFLite");
+  app.add_option("paths", command.paths, "IN OUT; - is standard input or output")->required()->type_name("FILE");
+  add_choice(app, "--to", command.format,
+             std::map<std::string, FileFormat>{{"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}},
+             "Output format (default by the extension of OUT)");
+  CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
+  app.add_option("--input", options.verification.input_files, "Inputs to verify with (default seeded ones)")
+      ->type_name("FILE")
+      ->allow_extra_args(false)
+      ->needs(verifies);
+  add_runtime_flags(app, options.verification.settings);
+}
+
+void add_run(CLI::App& app, RunCommand& command) {
+  app.description("Run a model on opfit's own runtime");
+  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  app.add_option("--input", command.input_files, "An .npz, or one .npy or raw file for each input (default random)")
+      ->type_name("FILE");
+  app.add_option("--output", command.output_file, "An .npz to write (default a summary of each output)")
+      ->type_name("FILE");
+  app.add_option("--signature", command.signature, "The signature to run (default the main subgraph)")
+      ->type_name("KEY");
+  add_runtime_flags(app, command.settings);
+}
+
+class Program {
+ public:
+  Program() {
+    app_.require_subcommand(1)->set_version_flag("--version", "opfit " OPFIT_VERSION);
+    add_log_flags(app_);
+  }
+
+  template <class Command>
+  void add(const std::string& name, Command& command, void (*add_flags)(CLI::App&, Command&)) {
+    CLI::App& app = *app_.add_subcommand(name);
+    add_flags(app, command);
+    add_log_flags(app);
+    app.callback([this, &command] {
+      start_logging(verbosity_);
+      status_ = command.execute();
+    });
+  }
+
+  Status run(std::vector<std::string> words) {
+    std::ranges::reverse(words);
+    try {
+      app_.parse(words);
+      return status_;
+    } catch (const CLI::ParseError& error) {
+      if (error.get_exit_code() != 0) throw UsageError(printable(error.what()));
+      app_.exit(error);
+      return Status::done;
+    }
+  }
+
+ private:
+  void add_log_flags(CLI::App& app) {
+    app.add_flag_callback(
+        "-v,--verbose", [this] { verbosity_ = Verbosity::verbose; }, "Log each rewrite");
+    app.add_flag_callback(
+        "-q,--quiet", [this] { verbosity_ = Verbosity::quiet; }, "Log only errors");
+  }
+
+  CLI::App app_{"Makes TFLite and Circle models fit a backend, and shows that they still compute the same.", "opfit"};
+  Verbosity verbosity_ = Verbosity::normal;
+  Status status_ = Status::done;
+};
+
+}  // namespace
+
+Status run_command_line(std::vector<std::string> words, const ConvertOptions& defaults) {
+  if (!words.empty() && (words[0] == "convert" || words[0].ends_with("/convert")))
+    words[0] = "convert";
+  else if (!words.empty())
+    words.erase(words.begin());
+
+  start_logging(Verbosity::normal);
+  try {
+    ConvertCommand convert{.options = defaults};
+    RunCommand run;
+    Program program;
+    program.add("convert", convert, add_convert);
+    program.add("run", run, add_run);
+    return program.run(std::move(words));
+  } catch (const UsageError& error) {
+    log_error(cat(error.what(), " (see --help)"));
+    return Status::usage;
+  } catch (const std::bad_alloc&) {
+    log_error("out of memory");
+  } catch (const std::exception& error) {
+    log_error(error.what());
+  }
+  return Status::bad_input;
+}
+
+}  // namespace opfit::cmd

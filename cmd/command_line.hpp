@@ -1,0 +1,10 @@
+#pragma once
+
+#include "pipeline/convert.hpp"
+
+namespace opfit::cmd {
+
+// The whole program. Called by the name `convert`, it is `opfit convert`. Flags amend `defaults`.
+Status run_command_line(std::vector<std::string> words, const ConvertOptions& defaults = {});
+
+}  // namespace opfit::cmd

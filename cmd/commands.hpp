@@ -1,0 +1,32 @@
+#pragma once
+
+#include "pipeline/convert.hpp"
+
+// What each command is asked to do, once its flags are parsed.
+namespace opfit::cmd {
+
+// Flags that parse but make no sense together.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct ConvertCommand {
+  std::vector<std::string> paths;
+  std::optional<FileFormat> format;
+  ConvertOptions options;
+
+  Status execute() const;
+};
+
+struct RunCommand {
+  std::string model;
+  std::vector<std::string> input_files;
+  std::string output_file;
+  std::string signature;
+  ops::RunSettings settings;
+
+  Status execute() const;
+};
+
+}  // namespace opfit::cmd

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// Results go to standard output, logs to standard error.
+namespace opfit::cmd {
+
+enum class Verbosity : uint8_t { quiet, normal, verbose };
+
+void start_logging(Verbosity verbosity);
+void log_error(std::string_view message);
+void log_warning(std::string_view message);
+void log_info(std::string_view message);
+void log_detail(std::string_view message);
+
+// A failed write is an Error.
+void print(std::string_view text);
+
+// A result that is only a courtesy: -q silences it, and it moves to standard error if standard output carries a file.
+void print_summary(std::string_view text, bool output_is_taken);
+
+}  // namespace opfit::cmd

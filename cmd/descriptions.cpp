@@ -1,0 +1,73 @@
+#include "cmd/descriptions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "pipeline/model_files.hpp"
+
+namespace opfit::cmd {
+namespace {
+
+std::string element_text(const Array& array, size_t index) {
+  const DType dtype = array.type.dtype;
+  return is_float(dtype) ? cat(static_cast<float>(load_real(dtype, array.data.data(), index)))
+                         : cat(load_integer(dtype, array.data.data(), index));
+}
+
+std::string describe_parting(const Parting& parting) {
+  return cat("  they part at tensor ", in_quotes(parting.tensor), ", written by ", parting.producer,
+             parting.rewrite.empty() ? "" : cat(" from the rewrite ", parting.rewrite), ", on ", parting.inputs,
+             " inputs: ", parting.difference, "\n");
+}
+
+}  // namespace
+
+std::string describe(const Verification& verification) {
+  std::string text =
+      cat(verification.agrees() ? "results agree" : "results differ", " on ", join(verification.inputs), " inputs\n");
+  if (!verification.failure.empty()) return cat(text, "  the second model fails: ", verification.failure, "\n");
+  for (const OutputVerdict& output : verification.outputs)
+    text += cat("  output ", in_quotes(output.name), ": ", output.difference, "\n");
+  return verification.parting ? text + describe_parting(*verification.parting) : text;
+}
+
+std::string describe(const Conversion& conversion) {
+  std::string text = cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
+                         count_of(conversion.operators_before, "operator"));
+  if (!conversion.transformation.rewrites.empty()) text += cat(" became ", conversion.operators_after);
+  text += "\n";
+  std::map<std::string, size_t> counts;
+  for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
+    ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
+  for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
+  return conversion.verification ? text + describe(*conversion.verification) : text;
+}
+
+std::string describe(const std::string& name, const Array& array) {
+  const Type& type = array.type;
+  std::string text = cat(printable(name), ": ", type, type.is_quantized() ? cat(", ", type.quant) : "", "\n");
+  const bool is_numeric = is_float(type.dtype) || is_integer(type.dtype) || type.dtype == DType::BOOL;
+  if (!is_numeric || array.data.empty()) return text;
+
+  constexpr size_t shown = 8;
+  const std::vector<double> values = array.reals();
+  text += " ";
+  for (size_t i = 0; i < std::min(shown, values.size()); ++i) text += cat(" ", element_text(array, i));
+  if (values.size() <= shown) return text + "\n";
+  size_t least = 0;
+  size_t most = 0;
+  size_t nans = 0;
+  double sum = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] < values[least] || std::isnan(values[least])) least = i;
+    if (values[i] > values[most] || std::isnan(values[most])) most = i;
+    nans += std::isnan(values[i]) ? 1 : 0;
+    sum += values[i];
+  }
+  return cat(text, " ...\n  min ", element_text(array, least), ", max ", element_text(array, most), " at ", most,
+             ", mean ", static_cast<float>(sum / static_cast<double>(values.size())),
+             nans > 0 ? cat(", ", nans, " NaN") : "", "\n");
+}
+
+}  // namespace opfit::cmd

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "pipeline/convert.hpp"
+
+// Results as lines of text for a person.
+namespace opfit::cmd {
+
+std::string describe(const Verification& verification);
+std::string describe(const Conversion& conversion);
+std::string describe(const std::string& name, const Array& array);
+
+}  // namespace opfit::cmd

@@ -1,0 +1,1 @@
+opfit_layer(pipeline USES opfit::format opfit::rewrite)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ir/model.hpp"
+
+namespace opfit {
+
+// A subgraph that users call, with the signature that names its inputs and outputs, if any does.
+struct EntryPoint {
+  size_t subgraph = 0;
+  const Graph* graph = nullptr;
+  const Signature* signature = nullptr;
+
+  // With no key, the main subgraph. An unknown key is an Error that lists the known ones.
+  static EntryPoint of(const Model& model, const std::string& signature_key = {});
+
+  // The input with this tensor name, signature name or position ("0", "arr_0"), tried in that order.
+  size_t input_named(std::string_view key) const;
+  // The signature's name for an input or output; empty if it has none.
+  std::string alias_of(const Tensor* tensor) const;
+};
+
+// The main subgraph, then every other that a signature leads to.
+std::vector<EntryPoint> entry_points(const Model& model);
+
+}  // namespace opfit

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/model.hpp"
+
+namespace opfit {
+
+// An Error names the file. "-" is standard input.
+Model load_model(const std::string& path);
+
+// The format that a file's extension stands for, in any letter case.
+std::optional<FileFormat> format_of_path(std::string_view path);
+
+// A path as messages show it.
+std::string shown_path(const std::string& path);
+
+}  // namespace opfit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "pipeline/entry_point.hpp"
+
+namespace opfit {
+
+// One array for each input, from .npz files keyed by name or position, or from one .npy or raw file for each input in
+// turn. Only dynamic dimensions may differ from the model's. An Error says what was expected and what was found.
+std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::string>& paths);
+
+// Writes an .npz in the order of the subgraph's outputs, or an .npy if the path says so and there is one output.
+void save_outputs(const EntryPoint& entry, const std::vector<Array>& outputs, const std::string& path);
+
+}  // namespace opfit

@@ -1,0 +1,158 @@
+#include "pipeline/verify.hpp"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <unordered_map>
+
+#include "pipeline/entry_point.hpp"
+#include "pipeline/sample_inputs.hpp"
+#include "pipeline/tensor_io.hpp"
+#include "runtime/interpreter.hpp"
+
+namespace opfit {
+namespace {
+
+bool has_overflowed(const ops::Operand* output) {
+  return output->is_used && output->dtype() == DType::FLOAT32 &&
+         std::ranges::any_of(std::span(output->data<float>(), output->size()),
+                             [](float value) { return !(std::fabs(value) < FLT_MAX); });
+}
+
+// One entry point of both models. They keep their state from trial to trial, so stateful models are tested in earnest.
+class EntryVerifier {
+ public:
+  EntryVerifier(const Model& expected, const Model& found, const EntryPoint& entry, const VerifyOptions& options,
+                Verification& result)
+      : expected_{expected, entry},
+        found_{found, EntryPoint::of(found, entry.subgraph == 0 ? "" : entry.signature->key)},
+        options_(options),
+        result_(result),
+        first_verdict_(result.outputs.size()) {
+    restart();
+    for (const Tensor* output : entry.graph->outputs()) result.outputs.push_back({entry.subgraph, output->name});
+  }
+
+  void try_user_inputs() {
+    const std::vector<Array> inputs = load_inputs(found_.entry, options_.input_files);
+    judge("given", inputs, expected_.interpreter->run(inputs));
+  }
+
+  // A kind that the first model itself cannot take, or that overflows in it, says nothing about the second.
+  void try_samples() {
+    using enum Sample;
+    for (const Sample sample : {random, negative, ties}) try_sample(sample, false);
+    if (!try_sample(extremes, false)) try_sample(large, false);
+    if (history_.empty() && !try_sample(mild, false) && !try_sample(mild, true))
+      fail("the model does not run on made-up inputs (", refusal_, "); give real ones with --input");
+  }
+
+ private:
+  struct Side {
+    const Model& model;
+    EntryPoint entry;
+    std::unique_ptr<runtime::Interpreter> interpreter;
+  };
+
+  // Fresh interpreters, brought back to the state after the trials so far.
+  void restart() {
+    for (Side* side : {&expected_, &found_}) {
+      side->interpreter = std::make_unique<runtime::Interpreter>(side->model, options_.settings, side->entry.subgraph);
+      for (const std::vector<Array>& inputs : history_) side->interpreter->run(inputs);
+    }
+  }
+
+  bool try_sample(Sample sample, bool even_if_overflowing) {
+    if (!result_.agrees()) return true;
+    const bool is_dynamic = !std::ranges::all_of(found_.entry.graph->inputs(), &Tensor::is_static);
+    for (const bool stretch : {true, false}) {
+      if (stretch && !is_dynamic) continue;
+      // The second model's shapes, since a conversion may have fixed them.
+      const std::vector<Array> inputs = sample_inputs(*found_.entry.graph, sample, stretch);
+      bool overflowed = false;
+      std::optional<std::vector<Array>> outputs;
+      try {
+        outputs = expected_.interpreter->run(inputs, [&](const runtime::FinishedStep& step) {
+          overflowed = overflowed || (!step.is_constant && std::ranges::any_of(step.call.outputs, has_overflowed));
+        });
+      } catch (const Error& error) {
+        refusal_ = error.what();
+      }
+      // Some models mask with infinities whatever they are given; for those only the extremes are left out.
+      if (sample == Sample::random && overflowed) overflows_anyway_ = true;
+      const bool excused = even_if_overflowing || (overflows_anyway_ && sample != Sample::extremes);
+      if (outputs && (!overflowed || excused)) return judge(cat(sample), inputs, *outputs), true;
+      restart();
+    }
+    return false;
+  }
+
+  void judge(const std::string& kind, const std::vector<Array>& inputs, const std::vector<Array>& expected) {
+    if (std::ranges::count(result_.inputs, kind) == 0) result_.inputs.push_back(kind);
+    try {
+      const std::vector<Array> found = found_.interpreter->run(inputs);
+      require(found.size() == expected.size(), "it has ", count_of(found.size(), "output"), ", expected ",
+              expected.size());
+      for (size_t i = 0; i < expected.size(); ++i)
+        result_.outputs[first_verdict_ + i].difference.accumulate(compare(expected[i], found[i], options_.tolerance));
+    } catch (const Error& error) {
+      result_.failure = error.what();
+      return;
+    }
+    if (!result_.agrees() && !result_.parting) find_parting(kind, inputs);
+    history_.push_back(inputs);
+  }
+
+  void find_parting(const std::string& kind, const std::vector<Array>& inputs) {
+    restart();
+    std::unordered_map<std::string_view, std::optional<Array>> seen;  // empty for a name that several tensors bear
+    expected_.interpreter->run(inputs, [&](const runtime::FinishedStep& step) {
+      for (const ops::Operand* output : step.call.outputs) {
+        if (!output->is_used) continue;
+        const auto [entry, is_new] = seen.try_emplace(output->tensor->name, runtime::snapshot(*output));
+        if (!is_new) entry->second.reset();
+      }
+    });
+    found_.interpreter->run(inputs, [&](const runtime::FinishedStep& step) {
+      for (const ops::Operand* output : step.call.outputs) {
+        const auto before = seen.find(output->tensor->name);
+        if (result_.parting || !output->is_used || before == seen.end() || !before->second) continue;
+        const Difference difference = compare(*before->second, runtime::snapshot(*output), options_.tolerance);
+        if (difference.differs())
+          result_.parting = {kind,      found_.entry.subgraph, output->tensor->name, step.call.node.op_name(), "",
+                             difference};
+      }
+    });
+  }
+
+  Side expected_;
+  Side found_;
+  const VerifyOptions& options_;
+  Verification& result_;
+  size_t first_verdict_;
+  std::vector<std::vector<Array>> history_;
+  std::string refusal_;
+  bool overflows_anyway_ = false;
+};
+
+}  // namespace
+
+bool Verification::agrees() const {
+  return failure.empty() &&
+         std::ranges::none_of(outputs, [](const OutputVerdict& output) { return output.difference.differs(); });
+}
+
+Verification verify(const Model& expected, const Model& found, const VerifyOptions& options) {
+  Verification result;
+  for (const EntryPoint& entry : entry_points(expected)) {
+    if (!result.agrees()) break;
+    EntryVerifier verifier(expected, found, entry, options, result);
+    if (entry.subgraph == 0 && !options.input_files.empty())
+      verifier.try_user_inputs();
+    else
+      verifier.try_samples();
+  }
+  return result;
+}
+
+}  // namespace opfit

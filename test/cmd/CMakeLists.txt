@@ -1,0 +1,2 @@
+opfit_test(cmd test_rewrite_support opfit::cmd)
+target_sources(test_cmd PRIVATE shell.cpp)

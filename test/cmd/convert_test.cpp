@@ -1,0 +1,96 @@
+#include "base/files.hpp"
+#include "format/custom/argmax_pool.hpp"
+#include "pipeline/model_files.hpp"
+#include "shell.hpp"
+#include "support/catch.hpp"
+#include "support/sketch.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+constexpr const char* segnet_model = "test/data/segnet/model.tflite";
+
+void add_pooling_graph(Model& model) {
+  Sketch sketch(model);
+  const Options options("ArgmaxPoolOptions",
+                        {{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}});
+  const Operation pool{
+      .op = Op::CUSTOM, .options = options, .custom = encode_argmax_pool(options, DType::FLOAT32, DType::INT32)};
+  sketch.output(sketch.make_all(pool, {sketch.input({DType::FLOAT32, {1, 4, 4, 1}})}, {{}, DType::INT32}));
+}
+
+// Right about the values, but takes every maximum to lie in the top left corner of its window.
+const rewrite::Pattern corner_guess{
+    .name = "corner-guess", .custom_kind = "MaxPoolWithArgmax", .apply = [](const Node& node, rewrite::Builder& b) {
+      const Settings window{{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}};
+      return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, window), b.int32s({0, 2, 8, 10}, {1, 2, 2, 1})});
+    }};
+
+}  // namespace
+
+TEST_CASE("convert rewrites, verifies and writes the same bytes every time") {
+  const Shell shell;
+  const Finished done = shell.opfit({"convert", segnet_model, shell.path("a.circle"), "--verify"});
+  CHECK(done.status == 0);
+  CHECK(done.said("2 x argmax-pool-by-gather (exact)"));
+  CHECK(done.said("results agree on random, negative, ties, extremes inputs"));
+  CHECK(shell.contents("a.circle").substr(4, 4) == "CIR0");
+  CHECK(shell.opfit({"convert", "-q", segnet_model, "-", "--to", "circle"}).out == shell.contents("a.circle"));
+}
+
+TEST_CASE("a wrong rewrite fails --verify with status 4, and leaves no output") {
+  const Shell shell;
+  Model model;
+  add_pooling_graph(model);
+  const std::string input = shell.save("in.tflite", model);
+  const ConvertOptions wrong{.transform = {.custom_patterns = {&corner_guess}}};
+
+  const Finished failed = shell.opfit({"convert", input, shell.path("out.circle"), "--verify"}, wrong);
+  CHECK(failed.status == 4);
+  CHECK(failed.said("output 'out0': identical"));
+  CHECK(failed.said("they part at tensor 'out1'"));
+  CHECK(failed.said("from the rewrite corner-guess"));
+  CHECK(shell.listing() == "in.tflite");
+
+  CHECK(shell.opfit({"convert", input, shell.save("old.circle", "earlier"), "--verify"}, wrong).status == 4);
+  CHECK(shell.contents("old.circle") == "earlier");
+  CHECK(shell.opfit({"convert", input, shell.path("out.circle"), "--verify"}).status == 0);
+}
+
+TEST_CASE("custom operators are rewritten in every subgraph, with shapes that are missing too") {
+  const Shell shell;
+  Model model;
+  add_pooling_graph(model);
+  add_pooling_graph(model);
+  for (Tensor* output : model.subgraphs[1].outputs()) output->type.shape = {};
+  REQUIRE(shell.opfit({"convert", shell.save("in.tflite", model), shell.path("out.TFLITE")}).status == 0);
+  const Model converted = load_model(shell.path("out.TFLITE"));
+  CHECK(operator_names(converted.main()).find("ARG_MAX") != std::string::npos);
+  CHECK(operator_names(converted.subgraphs[1]) == operator_names(converted.main()));
+}
+
+TEST_CASE("malformed options are an error that names the file, the node and the field") {
+  const Shell shell;
+  Model model;
+  add_pooling_graph(model);
+  Node& node = model.main().nodes().front();
+  node.custom = encode_argmax_pool(node.options.with({{"stride_h", 0}}), DType::FLOAT32, DType::INT32);
+  const Finished failed = shell.opfit({"convert", shell.save("in.tflite", model), shell.path("out.circle")});
+  CHECK(failed.status == 1);
+  CHECK(failed.said("in.tflite: MaxPoolWithArgmax 'out0': "));
+  CHECK(failed.said("strides"));
+  CHECK(shell.listing() == "in.tflite");
+}
+
+TEST_CASE("bad usage has status 2 and bad input status 1") {
+  const Shell shell;
+  CHECK(shell.opfit({}).status == 2);
+  CHECK(shell.opfit({"convert", segnet_model}).status == 2);
+  CHECK(shell.opfit({"convert", segnet_model, shell.path("out.bin")}).status == 2);
+  CHECK(shell.opfit({"run", segnet_model, "--isa", "mmx"}).status == 2);
+  CHECK(shell.opfit({"convert", shell.path("absent.tflite"), shell.path("out.circle")}).status == 1);
+  CHECK(shell.opfit({"convert", "--help"}).status == 0);
+  CHECK(shell.listing().empty());
+}

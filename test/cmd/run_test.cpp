@@ -1,0 +1,70 @@
+#include "base/files.hpp"
+#include "format/tensor_files.hpp"
+#include "pipeline/comparison.hpp"
+#include "shell.hpp"
+#include "support/catch.hpp"
+#include "support/single_op.hpp"
+#include "support/sketch.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+// out0 = in0 * in1, with a signature that calls them left, right and product.
+std::string save_product(const Shell& shell) {
+  Model model;
+  Sketch sketch(model);
+  Tensor* left = sketch.input({DType::FLOAT32, {dynamic_dim, 2}});
+  Tensor* right = sketch.input({DType::FLOAT32, {}});
+  sketch.output(sketch.mul(left, right));
+  model.signatures.push_back(
+      {"times", 0, {{"left", left}, {"right", right}}, {{"product", model.main().outputs()[0]}}});
+  return shell.save("product.tflite", model);
+}
+
+}  // namespace
+
+TEST_CASE("run gives TensorFlow's results for a SegNet, on every instruction set") {
+  const Shell shell;
+  const std::vector<NamedArray> want = read_npz(read_file("test/data/segnet/expected.npz"));
+  for (const kernels::Isa isa : kernels::runnable_isas()) {
+    REQUIRE(shell
+                .opfit({"run", "test/data/segnet/model.tflite", "--input", "test/data/segnet/inputs.npz", "--output",
+                        shell.path("out.npz"), "--isa", std::string(name_of(isa)), "--threads", "2"})
+                .status == 0);
+    const std::vector<NamedArray> got = read_npz(read_file(shell.path("out.npz")));
+    REQUIRE(got.size() == 2);
+    for (size_t i = 0; i < got.size(); ++i) CHECK(!compare(want[i].array, got[i].array, {}).differs());
+  }
+}
+
+TEST_CASE("inputs go by tensor name, signature name, position or order") {
+  const Shell shell;
+  const std::string model = save_product(shell);
+  const Array left = floats({2, 2}, {1, 2, 3, 4});
+  const Array right = floats({}, {10});
+  const std::string summary = "out0: float32[2,2]\n  10 20 30 40\n";
+  for (const auto& [first, second] : {std::pair{"in0", "in1"}, {"left", "right"}, {"0", "arr_1"}}) {
+    write_file(shell.path("in.npz"), write_npz({{second, right}, {first, left}}));
+    CHECK(shell.opfit({"run", model, "--input", shell.path("in.npz"), "--signature", "times"}).out == summary);
+  }
+  write_file(shell.path("left.raw"), left.data);
+  write_file(shell.path("right.npy"), write_npy(right));
+  CHECK(shell.opfit({"run", model, "--input", shell.path("left.raw"), shell.path("right.npy")}).out == summary);
+}
+
+TEST_CASE("a wrong input says what was expected and what was found") {
+  const Shell shell;
+  const std::string model = save_product(shell);
+  const auto refusal = [&](const std::vector<NamedArray>& members) {
+    write_file(shell.path("in.npz"), write_npz(members));
+    return shell.opfit({"run", model, "--input", shell.path("in.npz")});
+  };
+  CHECK(refusal({{"x", floats({}, {1})}}).said("no input 'x'; the model has 0 'in0' or 'left', 1 'in1' or 'right'"));
+  CHECK(refusal({{"left", floats({1, 1}, {1})}}).said("'in0' expects float32[-1,2], found float32[1,1]"));
+  CHECK(refusal({{"right", int32s({}, {1})}}).said("'in1' expects float32[], found int32[]"));
+  CHECK(refusal({{"right", floats({}, {1})}}).said("'in0' expects float32[-1,2], but no input file has it"));
+  CHECK(shell.opfit({"run", model, "--input", shell.save("short.raw", "abc")}).said("8 bytes; found a raw file of 3"));
+  CHECK(shell.opfit({"run", model, "--signature", "plus"}).said("no signature 'plus'; the model has 'times'"));
+}

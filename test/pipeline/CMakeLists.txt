@@ -1,0 +1,1 @@
+opfit_test(pipeline test_rewrite_support opfit::pipeline)

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import onert
 import pytest
-from support import CORPUS, ROOT, load_arrays
+from support import CORPUS, load_arrays
 
 FLOAT_POOLING_CASES = [
     folder.name for folder in sorted(CORPUS.glob("cases/mpa_*")) if load_arrays(folder / "inputs.npz")[0].dtype == "f4"
@@ -40,13 +40,10 @@ def check(opfit, tmp_path):
     return check
 
 
+# The SegNet unpools with SCATTER_ND, which onert 0.1.0 does not load.
 @pytest.mark.parametrize("name", [name for name in FLOAT_POOLING_CASES if name != "mpa_segnet"])
 def test_pooling_with_argmax_is_exact(check, corpus, name):
     check(corpus / "cases" / name, tolerance=0)
-
-
-def test_segnet(check):
-    check(ROOT / "test" / "data" / "segnet", tolerance=1e-4)
 
 
 def test_resnet(check, corpus):

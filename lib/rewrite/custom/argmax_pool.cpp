@@ -43,31 +43,42 @@ Tensor* pick_along(Builder& b, Tensor* x, int axis, Dim outer, Dim inner, const 
   return keeps_order && next == x->shape()[axis] ? x : b.gather(x, table, axis);
 }
 
-// For each output element, the position of the maximum within its own image, plus `image_step` for each earlier image.
-Tensor* maximum_positions(Builder& b, Tensor* x, const ops::Window& window, Dim image_step) {
+// Each window's cells side by side, as [batch * rows, cells, columns, channels].
+Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window) {
   const ClippedWindows rows{window.rows};
   const ClippedWindows columns{window.columns};
-  const Dim batch = open_shape(x)[0];
-  const Dim channels = x->shape()[3];
-  const Dim row_step = x->shape()[2] * channels;
-  const Dim cells = rows.size() * columns.size();
-  const Dim gathered = Shape{x->shape()[0], rows.count(), cells, columns.count(), channels}.elements();
-  require(gathered <= INT32_MAX, "its windows hold ", gathered, " cells, more than one tensor can");
-
-  Tensor* windows =
+  const Shape shape{x->shape()[0] * rows.count(), rows.size() * columns.size(), columns.count(), x->shape()[3]};
+  require(shape.elements() <= INT32_MAX, "its windows hold ", shape.elements(), " cells, more than one tensor can");
+  Tensor* cells =
       pick_along(b, x, 2, columns.size(), columns.count(), [&](Dim k, Dim w) { return columns.cell(w, k); });
-  windows = pick_along(b, windows, 1, rows.count(), rows.size(), [&](Dim w, Dim k) { return rows.cell(w, k); });
-  windows = b.reshape(windows, {batch == dynamic_dim ? batch : batch * rows.count(), cells, columns.count(), channels});
-  Tensor* winner = b.reshape(b.arg_max(windows, 1), window.output_shape(batch, channels));
+  cells = pick_along(b, cells, 1, rows.count(), rows.size(), [&](Dim w, Dim k) { return rows.cell(w, k); });
+  return b.reshape(cells, x->is_static() ? shape : shape.with(0, dynamic_dim));
+}
 
-  const Dim images = image_step == 0 ? 1 : batch;
-  Tensor* in_window =
-      index_table(b, {cells}, rows.size(), columns.size(), [&](Dim y, Dim k) { return y * row_step + k * channels; });
+// The position of each window's winning cell within its image, plus `image_step` for each earlier image.
+Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step) {
+  const ClippedWindows rows{window.rows};
+  const ClippedWindows columns{window.columns};
+  const Dim images = image_step == 0 ? 1 : winner->shape()[0];
+  const Dim channels = winner->shape()[3];
+  const Dim row_step = window.columns.input * channels;
+  Tensor* in_window = index_table(b, {rows.size() * columns.size()}, rows.size(), columns.size(),
+                                  [&](Dim y, Dim x) { return y * row_step + x * channels; });
   Tensor* of_row = index_table(b, {images, rows.count(), 1, 1}, images, rows.count(),
                                [&](Dim n, Dim w) { return n * image_step + rows.first(w) * row_step; });
   Tensor* of_column = index_table(b, {1, 1, columns.count(), channels}, columns.count(), channels,
                                   [&](Dim w, Dim c) { return columns.first(w) * channels + c; });
   return b.add(b.add(b.gather(in_window, winner, 0), of_row), of_column);
+}
+
+// Sums each window with all but its winner set to zero. Unlike a look-up by position, this needs no RANGE over a
+// dynamic batch, which onert cannot run.
+Tensor* winning_values(Builder& b, Tensor* cells, Tensor* winner) {
+  const Dim count = cells->shape()[1];
+  Tensor* numbers = index_table(b, {1, count, 1, 1}, 1, count, [](Dim, Dim k) { return k; });
+  Tensor* wins = b.make(Op::EQUAL, {b.reshape(winner, open_shape(cells).with(1, 1)), numbers}, {}, DType::BOOL);
+  Tensor* alone = b.make(Op::SELECT_V2, {wins, cells, b.scalar(0)}, {}, DType::FLOAT32);
+  return b.reshape(b.make(Op::SUM, {alone, b.int32s({1})}, {{"keep_dims", true}}), open_shape(winner));
 }
 
 // Where each image starts in the flattened input, as [batch, 1, 1, 1].
@@ -80,7 +91,6 @@ Tensor* image_starts(Builder& b, Tensor* x, Tensor* flat) {
   return b.reshape(starts, {dynamic_dim, 1, 1, 1});
 }
 
-// The custom operator copies stored values, whatever quantisation its output declares, as these operators do.
 Tensor* pooled_maxima(Builder& b, const Node& node) {
   Settings settings;
   for (const char* field : {"padding", "stride_w", "stride_h", "filter_width", "filter_height"})
@@ -106,12 +116,20 @@ Outcome rewrite_by_gather(const Node& node, Builder& b) {
   const bool counts_batch = node.options.flag("include_batch_in_index");
   const bool counts_in_table = x->is_static() && (counts_batch || x->shape()[0] == 1);
   Tensor* flat = b.reshape(x, {x->is_static() ? x->shape().elements() : dynamic_dim});
-  Tensor* positions = maximum_positions(b, x, window, counts_in_table ? x->shape().elements(1, 4) : 0);
+  Tensor* cells = window_cells(b, x, window);
+  Tensor* winner = b.reshape(b.arg_max(cells, 1), window.output_shape(open_shape(x)[0], x->shape()[3]));
+  Tensor* positions = winner_positions(b, winner, window, counts_in_table ? x->shape().elements(1, 4) : 0);
   Tensor* in_batch = counts_in_table ? positions : b.add(positions, image_starts(b, x, flat));
-  // MAX_POOL_2D would turn an infinity into the largest finite float, and skip a NaN.
-  const bool is_plain = x->dtype() != DType::FLOAT32 && x->quant() == node.output(0)->quant();
-  Tensor* values =
-      is_plain ? pooled_maxima(b, node) : b.make(Op::GATHER, {flat, in_batch}, {}, Result::like(node.output(0)));
+
+  // On floats, MAX_POOL_2D would turn an infinity into the largest finite value, and skip a NaN.
+  const bool is_float = x->dtype() == DType::FLOAT32;
+  Tensor* values = nullptr;
+  if (!is_float && x->quant() == node.output(0)->quant())
+    values = pooled_maxima(b, node);
+  else if (is_float && !x->is_static() && !counts_batch)
+    values = winning_values(b, cells, winner);
+  else
+    values = b.make(Op::GATHER, {flat, in_batch}, {}, Result::like(node.output(0)));
   return b.replace({values, b.cast(counts_batch ? in_batch : positions, node.output(1)->dtype())});
 }
 

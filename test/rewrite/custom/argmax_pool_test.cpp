@@ -48,8 +48,9 @@ TEST_CASE("MaxPoolWithArgmax becomes at most 16 builtins with the same results")
 }
 
 TEST_CASE("MaxPoolWithArgmax keeps infinities and NaN, also beside the padding") {
-  RewriteTrial trial(1, [](Sketch& sketch, Random&) {
-    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {2, 5, 5, 2}}, square_window(3, 2)));
+  const Dim batch = GENERATE(Dim{2}, dynamic_dim);
+  RewriteTrial trial(1, [&](Sketch& sketch, Random&) {
+    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {batch, 5, 5, 2}}, square_window(3, 2)));
   });
   REQUIRE(trial.apply(rewrite::custom_operator_patterns()) == 1);
   for (const float rare : {-INFINITY, INFINITY, NAN, 1.0F}) {

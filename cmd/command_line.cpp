@@ -24,6 +24,16 @@ void add_runtime_flags(CLI::App& app, ops::RunSettings& settings) {
   for (const kernels::Isa isa : kernels::runnable_isas()) isas.emplace(name_of(isa), isa);
   app.add_option("--threads", settings.threads, "Threads to run on (default 1)")->check(CLI::Range(1, 256));
   add_choice(app, "--isa", settings.isa, isas, "Instruction set, of those that this CPU has (default the best)");
+  using kernels::Rounding;
+  add_choice(
+      app, "--rounding", settings.rounding,
+      std::map<std::string, Rounding>{
+          {"away-from-zero", Rounding::away_from_zero}, {"upward", Rounding::upward}, {"single", Rounding::single}},
+      "How quantised convolutions round (default away-from-zero, as the reference kernels)");
+  app.add_option("--memory-limit", settings.memory_limit, "Most bytes for a model's tensors (default 8GiB)")
+      ->transform(CLI::AsSizeValue(false));
+  app.add_option("--loop-limit", settings.loop_limit, "Most subgraph calls in one run (default 1000000)")
+      ->check(CLI::PositiveNumber);
 }
 
 void add_convert(CLI::App& app, ConvertCommand& command) {
@@ -51,6 +61,25 @@ void add_run(CLI::App& app, RunCommand& command) {
   app.add_option("--signature", command.signature, "The signature to run (default the main subgraph)")
       ->type_name("KEY");
   add_runtime_flags(app, command.settings);
+}
+
+void add_verify(CLI::App& app, VerifyCommand& command) {
+  VerifyOptions& options = command.options;
+  app.description("Run two models on the same inputs, and say where they part");
+  app.add_option("A", command.expected, "The model that is taken to be right")->required()->type_name("FILE");
+  app.add_option("B", command.found, "The model to judge")->required()->type_name("FILE");
+  app.add_option("--input", options.input_files, "Inputs, as for run (default seeded ones)")->type_name("FILE");
+  app.add_option("--tolerance", options.tolerance.of_peak,
+                 "For floats, as a share of each output's peak (default 1e-4)")
+      ->check(CLI::NonNegativeNumber);
+  app.add_option("--steps", options.tolerance.steps, "Tolerance for quantised outputs (default 0)")
+      ->check(CLI::NonNegativeNumber);
+  app.add_flag("--json", command.json, "Print JSON");
+  add_runtime_flags(app, options.settings);
+}
+
+void add_operators(CLI::App& app, OperatorsCommand& /*command*/) {
+  app.description("List the operators and types that the runtime computes");
 }
 
 class Program {
@@ -108,9 +137,13 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
   try {
     ConvertCommand convert{.options = defaults};
     RunCommand run;
+    VerifyCommand verify;
+    OperatorsCommand operators;
     Program program;
     program.add("convert", convert, add_convert);
     program.add("run", run, add_run);
+    program.add("verify", verify, add_verify);
+    program.add("operators", operators, add_operators);
     return program.run(std::move(words));
   } catch (const UsageError& error) {
     log_error(cat(error.what(), " (see --help)"));

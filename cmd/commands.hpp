@@ -29,4 +29,17 @@ struct RunCommand {
   Status execute() const;
 };
 
+struct VerifyCommand {
+  std::string expected;
+  std::string found;
+  bool json = false;
+  VerifyOptions options;
+
+  Status execute() const;
+};
+
+struct OperatorsCommand {
+  static Status execute();
+};
+
 }  // namespace opfit::cmd

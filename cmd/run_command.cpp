@@ -1,6 +1,7 @@
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
 #include "cmd/descriptions.hpp"
+#include "ops/operator_table.hpp"
 #include "pipeline/model_files.hpp"
 #include "pipeline/sample_inputs.hpp"
 #include "pipeline/tensor_io.hpp"
@@ -24,6 +25,11 @@ Status RunCommand::execute() const {
     save_outputs(entry, outputs, output_file);
   else
     for (size_t i = 0; i < outputs.size(); ++i) print(describe(entry.graph->outputs()[i]->name, outputs[i]));
+  return Status::done;
+}
+
+Status OperatorsCommand::execute() {
+  print(ops::operator_table());
   return Status::done;
 }
 

@@ -1,17 +1,15 @@
-import os
 import subprocess
 
 import pytest
-from support import CORPUS, ROOT
+from support import BINARY, CORPUS
 
 
 @pytest.fixture(scope="session")
 def opfit():
     """Runs opfit with the given arguments, checks its exit status, and returns the process with its output as text."""
-    binary = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
 
     def run(*args, status=0):
-        done = subprocess.run([binary, *map(str, args)], capture_output=True, text=True, timeout=300)
+        done = subprocess.run([BINARY, *map(str, args)], capture_output=True, text=True, timeout=300)
         assert done.returncode == status, f"{done.args} exits {done.returncode}:\n{done.stderr}"
         return done
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
+BINARY = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
 
 # Optional. Under cases/ and models/, each folder has model.tflite, inputs.npz and expected.npz.
 CORPUS = Path(os.environ.get("OPFIT_CORPUS", ROOT.parent / "shared" / "corpus"))
@@ -15,3 +16,13 @@ def load_arrays(path):
     """The arrays of an .npz file, in its order."""
     with np.load(path) as arrays:
         return [arrays[key] for key in arrays.files]
+
+
+def assert_close(got, expected, tolerance, context=""):
+    """Types and shapes are equal, and so are integers. Floats may differ by `tolerance` of each output's peak."""
+    for ours, theirs in zip(got, expected, strict=True):
+        if theirs.dtype.kind in "fc":
+            peak = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-2)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * peak, err_msg=context, strict=True)
+        else:
+            np.testing.assert_array_equal(ours, theirs, err_msg=context, strict=True)

@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import onert
 import pytest
-from support import CORPUS, load_arrays
+from support import CORPUS, assert_close, load_arrays
 
 FLOAT_POOLING_CASES = [
     folder.name for folder in sorted(CORPUS.glob("cases/mpa_*")) if load_arrays(folder / "inputs.npz")[0].dtype == "f4"
@@ -27,15 +27,9 @@ def run_onert(model, inputs):
 @pytest.fixture
 def check(opfit, tmp_path):
     def check(folder, tolerance):
-        """Integers must be equal, and floats within `tolerance` of the output's peak."""
         opfit("convert", folder / "model.tflite", tmp_path / "model.circle")
         outputs = run_onert(tmp_path / "model.circle", load_arrays(folder / "inputs.npz"))
-        for got, want in zip(outputs, load_arrays(folder / "expected.npz"), strict=True):
-            if want.dtype.kind == "f":
-                peak = np.abs(want[np.isfinite(want)]).max()
-                np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * peak, strict=True)
-            else:
-                np.testing.assert_array_equal(got, want, strict=True)
+        assert_close(outputs, load_arrays(folder / "expected.npz"), tolerance)
 
     return check
 

@@ -1,7 +1,7 @@
 # Short names for the CMake commands. Building installs missing packages first, with sudo unless you are root.
 CMAKE_FLAGS ?=
 
-.PHONY: all configure demo test lint clean
+.PHONY: all configure demo test lint docs clean
 
 all: configure
 	cmake --build build --target cmd/all
@@ -19,6 +19,10 @@ test: configure
 
 lint:
 	.ci/run lint
+
+# The tests that check the generated parts of docs/ write them instead.
+docs:
+	OPFIT_WRITE_DOCS=1 $(MAKE) test
 
 clean:
 	rm -rf build build-*/

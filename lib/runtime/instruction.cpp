@@ -7,11 +7,6 @@
 
 namespace opfit::runtime {
 
-size_t footprint_of(const Type& type) {
-  if (type.dtype == DType::RESOURCE) return checked_mul(std::max<Dim>(type.shape.elements(), 1), sizeof(int32_t));
-  return type.byte_size();
-}
-
 void Slot::bind_constant(MemoryBudget& budget) {
   const Bytes& stored = tensor->data;
   is_constant = true;

@@ -3,12 +3,12 @@
 #include <list>
 
 #include "ops/definition.hpp"
+#include "ops/footprint.hpp"
 #include "runtime/context.hpp"
 
 namespace opfit::runtime {
 
-// The bytes that a value takes while a graph runs.
-size_t footprint_of(const Type& type);
+using ops::footprint_of;
 
 // An operand and, unless it lies in the arena or the model file, its memory.
 struct Slot : ops::Operand {

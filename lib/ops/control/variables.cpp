@@ -1,0 +1,74 @@
+#include <algorithm>
+
+#include "ops/definition.hpp"
+
+namespace opfit::ops {
+namespace {
+
+Shapes infer_var_handle(const Call& call) {
+  require_dtype(call.out(), DType::RESOURCE, "the output");
+  return {call.out().shape()};
+}
+
+Step prepare_var_handle(const Call& call, Planner& planner) {
+  const std::string name =
+      cat(call.options().text("container"), std::string_view("\0", 1), call.options().text("shared_name"));
+  std::vector<ModelState::Variable>& variables = planner.state().variables;
+  const auto index = std::ranges::find(variables, name, &ModelState::Variable::name) - variables.begin();
+  if (index == std::ssize(variables)) variables.push_back({name});
+  return [&handle = call.out(), index] { *handle.data<int32_t>() = static_cast<int32_t>(index); };
+}
+
+ModelState::Variable& variable_of(const Call& call, Planner& planner) {
+  require_dtype(call.in(), DType::RESOURCE, "the handle");
+  const int32_t index = *call.in().data<int32_t>();
+  require(index >= 0 && index < std::ssize(planner.state().variables), "the handle names no variable");
+  return planner.state().variables[index];
+}
+
+Step prepare_read_variable(const Call& call, Planner& planner) {
+  return [&call, &planner] {
+    const ModelState::Variable& variable = variable_of(call, planner);
+    require(variable.type.has_value(), "the variable has not been assigned");
+    require_dtype(call.out(), variable.type->dtype, "the output");
+    planner.resize(call.out(), variable.type->shape);
+    std::ranges::copy(variable.data, call.out().bytes);
+  };
+}
+
+Step prepare_assign_variable(const Call& call, Planner& planner) {
+  return [&call, &planner, &value = call.in(1), size = call.in(1).type.byte_size()] {
+    ModelState::Variable& variable = variable_of(call, planner);
+    variable.type = value.type;
+    variable.data.assign(value.bytes, value.bytes + size);
+  };
+}
+
+}  // namespace
+
+Definition var_handle() {
+  return {.op = Op::VAR_HANDLE,
+          .options_table = "VarHandleOptions",
+          .inputs = 0,
+          .nature = Nature::stateful,
+          .infer = infer_var_handle,
+          .prepare = prepare_var_handle};
+}
+
+Definition read_variable() {
+  return {.op = Op::READ_VARIABLE,
+          .options_table = "ReadVariableOptions",
+          .nature = Nature::stateful,
+          .prepare = prepare_read_variable};
+}
+
+Definition assign_variable() {
+  return {.op = Op::ASSIGN_VARIABLE,
+          .options_table = "AssignVariableOptions",
+          .inputs = 2,
+          .outputs = 0,
+          .nature = Nature::stateful,
+          .prepare = prepare_assign_variable};
+}
+
+}  // namespace opfit::ops

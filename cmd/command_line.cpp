@@ -36,6 +36,28 @@ void add_runtime_flags(CLI::App& app, ops::RunSettings& settings) {
       ->check(CLI::PositiveNumber);
 }
 
+void add_input_shapes(CLI::App& app, std::vector<InputShape>& shapes, const std::string& help) {
+  const auto parse = [&shapes](const std::vector<std::string>& texts) {
+    try {
+      for (const std::string& text : texts) shapes.push_back(InputShape::parse(text));
+    } catch (const Error& error) {
+      throw UsageError(cat("--input-shape: ", error.what()));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--input-shape", parse, help)
+      ->type_name("NAME=1,224,224,3")
+      ->allow_extra_args(false);
+}
+
+void add_run_setup(CLI::App& app, RunSetup& setup) {
+  app.add_option("model", setup.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  app.add_option("--input", setup.input_files, "An .npz, or one .npy or raw file for each input (default random)")
+      ->type_name("FILE");
+  add_input_shapes(app, setup.input_shapes, "Resize an input");
+  app.add_option("--signature", setup.signature, "The signature to run (default the main subgraph)")->type_name("KEY");
+  add_runtime_flags(app, setup.settings);
+}
+
 void add_convert(CLI::App& app, ConvertCommand& command) {
   ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle or TFLite");
@@ -53,14 +75,9 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
 
 void add_run(CLI::App& app, RunCommand& command) {
   app.description("Run a model on opfit's own runtime");
-  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
-  app.add_option("--input", command.input_files, "An .npz, or one .npy or raw file for each input (default random)")
-      ->type_name("FILE");
+  add_run_setup(app, command);
   app.add_option("--output", command.output_file, "An .npz to write (default a summary of each output)")
       ->type_name("FILE");
-  app.add_option("--signature", command.signature, "The signature to run (default the main subgraph)")
-      ->type_name("KEY");
-  add_runtime_flags(app, command.settings);
 }
 
 void add_verify(CLI::App& app, VerifyCommand& command) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pipeline/convert.hpp"
+#include "pipeline/input_shapes.hpp"
 
 // What each command is asked to do, once its flags are parsed.
 namespace opfit::cmd {
@@ -19,12 +20,17 @@ struct ConvertCommand {
   Status execute() const;
 };
 
-struct RunCommand {
+// A model, and what to run it on.
+struct RunSetup {
   std::string model;
   std::vector<std::string> input_files;
-  std::string output_file;
+  std::vector<InputShape> input_shapes;
   std::string signature;
   ops::RunSettings settings;
+};
+
+struct RunCommand : RunSetup {
+  std::string output_file;
 
   Status execute() const;
 };

@@ -68,3 +68,13 @@ TEST_CASE("a wrong input says what was expected and what was found") {
   CHECK(shell.opfit({"run", model, "--input", shell.save("short.raw", "abc")}).said("8 bytes; found a raw file of 3"));
   CHECK(shell.opfit({"run", model, "--signature", "plus"}).said("no signature 'plus'; the model has 'times'"));
 }
+
+TEST_CASE("--input-shape resizes an input for a run") {
+  const Shell shell;
+  const std::string model = save_product(shell);
+  CHECK(shell.opfit({"run", model, "--input-shape", "left=3,5"}).said("out0: float32[3,5]"));
+  CHECK(shell.opfit({"run", model, "--input-shape", "left=3"}).said("has shape [-1,2], so it cannot become [3]"));
+  CHECK(shell.opfit({"run", model, "--input-shape", "3,5"}).said("needs a name"));
+  for (const char* malformed : {"left=3,", "left=3x5", "left=-1,2", "left=99999999999,2"})
+    CHECK(shell.opfit({"run", model, "--input-shape", malformed}).status == 2);
+}

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cmd/commands.hpp"
+#include "pipeline/model_files.hpp"
+#include "runtime/interpreter.hpp"
+
+namespace opfit::cmd {
+
+// A model that is read, checked and planned, with its inputs set.
+class LoadedRun {
+ public:
+  explicit LoadedRun(const RunSetup& setup);
+
+  const EntryPoint& entry() const { return entry_; }
+  const runtime::Interpreter& interpreter() const { return *interpreter_; }
+  void invoke(const runtime::Observer& observer = {});
+
+ private:
+  template <class Work>
+  decltype(auto) in_model(const Work& work) const {
+    return within([&] { return shown_path(path_); }, work);
+  }
+
+  std::string path_;
+  Model model_;
+  EntryPoint entry_;
+  std::optional<runtime::Interpreter> interpreter_;
+};
+
+}  // namespace opfit::cmd

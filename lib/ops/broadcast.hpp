@@ -23,11 +23,20 @@ class BroadcastRows {
   size_t step_b() const { return step_.b; }
   Start start(size_t row) const;
 
-  template <class In, class Out, class Combine>
-  void apply(const In* a, const In* b, Out* out, const Combine& combine) const {
-    for (size_t row = 0; row < count_; ++row) {
+  // `combine` is a copy, so that the compiler knows that no store changes it.
+  template <class A, class B, class Out, class Combine>
+  void apply(const A* a, const B* b, Out* out, const Combine combine) const {
+    const size_t length = length_;
+    for (size_t row = 0; row < count_; ++row, out += length) {
       const Start first = start(row);
-      for (size_t i = 0; i < length_; ++i) *out++ = combine(a[first.a + i * step_.a], b[first.b + i * step_.b]);
+      const A* x = a + first.a;
+      const B* y = b + first.b;
+      if (step_.a == step_.b)
+        for (size_t i = 0; i < length; ++i) out[i] = static_cast<Out>(combine(x[i], y[i]));
+      else if (step_.a == 0)
+        for (size_t i = 0; i < length; ++i) out[i] = static_cast<Out>(combine(*x, y[i]));
+      else
+        for (size_t i = 0; i < length; ++i) out[i] = static_cast<Out>(combine(x[i], *y));
     }
   }
 

@@ -1,68 +1,157 @@
+// The binary operators that rescale quantised values. Whether a scale is worked out in float or in double decides the
+// last bit of a multiplier, and follows TFLite.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/activation.hpp"
-#include "ops/broadcast.hpp"
-#include "ops/definition.hpp"
+#include "ops/math/elementwise.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
 
-Shapes infer_arithmetic(const Call& call) {
-  require_dtype(call.in(1), call.in(0).dtype(), "the second input");
-  require_dtype(call.out(), call.in(0).dtype(), "the output");
-  return {broadcast(call.in(0).shape(), call.in(1).shape())};
+struct BinaryScalings {
+  explicit BinaryScalings(const Call& call)
+      : a(scaling_of(call.in(0), "the first input")),
+        b(scaling_of(call.in(1), "the second input")),
+        out(scaling_of(call.out(), "the output")) {}
+
+  double common_scale() const { return 2 * std::max(a.scale, b.scale); }
+  kernels::ScaledInput to_common(Scaling input, int headroom) const {
+    return {input.zero_point, headroom, kernels::Multiplier::of(input.scale / common_scale())};
+  }
+
+  Scaling a;
+  Scaling b;
+  Scaling out;
+};
+
+template <class Kernel>
+Step scaled_step(const Call& call, const Kernel& kernel) {
+  return dispatch<int8_t, uint8_t, int16_t>(call.out().dtype(),
+                                            [&]<class T>(T) { return broadcasting_step<T>(call, kernel); });
 }
 
-template <class T, class Combine>
-Step broadcasting_step(const Call& call, Combine combine) {
-  return [&call, combine, rows = BroadcastRows(call.in(0).shape(), call.in(1).shape())] {
-    rows.apply(call.in(0).data<T>(), call.in(1).data<T>(), call.out().data<T>(), combine);
-  };
-}
-
-// Integers wrap around, as they do in TFLite on every CPU.
 template <class Combine>
-Step plain_arithmetic(const Call& call, Combine combine) {
-  const Activation activation = call.options().activation();
-  if (call.out().dtype() == FLOAT32)
-    return broadcasting_step<float>(
-        call, [=, bounds = float_bounds(activation)](float a, float b) { return bounds.clamp(combine(a, b)); });
-  return dispatch<int32_t, int64_t>(call.out().dtype(), [&]<class T>(T) {
-    return broadcasting_step<T>(call,
-                                [=, bounds = integer_bounds(activation, call.out().type)](uint64_t a, uint64_t b) {
-                                  return static_cast<T>(bounds.clamp(static_cast<T>(combine(a, b))));
-                                });
+Step clamped_float_step(const Call& call) {
+  return broadcasting_step<float>(call, [bounds = float_bounds(call.options().activation())](float a, float b) {
+    return bounds.clamp(Combine{}(a, b));
   });
 }
 
-// Both inputs are brought to a common scale, with 20 bits to spare, and the sum to the output's.
-template <class T>
-Step quantized_add(const Call& call) {
-  using kernels::Multiplier;
-  constexpr int headroom = 20;
-  require_per_tensor(call.in(0).type, "the first input");
-  require_per_tensor(call.in(1).type, "the second input");
-  require_per_tensor(call.out().type, "the output");
-  const double common = 2 * std::max(call.in(0).quant().scale(), call.in(1).quant().scale());
-  const auto to_common = [&](const Quantization& quant) {
-    return [multiplier = Multiplier::of(quant.scale() / common), zero = static_cast<int32_t>(quant.zero_point())](
-               int32_t value) { return kernels::rescale((value - zero) * (1 << headroom), multiplier); };
-  };
-  const Quantization& out = call.out().quant();
-  return broadcasting_step<T>(
-      call, [first = to_common(call.in(0).quant()), second = to_common(call.in(1).quant()),
-             to_output = Multiplier::of(common / ((1 << headroom) * out.scale())), zero = out.zero_point(),
-             bounds = integer_bounds(call.options().activation(), call.out().type)](T a, T b) {
-        return static_cast<T>(bounds.clamp(kernels::rescale(first(a) + second(b), to_output) + zero));
-      });
+template <class Combine>
+Step plain_arithmetic(const Call& call) {
+  if (call.out().dtype() == FLOAT32) return clamped_float_step<Combine>(call);
+  if (call.out().dtype() == INT32 && call.options().activation() == Activation::NONE)
+    return broadcasting_step<int32_t>(call, [](int32_t a, int32_t b) { return wrapping<Combine>(a, b); });
+  return integer_step(call, wrapping<Combine, int64_t>);
+}
+
+std::optional<int> exponent_of_scale(Scaling scaling) {
+  const float exponent = std::log2(scaling.scale);
+  if (std::fabs(exponent - std::round(exponent)) >= 1e-3F) return std::nullopt;
+  return static_cast<int>(std::round(exponent));
+}
+
+// The older form of int16 addition: all scales are powers of two, and at most one input is finer than the output.
+std::optional<kernels::QuantizedAdd> add_by_shifting(const Call& call, const BinaryScalings& scalings, int sign) {
+  if (call.out().dtype() != INT16 || !call.options().flag("pot_scale_int16")) return std::nullopt;
+  const auto a = exponent_of_scale(scalings.a);
+  const auto b = exponent_of_scale(scalings.b);
+  const auto out = exponent_of_scale(scalings.out);
+  if (!a || !b || !out || std::max(*a, *b) != *out) return std::nullopt;
+  const auto shifting = [](int bits) { return kernels::Multiplier{INT32_MAX, bits}; };
+  return kernels::QuantizedAdd{
+      {.multiplier = shifting(*a - *out)}, {.multiplier = shifting(*b - *out)}, sign, scaled_output(call, 1)};
+}
+
+Step scaled_add(const Call& call, int sign) {
+  const BinaryScalings s(call);
+  const int headroom = call.out().dtype() == INT16 ? 15 : 20;
+  const kernels::QuantizedAdd general{s.to_common(s.a, headroom), s.to_common(s.b, headroom), sign,
+                                      scaled_output(call, s.common_scale() / std::ldexp(s.out.scale, headroom))};
+  return scaled_step(call, add_by_shifting(call, s, sign).value_or(general));
 }
 
 Step prepare_add(const Call& call, Planner& /*planner*/) {
-  if (call.out().dtype() == INT8) return quantized_add<int8_t>(call);
-  if (call.out().dtype() == UINT8) return quantized_add<uint8_t>(call);
-  return plain_arithmetic(call, std::plus{});
+  return is_scaled(call.out().type) ? scaled_add(call, 1) : plain_arithmetic<std::plus<>>(call);
+}
+
+Step prepare_sub(const Call& call, Planner& /*planner*/) {
+  return is_scaled(call.out().type) ? scaled_add(call, -1) : plain_arithmetic<std::minus<>>(call);
+}
+
+kernels::QuantizedMultiply scaled_multiply(const Call& call) {
+  const auto [a, b, out] = BinaryScalings(call);
+  return {a.zero_point, b.zero_point, scaled_output(call, a.scale * b.scale / out.scale)};
+}
+
+Step prepare_mul(const Call& call, Planner& /*planner*/) {
+  if (is_scaled(call.out().type)) return scaled_step(call, scaled_multiply(call));
+  return plain_arithmetic<std::multiplies<>>(call);
+}
+
+Step prepare_div(const Call& call, Planner& /*planner*/) {
+  if (call.out().dtype() == FLOAT32) return clamped_float_step<std::divides<>>(call);
+  if (call.out().dtype() == INT32)
+    return integer_step(call, [](int64_t a, int64_t b) {
+      require(b != 0, "division by zero");
+      return a / b;
+    });
+  const auto [a, b, out] = BinaryScalings(call);
+  const kernels::QuantizedDivide divide{a.zero_point, b.zero_point,
+                                        scaled_output(call, a.scale / (b.scale * out.scale))};
+  return scaled_step(call, [divide](int32_t dividend, int32_t divisor) {
+    require(divisor != divide.second_zero_point, "division by zero");
+    return divide(dividend, divisor);
+  });
+}
+
+Step prepare_squared_difference(const Call& call, Planner& /*planner*/) {
+  if (call.out().dtype() == FLOAT32)
+    return broadcasting_step<float>(call, [](float a, float b) { return (a - b) * (a - b); });
+  if (call.out().dtype() == INT32)
+    return integer_step(call, [](int64_t a, int64_t b) { return wrapping<std::multiplies<>>(a - b, a - b); });
+  constexpr int headroom = 7;
+  const BinaryScalings s(call);
+  const double factor = s.common_scale() * s.common_scale() / std::ldexp(s.out.scale, 2 * headroom);
+  return broadcasting_step<int8_t>(
+      call, kernels::QuantizedSquaredDifference{s.to_common(s.a, headroom), s.to_common(s.b, headroom),
+                                                scaled_output(call, factor)});
+}
+
+Shapes infer_prelu(const Call& call) {
+  const Shape& shape = call.in(0).shape();
+  require_dtype(call.out(), call.in(0).dtype(), "the output");
+  require(broadcast(shape, call.in(1).shape()) == shape, "alpha has shape ", call.in(1).shape(),
+          ", which is larger than the input's ", shape);
+  return {shape};
+}
+
+Step prepare_prelu(const Call& call, Planner& /*planner*/) {
+  if (call.out().dtype() == FLOAT32)
+    return broadcasting_step<float>(call, [](float x, float alpha) { return x * (x >= 0 ? 1 : alpha); });
+  const BinaryScalings s(call);
+  const kernels::QuantizedPrelu kernel{scaled_multiply(call), scaled_output(call, s.a.scale / s.out.scale)};
+  if (call.out().dtype() == INT16) return broadcasting_step<int16_t, int16_t, int8_t>(call, kernel);
+  return dispatch<int8_t, uint8_t>(call.out().dtype(), [&]<class T>(T) { return broadcasting_step<T>(call, kernel); });
+}
+
+bool has_general_int16_scales(const Node& node) {
+  return node.input()->dtype() == INT16 && !node.options.flag("pot_scale_int16");
+}
+
+bool has_plain_int16(const Node& node) { return node.input()->dtype() == INT16 && !node.input()->type.is_quantized(); }
+
+int add_version(const Node& node) { return has_plain_int16(node) ? 5 : has_general_int16_scales(node) ? 3 : 1; }
+int sub_version(const Node& node) { return has_general_int16_scales(node) ? 5 : broadcasts_past_4d(node) ? 3 : 1; }
+
+int mul_version(const Node& node) {
+  if (has_plain_int16(node)) return 7;
+  const float product = node.input(0)->type.quant.scale() * node.input(1)->type.quant.scale();
+  const float out = node.output()->type.quant.scale();
+  return out != 0 && product / out >= 1 ? 3 : 1;
 }
 
 }  // namespace
@@ -71,20 +160,62 @@ Definition add() {
   return {.op = Op::ADD,
           .options_table = "AddOptions",
           .inputs = 2,
-          .types = {FLOAT32, INT8, UINT8, INT32, INT64},
-          .infer = infer_arithmetic,
+          .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
+          .infer = infer_elementwise,
           .prepare = prepare_add,
-          .type_versions = {{INT8, 2}, {INT16, 3}, {INT64, 4}, {FLOAT16, 6}}};
+          .type_versions = {{INT8, 2}, {INT64, 4}, {FLOAT16, 6}},
+          .feature_version = add_version};
+}
+
+Definition sub() {
+  return {.op = Op::SUB,
+          .options_table = "SubOptions",
+          .inputs = 2,
+          .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
+          .infer = infer_elementwise,
+          .prepare = prepare_sub,
+          .type_versions = {{INT8, 2}, {INT64, 4}},
+          .feature_version = sub_version};
 }
 
 Definition mul() {
   return {.op = Op::MUL,
           .options_table = "MulOptions",
           .inputs = 2,
-          .types = {FLOAT32, INT32, INT64},
-          .infer = infer_arithmetic,
-          .prepare = [](const Call& call, Planner&) { return plain_arithmetic(call, std::multiplies{}); },
-          .type_versions = {{INT8, 2}, {INT16, 4}, {INT64, 5}, {FLOAT16, 8}}};
+          .types = {FLOAT32, INT8, UINT8, INT16, INT32, UINT32, INT64},
+          .infer = infer_elementwise,
+          .prepare = prepare_mul,
+          .type_versions = {{INT8, 2}, {INT16, 4}, {INT64, 5}, {COMPLEX64, 6}, {UINT32, 7}, {FLOAT16, 8}},
+          .feature_version = mul_version};
+}
+
+Definition div() {
+  return {.op = Op::DIV,
+          .options_table = "DivOptions",
+          .inputs = 2,
+          .types = {FLOAT32, INT8, UINT8, INT16, INT32},
+          .infer = infer_elementwise,
+          .prepare = prepare_div,
+          .feature_version = [](const Node& node) { return broadcasts_past_4d(node) ? 2 : 1; }};
+}
+
+Definition squared_difference() {
+  return {.op = Op::SQUARED_DIFFERENCE,
+          .options_table = "SquaredDifferenceOptions",
+          .inputs = 2,
+          .types = {FLOAT32, INT8, INT32},
+          .infer = infer_elementwise,
+          .prepare = prepare_squared_difference,
+          .type_versions = {{INT8, 2}}};
+}
+
+Definition prelu() {
+  return {.op = Op::PRELU,
+          .inputs = 2,
+          .types = {{FLOAT32, FLOAT32}, {INT8, INT8}, {UINT8, UINT8}, {INT16, INT8}},
+          .weights_operand = 1,
+          .infer = infer_prelu,
+          .prepare = prepare_prelu};
 }
 
 }  // namespace opfit::ops

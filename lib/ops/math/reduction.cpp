@@ -1,49 +1,195 @@
 #include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
 
-#include "ops/broadcast.hpp"
-#include "ops/definition.hpp"
+#include "ops/activation.hpp"
+#include "ops/math/elementwise.hpp"
 
 namespace opfit::ops {
 namespace {
 
-// The input's shape with 1 on each reduced axis.
-Shape reduced_in_place(const Call& call) {
+using enum fb::TensorType;
+
+// The input's shape with `mark` on each reduced axis. Axes may repeat, and for a scalar they are ignored.
+Shape with_reduced_axes(const Call& call, Dim mark) {
   Shape shape = call.in().shape();
-  for (const int64_t axis : call.in(1).integers()) shape[shape.axis(axis)] = 1;
+  for (const int64_t axis : call.in(1).integers())
+    if (!shape.empty()) shape[shape.axis(axis)] = mark;
+  return shape;
+}
+
+Shape without_reduced_axes(const Call& call) {
+  Shape shape = with_reduced_axes(call, dynamic_dim);
+  std::erase(static_cast<std::vector<Dim>&>(shape), dynamic_dim);
   return shape;
 }
 
 Shapes infer_reduction(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
-  if (call.options().flag("keep_dims")) return {reduced_in_place(call)};
-  Shape shape = call.in().shape();
-  for (const int64_t axis : call.in(1).integers()) shape[shape.axis(axis)] = dynamic_dim;
-  std::erase(static_cast<std::vector<Dim>&>(shape), dynamic_dim);
-  return {shape};
+  return {call.options().flag("keep_dims") ? with_reduced_axes(call, 1) : without_reduced_axes(call)};
 }
 
-Step prepare_sum(const Call& call, Planner& /*planner*/) {
-  return [&in = call.in(), &out = call.out(), rows = BroadcastRows(call.in().shape(), reduced_in_place(call))] {
-    std::fill_n(out.data<float>(), out.size(), 0.0F);
-    for (size_t row = 0; row < rows.count(); ++row) {
-      const auto [from, to] = rows.start(row);
-      for (size_t i = 0; i < rows.length(); ++i)
-        out.data<float>()[to + i * rows.step_b()] += in.data<float>()[from + i];
+// Folds the input into a total for each element of the output, in the order of the input's elements.
+class Fold {
+ public:
+  explicit Fold(const Call& call)
+      : in_(&call.in()),
+        rows_(in_->shape(), with_reduced_axes(call, 1)),
+        outputs_(call.out().size()),
+        terms_(static_cast<int64_t>(in_->size() / outputs_)) {}
+
+  size_t outputs() const { return outputs_; }
+  int64_t terms() const { return terms_; }  // of each total
+
+  template <class In, class Total, class Combine>
+  void run(Total* totals, Total initial, const Combine combine) const {
+    std::fill_n(totals, outputs_, initial);
+    if (terms_ == 0) return;
+    const size_t length = rows_.length();
+    for (size_t row = 0; row < rows_.count(); ++row) {
+      const auto [from, to] = rows_.start(row);
+      const In* values = in_->data<In>() + from;
+      if (rows_.step_b() == 0) {
+        Total total = totals[to];
+        for (size_t i = 0; i < length; ++i) total = combine(total, values[i]);
+        totals[to] = total;
+      } else {
+        for (size_t i = 0; i < length; ++i) totals[to + i] = combine(totals[to + i], values[i]);
+      }
     }
+  }
+
+ private:
+  const Operand* in_;
+  BroadcastRows rows_;
+  size_t outputs_;
+  int64_t terms_;
+};
+
+template <class T, class Combine>
+Step fold_in_place(const Call& call, T initial, Combine combine) {
+  return [=, &out = call.out(), fold = Fold(call)] { fold.run<T>(out.data<T>(), initial, combine); };
+}
+
+// For integers: totals have 64 bits, and `finish` makes a stored value of each.
+template <class Combine>
+Step fold_widened(const Call& call, Planner& planner, int64_t initial, Combine combine,
+                  const std::function<int64_t(int64_t)>& finish = std::identity{}) {
+  const Operand& totals = planner.scratch(call.out().size() * sizeof(int64_t));
+  return [=, &totals, &out = call.out(), fold = Fold(call)] {
+    dispatch<int8_t, uint8_t, int16_t, int32_t, int64_t>(out.dtype(), [&]<class T>(T) {
+      auto* total = totals.data<int64_t>();
+      fold.run<T>(total, initial, combine);
+      for (size_t i = 0; i < fold.outputs(); ++i) out.data<T>()[i] = static_cast<T>(finish(total[i]));
+    });
   };
 }
 
-}  // namespace
+Step integer_sum(const Call& call, Planner& planner, const std::function<int64_t(int64_t)>& finish) {
+  return fold_widened(
+      call, planner, 0, [](int64_t a, int64_t b) { return wrapping<std::plus<>>(a, b); }, finish);
+}
 
-Definition sum() {
-  return {.op = Op::SUM,
+// The division is folded into the multiplier, cutting its mantissa short as TFLite does.
+kernels::Multiplier divided(kernels::Multiplier multiplier, int64_t divisor) {
+  const int magnitude = 63 - std::countl_zero(static_cast<uint64_t>(divisor));
+  const int shift = std::min({magnitude, 32, 31 + multiplier.shift});
+  return {static_cast<int32_t>((int64_t{multiplier.mantissa} << shift) / divisor), multiplier.shift - shift};
+}
+
+Step scaled_sum(const Call& call, Planner& planner, bool averages) {
+  const Scaling in = scaling_of(call.in(), "the input");
+  kernels::ScaledOutput output = scaled_output(call, double{in.scale} / scaling_of(call.out(), "the output").scale);
+  const int64_t terms = Fold(call).terms();
+  if (terms == 0) return integer_sum(call, planner, std::identity{});
+  if (averages) output.multiplier = divided(output.multiplier, terms);
+  return integer_sum(call, planner,
+                     [=](int64_t total) { return output(static_cast<int32_t>(total - in.zero_point * terms)); });
+}
+
+Step prepare_sum(const Call& call, Planner& planner) {
+  if (call.out().dtype() == FLOAT32) return fold_in_place(call, 0.0F, std::plus{});
+  return is_scaled(call.in().type) ? scaled_sum(call, planner, false) : integer_sum(call, planner, std::identity{});
+}
+
+Step prepare_mean(const Call& call, Planner& planner) {
+  if (is_scaled(call.in().type)) return scaled_sum(call, planner, true);
+  const int64_t terms = Fold(call).terms();
+  if (call.out().dtype() != FLOAT32)
+    return integer_sum(call, planner, [=](int64_t total) { return total / std::max<int64_t>(terms, 1); });
+  return [terms, &out = call.out(), add_up = prepare_sum(call, planner)] {
+    add_up();
+    for (float& total : std::span(out.data<float>(), out.size())) total /= static_cast<float>(terms);
+  };
+}
+
+// Every factor is rescaled by the same root of the output's scale, which keeps the running product in range.
+Step scaled_product(const Call& call, Planner& planner) {
+  constexpr int64_t no_factor_yet = INT64_MIN;
+  const Scaling in = scaling_of(call.in(), "the input");
+  const double out_scale = scaling_of(call.out(), "the output").scale;
+  const auto terms = static_cast<double>(std::max<int64_t>(Fold(call).terms(), 1));
+  const kernels::ScaledOutput output = scaled_output(call, in.scale / std::pow(out_scale, 1 / terms));
+  const int32_t one = output.stored(static_cast<int32_t>(std::min(std::round(1 / out_scale), 0x1p20)));
+  const auto multiply = [=](int64_t total, int64_t stored) -> int64_t {
+    const int64_t factor = stored - in.zero_point;
+    return total == no_factor_yet ? factor : kernels::rescale(total * factor, output.multiplier);
+  };
+  return fold_widened(call, planner, no_factor_yet, multiply, [=](int64_t total) {
+    return total == no_factor_yet ? one : output.stored(kernels::rescale(total, output.multiplier));
+  });
+}
+
+Step prepare_product(const Call& call, Planner& planner) {
+  if (call.out().dtype() == FLOAT32) return fold_in_place(call, 1.0F, std::multiplies{});
+  if (call.in().type.is_quantized() && is_scaled(call.in().type)) return scaled_product(call, planner);
+  return fold_widened(call, planner, 1, IntegerFunction{wrapping<std::multiplies<>, int64_t>});
+}
+
+// As in TFLite, floats start from the last finite value, or from the first element if all axes are reduced.
+template <class Better>
+Step prepare_extreme(const Call& call, Planner& planner) {
+  constexpr bool is_max = Better{}(1, 0);
+  constexpr float worst = is_max ? -FLT_MAX : FLT_MAX;
+  const auto best = []<class T>(T total, T value) { return Better{}(value, total) ? value : total; };
+  const Operand& in = call.in();
+  if (in.dtype() == FLOAT32)
+    return [&in, &out = call.out(), best, fold = Fold(call), whole = without_reduced_axes(call).empty()] {
+      fold.run<float>(out.data<float>(), whole && fold.terms() > 0 ? *in.data<float>() : worst, best);
+    };
+  require(!is_scaled(in.type) || in.quant() == call.out().quant(), "the input has ", in.quant(), " and the output ",
+          call.out().quant(), ", expected the same");
+  const auto [min, max] = range_of(in.dtype());
+  return fold_widened(call, planner, is_max ? min : max, IntegerFunction{best});
+}
+
+Step prepare_any(const Call& call, Planner& /*planner*/) { return fold_in_place(call, false, std::logical_or{}); }
+Step prepare_all(const Call& call, Planner& /*planner*/) { return fold_in_place(call, true, std::logical_and{}); }
+
+Definition reduction(Op op, Typings types, Step (*prepare)(const Call&, Planner&), int int16_version = 1) {
+  return {.op = op,
           .options_table = "ReducerOptions",
           .inputs = 2,
-          .types = {DType::FLOAT32},
+          .types = std::move(types),
           .shape_operands = {1},
           .infer = infer_reduction,
-          .prepare = prepare_sum,
-          .type_versions = {{DType::INT8, 2}}};
+          .prepare = prepare,
+          .type_versions = {{INT8, 2}, {INT16, int16_version}}};
 }
+
+Typings reducible_types() { return {FLOAT32, INT8, UINT8, INT16, INT32, INT64}; }
+
+}  // namespace
+
+Definition sum() { return reduction(Op::SUM, reducible_types(), prepare_sum); }
+Definition mean() { return reduction(Op::MEAN, reducible_types(), prepare_mean, 3); }
+Definition reduce_prod() {
+  return reduction(Op::REDUCE_PROD, {FLOAT32, INT8, INT16, INT32, INT64}, prepare_product, 2);
+}
+Definition reduce_max() { return reduction(Op::REDUCE_MAX, reducible_types(), prepare_extreme<std::greater<>>, 3); }
+Definition reduce_min() { return reduction(Op::REDUCE_MIN, reducible_types(), prepare_extreme<std::less<>>, 3); }
+Definition reduce_any() { return reduction(Op::REDUCE_ANY, {BOOL}, prepare_any); }
+Definition reduce_all() { return reduction(Op::REDUCE_ALL, {BOOL}, prepare_all); }
 
 }  // namespace opfit::ops

@@ -6,35 +6,102 @@
 namespace opfit::ops {
 namespace {
 
-Shapes infer_select_v2(const Call& call) {
+void require_select_types(const Call& call) {
   require_dtype(call.in(0), DType::BOOL, "the condition");
   require_dtype(call.in(2), call.in(1).dtype(), "the third input");
   require_dtype(call.out(), call.in(1).dtype(), "the output");
+}
+
+Shapes infer_select_v2(const Call& call) {
+  require_select_types(call);
   return {broadcast(call.in(0).shape(), broadcast(call.in(1).shape(), call.in(2).shape()))};
 }
 
-// Spreads the condition over the output, and then each choice where it is chosen.
-Step prepare_select_v2(const Call& call, Planner& planner) {
-  const Shape& shape = call.out().shape();
-  const Operand& spread = planner.scratch(call.out().size());
-  const auto spreading = [&](size_t input) { return BroadcastRows(call.in(input).shape(), shape); };
-  return [&call, &spread, condition = spreading(0), first = spreading(1), second = spreading(2),
-          width = element_size(call.out().dtype())] {
-    auto* holds = spread.data<uint8_t>();
-    condition.apply(call.in(0).data<uint8_t>(), holds, holds, [](uint8_t value, uint8_t) { return value != 0; });
-    for (const bool choice : {true, false}) {
-      const BroadcastRows& rows = choice ? first : second;
-      for (size_t row = 0, at = 0; row < rows.count(); ++row) {
-        const std::byte* from = call.in(choice ? 1 : 2).bytes + rows.start(row).a * width;
-        for (size_t i = 0; i < rows.length(); ++i, ++at)
-          if ((holds[at] != 0) == choice)
-            std::copy_n(from + i * rows.step_a() * width, width, call.out().bytes + at * width);
-      }
+// The condition is one value, one for each element, or one for each index along the first axis.
+Shapes infer_select(const Call& call) {
+  require_select_types(call);
+  const Shape& condition = call.in(0).shape();
+  const Shape& shape = call.in(1).shape();
+  if (std::ranges::all_of(call.inputs, [](const Operand* input) { return input->size() == 1; })) return {shape};
+  require(call.in(2).shape() == shape, "the choices have shapes ", shape, " and ", call.in(2).shape());
+  require(condition.empty() || condition == shape || (!shape.empty() && condition == Shape{shape[0]}),
+          "the condition has shape ", condition, ", which does not fit choices of shape ", shape);
+  return {shape};
+}
+
+// An operand with an element for each of the output's, copied out first if it is broadcast.
+template <class T>
+class SpreadOperand {
+ public:
+  SpreadOperand(const Operand& operand, const Shape& shape, const Operand& out, Planner& planner)
+      : operand_(&operand),
+        spread_(operand.size() == out.size() ? nullptr : &planner.scratch(out.size() * sizeof(T))),
+        rows_(shape, out.shape()) {}
+
+  const T* elements() const {
+    if (spread_ == nullptr) return operand_->data<T>();
+    for (size_t row = 0; row < rows_.count(); ++row) {
+      const auto [from, to] = rows_.start(row);
+      if (rows_.step_a() == 0)
+        std::fill_n(spread_->data<T>() + to, rows_.length(), operand_->data<T>()[from]);
+      else
+        std::copy_n(operand_->data<T>() + from, rows_.length(), spread_->data<T>() + to);
+    }
+    return spread_->data<T>();
+  }
+
+ private:
+  const Operand* operand_;
+  const Operand* spread_;
+  BroadcastRows rows_;
+};
+
+template <class Bits>
+Step select_bits(const Call& call, const Shape& condition_shape, Planner& planner) {
+  const Operand& out = call.out();
+  return [&out, count = out.size(), condition = SpreadOperand<uint8_t>(call.in(0), condition_shape, out, planner),
+          first = SpreadOperand<Bits>(call.in(1), call.in(1).shape(), out, planner),
+          second = SpreadOperand<Bits>(call.in(2), call.in(2).shape(), out, planner)] {
+    const uint8_t* holds = condition.elements();
+    const Bits* a = first.elements();
+    const Bits* b = second.elements();
+    Bits* chosen = out.data<Bits>();
+    for (size_t i = 0, end = count; i < end; ++i) {
+      const Bits if_true = a[i];  // both are loaded, so that there is no branch to mispredict
+      const Bits if_false = b[i];
+      chosen[i] = holds[i] != 0 ? if_true : if_false;
     }
   };
 }
 
+Step prepare_select(const Call& call, Planner& planner) {
+  Shape condition = call.in(0).shape();
+  if (call.node.op == Op::SELECT) condition.resize(call.out().rank(), 1);
+  switch (element_size(call.out().dtype())) {
+    case 1:
+      return select_bits<uint8_t>(call, condition, planner);
+    case 2:
+      return select_bits<uint16_t>(call, condition, planner);
+    case 4:
+      return select_bits<uint32_t>(call, condition, planner);
+    default:
+      return select_bits<uint64_t>(call, condition, planner);
+  }
+}
+
 }  // namespace
+
+Definition select() {
+  return {.op = Op::SELECT,
+          .options_table = "SelectOptions",
+          .inputs = 3,
+          .types = movable_types(),
+          .data_operand = 1,
+          .infer = infer_select,
+          .prepare = prepare_select,
+          .type_versions = {{DType::INT8, 2}, {DType::UINT32, 4}},
+          .feature_version = [](const Node& node) { return node.input(1)->shape().rank() > 4 ? 3 : 1; }};
+}
 
 Definition select_v2() {
   return {.op = Op::SELECT_V2,
@@ -43,7 +110,8 @@ Definition select_v2() {
           .types = movable_types(),
           .data_operand = 1,
           .infer = infer_select_v2,
-          .prepare = prepare_select_v2};
+          .prepare = prepare_select,
+          .type_versions = {{DType::UINT32, 2}}};
 }
 
 }  // namespace opfit::ops

@@ -2,25 +2,12 @@
 
 #include <cmath>
 
-#include "ops/activation.hpp"
-#include "ops/definition.hpp"
+#include "ops/unary/elementwise.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
-
-Shapes infer_softmax(const Call& call) {
-  require(call.in().rank() >= 1, "the input is a scalar");
-  return {call.in().shape()};
-}
-
-template <class In, class Out, class Row>
-Step step_by_rows(const Call& call, Row row) {
-  return [&in = call.in(), &out = call.out(), row, size = call.in().size(), depth = call.in().shape().back()] {
-    for (size_t first = 0; first < size; first += depth) row(in.data<In>() + first, depth, out.data<Out>() + first);
-  };
-}
 
 Step prepare_softmax(const Call& call, Planner& /*planner*/) {
   const float beta = call.options().real("beta");
@@ -30,6 +17,13 @@ Step prepare_softmax(const Call& call, Planner& /*planner*/) {
 
   require_per_tensor(call.in().type, "the input");
   require(beta > 0 && std::isfinite(beta), "beta is ", beta, ", expected a positive number");
+  if (call.in().dtype() == INT16) {
+    require_output_quantization(call, 0x1p-15F, 0);
+    return step_by_rows<int16_t, int16_t>(
+        call, [kernel = kernels::Int16Softmax(beta * call.in().quant().scale())](
+                  const int16_t* in, size_t depth, int16_t* out) { kernel.run(in, depth, out); });
+  }
+  if (call.out().dtype() == INT8) require_output_quantization(call, 0x1p-8F, INT8_MIN);
   const auto row = [kernel = kernels::QuantizedSoftmax(double{beta} * call.in().quant().scale())](
                        const auto* in, size_t depth, auto* out) { kernel.run(in, depth, out); };
   return dispatch<int8_t, uint8_t>(call.in().dtype(), [&]<class T>(T) {
@@ -37,16 +31,38 @@ Step prepare_softmax(const Call& call, Planner& /*planner*/) {
   });
 }
 
+Step prepare_log_softmax(const Call& call, Planner& /*planner*/) {
+  if (call.in().dtype() == FLOAT32) return step_by_rows<float, float>(call, kernels::log_softmax);
+  require_per_tensor(call.in().type, "the input");
+  require_output_quantization(call, 0x1p-4F, range_of(call.out().dtype()).max);
+  const auto row = [kernel = kernels::QuantizedSoftmax(call.in().quant().scale())](
+                       const auto* in, size_t depth, auto* out) { kernel.run_log(in, depth, out); };
+  return dispatch<int8_t, uint8_t>(call.in().dtype(), [&]<class T>(T) { return step_by_rows<T, T>(call, row); });
+}
+
 }  // namespace
 
 Definition softmax() {
-  return {
-      .op = Op::SOFTMAX,
-      .options_table = "SoftmaxOptions",
-      .types = {{FLOAT32, {}, FLOAT32}, {INT8, {}, INT8}, {INT8, {}, INT16}, {UINT8, {}, UINT8}, {UINT8, {}, INT16}},
-      .infer = infer_softmax,
-      .prepare = prepare_softmax,
-      .type_versions = {{INT8, 2}, {INT16, 3}}};
+  return {.op = Op::SOFTMAX,
+          .options_table = "SoftmaxOptions",
+          .types = {{FLOAT32, {}, FLOAT32},
+                    {INT8, {}, INT8},
+                    {INT8, {}, INT16},
+                    {UINT8, {}, UINT8},
+                    {UINT8, {}, INT16},
+                    {INT16, {}, INT16}},
+          .infer = infer_rows,
+          .prepare = prepare_softmax,
+          .type_versions = {{INT8, 2}, {INT16, 3}, {FLOAT16, 4}}};
+}
+
+Definition log_softmax() {
+  return {.op = Op::LOG_SOFTMAX,
+          .options_table = "LogSoftmaxOptions",
+          .types = {FLOAT32, INT8, UINT8},
+          .infer = infer_rows_of_same_type,
+          .prepare = prepare_log_softmax,
+          .type_versions = {{INT8, 2}}};
 }
 
 }  // namespace opfit::ops

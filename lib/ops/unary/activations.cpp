@@ -1,0 +1,197 @@
+// Activation functions as operators of their own.
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "kernels/fixed_functions.hpp"
+#include "ops/unary/elementwise.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Step clamping_step(const Call& call, Bounds<float> bounds) {
+  if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [=](float x) { return bounds.clamp(x); });
+  require_quantized_function(call);
+  const float scale = call.out().quant().scale();
+  const Bounds<int32_t> steps{nearest_integer(bounds.min / scale), nearest_integer(bounds.max / scale)};
+  const auto to_output = kernels::Multiplier::of(call.in().quant().scale() / scale);
+  return step_by_integers(call, [=](int32_t x) { return steps.clamp(kernels::rescale(x, to_output)); });
+}
+
+Step prepare_leaky_relu(const Call& call, Planner& /*planner*/) {
+  const float alpha = call.options().real("alpha");
+  if (call.in().dtype() == FLOAT32)
+    return step_by_elements<float>(call, [=](float x) { return x > 0 ? x : x * alpha; });
+  require_quantized_function(call);
+  const float from = call.in().quant().scale();
+  const float to = call.out().quant().scale();
+  const auto above = kernels::Multiplier::of(from / to);
+  const auto below = kernels::Multiplier::of(from * std::fabs(alpha) / to);
+  const int32_t sign = alpha < 0 ? -1 : 1;
+  return step_by_integers(
+      call, [=](int32_t x) { return x >= 0 ? kernels::rescale(x, above) : sign * kernels::rescale(x, below); });
+}
+
+// x times a gate that rises from 0 at -3 to 1 at 3, all in 16-bit fixed point.
+Step quantized_hard_swish(const Call& call) {
+  require_quantized_function(call);
+  const float fine_scale = call.in().quant().scale() / 128;
+  const auto to_output = kernels::Multiplier::of(fine_scale / call.out().quant().scale());
+  const auto to_gate = kernels::Multiplier::of(fine_scale / (3.0F / 32768));
+  require(to_output.shift <= 0, "the input's scale is at least 128 times the output's");
+
+  const auto shifted_left = [](int64_t x, int bits) {
+    return static_cast<int32_t>(std::clamp<int64_t>(x << bits, INT16_MIN, INT16_MAX));
+  };
+  const auto times_mantissa = [](int32_t x, kernels::Multiplier m) {
+    return kernels::rescale(int64_t{x}, {m.mantissa, 0});
+  };
+  return step_by_table(call, [&](int32_t x) {
+    const int32_t fine = x * 128;
+    const int32_t signed_gate = to_gate.shift > 0
+                                    ? shifted_left(times_mantissa(shifted_left(fine, to_gate.shift - 1), to_gate), 1)
+                                    : kernels::rounding_shift(times_mantissa(fine, to_gate), -to_gate.shift);
+    const int32_t gate = (signed_gate + 32768) / 2;
+    return kernels::rounding_shift(gate * times_mantissa(fine, to_output) / 32768, -to_output.shift);
+  });
+}
+
+Step prepare_hard_swish(const Call& call, Planner& /*planner*/) {
+  if (call.in().dtype() != FLOAT32) return quantized_hard_swish(call);
+  return step_by_elements<float>(call, [](float x) { return x * std::min(6.0F, std::max(0.0F, x + 3)) / 6; });
+}
+
+float elu_of(float x) { return x < 0 ? std::expm1(x) : x; }
+float tanh_of(float x) { return std::tanh(x); }
+float logistic_of(float x) { return 1 / (1 + std::exp(-x)); }
+float exact_gelu_of(float x) { return 0.5F * x * std::erfc(x * (-std::numbers::sqrt2_v<float> / 2)); }
+
+float approximate_gelu_of(float x) {
+  constexpr auto root_of_two_over_pi = static_cast<float>(std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  return 0.5F * x * (1 + std::tanh(root_of_two_over_pi * (x + 0.044715F * x * x * x)));
+}
+
+Step prepare_gelu(const Call& call, Planner& planner) {
+  return call.options().flag("approximate") ? prepare_real_function<approximate_gelu_of>(call, planner)
+                                            : prepare_real_function<exact_gelu_of>(call, planner);
+}
+
+// An input scale that is nearly a power of two, from 2^-12 to `coarsest_snapped`, counts as exactly that.
+Step int16_sigmoid(const Call& call, int16_t (*curve)(int64_t), double coarsest_snapped) {
+  require_quantized_function(call);
+  require_output_quantization(call, 0x1p-15F, 0);
+  double scale = call.in().quant().scale();
+  for (const double power : {0x1p-12, coarsest_snapped})
+    if (std::fabs(std::log2(scale / power)) < 1e-3) scale = power;
+
+  double factor = std::min(scale * kernels::sigmoid_steps_per_unit, double{INT32_MAX});
+  int shift = 0;
+  for (; factor <= INT16_MAX / 2.0 && shift < 31; ++shift) factor *= 2;
+  return step_by_elements<int16_t>(call, [=, whole = static_cast<int64_t>(factor)](int16_t x) {
+    return curve((x * whole + (int64_t{1} << shift) / 2) >> shift);
+  });
+}
+
+Step prepare_tanh(const Call& call, Planner& planner) {
+  if (call.in().dtype() == INT16) return int16_sigmoid(call, kernels::interpolated_tanh, 0x1p-11);
+  return prepare_real_function<tanh_of>(call, planner);
+}
+
+Step prepare_logistic(const Call& call, Planner& planner) {
+  if (call.in().dtype() == INT16) return int16_sigmoid(call, kernels::interpolated_logistic, 0x1p-12);
+  if (call.in().dtype() != FLOAT32) return prepare_real_function<logistic_of>(call, planner);
+  // TFLite's reference kernel takes the far tail to be e^x.
+  return step_by_elements<float>(call, [](float x) { return x < -9 ? std::exp(x) : logistic_of(x); });
+}
+
+}  // namespace
+
+Definition relu() {
+  return {.op = Op::RELU,
+          .types = {FLOAT32, INT8, UINT8, INT16},
+          .infer = infer_same_type,
+          .prepare =
+              [](const Call& call, Planner&) {
+                return clamping_step(call, {0, INFINITY});
+              },
+          .type_versions = {{INT8, 2}, {UINT8, 2}, {INT16, 3}}};
+}
+
+Definition relu6() {
+  return {.op = Op::RELU6,
+          .types = {FLOAT32, INT8, UINT8, INT16},
+          .infer = infer_same_type,
+          .prepare =
+              [](const Call& call, Planner&) {
+                return clamping_step(call, {0, 6});
+              },
+          .type_versions = {{INT8, 2}, {INT16, 3}}};
+}
+
+Definition relu_n1_to_1() {
+  return {.op = Op::RELU_N1_TO_1,
+          .types = {FLOAT32, INT8, UINT8},
+          .infer = infer_same_type,
+          .prepare = [](const Call& call, Planner&) {
+            return clamping_step(call, {-1, 1});
+          }};
+}
+
+Definition relu_0_to_1() {
+  return {.op = Op::RELU_0_TO_1,
+          .types = {FLOAT32, INT8, UINT8},
+          .infer = infer_same_type,
+          .prepare = [](const Call& call, Planner&) {
+            return clamping_step(call, {0, 1});
+          }};
+}
+
+Definition leaky_relu() {
+  return {.op = Op::LEAKY_RELU,
+          .options_table = "LeakyReluOptions",
+          .types = {FLOAT32, INT8, UINT8, INT16},
+          .infer = infer_same_type,
+          .prepare = prepare_leaky_relu,
+          .type_versions = {{INT16, 2}}};
+}
+
+Definition elu() {
+  return {.op = Op::ELU, .types = {FLOAT32, INT8}, .infer = infer_same_type, .prepare = prepare_real_function<elu_of>};
+}
+
+Definition gelu() {
+  return {.op = Op::GELU,
+          .options_table = "GeluOptions",
+          .types = {FLOAT32, INT8, UINT8, INT16},
+          .infer = infer_same_type,
+          .prepare = prepare_gelu,
+          .type_versions = {{INT8, 2}, {UINT8, 2}, {FLOAT16, 3}}};
+}
+
+Definition hard_swish() {
+  return {.op = Op::HARD_SWISH,
+          .options_table = "HardSwishOptions",
+          .types = {FLOAT32, INT8, UINT8},
+          .infer = infer_same_type,
+          .prepare = prepare_hard_swish};
+}
+
+Definition logistic() {
+  return {.op = Op::LOGISTIC,
+          .types = {FLOAT32, INT8, UINT8, INT16},
+          .infer = infer_same_type,
+          .prepare = prepare_logistic,
+          .type_versions = {{INT8, 2}, {INT16, 3}}};
+}
+
+Definition tanh() {
+  return {.op = Op::TANH,
+          .types = {FLOAT32, INT8, UINT8, INT16},
+          .infer = infer_same_type,
+          .prepare = prepare_tanh,
+          .type_versions = {{INT8, 2}, {INT16, 3}}};
+}
+
+}  // namespace opfit::ops

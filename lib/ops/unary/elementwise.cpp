@@ -1,0 +1,68 @@
+#include "ops/unary/elementwise.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "kernels/fixed_functions.hpp"
+
+namespace opfit::ops {
+
+Shapes infer_same_shape(const Call& call) { return {call.in().shape()}; }
+
+Shapes infer_same_type(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  return infer_same_shape(call);
+}
+
+Shapes infer_rows(const Call& call) {
+  require(call.in().rank() >= 1, "the input is a scalar");
+  return infer_same_shape(call);
+}
+
+Shapes infer_rows_of_same_type(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  return infer_rows(call);
+}
+
+void require_quantized_function(const Call& call) {
+  const auto check = [](const Operand& operand, std::string_view role) {
+    require_per_tensor(operand.type, role);
+    require(operand.dtype() != DType::INT16 || zero_of(operand) == 0, role, " has zero point ", zero_of(operand),
+            ", expected 0 for int16");
+  };
+  check(call.in(), "the input");
+  check(call.out(), "the output");
+}
+
+void require_output_quantization(const Call& call, float scale, int64_t zero_point) {
+  const Quantization& found = call.out().quant();
+  require(
+      !found.is_per_channel() && std::fabs(found.scale() - scale) <= scale / 1000 && found.zero_point() == zero_point,
+      "the output has ", found, ", expected ", Quantization::per_tensor(scale, zero_point));
+}
+
+Step step_by_table(const Call& call, const std::function<int32_t(int32_t)>& function) {
+  const Bounds<int64_t> inputs = range_of(call.in().dtype());
+  const Bounds<int64_t> outputs = range_of(call.out().dtype());
+  const auto step = [&]<class Bits>(Bits) {
+    std::array<Bits, 256> table{};
+    for (auto stored = static_cast<int32_t>(inputs.min); stored <= inputs.max; ++stored)
+      table[static_cast<uint8_t>(stored)] =
+          static_cast<Bits>(outputs.clamp(int64_t{function(stored - zero_of(call.in()))} + zero_of(call.out())));
+    return step_by_elements<uint8_t, Bits>(call, [table](uint8_t bits) { return table[bits]; });
+  };
+  return call.out().dtype() == DType::INT16 ? step(int16_t{}) : step(uint8_t{});
+}
+
+Step step_by_samples(const Call& call, const std::function<float(float)>& function) {
+  require_quantized_function(call);
+  const float input_scale = call.in().quant().scale();
+  const float output_scale = call.out().quant().scale();
+  if (call.in().dtype() == DType::INT16)
+    return step_by_elements<int16_t>(call, kernels::SegmentedFunction(function, input_scale, 0, output_scale));
+  return step_by_table(call, [&](int32_t x) {
+    return nearest_integer(function(input_scale * static_cast<float>(x)) * (1 / output_scale));
+  });
+}
+
+}  // namespace opfit::ops

@@ -1,6 +1,7 @@
 #include <algorithm>
+#include <cstring>
 
-#include "ops/definition.hpp"
+#include "ops/layout/moves.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -33,31 +34,125 @@ Shapes infer_gather(const Call& call) {
   return {shape};
 }
 
-Step prepare_gather(const Call& call, Planner& /*planner*/) {
-  const GatherAxes axes = gather_axes(call);
-  const Shape& shape = call.in(0).shape();
+// Slices of `size` bytes, out of `length`. A `Size` other than 0 states the same size, and makes each copy one move.
+template <class Index, size_t Size>
+void pick_slices(const std::byte* from, Dim length, std::span<const Index> indices, size_t size, std::byte* out) {
+  if (Size != 0) size = Size;
+  for (const Dim index : indices) {
+    require_index(index, length);
+    std::memcpy(out, from + index * size, size);
+    out += size;
+  }
+}
+
+template <class Index>
+auto* slice_picker(size_t size) {
+  switch (size) {
+    case 1:
+      return pick_slices<Index, 1>;
+    case 2:
+      return pick_slices<Index, 2>;
+    case 4:
+      return pick_slices<Index, 4>;
+    case 8:
+      return pick_slices<Index, 8>;
+    default:
+      return pick_slices<Index, 0>;
+  }
+}
+
+Step gather_step(const Operand& data, const Operand& indices, GatherAxes axes, const Operand& out) {
+  const Shape& shape = data.shape();
   const Dim batches = shape.elements(0, axes.batch);
   const Dim outer = shape.elements(axes.batch, axes.axis);
   const Dim length = shape[axes.axis];
-  const Dim picks = call.in(1).shape().elements(axes.batch, call.in(1).rank());
-  const size_t slice = shape.elements(axes.axis + 1, shape.rank()) * element_size(call.in(0).dtype());
-  return dispatch<int16_t, int32_t, int64_t>(call.in(1).dtype(), [&]<class Index>(Index) -> Step {
-    return [=, &call] {
-      std::byte* out = call.out().bytes;
-      for (Dim line = 0; line < batches * outer; ++line) {
-        const std::byte* from = call.in(0).bytes + line * length * slice;
-        for (const Dim index : std::span(call.in(1).data<Index>() + line / outer * picks, picks)) {
-          require(index >= 0 && index < length, "index ", index, " is outside an axis of length ", length);
-          out = std::copy_n(from + index * slice, slice, out);
-        }
-      }
+  const size_t picks = indices.shape().elements(axes.batch, indices.rank());
+  const size_t slice = shape.elements(axes.axis + 1, shape.rank()) * element_size(data.dtype());
+  return dispatch<int16_t, int32_t, int64_t>(indices.dtype(), [&]<class Index>(Index) -> Step {
+    return [=, &data, &indices, &out, pick = slice_picker<Index>(slice)] {
+      for (Dim batch = 0; batch < batches; ++batch)
+        for (Dim line = batch * outer; line < (batch + 1) * outer; ++line)
+          pick(data.bytes + line * length * slice, length, {indices.data<Index>() + batch * picks, picks}, slice,
+               out.bytes + line * picks * slice);
     };
   });
+}
+
+Step prepare_gather(const Call& call, Planner& /*planner*/) {
+  return gather_step(call.in(0), call.in(1), gather_axes(call), call.out());
 }
 
 int gather_version(const Node& node) {
   if (node.input(1)->dtype() == INT16) return 6;
   return node.options.integer("batch_dims") != 0 ? 5 : 1;
+}
+
+Shapes infer_gather_nd(const Call& call) {
+  require_dtype(call.out(), call.in(0).dtype(), "the output");
+  const Shape& data = call.in(0).shape();
+  const Shape& indices = call.in(1).shape();
+  require(indices.rank() >= 1 && indices.back() <= data.rank(), "indices ", indices, " cannot address ", data);
+  Shape shape = indices.without(indices.rank() - 1);
+  shape.insert(shape.end(), data.begin() + indices.back(), data.end());
+  return {shape};
+}
+
+Step prepare_gather_nd(const Call& call, Planner& /*planner*/) {
+  const Operand& data = call.in(0);
+  const Operand& indices = call.in(1);
+  const int depth = static_cast<int>(indices.shape().back());
+  const Dim count = indices.shape().elements(0, indices.rank() - 1);
+  const size_t slice = data.shape().elements(depth, data.rank()) * element_size(data.dtype());
+  return dispatch<int16_t, int32_t, int64_t>(indices.dtype(), [&]<class Index>(Index) -> Step {
+    return [=, &data, &indices, &out = call.out()] {
+      const Index* index = indices.data<Index>();
+      for (Dim i = 0; i < count; ++i) {
+        size_t place = 0;
+        for (const Dim length : std::span(data.shape()).first(depth)) {
+          require_index(*index, length);
+          place = place * length + *index++;
+        }
+        std::memcpy(out.bytes + i * slice, data.bytes + place * slice, slice);
+      }
+    };
+  });
+}
+
+Shapes infer_embedding_lookup(const Call& call) {
+  const Operand& table = call.in(1);
+  require_dtype(call.in(0), INT32, "the list of rows");
+  require_rank(call.in(0), 1, "the list of rows");
+  require(table.rank() >= 2, "the table has shape ", table.shape(), ", expected at least rank 2");
+  if (!is_float(call.out().dtype())) require_dtype(call.out(), table.dtype(), "the output");
+  return {table.shape().with(0, call.in(0).shape()[0])};
+}
+
+// A table that is dequantised is symmetric, with one scale or one for each row.
+Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
+  const Operand& rows = call.in(0);
+  const Operand& table = call.in(1);
+  const Operand& out = call.out();
+  if (out.dtype() == table.dtype()) return gather_step(table, rows, {0, 0}, out);
+  const Quantization& quant = table.quant();
+  const Dim length = table.shape()[0];
+  require(quant.scales.size() == 1 || (quant.axis == 0 && std::ssize(quant.scales) == length),
+          "the table needs one scale, or one for each row");
+  require(std::ranges::count(quant.zero_points, 0) == std::ssize(quant.zero_points),
+          "the table has a zero point other than 0");
+  return [&rows, &table, &out, length, width = table.shape().elements(1, table.rank())] {
+    auto* result = out.data<float>();
+    for (const Dim row : std::span(rows.data<int32_t>(), rows.size())) {
+      require_index(row, length);
+      const float scale = table.quant().scale(row);
+      for (const int8_t value : std::span(table.data<int8_t>() + row * width, width))
+        *result++ = static_cast<float>(value) * scale;
+    }
+  };
+}
+
+int embedding_lookup_version(const Node& node) {
+  const Tensor& table = *node.input(1);
+  return table.quant().is_per_channel() ? 4 : 1;
 }
 
 }  // namespace
@@ -71,6 +166,30 @@ Definition gather() {
           .prepare = prepare_gather,
           .type_versions = {{INT8, 2}, {BOOL, 3}, {INT16, 4}},
           .feature_version = gather_version};
+}
+
+Definition gather_nd() {
+  return {.op = Op::GATHER_ND,
+          .options_table = "GatherNdOptions",
+          .inputs = 2,
+          .types = movable_types(),
+          .infer = infer_gather_nd,
+          .prepare = prepare_gather_nd,
+          .type_versions = {{STRING, 2}, {INT16, 3}, {BOOL, 5}},
+          .feature_version = [](const Node& node) { return node.input(1)->dtype() == INT16 ? 4 : 1; }};
+}
+
+Definition embedding_lookup() {
+  Typings types{{INT8, std::nullopt, FLOAT32}};
+  for (const DType dtype : {FLOAT32, INT8, UINT8, INT16, INT32}) types.emplace_back(dtype, std::nullopt, dtype);
+  return {.op = Op::EMBEDDING_LOOKUP,
+          .inputs = 2,
+          .types = types,
+          .data_operand = 1,
+          .infer = infer_embedding_lookup,
+          .prepare = prepare_embedding_lookup,
+          .type_versions = {{INT4, 4}},
+          .feature_version = embedding_lookup_version};
 }
 
 }  // namespace opfit::ops

@@ -34,6 +34,46 @@ Shapes infer_reshape(const Call& call) {
   return {to};
 }
 
+// With no axes listed, all of length 1 go.
+Shapes infer_squeeze(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  const Shape& from = call.in().shape();
+  const std::vector<int64_t> listed = call.options().integers("squeeze_dims");
+  Shape to = from;
+  for (const int64_t given : listed) {
+    const int axis = from.axis(given);
+    require(from[axis] == 1, "axis ", given, " of ", from, " does not have length 1");
+    to[axis] = -1;
+  }
+  std::erase(to, listed.empty() ? 1 : -1);
+  return {to};
+}
+
+Shapes infer_expand_dims(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  const Shape& from = call.in().shape();
+  return {from.with_inserted(from.with_inserted(0, 1).axis(call.in(1).integer()), 1)};
+}
+
+// The parts of a wider element lie along an extra last axis.
+Shapes infer_bitcast(const Call& call) {
+  const DType to = call.out().dtype();
+  require(to != DType::BOOL || call.in().dtype() == to, "not every byte is a bool");
+  const auto from_size = static_cast<Dim>(element_size(call.in().dtype()));
+  const auto to_size = static_cast<Dim>(element_size(to));
+  const Shape& shape = call.in().shape();
+  if (from_size == to_size) return {shape};
+  if (from_size > to_size) return {shape.with_inserted(shape.rank(), from_size / to_size)};
+  require(shape.rank() > 0 && shape.back() == to_size / from_size, "the last axis of ", call.in().type,
+          " does not make one ", to);
+  return {shape.without(shape.rank() - 1)};
+}
+
+// Not a view, since the input need not be aligned for the output's type.
+Step prepare_bitcast(const Call& call, Planner& /*planner*/) {
+  return [&in = call.in(), &out = call.out()] { std::copy_n(in.bytes, in.type.byte_size(), out.bytes); };
+}
+
 }  // namespace
 
 Definition reshape() {
@@ -44,6 +84,33 @@ Definition reshape() {
           .types = movable_types(),
           .shape_operands = {1},
           .infer = infer_reshape};
+}
+
+Definition squeeze() {
+  return {.op = Op::SQUEEZE,
+          .options_table = "SqueezeOptions",
+          .nature = Nature::view,
+          .types = movable_types(),
+          .infer = infer_squeeze,
+          .type_versions = {{DType::STRING, 2}}};
+}
+
+Definition expand_dims() {
+  return {.op = Op::EXPAND_DIMS,
+          .options_table = "ExpandDimsOptions",
+          .inputs = 2,
+          .nature = Nature::view,
+          .types = movable_types(),
+          .shape_operands = {1},
+          .infer = infer_expand_dims};
+}
+
+Definition bitcast() {
+  return {.op = Op::BITCAST,
+          .options_table = "BitcastOptions",
+          .types = movable_types(),
+          .infer = infer_bitcast,
+          .prepare = prepare_bitcast};
 }
 
 }  // namespace opfit::ops

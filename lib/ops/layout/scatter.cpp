@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/definition.hpp"
+#include "ops/layout/moves.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -38,7 +38,7 @@ Step prepare_scatter_nd(const Call& call, Planner& /*planner*/) {
       for (Dim i = 0; i < count; ++i) {
         Dim place = 0;
         for (int axis = 0; axis < depth; ++axis, ++index) {
-          require(*index >= 0 && *index < shape[axis], "index ", *index, " is outside an axis of length ", shape[axis]);
+          require_index(*index, shape[axis]);
           place = place * shape[axis] + *index;
         }
         for (T& element : std::span(out + place * slice, slice)) element += *update++;

@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/activation.hpp"
+#include "ops/layout/moves.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+// Scalars join as vectors of one element.
+Shape joined_part(const Operand& input) { return input.rank() == 0 ? Shape{1} : input.shape(); }
+
+int concatenation_axis(const Call& call) { return joined_part(call.in()).axis(call.options().integer("axis")); }
+
+Shapes infer_concatenation(const Call& call) {
+  const int axis = concatenation_axis(call);
+  const Shape across = joined_part(call.in()).with(axis, 0);
+  Dim length = 0;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    require_dtype(call.in(i), call.out().dtype(), "an input");
+    const Shape part = joined_part(call.in(i));
+    require(call.in(i).rank() == call.in().rank() && part.with(axis, 0) == across, "shapes ", call.in().shape(),
+            " and ", call.in(i).shape(), " cannot be joined along axis ", axis);
+    length = checked_add(length, part[axis]);
+  }
+  return {across.with(axis, length)};
+}
+
+// A uint8 input that is quantised unlike the output.
+struct RescaledPart {
+  const Operand* input;
+  Dim start;  // within a row of the output
+  Dim length;
+  std::array<uint8_t, 256> table;
+};
+
+std::array<uint8_t, 256> rescaling_table(const Type& from, const Type& to) {
+  require_per_tensor(from, "an input");
+  require_per_tensor(to, "the output");
+  const float scale = from.quant.scale() * (1 / to.quant.scale());
+  const float bias = static_cast<float>(-from.quant.zero_point()) * scale;
+  require(std::isfinite(scale * 255), "an input's scale is too far from the output's");
+  std::array<uint8_t, 256> table{};
+  for (size_t value = 0; value < table.size(); ++value) {
+    const float steps = std::round(static_cast<float>(value) * scale + bias);
+    table[value] = static_cast<uint8_t>(std::clamp(steps + static_cast<float>(to.quant.zero_point()), 0.F, 255.F));
+  }
+  return table;
+}
+
+Step prepare_concatenation(const Call& call, Planner& /*planner*/) {
+  require(call.options().activation() == Activation::NONE, "it has a fused activation, which LiteRT refuses too");
+  const Operand& out = call.out();
+  const int axis = concatenation_axis(call);
+  const Dim rows = out.shape().elements(0, axis);
+  const Dim row_length = out.shape().elements(axis, out.rank());
+  Moves moves(out.dtype());
+  std::vector<RescaledPart> rescaled;
+  Dim start = 0;
+  for (const Operand* input : call.inputs) {
+    const Dim length = input->shape().elements() / rows;
+    if (out.dtype() == INT8) require_same_quantization(*input, out);
+    if (out.dtype() == UINT8 && input->quant() != out.quant())
+      rescaled.push_back({input, start, length, rescaling_table(input->type, out.type)});
+    else
+      moves.copy({rows, length}, *input, {0, {length, 1}}, out, {start, {row_length, 1}});
+    start += length;
+  }
+  return [=, &out] {
+    moves();
+    for (const RescaledPart& part : rescaled)
+      for (Dim row = 0; row < rows; ++row) {
+        const uint8_t* from = part.input->data<uint8_t>() + row * part.length;
+        std::transform(from, from + part.length, out.data<uint8_t>() + row * row_length + part.start,
+                       [&](uint8_t value) { return part.table[value]; });
+      }
+  };
+}
+
+int pack_axis(const Call& call) { return call.in().shape().with_inserted(0, 1).axis(call.options().integer("axis")); }
+
+Shapes infer_pack(const Call& call) {
+  const auto count = static_cast<Dim>(call.inputs.size());
+  const int64_t declared = call.options().integer("values_count");
+  require(declared == count, "values_count is ", declared, ", but it has ", count_of(count, "input"));
+  for (Dim i = 0; i < count; ++i) {
+    require_dtype(call.in(i), call.out().dtype(), "an input");
+    require(call.in(i).shape() == call.in().shape(), "input ", i, " has shape ", call.in(i).shape(), ", expected ",
+            call.in().shape());
+  }
+  return {call.in().shape().with_inserted(pack_axis(call), count)};
+}
+
+Step prepare_pack(const Call& call, Planner& /*planner*/) {
+  const Operand& out = call.out();
+  const int axis = pack_axis(call);
+  const Shape part = out.shape().with(axis, 1);
+  Moves moves(out.dtype());
+  View place = view_of(out.shape());
+  for (const Operand* input : call.inputs) {
+    require_same_quantization(*input, out);
+    moves.copy(part, *input, view_of(part), out, place);
+    place.offset += place.strides[axis];
+  }
+  return moves;
+}
+
+}  // namespace
+
+Definition concatenation() {
+  return {.op = Op::CONCATENATION,
+          .options_table = "ConcatenationOptions",
+          .inputs = {1, many},
+          .types = movable_types(),
+          .infer = infer_concatenation,
+          .prepare = prepare_concatenation,
+          .type_versions = {{INT8, 2}, {INT16, 3}, {UINT32, 4}, {INT4, 5}, {FLOAT16, 6}}};
+}
+
+Definition pack() {
+  return {.op = Op::PACK,
+          .options_table = "PackOptions",
+          .inputs = {1, many},
+          .types = movable_types(),
+          .infer = infer_pack,
+          .prepare = prepare_pack,
+          .type_versions = {{INT8, 2}, {INT16, 3}, {UINT32, 4}}};
+}
+
+}  // namespace opfit::ops

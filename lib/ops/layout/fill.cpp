@@ -1,0 +1,95 @@
+#include <cstring>
+
+#include "ops/layout/moves.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Moves filled_with(const Operand* value, const Operand& out) {
+  return Moves(out.dtype()).fill(out.shape(), value, out.quant(), out, view_of(out.shape()));
+}
+
+Shapes infer_fill(const Call& call) {
+  require_element(call.in(1), call.out().dtype(), "the value");
+  return {sizes_in(call.in(0), "the shape")};
+}
+
+Step prepare_fill(const Call& call, Planner& /*planner*/) { return filled_with(&call.in(1), call.out()); }
+
+Shapes infer_zeros_like(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  return {call.in().shape()};
+}
+
+Step prepare_zeros_like(const Call& call, Planner& /*planner*/) { return filled_with(nullptr, call.out()); }
+
+int one_hot_axis(const Call& call) {
+  return call.in().shape().with_inserted(0, 1).axis(call.options().integer("axis"));
+}
+
+Shapes infer_one_hot(const Call& call) {
+  const DType indices = call.in(0).dtype();
+  require(indices == INT32 || indices == INT64, "the indices are ", indices, ", expected int32 or int64");
+  require_element(call.in(2), call.out().dtype(), "the on value");
+  require_element(call.in(3), call.out().dtype(), "the off value");
+  const Dim depth = call.in(1).integer();
+  require(depth >= 0, "the depth is ", depth);
+  return {call.in().shape().with_inserted(one_hot_axis(call), depth)};
+}
+
+// An index outside the depth turns nothing on.
+Step prepare_one_hot(const Call& call, Planner& /*planner*/) {
+  const Operand& out = call.out();
+  const int axis = one_hot_axis(call);
+  const Dim outer = out.shape().elements(0, axis);
+  const Dim depth = out.shape()[axis];
+  const Dim inner = out.shape().elements(axis + 1, out.rank());
+  const size_t width = element_size(out.dtype());
+  return [=, &out, &indices = call.in(0), &on = call.in(2), turn_off = filled_with(&call.in(3), out)] {
+    turn_off();
+    for (Dim row = 0; row < outer; ++row)
+      for (Dim i = 0; i < inner; ++i) {
+        const Dim index = load_integer(indices.dtype(), indices.bytes, row * inner + i);
+        if (index >= 0 && index < depth)
+          std::memcpy(out.bytes + ((row * depth + index) * inner + i) * width, on.bytes, width);
+      }
+  };
+}
+
+}  // namespace
+
+Definition fill() {
+  return {.op = Op::FILL,
+          .options_table = "FillOptions",
+          .inputs = 2,
+          .types = movable_types(),
+          .data_operand = 1,
+          .shape_operands = {0},
+          .infer = infer_fill,
+          .prepare = prepare_fill,
+          .type_versions = {{BOOL, 2}, {STRING, 2}, {INT8, 3}, {INT16, 3}, {FLOAT16, 4}}};
+}
+
+Definition zeros_like() {
+  return {.op = Op::ZEROS_LIKE,
+          .options_table = "ZerosLikeOptions",
+          .nature = Nature::shape_only,
+          .types = {FLOAT32, INT32, INT64},
+          .infer = infer_zeros_like,
+          .prepare = prepare_zeros_like};
+}
+
+Definition one_hot() {
+  return {.op = Op::ONE_HOT,
+          .options_table = "OneHotOptions",
+          .inputs = 4,
+          .types = {FLOAT32, INT8, UINT8, INT32, INT64, BOOL},
+          .data_operand = 2,
+          .shape_operands = {1},
+          .infer = infer_one_hot,
+          .prepare = prepare_one_hot};
+}
+
+}  // namespace opfit::ops

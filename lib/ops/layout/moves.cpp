@@ -1,0 +1,75 @@
+#include "ops/layout/moves.hpp"
+
+#include <algorithm>
+
+#include "ops/activation.hpp"
+
+namespace opfit::ops {
+
+View view_of(const Shape& shape, const Shape& corner) {
+  View view{0, shape.strides()};
+  for (int axis = 0; axis < corner.rank(); ++axis)
+    view.offset = checked_add(view.offset, checked_mul(corner[axis], view.strides[axis]));
+  return view;
+}
+
+View permuted_view(const Shape& shape, const std::vector<int64_t>& order) {
+  const Shape strides = shape.strides();
+  View view;
+  for (const int64_t axis : order) view.strides.push_back(strides[axis]);
+  return view;
+}
+
+View repeating_view(const Shape& box) { return {0, std::vector<int64_t>(box.size())}; }
+
+Moves& Moves::copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to,
+                   const View& to_view) {
+  moves_.push_back({&from, &to, {element_size(dtype_), box, from_view, to_view}});
+  return *this;
+}
+
+Moves& Moves::fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to,
+                   const View& view) {
+  moves_.push_back({value, &to, {element_size(dtype_), box, repeating_view(box), view}});
+  if (value == nullptr && is_integer(dtype_) && bit_width(dtype_) <= 16) {
+    const int64_t zero = quant.zero_point();
+    require(range_of(dtype_).clamp(zero) == zero, "zero point ", zero, " is outside the range of ", dtype_);
+    store_integer(dtype_, moves_.back().element.data(), 0, zero);
+  }
+  return *this;
+}
+
+void Moves::operator()() const {
+  for (const Move& move : moves_)
+    move.copy(move.from != nullptr ? move.from->bytes : move.element.data(), move.to->bytes);
+}
+
+Step read_through(const View& view, const Shape& box, const Operand& in, const Operand& out) {
+  return Moves(out.dtype()).copy(box, in, view, out, view_of(box));
+}
+
+Shape sizes_in(const Operand& operand, std::string_view role) {
+  require_rank(operand, 1, role);
+  Shape sizes(operand.integers());
+  require(std::ranges::all_of(sizes, [](Dim size) { return size >= 0; }), role, " ", sizes, " has a negative entry");
+  return sizes;
+}
+
+std::vector<int64_t> per_axis(const Operand& operand, int count, std::string_view role) {
+  require(operand.shape() == Shape{count}, role, " has shape ", operand.shape(), ", expected ", Shape{count});
+  return operand.integers();
+}
+
+void require_element(const Operand& operand, DType dtype, std::string_view role) {
+  require_dtype(operand, dtype, role);
+  require(operand.size() == 1, role, " has shape ", operand.shape(), ", expected one element");
+}
+
+void require_same_quantization(const Operand& input, const Operand& output) {
+  const Quantization& from = input.quant();
+  const Quantization& to = output.quant();
+  if (is_float(output.dtype()) || (from.scale() == to.scale() && from.zero_point() == to.zero_point())) return;
+  fail("input ", in_quotes(input.tensor->name), " (", from, ") is not quantised like the output (", to, ")");
+}
+
+}  // namespace opfit::ops

@@ -1,0 +1,100 @@
+#include "ops/layout/margins.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Margins pad_margins(const Call& call) { return Margins::read(call.in(1), call.in().rank(), 0, call.in().rank()); }
+
+Shapes infer_pad(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  if (const Operand* value = call.optional_in(2)) require_element(*value, call.in().dtype(), "the padding value");
+  return {pad_margins(call).around(call.in().shape())};
+}
+
+Step prepare_pad(const Call& call, Planner& /*planner*/) {
+  const Operand& out = call.out();
+  const Operand* value = call.optional_in(2);
+  if (value != nullptr) require_same_quantization(*value, out);
+  Moves moves(out.dtype());
+  add_padding(moves, call.in(), pad_margins(call), value, out.quant(), out);
+  return moves;
+}
+
+Definition constant_pad(Op op, std::string_view options_table) {
+  return {.op = op,
+          .options_table = options_table,
+          .inputs = {2, 3},
+          .types = movable_types(),
+          .shape_operands = {1},
+          .infer = infer_pad,
+          .prepare = prepare_pad,
+          .type_versions = {{INT8, 2}, {INT16, 3}, {BOOL, 5}},
+          .feature_version = [](const Node& node) { return node.input(0)->rank() > 4 ? 4 : 1; }};
+}
+
+// How many elements at the edge are left out of the mirror image.
+Dim unmirrored_edge(const Call& call) {
+  const auto mode = call.options().choice<fb::MirrorPadMode>("mode");
+  require(mode == fb::MirrorPadMode::REFLECT || mode == fb::MirrorPadMode::SYMMETRIC, "unknown mode ",
+          call.options().integer("mode"));
+  return mode == fb::MirrorPadMode::REFLECT ? 1 : 0;
+}
+
+Shapes infer_mirror_pad(const Call& call) {
+  const Shape& shape = call.in().shape();
+  const Margins margins = pad_margins(call);
+  const Dim edge = unmirrored_edge(call);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Dim widest = std::max(margins.before[axis], margins.after[axis]);
+    require(widest == 0 || widest <= shape[axis] - edge, "axis ", axis, " of ", shape, " is too short to mirror ",
+            count_of(widest, "element"));
+  }
+  return infer_pad(call);
+}
+
+// The input goes in the middle. Then, from the last axis to the first, what the output holds so far is mirrored.
+Step prepare_mirror_pad(const Call& call, Planner& /*planner*/) {
+  const Operand& out = call.out();
+  const Margins margins = pad_margins(call);
+  const Dim edge = unmirrored_edge(call);
+  Shape box = call.in().shape();
+  View filled = view_of(out.shape(), margins.before);
+  Moves moves(out.dtype());
+  moves.copy(box, call.in(), view_of(box), out, filled);
+  for (int axis = out.rank() - 1; axis >= 0; --axis) {
+    const Dim stride = filled.strides[axis];
+    const auto mirror = [&](Dim count, Dim from, Dim to) {
+      if (count == 0) return;
+      View backwards{filled.offset + from * stride, filled.strides};
+      backwards.strides[axis] = -stride;
+      moves.copy(box.with(axis, count), out, backwards, out, {filled.offset + to * stride, filled.strides});
+    };
+    const Dim before = margins.before[axis];
+    mirror(before, before - 1 + edge, -before);
+    mirror(margins.after[axis], box[axis] - 1 - edge, box[axis]);
+    filled.offset -= before * stride;
+    box[axis] = out.shape()[axis];
+  }
+  return moves;
+}
+
+}  // namespace
+
+Definition pad() { return constant_pad(Op::PAD, "PadOptions"); }
+
+Definition pad_v2() { return constant_pad(Op::PADV2, "PadV2Options"); }
+
+Definition mirror_pad() {
+  return {.op = Op::MIRROR_PAD,
+          .options_table = "MirrorPadOptions",
+          .inputs = 2,
+          .types = movable_types(),
+          .shape_operands = {1},
+          .infer = infer_mirror_pad,
+          .prepare = prepare_mirror_pad,
+          .type_versions = {{INT8, 2}, {INT16, 3}}};
+}
+
+}  // namespace opfit::ops

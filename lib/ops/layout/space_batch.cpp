@@ -1,0 +1,111 @@
+#include "ops/layout/margins.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+// Both operators go between an image of [batch, spatial axes..., rest...] with its margins, and a batch of smaller
+// ones.
+struct BatchBlocks {
+  Shape sizes;  // one for each spatial axis
+  Margins margins;
+};
+
+BatchBlocks batch_blocks(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  const Shape sizes = sizes_in(call.in(1), "the block shape");
+  require(sizes.rank() < call.in().rank() && sizes.elements() > 0, "block shape ", sizes, " does not suit ",
+          call.in().shape());
+  return {sizes, Margins::read(call.in(2), call.in().rank(), 1, sizes.rank())};
+}
+
+// The image, with each spatial axis cut into blocks and places within a block, and where that lies in the batched form.
+std::pair<Shape, View> blocked_view(const Shape& batched, const Shape& block) {
+  const Shape strides = batched.strides();
+  const Shape block_strides = block.strides();
+  const Dim batch = batched[0] / block.elements();
+  Shape box{batch};
+  View view{0, {strides[0]}};
+  for (int i = 0; i < block.rank(); ++i) {
+    box.insert(box.end(), {batched[i + 1], block[i]});
+    view.strides.insert(view.strides.end(), {strides[i + 1], block_strides[i] * batch * strides[0]});
+  }
+  box.push_back(strides[block.rank()]);
+  view.strides.push_back(1);
+  return {box, view};
+}
+
+Shapes infer_space_to_batch(const Call& call) {
+  const auto [block, margins] = batch_blocks(call);
+  const Shape padded = margins.around(call.in().shape());
+  Shape shape = padded.with(0, checked_mul(padded[0], block.elements()));
+  for (int i = 0; i < block.rank(); ++i) {
+    require(padded[i + 1] % block[i] == 0, "blocks of ", block, " do not tile the padded input ", padded);
+    shape[i + 1] /= block[i];
+  }
+  return {shape};
+}
+
+Step prepare_space_to_batch(const Call& call, Planner& planner) {
+  const auto [block, margins] = batch_blocks(call);
+  const Operand& out = call.out();
+  const Operand& padded = margins.empty() ? call.in() : planner.scratch(out.type.byte_size());
+  Moves moves(out.dtype());
+  if (!margins.empty()) add_padding(moves, call.in(), margins, nullptr, out.quant(), padded);
+  const auto [box, view] = blocked_view(out.shape(), block);
+  return moves.copy(box, padded, view_of(box), out, view);
+}
+
+Shapes infer_batch_to_space(const Call& call) {
+  const auto [block, margins] = batch_blocks(call);
+  const Shape& in = call.in().shape();
+  require(in[0] % block.elements() == 0, "the batch of ", in, " does not fill blocks of ", block);
+  Shape shape = in.with(0, in[0] / block.elements());
+  for (int axis = 1; axis <= block.rank(); ++axis) {
+    const Dim length = checked_mul(in[axis], block[axis - 1]);
+    const Dim cropped = checked_add(margins.before[axis], margins.after[axis]);
+    require(cropped <= length, "it crops ", cropped, " from an axis of length ", length);
+    shape[axis] = length - cropped;
+  }
+  return {shape};
+}
+
+Step prepare_batch_to_space(const Call& call, Planner& planner) {
+  const auto [block, margins] = batch_blocks(call);
+  const Operand& in = call.in();
+  const Operand& out = call.out();
+  const auto [box, view] = blocked_view(in.shape(), block);
+  if (margins.empty()) return read_through(view, box, in, out);
+  const Operand& uncropped = planner.scratch(in.type.byte_size());
+  return Moves(out.dtype())
+      .copy(box, in, view, uncropped, view_of(box))
+      .copy(out.shape(), uncropped, view_of(margins.around(out.shape()), margins.before), out, view_of(out.shape()));
+}
+
+Definition batch_move(Definition definition) {
+  definition.inputs = 3;
+  definition.types = movable_types();
+  definition.shape_operands = {1, 2};
+  definition.type_versions = {{INT8, 2}, {INT16, 4}};
+  definition.feature_version = [](const Node& node) { return node.input(0)->rank() != 4 ? 3 : 1; };
+  return definition;
+}
+
+}  // namespace
+
+Definition space_to_batch_nd() {
+  return batch_move({.op = Op::SPACE_TO_BATCH_ND,
+                     .options_table = "SpaceToBatchNDOptions",
+                     .infer = infer_space_to_batch,
+                     .prepare = prepare_space_to_batch});
+}
+
+Definition batch_to_space_nd() {
+  return batch_move({.op = Op::BATCH_TO_SPACE_ND,
+                     .options_table = "BatchToSpaceNDOptions",
+                     .infer = infer_batch_to_space,
+                     .prepare = prepare_batch_to_space});
+}
+
+}  // namespace opfit::ops

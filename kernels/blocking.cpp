@@ -7,7 +7,9 @@ namespace opfit::kernels {
 namespace {
 
 bool is_padded(const WindowAxis& axis) { return axis.before > 0 || axis.after > 0; }
-bool is_pointwise(const WindowAxis& axis) { return axis.size == 1 && axis.stride == 1 && !is_padded(axis); }
+bool is_pointwise(const WindowAxis& axis) {
+  return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
+}
 
 }  // namespace
 
@@ -29,14 +31,18 @@ int64_t Blocking::Axis::source(const WindowAxis& axis, size_t first_output, size
 
 Blocking::Blocking(const ConvolutionSpec& spec, const ConvolutionKernel& kernel, size_t channels, bool depthwise)
     : window_(spec.window),
+      output_(spec.output_pitches()),
       kernel_(kernel),
       element_size_(size_of(spec.element)),
       input_channels_(spec.input_channels),
-      pointwise_(is_pointwise(window_.y) && is_pointwise(window_.x)),
+      pointwise_(is_pointwise(window_.y) && is_pointwise(window_.x) && !spec.scattered),
       in_place_(spec.element == Element::float32 && !depthwise && !is_padded(window_.y) && !is_padded(window_.x)),
       flip_((spec.element == Element::int8) == (kernel.input == Operand::int8) ? 0 : 0x80),
       pixel_pitch_(in_place_ ? input_channels_ : channels) {
-  if (pointwise_) window_ = {.y = {.input = static_cast<int64_t>(window_.output_pixels())}};
+  if (pointwise_) {
+    window_ = {.y = {.input = static_cast<int64_t>(window_.output_pixels())}};
+    output_.row = output_.pixel;
+  }
   choose_block(depthwise);
   row_pitch_ = (in_place_ ? window_.x.input : x_.extent(window_.x, x_.block)) * pixel_pitch_;
 
@@ -47,8 +53,8 @@ Blocking::Blocking(const ConvolutionSpec& spec, const ConvolutionKernel& kernel,
       run_offsets_.push_back(y * y_.tap_step * row_pitch_ + x * x_.tap_step * pixel_pitch_);
     }
   }
-  whole_ = offsets_for(x_.block, spec.output_channels);
-  rightmost_ = offsets_for(window_.x.output() % x_.block, spec.output_channels);
+  whole_ = offsets_for(x_.block);
+  rightmost_ = offsets_for(window_.x.output() % x_.block);
 
   if (!is_padded(window_.y) && !is_padded(window_.x)) return;
   padding_.resize(row_pitch_ * size_of(kernel.input));
@@ -76,13 +82,12 @@ void Blocking::choose_block(bool depthwise) {
   x_ = Axis(window_.x, columns, in_place_);
 }
 
-Blocking::Offsets Blocking::offsets_for(size_t columns, size_t output_channels) const {
-  const size_t width = window_.x.output();
+Blocking::Offsets Blocking::offsets_for(size_t columns) const {
   Offsets offsets;
   for (size_t y = 0; y < y_.block; ++y) {
     for (size_t x = 0; x < columns; ++x) {
       offsets.input.push_back(y * y_.output_step * row_pitch_ + x * x_.output_step * pixel_pitch_);
-      offsets.output.push_back((y * width + x) * output_channels);
+      offsets.output.push_back(output_.offset(0, y, x));
     }
   }
   return offsets;
@@ -114,7 +119,7 @@ const void* Blocking::stage(const Block& block, const void* input, void* scratch
     const size_t pixel = (block.image * window_.y.input + index) * window_.x.input;
     return static_cast<const std::byte*>(input) + pixel * pixel_bytes + block.channel * element_size_;
   };
-  if (in_place_) return row(block.row * y.stride) + block.column * x.stride * pixel_bytes;
+  if (in_place_) return row(y.source(block.row, 0)) + x.source(block.column, 0) * pixel_bytes;
 
   auto* to = static_cast<std::byte*>(scratch);
   if (pointwise_) {

@@ -36,6 +36,7 @@ class Blocking {
   size_t max_columns() const { return x_.block; }
   size_t row_unit() const { return pointwise_ ? strip_pixels : 1; }  // Blocks do best with a multiple of this.
   size_t scratch_bytes() const;
+  size_t output_offset(const Block& block) const { return output_.offset(block.image, block.row, block.column); }
 
   // A window is `runs()` stretches of `run_length()` consecutive elements.
   size_t runs() const { return run_offsets_.size(); }
@@ -68,12 +69,13 @@ class Blocking {
   };
 
   void choose_block(bool depthwise);
-  Offsets offsets_for(size_t columns, size_t output_channels) const;
+  Offsets offsets_for(size_t columns) const;
   void stage_row(const Block& block, const std::byte* row, std::byte* to) const;
   void copy(const Block& block, const std::byte* from, size_t step, size_t pixels, std::byte* to) const;
   void pad(size_t pixels, std::byte* to) const;
 
   Window window_;
+  Pitches output_;
   ConvolutionKernel kernel_;
   size_t element_size_;
   size_t input_channels_;

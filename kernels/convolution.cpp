@@ -28,7 +28,7 @@ class VectorConvolution final : public Convolution {
       : kernel_(kernel),
         lanes_(lanes),
         depthwise_(depthwise),
-        element_size_(size_of(spec.element)),
+        result_size_(spec.result_size()),
         input_channels_(spec.input_channels),
         output_channels_(spec.output_channels),
         slice_inputs_(slice_inputs_of(spec, depthwise)),
@@ -100,12 +100,11 @@ class VectorConvolution final : public Convolution {
                       .columns = std::min(blocking_.max_columns(), width - column),
                       .channel = slice * slice_inputs_,
                       .channels = std::min(slice_inputs_, input_channels_ - slice * slice_inputs_)};
-    const size_t pixel = (image * height + row) * width + column;
     const size_t channel = slice * slice_outputs_ + panel * lanes_;
 
     ConvolutionJob job{};
     job.input = blocking_.stage(block, input, scratch);
-    job.output = static_cast<std::byte*>(output) + (pixel * output_channels_ + channel) * element_size_;
+    job.output = static_cast<std::byte*>(output) + (blocking_.output_offset(block) + channel) * result_size_;
     job.channels = std::min({grid.panels * lanes_, slice_outputs_ - panel * lanes_, output_channels_ - channel});
     blocking_.describe(block, job);
     weights_.describe(slice, panel, job);
@@ -115,7 +114,7 @@ class VectorConvolution final : public Convolution {
   ConvolutionKernel kernel_;
   size_t lanes_;
   bool depthwise_;
-  size_t element_size_;
+  size_t result_size_;
   size_t input_channels_;
   size_t output_channels_;
   size_t slice_inputs_;

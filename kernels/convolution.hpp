@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernels/fixed_point.hpp"
@@ -27,17 +28,35 @@ struct Requantization {
   double scale(size_t channel) const { return scales[scales.size() == 1 ? 0 : channel]; }
 };
 
+// How many elements apart neighbours lie.
+struct Pitches {
+  size_t image;
+  size_t row;
+  size_t pixel;
+
+  size_t offset(size_t image_index, size_t y, size_t x) const { return image_index * image + y * row + x * pixel; }
+};
+
 // A depthwise convolution has as many groups as input channels. A matrix product has the default window, with a batch
 // of its rows.
 struct ConvolutionSpec {
-  Element element = Element::float32;  // Of input, weights and output. The bias is float32, or int32 for 8 bits.
+  Element element = Element::float32;  // Of input, weights and output; not int16. The bias has 32 bits.
   Window window;
   size_t input_channels = 1;  // `groups` divides both counts, and none of the three is 0.
   size_t output_channels = 1;
   size_t groups = 1;
   WeightOrder order = WeightOrder::outputs_first;
   Clamp clamp{};
-  Requantization requantization;  // Unused for float32.
+  Requantization requantization;     // Unused for float32.
+  bool raw_sums = false;             // For 8 bits: the output is int32, neither scaled nor clamped.
+  std::optional<Pitches> scattered;  // For results that lie among others, which are left alone.
+
+  bool requantizes() const { return element != Element::float32 && !raw_sums; }
+  size_t result_size() const { return requantizes() ? 1 : 4; }
+  Pitches output_pitches() const {
+    const size_t row = window.x.output() * output_channels;
+    return scattered.value_or(Pitches{window.y.output() * row, row, output_channels});
+  }
 
   size_t group_inputs() const { return input_channels / groups; }
   size_t group_outputs() const { return output_channels / groups; }

@@ -16,7 +16,7 @@ class ScalarConvolution final : public Convolution {
  public:
   explicit ScalarConvolution(const ConvolutionSpec& spec)
       : spec_(spec), weights_(spec.output_channels * spec.depth()), bias_(spec.output_channels) {
-    for (size_t channel = 0; !is_float && channel < spec.output_channels; ++channel) {
+    for (size_t channel = 0; spec.requantizes() && channel < spec.output_channels; ++channel) {
       multipliers_.push_back(Multiplier::of(spec.requantization.scale(channel)));
     }
   }
@@ -35,12 +35,18 @@ class ScalarConvolution final : public Convolution {
     const Window& window = spec_.window;
     const size_t height = window.y.output(), width = window.x.output();
     const size_t image_size = window.y.input * window.x.input * spec_.input_channels;
+    const Pitches pitches = spec_.output_pitches();
     pool.run_ranges(window.output_pixels(), weights_.size(), [&](size_t begin, size_t end, int) {
       for (size_t pixel = begin; pixel < end; ++pixel) {
-        const T* image = static_cast<const T*>(input) + pixel / width / height * image_size;
-        T* results = static_cast<T*>(output) + pixel * spec_.output_channels;
+        const size_t image = pixel / width / height, row = pixel / width % height, column = pixel % width;
+        const size_t first = pitches.offset(image, row, column);
         for (size_t channel = 0; channel < spec_.output_channels; ++channel) {
-          results[channel] = finish(sum(image, pixel / width % height, pixel % width, channel), channel);
+          const Sum total = sum(static_cast<const T*>(input) + image * image_size, row, column, channel);
+          if (spec_.raw_sums) {
+            static_cast<Sum*>(output)[first + channel] = total;
+          } else {
+            static_cast<T*>(output)[first + channel] = finish(total, channel);
+          }
         }
       }
     });

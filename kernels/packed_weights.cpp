@@ -29,7 +29,8 @@ PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKerne
   const size_t extra_slots = unsubtracted_zero_point_ != 0 ? lanes : 0;
   panels_ = AlignedBuffer((slots_ + extra_slots) / lanes * panel_pitch_ * size_of(kernel.weight));
   for (size_t i = 0; i < extra_slots; ++i) pack_channel<int8_t>(slots_ + i, &unsubtracted_zero_point_, 0, 0);
-  if (spec.element != Element::float32) prepare_requantization();
+  if (spec.raw_sums) scaling_ = Scaling::none;
+  if (spec.requantizes()) prepare_requantization();
 }
 
 void PackedWeights::prepare_requantization() {

@@ -1,6 +1,7 @@
 #include "kernels/pooling.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -27,12 +28,13 @@ T pool_one_window(Pooling kind, const PoolingJob& job, const T* corner, size_t c
     for (size_t x = 0; x < columns; ++x) {
       const T value = corner[(y * job.x.input + x) * job.channels];
       largest = std::max(largest, value);
-      sum += value;
+      sum += kind == Pooling::l2 ? value * value : value;
     }
   }
   if (kind == Pooling::max) return largest;
   const auto count = static_cast<decltype(sum)>(job.rows * columns);
   if constexpr (std::is_integral_v<T>) sum += sum > 0 ? count / 2 : -count / 2;
+  if (kind == Pooling::l2) return static_cast<T>(std::sqrt(sum / count));
   return static_cast<T>(sum / count);
 }
 
@@ -51,6 +53,8 @@ void pool_row_of(Pooling kind, const PoolingJob& job) {
 
 void pool_row(Pooling kind, const VectorKernels* vector, const PoolingJob& job) {
   constexpr size_t most_taps_in_32_bits = INT32_MAX / 256;
+  if (job.element == Element::int16) return pool_row_of<int16_t>(kind, job);
+  if (kind == Pooling::l2) return pool_row_of<float>(kind, job);
   if (vector && kind == Pooling::max) return vector->max_pool(job);
   if (vector && job.rows * std::min(job.x.size, job.x.input) <= most_taps_in_32_bits) return vector->average_pool(job);
   if (job.element == Element::float32) return pool_row_of<float>(kind, job);

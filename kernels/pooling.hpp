@@ -8,7 +8,8 @@ namespace opfit::kernels {
 
 enum class Pooling : uint8_t {
   max,      // Starts from the lowest finite value, and so passes over NaN.
-  average,  // Padding is not counted. 8-bit averages round halves away from zero.
+  average,  // Padding is not counted. Integer averages round halves away from zero.
+  l2,       // The root of the average square, for float32.
 };
 
 // The window is not dilated, and covers some input wherever it stands.

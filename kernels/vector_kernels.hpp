@@ -25,6 +25,7 @@ enum class Scaling : uint8_t {
   right_shift,  // Every multiplier is under one half, as nearly always.
   any_shift,
   floating_point,
+  none,  // The output is the 32-bit sums.
 };
 
 // The arrays start at the job's first channel and are padded to whole vectors.

@@ -6,7 +6,7 @@
 
 namespace opfit::kernels {
 
-// `size`, `stride` and `dilation` are from 1 to INT32_MAX; the others are not negative.
+// `size`, `stride` and `dilation` are from 1 to INT32_MAX. A convolution takes negative padding as cropping.
 struct WindowAxis {
   int64_t input = 1;
   int64_t size = 1;
@@ -36,11 +36,13 @@ struct Window {
   size_t output_pixels() const { return batch * y.output() * x.output(); }
 };
 
-enum class Element : uint8_t { float32, int8, uint8 };
+enum class Element : uint8_t { float32, int8, uint8, int16 };
 
-constexpr size_t size_of(Element element) { return element == Element::float32 ? 4 : 1; }
+constexpr size_t size_of(Element element) {
+  return element == Element::float32 ? 4 : element == Element::int16 ? 2 : 1;
+}
 
-// Results are brought into [min, max]; NaN stays NaN. For 8-bit elements both are values of that type.
+// Results are brought into [min, max]; NaN stays NaN. For integer elements both are values of that type.
 struct Clamp {
   float min;
   float max;

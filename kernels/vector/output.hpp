@@ -73,6 +73,11 @@ class ByteOutput {
         const I32 high = high_product(sums[i] + bias, mantissa, first_rounding_);
         twice[i] = shift_right(high + (high < round_down_below_), bits);
       }
+    } else if (q_.scaling == Scaling::none) {
+      int32_t* const output = reinterpret_cast<int32_t*>(output_) + channel;
+      OPFIT_UNROLL
+      for (size_t i = 0; i < quad; ++i) write_sums(output + offsets[i], sums[i] + bias, channels_ - channel);
+      return;
     } else {
       const auto scale = q_.scaling == Scaling::any_shift ? scale_with_any_shift : scale_in_floating_point;
       OPFIT_UNROLL
@@ -96,6 +101,11 @@ class ByteOutput {
 
   [[gnu::noinline]] static void write_some(int8_t* to, I8 bytes, size_t pixel, size_t count) {
     copy_short<lanes>(to, reinterpret_cast<const char*>(&bytes) + pixel * lanes, count);
+  }
+
+  [[gnu::noinline]] static void write_sums(int32_t* to, I32 sums, size_t count) {
+    if (count >= lanes) return store(to, sums);
+    copy_short<sizeof sums>(to, &sums, count * sizeof(int32_t));
   }
 
   [[gnu::noinline]] static I32 scale_with_any_shift(I32 x, const RequantizeJob& q, size_t channel) {

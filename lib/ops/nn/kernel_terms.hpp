@@ -10,6 +10,7 @@ namespace opfit::ops {
 
 inline kernels::Element kernel_element(DType dtype) {
   if (dtype == DType::FLOAT32) return kernels::Element::float32;
+  if (dtype == DType::INT16) return kernels::Element::int16;
   require(dtype == DType::INT8 || dtype == DType::UINT8, dtype, " is not supported");
   return dtype == DType::INT8 ? kernels::Element::int8 : kernels::Element::uint8;
 }

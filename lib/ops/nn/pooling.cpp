@@ -34,7 +34,7 @@ template <kernels::Pooling kind>
 Definition pool_definition(Op op) {
   return {.op = op,
           .options_table = "Pool2DOptions",
-          .types = {FLOAT32, INT8, UINT8},
+          .types = kind == kernels::Pooling::l2 ? Typings{FLOAT32} : Typings{FLOAT32, INT8, UINT8, INT16},
           .infer = infer_pool,
           .prepare = prepare_pool<kind>,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
@@ -43,6 +43,7 @@ Definition pool_definition(Op op) {
 }  // namespace
 
 Definition max_pool_2d() { return pool_definition<kernels::Pooling::max>(Op::MAX_POOL_2D); }
+Definition l2_pool_2d() { return pool_definition<kernels::Pooling::l2>(Op::L2_POOL_2D); }
 Definition average_pool_2d() { return pool_definition<kernels::Pooling::average>(Op::AVERAGE_POOL_2D); }
 
 }  // namespace opfit::ops

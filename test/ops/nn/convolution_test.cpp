@@ -117,3 +117,112 @@ TEST_CASE("the features of a convolution raise its version") {
   CHECK(version(sliding(Op::DEPTHWISE_CONV_2D, Padding::SAME, {{"dilation_h_factor", 2}}), {1, 2, 2, 2}) == 2);
   CHECK(version(SingleOp(Op::FULLY_CONNECTED), {3, 2}) == 6);
 }
+
+TEST_CASE("quantised DEPTHWISE_CONV_2D rounds in each mode, with stride, dilation, multiplier, bias and clamp") {
+  // The windows hold (1, 2) and (2, -4). The weights (1, 2) give 5 and -6; (10, -20) and a bias of 18 give -12 and 118.
+  // The activation keeps results within 8 steps of the zero point.
+  const auto steps = [](const Array& filter, runtime::RunSettings settings) {
+    const DType dtype = filter.type.dtype;
+    return SingleOp(Op::DEPTHWISE_CONV_2D, {{"padding", Padding::VALID},
+                                            {"stride_h", 1},
+                                            {"stride_w", 2},
+                                            {"dilation_w_factor", 2},
+                                            {"fused_activation_function", Activation::RELU_N1_TO_1}})
+        .input(quantized(dtype, {1, 1, 5, 1}, 0.125, 10, {11, 99, 12, 99, 6}))
+        .constant(filter)
+        .constant(int32s({2}, {0, 18}))
+        .output(dtype, Quantization::per_tensor(0.125, 50))
+        .run(settings)
+        .integers();
+  };
+  const Array quarters = quantized(DType::UINT8, {1, 1, 2, 2}, 0.25, 100, {101, 110, 102, 80});
+  const Array quarters_and_eighths =
+      Array::of_integers({DType::INT8, {1, 1, 2, 2}, {{0.25, 0.125}, {0, 0}, 3}}, {1, 10, 2, -20});
+  using enum kernels::Rounding;
+  for (const kernels::Isa isa : {kernels::Isa::scalar, kernels::best_isa()}) {
+    CHECK(steps(quarters, {isa, away_from_zero}) == Integers{52, 47, 48, 58});
+    CHECK(steps(quarters, {isa, upward}) == Integers{52, 47, 49, 58});
+    CHECK(steps(quarters, {isa, single}) == Integers{51, 47, 49, 58});
+    CHECK(steps(quarters_and_eighths, {isa, away_from_zero}) == Integers{52, 48, 48, 58});
+    CHECK(steps(quarters_and_eighths, {isa, upward}) == Integers{52, 49, 49, 58});
+    CHECK(steps(quarters_and_eighths, {isa, single}) == Integers{51, 49, 49, 58});
+  }
+}
+
+TEST_CASE("TRANSPOSE_CONV adds overlapping windows, and leaves the bias between distant ones") {
+  const auto spread = [](Padding padding, int stride, int width) {
+    return SingleOp(Op::TRANSPOSE_CONV, {{"padding", padding}, {"stride_h", 1}, {"stride_w", stride}})
+        .constant(int32s({4}, {1, 1, width, 1}))
+        .constant(floats({1, 1, 3, 1}, {1, 2, 3}))
+        .input(floats({1, 1, 2, 1}, {10, 100}))
+        .constant(floats({1}, {1}))
+        .run();
+  };
+  CHECK(spread(Padding::VALID, 2, 5) == floats({1, 1, 5, 1}, {11, 21, 131, 201, 301}));
+  CHECK(spread(Padding::SAME, 2, 4) == floats({1, 1, 4, 1}, {11, 21, 131, 201}));
+  CHECK(spread(Padding::SAME, 2, 3) == floats({1, 1, 3, 1}, {21, 131, 201}));
+  CHECK(spread(Padding::VALID, 4, 7) == floats({1, 1, 7, 1}, {11, 21, 31, 1, 101, 201, 301}));
+  CHECK_FAILS_WITH(spread(Padding::SAME, 2, 9), "but an output of");
+  CHECK_FAILS_WITH(spread(Padding::SAME, 2, -1), "the output shape is");
+}
+
+TEST_CASE("TRANSPOSE_CONV, and int16 with 32-bit sums, follow the rounding mode") {
+  const auto quarters = [](DType dtype, kernels::Rounding rounding) {
+    return sliding(Op::TRANSPOSE_CONV, Padding::VALID)
+        .constant(int32s({4}, {1, 1, 3, 1}))
+        .constant(quantized(DType::INT8, {1, 1, 1, 1}, 0.5, 0, {1}))
+        .input(quantized(dtype, {1, 1, 3, 1}, 0.5, 0, {4, -7, -8}))
+        .constant(int32s({1}, {1}))
+        .output(dtype, Quantization::per_tensor(1, 0))
+        .run({.rounding = rounding})
+        .integers();
+  };
+  for (const DType dtype : {DType::INT8, DType::INT16}) {
+    CHECK(quarters(dtype, kernels::Rounding::away_from_zero) == Integers{2, -2, -2});
+    CHECK(quarters(dtype, kernels::Rounding::upward) == Integers{2, -1, -1});
+    CHECK(quarters(dtype, kernels::Rounding::single) == Integers{1, -1, -2});
+  }
+}
+
+TEST_CASE("int16 sums may pass 32 bits") {
+  const Array result = SingleOp(Op::FULLY_CONNECTED)
+                           .input(quantized(DType::INT16, {1, 1024}, 1, 0, Integers(1024, -32768)))
+                           .constant(quantized(DType::INT8, {1, 1024}, 1, 0, Integers(1024, -128)))
+                           .output(DType::INT16, Quantization::per_tensor(1 << 20, 0))
+                           .run();
+  CHECK(result.integers() == Integers{4096});
+}
+
+TEST_CASE("float rows that meet int8 weights are quantised one by one") {
+  const auto dense = [](bool asymmetric, const std::vector<float>& values) {
+    return SingleOp(Op::FULLY_CONNECTED, {{"asymmetric_quantize_inputs", asymmetric}})
+        .input(floats({3, 2}, values))
+        .constant(quantized(DType::INT8, {1, 2}, 0.5, 0, {2, 20}))
+        .constant(floats({1}, {0.25}))
+        .run();
+  };
+  // Either way the first row has steps of 1, and the second steps of 2.
+  CHECK(dense(false, {127, 1.5, -254, 2.75, 0, 0}) == floats({3, 1}, {147.25, -233.75, 0.25}));
+  CHECK(dense(true, {255, 1.25, 500, -10, 0, 0}) == floats({3, 1}, {265.25, 400.25, 0.25}));
+}
+
+TEST_CASE("CONV_3D pads in depth") {
+  const Array result = sliding(Op::CONV_3D, Padding::SAME, {{"stride_d", 1}})
+                           .input(floats({1, 2, 1, 2, 1}, {1, 2, 3, 4}))
+                           .constant(floats({2, 1, 2, 1, 1}, {1, 10, 100, 1000}))
+                           .run();
+  CHECK(result == floats({1, 2, 1, 2, 1}, {4321, 402, 43, 4}));
+}
+
+TEST_CASE("BATCH_MATMUL broadcasts batches and takes adjoints") {
+  const auto multiply = [](const Array& left, const Array& right, const Settings& settings = {}) {
+    return SingleOp(Op::BATCH_MATMUL, settings).input(left).input(right).run();
+  };
+  const Array square = floats({2, 2}, {1, 2, 3, 4}), pair = floats({2, 2, 1}, {1, 10, 100, 1000});
+  CHECK(multiply(square, pair) == floats({2, 2, 1}, {21, 43, 2100, 4300}));
+  CHECK(multiply(square, pair, {{"adj_x", true}}) == floats({2, 2, 1}, {31, 42, 3100, 4200}));
+  CHECK(multiply(pair, square, {{"adj_x", true}, {"adj_y", true}}) == floats({2, 1, 2}, {21, 43, 2100, 4300}));
+  CHECK(multiply(blank({2, 0}), blank({0, 3})) == blank({2, 3}));
+  CHECK_FAILS_WITH(multiply(pair, square), "rows of 1 meet columns of 2");
+  CHECK_FAILS_WITH(multiply(blank({2}), square), "ranks of at least 2");
+}

@@ -1,0 +1,34 @@
+// What convolutions and matrix products share: their types, their quantisation and the choice of a kernel.
+#pragma once
+
+#include "kernels/transposed_convolution.hpp"
+#include "ops/definition.hpp"
+
+namespace opfit::ops {
+
+struct WeightedSums {
+  const Operand& input;
+  const Operand& filter;
+  const Operand* bias = nullptr;
+  kernels::ConvolutionSpec spec;                        // its shape and clamp; the rest follows from the operands
+  std::optional<kernels::TransposedWindow> transposed;  // stands in for the spec's window
+  int channel_axis = 0;                                 // of the filter
+};
+
+// float32, int8 and uint8, and float32 and int16 with an int8 filter.
+Typings weighted_sum_types();
+
+// A null bias passes.
+void check_bias_size(const Operand* bias, Dim channels);
+
+// For data and a filter of one scale each, as TFLite's fixed-point kernels work it out.
+double product_scale(const Operand& input, const Operand& filter, const Operand& output);
+
+// The kernel has no weights yet. It takes int4 ones widened to int8.
+std::shared_ptr<kernels::Convolution> weighted_sums_kernel(const Call& call, Planner& planner,
+                                                           const WeightedSums& sums);
+
+// The step that runs that kernel over the whole input.
+Step prepare_weighted_sums(const Call& call, Planner& planner, const WeightedSums& sums);
+
+}  // namespace opfit::ops

@@ -15,6 +15,7 @@ T attribute_as(Attribute attribute, std::string_view name, std::string_view kind
 Attribute attribute_from(const FlexValue& value) {
   if (value.is_bool()) return value.integer() != 0;
   if (value.is_integer()) return value.integer();
+  if (value.is_real()) return value.real();
   if (value.is_string()) return std::string(value.text());
   if (!value.is_vector()) return OtherAttribute{};
   std::vector<int64_t> integers;
@@ -36,6 +37,13 @@ bool Attributes::has(std::string_view name) const { return !std::holds_alternati
 
 bool Attributes::flag(std::string_view name, bool if_missing) const {
   return has(name) ? attribute_as<bool>(find(name), name, "a boolean") : if_missing;
+}
+
+double Attributes::number(std::string_view name) const {
+  const Attribute attribute = find(name);
+  if (const auto* whole = std::get_if<int64_t>(&attribute)) return static_cast<double>(*whole);
+  if (const auto* truth = std::get_if<bool>(&attribute)) return *truth ? 1 : 0;
+  return attribute_as<double>(attribute, name, "a number");
 }
 
 std::string Attributes::text(std::string_view name) const {

@@ -14,7 +14,8 @@ namespace opfit::format {
 struct OtherAttribute {};
 
 // monostate is an attribute that is missing.
-using Attribute = std::variant<std::monostate, OtherAttribute, bool, int64_t, std::string, std::vector<int64_t>, DType>;
+using Attribute =
+    std::variant<std::monostate, OtherAttribute, bool, int64_t, double, std::string, std::vector<int64_t>, DType>;
 
 // A custom operator's attributes by name, whatever their encoding. One that is missing, damaged or of another kind than
 // asked for is an Error that names it.
@@ -25,6 +26,7 @@ class Attributes {
 
   bool has(std::string_view name) const;
   bool flag(std::string_view name, bool if_missing) const;
+  double number(std::string_view name) const;  // from a real, an integer or a boolean
   std::string text(std::string_view name) const;
   std::vector<int64_t> integers(std::string_view name) const;
   DType dtype(std::string_view name) const;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "format/custom/argmax_pool.hpp"
+#include "format/custom/detection.hpp"
 
 namespace opfit::format {
 namespace {
@@ -18,6 +19,7 @@ struct Decoder {
 constexpr std::array decoders{
     Decoder{"MaxPoolWithArgmax", argmax_pool_kind, flexbuffer_attributes, decode_argmax_pool},
     Decoder{"FlexMaxPoolWithArgmax", argmax_pool_kind, node_def_attributes, decode_argmax_pool},
+    Decoder{detection_kind, detection_kind, flexbuffer_attributes, decode_detection},
 };
 
 }  // namespace

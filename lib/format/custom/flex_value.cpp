@@ -54,6 +54,8 @@ bool FlexValue::is_integer() const {
   return type_ == FBT_INT || type_ == FBT_UINT || type_ == FBT_INDIRECT_INT || type_ == FBT_INDIRECT_UINT;
 }
 
+bool FlexValue::is_real() const { return type_ == flexbuffers::FBT_FLOAT || type_ == flexbuffers::FBT_INDIRECT_FLOAT; }
+
 bool FlexValue::is_vector() const {
   return type_ == flexbuffers::FBT_VECTOR || flexbuffers::IsTypedVector(flex_type(type_)) ||
          flexbuffers::IsFixedTypedVector(flex_type(type_));
@@ -66,6 +68,13 @@ int64_t FlexValue::integer() const {
   if (type_ != flexbuffers::FBT_INT && type_ != flexbuffers::FBT_INDIRECT_INT) return static_cast<int64_t>(bits);
   const size_t unused_bits = 64 - 8 * width;
   return static_cast<int64_t>(bits << unused_bits) >> unused_bits;
+}
+
+double FlexValue::real() const {
+  const size_t width = type_ == flexbuffers::FBT_FLOAT ? width_ : target_width_;
+  require(width >= sizeof(float), damaged_flexbuffer);
+  const int64_t bits = integer();
+  return width == sizeof(float) ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : std::bit_cast<double>(bits);
 }
 
 std::string_view FlexValue::text() const { return buffer_.substr(target(), size()); }

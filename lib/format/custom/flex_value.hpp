@@ -15,12 +15,14 @@ class FlexValue {
 
   bool is_bool() const;
   bool is_integer() const;
+  bool is_real() const;
   bool is_string() const;
   bool is_vector() const;
   bool is_map() const;
 
   // Each of these is for the kinds that its comment names.
   int64_t integer() const;                                    // bool, integer
+  double real() const;                                        // real
   std::string_view text() const;                              // string
   size_t size() const;                                        // string, vector, map
   FlexValue at(size_t index) const;                           // vector, map

@@ -1,0 +1,47 @@
+// The end of an SSD object detector: boxes from their anchors, and non-maximum suppression.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace opfit::kernels {
+
+struct Box {
+  float top;
+  float left;
+  float bottom;
+  float right;
+};
+
+// All three arguments are y, x, height and width.
+Box decode_box(const float* encoding, const float* anchor, const std::array<float, 4>& scales);
+
+struct Detection {
+  float score;
+  uint32_t label;
+  uint32_t box;
+};
+
+// Of two equal scores, the lower label wins, and then the lower box.
+struct Suppression {
+  std::span<const Box> boxes;
+  const float* scores = nullptr;  // a row for each box, starting at the first real class
+  size_t row_stride = 0;
+  size_t classes = 1;
+  float least_score = 0;
+  float most_overlap = 1;  // as intersection over union
+
+  // Both return the front of `space`, best first.
+
+  // Each box competes once, with its best score and label 0. `space` holds a detection for each box.
+  std::span<Detection> across_classes(size_t limit, Detection* space) const;
+  // A box suppresses only those of the same class. `space` holds `limit` more.
+  std::span<Detection> within_classes(size_t limit, size_t limit_per_class, Detection* space) const;
+
+  // Puts a box's `count` best labels at the front of `labels`, which holds one for each class.
+  void rank_labels(size_t box, size_t count, uint32_t* labels) const;
+};
+
+}  // namespace opfit::kernels

@@ -1,0 +1,52 @@
+#include "kernels/fourier.hpp"
+
+#include <bit>
+
+#include "ops/definition.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Shapes infer_rfft2d(const Call& call) {
+  require_dtype(call.out(), COMPLEX64, "the output");
+  require_dtype(call.in(1), INT32, "fft_length");
+  require(call.in(1).shape() == Shape{2}, "fft_length has shape ", call.in(1).shape(), ", expected [2]");
+  const int rank = call.in().rank();
+  require(rank >= 2, "the input has rank ", rank, ", expected 2 or more");
+  const Shape lengths(call.in(1).integers());
+  for (const Dim length : lengths)
+    require(length > 0 && std::has_single_bit(static_cast<uint64_t>(length)), "fft_length is ", lengths,
+            ", expected powers of two");
+  return {call.in().shape().with(rank - 2, lengths[0]).with(rank - 1, lengths[1] / 2 + 1)};
+}
+
+Step prepare_rfft2d(const Call& call, Planner& planner) {
+  const std::vector<int64_t> lengths = call.in(1).integers();
+  const kernels::RealFourier fourier(lengths[0], lengths[1]);
+  const Shape& shape = call.in().shape();
+  const Dim images = shape.elements(0, shape.rank() - 2);
+  const Dim rows = shape[shape.rank() - 2];
+  const Dim columns = shape.back();
+  const size_t spectrum_size = lengths[0] * fourier.bins();
+  return [=, &call, &scratch = planner.scratch(fourier.scratch_bytes())] {
+    for (Dim image = 0; image < images; ++image)
+      fourier.run(call.in().data<float>() + image * rows * columns, rows, columns,
+                  call.out().data<std::complex<float>>() + image * spectrum_size, scratch.bytes);
+  };
+}
+
+}  // namespace
+
+Definition rfft2d() {
+  return {.op = Op::RFFT2D,
+          .options_table = "Rfft2dOptions",
+          .inputs = 2,
+          .types = {FLOAT32},
+          .shape_operands = {1},
+          .infer = infer_rfft2d,
+          .prepare = prepare_rfft2d};
+}
+
+}  // namespace opfit::ops

@@ -1,0 +1,86 @@
+#include <cmath>
+#include <numbers>
+
+#include "support/catch.hpp"
+#include "support/single_op.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+// Boxes 0 and 1 coincide. Box 2 is moved down from its anchor by its own height.
+std::vector<Array> detect(const Settings& settings, const Array& scores) {
+  const Options options("DetectionOptions", {{"max_detections", 4},
+                                             {"max_classes_per_detection", 1},
+                                             {"num_classes", 2},
+                                             {"nms_score_threshold", 0.25},
+                                             {"nms_iou_threshold", 0.4},
+                                             {"y_scale", 10.0},
+                                             {"x_scale", 5.0},
+                                             {"h_scale", 5.0},
+                                             {"w_scale", 5.0}});
+  SingleOp op("TFLite_Detection_PostProcess", options.with(settings));
+  op.input(floats({1, 3, 4}, {0, 0, 0, 0, 0, 0, 0, 0, 10, 0, 0, 0})).input(scores);
+  op.constant(floats({3, 4}, {1, 1, 2, 2, 1, 1, 2, 2, 1, 1, 2, 2}));
+  for (int i = 0; i < 4; ++i) op.output(DType::FLOAT32);
+  return op.run_all();
+}
+
+Array detection_scores() { return quantized(DType::UINT8, {1, 3, 3}, 0.125F, 1, {9, 5, 2, 9, 3, 5, 9, 7, 7}); }
+
+}  // namespace
+
+TEST_CASE("fast suppression prefers the first of equal boxes and classes, and clears unused slots") {
+  const auto found = detect({}, detection_scores());
+  CHECK(found[0] == floats({1, 4, 4}, {2, 0, 4, 2, 0, 0, 2, 2, 0, 0, 0, 0, 0, 0, 0, 0}));
+  CHECK(found[1].reals() == Reals{0, 0, 0, 0});
+  CHECK(found[2].reals() == Reals{0.75, 0.5, 0, 0});
+  CHECK(found[3].reals() == Reals{2});
+}
+
+TEST_CASE("regular suppression lets boxes of different classes overlap") {
+  const auto found = detect({{"use_regular_nms", true}}, detection_scores());
+  CHECK(found[1].reals() == Reals{0, 1, 0, 1});
+  CHECK(found[2].reals() == Reals{0.75, 0.75, 0.5, 0.5});
+  CHECK(detect({{"use_regular_nms", true}, {"detections_per_class", 1}}, detection_scores())[3].reals() == Reals{2});
+}
+
+TEST_CASE("detection refuses options that do not suit its operands") {
+  CHECK_FAILS_WITH(detect({{"num_classes", 4}}, detection_scores()), "the scores have shape [1,3,3]");
+  CHECK_FAILS_WITH(detect({{"nms_iou_threshold", 0.0}}, detection_scores()), "nms_iou_threshold is 0");
+  CHECK_FAILS_WITH(detect({}, int32s({1, 3, 2}, {0, 0, 0, 0, 0, 0})), "the scores are int32");
+}
+
+TEST_CASE("RFFT2D is the sum that defines it, over the cropped or padded input") {
+  std::vector<float> image(3 * 5);
+  for (size_t i = 0; i < image.size(); ++i) image[i] = static_cast<float>(i * i % 7) - 2;
+  const auto transform = [&](int height, int width) {
+    return SingleOp(Op::RFFT2D)
+        .input(floats({3, 5}, image))
+        .constant(int32s({2}, {height, width}))
+        .output(DType::COMPLEX64)
+        .run();
+  };
+  for (const int height : {1, 2, 8})
+    for (const int width : {1, 2, 4, 16}) {
+      CAPTURE(height, width);
+      const int bins = width / 2 + 1;
+      const Array result = transform(height, width);
+      REQUIRE(result.type.shape == Shape{height, bins});
+      std::vector<std::complex<float>> spectrum(height * bins);
+      std::memcpy(spectrum.data(), result.data.data(), result.data.size());
+      for (int k = 0; k < height * bins; ++k) {
+        const int row = k / bins;
+        std::complex<double> sum;
+        for (int y = 0; y < std::min(height, 3); ++y)
+          for (int x = 0; x < std::min(width, 5); ++x) {
+            const double turns = 1.0 * y * row / height + 1.0 * x * (k % bins) / width;
+            sum += double{image[y * 5 + x]} * std::polar(1.0, -2 * std::numbers::pi * turns);
+          }
+        CHECK(std::abs(sum - std::complex<double>(spectrum[k])) < 1e-5);
+      }
+    }
+  CHECK_FAILS_WITH(transform(2, 6), "fft_length is [2,6], expected powers of two");
+  CHECK_FAILS_WITH(transform(0, 4), "expected powers of two");
+}

@@ -1,5 +1,4 @@
-// The binary operators that rescale quantised values. Whether a scale is worked out in float or in double decides the
-// last bit of a multiplier, and follows TFLite.
+// The binary operators that rescale quantised values. Multipliers are worked out in double, as in LiteRT.
 #include <algorithm>
 #include <cmath>
 
@@ -82,14 +81,11 @@ Step prepare_sub(const Call& call, Planner& /*planner*/) {
   return is_scaled(call.out().type) ? scaled_add(call, -1) : plain_arithmetic<std::minus<>>(call);
 }
 
-kernels::QuantizedMultiply scaled_multiply(const Call& call) {
-  const auto [a, b, out] = BinaryScalings(call);
-  return {a.zero_point, b.zero_point, scaled_output(call, a.scale * b.scale / out.scale)};
-}
-
 Step prepare_mul(const Call& call, Planner& /*planner*/) {
-  if (is_scaled(call.out().type)) return scaled_step(call, scaled_multiply(call));
-  return plain_arithmetic<std::multiplies<>>(call);
+  if (!is_scaled(call.out().type)) return plain_arithmetic<std::multiplies<>>(call);
+  const auto [a, b, out] = BinaryScalings(call);
+  return scaled_step(call, kernels::QuantizedMultiply{a.zero_point, b.zero_point,
+                                                      scaled_output(call, double{a.scale} * b.scale / out.scale)});
 }
 
 Step prepare_div(const Call& call, Planner& /*planner*/) {
@@ -101,7 +97,7 @@ Step prepare_div(const Call& call, Planner& /*planner*/) {
     });
   const auto [a, b, out] = BinaryScalings(call);
   const kernels::QuantizedDivide divide{a.zero_point, b.zero_point,
-                                        scaled_output(call, a.scale / (b.scale * out.scale))};
+                                        scaled_output(call, a.scale / (double{b.scale} * out.scale))};
   return scaled_step(call, [divide](int32_t dividend, int32_t divisor) {
     require(divisor != divide.second_zero_point, "division by zero");
     return divide(dividend, divisor);
@@ -132,8 +128,10 @@ Shapes infer_prelu(const Call& call) {
 Step prepare_prelu(const Call& call, Planner& /*planner*/) {
   if (call.out().dtype() == FLOAT32)
     return broadcasting_step<float>(call, [](float x, float alpha) { return x * (x >= 0 ? 1 : alpha); });
-  const BinaryScalings s(call);
-  const kernels::QuantizedPrelu kernel{scaled_multiply(call), scaled_output(call, s.a.scale / s.out.scale)};
+  const auto [x, alpha, out] = BinaryScalings(call);
+  const kernels::QuantizedPrelu kernel{
+      {x.zero_point, alpha.zero_point, scaled_output(call, double{x.scale} * alpha.scale / out.scale)},
+      scaled_output(call, double{x.scale} / out.scale)};
   if (call.out().dtype() == INT16) return broadcasting_step<int16_t, int16_t, int8_t>(call, kernel);
   return dispatch<int8_t, uint8_t>(call.out().dtype(), [&]<class T>(T) { return broadcasting_step<T>(call, kernel); });
 }

@@ -5,6 +5,8 @@ import numpy as np
 from . import generates
 
 NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
+# Enough elements to show a multiplier whose last bits are wrong.
+MANY = 50_000
 
 
 def options_of(case):
@@ -30,6 +32,8 @@ def binary(case, arrays, quants=(None, None, None), result=None, table=None, **f
 
 
 def operands(case, highest_rank=5):
+    if case.between(0, 3) == 0:
+        return [case.array([MANY]), case.array([MANY])]
     return [case.array(shape) for shape in broadcasting_shapes(case, 2, highest_rank)]
 
 
@@ -54,6 +58,8 @@ def add(case):
 @generates("MUL")
 def mul(case):
     quants = [None] * 3 if case.dtype == "int16" and case.coin() else [case.quant() for _ in range(3)]
+    if quants[2] and case.coin():
+        quants[2] = (quants[2][0] * 10, quants[2][1])
     fused = NONE if case.dtype == "uint32" else activation(case)
     binary(case, operands(case), quants, table="MulOptions", fused_activation_function=fused)
 
@@ -81,7 +87,7 @@ def squared_difference(case):
 
 @generates("PRELU")
 def prelu(case):
-    shape = case.shape(case.between(1, 4))
+    shape = [MANY] if case.between(0, 3) == 0 else case.shape(case.between(1, 4))
     alpha = case.array([case.pick(size, 1) for size in shape[case.between(0, len(shape)) :]], case.weights)
     quant = case.quant(case.weights)
     binary(case, [case.array(shape), alpha], [case.quant(), quant and (quant[0] / 8, quant[1]), case.quant()])
@@ -155,6 +161,8 @@ def random_axes(case, rank):
 @generates("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
 def reduction(case):
     shape = case.shape(case.between(1, 5))
+    if case.between(0, 3) == 0:
+        shape = [MANY // 10, case.between(1, 50)]
     if case.between(0, 9) == 0 and case.op != "MEAN":
         shape[case.between(0, len(shape) - 1)] = 0
     quant = case.quant()

@@ -204,6 +204,8 @@ TEST_CASE("float rows that meet int8 weights are quantised one by one") {
   // Either way the first row has steps of 1, and the second steps of 2.
   CHECK(dense(false, {127, 1.5, -254, 2.75, 0, 0}) == floats({3, 1}, {147.25, -233.75, 0.25}));
   CHECK(dense(true, {255, 1.25, 500, -10, 0, 0}) == floats({3, 1}, {265.25, 400.25, 0.25}));
+  // Halves are rounded before the zero point, here 127, is added.
+  CHECK(dense(true, {-255, -1.5, 0, 0, 0, 0}) == floats({3, 1}, {-274.75, 0.25, 0.25}));
 }
 
 TEST_CASE("CONV_3D pads in depth") {

@@ -103,6 +103,8 @@ def floor_division(case):
     a, b = operands(case, 4)
     if case.dtype != "float32":
         b = without(b // case.pick(1, 16), 0)
+        # LiteRT wraps the least value over -1 in short tensors, and saturates it in long ones.
+        a = without(a, np.iinfo(a.dtype).min) if case.op == "FLOOR_DIV" else a
     if (case.op, case.dtype) == ("FLOOR_DIV", "int64"):
         case.oracle = lambda *_: [a // b]
     binary(case, [a, b])

@@ -20,7 +20,7 @@ Step prepare_softmax(const Call& call, Planner& /*planner*/) {
   if (call.in().dtype() == INT16) {
     require_output_quantization(call, 0x1p-15F, 0);
     return step_by_rows<int16_t, int16_t>(
-        call, [kernel = kernels::Int16Softmax(beta * call.in().quant().scale())](
+        call, [kernel = kernels::Int16Softmax(double{beta} * call.in().quant().scale())](
                   const int16_t* in, size_t depth, int16_t* out) { kernel.run(in, depth, out); });
   }
   if (call.out().dtype() == INT8) require_output_quantization(call, 0x1p-8F, INT8_MIN);

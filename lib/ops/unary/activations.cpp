@@ -16,7 +16,7 @@ Step clamping_step(const Call& call, Bounds<float> bounds) {
   require_quantized_function(call);
   const float scale = call.out().quant().scale();
   const Bounds<int32_t> steps{nearest_integer(bounds.min / scale), nearest_integer(bounds.max / scale)};
-  const auto to_output = kernels::Multiplier::of(call.in().quant().scale() / scale);
+  const auto to_output = kernels::Multiplier::of(double{call.in().quant().scale()} / scale);
   return step_by_integers(call, [=](int32_t x) { return steps.clamp(kernels::rescale(x, to_output)); });
 }
 
@@ -25,8 +25,8 @@ Step prepare_leaky_relu(const Call& call, Planner& /*planner*/) {
   if (call.in().dtype() == FLOAT32)
     return step_by_elements<float>(call, [=](float x) { return x > 0 ? x : x * alpha; });
   require_quantized_function(call);
-  const float from = call.in().quant().scale();
-  const float to = call.out().quant().scale();
+  const double from = call.in().quant().scale();
+  const double to = call.out().quant().scale();
   const auto above = kernels::Multiplier::of(from / to);
   const auto below = kernels::Multiplier::of(from * std::fabs(alpha) / to);
   const int32_t sign = alpha < 0 ? -1 : 1;

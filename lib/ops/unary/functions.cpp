@@ -33,7 +33,7 @@ Step prepare_abs(const Call& call, Planner& /*planner*/) {
       return step_by_elements<T>(call, [](T x) { return x < 0 ? wrapping_negative(x) : x; });
     });
   require_quantized_function(call);
-  const auto to_output = kernels::Multiplier::of(call.in().quant().scale() / call.out().quant().scale());
+  const auto to_output = kernels::Multiplier::of(double{call.in().quant().scale()} / call.out().quant().scale());
   return step_by_integers(call, [=](int32_t x) { return kernels::rescale(std::abs(x), to_output); });
 }
 
@@ -73,7 +73,7 @@ Step prepare_rsqrt(const Call& call, Planner& /*planner*/) {
         call, step_by_samples(call, [=](float x) { return x > 0 ? 1 / std::sqrt(x) : INT16_MAX * output_scale; }));
 
   constexpr int fraction_bits = 20;
-  auto to_output = kernels::Multiplier::of(1.0 / (std::sqrt(call.in().quant().scale()) * output_scale));
+  auto to_output = kernels::Multiplier::of(1 / (std::sqrt(double{call.in().quant().scale()}) * output_scale));
   to_output.shift -= fraction_bits;
   const auto inverse_root = [=](int32_t x) {
     if (x <= 0) return INT32_MAX;

@@ -6,8 +6,8 @@ from single_ops import generates
 
 
 def any_shape(case):
-    """Mostly long enough to meet every 8-bit value."""
-    return case.pick(case.shape(case.between(0, 4)), [3, 500], [1500])
+    """Often long enough to meet every 8-bit value, or the few 16-bit ones that a multiplier's last bits decide."""
+    return case.pick(case.shape(case.between(0, 4)), [3, 500], [50000])
 
 
 def rows(case):

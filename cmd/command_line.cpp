@@ -65,6 +65,10 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   add_choice(app, "--to", command.format,
              std::map<std::string, FileFormat>{{"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}},
              "Output format (default by the extension of OUT)");
+  add_input_shapes(app, options.transform.input_shapes, "Fix an input's shape, and every shape that follows from it");
+  app.add_option("--keep-custom", options.transform.kept_custom, "Leave this custom operator as it is")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
   app.add_option("--input", options.verification.input_files, "Inputs to verify with (default seeded ones)")
       ->type_name("FILE")

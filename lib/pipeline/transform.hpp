@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/model.hpp"
+#include "pipeline/input_shapes.hpp"
 #include "rewrite/patterns.hpp"
 #include "rewrite/rewriter.hpp"
 
@@ -8,10 +8,12 @@ namespace opfit {
 
 struct TransformOptions {
   rewrite::Patterns custom_patterns = rewrite::custom_operator_patterns();
+  std::vector<std::string> kept_custom;  // names of custom operators to leave alone
+  std::vector<InputShape> input_shapes;
 };
 
 struct Transformation {
-  std::vector<rewrite::Rewrite> rewrites;
+  std::vector<rewrite::Rewrite> rewrites;  // by subgraph and original node
   std::vector<std::string> warnings;
 };
 

@@ -98,7 +98,10 @@ Tensors Builder::make_all(Operation operation, const Tensors& inputs, const std:
 
   if (const auto values = try_fold(node)) {
     editor_.remove(&node);
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i]->data = (*values)[i].data;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i]->data = (*values)[i].data;
+      editor_.charge(outputs[i]->data.size());
+    }
   }
   return outputs;
 }

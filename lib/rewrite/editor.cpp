@@ -10,6 +10,10 @@ namespace {
 // Sets a made-up name apart from the original one that it starts with, so names do not grow as rewrites chain.
 constexpr char name_marker = '~';
 
+// Room for expanding every float16, quantised or sparse weight, and for the index tables of large images.
+constexpr size_t base_growth = size_t{512} << 20;
+constexpr size_t growth_factor = 16;
+
 std::string_view short_stem(std::string_view name) {
   size_t length = std::min({name.size(), name.find(name_marker), size_t{64}});
   while (length > 0 && length < name.size() && (name[length] & 0xc0) == 0x80) --length;  // inside a UTF-8 character
@@ -18,12 +22,37 @@ std::string_view short_stem(std::string_view name) {
 
 }  // namespace
 
-Editor::Editor(Graph& graph) : graph_(graph) {
-  for (const Tensor& tensor : graph.tensors())
+Editor::Editor(Graph& graph) : graph_(graph), original_tensors_(graph.tensors().size()), growth_left_(base_growth) {
+  std::unordered_set<const std::byte*> buffers;
+  for (const Tensor& tensor : graph.tensors()) {
     if (tensor.name.find(name_marker) != std::string::npos) names_of_earlier_rewrites_.insert(tensor.name);
+    if (tensor.data.size() > 1024 && buffers.insert(tensor.data.data()).second)
+      growth_left_ += growth_factor * tensor.data.size();
+  }
+}
+
+void Editor::charge(size_t bytes) {
+  require(bytes <= growth_left_, "new constants would pass the limit of ", base_growth >> 20, " MiB plus ",
+          growth_factor, " times the model's own");
+  growth_left_ -= bytes;
+  journal_.emplace_back([this, bytes] { growth_left_ += bytes; });
+}
+
+void Editor::sweep_unattached() {
+  std::unordered_set<const Tensor*> referred;
+  for (const Node& node : graph_.nodes()) referred.insert(node.intermediates.begin(), node.intermediates.end());
+  for (const Tensor& tensor : graph_.tensors())
+    if (const auto* blocks =
+            tensor.annotations ? std::get_if<BlockQuantization>(&tensor.annotations->quantization_details) : nullptr)
+      referred.insert({blocks->scales, blocks->zero_points});
+  Tensors loose;
+  for (Tensor& tensor : graph_.tensors())
+    if (tensor.producer() == nullptr && !tensor.is_used() && !referred.contains(&tensor)) loose.push_back(&tensor);
+  sweep(std::move(loose));
 }
 
 Tensor* Editor::add_tensor(std::string_view stem, std::string_view role, Type type, Bytes data) {
+  charge(data.size());
   std::string name(short_stem(stem));
   name += name_marker;
   for (const char letter : role) name += static_cast<char>(std::tolower(letter));

@@ -26,6 +26,13 @@ class Editor {
   // Drops each of these tensors that nothing needs, with its producer, and so on upstream.
   void sweep(Tensors candidates);
 
+  // Drops the tensors that nothing refers to at all.
+  void sweep_unattached();
+
+  bool has_made(const Tensor& tensor) const { return tensor.id() >= original_tensors_; }
+  // Counts new constants against the limit on a graph's growth. Going over it is an Error.
+  void charge(size_t bytes);
+
   Mark mark() const { return journal_.size(); }
   void roll_back(Mark mark);
   // Makes all edits final. Earlier marks are then void.
@@ -33,6 +40,8 @@ class Editor {
 
  private:
   Graph& graph_;
+  size_t original_tensors_;
+  size_t growth_left_;
   std::vector<std::function<void()>> journal_;
   std::unordered_set<std::string> names_of_earlier_rewrites_;
 };

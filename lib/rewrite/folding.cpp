@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/operators.hpp"
+#include "rewrite/shapes.hpp"
 #include "runtime/interpreter.hpp"
 #include "runtime/support.hpp"
 
@@ -14,7 +15,7 @@ constexpr size_t growth_allowance = size_t{16} << 10;
 
 bool has_known_inputs(const Node& node, ops::Nature nature) {
   return std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
-    return input == nullptr || input->is_constant() || (nature == ops::Nature::shape_only && input->is_static());
+    return input == nullptr || input->is_constant() || (nature == ops::Nature::shape_only && has_known_shape(*input));
   });
 }
 
@@ -32,7 +33,7 @@ bool grows_too_much(const Node& node, const ops::Shapes& shapes) {
 }  // namespace
 
 std::optional<std::vector<Array>> try_fold(const Node& node) {
-  if (ops::may_have_effects(node)) return std::nullopt;
+  if (node.op == Op::CUSTOM || ops::may_have_effects(node)) return std::nullopt;
   const ops::Nature nature = ops::find_definition(node)->nature;
   if (!has_known_inputs(node, nature)) return std::nullopt;
   try {

@@ -12,7 +12,14 @@ void append_text(std::string& text, Exactness exactness) {
 
 bool Pattern::concerns(const Node& node) const {
   if (!custom_kind.empty() && node.is_custom(custom_kind)) return true;
-  return (ops.empty() && custom_kind.empty()) || std::ranges::count(ops, node.op) > 0;
+  return is_universal() || std::ranges::count(ops, node.op) > 0;
+}
+
+std::string table_of(const Patterns& patterns) {
+  std::string table = "| Rewrite | What it does | Exactness |\n|---|---|---|\n";
+  for (const Pattern* pattern : patterns)
+    table += cat("| ", pattern->name, " | ", pattern->summary, " | ", pattern->exactness, " |\n");
+  return table;
 }
 
 }  // namespace opfit::rewrite

@@ -36,9 +36,13 @@ struct Pattern {
   std::string_view custom_kind;
   Outcome (*apply)(const Node&, Builder&) = nullptr;
 
+  bool is_universal() const { return ops.empty() && custom_kind.empty(); }
   bool concerns(const Node& node) const;
 };
 
 using Patterns = std::vector<const Pattern*>;
+
+// Their names, summaries and exactness, as a Markdown table.
+std::string table_of(const Patterns& patterns);
 
 }  // namespace opfit::rewrite

@@ -4,8 +4,22 @@
 
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
+std::vector<Node*> users_of(const Node& node) {
+  std::vector<Node*> users;
+  for (const Tensor* output : node.outputs())
+    for (const Use& use : output->uses()) users.push_back(use.node);
+  return users;
+}
+
+void check_node(const Node& node) {
+  const ops::Definition* definition = ops::find_definition(node);
+  if (definition == nullptr) return;
+  ops::check_operands(node, *definition);
+  if (has_known_input_shapes(node)) ops::infer_shapes(node);
+}
 
 Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
   if (!pattern.concerns(node)) return {};
@@ -13,6 +27,7 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
   Builder builder(editor_, &node, pattern.name);
   Attempt result;
   try {
+    if (!pattern.is_universal()) check_node(node);
     result.outcome = pattern.apply(node, builder);
   } catch (const Error& error) {
     result.outcome = decline(error.what());
@@ -22,9 +37,13 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
     return result;
   }
   result.made = builder.made();
-  Rewrite& rewrite = record_.emplace_back(Rewrite{&pattern, subgraph_, node.origin.node, node.label()});
-  for (const Node* made : result.made) rewrite.made.push_back(made->op_name());
+  record(pattern, node, result.made);
   return result;
+}
+
+void Rewriter::record(const Pattern& pattern, const Node& replaced, const std::vector<Node*>& made) {
+  Rewrite& rewrite = record_.emplace_back(Rewrite{&pattern, subgraph_, replaced.origin.node, replaced.label()});
+  for (const Node* node : made) rewrite.made.push_back(node->op_name());
 }
 
 Attempt Rewriter::attempt(const Patterns& patterns, Node& node) {
@@ -43,18 +62,10 @@ void Rewriter::roll_back(Mark mark) {
   record_.resize(mark.rewrites);
 }
 
-void validate(const Node& node) {
-  const ops::Definition* definition = ops::find_definition(node);
-  if (definition == nullptr) return;
-  // A tensor without dimensions is a scalar only if the file says that its rank is known.
-  const auto is_known = [](const Tensor* input) {
-    return input == nullptr || input->is_constant() || (input->is_static() && (input->rank() > 0 || input->has_rank));
-  };
-  within([&] { return node.label(); },
-         [&] {
-           ops::check_operands(node, *definition);
-           if (std::ranges::all_of(node.inputs(), is_known)) ops::infer_shapes(node);
-         });
+std::vector<Node*> node_list(Graph& graph) {
+  std::vector<Node*> nodes;
+  for (Node& node : graph.nodes()) nodes.push_back(&node);
+  return nodes;
 }
 
 }  // namespace opfit::rewrite

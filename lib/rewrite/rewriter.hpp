@@ -33,10 +33,14 @@ class Rewriter {
   Editor& editor() { return editor_; }
   Graph& graph() { return editor_.graph(); }
 
-  // The graph is as it was unless the pattern applied. A replacement that cannot be built counts as declining.
+  // The graph is as it was unless the pattern applied. An invalid node, or a replacement that cannot be built, counts
+  // as declining.
   Attempt attempt(const Pattern& pattern, Node& node);
   // The first of the patterns that applies; if none does, the outcome has all their reasons.
   Attempt attempt(const Patterns& patterns, Node& node);
+
+  // For a rewrite that is made through the editor alone.
+  void record(const Pattern& pattern, const Node& replaced, const std::vector<Node*>& made);
 
   Mark mark() const { return {editor_.mark(), record_.size()}; }
   void roll_back(Mark mark);
@@ -47,7 +51,13 @@ class Rewriter {
   std::vector<Rewrite>& record_;
 };
 
-// Checks a node against its definition as far as its shapes are known. An Error names it.
-void validate(const Node& node);
+// The nodes as they are now, to walk while the graph changes. Skip those that have become detached.
+std::vector<Node*> node_list(Graph& graph);
+
+// The nodes that read its outputs, once for each use.
+std::vector<Node*> users_of(const Node& node);
+
+// Checks a node against its definition, as far as its shapes are known.
+void check_node(const Node& node);
 
 }  // namespace opfit::rewrite

@@ -27,6 +27,15 @@ std::optional<ops::Shapes> shapes_when_stretched(const Node& node) {
 
 }  // namespace
 
+bool has_known_shape(const Tensor& tensor) {
+  return tensor.is_static() && (tensor.rank() > 0 || tensor.has_rank || tensor.producer() == nullptr);
+}
+
+bool has_known_input_shapes(const Node& node) {
+  return std::ranges::all_of(node.inputs(),
+                             [](const Tensor* input) { return input == nullptr || has_known_shape(*input); });
+}
+
 bool infer_outputs(const Node& node) {
   const auto shapes = ops::infer_shapes(node);
   if (!shapes) return false;
@@ -40,6 +49,7 @@ bool infer_outputs(const Node& node) {
       for (int axis = 0; axis < shape.rank(); ++axis)
         if ((*stretched)[i][axis] == shape[axis]) signature[axis] = shape[axis];
     node.output(i)->type.shape = shape;
+    node.output(i)->has_rank = node.output(i)->has_rank || shape.empty();
     node.output(i)->signature = signature == shape ? Shape{} : signature;
   }
   return true;
@@ -47,10 +57,13 @@ bool infer_outputs(const Node& node) {
 
 void correct_shapes(Graph& graph) {
   for (const Node& node : graph.nodes()) {
-    if (!has_static_inputs(node)) continue;
+    if (!has_known_input_shapes(node)) continue;
     try {
       const auto shapes = ops::infer_shapes(node);
-      if (shapes && !std::ranges::equal(*shapes, node.outputs(), {}, {}, &Tensor::shape)) infer_outputs(node);
+      const auto is_stored = [](const Shape& shape, const Tensor* output) {
+        return shape == output->shape() && (!shape.empty() || output->has_rank);
+      };
+      if (shapes && !std::ranges::equal(*shapes, node.outputs(), is_stored)) infer_outputs(node);
     } catch (const Error&) {
       // A node that is not rewritten passes through as it is, valid or not.
     }

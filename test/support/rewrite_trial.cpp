@@ -1,5 +1,6 @@
 #include "support/rewrite_trial.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "support/single_op.hpp"
@@ -15,8 +16,8 @@ RewriteTrial::RewriteTrial(uint64_t seed, const Build& build) : random(seed) {
 }
 
 size_t RewriteTrial::apply(const rewrite::Patterns& patterns) {
-  std::vector<Node*> originals;
-  for (Node& node : after.main().nodes()) originals.push_back(&node);
+  std::vector<Node*> originals = rewrite::node_list(after.main());
+  std::ranges::reverse(originals);
   std::vector<rewrite::Rewrite> record;
   rewrite::Rewriter rewriter(after.main(), 0, record);
   for (Node* node : originals) {

@@ -13,7 +13,7 @@ struct RewriteTrial {
   using Build = std::function<void(Sketch&, Random&)>;
   RewriteTrial(uint64_t seed, const Build& build);
 
-  // Offers each original node to the patterns once, and gives the number of rewrites.
+  // Offers each original node to the patterns once, from the last to the first, and gives the number of rewrites.
   size_t apply(const rewrite::Patterns& patterns);
 
   // The largest difference between the two copies' outputs, over random inputs and inputs full of ties, with dynamic

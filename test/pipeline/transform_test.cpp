@@ -1,0 +1,68 @@
+#include "pipeline/transform.hpp"
+
+#include "support/catch.hpp"
+#include "support/rewrite_trial.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+// Keras's Flatten on a dynamic batch, and an operator after it.
+void dynamic_flatten(Sketch& sketch, Random& /*random*/) {
+  Tensor* x = sketch.input({DType::FLOAT32, {dynamic_dim, 2, 3}});
+  Tensor* shape = sketch.make(Op::SHAPE, {x}, {}, DType::INT32);
+  Tensor* batch = sketch.make(Op::STRIDED_SLICE, {shape, sketch.int32s({0}), sketch.int32s({1}), sketch.int32s({1})},
+                              {{"shrink_axis_mask", 1}});
+  Tensor* wanted = sketch.make(Op::PACK, {batch, sketch.int32(6)}, {{"values_count", 2}});
+  Tensor* flat = sketch.make(Op::RESHAPE, {x, wanted}, {}, rewrite::Result().shaped({dynamic_dim, 6}));
+  sketch.output(sketch.add(flat, flat));
+}
+
+void pool_and_strangers(Sketch& sketch, Random& /*random*/) {
+  const Options window("ArgmaxPoolOptions",
+                       {{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}});
+  Tensor* x =
+      sketch.custom("MaxPoolWithArgmax", window, {sketch.input({DType::FLOAT32, {1, 4, 4, 1}})}, {{}, DType::INT32})[0];
+  const Operation stranger{.op = Op::CUSTOM,
+                           .custom = std::make_shared<CustomOperator>(CustomOperator{.name = "Odd\n"})};
+  for (int i = 0; i < 2; ++i) x = sketch.make_all(stranger, {x}, {rewrite::Result().shaped(x->shape())})[0];
+  sketch.output(x);
+}
+
+}  // namespace
+
+TEST_CASE("--input-shape folds shape arithmetic into one static RESHAPE") {
+  RewriteTrial trial(1, dynamic_flatten);
+  transform(trial.after, {});
+  CHECK(operator_names(trial.after.main()) == "SHAPE STRIDED_SLICE PACK RESHAPE ADD");
+
+  transform(trial.after, {.input_shapes = {InputShape::parse("in0=5,2,3")}});
+  CHECK(operator_names(trial.after.main()) == "RESHAPE ADD");
+  CHECK(rewrite::open_shape(trial.after.main().outputs()[0]) == Shape{5, 6});
+  CHECK(trial.difference() == 0);
+}
+
+TEST_CASE("a shape that the model cannot take is an error that names the node") {
+  RewriteTrial trial(1, dynamic_flatten);
+  CHECK_FAILS_WITH(transform(trial.after, {.input_shapes = {InputShape::parse("5,2,4")}}),
+                   "[5,2,4] cannot become [5,6]");
+}
+
+TEST_CASE("after a fixed size is changed, shapes that cannot be inferred are dynamic") {
+  RewriteTrial trial(1, pool_and_strangers);
+  transform(trial.after, {.input_shapes = {InputShape::parse("1,8,8,1")}});
+  CHECK(trial.after.main().nodes().front().output()->shape() == Shape{1, 4, 4, 1});
+  CHECK(!trial.after.main().outputs()[0]->is_static());
+}
+
+TEST_CASE("an unknown custom operator is kept with one warning, and a kept one with none") {
+  RewriteTrial trial(1, pool_and_strangers);
+  CHECK(transform(trial.after, {.kept_custom = {"MaxPoolWithArgmax", "Odd\n"}}).warnings.empty());
+  CHECK(trial.after.main().nodes().front().op == Op::CUSTOM);
+
+  const Transformation done = transform(trial.after, {.kept_custom = {"Absent"}});
+  CHECK(done.warnings == std::vector<std::string>{"the custom operator 'Odd\\x0a' is unknown, and is kept (2 nodes)",
+                                                  "there is no custom operator 'Absent' to keep"});
+  CHECK(operator_names(trial.after.main()) == "MAX_POOL_2D Odd\\x0a Odd\\x0a");
+}

@@ -107,7 +107,12 @@ Tensors Builder::make_all(Operation operation, const Tensors& inputs, const std:
 }
 
 void Builder::infer(Node& node, const std::vector<Result>& results) {
-  if (infer_outputs(node)) return;
+  try {
+    if (infer_outputs(node)) return;
+  } catch (const Error&) {
+    // The sizes that stand in for dynamic ones need not fit together.
+    if (has_known_input_shapes(node) || !results.front().signature) throw;
+  }
   for (size_t i = 0; i < results.size(); ++i) {
     require(results[i].signature.has_value(), "its shape depends on computed values");
     Tensor& output = *node.output(i);

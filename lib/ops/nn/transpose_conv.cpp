@@ -48,9 +48,6 @@ Step prepare_transpose_conv(const Call& call, Planner& planner) {
         .input = a.output, .size = a.size, .stride = a.stride, .before = a.pad_before, .output = a.input};
   };
   const kernels::TransposedWindow window{static_cast<size_t>(output[0]), axis(back.rows), axis(back.columns)};
-  constexpr Dim most_phases = 64 * 64;  // each has a kernel of its own
-  require(window.y.phases() * window.x.phases() <= most_phases, "strides of ", window.y.stride, "x", window.x.stride,
-          " are not supported");
   return prepare_weighted_sums(call, planner,
                                {.input = input,
                                 .filter = filter,

@@ -56,7 +56,11 @@ kernels::Requantization requantization_of(const Call& call, const WeightedSums& 
 
 Kernel kernel_for(const WeightedSums& sums, const kernels::ConvolutionSpec& spec, const Planner& planner) {
   const kernels::VectorKernels* vector = kernels::vector_kernels(planner.isa());
-  return sums.transposed ? make_transposed_convolution(spec, *sums.transposed, vector) : make_convolution(spec, vector);
+  if (!sums.transposed) return make_convolution(spec, vector);
+  const auto& [batch, y, x] = *sums.transposed;
+  constexpr Dim most_phases = 64 * 64;  // each has a kernel of its own
+  require(y.phases() * x.phases() <= most_phases, "strides of ", y.stride, "x", x.stride, " are not supported");
+  return make_transposed_convolution(spec, *sums.transposed, vector);
 }
 
 // An operator's sizes, whether it is transposed or not.

@@ -5,6 +5,8 @@
 
 #include "format/custom/argmax_pool.hpp"
 #include "format/custom/detection.hpp"
+#include "format/custom/tensorflow.hpp"
+#include "format/custom/transpose_conv_bias.hpp"
 
 namespace opfit::format {
 namespace {
@@ -17,6 +19,15 @@ struct Decoder {
 };
 
 constexpr std::array decoders{
+    Decoder{transpose_conv_bias_kind, transpose_conv_bias_kind, transpose_conv_struct, decode_transpose_conv_bias},
+    Decoder{"AddV2", "AddV2", flexbuffer_attributes, decode_add_v2},
+    Decoder{"FlexAddV2", "AddV2", node_def_attributes, decode_add_v2},
+    Decoder{"BatchMatMulV2", "BatchMatMulV2", flexbuffer_attributes, decode_batch_matmul_v2},
+    Decoder{"FlexBatchMatMulV2", "BatchMatMulV2", node_def_attributes, decode_batch_matmul_v2},
+    Decoder{"MatMul", "MatMul", flexbuffer_attributes, decode_matmul},
+    Decoder{"FlexMatMul", "MatMul", node_def_attributes, decode_matmul},
+    Decoder{"SplitV", "SplitV", flexbuffer_attributes, decode_split_v},
+    Decoder{"FlexSplitV", "SplitV", node_def_attributes, decode_split_v},
     Decoder{"MaxPoolWithArgmax", argmax_pool_kind, flexbuffer_attributes, decode_argmax_pool},
     Decoder{"FlexMaxPoolWithArgmax", argmax_pool_kind, node_def_attributes, decode_argmax_pool},
     Decoder{detection_kind, detection_kind, flexbuffer_attributes, decode_detection},

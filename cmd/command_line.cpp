@@ -10,12 +10,13 @@ namespace {
 
 // An option whose value is one of a few words.
 template <class Target, class Value>
-void add_choice(CLI::App& app, const std::string& flag, Target& target, const std::map<std::string, Value>& choices,
-                const std::string& help) {
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, Target& target,
+                        const std::map<std::string, Value>& choices, const std::string& help) {
   std::vector<std::string> words;
   for (const auto& choice : choices) words.push_back(choice.first);
-  app.add_option_function<std::string>(
-         flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
+  return app
+      .add_option_function<std::string>(
+          flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
       ->check(CLI::IsMember(words));
 }
 
@@ -58,6 +59,44 @@ void add_run_setup(CLI::App& app, RunSetup& setup) {
   add_runtime_flags(app, setup.settings);
 }
 
+void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
+  app.add_option("--tolerance", tolerance.of_peak, "For floats, as a share of each output's peak (default 1e-4)")
+      ->check(CLI::NonNegativeNumber);
+  app.add_option("--steps", tolerance.steps, "Tolerance for quantised outputs (default 0)")
+      ->check(CLI::NonNegativeNumber);
+}
+
+CLI::Option* add_target(CLI::App& app, const std::string& flag, const target::Target*& chosen,
+                        const std::string& help) {
+  std::map<std::string, const target::Target*> targets;
+  for (const target::Target* target : target::all_targets()) targets.emplace(target->name, target);
+  return add_choice(app, flag, chosen, targets, help);
+}
+
+// Returns --target.
+CLI::Option* add_transform_flags(CLI::App& app, TransformOptions& options) {
+  CLI::Option* target = add_target(app, "--target", options.target, "The backend that the model must fit");
+  app.add_flag("--exact", options.exact, "Use no rewrite that holds only within rounding");
+  app.add_flag("--io-int32", options.io_int32, "Narrow int64 inputs and outputs to int32");
+  add_input_shapes(app, options.input_shapes, "Fix an input's shape, and every shape that follows from it");
+  app.add_option("--keep-custom", options.kept_custom, "Leave this custom operator as it is")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
+  return target;
+}
+
+void add_check(CLI::App& app, CheckCommand& command) {
+  app.description("Say what does not fit a backend, why, and whether convert can mend it");
+  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  add_transform_flags(app, command.options)->required();
+  app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
+}
+
+void add_targets(CLI::App& app, TargetsCommand& command) {
+  app.description("List the targets, or show one's operators, rules and rewrites");
+  add_target(app, "name", command.chosen, "A target");
+}
+
 void add_convert(CLI::App& app, ConvertCommand& command) {
   ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle or TFLite");
@@ -65,15 +104,15 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   add_choice(app, "--to", command.format,
              std::map<std::string, FileFormat>{{"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}},
              "Output format (default by the extension of OUT)");
-  add_input_shapes(app, options.transform.input_shapes, "Fix an input's shape, and every shape that follows from it");
-  app.add_option("--keep-custom", options.transform.kept_custom, "Leave this custom operator as it is")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
+  CLI::Option* target = add_transform_flags(app, options.transform);
+  app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target whole")->needs(target);
+  app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json");
   CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
   app.add_option("--input", options.verification.input_files, "Inputs to verify with (default seeded ones)")
       ->type_name("FILE")
       ->allow_extra_args(false)
       ->needs(verifies);
+  add_tolerance_flags(app, options.verification.tolerance);
   add_runtime_flags(app, options.verification.settings);
 }
 
@@ -90,11 +129,7 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
   app.add_option("A", command.expected, "The model that is taken to be right")->required()->type_name("FILE");
   app.add_option("B", command.found, "The model to judge")->required()->type_name("FILE");
   app.add_option("--input", options.input_files, "Inputs, as for run (default seeded ones)")->type_name("FILE");
-  app.add_option("--tolerance", options.tolerance.of_peak,
-                 "For floats, as a share of each output's peak (default 1e-4)")
-      ->check(CLI::NonNegativeNumber);
-  app.add_option("--steps", options.tolerance.steps, "Tolerance for quantised outputs (default 0)")
-      ->check(CLI::NonNegativeNumber);
+  add_tolerance_flags(app, options.tolerance);
   app.add_flag("--json", command.json, "Print JSON");
   add_runtime_flags(app, options.settings);
 }
@@ -157,11 +192,15 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
   start_logging(Verbosity::normal);
   try {
     ConvertCommand convert{.options = defaults};
+    CheckCommand check;
+    TargetsCommand targets;
     RunCommand run;
     VerifyCommand verify;
     OperatorsCommand operators;
     Program program;
     program.add("convert", convert, add_convert);
+    program.add("check", check, add_check);
+    program.add("targets", targets, add_targets);
     program.add("run", run, add_run);
     program.add("verify", verify, add_verify);
     program.add("operators", operators, add_operators);

@@ -15,7 +15,22 @@ class UsageError : public std::runtime_error {
 struct ConvertCommand {
   std::vector<std::string> paths;
   std::optional<FileFormat> format;
+  std::string report;
   ConvertOptions options;
+
+  Status execute() const;
+};
+
+struct CheckCommand {
+  std::string model;
+  bool json = false;
+  TransformOptions options;
+
+  Status execute() const;
+};
+
+struct TargetsCommand {
+  const target::Target* chosen = nullptr;
 
   Status execute() const;
 };

@@ -1,6 +1,9 @@
+#include "base/files.hpp"
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
 #include "cmd/descriptions.hpp"
+#include "cmd/fit_descriptions.hpp"
+#include "pipeline/json_report.hpp"
 #include "pipeline/model_files.hpp"
 
 namespace opfit::cmd {
@@ -14,17 +17,26 @@ Status ConvertCommand::execute() const {
   ConvertOptions settled = options;
   settled.format = *chosen;
 
+  // Opened first, so that a path that cannot be written stops the work before any model is replaced.
+  std::optional<OutputFile> report_file;
+  if (!report.empty()) report_file.emplace(report);
   const Conversion conversion = convert_file(paths[0], output, settled);
   for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
     log_detail(cat(rewrite.pattern->name, ": ", rewrite.replaced, " became ",
                    rewrite.made.empty() ? "nothing" : join(rewrite.made)));
   for (const std::string& warning : conversion.transformation.warnings)
     log_warning(cat(shown_path(paths[0]), ": ", warning));
-  if (conversion.status == Status::done) {
-    print_summary(describe(conversion), output == "-" || output == "/dev/stdout");
-  } else {
-    const std::string verdict = describe(*conversion.verification);
-    log_error(cat(shown_path(paths[0]), ": nothing was written: ", verdict.substr(0, verdict.size() - 1)));
+  if (const auto& after = conversion.transformation.after)
+    for (const std::string& leftover : describe_leftovers(*after))
+      (options.strict ? log_error : log_warning)(cat(shown_path(paths[0]), ": ", leftover));
+  if (conversion.status == Status::done)
+    print_summary(describe(conversion), output == "-" || output == "/dev/stdout" || report == "-");
+  else
+    log_error(cat(shown_path(paths[0]), ": nothing was written: ", describe_refusal(conversion)));
+  if (report_file) {
+    const std::string text = to_json(conversion);
+    report_file->write({Bytes::of(std::vector(text.begin(), text.end()))});
+    report_file->commit();
   }
   return conversion.status;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "cmd/fit_descriptions.hpp"
 #include "pipeline/model_files.hpp"
 
 namespace opfit::cmd {
@@ -41,7 +42,19 @@ std::string describe(const Conversion& conversion) {
   for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
     ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
   for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
+  if (conversion.transformation.after) text += describe_fit(conversion.transformation);
   return conversion.verification ? text + describe(*conversion.verification) : text;
+}
+
+std::string describe_refusal(const Conversion& conversion) {
+  if (conversion.status == Status::does_not_fit)
+    return cat(count_of(conversion.transformation.after->count(target::Placement::host), "operator"),
+               " would stay on the host");
+  std::string text = describe(*conversion.verification);
+  if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
+    text += "  some rewrites hold only within rounding, which later operators can magnify; --exact rules them out\n";
+  text.pop_back();
+  return text;
 }
 
 std::string describe(const std::string& name, const Array& array) {

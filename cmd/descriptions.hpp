@@ -7,6 +7,8 @@ namespace opfit::cmd {
 
 std::string describe(const Verification& verification);
 std::string describe(const Conversion& conversion);
+// Why the output was not written, without a final newline.
+std::string describe_refusal(const Conversion& conversion);
 std::string describe(const std::string& name, const Array& array);
 
 }  // namespace opfit::cmd

@@ -1,1 +1,1 @@
-opfit_layer(pipeline USES opfit::format opfit::rewrite PRIVATE nlohmann_json::nlohmann_json)
+opfit_layer(pipeline USES opfit::format opfit::target PRIVATE nlohmann_json::nlohmann_json)

@@ -11,6 +11,7 @@ enum class Status : uint8_t { done = 0, bad_input = 1, usage = 2, does_not_fit =
 struct ConvertOptions {
   TransformOptions transform;
   FileFormat format = FileFormat::circle;
+  bool strict = false;  // a model that does not fit the target whole is not written
   bool verifies = false;
   VerifyOptions verification;
 };

@@ -31,7 +31,78 @@ Json verification_json(const Verification& verification) {
   return json;
 }
 
+Json node_json(const target::NodeVerdict& node) {
+  Json json{{"subgraph", node.subgraph},
+            {"index", node.index},
+            {"operator", node.op},
+            {"name", node.name},
+            {"original_index", node.origin.node},
+            {"placement", cat(node.placement)}};
+  if (!node.origin.rewrite.empty()) json["rewrite"] = node.origin.rewrite;
+  if (!node.call.empty()) json["call"] = node.call;
+  if (!node.remark.empty()) json["remark"] = node.remark;
+  for (const target::Violation& violation : node.violations) {
+    Json& entry = json["violations"].emplace_back(
+        Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
+    if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
+  }
+  if (!node.obstacle.empty()) json["obstacle"] = node.obstacle;
+  return json;
+}
+
+Json assessment_json(const target::Assessment& assessment) {
+  using target::Placement;
+  Json json{{"fits", assessment.fits()},
+            {"operators", assessment.operators()},
+            {"on_backend", assessment.count(Placement::backend)},
+            {"on_host", assessment.count(Placement::host)},
+            {"at_boundary", assessment.count(Placement::boundary)},
+            {"partitions", assessment.partitions},
+            {"nodes", Json::array()}};
+  for (const target::NodeVerdict& node : assessment.nodes) json["nodes"].push_back(node_json(node));
+  return json;
+}
+
+void add_transformation(Json& json, const Transformation& transformation) {
+  json["exactness"] = cat(transformation.exactness());
+  json["warnings"] = transformation.warnings;
+  Json& rewrites = json["rewrites"] = Json::array();
+  for (const rewrite::Rewrite& rewrite : transformation.rewrites)
+    rewrites.push_back({{"name", rewrite.pattern->name},
+                        {"exactness", cat(rewrite.pattern->exactness)},
+                        {"subgraph", rewrite.subgraph},
+                        {"original_index", rewrite.original_node},
+                        {"replaced", rewrite.replaced},
+                        {"made", rewrite.made}});
+  if (!transformation.after) return;
+  json["target"] = transformation.after->target->name;
+  json["before"] = assessment_json(*transformation.before);
+  json["after"] = assessment_json(*transformation.after);
+}
+
+Json conversion_json(const Conversion& conversion) {
+  Json json{{"input", conversion.input},
+            {"output", conversion.output},
+            {"status", static_cast<int>(conversion.status)},
+            {"operators_before", conversion.operators_before},
+            {"operators_after", conversion.operators_after}};
+  add_transformation(json, conversion.transformation);
+  if (conversion.verification) json["verification"] = verification_json(*conversion.verification);
+  return json;
+}
+
 }  // namespace
+
+std::string to_json(const Check& check) {
+  Json json{{"model", check.model}, {"fits", check.as_is().fits()}, {"convert_makes_it_fit", check.converted().fits()}};
+  add_transformation(json, check.trial);
+  for (size_t i = 0; i < check.left_on_host.size(); ++i)
+    if (check.as_is().nodes[i].placement == target::Placement::host)
+      json["before"]["nodes"][i]["convert_mends_it"] = !check.left_on_host[i];
+  return json_text(json);
+}
+
+std::string to_json(const Conversion& conversion) { return json_text(conversion_json(conversion)); }
 
 std::string to_json(const Verification& verification) { return json_text(verification_json(verification)); }
 

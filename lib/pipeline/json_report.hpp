@@ -1,10 +1,13 @@
 #pragma once
 
-#include "pipeline/verify.hpp"
+#include "pipeline/check.hpp"
+#include "pipeline/convert.hpp"
 
 // Results as JSON documents, each ending in a newline. Scripts rely on the keys.
 namespace opfit {
 
 std::string to_json(const Verification& verification);
+std::string to_json(const Check& check);
+std::string to_json(const Conversion& conversion);
 
 }  // namespace opfit

@@ -2,14 +2,20 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "rewrite/builder.hpp"
 #include "rewrite/cleanup.hpp"
 #include "rewrite/freezing.hpp"
+#include "rewrite/narrow_io.hpp"
 #include "rewrite/shapes.hpp"
+#include "target/legalizer.hpp"
 
 namespace opfit {
 namespace {
+
+// Lowering and cleaning up can each open the way for the other. Two rounds are the rule.
+constexpr int most_lowering_rounds = 6;
 
 bool goes_by(const Node& node, const std::string& name) {
   return node.op == Op::CUSTOM && !name.empty() && (node.custom->name == name || node.custom->kind == name);
@@ -34,10 +40,16 @@ class Transformer {
 
   Transformation run() {
     warn_of_custom_names();
+    if (options_.target != nullptr) {
+      for (Graph& graph : model_.subgraphs) rewrite::correct_shapes(graph);
+      result_.before = target::assess(model_, *options_.target);
+    }
+    for (const EntryPoint& entry : entry_points(model_)) entry_subgraphs_.insert(entry.subgraph);
     const Tensors resized = apply_input_shapes(model_, options_.input_shapes);
     for (size_t i = 0; i < model_.subgraphs.size(); ++i) transform_subgraph(i, i == 0 ? resized : Tensors{});
     std::ranges::stable_sort(result_.rewrites, {},
                              [](const rewrite::Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
+    if (options_.target != nullptr) assess_result();
     return std::move(result_);
   }
 
@@ -68,24 +80,57 @@ class Transformer {
 
   void transform_subgraph(size_t index, const Tensors& resized) {
     Graph& graph = model_.subgraphs[index];
-    const bool whole_graph = index == 0 && !options_.input_shapes.empty();
-    if (!whole_graph && std::ranges::none_of(graph.nodes(), [&](const Node& node) { return is_rewritable(node); }))
-      return;
+    const bool whole_graph = options_.target != nullptr || (index == 0 && !options_.input_shapes.empty());
+    const bool narrows = options_.io_int32 && entry_subgraphs_.contains(index);
+    const auto is_work = [&](const Node& node) { return is_rewritable(node); };
+    if (!whole_graph && !narrows && std::ranges::none_of(graph.nodes(), is_work)) return;
 
     rewrite::Rewriter rewriter(graph, index, result_.rewrites);
     if (whole_graph)
       rewrite::freeze_shapes(rewriter, resized);
     else
       rewrite::correct_shapes(graph);
+    for (const Node& node : graph.nodes())
+      if (is_rewritable(node)) within([&] { return node.label(); }, [&] { rewrite::check_node(node); });
+    if (narrows) rewrite::narrow_inputs_and_outputs(rewriter);
+    if (options_.target != nullptr) return fit_to_target(rewriter);
     rewrite_custom_operators(rewriter);
     rewrite::clean_up(rewriter, {.whole_graph = whole_graph});
   }
 
+  // The target's own lowerings get the first try at custom operators. Those left become builtins in the usual way, so
+  // that the model at least loads.
+  void fit_to_target(rewrite::Rewriter& rewriter) {
+    using rewrite::Exactness;
+    const target::Target& target = *options_.target;
+    target::Legalizer legalizer(rewriter, target,
+                                options_.exact ? Exactness::finite_inputs : Exactness::within_rounding);
+    const rewrite::CleanupScope scope{.whole_graph = true,
+                                      .is_acceptable = [&](const Node& node) { return fits(node, target); }};
+    const std::function<bool(const Node&)> may_change = [&](const Node& node) { return !is_kept(node); };
+    rewrite::clean_up(rewriter, scope);
+    for (int round = 0; round < most_lowering_rounds; ++round) {
+      const bool lowered = legalizer.run(may_change);
+      const bool resolved = round == 0 && rewrite_custom_operators(rewriter);
+      if (!lowered && !resolved) break;
+      rewrite::clean_up(rewriter, scope);
+    }
+    for (const Node& node : rewriter.graph().nodes()) obstacles_.push_back(legalizer.obstacle_for(node));
+  }
+
+  void assess_result() {
+    result_.after = target::assess(model_, *options_.target);
+    for (size_t i = 0; i < obstacles_.size(); ++i) result_.after->nodes[i].obstacle = std::move(obstacles_[i]);
+    for (const auto& [pattern, caution] : options_.target->cautions)
+      if (std::ranges::count(result_.rewrites, pattern, &rewrite::Rewrite::pattern) > 0)
+        result_.warnings.push_back(cat(pattern->name, ": ", caution));
+  }
+
   // From the end, so that a pooling whose unpooling no longer needs its indices is seen not to need them.
-  void rewrite_custom_operators(rewrite::Rewriter& rewriter) {
+  bool rewrite_custom_operators(rewrite::Rewriter& rewriter) {
     std::vector<Node*> nodes = rewrite::node_list(rewriter.graph());
     std::erase_if(nodes, [&](const Node* node) { return !is_rewritable(*node); });
-    for (const Node* node : nodes) within([&] { return node->label(); }, [&] { rewrite::check_node(*node); });
+
     std::ranges::reverse(nodes);
     for (Node* node : nodes) {
       if (node->is_detached()) continue;
@@ -94,14 +139,23 @@ class Transformer {
         result_.warnings.push_back(cat(node->label(), " stays a custom operator: ", outcome.reason));
       rewriter.editor().commit();
     }
+    return !nodes.empty();
   }
 
   Model& model_;
   const TransformOptions& options_;
   Transformation result_;
+  std::set<size_t> entry_subgraphs_;
+  std::vector<std::string> obstacles_;  // for each node of the result
 };
 
 }  // namespace
+
+rewrite::Exactness Transformation::exactness() const {
+  rewrite::Exactness worst = rewrite::Exactness::exact;
+  for (const rewrite::Rewrite& rewrite : rewrites) worst = std::max(worst, rewrite.pattern->exactness);
+  return worst;
+}
 
 Transformation transform(Model& model, const TransformOptions& options) { return Transformer(model, options).run(); }
 

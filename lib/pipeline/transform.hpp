@@ -3,6 +3,7 @@
 #include "pipeline/input_shapes.hpp"
 #include "rewrite/patterns.hpp"
 #include "rewrite/rewriter.hpp"
+#include "target/assessment.hpp"
 
 namespace opfit {
 
@@ -10,11 +11,19 @@ struct TransformOptions {
   rewrite::Patterns custom_patterns = rewrite::custom_operator_patterns();
   std::vector<std::string> kept_custom;  // names of custom operators to leave alone
   std::vector<InputShape> input_shapes;
+  const target::Target* target = nullptr;
+  bool exact = false;  // rules out lowerings that hold only within rounding
+  bool io_int32 = false;
 };
 
 struct Transformation {
   std::vector<rewrite::Rewrite> rewrites;  // by subgraph and original node
   std::vector<std::string> warnings;
+  // With a target.
+  std::optional<target::Assessment> before;
+  std::optional<target::Assessment> after;
+
+  rewrite::Exactness exactness() const;
 };
 
 // Rewrites the model in place.

@@ -19,6 +19,24 @@ bool has_overflowed(const ops::Operand* output) {
                              [](float value) { return !(std::fabs(value) < FLT_MAX); });
 }
 
+// The arrays in the integer widths of the tensors that they are for. Only --io-int32 makes those differ.
+std::vector<Array> widened_for(std::vector<Array> arrays, const Tensors& tensors) {
+  for (size_t i = 0; i < std::min(arrays.size(), tensors.size()); ++i)
+    if (arrays[i].type.dtype == DType::INT32 && tensors[i]->dtype() == DType::INT64)
+      arrays[i] = Array::of_integers({DType::INT64, arrays[i].type.shape}, arrays[i].integers());
+  return arrays;
+}
+
+std::vector<Array> narrowed(std::vector<Array> arrays) {
+  for (Array& array : arrays) {
+    if (array.type.dtype != DType::INT64) continue;
+    const std::vector<int64_t> values = array.integers();
+    array = Array::of_integers({DType::INT32, array.type.shape}, values);
+    require(array.integers() == values, "an int64 input holds values that int32 cannot");
+  }
+  return arrays;
+}
+
 // One entry point of both models. They keep their state from trial to trial, so stateful models are tested in earnest.
 class EntryVerifier {
  public:
@@ -34,8 +52,10 @@ class EntryVerifier {
   }
 
   void try_user_inputs() {
-    const std::vector<Array> inputs = load_inputs(found_.entry, options_.input_files);
-    judge("given", inputs, expected_.interpreter->run(inputs));
+    const std::vector<Array> inputs = options_.narrowed_io
+                                          ? narrowed(load_inputs(expected_.entry, options_.input_files))
+                                          : load_inputs(found_.entry, options_.input_files);
+    judge("given", inputs, run(expected_, inputs));
   }
 
   // A kind that the first model itself cannot take, or that overflows in it, says nothing about the second.
@@ -54,11 +74,17 @@ class EntryVerifier {
     std::unique_ptr<runtime::Interpreter> interpreter;
   };
 
+  std::vector<Array> run(Side& side, const std::vector<Array>& inputs, const runtime::Observer& observer = {}) const {
+    if (!options_.narrowed_io) return side.interpreter->run(inputs, observer);
+    return widened_for(side.interpreter->run(widened_for(inputs, side.entry.graph->inputs()), observer),
+                       expected_.entry.graph->outputs());
+  }
+
   // Fresh interpreters, brought back to the state after the trials so far.
   void restart() {
     for (Side* side : {&expected_, &found_}) {
       side->interpreter = std::make_unique<runtime::Interpreter>(side->model, options_.settings, side->entry.subgraph);
-      for (const std::vector<Array>& inputs : history_) side->interpreter->run(inputs);
+      for (const std::vector<Array>& inputs : history_) run(*side, inputs);
     }
   }
 
@@ -72,7 +98,7 @@ class EntryVerifier {
       bool overflowed = false;
       std::optional<std::vector<Array>> outputs;
       try {
-        outputs = expected_.interpreter->run(inputs, [&](const runtime::FinishedStep& step) {
+        outputs = run(expected_, inputs, [&](const runtime::FinishedStep& step) {
           overflowed = overflowed || (!step.is_constant && std::ranges::any_of(step.call.outputs, has_overflowed));
         });
       } catch (const Error& error) {
@@ -90,7 +116,7 @@ class EntryVerifier {
   void judge(const std::string& kind, const std::vector<Array>& inputs, const std::vector<Array>& expected) {
     if (std::ranges::count(result_.inputs, kind) == 0) result_.inputs.push_back(kind);
     try {
-      const std::vector<Array> found = found_.interpreter->run(inputs);
+      const std::vector<Array> found = run(found_, inputs);
       require(found.size() == expected.size(), "it has ", count_of(found.size(), "output"), ", expected ",
               expected.size());
       for (size_t i = 0; i < expected.size(); ++i)
@@ -106,18 +132,19 @@ class EntryVerifier {
   void find_parting(const std::string& kind, const std::vector<Array>& inputs) {
     restart();
     std::unordered_map<std::string_view, std::optional<Array>> seen;  // empty for a name that several tensors bear
-    expected_.interpreter->run(inputs, [&](const runtime::FinishedStep& step) {
+    run(expected_, inputs, [&](const runtime::FinishedStep& step) {
       for (const ops::Operand* output : step.call.outputs) {
         if (!output->is_used) continue;
         const auto [entry, is_new] = seen.try_emplace(output->tensor->name, runtime::snapshot(*output));
         if (!is_new) entry->second.reset();
       }
     });
-    found_.interpreter->run(inputs, [&](const runtime::FinishedStep& step) {
+    run(found_, inputs, [&](const runtime::FinishedStep& step) {
       for (const ops::Operand* output : step.call.outputs) {
         const auto before = seen.find(output->tensor->name);
         if (result_.parting || !output->is_used || before == seen.end() || !before->second) continue;
         const Difference difference = compare(*before->second, runtime::snapshot(*output), options_.tolerance);
+        if (options_.narrowed_io && output->dtype() != before->second->type.dtype) continue;
         if (difference.differs())
           result_.parting = {kind,      found_.entry.subgraph, output->tensor->name, step.call.node.op_name(), "",
                              difference};

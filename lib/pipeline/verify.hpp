@@ -9,6 +9,7 @@ namespace opfit {
 struct VerifyOptions {
   std::vector<std::string> input_files;  // for the main subgraph; without them, seeded inputs of several kinds
   Tolerance tolerance;
+  bool narrowed_io = false;  // the second model has int32 for the first's int64 inputs and outputs
   ops::RunSettings settings;
 };
 

@@ -17,6 +17,19 @@ void require_same_type(const Tensor& old, const Tensor& replacement) {
        replacement.type, " with ", replacement.quant());
 }
 
+// Whether the node that writes `source` could as well write the anchor's output itself, which saves a copy.
+bool can_move_producer(const Tensor& source, const Node& anchor) {
+  const Node* producer = source.producer();
+  if (producer == nullptr || producer->outputs().size() != 1 || source.is_exposed() || source.uses().size() != 1)
+    return false;
+  const Node* reader = source.uses()[0].node;
+  const bool dies_too =
+      reader == &anchor || (reader->outputs().size() == 1 && !reader->output()->is_exposed() &&
+                            reader->output()->uses().size() == 1 && reader->output()->uses()[0].node == &anchor);
+  return dies_too && producer->op != Op::CUSTOM && !ops::may_have_effects(*producer) &&
+         has_known_input_shapes(*producer) && ops::infer_shapes(*producer) == ops::Shapes{source.shape()};
+}
+
 }  // namespace
 
 Result Result::shaped(Shape open_shape) const {
@@ -165,6 +178,11 @@ Outcome Builder::replace(const Tensors& results) {
     if (!outputs[i]->is_used()) continue;
     require(sources[i] != nullptr, "the rewrite gives nothing for output ", i);
     require_same_type(*outputs[i], *sources[i]);
+    if (!is_new(sources[i]) && outputs[i]->is_exposed() && can_move_producer(*sources[i], *anchor_)) {
+      const Node& producer = *sources[i]->producer();
+      sources[i] = remake(producer, producer.inputs()).front();
+      nodes_.back()->origin = producer.origin;
+    }
     takes_place[i] = claim(sources[i]);
     if (takes_place[i] || !outputs[i]->is_exposed()) continue;
     const Shape shape = open_shape(sources[i]);

@@ -46,4 +46,25 @@ std::optional<std::vector<Array>> try_fold(const Node& node) {
   }
 }
 
+bool is_stored_weight(const Tensor* tensor) {
+  for (const Op expander : {Op::DEQUANTIZE, Op::DENSIFY})
+    if (tensor != nullptr && tensor->producer() != nullptr && tensor->producer()->op == expander)
+      tensor = tensor->producer()->optional_input(0);
+  return tensor != nullptr && tensor->is_constant();
+}
+
+Array expanded_value(const Tensor* tensor) {
+  if (tensor->is_plain_constant()) return tensor->value();
+  if (tensor->is_constant() || !is_stored_weight(tensor)) fail(in_quotes(tensor->name), " is not a plain constant");
+  require(tensor->shape().elements() <= Dim{1} << 29, "the weights ", tensor->type, " are too large to expand");
+  const Node& expander = *tensor->producer();
+  if (expander.input()->is_constant()) return runtime::evaluate(expander).at(0);
+
+  Graph alone;
+  const Array stored = expanded_value(expander.input());
+  return runtime::evaluate(*alone.add_node(expander, {alone.add_tensor("", stored.type, stored.data)},
+                                           {alone.add_tensor("", tensor->type)}))
+      .at(0);
+}
+
 }  // namespace opfit::rewrite

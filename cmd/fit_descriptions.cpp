@@ -1,0 +1,77 @@
+#include "cmd/fit_descriptions.hpp"
+
+#include <map>
+
+#include "pipeline/model_files.hpp"
+
+namespace opfit::cmd {
+namespace {
+
+using target::Placement;
+
+std::string share_on_backend(const target::Assessment& assessment) {
+  const size_t taken = assessment.count(Placement::backend);
+  const size_t all = assessment.operators();
+  return cat(taken, " of ", count_of(all, "operator"), " (", all == 0 ? 100 : 100 * taken / all, "%) on ",
+             assessment.target->name, ", in ", count_of(assessment.partitions, "partition"));
+}
+
+std::string place_of(const target::NodeVerdict& node) {
+  return node.subgraph == 0 ? node.label : cat(node.label, " in subgraph ", node.subgraph);
+}
+
+std::string broken_rules(const target::NodeVerdict& node) {
+  std::string text;
+  for (const target::Violation& violation : node.violations)
+    text += cat("\n    ", violation, violation.remedy.empty() ? "" : cat("\n      remedy: ", violation.remedy));
+  return text;
+}
+
+std::string notes_on(const target::Assessment& assessment) {
+  std::string text;
+  std::map<std::string, size_t> remarks;
+  for (const target::NodeVerdict& node : assessment.nodes) {
+    if (node.placement == Placement::boundary)
+      text += cat("  ", place_of(node), " stays on the host, to give an output its type or shape\n");
+    if (!node.remark.empty()) ++remarks[cat(node.op, ": ", node.remark)];
+  }
+  for (const auto& [remark, count] : remarks) text += cat("  note on ", count, " x ", remark, "\n");
+  return text;
+}
+
+}  // namespace
+
+std::string describe_fit(const Transformation& transformation) {
+  return cat("  before: ", share_on_backend(*transformation.before),
+             "\n  after:  ", share_on_backend(*transformation.after), "\n", notes_on(*transformation.after));
+}
+
+std::vector<std::string> describe_leftovers(const target::Assessment& assessment) {
+  std::vector<std::string> messages;
+  for (const target::NodeVerdict& node : assessment.nodes)
+    if (node.placement == Placement::host)
+      messages.push_back(cat(place_of(node), " does not fit ", assessment.target->name, ":", broken_rules(node),
+                             node.obstacle.empty() ? "" : cat("\n    tried ", node.obstacle)));
+  return messages;
+}
+
+std::string describe(const Check& check) {
+  const std::string_view target = check.as_is().target->name;
+  const std::string_view outlook =
+      check.converted().fits() ? "; convert can make it fit" : ", and convert cannot make it fit whole";
+  std::string text = cat(shown_path(check.model),
+                         check.as_is().fits() ? cat(" fits ", target) : cat(" does not fit ", target, outlook), "\n",
+                         describe_fit(check.trial));
+  for (size_t i = 0; i < check.left_on_host.size(); ++i) {
+    const target::NodeVerdict& node = check.as_is().nodes[i];
+    if (node.placement != Placement::host) continue;
+    text += cat("  ", place_of(node),
+                check.left_on_host[i] ? " stays on the host:" : " is mended by convert:", broken_rules(node), "\n");
+    if (!check.left_on_host[i]) continue;
+    const std::string& obstacle = check.converted().nodes[*check.left_on_host[i]].obstacle;
+    if (!obstacle.empty()) text += cat("    tried ", obstacle, "\n");
+  }
+  return text;
+}
+
+}  // namespace opfit::cmd

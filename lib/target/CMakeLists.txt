@@ -1,0 +1,1 @@
+opfit_layer(target USES opfit::rewrite)

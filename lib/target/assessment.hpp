@@ -1,0 +1,37 @@
+#pragma once
+
+#include "ir/model.hpp"
+#include "target/fit.hpp"
+
+namespace opfit::target {
+
+struct NodeVerdict {
+  size_t subgraph = 0;
+  size_t index = 0;
+  Origin origin;
+  std::string op;
+  std::string name;  // of its first output
+  std::string label;
+  Placement placement = Placement::host;
+  std::string call;  // on the backend
+  std::string remark;
+  std::vector<Violation> violations;  // on the host
+  std::string obstacle;               // why no lowering helped, where one was tried
+};
+
+// How much of a model a backend takes.
+struct Assessment {
+  const Target* target = nullptr;
+  std::vector<NodeVerdict> nodes;
+  // The fewest stretches on the backend that the work on the host leaves, summed over the subgraphs.
+  size_t partitions = 0;
+
+  size_t count(Placement placement) const;
+  // Those that run each time: nodes that are folded at load count for neither side.
+  size_t operators() const { return nodes.size() - count(Placement::load_time); }
+  bool fits() const { return count(Placement::host) == 0; }
+};
+
+Assessment assess(const Model& model, const Target& target);
+
+}  // namespace opfit::target

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "target/target.hpp"
+
+// Whether one node fits a target.
+namespace opfit::target {
+
+enum class Placement : uint8_t {
+  backend,
+  load_time,  // the backend folds it as it loads the model
+  boundary,   // on the host, but only a CAST or RESHAPE that gives indices the type and shape of the model's output
+  host,
+};
+
+void append_text(std::string& text, Placement placement);
+
+struct Violation {
+  std::string rule;
+  std::string must;
+  std::string found;
+  std::string remedy;
+};
+
+void append_text(std::string& text, const Violation& violation);
+
+// Every rule that the node breaks.
+std::vector<Violation> violations_of(const Node& node, const Target& target);
+
+Placement placement_of(const Node& node, const Target& target);
+
+inline bool fits(const Node& node, const Target& target) { return placement_of(node, target) != Placement::host; }
+
+}  // namespace opfit::target

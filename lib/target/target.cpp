@@ -1,0 +1,44 @@
+#include "target/target.hpp"
+
+#include <algorithm>
+
+namespace opfit::target {
+
+#define TARGET(name) const Target& name();
+#include "target/targets.def"
+#undef TARGET
+
+bool Rule::applies_to(Op op) const { return ops.empty() || std::ranges::count(ops, op) > 0; }
+
+const std::vector<const Target*>& all_targets() {
+  static const std::vector<const Target*> targets{
+#define TARGET(name) &name(),
+#include "target/targets.def"
+#undef TARGET
+  };
+  return targets;
+}
+
+const Target& target_named(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const Target* target : all_targets()) {
+    if (target->name == name) return *target;
+    names.push_back(target->name);
+  }
+  fail("there is no target ", in_quotes(name), "; the targets are ", join(names));
+}
+
+std::string manual_of(const Target& target) {
+  std::vector<std::string> operators;
+  for (const Op op : target.operators) operators.push_back(cat(op));
+  std::ranges::sort(operators);
+  std::string text = cat(target.title, ". ", target.provenance, "\n\nOperators: ", join(operators),
+                         ".\n\n| Rule | Operators | Requirement |\n|---|---|---|\n");
+  for (const Rule& rule : target.rules)
+    text += cat("| ", rule.id, " | ", rule.ops.empty() ? "all" : join(rule.ops), " | ", rule.must, " |\n");
+  rewrite::Patterns patterns = target.improvements;
+  patterns.insert(patterns.end(), target.lowerings.begin(), target.lowerings.end());
+  return cat(text, "\n", rewrite::table_of(patterns));
+}
+
+}  // namespace opfit::target

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "pipeline/transform.hpp"
+#include "support/rewrite_trial.hpp"
+
+namespace opfit::test {
+
+// A RewriteTrial whose second copy has been converted for a target.
+struct TargetTrial : RewriteTrial {
+  TargetTrial(std::string_view target, uint64_t seed, const Build& build, TransformOptions given = {});
+
+  // The ids of the rules that the graph broke before the conversion, sorted and joined by spaces.
+  std::string broken_rules() const;
+  // Every node left on the host, with its reasons; empty if the graph now fits.
+  std::string leftovers() const;
+  bool used(std::string_view pattern) const;
+  // The backend's calls after the conversion, joined by "; ".
+  std::string calls() const;
+  // Converts the result again, and says whether that changed nothing.
+  bool is_settled();
+
+  TransformOptions options;
+  Transformation done;
+};
+
+}  // namespace opfit::test

@@ -1,0 +1,1 @@
+opfit_test(target test_target_support)

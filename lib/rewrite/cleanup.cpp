@@ -56,10 +56,11 @@ void apply_patterns(Rewriter& rewriter, const CleanupScope& scope) {
     pending.pop_front();
     is_pending.erase(node);
     if (node->is_detached() || !scope.covers(*node)) continue;
-    const std::vector<Node*> again = simplify(rewriter, *node, scope).value_or(std::vector<Node*>());
+    std::vector<Node*> again = simplify(rewriter, *node, scope).value_or(std::vector<Node*>());
     rewriter.editor().commit();
-    for (auto next = again.rbegin(); next != again.rend(); ++next)
-      if (is_pending.insert(*next).second) pending.push_front(*next);
+    std::ranges::reverse(again);
+    for (Node* next : again)
+      if (is_pending.insert(next).second) pending.push_front(next);
   }
 }
 

@@ -13,7 +13,7 @@ SingleOp sliding(Op op, Padding padding, Settings more = {}) {
   return SingleOp(op, more);
 }
 
-Array blank(Shape shape) { return floats(shape, std::vector<float>(shape.elements())); }
+Array blank(const Shape& shape) { return floats(shape, std::vector<float>(shape.elements())); }
 
 }  // namespace
 

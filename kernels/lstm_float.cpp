@@ -2,6 +2,7 @@
 #include <numeric>
 #include <span>
 
+#include "kernels/byte_scale.hpp"
 #include "kernels/lstm.hpp"
 
 namespace opfit::kernels {
@@ -13,30 +14,6 @@ struct LstmVector {
   const int16_t* steps = nullptr;
   float scale = 0;
 };
-
-// Over the values' own range, to 8 bits less the zero point.
-float quantize_for_matrix(std::span<const float> reals, bool is_asymmetric, int16_t* steps) {
-  float least = 0;
-  float most = 0;
-  for (const float real : reals) {
-    least = std::min(least, real);
-    most = std::max(most, real);
-  }
-  const float reach = std::max(-least, most);
-  const double width = (double{most} - least) / 255;
-  const float scale = is_asymmetric ? static_cast<float>(width) : reach / 127;
-  if (reach == 0) {
-    std::fill_n(steps, reals.size(), 0);
-    return 1;
-  }
-  const float inverse = is_asymmetric ? 1 / scale : 127 / reach;
-  // fmax turns NaN into the lower bound.
-  const auto nearest = [](double x) { return static_cast<int>(std::round(std::fmin(std::fmax(x, -128), 127))); };
-  const int zero = is_asymmetric ? nearest(-128 - least / width) : 0;
-  for (const float real : reals)
-    *steps++ = static_cast<int16_t>(nearest(static_cast<float>(zero) + real * inverse) - zero);
-  return scale;
-}
 
 // Separate partial sums let the compiler use vectors.
 float float_dot(const float* weights, std::span<const float> values) {
@@ -110,7 +87,9 @@ class FloatLstm {
  private:
   LstmVector multiplicand(std::span<const float> reals, int16_t* steps) const {
     if (lstm_.gates[Lstm::output_gate].from_input.is_float) return {reals};
-    return {reals, steps, quantize_for_matrix(reals, lstm_.quantizes_asymmetrically, steps)};
+    const ByteScale q = ByteScale::of(reals, lstm_.quantizes_asymmetrically);
+    for (size_t i = 0; i < reals.size(); ++i) steps[i] = static_cast<int16_t>(q.nearest_byte(reals[i]) - q.zero_point);
+    return {reals, steps, q.scale};
   }
 
   const float* open(Lstm::Gate which, const LstmVector& input, const LstmVector& state, std::span<float> cell) const {

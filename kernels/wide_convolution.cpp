@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/byte_scale.hpp"
+
 namespace opfit::kernels {
 namespace {
 
@@ -48,35 +50,6 @@ class OnBytes : public Convolution {
   mutable bool knows_unit_sums_ = false;
 };
 
-struct ByteScale {
-  float scale = 1;
-  float inverse = 1;
-  int32_t zero_point = 0;
-};
-
-// Rounds halves away from zero, then adds the zero point. NaN gives `least`. Unlike std::round, this vectorises.
-int8_t nearest_byte(float steps, int32_t zero_point, int32_t least) {
-  const float bounded = std::min(256.0F, std::max(-256.0F, steps));
-  const auto whole = static_cast<int32_t>(bounded);
-  const int32_t rounded = whole + static_cast<int32_t>(2 * (bounded - static_cast<float>(whole)));
-  return static_cast<int8_t>(std::clamp(rounded + zero_point, least, 127));
-}
-
-// LiteRT's builds take the range in floats and the rest in doubles.
-ByteScale byte_scale_of(const float* values, size_t count, bool asymmetric) {
-  float least = 0, most = 0;
-  for (size_t i = 0; i < count; ++i) {
-    least = std::min(least, values[i]);
-    most = std::max(most, values[i]);
-  }
-  if (least == most) return {};
-  if (!asymmetric) return {std::max(-least, most) / 127, 127 / std::max(-least, most), 0};
-  const double scale = double{most - least} / 255, below = -least / scale, above = most / scale;
-  const double zero = 128 + below < 127 + above ? below - 128 : 127 - above;
-  const auto rounded = static_cast<float>(scale);
-  return {rounded, 1 / rounded, nearest_byte(static_cast<float>(std::round(zero)), 0, -128)};
-}
-
 class DynamicRangeConvolution final : public OnBytes {
  public:
   DynamicRangeConvolution(ByteConvolution inner, DynamicRange range)
@@ -103,9 +76,8 @@ class DynamicRangeConvolution final : public OnBytes {
     const size_t count = inner_.inputs;
     const float* values = input + image * count;
     int8_t* bytes = &bytes_[image * count];
-    const ByteScale q = scales_[image] = byte_scale_of(values, count, range_.asymmetric);
-    const int32_t least = range_.asymmetric ? -128 : -127;
-    for (size_t i = 0; i < count; ++i) bytes[i] = nearest_byte(values[i] * q.inverse, q.zero_point, least);
+    const ByteScale q = scales_[image] = ByteScale::of({values, count}, range_.asymmetric);
+    for (size_t i = 0; i < count; ++i) bytes[i] = q.nearest_byte(values[i]);
   }
 
   void dequantize(const int32_t* sums, const int32_t* unit_sums, ByteScale q, float* results) const {

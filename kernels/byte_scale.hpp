@@ -1,0 +1,27 @@
+// Quantisation of floats to 8 bits over their own range, for products with int8 weights.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+namespace opfit::kernels {
+
+struct ByteScale {
+  float scale = 1;
+  float inverse = 1;
+  int32_t zero_point = 0;
+  int32_t least_byte = -128;
+
+  static ByteScale of(std::span<const float> reals, bool asymmetric);
+
+  // Rounds halves away from zero, then adds the zero point. NaN gives `least_byte`. Unlike std::round, this vectorises.
+  int8_t nearest_byte(float real) const {
+    const float bounded = std::min(256.0F, std::max(-256.0F, real * inverse));
+    const auto whole = static_cast<int32_t>(bounded);
+    const int32_t rounded = whole + static_cast<int32_t>(2 * (bounded - static_cast<float>(whole)));
+    return static_cast<int8_t>(std::clamp(rounded + zero_point, least_byte, 127));
+  }
+};
+
+}  // namespace opfit::kernels

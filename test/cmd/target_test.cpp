@@ -1,0 +1,72 @@
+#include "pipeline/model_files.hpp"
+#include "shell.hpp"
+#include "support/catch.hpp"
+#include "support/sketch.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+// A SPLIT into six, which XNNPACK lacks but convert can mend, and perhaps a CUMSUM, which it cannot.
+std::string save_misfit(const Shell& shell, bool hopeless) {
+  Model model;
+  Sketch sketch(model);
+  Tensor* x = sketch.input({DType::FLOAT32, {2, 12}});
+  if (hopeless) x = sketch.make(Op::CUMSUM, {x, sketch.int32(1)});
+  sketch.output(sketch.make_all(Op::SPLIT, {sketch.int32(1), x}, {{"num_splits", 6}}, std::vector<rewrite::Result>(6)));
+  return shell.save("in.tflite", model);
+}
+
+}  // namespace
+
+TEST_CASE("check says what does not fit and whether convert mends it") {
+  const Shell shell;
+  const std::string model = save_misfit(shell, false);
+  const Finished before = shell.opfit({"check", model, "--target", "xnnpack"});
+  CHECK(before.status == 3);
+  CHECK(before.said("convert can make it fit"));
+  CHECK(before.said("before: 0 of 1 operator (0%) on xnnpack, in 0 partitions"));
+  CHECK(before.said("SPLIT 'out0' is mended by convert"));
+  CHECK(shell.opfit({"check", model, "--target", "xnnpack", "--json"}).said(R"("convert_mends_it": true)"));
+
+  const std::string output = shell.path("out.tflite");
+  CHECK(shell.opfit({"convert", model, output, "--target", "xnnpack", "--strict", "--verify", "--report", shell.path("r.json")}).status == 0);
+  CHECK(shell.contents("r.json").find("even_split3 axis=1") != std::string::npos);
+  CHECK(shell.opfit({"check", output, "--target", "xnnpack"}).status == 0);
+}
+
+TEST_CASE("an operator that cannot fit is a warning, or with --strict an error that writes nothing") {
+  const Shell shell;
+  const std::string model = save_misfit(shell, true);
+  const Finished strict = shell.opfit({"convert", model, shell.path("out.tflite"), "--target", "xnnpack", "--strict"});
+  CHECK(strict.status == 3);
+  CHECK(strict.said("it is CUMSUM [operator]"));
+  CHECK(shell.listing() == "in.tflite");
+
+  const Finished lenient = shell.opfit({"convert", model, shell.path("out.tflite"), "--target", "xnnpack"});
+  CHECK(lenient.status == 0);
+  CHECK(lenient.err.find("warning") != std::string::npos);
+  CHECK(shell.opfit({"convert", model, shell.path("out.tflite"), "--strict"}).status == 2);
+  CHECK(shell.opfit({"check", model, "--target", "tpu"}).status == 2);
+}
+
+TEST_CASE("--io-int32 narrows the interface, and still verifies") {
+  const Shell shell;
+  Model model;
+  Sketch sketch(model);
+  Tensor* rows = sketch.gather(sketch.input({DType::FLOAT32, {5, 4}}), sketch.input({DType::INT64, {3}}), 0);
+  sketch.output(sketch.make(Op::ARG_MAX, {rows, sketch.int32(1)}, {{"output_type", DType::INT64}}, DType::INT64));
+  REQUIRE(shell.opfit({"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--target", "tim-vx", "--io-int32",
+                       "--strict", "--verify"}).status == 0);
+  const Model narrowed = load_model(shell.path("out.tflite"));
+  CHECK(operator_names(narrowed.main()) == "GATHER ARG_MAX");
+  CHECK(narrowed.main().inputs()[1]->name == "in1");
+  CHECK(narrowed.main().inputs()[1]->dtype() == DType::INT32);
+}
+
+TEST_CASE("targets lists the targets, and shows one's rules") {
+  const Shell shell;
+  CHECK(shell.opfit({"targets"}).said("tim-vx"));
+  CHECK(shell.opfit({"targets", "mlu"}).said("| rank | all | the rank must be at most 4 |"));
+}

@@ -5,6 +5,7 @@
 
 #include "format/custom/argmax_pool.hpp"
 #include "format/custom/detection.hpp"
+#include "format/custom/pool_struct.hpp"
 #include "format/custom/tensorflow.hpp"
 #include "format/custom/transpose_conv_bias.hpp"
 
@@ -30,6 +31,8 @@ constexpr std::array decoders{
     Decoder{"FlexSplitV", "SplitV", node_def_attributes, decode_split_v},
     Decoder{"MaxPoolWithArgmax", argmax_pool_kind, flexbuffer_attributes, decode_argmax_pool},
     Decoder{"FlexMaxPoolWithArgmax", argmax_pool_kind, node_def_attributes, decode_argmax_pool},
+    Decoder{window_argmax_pool_kind, window_argmax_pool_kind, pool_struct_attributes, decode_window_argmax_pool},
+    Decoder{unpooling_kind, unpooling_kind, pool_struct_attributes, decode_unpooling},
     Decoder{detection_kind, detection_kind, flexbuffer_attributes, decode_detection},
 };
 

@@ -4,72 +4,12 @@
 //                           RESHAPE, GATHER             the values at those indices
 //
 // All index arithmetic is int32, and the constants grow with the image's sides, not with its area.
-#include <algorithm>
+#include <limits>
 
-#include "ops/window.hpp"
-#include "rewrite/builder.hpp"
+#include "rewrite/windows.hpp"
 
 namespace opfit::rewrite {
 namespace {
-
-// The windows along one axis, cut to the image. A window that reaches into the padding repeats its last real cell
-// instead. A repeat comes after its original and so never wins a tie, whatever the data.
-struct ClippedWindows {
-  ops::WindowAxis axis;
-
-  Dim count() const { return axis.output; }
-  Dim size() const { return std::min(axis.size, axis.input); }
-  Dim first(Dim window) const { return std::max<Dim>(axis.start(window), 0); }
-  Dim cell(Dim window, Dim k) const {
-    return std::min(first(window) + k, std::min(axis.start(window) + axis.size, axis.input) - 1);
-  }
-};
-
-template <class Entry>
-Tensor* index_table(Builder& b, const Shape& shape, Dim outer, Dim inner, const Entry& entry) {
-  require(checked_mul(outer, inner) <= largest_new_constant, "a table of ", outer * inner, " indices is too large");
-  Integers entries;
-  for (Dim i = 0; i < outer; ++i)
-    for (Dim j = 0; j < inner; ++j) entries.push_back(entry(i, j));
-  return b.int32s(entries, shape);
-}
-
-template <class Entry>
-Tensor* pick_along(Builder& b, Tensor* x, int axis, Dim outer, Dim inner, const Entry& entry) {
-  Tensor* table = index_table(b, {outer * inner}, outer, inner, entry);
-  const Integers picks = table->value().integers();
-  Dim next = 0;
-  const bool keeps_order = std::ranges::all_of(picks, [&](Dim pick) { return pick == next++; });
-  return keeps_order && next == x->shape()[axis] ? x : b.gather(x, table, axis);
-}
-
-// Each window's cells side by side, as [batch * rows, cells, columns, channels].
-Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window) {
-  const ClippedWindows rows{window.rows};
-  const ClippedWindows columns{window.columns};
-  const Shape shape{x->shape()[0] * rows.count(), rows.size() * columns.size(), columns.count(), x->shape()[3]};
-  require(shape.elements() <= INT32_MAX, "its windows hold ", shape.elements(), " cells, more than one tensor can");
-  Tensor* cells =
-      pick_along(b, x, 2, columns.size(), columns.count(), [&](Dim k, Dim w) { return columns.cell(w, k); });
-  cells = pick_along(b, cells, 1, rows.count(), rows.size(), [&](Dim w, Dim k) { return rows.cell(w, k); });
-  return b.reshape(cells, x->is_static() ? shape : shape.with(0, dynamic_dim));
-}
-
-// The position of each window's winning cell within its image, plus `image_step` for each earlier image.
-Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step) {
-  const ClippedWindows rows{window.rows};
-  const ClippedWindows columns{window.columns};
-  const Dim images = image_step == 0 ? 1 : winner->shape()[0];
-  const Dim channels = winner->shape()[3];
-  const Dim row_step = window.columns.input * channels;
-  Tensor* in_window = index_table(b, {rows.size() * columns.size()}, rows.size(), columns.size(),
-                                  [&](Dim y, Dim x) { return y * row_step + x * channels; });
-  Tensor* of_row = index_table(b, {images, rows.count(), 1, 1}, images, rows.count(),
-                               [&](Dim n, Dim w) { return n * image_step + rows.first(w) * row_step; });
-  Tensor* of_column = index_table(b, {1, 1, columns.count(), channels}, columns.count(), channels,
-                                  [&](Dim w, Dim c) { return columns.first(w) * channels + c; });
-  return b.add(b.add(b.gather(in_window, winner, 0), of_row), of_column);
-}
 
 // Sums each window with all but its winner set to zero. Unlike a look-up by position, this needs no RANGE over a
 // dynamic batch, which onert cannot run.
@@ -92,8 +32,8 @@ Tensor* image_starts(Builder& b, Tensor* x, Tensor* flat) {
 }
 
 Tensor* pooled_maxima(Builder& b, const Node& node) {
-  Settings settings;
-  for (const char* field : {"padding", "stride_w", "stride_h", "filter_width", "filter_height"})
+  Settings settings = pool_settings(node.options);
+  if (const char* field = "fused_activation_function"; node.options.has(field))
     settings.emplace_back(field, node.options.integer(field));
   return b.make(Op::MAX_POOL_2D, {node.input()}, settings, Result::like(node.output(0)));
 }
@@ -106,12 +46,9 @@ Outcome rewrite_values_only(const Node& node, Builder& b) {
 
 Outcome rewrite_by_gather(const Node& node, Builder& b) {
   Tensor* x = node.input();
-  if (x->rank() != 4) return decline("the input's shape is not known");
-  if (x->is_dynamic(1) || x->is_dynamic(2) || x->is_dynamic(3))
-    return decline("only the batch may be dynamic, but the input is ", open_shape(x), "; fix it with --input-shape");
+  require_sized_image(x);
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
   if (window.output_shape(x->shape()[0], x->shape()[3]).elements() == 0) return decline("its outputs are empty");
-  if (x->shape().elements() > INT32_MAX) return decline("the input ", x->shape(), " has more than 2^31 elements");
 
   const bool counts_batch = node.options.flag("include_batch_in_index");
   const bool counts_in_table = x->is_static() && (counts_batch || x->shape()[0] == 1);
@@ -133,6 +70,31 @@ Outcome rewrite_by_gather(const Node& node, Builder& b) {
   return b.replace({values, b.cast(counts_batch ? in_batch : positions, node.output(1)->dtype())});
 }
 
+// MaxPoolingWithArgmax2D(x)  ->  MAX_POOL_2D                  the values
+//                                GREATER, SELECT_V2, PADV2    the lowest float for all that can never win
+//                                GATHER, GATHER, ARG_MAX      which cell wins
+//                                CAST, ADD                    its number + 0.1
+Outcome rewrite_window_argmax(const Node& node, Builder& b) {
+  if (!node.output(1)->is_used()) return rewrite_values_only(node, b);
+  Tensor* x = node.input();
+  require_sized_image(x);
+  const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
+  const auto& [rows, columns] = window;
+  if (rows.output == 0 || columns.output == 0) return decline("its outputs are empty");
+
+  Tensor* lowest = b.scalar(std::numeric_limits<float>::lowest());
+  Tensor* image =
+      b.make(Op::SELECT_V2, {b.make(Op::GREATER, {x, lowest}, {}, DType::BOOL), x, lowest}, {}, DType::FLOAT32);
+  if (window.is_padded()) {
+    const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+    image = b.make(Op::PADV2, {image, b.int32s(margins, {4, 2}), lowest});
+    require_sized_image(image);
+  }
+  Tensor* cells = window_cells(b, image, {with_padding_as_input(rows), with_padding_as_input(columns)});
+  Tensor* winner = b.reshape(b.arg_max(cells, 1), window.output_shape(open_shape(x)[0], x->shape()[3]));
+  return b.replace({pooled_maxima(b, node), b.add(b.cast(winner, DType::FLOAT32), b.scalar(0.1F))});
+}
+
 }  // namespace
 
 const Pattern& argmax_pool_values_only() {
@@ -150,6 +112,16 @@ const Pattern& argmax_pool_by_gather() {
       .summary = "MaxPoolWithArgmax becomes ARG_MAX over gathered windows, and int32 arithmetic",
       .custom_kind = "MaxPoolWithArgmax",
       .apply = rewrite_by_gather};
+  return pattern;
+}
+
+const Pattern& window_argmax_pool() {
+  static const Pattern pattern{
+      .name = "window-argmax-pool",
+      .summary =
+          "MaxPoolingWithArgmax2D becomes MAX_POOL_2D, and ARG_MAX over gathered windows if its indices are read",
+      .custom_kind = "MaxPoolingWithArgmax2D",
+      .apply = rewrite_window_argmax};
   return pattern;
 }
 

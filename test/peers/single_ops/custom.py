@@ -32,6 +32,51 @@ def random_pooling(case):
     return x // 3 if case.coin() else x, case.shape(2, 3), case.shape(2, 4), case.coin()
 
 
+def pool_struct(case, sizes, strides, same, activation):
+    fields = [1 if same else 2, *strides[::-1], *sizes[::-1], activation]
+    return np.array(fields + [-1] * case.pick(0, 2, 4), "<i4").tobytes()
+
+
+@generates("MaxPoolingWithArgmax2D")
+def max_pooling_with_argmax_2d(case):
+    x, sizes, strides, same = random_pooling(case)
+    x, activation = x * case.pick(1, 3), case.between(0, 3)
+    options = pool_struct(case, sizes, strides, same, activation)
+    case.node([case.input(x)], [case.output(), case.output()], custom_options=options)
+
+    def oracle(x):
+        values, _, (rows, columns) = pool_with_positions(x, sizes, strides, same)
+        bounds = [(-np.inf, np.inf), (0, np.inf), (-1, 1), (0, 6)][activation]
+        return [values.clip(*bounds), (rows * sizes[1] + columns + 0.1).astype("float32")]
+
+    case.oracle = oracle
+
+
+@generates("MaxUnpooling2D")
+def max_unpooling_2d(case):
+    x, sizes, strides, same = case.array(case.shape(4, 4)), case.shape(2, 3), case.shape(2, 4), case.coin()
+    pooled, by_cell = np.array(x.shape[1:3]), case.weights == "float32"
+    span = (pooled - 1) * strides + sizes
+    image = pooled * sizes if by_cell else pooled * strides if same else span
+    shape = (x.shape[0], *image, x.shape[3])
+    indices = case.rng.integers(0, np.prod(sizes if by_cell else shape[1:]), x.shape) + case.pick(0, 0.1)
+    options = pool_struct(case, sizes, strides, same, case.between(0, 3))
+    case.node([case.input(x), case.input(indices.astype(case.weights))], [case.output()], custom_options=options)
+
+    def oracle(x, indices):
+        out = np.zeros(shape, x.dtype)
+        for (n, i, j, c), index in np.ndenumerate(indices.astype(int)):
+            if not by_cell:
+                out[n].flat[index] = x[n, i, j, c]
+                continue
+            place = np.multiply((i, j), strides) - np.maximum(span - image, 0) // 2 + divmod(index, sizes[1])
+            if (place >= 0).all() and (place < image).all():
+                out[n, place[0], place[1], c] = x[n, i, j, c]
+        return [out]
+
+    case.oracle = oracle
+
+
 @generates("MaxPoolWithArgmax")
 def max_pool_with_argmax(case):
     x, sizes, strides, same = random_pooling(case)

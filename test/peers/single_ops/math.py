@@ -240,3 +240,11 @@ def cast(case):
     if result == "float16" and case.dtype == "uint16":
         values = values // 2
     case.node([case.input(values)], [case.output(result)])
+
+
+@generates("UNSORTED_SEGMENT_MAX")
+def unsorted_segment_max(case):
+    shape, count = case.shape(case.between(1, 4)), case.between(1, 6)
+    segments = case.rng.integers(-1, count, shape[: case.between(1, len(shape))]).astype("int32")
+    inputs = [case.input(case.array(shape)), case.input(segments), case.parameter(case.pick(count, [count]))]
+    case.node(inputs, [case.output()], "UnsortedSegmentMaxOptions")

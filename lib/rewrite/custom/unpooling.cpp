@@ -1,0 +1,176 @@
+// Both operators named MaxUnpooling2D, alone or together with the pooling that gives their indices.
+#include "ops/nn/unpooling.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/operators.hpp"
+#include "rewrite/rewriter.hpp"
+#include "rewrite/windows.hpp"
+
+namespace opfit::rewrite {
+namespace {
+
+bool is_custom_kind(const Node* node, std::string_view kind) {
+  return node != nullptr && node->op == Op::CUSTOM && node->custom->kind == kind && node->custom->fault.empty();
+}
+
+bool has_cell_indices(const Node& unpooling) { return unpooling.input(1)->dtype() == DType::FLOAT32; }
+
+// The pooling whose indices these are, if it counts them as the unpooling does. TensorFlow's are often narrowed first.
+const Node* pooling_behind(const Node& unpooling) {
+  const Tensor* indices = unpooling.input(1);
+  const Node* cast = indices->producer();
+  if (!has_cell_indices(unpooling) && cast != nullptr && cast->op == Op::CAST) indices = cast->input();
+  const Node* pooling = indices->producer();
+  if (!is_custom_kind(pooling, has_cell_indices(unpooling) ? "MaxPoolingWithArgmax2D" : "MaxPoolWithArgmax") ||
+      pooling->output(1) != indices || pooling->input()->rank() != 4)
+    return nullptr;
+  check_node(*pooling);
+  const bool counts_batch = !has_cell_indices(unpooling) && pooling->options.flag("include_batch_in_index");
+  return counts_batch && open_shape(pooling->input())[0] != 1 ? nullptr : pooling;
+}
+
+bool feeds_only_unpoolings(const Tensor* indices) {
+  return !indices->is_exposed() && std::ranges::all_of(indices->uses(), [&](const Use& use) {
+    if (use.node->op == Op::CAST && indices->dtype() == DType::INT64) {
+      const Tensor* narrowed = use.node->output();
+      return narrowed->dtype() == DType::INT32 && feeds_only_unpoolings(narrowed);
+    }
+    return is_custom_kind(use.node, "MaxUnpooling2D") && use.operand == 1;
+  });
+}
+
+bool windows_are_apart(const ops::Window& window) {
+  return window.rows.stride >= window.rows.size && window.columns.stride >= window.columns.size;
+}
+
+bool windows_tile(const ops::Window& window) {
+  const auto tiles = [](const ops::WindowAxis& axis) {
+    return axis.stride == axis.size && axis.input == checked_mul(axis.output, axis.size);
+  };
+  return tiles(window.rows) && tiles(window.columns);
+}
+
+// What a node stores of its output's shape may be stale.
+Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().front(); }
+
+// MaxUnpooling2D(v, indices of pooling x)  ->  MAX_POOL_2D, SUB, FLOOR   0 at a window's maxima, -1 or less elsewhere
+//                                              ADD                       a rank in (0, 1] at the maxima, else 0
+//                                              MAX_POOL_2D, SUB, CEIL    1 at the first maximum, else 0
+//                                              MUL                       v there
+Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
+  constexpr Dim most_cells = 1024;
+  const Node* pooling = pooling_behind(node);
+  if (pooling == nullptr || !feeds_only_unpoolings(pooling->output(1))) return no_match();
+  Tensor* x = pooling->input();
+  if (x->dtype() != DType::FLOAT32 || node.input()->dtype() != DType::FLOAT32) return no_match();
+  require_sized_image(x);
+  require_sized_image(node.input());
+  const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
+  const auto& [rows, columns] = window;
+  if (!windows_tile(window) || window.cells() > most_cells || unpooled_shape(node) != x->shape()) return no_match();
+  if (has_cell_indices(node) && !windows_tile(ops::unpooling_window(node.input()->shape(), node.options)))
+    return no_match();
+
+  // A strip is one row of windows. Four axes suit more runtimes than five, so a window's columns lie with the channels.
+  const Dim channels = x->shape()[3];
+  const Dim strips = x->is_static() ? x->shape()[0] * rows.output : dynamic_dim;
+  const auto as_strips = [&](Tensor* image) {
+    return b.reshape(image, {strips, rows.size, columns.output, columns.size * channels});
+  };
+  const auto spread = [&](Tensor* pooled) {
+    return b.concatenate(Tensors(columns.size, b.reshape(pooled, {strips, 1, columns.output, channels})), 3);
+  };
+  const auto maxima = [&](Tensor* image) {
+    return b.make(Op::MAX_POOL_2D, {b.reshape(image, open_shape(x))}, pool_settings(pooling->options));
+  };
+
+  // Multiples of a power of two, so that their differences are exact.
+  const float step = 1.0F / static_cast<float>(std::bit_ceil(static_cast<uint32_t>(window.cells())));
+  require(window.cells() * channels <= largest_new_constant, "a table of ", channels, " channels is too large");
+  std::vector<float> ranks;
+  for (Dim k = 0; k < window.cells(); ++k) ranks.insert(ranks.end(), channels, 1 - static_cast<float>(k) * step);
+
+  const Settings relu{{"fused_activation_function", Activation::RELU}};
+  Tensor* shortfall = b.make(Op::FLOOR, {b.make(Op::SUB, {as_strips(x), spread(maxima(x))})});
+  Tensor* table = b.floats(std::move(ranks), {1, rows.size, 1, columns.size * channels});
+  Tensor* ranked = b.make(Op::ADD, {shortfall, table}, relu);
+  Tensor* runner_up = b.make(Op::SUB, {maxima(ranked), b.scalar(step)});
+  Tensor* mask = b.make(Op::CEIL, {b.make(Op::SUB, {ranked, spread(runner_up)}, relu)});
+  return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));
+}
+
+// A vector of `size` zeros, with each of `values` at its target. SCATTER_ND would sum the values that share one, so
+// unless none do, each place looks up the last of its sources.
+Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
+  const Dim count = values->shape().elements();
+  Tensor* flat = b.reshape(values, {count});
+  if (targets_are_distinct) return b.make(Op::SCATTER_ND, {b.reshape(targets, {count, 1}), flat, b.int32s({size})});
+  Tensor* numbers = b.make(Op::RANGE, {b.int32(1), b.int32(count + 1), b.int32(1)});
+  Tensor* last = b.make(Op::UNSORTED_SEGMENT_MAX, {numbers, b.reshape(targets, {count}), b.int32s({size})});
+  return b.gather(b.concatenate({b.floats({0}, {1}), flat}, 0), b.make(Op::MAXIMUM, {last, b.int32(0)}), 0);
+}
+
+Tensor* unpool_by_positions(Builder& b, const Node& node) {
+  const Shape shape = unpooled_shape(node);
+  const Dim image_size = shape.elements(1, 4);
+  Tensor* targets = node.input(1);
+  if (shape[0] > 1)
+    targets =
+        b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
+  const Node* pooling = pooling_behind(node);
+  const bool distinct =
+      pooling != nullptr && windows_are_apart(ops::Window::of_pool(pooling->input()->shape(), pooling->options));
+  return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
+}
+
+// Draws on a canvas that holds every window whole, and cuts the image out of it.
+Tensor* unpool_by_cells(Builder& b, const Node& node) {
+  const Shape& pooled = node.input()->shape();
+  const ops::Window window = ops::unpooling_window(pooled, node.options);
+  const ops::Window whole{with_padding_as_input(window.rows), with_padding_as_input(window.columns)};
+  const Shape canvas{pooled[0], whole.rows.input, whole.columns.input, pooled[3]};
+  require(canvas.elements() <= INT32_MAX, "its windows span ", canvas, ", more than one tensor can");
+  Tensor* targets = winner_positions(b, b.cast(node.input(1), DType::INT32), whole, canvas.elements(1, 4));
+  Tensor* drawn =
+      b.reshape(place_values(b, node.input(), targets, canvas.elements(), windows_are_apart(window)), canvas);
+  drawn = b.slice(drawn, 1, window.rows.pad_before, window.rows.input);
+  return b.slice(drawn, 2, window.columns.pad_before, window.columns.input);
+}
+
+Outcome rewrite_by_scatter(const Node& node, Builder& b) {
+  const Tensor* values = node.input();
+  if (values->dtype() != DType::FLOAT32) return decline("the input is ", values->dtype(), ", expected float32");
+  require_sized_image(values);
+  if (!values->is_static() || !node.input(1)->is_static())
+    return decline("the input ", open_shape(values), " or its indices are dynamic; fix them with --input-shape");
+  if (const Shape shape = unpooled_shape(node); shape.elements() > INT32_MAX)
+    return decline("the output ", shape, " has more than 2^31 elements");
+  return b.replace(has_cell_indices(node) ? unpool_by_cells(b, node) : unpool_by_positions(b, node));
+}
+
+}  // namespace
+
+const Pattern& unpooling_by_mask() {
+  static const Pattern pattern{
+      .name = "unpooling-by-mask",
+      .summary =
+          "MaxUnpooling2D after a pooling that tiles the image becomes a float mask of the maxima, which XNNPACK "
+          "runs; where subnormals are flushed, values less than 2^-126 apart count as a tie",
+      .exactness = Exactness::finite_inputs,
+      .custom_kind = "MaxUnpooling2D",
+      .apply = rewrite_pair_by_mask};
+  return pattern;
+}
+
+const Pattern& unpooling_by_scatter() {
+  static const Pattern pattern{
+      .name = "unpooling-by-scatter",
+      .summary = "MaxUnpooling2D becomes SCATTER_ND, or UNSORTED_SEGMENT_MAX and GATHER where targets may repeat",
+      .custom_kind = "MaxUnpooling2D",
+      .apply = rewrite_by_scatter};
+  return pattern;
+}
+
+}  // namespace opfit::rewrite

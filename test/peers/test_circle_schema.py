@@ -12,8 +12,6 @@ from support import CORPUS, ROOT
 MODELS = sorted(CORPUS.glob("cases/*/model.tflite")) + sorted(CORPUS.glob("models/*/model.tflite"))
 CIRCLES = sorted(CORPUS.glob("circle/*.circle"))
 
-# Custom operators that a plain conversion turns into builtins.
-REWRITTEN = {b"MaxPoolWithArgmax", b"FlexMaxPoolWithArgmax"}
 # Circle's names for the same bytes.
 SYNONYMS = {"adjointLhs": "adjX", "adjointRhs": "adjY"}
 
@@ -98,6 +96,11 @@ def assert_fit_for_samsungs_readers(model):
             pending.difference_update(node.outputs)
 
 
+def keeping_custom_operators(path):
+    """The flags under which a conversion rewrites nothing."""
+    return [f"--keep-custom={code.customCode.decode()}" for code in parse(path).operatorCodes if code.customCode]
+
+
 def appended_files(path):
     if not zipfile.is_zipfile(path):
         return None
@@ -112,16 +115,18 @@ def test_circle_output_holds_the_tflite_input(opfit, tmp_path, source):
     assert written.read_bytes()[4:8] == b"CIR0"
     assert_fit_for_samsungs_readers(parse(written))
     assert appended_files(written) == appended_files(source)
-    if REWRITTEN.isdisjoint(code.customCode for code in parse(source).operatorCodes):
-        assert_same_model(written, source)
+    if flags := keeping_custom_operators(source):
+        opfit("convert", source, written, *flags)
+    assert_same_model(written, source)
 
 
 @pytest.mark.parametrize("source", CIRCLES, ids=lambda path: path.stem)
 def test_circle_files_round_trip(opfit, tmp_path, source):
     direct, between, back = tmp_path / "direct.circle", tmp_path / "between.tflite", tmp_path / "back.circle"
-    opfit("convert", source, direct)
-    opfit("convert", source, between)
-    opfit("convert", between, back)
+    flags = keeping_custom_operators(source)
+    opfit("convert", source, direct, *flags)
+    opfit("convert", source, between, *flags)
+    opfit("convert", between, back, *flags)
     for written in (direct, between, back):
         assert_same_model(written, source)
     assert back.read_bytes() == direct.read_bytes()

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "target/target.hpp"
+
+// The parts of the target for Cambricon's MLU.
+namespace opfit::target::cnml {
+
+std::vector<Rule> rules();
+std::string backend_call(const Node& node);
+Finding remark(const Node& node);
+
+}  // namespace opfit::target::cnml

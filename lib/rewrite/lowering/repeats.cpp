@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <cmath>
+
+#include "rewrite/selection.hpp"
+
+namespace opfit::rewrite {
+namespace {
+
+// The input pixel that each output pixel copies. LiteRT works this out in float32, and its rounding counts.
+Integers nearest_places(Dim input, Dim output, const Options& options) {
+  require(output <= largest_new_constant, "a side of ", output, " pixels is too long");
+  const bool aligns = options.flag("align_corners");
+  const Dim inset = aligns && output > 1 ? 1 : 0;
+  const float scale = static_cast<float>(input - inset) / static_cast<float>(output - inset);
+  const float offset = options.flag("half_pixel_centers") ? 0.5F : 0.F;
+  Integers places;
+  for (Dim i = 0; i < output; ++i) {
+    const float place = (static_cast<float>(i) + offset) * scale;
+    places.push_back(std::min(static_cast<Dim>(aligns ? std::round(place) : std::floor(place)), input - 1));
+  }
+  return places;
+}
+
+// RESIZE_NEAREST_NEIGHBOR(x) by 2  ->  each pixel concatenated with itself, and then each row
+Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!node.input(1)->is_plain_constant()) return decline("the size is not constant");
+  require_fixed_layout(node, x);
+  const Shape& size = node.output()->shape();
+  // Columns are moved in small pieces, so that is done while there are fewest rows.
+  const int first = size.at(1) < x->shape()[1] ? 1 : 2;
+  for (const int axis : {first, 3 - first})
+    x = take_places(b, x, axis, nearest_places(x->shape()[axis], size.at(axis), node.options));
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// MIRROR_PAD(x) by 2  ->  CONCATENATION(x[2], x[1], x, x[-2], x[-3]) for each axis
+Outcome rewrite_mirror_pad_as_slices(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  const Integers margins = constant_integers(node.input(1), "the margins");
+  const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
+  for (int axis = x->rank() - 1; axis >= 0; --axis) {
+    const Dim before = margins.at(2 * static_cast<size_t>(axis));
+    const Dim after = margins.at(2 * static_cast<size_t>(axis) + 1);
+    Tensors parts;
+    if (before > 0) parts.push_back(take_range(b, x, axis, {before - 1 + edge, before, -1}));
+    parts.push_back(x);
+    if (after > 0) parts.push_back(take_range(b, x, axis, {x->shape()[axis] - 1 - edge, after, -1}));
+    x = b.concatenate(parts, axis);
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// TILE(x, [3])  ->  CONCATENATION(x, x, x) for each axis
+Outcome rewrite_tile_as_concatenation(const Node& node, Builder& b) {
+  if (!node.input(1)->is_plain_constant()) return decline("the sizes are not constant");
+  require_fixed_layout(node, node.input());
+  const Shape& shape = node.output()->shape();
+  Tensor* x = b.reshape(node.input(), node.input()->shape().widened(shape.rank()));
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) x = tiled(b, x, axis, shape[axis] / x->shape()[axis]);
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+}  // namespace
+
+const Pattern& nearest_resize_as_copies() {
+  static const Pattern pattern{
+      .name = "nearest-resize-as-copies",
+      .summary =
+          "RESIZE_NEAREST_NEIGHBOR by whole factors, or of a small image, becomes SLICE, RESHAPE and CONCATENATION",
+      .ops = {Op::RESIZE_NEAREST_NEIGHBOR},
+      .apply = rewrite_nearest_resize_as_copies};
+  return pattern;
+}
+
+const Pattern& mirror_pad_as_slices() {
+  static const Pattern pattern{.name = "mirror-pad-as-slices",
+                               .summary = "MIRROR_PAD becomes concatenated slices",
+                               .ops = {Op::MIRROR_PAD},
+                               .apply = rewrite_mirror_pad_as_slices};
+  return pattern;
+}
+
+const Pattern& tile_as_concatenation() {
+  static const Pattern pattern{.name = "tile-as-concatenation",
+                               .summary = "TILE or BROADCAST_TO becomes CONCATENATION",
+                               .ops = {Op::TILE, Op::BROADCAST_TO},
+                               .apply = rewrite_tile_as_concatenation};
+  return pattern;
+}
+
+}  // namespace opfit::rewrite

@@ -104,6 +104,8 @@ std::string backend_call(const Node& node) {
 }
 
 Finding remark(const Node& node) {
+  if (node.op == Op::RESHAPE && (node.input()->rank() > highest_rank || node.output()->rank() > highest_rank))
+    return "ranks above 4 are unconfirmed on the device, so bind this input or output under its merged shape";
   if (node.op == Op::ARG_MAX) return "which of several equal maxima the device picks is not known";
   if (node.op != Op::CONV_2D && node.op != Op::DEPTHWISE_CONV_2D && node.op != Op::FULLY_CONNECTED) return std::nullopt;
   return "the device needs scales for the input and the weights, which a float model lacks";

@@ -35,6 +35,15 @@ Finding unless_device_float(const Tensor& tensor) {
   return cat("is ", tensor.dtype());
 }
 
+// The caller can bind the same bytes under the other shape, so the device never sees the long one.
+Finding too_many_axes(const Node& node) {
+  return find_in_operands(node, [&](const Tensor& tensor) -> Finding {
+    const bool is_edge = &tensor == node.output() ? tensor.is_exposed() : tensor.is_input();
+    if (tensor.rank() <= highest_rank || (node.op == RESHAPE && is_edge)) return std::nullopt;
+    return cat("has rank ", tensor.rank());
+  });
+}
+
 Finding quantised_data(const Node& node) {
   return first_in_data(node, [](const Tensor& tensor) -> Finding {
     if (!tensor.type.is_quantized()) return std::nullopt;
@@ -129,7 +138,9 @@ std::vector<Rule> rules() {
   return {
       static_shapes(),
       no_empty_tensors(),
-      rank_at_most(4),
+      {.id = "rank",
+       .must = "the rank must be at most 4, except where RESHAPE reads an input or writes an output of the model",
+       .violation = too_many_axes},
       dense_operands(),
       {.id = "quantised",
        .must = "activations must not be quantised",

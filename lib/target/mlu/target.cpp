@@ -1,4 +1,5 @@
 #include "rewrite/lowerings.hpp"
+#include "rewrite/patterns.hpp"
 #include "target/mlu/mlu.hpp"
 
 namespace opfit::target {

@@ -1,0 +1,49 @@
+#include "rewrite/lowering/float_parts.hpp"
+
+#include <algorithm>
+
+#include "rewrite/shapes.hpp"
+
+namespace opfit::rewrite {
+
+void require_static_operands(const Node& node) {
+  for (const Tensors* side : {&node.inputs(), &node.outputs()})
+    for (const Tensor* tensor : *side) {
+      if (tensor == nullptr) continue;
+      require(has_known_shape(*tensor), "the shape of ", in_quotes(tensor->name), " is not static");
+      require(tensor->shape().elements() > 0, in_quotes(tensor->name), " is empty");
+    }
+}
+
+void require_static_floats(const Node& node) {
+  for (const Tensor* tensor : {node.input(), node.output()})
+    require(tensor->dtype() == DType::FLOAT32, "it works on float32, not ", tensor->dtype());
+  require_static_operands(node);
+}
+
+Tensor* times(Builder& b, Tensor* x, float factor) { return factor == 1 ? x : b.mul(x, b.scalar(factor)); }
+
+Tensor* plus(Builder& b, Tensor* x, float offset) { return offset == 0 ? x : b.add(x, b.scalar(offset)); }
+
+Tensor* repeated_to(Builder& b, Tensor* x, const Shape& shape) {
+  x = b.reshape(x, x->shape().widened(shape.rank()));
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    // Doubling keeps the number of nodes logarithmic.
+    for (Dim length = x->shape()[axis]; length < shape[axis]; length = x->shape()[axis])
+      x = b.concatenate({x, b.slice(x, axis, 0, std::min(length, shape[axis] - length))}, axis);
+    x = b.slice(x, axis, 0, shape[axis]);
+  }
+  return x;
+}
+
+Tensor* zeros_from(Builder& b, Tensor* x, const Shape& shape) {
+  x = b.reshape(x, x->shape().widened(shape.rank()));
+  for (int axis = 0; axis < shape.rank(); ++axis) x = b.slice(x, axis, 0, std::min(x->shape()[axis], shape[axis]));
+  return repeated_to(b, times(b, x, 0), shape);
+}
+
+Shape around_axis(const Shape& shape, int axis) {
+  return {shape.elements(0, axis), shape[axis], shape.elements(axis + 1, shape.rank())};
+}
+
+}  // namespace opfit::rewrite

@@ -46,6 +46,24 @@ bool rises_evenly(const Integers& places, Dim times, Dim step) {
   return step > 0 && std::ssize(places) % times == 0;
 }
 
+// Whether each place lies one and the same step after the place `period` before it, as in overlapping frames.
+bool has_period(const Integers& places, Dim period) {
+  const Dim step = places[period] - places[0];
+  for (Dim i = period; i < std::ssize(places); ++i)
+    if (places[i] - places[i - period] != step) return false;
+  return step > 0 && std::ssize(places) % period == 0;
+}
+
+// Each place of the first period starts an even range, and these are interleaved.
+Tensor* take_periods(Builder& b, Tensor* x, int axis, const Integers& places, Dim period) {
+  Tensors columns;
+  for (Dim i = 0; i < period; ++i) {
+    const AxisRange range{places[i], std::ssize(places) / period, places[period] - places[0]};
+    columns.push_back(around_axis(b, take_steps(b, x, axis, range), axis));
+  }
+  return b.reshape(b.concatenate(columns, 2), x->shape().with(axis, std::ssize(places)));
+}
+
 void require_few_parts(Dim count) {
   require(count <= most_parts, "it would take ", count, " copies along one axis, and the limit is ", most_parts);
 }
@@ -112,6 +130,8 @@ Tensor* take_places(Builder& b, Tensor* x, int axis, const Integers& places) {
     if (runs.empty() || place != runs.back().begin + runs.back().count) runs.push_back({place, 0, 1});
     ++runs.back().count;
   }
+  for (Dim period = 2; period <= std::min(most_parts, std::ssize(runs) / 4); ++period)
+    if (has_period(places, period)) return take_periods(b, x, axis, places, period);
   require_few_parts(std::ssize(runs));
   Tensors parts;
   for (const AxisRange& run : runs) parts.push_back(take_run(b, x, axis, run.begin, run.count));

@@ -68,7 +68,7 @@ const Pattern& nearest_resize_as_copies() {
   static const Pattern pattern{
       .name = "nearest-resize-as-copies",
       .summary =
-          "RESIZE_NEAREST_NEIGHBOR by whole factors, or of a small image, becomes SLICE, RESHAPE and CONCATENATION",
+          "RESIZE_NEAREST_NEIGHBOR by simple ratios, or of a small image, becomes SLICE, RESHAPE and CONCATENATION",
       .ops = {Op::RESIZE_NEAREST_NEIGHBOR},
       .apply = rewrite_nearest_resize_as_copies};
   return pattern;

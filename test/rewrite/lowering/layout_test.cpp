@@ -152,6 +152,17 @@ TEST_CASE("Every form of slicing becomes plain slices") {
   });
 }
 
+TEST_CASE("A GATHER of many overlapping frames takes few copies") {
+  check_layout_lowering(rewrite::gather_as_slices(), [](Sketch& sketch, Random& random) {
+    const Shape frames{random.between(65, 80), random.between(4, 6)};
+    const Dim hop = random.between(1, 3);
+    Integers places;
+    for (Dim i = 0; i < frames.elements(); ++i) places.push_back(i / frames[1] * hop + i % frames[1]);
+    Tensor* x = moved_input(sketch, random, {2, places.back() + random.between(1, 3), 2});
+    sketch.output(sketch.gather(x, sketch.int32s(places, frames), 1));
+  });
+}
+
 TEST_CASE("Nearest resizing, mirror padding and tiling become copies") {
   check_layout_lowering(rewrite::nearest_resize_as_copies(), [](Sketch& sketch, Random& random) {
     Tensor* x = moved_input(sketch, random, random.shape(4, 6));

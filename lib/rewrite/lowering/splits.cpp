@@ -39,6 +39,8 @@ Outcome rewrite_split_as_tree(const Node& node, Builder& b) {
   const auto [x, axis] = split_operands(node);
   Dim count = std::ssize(node.outputs());
   if (node.op == Op::SPLIT && count <= widest_even_split) return no_match();
+  // Each level copies everything again, so slices are faster than a deep tree.
+  if (count > widest_even_split * widest_even_split) return no_match();
   for (const Tensor* output : node.outputs())
     if (!output->is_used() || output->type != node.output()->type || output->quant() != x->quant()) return no_match();
   Tensors parts{x};
@@ -77,7 +79,7 @@ Outcome rewrite_unpack_as_split(const Node& node, Builder& b) {
 
 const Pattern& split_as_tree() {
   static const Pattern pattern{.name = "split-as-tree",
-                               .summary = "An even SPLIT or SPLIT_V becomes SPLITs into 2, 3 or 4",
+                               .summary = "An even SPLIT or SPLIT_V of up to 16 parts becomes SPLITs into 2, 3 or 4",
                                .ops = {Op::SPLIT, Op::SPLIT_V},
                                .apply = rewrite_split_as_tree};
   return pattern;

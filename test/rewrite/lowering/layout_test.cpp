@@ -57,7 +57,7 @@ TEST_CASE("Splits become narrow splits or slices, which copy stored values") {
   check_layout_lowering(
       rewrite::split_as_tree(),
       [](Sketch& sketch, Random& random) {
-        const Dim count = random.pick<Dim>({6, 8, 9, 12, 18});
+        const Dim count = random.pick<Dim>({6, 8, 9, 12, 16});
         Tensor* x = moved_input(sketch, random, {2, count * random.between(1, 2), 3});
         sketch.output(
             sketch.make_all(Op::SPLIT, {sketch.int32(-2), x}, {{"num_splits", count}}, std::vector<Result>(count)));

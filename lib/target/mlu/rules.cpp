@@ -158,6 +158,7 @@ std::vector<Rule> rules() {
       {.id = "float-weights",
        .ops = weighted,
        .must = "the weights and the bias must be float",
+       .remedy = "convert the model as it was before its weights were quantised",
        .violation = integer_weights},
       {.id = "symmetric-padding",
        .ops = {CONV_2D, DEPTHWISE_CONV_2D},

@@ -40,6 +40,8 @@ const Target& mlu() {
 #include "target/mlu/lowerings.def"
 #undef LOWERING
           },
+      // Weights first, since a convolution takes in a PAD only if it then fits.
+      .improvements = {&rewrite::expand_weights(), &rewrite::fold_pad()},
       .backend_call = cnml::backend_call,
       .remark = cnml::remark};
   return target;

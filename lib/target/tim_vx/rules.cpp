@@ -76,6 +76,15 @@ VxRules vx_tensor_rules() {
              return cat(in_quotes(input->name), " has shape ", input->shape());
          return std::nullopt;
        }},
+      {.id = "long-search",
+       .ops = {ARG_MAX, ARG_MIN},
+       .must = "the axis that is searched must be at most 65,535 long",
+       .violation = [](const Node& node) -> Finding {
+         const Shape& shape = node.input()->shape();
+         for (const int64_t axis : vx_integers(node, 1))
+           if (shape[shape.axis(axis)] > 65535) return cat("it is ", shape[shape.axis(axis)]);
+         return std::nullopt;
+       }},
       {.id = "no-scalar-result",
        .ops = {ARG_MAX, ARG_MIN, RESHAPE, TRANSPOSE, PAD},
        .must = "the result must not be a scalar",

@@ -18,7 +18,8 @@ const Target& tim_vx() {
 #include "target/tim_vx/lowerings.def"
 #undef LOWERING
           },
-      .improvements = {&rewrite::fold_pad()},
+      // Narrowing also concerns the final RESHAPEs, which may stay on the host, but should do so in int32.
+      .improvements = {&rewrite::fold_pad(), &rewrite::read_scalar_as_vector(), &rewrite::narrow_int64()},
       .backend_call = tim_vx_call};
   return target;
 }

@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <numeric>
+
+#include "ops/layout/slicing.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/lowerings.hpp"
+#include "rewrite/shapes.hpp"
+
+// The same operators with their shorthands written out, for backends that misread those.
+namespace opfit::rewrite {
+namespace {
+
+bool has_fixed_parameters(const Node& node) {
+  for (size_t i = 1; i < node.inputs().size(); ++i)
+    if (!node.input(i)->is_plain_constant()) return false;
+  return has_known_shape(*node.input());
+}
+
+// SPLIT_V(x, {2, -1, 0})  ->  SPLIT_V(x, {2, 5}), if nothing reads the empty part
+Outcome rewrite_split_sizes(const Node& node, Builder& b) {
+  if (!has_fixed_parameters(node) || std::ranges::min(node.input(1)->value().integers()) > 0) return no_match();
+  const int axis = node.input()->shape().axis(node.input(2)->value().integers().at(0));
+  Integers sizes;
+  std::vector<Result> results;
+  for (const Tensor* part : node.outputs()) {
+    const Dim size = part->shape().at(axis);
+    if (size == 0 && part->is_used()) return decline("the part ", in_quotes(part->name), " is empty");
+    if (size == 0) continue;
+    sizes.push_back(size);
+    results.push_back(Result::like(part));
+  }
+  if (sizes.empty()) return no_match();
+  Tensors parts =
+      b.make_all(Op::SPLIT_V, {node.input(), b.int32s(sizes), b.int32(axis)}, {{"num_splits", sizes.size()}}, results);
+  for (size_t i = 0; i < node.outputs().size(); ++i)
+    if (node.output(i)->shape()[axis] == 0) parts.insert(parts.begin() + static_cast<Dim>(i), nullptr);
+  return b.replace(parts);
+}
+
+// x[::-2, None, -1]  ->  RESHAPE(STRIDED_SLICE(REVERSE_V2(x)))
+Outcome rewrite_forward_slice(const Node& node, Builder& b) {
+  if (!has_fixed_parameters(node) || node.input()->rank() == 0) return no_match();
+  Tensor* x = node.input();
+  const auto operand = [&](size_t index) { return node.input(index)->value().integers(); };
+  const ops::Slicing slicing =
+      node.op == Op::SLICE ? ops::resolve_slice(x->shape(), operand(1), operand(2))
+                           : ops::resolve_strided_slice(x->shape(), operand(1), operand(2), operand(3), node.options);
+  if (slicing.shape.elements() == 0 || x->rank() > 5) return no_match();
+  Integers begins, ends, strides;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const auto [begin, count, step] = slicing.ranges[axis];
+    if (step < 0) x = b.make(Op::REVERSE_V2, {x, b.int32s({axis})});
+    begins.push_back(step < 0 ? x->shape()[axis] - 1 - begin : begin);
+    strides.push_back(std::abs(step));
+    ends.push_back(begins.back() + (count - 1) * strides.back() + 1);
+  }
+  if (node.op == Op::STRIDED_SLICE && begins == operand(1) && ends == operand(2) && strides == operand(3) &&
+      node.options == Options("StridedSliceOptions", {}))
+    return no_match();
+  Tensor* part = b.make(Op::STRIDED_SLICE, {x, b.int32s(begins), b.int32s(ends), b.int32s(strides)}, {},
+                        Result::like(node.output()));
+  return b.replace(b.reshape(part, slicing.shape));
+}
+
+Outcome rewrite_permutation(const Node& node, Builder& b) {
+  if (!has_fixed_parameters(node)) return no_match();
+  Integers order = node.input(1)->value().integers();
+  if (order.empty() || std::ranges::min(order) >= 0) return no_match();
+  for (int64_t& axis : order) axis = node.input()->shape().axis(axis);
+  return b.replace(b.remake(node, {node.input(), b.int32s(order)}));
+}
+
+// LiteRT goes by the shapes, so files come with any multiplier.
+Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node) || node.input()->shape().at(3) == 0) return no_match();
+  const Dim multiplier = node.input(1)->shape().at(3) / node.input()->shape().at(3);
+  if (multiplier == node.options.integer("depth_multiplier")) return no_match();
+  return b.replace(b.remake(node, node.inputs(), {{"depth_multiplier", multiplier}}));
+}
+
+// LESS([2,3], [3])  ->  LESS([2,3], [1,3]);  SELECT([2], [2,3], [2,3])  ->  SELECT_V2([2,1], [2,3], [2,3])
+Outcome rewrite_unequal_ranks(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node) || node.input(0)->rank() == node.input(1)->rank()) return no_match();
+  Tensors inputs = node.inputs();
+  int rank = 0;
+  for (const Tensor* input : inputs) rank = std::max(rank, input->rank());
+  if (node.op == Op::SELECT) {
+    Shape rows = inputs[0]->shape();
+    rows.resize(rank, 1);
+    inputs[0] = b.reshape(inputs[0], rows);
+  }
+  for (Tensor*& input : inputs) input = b.reshape(input, input->shape().widened(rank));
+  Tensor* y = b.make(node.op == Op::SELECT ? Op::SELECT_V2 : node.op, inputs, {}, Result::like(node.output()));
+  return b.replace(b.reshape(y, node.output()->shape()));
+}
+
+Outcome rewrite_two_adjoints(const Node& node, Builder& b) {
+  if (!node.options.flag("adj_x") || !node.options.flag("adj_y") || !has_known_input_shapes(node)) return no_match();
+  Integers order(node.input()->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.at(order.size() - 2), order.back());
+  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{"adj_x", false}}));
+}
+
+}  // namespace
+
+const Pattern& explicit_split_sizes() {
+  static const Pattern pattern{.name = "explicit-split-sizes",
+                               .summary = "A SPLIT_V size of -1 is written out, and unused empty parts go",
+                               .ops = {Op::SPLIT_V},
+                               .apply = rewrite_split_sizes};
+  return pattern;
+}
+
+const Pattern& slice_forwards() {
+  static const Pattern pattern{.name = "slice-forwards",
+                               .summary =
+                                   "A slice becomes a STRIDED_SLICE without masks or negative numbers, after a "
+                                   "REVERSE_V2 where it ran backwards",
+                               .ops = {Op::SLICE, Op::STRIDED_SLICE},
+                               .apply = rewrite_forward_slice};
+  return pattern;
+}
+
+const Pattern& explicit_permutation() {
+  static const Pattern pattern{.name = "explicit-permutation",
+                               .summary = "The negative axes of a TRANSPOSE are counted from the front",
+                               .ops = {Op::TRANSPOSE},
+                               .apply = rewrite_permutation};
+  return pattern;
+}
+
+const Pattern& explicit_depth_multiplier() {
+  static const Pattern pattern{.name = "explicit-depth-multiplier",
+                               .summary = "A depth_multiplier is set to what the shapes say",
+                               .ops = {Op::DEPTHWISE_CONV_2D},
+                               .apply = rewrite_depth_multiplier};
+  return pattern;
+}
+
+const Pattern& align_condition_ranks() {
+  static const Pattern pattern{.name = "align-condition-ranks",
+                               .summary = "The operands of a comparison or a selection are reshaped to one rank",
+                               .ops = {Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER,
+                                       Op::GREATER_EQUAL, Op::SELECT, Op::SELECT_V2},
+                               .apply = rewrite_unequal_ranks};
+  return pattern;
+}
+
+const Pattern& transpose_one_adjoint() {
+  static const Pattern pattern{.name = "transpose-one-adjoint",
+                               .summary = "A BATCH_MATMUL of two adjoints gets a TRANSPOSE for the first",
+                               .ops = {Op::BATCH_MATMUL},
+                               .apply = rewrite_two_adjoints};
+  return pattern;
+}
+
+}  // namespace opfit::rewrite

@@ -1,0 +1,105 @@
+#include "rewrite/lowering/value_range.hpp"
+
+#include <algorithm>
+
+namespace opfit::rewrite {
+namespace {
+
+constexpr ValueRange any_int32{INT32_MIN, INT32_MAX};
+
+ValueRange hull(ValueRange a, ValueRange b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
+
+// Every tensor's range lies within int32, so that one step of arithmetic on ranges cannot overflow int64.
+class RangeWalk {
+ public:
+  std::optional<ValueRange> of_node(const Node& node) {
+    const std::optional<ValueRange> range = before_activation(node);
+    return range && node.options.activation() != Activation::NONE ? hull(*range, {0, 1}) : range;
+  }
+
+ private:
+  ValueRange of(const Tensor* x) {
+    if (x->dtype() == DType::BOOL) return {0, 1};
+    if (!is_integer(x->dtype()) || x->dtype() == DType::UINT32 || bit_width(x->dtype()) > 32) return any_int32;
+    if (x->dtype() != DType::INT32) return ops::range_of(x->dtype());
+    if (x->is_plain_constant() && !x->data.empty()) {
+      const auto [least, most] = std::ranges::minmax(x->value().integers());
+      return {least, most};
+    }
+    if (x->producer() == nullptr || x->is_variable || --steps_left_ < 0) return any_int32;
+    const std::optional<ValueRange> range = of_node(*x->producer());
+    return range && fits_int32(*range) ? *range : any_int32;
+  }
+
+  std::optional<ValueRange> before_activation(const Node& node) {
+    using enum fb::BuiltinOperator;
+    switch (node.op) {
+      case ARG_MAX:
+      case ARG_MIN:
+        if (!node.input()->is_static() || !node.input(1)->is_plain_constant()) return ValueRange{0, INT32_MAX};
+        return ValueRange{
+            0, node.input()->shape()[node.input()->shape().axis(node.input(1)->value().integers().at(0))] - 1};
+      case CAST:
+      case RESHAPE:
+      case SQUEEZE:
+      case EXPAND_DIMS:
+      case TRANSPOSE:
+      case SLICE:
+      case STRIDED_SLICE:
+      case UNPACK:
+      case GATHER:
+      case GATHER_ND:
+      case REDUCE_MAX:
+      case REDUCE_MIN:
+        return of(node.input());
+      case CONCATENATION:
+      case PACK:
+      case MAXIMUM:
+      case MINIMUM: {
+        ValueRange range = of(node.input());
+        for (size_t i = 1; i < node.inputs().size(); ++i) range = hull(range, of(node.input(i)));
+        return range;
+      }
+      case NEG:
+      case SUM: {
+        const ValueRange a = of(node.input());
+        if (node.op == NEG) return ValueRange{-a.max, -a.min};
+        if (!node.input()->is_static()) return std::nullopt;
+        const Dim terms = node.input()->shape().elements() / std::max<Dim>(1, node.output()->shape().elements());
+        return hull(a, {checked_mul(a.min, terms), checked_mul(a.max, terms)});
+      }
+      case ADD:
+      case SUB:
+      case MUL:
+      case FLOOR_DIV:
+      case FLOOR_MOD: {
+        const ValueRange a = of(node.input(0));
+        return combined(node.op, a, of(node.input(1)));
+      }
+      default:
+        return std::nullopt;
+    }
+  }
+
+  static std::optional<ValueRange> combined(Op op, ValueRange a, ValueRange b) {
+    if (op == Op::ADD) return ValueRange{a.min + b.min, a.max + b.max};
+    if (op == Op::SUB) return ValueRange{a.min - b.max, a.max - b.min};
+    if (op == Op::MUL) {
+      const auto [least, most] = std::minmax({a.min * b.min, a.min * b.max, a.max * b.min, a.max * b.max});
+      return ValueRange{least, most};
+    }
+    if (b.min < 1) return std::nullopt;
+    if (op == Op::FLOOR_MOD) return ValueRange{0, b.max - 1};
+    return ValueRange{a.min < 0 ? a.min / b.min - (b.min > 1 ? 1 : 0) : 0, std::max<int64_t>(0, a.max / b.min)};
+  }
+
+  int steps_left_ = 256;
+};
+
+}  // namespace
+
+std::optional<ValueRange> true_range(const Node& node) { return RangeWalk().of_node(node); }
+
+bool fits_int32(ValueRange range) { return range.min >= INT32_MIN && range.max <= INT32_MAX; }
+
+}  // namespace opfit::rewrite

@@ -1,0 +1,277 @@
+#include "support/catch.hpp"
+#include "support/target_trial.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+using VxBuild = RewriteTrial::Build;
+
+Tensor* vx_floats(Sketch& s, Shape shape) { return s.input({DType::FLOAT32, std::move(shape)}); }
+
+Tensor* vx_weights(Sketch& s, Random& r, Shape shape) {
+  return s.constant(r.array({DType::FLOAT32, std::move(shape)}));
+}
+
+Tensor* vx_int64s(Sketch& s, const rewrite::Integers& values, Shape shape) {
+  return s.constant(Array::of(std::move(shape), values));
+}
+
+Tensor* vx_wide_search(Sketch& s, Tensor* x, int axis, Op op = Op::ARG_MAX) {
+  return s.make(op, {x, vx_int64s(s, {axis}, {})}, {{"output_type", DType::INT64}}, DType::INT64);
+}
+
+Settings vx_strides(Padding padding, Dim rows = 1, Dim columns = 1) {
+  return {{"padding", padding}, {"stride_h", rows}, {"stride_w", columns}};
+}
+
+Tensor* vx_pooled(Sketch& s, Op op, Tensor* x, Padding padding) {
+  Settings settings = vx_strides(padding, 2, 1);
+  settings.insert(settings.end(), {{"filter_height", 3}, {"filter_width", 5}});
+  return s.make(op, {x}, settings);
+}
+
+// Over several seeds: the graph breaks just these rules, and then fits, agrees and is settled.
+void check_vx_lowering(std::string_view pattern, std::string_view rules, const VxBuild& build, double tolerance = 0,
+                       uint64_t seeds = 12) {
+  for (uint64_t seed = 0; seed < seeds; ++seed) {
+    TargetTrial trial("tim-vx", seed, build);
+    CAPTURE(pattern, seed, operator_names(trial.after.main()));
+    CHECK(trial.broken_rules() == rules);
+    CHECK(trial.used(pattern));
+    CHECK(trial.leftovers() == "");
+    CHECK(trial.difference() <= tolerance);
+    CHECK(trial.is_settled());
+  }
+}
+
+std::string vx_result(const VxBuild& build) {
+  TargetTrial trial("tim-vx", 1, build);
+  CHECK(trial.difference() == 0);
+  return operator_names(trial.after.main());
+}
+
+}  // namespace
+
+TEST_CASE("tim-vx: int64 indices are narrowed through their readers") {
+  check_vx_lowering("narrow-int64", "no-int64", [](Sketch& s, Random& r) {
+    const Dim rows = r.between(2, 5);
+    Tensor* first = vx_wide_search(s, vx_floats(s, {rows, 6}), 1);
+    Tensor* second = s.reshape(vx_wide_search(s, vx_floats(s, {1, 4, rows}), -2, Op::ARG_MIN), {rows});
+    Tensor* cell = s.add(s.mul(first, vx_int64s(s, {4}, {})), second);
+    s.output({s.gather(vx_weights(s, r, {24, 3}), cell, 0), s.make(Op::LESS, {first, second}, {}, DType::BOOL),
+              s.make(Op::ONE_HOT, {first, s.int32(6), s.scalar(1), s.scalar(0)}, {{"axis", -1}}, DType::FLOAT32),
+              s.cast(s.concatenate({first, cell}, 0), DType::FLOAT32)});
+  });
+  check_vx_lowering("floor-mod-from-floor-div", "no-int64 operator", [](Sketch& s, Random& r) {
+    Tensor* index =
+        s.make(Op::SUB, {vx_wide_search(s, vx_floats(s, {3, 20}), 1), vx_int64s(s, {r.between(1, 19)}, {})});
+    s.output(s.make(Op::FLOOR_MOD, {index, vx_int64s(s, {r.between(2, 7)}, {})}));
+  });
+}
+
+TEST_CASE("tim-vx: arithmetic stays int64 from the first value that int32 cannot hold") {
+  const auto scaled = [](int64_t factor) {
+    return vx_result([=](Sketch& s, Random&) {
+      s.output(s.mul(vx_wide_search(s, vx_floats(s, {8, 3}), 1), vx_int64s(s, {factor}, {})));
+    });
+  };
+  CHECK(scaled((1 << 30) - 1) == "ARG_MAX MUL CAST");
+  CHECK(scaled(1 << 30) == "ARG_MAX MUL");
+  CHECK(scaled(int64_t{1} << 40) == "ARG_MAX MUL");
+}
+
+TEST_CASE("tim-vx: --io-int32 leaves no CAST behind") {
+  const auto build = [](Sketch& s, Random& r) {
+    Tensor* ids = s.reshape(s.input({DType::INT64, {2, 3}}), {6});
+    s.output({s.gather(vx_weights(s, r, {9, 4}), ids, 0), ids,
+              s.reshape(vx_wide_search(s, vx_floats(s, {4, 5}), 1), {2, 2})});
+  };
+  TransformOptions options;
+  options.io_int32 = true;
+  const TargetTrial trial("tim-vx", 1, build, options);
+  CHECK(trial.leftovers() == "");
+  CHECK(operator_names(trial.after.main()).find("CAST") == std::string::npos);
+}
+
+TEST_CASE("tim-vx: scalar results and long axes") {
+  check_vx_lowering("search-vector-as-column", "no-int64 no-scalar-result", [](Sketch& s, Random& r) {
+    s.output(vx_wide_search(s, vx_floats(s, {r.between(1, 9)}), 0, r.pick({Op::ARG_MAX, Op::ARG_MIN})));
+  });
+  check_vx_lowering("read-scalar-as-vector", "no-int64 no-scalar-result", [](Sketch& s, Random& r) {
+    s.output(s.gather(vx_weights(s, r, {3, 7, 2}), vx_wide_search(s, vx_floats(s, {7}), 0), 1));
+  });
+  check_vx_lowering(
+      "search-in-two-stages", "long-axis long-search no-int64",
+      [](Sketch& s, Random& r) {
+        Tensor* flat = s.reshape(s.make(Op::NEG, {vx_floats(s, {1, 257, 256})}), {1, 257 * 256});
+        s.output(vx_wide_search(s, flat, 1, r.pick({Op::ARG_MAX, Op::ARG_MIN})));
+      },
+      0, 3);
+  check_vx_lowering(
+      "flatten-long-axis", "long-axis",
+      [](Sketch& s, Random&) {
+        s.output(s.make(Op::RELU, {s.mul(s.reshape(vx_floats(s, {257, 256}), {1, 257 * 256}), s.scalar(3))}));
+      },
+      0, 1);
+}
+
+TEST_CASE("tim-vx: parameters that the delegate misreads are written out") {
+  check_vx_lowering("explicit-split-sizes", "split-sizes", [](Sketch& s, Random& r) {
+    rewrite::Integers sizes{2, 3, 4};
+    sizes[r.between(0, 2)] = -1;
+    s.output(s.make_all(Op::SPLIT_V, {vx_floats(s, {2, 9}), s.int32s(sizes), s.int32(-1)}, {{"num_splits", 3}},
+                        {{}, {}, {}}));
+  });
+  check_vx_lowering("slice-forwards", "slice-forwards slice-masks", [](Sketch& s, Random& r) {
+    s.output(s.make(Op::STRIDED_SLICE,
+                    {vx_floats(s, {7, 5, 3}), s.int32s({r.between(3, 6), 0, -1}), s.int32s({r.between(0, 2), 0, 0}),
+                     s.int32s({-r.between(1, 3), 1, 1})},
+                    {{"new_axis_mask", 2}, {"shrink_axis_mask", 4}}));
+  });
+  check_vx_lowering("slice-forwards", "slice-batch", [](Sketch& s, Random& r) {
+    s.output(s.slice(vx_floats(s, {4, 2, 2, 3}), 0, r.between(0, 2), r.between(1, 2)));
+  });
+  check_vx_lowering("explicit-permutation", "permutation", [](Sketch& s, Random& r) {
+    s.output(s.make(Op::TRANSPOSE, {vx_floats(s, {r.between(2, 4), 3, 2}), s.int32s({-1, 0, -2})}));
+  });
+  check_vx_lowering("explicit-depth-multiplier", "depth-multiplier", [](Sketch& s, Random& r) {
+    const Dim depth = 2 * r.between(1, 3);
+    s.output(s.make(Op::DEPTHWISE_CONV_2D,
+                    {vx_floats(s, {1, 4, 4, 2}), vx_weights(s, r, {1, 2, 2, depth}), vx_weights(s, r, {depth})},
+                    vx_strides(Padding::SAME)));
+  });
+  check_vx_lowering("align-condition-ranks", "equal-ranks", [](Sketch& s, Random& r) {
+    Tensor* x = vx_floats(s, {3, 3});
+    Tensor* rows = s.make(Op::LESS, {vx_floats(s, {3}), s.scalar(0)}, {}, DType::BOOL);
+    s.output(s.make(r.pick({Op::SELECT, Op::SELECT_V2}), {rows, x, vx_floats(s, {3, 3})}, {}, DType::FLOAT32));
+  });
+  check_vx_lowering(
+      "transpose-one-adjoint", "one-adjoint",
+      [](Sketch& s, Random& r) {
+        s.output(s.make(Op::BATCH_MATMUL, {vx_floats(s, {2, 3, r.between(2, 5)}), vx_floats(s, {2, 4, 3})},
+                        {{"adj_x", true}, {"adj_y", true}}));
+      },
+      1e-4);
+  check_vx_lowering(
+      "convolve-each-image", "grouped-batch",
+      [](Sketch& s, Random& r) {
+        s.output(
+            s.make(Op::CONV_2D,
+                   {vx_floats(s, {r.between(2, 4), 4, 4, 4}), vx_weights(s, r, {6, 2, 2, 2}), vx_weights(s, r, {6})},
+                   vx_strides(Padding::SAME)));
+      },
+      1e-4);
+}
+
+TEST_CASE("tim-vx: activations are split off and weights expanded") {
+  check_vx_lowering("unfuse-activation", "ignored-activation", [](Sketch& s, Random& r) {
+    Settings settings = vx_strides(Padding::SAME, 2, 2);
+    settings.emplace_back("fused_activation_function",
+                          r.pick({Activation::RELU, Activation::RELU6, Activation::RELU_N1_TO_1}));
+    s.output(s.make(Op::TRANSPOSE_CONV,
+                    {s.int32s({1, 6, 6, 2}), vx_weights(s, r, {2, 3, 3, 2}), vx_floats(s, {1, 3, 3, 2})}, settings,
+                    DType::FLOAT32));
+  });
+  check_vx_lowering("unfuse-activation", "int32-activation", [](Sketch& s, Random& r) {
+    const Type type{DType::INT32, r.shape(2)};
+    s.output(
+        s.make(Op::SUB, {s.input(type), s.input(type)}, {{"fused_activation_function", Activation::RELU_N1_TO_1}}));
+  });
+  check_vx_lowering("expand-weights", "per-tensor", [](Sketch& s, Random& r) {
+    const Type type{DType::INT8, {2, 3}, {{0.5F, 0.25F}, {0, 0}, 0}};
+    Tensor* stored = s.input(type);  // made constant afterwards, so that the builder does not fold it
+    Tensor* weights = s.make(Op::DEQUANTIZE, {stored}, {}, DType::FLOAT32);
+    Graph::set_input(weights->producer(), 0, s.constant(r.array(type)));
+    s.output(s.add(vx_floats(s, {2, 3}), weights));
+  });
+}
+
+TEST_CASE("tim-vx: rarer operators come from their relatives") {
+  const auto unary = [](Op op) -> VxBuild {
+    return [op](Sketch& s, Random& r) {
+      s.output(s.make(op, {s.mul(vx_floats(s, r.shape(2)), s.scalar(op == Op::COS ? 1000 : 2))}));
+    };
+  };
+  check_vx_lowering("cos-from-sin", "operator", unary(Op::COS), 1e-6);
+  check_vx_lowering("ceil-from-floor", "operator", unary(Op::CEIL));
+  check_vx_lowering("log-softmax-from-exp", "operator", unary(Op::LOG_SOFTMAX), 1e-5);
+  check_vx_lowering(
+      "l2-pool-from-average", "operator",
+      [](Sketch& s, Random& r) {
+        s.output(vx_pooled(s, Op::L2_POOL_2D, vx_floats(s, {1, r.between(3, 7), 6, 2}),
+                           r.pick({Padding::SAME, Padding::VALID})));
+      },
+      1e-5);
+  check_vx_lowering("select-wider-values", "select-type", [](Sketch& s, Random& r) {
+    const Type type =
+        r.coin() ? r.type(r.pick({DType::INT8, DType::UINT8}), {40}) : Type{r.pick({DType::BOOL, DType::INT8}), {40}};
+    s.output(s.make(Op::SELECT_V2, {s.input({DType::BOOL, {40}}), s.input(type), s.input(type)}, {},
+                    {type.dtype, type.quant}));
+  });
+}
+
+TEST_CASE("tim-vx: a PAD is folded only where that is exact") {
+  const auto padded = [](Op op, bool rectified, Dim top) -> VxBuild {
+    return [=](Sketch& s, Random&) {
+      Tensor* x = vx_floats(s, {1, 6, 7, 2});
+      x = s.make(Op::PAD, {rectified ? s.make(Op::RELU, {x}) : x, s.int32s({0, 0, top, 1, 2, 2, 0, 0}, {4, 2})});
+      s.output(vx_pooled(s, op, x, Padding::VALID));
+    };
+  };
+  CHECK(vx_result(padded(Op::MAX_POOL_2D, true, 0)) == "RELU MAX_POOL_2D");
+  CHECK(vx_result(padded(Op::MAX_POOL_2D, true, 1)) == "RELU PAD MAX_POOL_2D");
+  CHECK(vx_result(padded(Op::MAX_POOL_2D, false, 0)) == "PAD MAX_POOL_2D");
+  CHECK(TargetTrial("tim-vx", 1, padded(Op::MAX_POOL_2D, true, 0)).calls() ==
+        "Relu; Pool2d MAX pad={2,2,0,1} ksize={5,3} stride={1,2} padding=SAME");
+  CHECK(TargetTrial("tim-vx", 1, padded(Op::AVERAGE_POOL_2D, true, 0)).calls() ==
+        "Relu; Pad; Pool2d AVG_ANDROID pad={0,0,0,0} ksize={5,3} stride={1,2} padding=explicit (VALID after Pad "
+        "{2,2,0,1})");
+
+  check_vx_lowering(
+      "fold-pad", "",
+      [](Sketch& s, Random& r) {
+        const Dim size = r.between(2, 5);
+        Tensor* x = s.make(Op::PAD, {vx_floats(s, {2, r.between(1, 6), 5, 3}),
+                                     s.int32s({0, 0, (size - 1) / 2, size / 2, 1, 1, 0, 0}, {4, 2})});
+        s.output(s.make(Op::CONV_2D, {x, vx_weights(s, r, {2, size, 3, 3}), vx_weights(s, r, {2})},
+                        vx_strides(Padding::VALID, 1, 2)));
+      },
+      1e-4);
+}
+
+TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
+  const auto broken = [](const VxBuild& build) { return TargetTrial("tim-vx", 1, build).broken_rules(); };
+  const auto unary = [&](Op op, const Type& type, const Settings& settings = {}) {
+    return broken([&](Sketch& s, Random&) { s.output(s.make(op, {s.input(type)}, settings)); });
+  };
+  const Quantization quant = Quantization::per_tensor(0.5F, 0);
+  CHECK(unary(Op::RELU, {DType::FLOAT32, {dynamic_dim, 2}}) == "static-shape");
+  CHECK(unary(Op::RELU, {DType::FLOAT32, {0, 2}}) == "not-empty");
+  CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank");
+  CHECK(unary(Op::RELU, {DType::INT16, {2}, quant}) == "no-int16-result");
+  CHECK(unary(Op::GELU, {DType::FLOAT32, {2}}) == "gelu-form");
+  CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT32, {1, 2, 2, 1}}, {{"block_size", 2}}) == "no-int32-input");
+  CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT8, {1, 2, 2, 1}}, {{"block_size", 2}}) == "quantised-bytes");
+  CHECK(broken([](Sketch& s, Random&) { s.output(s.cast(vx_floats(s, {2}), DType::UINT32)); }) == "type");
+  CHECK(broken([&](Sketch& s, Random&) {
+          s.output(s.make(Op::DEQUANTIZE, {s.input({DType::INT16, {2}, quant})}, {}, DType::FLOAT32));
+        }) == "no-int16-input");
+  CHECK(broken([&](Sketch& s, Random& r) {
+          s.output(s.make(Op::FULLY_CONNECTED,
+                          {vx_floats(s, {1, 4}), s.constant(r.array({DType::INT8, {2, 4}, quant})), nullptr}));
+        }) == "weight-type");
+  CHECK(broken([](Sketch& s, Random&) {
+          s.output(s.make(Op::REVERSE_V2, {vx_floats(s, {2, 2}), s.input({DType::INT32, {1}})}, {},
+                          rewrite::Result().shaped({2, 2})));
+        }) == "constant-parameter");
+  CHECK(broken([](Sketch& s, Random& r) {
+          s.output(s.make(Op::TRANSPOSE_CONV,
+                          {s.int32s({1, 6, 6, 2}), vx_weights(s, r, {2, 1, 1, 2}), vx_floats(s, {1, 3, 3, 2})},
+                          vx_strides(Padding::SAME, 2, 2), DType::FLOAT32));
+        }) == "deconv-reach");
+  CHECK(broken([](Sketch& s, Random&) {
+          s.output(s.make(Op::SPACE_TO_BATCH_ND, {vx_floats(s, {1, 4, 2}), s.int32s({2}), s.int32s({0, 0}, {1, 2})}));
+        }) == "block-rank");
+}

@@ -41,7 +41,7 @@ const Target& mlu() {
 #undef LOWERING
           },
       // Weights first, since a convolution takes in a PAD only if it then fits.
-      .improvements = {&rewrite::expand_weights(), &rewrite::fold_pad()},
+      .improvements = {&rewrite::unpooling_by_scaling(), &rewrite::expand_weights(), &rewrite::fold_pad()},
       .backend_call = cnml::backend_call,
       .remark = cnml::remark};
   return target;

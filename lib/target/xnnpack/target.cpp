@@ -76,6 +76,7 @@ const Target& xnnpack() {
 #include "target/xnnpack/lowerings.def"
 #undef LOWERING
           },
+      .improvements = {&rewrite::unpooling_by_floor()},
       .folds_at_load = xnnpack_folds_at_load,
       .backend_call = xnnpack_call,
       .remark = xnnpack_release_needed};

@@ -165,8 +165,11 @@ TEST_CASE("MediaPipe's pooling, and both kinds of MaxUnpooling2D, become arithme
       const Type image{DType::FLOAT32, {pooled[0], pooled[1] * window[0], pooled[2] * window[1], pooled[3]}};
       const Settings settings = sliding(window[0], window[1], window[0], window[1]);
       const Options options("PoolStructOptions", settings);
-      const Tensors results = by_cell ? sketch.custom("MaxPoolingWithArgmax2D", options.with({{"fused_activation_function", random.between(0, 3)}}), {sketch.input(image)}, {{}, {}})
-                                      : sketch_indexed_pool(sketch, image, settings);
+      const Tensors results = by_cell
+                                  ? sketch.custom("MaxPoolingWithArgmax2D",
+                                                  options.with({{"fused_activation_function", random.between(0, 3)}}),
+                                                  {sketch.input(image)}, {{}, {}})
+                                  : sketch_indexed_pool(sketch, image, settings);
       Tensor* indices = by_cell ? results[1] : sketch.cast(results[1], DType::INT32);
       sketch.output(sketch.custom("MaxUnpooling2D", options, {sketch.input({DType::FLOAT32, pooled}), indices}, {{}}));
       sketch.output(results);

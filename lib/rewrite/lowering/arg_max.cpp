@@ -62,7 +62,10 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
   if (node.op == Op::ARG_MIN) rows = b.make(Op::NEG, {as_float(b, rows)});
   const bool stays_coded = rows->type.is_quantized() && length <= most_coded_cells;
   Tensor* indices = stays_coded ? first_maxima_of_codes(b, rows) : first_maxima_of_floats(b, rows);
-  return b.replace(b.cast(b.reshape(indices, node.output()->shape()), node.output()->dtype()));
+  // Few backends reshape to a scalar, so that is left to the host along with the CAST.
+  const Shape& shape = node.output()->shape();
+  return b.replace(
+      b.reshape(b.cast(b.reshape(indices, shape.empty() ? Shape{1} : shape), node.output()->dtype()), shape));
 }
 
 // ARG_MIN(x)  ->  ARG_MAX(x * -1)

@@ -65,6 +65,13 @@ TEST_CASE("ARG_MAX and ARG_MIN by pooling find the first extreme") {
   }
 }
 
+TEST_CASE("ARG_MAX of a vector by pooling becomes a scalar only after the CAST") {
+  RewriteTrial trial(1, [](Sketch& sketch, Random&) { sketch_search(sketch, Op::ARG_MAX, {DType::FLOAT32, {9}}, 0); });
+  REQUIRE(trial.apply({&rewrite::arg_max_by_pooling()}) == 1);
+  CHECK(operator_names(trial.after.main()).ends_with("CAST RESHAPE"));
+  CHECK(trial.difference() == 0);
+}
+
 TEST_CASE("ARG_MIN and ARG_MAX become a plain ARG_MAX") {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     RewriteTrial trial(seed, [](Sketch& sketch, Random& random) {

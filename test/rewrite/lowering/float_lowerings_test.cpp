@@ -219,3 +219,28 @@ TEST_CASE("regrouped blocks and matrices give the same results") {
     s.output(s.make(Op::FULLY_CONNECTED, inputs, {{"keep_num_dims", r.coin()}}));
   });
 }
+
+TEST_CASE("upsampling from simpler operators gives the same results") {
+  check_float_lowering(rewrite::transpose_conv_as_conv(), 1e-4, [](Sketch& s, Random& r) {
+    const Shape filter = r.shape(4, 5);
+    const Shape stride = r.shape(2, 3);
+    const Shape result{r.between(1, 2), filter[1] + r.between(0, 5), filter[2] + r.between(0, 5), filter[0]};
+    const Padding padding = r.pick({Padding::SAME, Padding::VALID});
+    const auto length = [&](int axis) {
+      return ceil_div(result[axis] - (padding == Padding::VALID ? filter[axis] - 1 : 0), stride[axis - 1]);
+    };
+    Tensors inputs{s.int32s(result), float_constant(s, r, filter),
+                   float_input(s, {result[0], length(1), length(2), filter[3]})};
+    if (r.coin()) inputs.push_back(float_constant(s, r, {filter[0]}));
+    Settings settings = some_activation(r);
+    settings.insert(settings.end(), {{"padding", padding}, {"stride_h", stride[0]}, {"stride_w", stride[1]}});
+    s.output(s.make(Op::TRANSPOSE_CONV, inputs, settings));
+  });
+  check_float_lowering(rewrite::bilinear_resize_as_blend(), 1e-5, [](Sketch& s, Random& r) {
+    const Shape shape = r.shape(4, 4);
+    const Dim corner = r.between(0, 1);
+    const auto length = [&](int axis) { return (shape[axis] - corner) * r.between(1, 5) + corner; };
+    s.output(s.make(Op::RESIZE_BILINEAR, {float_input(s, shape), s.int32s({length(1), length(2)})},
+                    {{"align_corners", corner}, {"half_pixel_centers", corner == 0 && r.coin()}}));
+  });
+}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rewrite/selection.hpp"
 #include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
@@ -27,12 +28,8 @@ Tensor* plus(Builder& b, Tensor* x, float offset) { return offset == 0 ? x : b.a
 
 Tensor* repeated_to(Builder& b, Tensor* x, const Shape& shape) {
   x = b.reshape(x, x->shape().widened(shape.rank()));
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    // Doubling keeps the number of nodes logarithmic.
-    for (Dim length = x->shape()[axis]; length < shape[axis]; length = x->shape()[axis])
-      x = b.concatenate({x, b.slice(x, axis, 0, std::min(length, shape[axis] - length))}, axis);
-    x = b.slice(x, axis, 0, shape[axis]);
-  }
+  for (int axis = shape.rank() - 1; axis >= 0; --axis)
+    x = b.slice(tiled(b, x, axis, ceil_div(shape[axis], x->shape()[axis])), axis, 0, shape[axis]);
   return x;
 }
 

@@ -212,6 +212,29 @@ TEST_CASE("tim-vx: rarer operators come from their relatives") {
   });
 }
 
+TEST_CASE("tim-vx: plain bytes, filled margins and sparse weights") {
+  check_vx_lowering("plain-bytes-as-float", "quantised-bytes", [](Sketch& s, Random& r) {
+    Tensor* x = s.input({r.pick({DType::INT8, DType::UINT8}), {1, r.between(3, 6), 6, 2}});
+    s.output({vx_pooled(s, Op::MAX_POOL_2D, x, Padding::SAME), s.arg_max(x, 2)});
+    s.output(s.make_all(Op::SPLIT, {s.int32(3), x}, {{"num_splits", 2}}, {{}, {}}));
+  });
+  check_vx_lowering("pad-with-constants", "operator", [](Sketch& s, Random& r) {
+    const Type type = r.type(r.pick({DType::FLOAT32, DType::INT8, DType::INT32}), r.shape(2));
+    s.output(s.make(Op::PADV2, {s.input(type), s.int32s({r.between(0, 2), 1, r.between(0, 2), r.between(0, 2)}, {2, 2}),
+                                s.constant(r.array(type.with_shape({})))}));
+  });
+  TargetTrial sparse("tim-vx", 1, [](Sketch& s, Random& r) {
+    Tensor* weights = vx_weights(s, r, {2, 3});
+    s.output(s.make(Op::FULLY_CONNECTED, {vx_floats(s, {1, 3}), weights, nullptr}));
+    const Sparsity sparsity{{0, 1}, {}, {{false, 2}, {true, 0, {32, {0, 2, 3}}, {32, {0, 2, 1}}}}};
+    weights->data = Array::of<float>({3}, {5, 6, 7}).data;
+    weights->annotations = std::make_shared<Annotations>(Annotations{.sparsity = sparsity});
+  });
+  CHECK(sparse.broken_rules() == "dense");
+  REQUIRE(sparse.leftovers() == "");
+  CHECK(sparse.after.main().nodes().back().input(1)->value().reals() == std::vector<double>{5, 0, 6, 0, 7, 0});
+}
+
 TEST_CASE("tim-vx: a PAD is folded only where that is exact") {
   const auto padded = [](Op op, bool rectified, Dim top) -> VxBuild {
     return [=](Sketch& s, Random&) {
@@ -253,7 +276,6 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
   CHECK(unary(Op::RELU, {DType::INT16, {2}, quant}) == "no-int16-result");
   CHECK(unary(Op::GELU, {DType::FLOAT32, {2}}) == "gelu-form");
   CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT32, {1, 2, 2, 1}}, {{"block_size", 2}}) == "no-int32-input");
-  CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT8, {1, 2, 2, 1}}, {{"block_size", 2}}) == "quantised-bytes");
   CHECK(broken([](Sketch& s, Random&) { s.output(s.cast(vx_floats(s, {2}), DType::UINT32)); }) == "type");
   CHECK(broken([&](Sketch& s, Random&) {
           s.output(s.make(Op::DEQUANTIZE, {s.input({DType::INT16, {2}, quant})}, {}, DType::FLOAT32));
@@ -274,4 +296,22 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
   CHECK(broken([](Sketch& s, Random&) {
           s.output(s.make(Op::SPACE_TO_BATCH_ND, {vx_floats(s, {1, 4, 2}), s.int32s({2}), s.int32s({0, 0}, {1, 2})}));
         }) == "block-rank");
+  CHECK(broken([](Sketch& s, Random&) {
+          s.output(s.make_all(Op::SPLIT, {s.input({DType::INT32, {}}), vx_floats(s, {2})}, {{"num_splits", 1}},
+                              {rewrite::Result().shaped({2})}));
+        }) == "constant-first");
+  CHECK(broken([](Sketch& s, Random&) {
+          s.output(s.make(Op::SCATTER_ND, {s.int32s({0}, {1, 1}), vx_floats(s, {1}), s.input({DType::INT32, {1}})}, {},
+                          rewrite::Result(DType::FLOAT32).shaped({2})));
+        }) == "constant-shape");
+  CHECK(broken([](Sketch& s, Random&) {
+          Settings settings = vx_strides(Padding::SAME);
+          settings.insert(settings.end(), {{"stride_d", 1}, {"dilation_d_factor", 2}});
+          s.output(s.make(Op::CONV_3D, {vx_floats(s, {1, 3, 3, 3, 1}), vx_floats(s, {2, 2, 2, 1, 1})}, settings));
+        }) == "constant-filter conv-3d-dilation");
+  CHECK(broken([](Sketch& s, Random& r) {
+          Tensor* flag = s.constant(r.array({DType::BOOL, {}}));
+          s.output(
+              s.make(Op::ONE_HOT, {s.input({DType::INT32, {2}}), s.int32(3), flag, flag}, {{"axis", -1}}, DType::BOOL));
+        }) == "one-hot-type");
 }

@@ -153,7 +153,7 @@ VxRules vx_type_rules() {
       {.id = "quantised-bytes",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D, ARG_MAX, ARG_MIN, SPLIT, SPLIT_V, RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR,
                SPACE_TO_DEPTH, DEPTH_TO_SPACE, SQUARED_DIFFERENCE},
-       .must = "8-bit data must be quantised, and so not bool",
+       .must = "the data must not be bool, nor 8-bit without quantisation",
        .violation =
            [](const Node& node) {
              const Tensor* data = vx_data(node);

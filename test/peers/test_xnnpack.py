@@ -1,0 +1,111 @@
+"""The XNNPACK target against the real delegate: it takes every node that the rules accept, and gives the same results."""
+
+import json
+import os
+import subprocess
+import zlib
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import OpResolverType
+from support import BINARY, CORPUS, assert_close, load_arrays
+from test_single_ops import generate, supported
+from tflite_files import loaded_litert, run_litert
+
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
+DELEGATE_TYPES = {"float32", "float16", "int8", "uint8"}
+
+
+def placed_nodes(path, placement):
+    """The main graph's nodes that `opfit check` puts there, by index."""
+    done = subprocess.run([BINARY, "check", path, "--target", "xnnpack", "--json"], capture_output=True, text=True)
+    assert done.returncode in (0, 3), done.stderr
+    nodes = json.loads(done.stdout)["before"]["nodes"]
+    return {node["index"]: node for node in nodes if node["subgraph"] == 0 and node["placement"] == placement}
+
+
+def nodes_outside(interpreter):
+    """The interpreter still lists the nodes that a delegate replaced, so this walks back from the outputs."""
+    nodes = interpreter._get_ops_details()
+    writers = {tensor: node for node in nodes for tensor in node["outputs"]}  # delegates come last, and win
+    reached, tensors = {}, [detail["index"] for detail in interpreter.get_output_details()]
+    while tensors:
+        node = writers.get(tensors.pop())
+        if node is not None and node["index"] not in reached:
+            reached[node["index"]] = node["op_name"]
+            tensors += list(node["inputs"])
+    return {index for index, name in reached.items() if name != "DELEGATE"}
+
+
+def run_delegated(path, inputs):
+    """Checks that the delegate takes what the rules accept. Gives the outputs, or None if they accept nothing."""
+    accepted = placed_nodes(path, "backend")
+    if not accepted:
+        return None
+    interpreter = loaded_litert(path.read_bytes(), inputs, OpResolverType.AUTO)
+    interpreter.invoke()
+    assert not [accepted[index] for index in nodes_outside(interpreter) & accepted.keys()], path
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def convert(opfit, source, result, *flags):
+    """Gives the rewrites that were applied."""
+    report = result.with_suffix(".json")
+    opfit("convert", source, result, "--target", "xnnpack", "--report", report, *flags)
+    return json.loads(report.read_text())["rewrites"]
+
+
+def assert_within(got, expected, steps, tolerance, context):
+    for ours, theirs in zip(got, expected, strict=True):
+        if theirs.dtype in ("int8", "uint8"):
+            np.testing.assert_allclose(ours.astype(int), theirs.astype(int), 0, steps, err_msg=context, strict=True)
+        else:
+            assert_close([ours], [theirs], tolerance, context)
+
+
+def shaped_case(op, typing, seed):
+    """A random case whose outputs have their true shapes, and its results; None if LiteRT has no kernel for it."""
+    case = generate(op, typing, seed)
+    try:
+        expected = run_litert(case.model.to_bytes(), case.inputs)
+    except (RuntimeError, ValueError):
+        return None, None
+    for index, array in zip(case.graph.flat.outputs, expected, strict=True):
+        case.graph.flat.tensors[index].shape = list(array.shape)
+    return case, expected
+
+
+@pytest.mark.parametrize(("op", "typing"), supported())
+def test_single_operator(opfit, tmp_path, op, typing):
+    source, result = tmp_path / "source.tflite", tmp_path / "result.tflite"
+    for trial in range(TRIALS if typing.split("*")[0].split("->")[0] in DELEGATE_TYPES else 1):
+        case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()))
+        if case is None:
+            continue
+        source.write_bytes(case.model.to_bytes())
+        was_accepted = run_delegated(source, case.inputs) is not None
+        rewrites = convert(opfit, source, result)
+        got = run_delegated(result, case.inputs) if rewrites else None
+        if got is not None:
+            # XNNPACK's own quantised arithmetic is a step off the reference at times.
+            is_exact = not was_accepted and all(rewrite["exactness"] == "exact" for rewrite in rewrites)
+            assert_within(got, expected, 0 if is_exact else 1, max(case.tolerance, 1e-4), f"trial {trial}, {result}")
+
+
+@pytest.mark.parametrize("folder", sorted(path.parent for path in CORPUS.glob("*/*/model.tflite")), ids=lambda f: f.name)
+def test_corpus(opfit, tmp_path, folder):
+    source, result = folder / "model.tflite", tmp_path / "result.tflite"
+    inputs = load_arrays(folder / "inputs.npz")
+    try:
+        before = run_delegated(source, inputs)
+    except RuntimeError:
+        # An unknown custom operator, or a node that the delegate claims and then cannot load.
+        assert placed_nodes(source, "host")
+        before = None
+    convert(opfit, source, result, "--exact")
+    got = run_delegated(result, inputs)
+    if got is not None:
+        # The delegate's rounding adds up through a quantised network, so it is compared with itself where it can be.
+        assert_within(got, before or load_arrays(folder / "expected.npz"), 0, 1e-3, str(result))
+    convert(opfit, source, result)
+    run_delegated(result, inputs)

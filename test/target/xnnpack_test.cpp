@@ -20,7 +20,9 @@ Tensor* xnn_codes(Sketch& s, float scale, DType dtype = DType::INT8) {
   return s.input({dtype, {1, 4, 4, 2}, Quantization::per_tensor(scale, 1)});
 }
 
-rewrite::Result xnn_scaled(float scale, int64_t zero_point = 0) { return {DType::INT8, Quantization::per_tensor(scale, zero_point)}; }
+rewrite::Result xnn_scaled(float scale, int64_t zero_point = 0) {
+  return {DType::INT8, Quantization::per_tensor(scale, zero_point)};
+}
 
 Tensor* xnn_weights(Sketch& s, const Type& type) { return s.constant(Random(1).array(type)); }
 
@@ -33,18 +35,25 @@ Tensor* xnn_pool(Sketch& s, Op op, Tensor* x, Dim stride, const rewrite::Result&
 }
 
 Tensor* xnn_strided(Sketch& s, Dim end, Dim stride, const Settings& masks = {}) {
-  return s.make(Op::STRIDED_SLICE, {xnn_floats(s, {6, 2}), s.int32s({1, 0}), s.int32s({end, 2}), s.int32s({stride, 1})}, masks);
+  return s.make(Op::STRIDED_SLICE, {xnn_floats(s, {6, 2}), s.int32s({1, 0}), s.int32s({end, 2}), s.int32s({stride, 1})},
+                masks);
 }
 
 Tensor* xnn_split(Sketch& s, int parts) {
-  return s.make_all(Op::SPLIT, {s.int32(-1), xnn_floats(s, {1, 2, 2, 15})}, {{"num_splits", parts}}, std::vector<rewrite::Result>(parts)).back();
+  return s
+      .make_all(Op::SPLIT, {s.int32(-1), xnn_floats(s, {1, 2, 2, 15})}, {{"num_splits", parts}},
+                std::vector<rewrite::Result>(parts))
+      .back();
 }
 
 Tensor* xnn_quantized_product(Sketch& s, const Quantization& weights, Tensor* bias = nullptr) {
-  return s.make(Op::FULLY_CONNECTED, {xnn_codes(s, 0.5F), xnn_weights(s, {DType::INT8, {3, 2}, weights}), bias}, {}, xnn_scaled(1));
+  return s.make(Op::FULLY_CONNECTED, {xnn_codes(s, 0.5F), xnn_weights(s, {DType::INT8, {3, 2}, weights}), bias}, {},
+                xnn_scaled(1));
 }
 
-Tensor* xnn_softmax(Sketch& s) { return s.make(Op::SOFTMAX, {xnn_codes(s, 0.1F)}, {{"beta", 1.0}}, xnn_scaled(0x1p-8F, -128)); }
+Tensor* xnn_softmax(Sketch& s) {
+  return s.make(Op::SOFTMAX, {xnn_codes(s, 0.1F)}, {{"beta", 1.0}}, xnn_scaled(0x1p-8F, -128));
+}
 
 struct XnnExample {
   std::string rules;
@@ -154,8 +163,9 @@ TEST_CASE("shapes and axes are spelled out for XNNPACK") {
     TargetTrial trial("xnnpack", seed, [](Sketch& s, Random& r) {
       Tensor* x = xnn_floats(s, r.shape(4));
       const Dim axis = r.between(0, 3);
-      s.output({s.reshape(x, {-1}), s.make(r.pick({Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN}),
-                                           {x, s.int32s({axis, r.between(-4, 3), axis - 4})}, {{"keep_dims", r.coin()}})});
+      s.output(
+          {s.reshape(x, {-1}), s.make(r.pick({Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN}),
+                                      {x, s.int32s({axis, r.between(-4, 3), axis - 4})}, {{"keep_dims", r.coin()}})});
     });
     CAPTURE(seed);
     CHECK(trial.used("explicit-new-shape"));

@@ -24,7 +24,8 @@ Outcome spell_out_new_shape(const Node& node, Builder& b) {
 
 // SUM(x, [[3, 1, -1]]) -> SUM(x, [1, 3])
 Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
-  if (!has_known_input_shapes(node) || node.input()->rank() == 0 || !node.input(1)->is_plain_constant()) return no_match();
+  if (!has_known_input_shapes(node) || node.input()->rank() == 0 || !node.input(1)->is_plain_constant())
+    return no_match();
   Integers axes = node.input(1)->value().integers();
   for (int64_t& axis : axes) axis = node.input()->shape().axis(axis);
   std::ranges::sort(axes);

@@ -66,7 +66,8 @@ TEST_CASE("quantised clamps and extremes keep every code") {
   });
   check_code_lowering(rewrite::rescale_in_float(), 60, [](Sketch& s, Random&, Tensor* x) {
     const bool is_signed = x->dtype() == DType::INT8;
-    const auto shifted = Quantization::per_tensor(x->quant().scale(), x->quant().zero_point() + (is_signed ? 128 : -128));
+    const auto shifted =
+        Quantization::per_tensor(x->quant().scale(), x->quant().zero_point() + (is_signed ? 128 : -128));
     return s.make(Op::QUANTIZE, {x}, {}, {is_signed ? DType::UINT8 : DType::INT8, shifted});
   });
   check_code_lowering(rewrite::extreme_through_float(), 60, [](Sketch& s, Random& r, Tensor* x) {
@@ -87,8 +88,10 @@ TEST_CASE("quantised operators stay within a step in float") {
   });
   check_code_lowering(rewrite::through_float(), 60, [](Sketch& s, Random& r, Tensor* x) {
     const int64_t lowest = ops::range_of(x->dtype()).min;
-    if (r.coin()) return s.make(Op::L2_NORMALIZATION, {x}, {}, {x->dtype(), Quantization::per_tensor(0x1p-7F, lowest + 128)});
-    return s.make(Op::SOFTMAX, {x}, {{"beta", r.real(0.5, 2)}}, {x->dtype(), Quantization::per_tensor(0x1p-8F, lowest)});
+    if (r.coin())
+      return s.make(Op::L2_NORMALIZATION, {x}, {}, {x->dtype(), Quantization::per_tensor(0x1p-7F, lowest + 128)});
+    return s.make(Op::SOFTMAX, {x}, {{"beta", r.real(0.5, 2)}},
+                  {x->dtype(), Quantization::per_tensor(0x1p-8F, lowest)});
   });
   check_code_lowering(rewrite::requantize_parts(), 20, [](Sketch& s, Random& r, Tensor* x) {
     if (x->dtype() == DType::INT8) return s.concatenate({x, x}, 1);

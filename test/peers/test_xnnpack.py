@@ -1,4 +1,4 @@
-"""The XNNPACK target against the real delegate: it takes every node that the rules accept, and gives the same results."""
+"""The XNNPACK target against the real delegate, which must take every accepted node and give the same results."""
 
 import json
 import os
@@ -10,7 +10,7 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from support import BINARY, CORPUS, assert_close, load_arrays
 from test_single_ops import generate, supported
-from tflite_files import loaded_litert, run_litert
+from tflite_files import Model, loaded_litert, run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
 DELEGATE_TYPES = {"float32", "float16", "int8", "uint8"}
@@ -92,7 +92,9 @@ def test_single_operator(opfit, tmp_path, op, typing):
             assert_within(got, expected, 0 if is_exact else 1, max(case.tolerance, 1e-4), f"trial {trial}, {result}")
 
 
-@pytest.mark.parametrize("folder", sorted(path.parent for path in CORPUS.glob("*/*/model.tflite")), ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "folder", sorted(path.parent for path in CORPUS.glob("*/*/model.tflite")), ids=lambda f: f.name
+)
 def test_corpus(opfit, tmp_path, folder):
     source, result = folder / "model.tflite", tmp_path / "result.tflite"
     inputs = load_arrays(folder / "inputs.npz")
@@ -109,3 +111,30 @@ def test_corpus(opfit, tmp_path, folder):
         assert_within(got, before or load_arrays(folder / "expected.npz"), 0, 1e-3, str(result))
     convert(opfit, source, result)
     run_delegated(result, inputs)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_exact_forms_stay_exact_in_xnnpack(opfit, tmp_path, dtype):
+    """Many scales and windows side by side, over an image that has every code and many means halfway between two."""
+    rng, codes, model = np.random.default_rng(1), np.iinfo(dtype), Model()
+    graph, shape, inputs = model.main, (1, 32, 32, 16), []
+
+    def any_quant():
+        return rng.uniform(0.005, 0.1), rng.integers(codes.min, codes.max + 1)
+
+    for size in [2, 3, 4, 6, 7, 14, 32] * 3:
+        quant = any_quant()
+        x = graph.input(dtype, shape, quant)
+        inputs.append(rng.integers(codes.min, codes.max + 1, shape).astype(dtype))
+        window = {"filter_height": size, "filter_width": size, "stride_h": 1, "stride_w": 1}
+        pooled = graph.output(dtype, shape, quant)
+        graph.node("AVERAGE_POOL_2D", [x], [pooled], "Pool2DOptions", fused_activation_function=size % 4, **window)
+        for op in ["RELU", "RELU6", "RELU_N1_TO_1"]:
+            graph.node(op, [x], [graph.output(dtype, shape, quant)])
+            graph.node(op, [x], [graph.output(dtype, shape, any_quant())])
+
+    source, result = tmp_path / "source.tflite", tmp_path / "result.tflite"
+    source.write_bytes(model.to_bytes())
+    used = {rewrite["name"] for rewrite in convert(opfit, source, result, "--exact")}
+    assert used >= {"quantized-average-pool", "quantized-clamp-as-add", "rescale-in-float"}
+    assert_close(run_delegated(result, inputs), run_litert(model.to_bytes(), inputs), 0)

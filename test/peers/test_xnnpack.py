@@ -14,6 +14,8 @@ from tflite_files import Model, loaded_litert, run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
 DELEGATE_TYPES = {"float32", "float16", "int8", "uint8"}
+# Lowered, these still run on XNNPACK's own quantised kernels, which are a step off the reference at times.
+ROUNDED_BY_XNNPACK = {"MEAN", "SUM", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 
 
 def placed_nodes(path, placement):
@@ -83,12 +85,11 @@ def test_single_operator(opfit, tmp_path, op, typing):
         if case is None:
             continue
         source.write_bytes(case.model.to_bytes())
-        was_accepted = run_delegated(source, case.inputs) is not None
+        run_delegated(source, case.inputs)
         rewrites = convert(opfit, source, result)
         got = run_delegated(result, case.inputs) if rewrites else None
         if got is not None:
-            # XNNPACK's own quantised arithmetic is a step off the reference at times.
-            is_exact = not was_accepted and all(rewrite["exactness"] == "exact" for rewrite in rewrites)
+            is_exact = op not in ROUNDED_BY_XNNPACK and all(rewrite["exactness"] == "exact" for rewrite in rewrites)
             assert_within(got, expected, 0 if is_exact else 1, max(case.tolerance, 1e-4), f"trial {trial}, {result}")
 
 

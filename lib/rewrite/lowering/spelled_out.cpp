@@ -17,8 +17,11 @@ bool is_int32_vector_of(const Tensor* parameter, const Integers& values) {
 Outcome spell_out_new_shape(const Node& node, Builder& b) {
   const Tensor* given = node.optional_input(1);
   const Shape& shape = node.output()->shape();
-  if (!has_known_input_shapes(node) || (given != nullptr && !given->is_constant()) || is_int32_vector_of(given, shape))
-    return no_match();
+  if (!has_known_input_shapes(node) || (given != nullptr && !given->is_constant())) return no_match();
+  // A scalar's shape goes in the options alone, since some backends refuse an empty tensor.
+  if (shape.empty())
+    return given == nullptr ? no_match() : b.replace(b.remake(node, {node.input()}, {{"new_shape", Integers{}}}));
+  if (is_int32_vector_of(given, shape)) return no_match();
   return b.replace(b.remake(node, {node.input(), b.int32s(shape)}, {{"new_shape", Integers(shape)}}));
 }
 

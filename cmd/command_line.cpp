@@ -123,6 +123,15 @@ void add_run(CLI::App& app, RunCommand& command) {
       ->type_name("FILE");
 }
 
+void add_bench(CLI::App& app, BenchCommand& command) {
+  app.description("Time a model on opfit's own runtime");
+  add_run_setup(app, command);
+  app.add_option("--runs", command.runs, "Timed runs (default as many as fit a second)")
+      ->check(CLI::Range(1, 10'000'000));
+  app.add_flag("--profile", command.profiles, "Add the time, kernel and GMAC/s of each operator");
+  app.add_flag("--json", command.json, "Print JSON");
+}
+
 void add_verify(CLI::App& app, VerifyCommand& command) {
   VerifyOptions& options = command.options;
   app.description("Run two models on the same inputs, and say where they part");
@@ -196,6 +205,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     TargetsCommand targets;
     RunCommand run;
     VerifyCommand verify;
+    BenchCommand bench;
     OperatorsCommand operators;
     Program program;
     program.add("convert", convert, add_convert);
@@ -203,6 +213,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     program.add("targets", targets, add_targets);
     program.add("run", run, add_run);
     program.add("verify", verify, add_verify);
+    program.add("bench", bench, add_bench);
     program.add("operators", operators, add_operators);
     return program.run(std::move(words));
   } catch (const UsageError& error) {

@@ -50,6 +50,14 @@ struct RunCommand : RunSetup {
   Status execute() const;
 };
 
+struct BenchCommand : RunSetup {
+  size_t runs = 0;  // as many as fit a second, if 0
+  bool profiles = false;
+  bool json = false;
+
+  Status execute() const;
+};
+
 struct VerifyCommand {
   std::string expected;
   std::string found;

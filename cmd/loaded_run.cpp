@@ -1,22 +1,28 @@
 #include "cmd/loaded_run.hpp"
 
 #include "cmd/console.hpp"
+#include "pipeline/benchmark.hpp"
 #include "pipeline/sample_inputs.hpp"
 #include "pipeline/tensor_io.hpp"
 
 namespace opfit::cmd {
 
-LoadedRun::LoadedRun(const RunSetup& setup) : path_(setup.model), model_(load_model(path_)) {
+LoadedRun::LoadedRun(const RunSetup& setup) : path_(setup.model) {
+  Stopwatch watch;
+  model_ = load_model(path_);
   in_model([&] {
     entry_ = EntryPoint::of(model_, setup.signature);
     for (const InputShape& shape : setup.input_shapes) resize_input(shape, entry_);
     interpreter_.emplace(model_, setup.settings, entry_.subgraph);
   });
+  load_ms_ = watch.lap_ms();
   const bool makes_up = setup.input_files.empty();
   if (makes_up && !entry_.graph->inputs().empty()) log_info("no --input was given, so the inputs are random");
   const std::vector<Array> inputs = makes_up ? in_model([&] { return sample_inputs(*entry_.graph, Sample::random); })
                                              : load_inputs(entry_, setup.input_files);
+  watch.lap_ms();
   in_model([&] { interpreter_->set_inputs(inputs); });
+  load_ms_ += watch.lap_ms();
 }
 
 void LoadedRun::invoke(const runtime::Observer& observer) {

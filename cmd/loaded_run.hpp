@@ -14,6 +14,8 @@ class LoadedRun {
   const EntryPoint& entry() const { return entry_; }
   const runtime::Interpreter& interpreter() const { return *interpreter_; }
   void invoke(const runtime::Observer& observer = {});
+  // Reading the model and planning it, without reading or making the inputs.
+  double load_ms() const { return load_ms_; }
 
  private:
   template <class Work>
@@ -22,6 +24,7 @@ class LoadedRun {
   }
 
   std::string path_;
+  double load_ms_ = 0;
   Model model_;
   EntryPoint entry_;
   std::optional<runtime::Interpreter> interpreter_;

@@ -33,11 +33,20 @@ struct Operand {
   int64_t integer() const;
 };
 
+// Zeros around an image.
+struct ImageMargins {
+  Dim top = 0;
+  Dim bottom = 0;
+  Dim left = 0;
+  Dim right = 0;
+};
+
 // One use of an operator. It outlives the step that is prepared from it.
 struct Call {
   const Node& node;
   std::vector<Operand*> inputs;  // null where an optional one is omitted
   std::vector<Operand*> outputs;
+  ImageMargins margins;  // for convolutions: those of a PAD before the first input, which the runtime has left out
 
   const Options& options() const { return node.options; }
   // An operand that is missing is an Error.

@@ -93,6 +93,24 @@ Json conversion_json(const Conversion& conversion) {
 
 }  // namespace
 
+std::string to_json(const Benchmark& benchmark) {
+  const Timing& timing = benchmark.timing;
+  Json json{{"isa", benchmark.isa},         {"threads", benchmark.threads},
+            {"load_ms", benchmark.load_ms}, {"arena_bytes", benchmark.arena_bytes},
+            {"runs", timing.runs},          {"median_ms", timing.median_ms},
+            {"min_ms", timing.min_ms},      {"p10_ms", timing.p10_ms},
+            {"p90_ms", timing.p90_ms}};
+  for (const ProfileRow& row : benchmark.profile)
+    json["profile"].push_back({{"operator", row.op},
+                               {"name", row.name},
+                               {"output", row.output},
+                               {"kernel", row.kernel},
+                               {"median_ms", row.median_ms},
+                               {"macs", row.macs},
+                               {"gmac_per_s", row.gmac_per_second()}});
+  return json_text(json);
+}
+
 std::string to_json(const Check& check) {
   Json json{{"model", check.model}, {"fits", check.as_is().fits()}, {"convert_makes_it_fit", check.converted().fits()}};
   add_transformation(json, check.trial);

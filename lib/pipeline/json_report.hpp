@@ -1,5 +1,6 @@
 #pragma once
 
+#include "pipeline/benchmark.hpp"
 #include "pipeline/check.hpp"
 #include "pipeline/convert.hpp"
 
@@ -7,6 +8,7 @@
 namespace opfit {
 
 std::string to_json(const Verification& verification);
+std::string to_json(const Benchmark& benchmark);
 std::string to_json(const Check& check);
 std::string to_json(const Conversion& conversion);
 

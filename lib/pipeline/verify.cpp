@@ -82,8 +82,10 @@ class EntryVerifier {
 
   // Fresh interpreters, brought back to the state after the trials so far.
   void restart() {
+    ops::RunSettings settings = options_.settings;
+    settings.fuses = false;  // every tensor must be there to compare
     for (Side* side : {&expected_, &found_}) {
-      side->interpreter = std::make_unique<runtime::Interpreter>(side->model, options_.settings, side->entry.subgraph);
+      side->interpreter = std::make_unique<runtime::Interpreter>(side->model, settings, side->entry.subgraph);
       for (const std::vector<Array>& inputs : history_) run(*side, inputs);
     }
   }

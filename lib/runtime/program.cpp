@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/arena.hpp"
+#include "runtime/fusion.hpp"
 
 namespace opfit::runtime {
 namespace {
@@ -91,6 +92,9 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
   planned_for_.reset();
   constant_calls_.clear();
   steps_.clear();
+  fused_nodes_.clear();
+  fused_away_.clear();
+  unpadded_.clear();
   outputs_.clear();
   slots_ = std::vector<Slot>(graph_.tensors().size());
   for (const Tensor& tensor : graph_.tensors()) {
@@ -122,14 +126,26 @@ void Program::bind_source(Slot& slot) {
   std::fill_n(slot.bytes, slot.footprint(), static_cast<std::byte>(zero));
 }
 
-void Program::plan_node(const Node& node) {
-  ops::Call call{node};
+ops::Call Program::call_of(const Node& node) {
+  const auto activation = context_.settings.fuses ? activation_after(node) : std::nullopt;
+  if (activation) {
+    fused_nodes_.emplace_back(node).options.set({"fused_activation_function", activation->activation});
+    fused_away_.insert(activation->node);
+  }
+  ops::Call call{activation ? fused_nodes_.back() : node};
   for (const Tensor* input : node.inputs()) call.inputs.push_back(input != nullptr ? &slots_[input->id()] : nullptr);
-  for (const Tensor* output : node.outputs()) {
+  for (const Tensor* output : (activation ? *activation->node : node).outputs()) {
     if (output->is_input()) fail("it writes the graph's input ", in_quotes(output->name));
     call.outputs.push_back(&slots_[output->id()]);
   }
-  auto instruction = std::make_unique<Instruction>(context_, std::move(call));
+  if (const auto found = unpadded_.find(node.optional_input(0)); found != unpadded_.end())
+    std::tie(call.inputs[0], call.margins) = found->second;
+  return call;
+}
+
+void Program::plan_node(const Node& node) {
+  if (fused_away_.contains(&node)) return;
+  auto instruction = std::make_unique<Instruction>(context_, call_of(node));
   const std::vector<ops::Operand*>& outputs = instruction->call().outputs;
 
   if (instruction->is_constant()) {
@@ -140,6 +156,11 @@ void Program::plan_node(const Node& node) {
   }
   const bool is_dynamic = !instruction->has_static_shapes();
   if (!is_dynamic) instruction->plan();
+  if (const auto margins =
+          context_.settings.fuses && !is_dynamic ? margins_for_reader(instruction->call()) : std::nullopt) {
+    unpadded_[node.output()] = {instruction->call().inputs[0], *margins};
+    return;
+  }
   for (ops::Operand* output : outputs) slot_of(output).is_dynamic = is_dynamic;
   steps_.push_back({std::move(instruction), is_dynamic});
 }

@@ -31,13 +31,18 @@ class Program final : public ops::Subroutine {
 
   void plan(const std::vector<Shape>& input_shapes);
   void bind_source(Slot& slot);
+  ops::Call call_of(const Node& node);
   void plan_node(const Node& node);
   void place_in_arena();
 
   Context& context_;
   const Graph& graph_;
   std::optional<std::vector<Shape>> planned_for_;
-  std::vector<Slot> slots_;  // by tensor id
+  std::vector<Slot> slots_;      // by tensor id
+  std::list<Node> fused_nodes_;  // copies that have taken in an activation
+  std::set<const Node*> fused_away_;
+  std::map<const Tensor*, std::pair<ops::Operand*, ops::ImageMargins>>
+      unpadded_;  // by the output of a PAD that is left out
   std::vector<ops::Call> constant_calls_;
   std::vector<Planned> steps_;
   std::vector<const ops::Operand*> outputs_;

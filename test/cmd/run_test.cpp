@@ -78,3 +78,12 @@ TEST_CASE("--input-shape resizes an input for a run") {
   for (const char* malformed : {"left=3,", "left=3x5", "left=-1,2", "left=99999999999,2"})
     CHECK(shell.opfit({"run", model, "--input-shape", malformed}).status == 2);
 }
+
+TEST_CASE("bench reports its runs, and with --profile each operator's kernel and work") {
+  const Shell shell;
+  const std::string model = "test/data/segnet/model.tflite";
+  const Finished json = shell.opfit({"bench", model, "--runs", "2", "--json", "--profile"});
+  for (const char* entry : {R"("runs": 2)", R"("median_ms": )", R"("arena_bytes": )", R"("macs": 2654208)"})
+    CHECK(json.said(entry));
+  CHECK(shell.opfit({"bench", save_product(shell), "--runs", "3", "--profile"}).said("over 3 runs"));
+}

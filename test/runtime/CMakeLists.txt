@@ -1,1 +1,1 @@
-opfit_test(runtime test_support)
+opfit_test(runtime test_rewrite_support)

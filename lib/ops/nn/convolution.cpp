@@ -18,7 +18,19 @@ constexpr size_t bias_operand = 2;
 Window filter_window(const Call& call) {
   const Operand& filter = call.in(filter_operand);
   require_rank(filter, 4, "the filter");
-  return Window::of(call.in().shape(), call.options(), filter.shape()[1], filter.shape()[2]);
+  require_rank(call.in(), 4, "the input");
+  const auto [top, bottom, left, right] = call.margins;
+  const Shape& input = call.in().shape();
+  const Shape padded{input[0], top + input[1] + bottom, left + input[2] + right, input[3]};
+  Window window = Window::of(padded, call.options(), filter.shape()[1], filter.shape()[2]);
+  const auto count_as_padding = [](WindowAxis& axis, Dim before, Dim after) {
+    axis.input -= before + after;
+    axis.pad_before += before;
+    axis.pad_after += after;
+  };
+  count_as_padding(window.rows, top, bottom);
+  count_as_padding(window.columns, left, right);
+  return window;
 }
 
 Shapes infer_conv_2d(const Call& call) {

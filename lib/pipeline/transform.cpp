@@ -91,7 +91,7 @@ class Transformer {
     else
       rewrite::correct_shapes(graph);
     for (const Node& node : graph.nodes())
-      if (is_rewritable(node)) within([&] { return node.label(); }, [&] { rewrite::check_node(node); });
+      if (is_rewritable(node) && !node.custom->fault.empty()) fail(node.label(), ": ", node.custom->fault);
     if (narrows) rewrite::narrow_inputs_and_outputs(rewriter);
     if (options_.target != nullptr) return fit_to_target(rewriter);
     rewrite_custom_operators(rewriter);

@@ -11,6 +11,13 @@ namespace {
 constexpr int deepest_chain = 24;
 constexpr size_t most_failures = 32;
 
+// Such as a piece whose shape is dynamic because the node's own is: the user has been told that already.
+bool only_repeats_own_fault(const std::string& problem, const Node& node, const Target& target) {
+  return std::ranges::any_of(violations_of(node, target), [&](const Violation& own) {
+    return own.rule != "operator" && problem.ends_with(cat("[", own.rule, "]"));
+  });
+}
+
 }  // namespace
 
 Legalizer::Legalizer(rewrite::Rewriter& rewriter, const Target& target, rewrite::Exactness least)
@@ -57,6 +64,7 @@ bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, int depth, 
       if (settled && pattern->exactness <= least_) return true;
       if (settled) problem = cat("it is only ", pattern->exactness, ", which --exact rules out");
       rewriter_.roll_back(before);
+      if (depth == 0 && only_repeats_own_fault(problem, node, target_)) problem.clear();
       failures_left_ -= std::min<size_t>(failures_left_, 1);
     }
     if (!problem.empty()) obstacle += cat(obstacle.empty() ? "" : "; ", pattern->name, ": ", problem);

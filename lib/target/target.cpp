@@ -37,7 +37,8 @@ std::string manual_of(const Target& target) {
   for (const Rule& rule : target.rules)
     text += cat("| ", rule.id, " | ", rule.ops.empty() ? "all" : join(rule.ops), " | ", rule.must, " |\n");
   rewrite::Patterns patterns = target.improvements;
-  patterns.insert(patterns.end(), target.lowerings.begin(), target.lowerings.end());
+  for (const rewrite::Pattern* lowering : target.lowerings)
+    if (std::ranges::count(patterns, lowering) == 0) patterns.push_back(lowering);
   return cat(text, "\n", rewrite::table_of(patterns));
 }
 

@@ -66,3 +66,11 @@ TEST_CASE("an unknown custom operator is kept with one warning, and a kept one w
                                                   "there is no custom operator 'Absent' to keep"});
   CHECK(operator_names(trial.after.main()) == "MAX_POOL_2D Odd\\x0a Odd\\x0a");
 }
+
+TEST_CASE("a custom operator whose operands make no sense is kept, with a warning") {
+  RewriteTrial trial(1, pool_and_strangers);
+  trial.after.main().inputs()[0]->type.shape = {4, 4};
+  const Transformation done = transform(trial.after, {.kept_custom = {"Odd\n"}});
+  REQUIRE(done.warnings.size() == 1);
+  CHECK(done.warnings[0].ends_with("stays a custom operator: the input has shape [4,4], expected rank 4"));
+}

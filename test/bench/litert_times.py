@@ -3,7 +3,7 @@
 
     litert_times.py FOLDER... [-- CONVERT_FLAG...]
 
-Each folder holds model.tflite and inputs.npz.
+Each folder holds model.tflite and inputs.npz. For a target, the inputs' shapes are fixed to those in inputs.npz.
 """
 
 import statistics
@@ -31,9 +31,11 @@ def median_seconds(interpreter):
 
 
 def row(folder, flags):
+    inputs = load_arrays(folder / "inputs.npz")
+    if "--target" in flags:
+        flags = flags + [f"--input-shape={i}={','.join(map(str, array.shape))}" for i, array in enumerate(inputs)]
     command = [BINARY, "convert", folder / "model.tflite", "-", "--to", "tflite", "-q", *flags]
     models = (folder / "model.tflite").read_bytes(), subprocess.run(command, capture_output=True, check=True).stdout
-    inputs = load_arrays(folder / "inputs.npz")
     interpreters = [loaded_litert(model, inputs, OpResolverType.AUTO) for model in models]
     # Alternating rounds, and the best of each, keep a busy moment from counting against one side.
     rounds = [[median_seconds(interpreter) for interpreter in interpreters] for _ in range(ROUNDS)]

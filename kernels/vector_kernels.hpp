@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/elementwise_jobs.hpp"
 #include "kernels/fixed_point.hpp"
 #include "kernels/window.hpp"
 
@@ -102,6 +103,7 @@ struct VectorKernels {
   ConvolutionKernel gemm_bytes;
   ConvolutionKernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.
   ConvolutionKernel depthwise_bytes;
+  ElementwiseKernels elementwise;
   void (*max_pool)(const PoolingJob&);
   void (*average_pool)(const PoolingJob&);
 };

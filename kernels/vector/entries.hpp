@@ -14,6 +14,12 @@ void stage_floats(const StageJob& job);
 void stage_bytes_for_gemm(const StageJob& job);
 void stage_bytes_as_floats(const StageJob& job);
 
+void binary(const BinaryFunction& function, const BinaryJob& job);
+void unary(const UnaryFunction& function, const float* in, size_t count, float* out);
+void quantize(const ByteCoding& coding, const float* in, size_t count, uint8_t* out);
+void dequantize(const ByteCoding& coding, const uint8_t* in, size_t count, float* out);
+void softmax(const float* in, size_t rows, size_t depth, float beta, float* out);
+
 void max_pool(const PoolingJob& job);
 void average_pool(const PoolingJob& job);
 

@@ -18,6 +18,7 @@ extern constinit const VectorKernels table{
                    stage_bytes_for_gemm, gemm_bytes},
     .depthwise_float = {Operand::float32, Operand::float32, 1, stage_floats, depthwise_float},
     .depthwise_bytes = {Operand::float32, Operand::float32, 1, stage_bytes_as_floats, depthwise_bytes},
+    .elementwise = {binary, unary, quantize, dequantize, softmax},
     .max_pool = max_pool,
     .average_pool = average_pool,
 };

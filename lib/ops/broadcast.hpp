@@ -22,6 +22,9 @@ class BroadcastRows {
   size_t step_a() const { return step_.a; }
   size_t step_b() const { return step_.b; }
   Start start(size_t row) const;
+  // This many rows, from `row` on, start `pitch()` apart.
+  size_t evenly_spaced_from(size_t row) const { return outer_.empty() ? 1 : outer_[0].size - row % outer_[0].size; }
+  Start pitch() const { return outer_.empty() ? Start{} : outer_[0].stride; }
 
   // `combine` is a copy, so that the compiler knows that no store changes it.
   template <class A, class B, class Out, class Combine>

@@ -4,11 +4,13 @@
 
 #include "ops/activation.hpp"
 #include "ops/math/elementwise.hpp"
+#include "ops/math/vector_binary.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
+using kernels::Binary;
 
 struct BinaryScalings {
   explicit BinaryScalings(const Call& call)
@@ -33,15 +35,16 @@ Step scaled_step(const Call& call, const Kernel& kernel) {
 }
 
 template <class Combine>
-Step clamped_float_step(const Call& call) {
-  return broadcasting_step<float>(call, [bounds = float_bounds(call.options().activation())](float a, float b) {
-    return bounds.clamp(Combine{}(a, b));
-  });
+Step clamped_float_step(const Call& call, Planner& planner, Binary kind) {
+  const Bounds<float> bounds = float_bounds(call.options().activation());
+  if (has_vector_binary(call, planner))
+    return vector_binary_step(call, planner, {.kind = kind, .clamp = {bounds.min, bounds.max}});
+  return broadcasting_step<float>(call, [bounds](float a, float b) { return bounds.clamp(Combine{}(a, b)); });
 }
 
 template <class Combine>
-Step plain_arithmetic(const Call& call) {
-  if (call.out().dtype() == FLOAT32) return clamped_float_step<Combine>(call);
+Step plain_arithmetic(const Call& call, Planner& planner, Binary kind) {
+  if (call.out().dtype() == FLOAT32) return clamped_float_step<Combine>(call, planner, kind);
   if (call.out().dtype() == INT32 && call.options().activation() == Activation::NONE)
     return broadcasting_step<int32_t>(call, [](int32_t a, int32_t b) { return wrapping<Combine>(a, b); });
   return integer_step(call, wrapping<Combine, int64_t>);
@@ -65,31 +68,42 @@ std::optional<kernels::QuantizedAdd> add_by_shifting(const Call& call, const Bin
       {.multiplier = shifting(*a - *out)}, {.multiplier = shifting(*b - *out)}, sign, scaled_output(call, 1)};
 }
 
-Step scaled_add(const Call& call, int sign) {
+Step scaled_add(const Call& call, Planner& planner, int sign) {
   const BinaryScalings s(call);
   const int headroom = call.out().dtype() == INT16 ? 15 : 20;
   const kernels::QuantizedAdd general{s.to_common(s.a, headroom), s.to_common(s.b, headroom), sign,
                                       scaled_output(call, s.common_scale() / std::ldexp(s.out.scale, headroom))};
+  if (has_vector_binary(call, planner))
+    return vector_binary_step(call, planner,
+                              {.kind = sign > 0 ? Binary::add : Binary::subtract,
+                               .first = general.first,
+                               .second = general.second,
+                               .output = general.output});
   return scaled_step(call, add_by_shifting(call, s, sign).value_or(general));
 }
 
-Step prepare_add(const Call& call, Planner& /*planner*/) {
-  return is_scaled(call.out().type) ? scaled_add(call, 1) : plain_arithmetic<std::plus<>>(call);
+Step prepare_add(const Call& call, Planner& planner) {
+  return is_scaled(call.out().type) ? scaled_add(call, planner, 1)
+                                    : plain_arithmetic<std::plus<>>(call, planner, Binary::add);
 }
 
-Step prepare_sub(const Call& call, Planner& /*planner*/) {
-  return is_scaled(call.out().type) ? scaled_add(call, -1) : plain_arithmetic<std::minus<>>(call);
+Step prepare_sub(const Call& call, Planner& planner) {
+  return is_scaled(call.out().type) ? scaled_add(call, planner, -1)
+                                    : plain_arithmetic<std::minus<>>(call, planner, Binary::subtract);
 }
 
-Step prepare_mul(const Call& call, Planner& /*planner*/) {
-  if (!is_scaled(call.out().type)) return plain_arithmetic<std::multiplies<>>(call);
+Step prepare_mul(const Call& call, Planner& planner) {
+  if (!is_scaled(call.out().type)) return plain_arithmetic<std::multiplies<>>(call, planner, Binary::multiply);
   const auto [a, b, out] = BinaryScalings(call);
-  return scaled_step(call, kernels::QuantizedMultiply{a.zero_point, b.zero_point,
-                                                      scaled_output(call, double{a.scale} * b.scale / out.scale)});
+  const kernels::ScaledOutput output = scaled_output(call, double{a.scale} * b.scale / out.scale);
+  if (has_vector_binary(call, planner))
+    return vector_binary_step(
+        call, planner, {.kind = Binary::multiply, .first = {a.zero_point}, .second = {b.zero_point}, .output = output});
+  return scaled_step(call, kernels::QuantizedMultiply{a.zero_point, b.zero_point, output});
 }
 
-Step prepare_div(const Call& call, Planner& /*planner*/) {
-  if (call.out().dtype() == FLOAT32) return clamped_float_step<std::divides<>>(call);
+Step prepare_div(const Call& call, Planner& planner) {
+  if (call.out().dtype() == FLOAT32) return clamped_float_step<std::divides<>>(call, planner, Binary::divide);
   if (call.out().dtype() == INT32)
     return integer_step(call, [](int64_t a, int64_t b) {
       require(b != 0, "division by zero");
@@ -104,17 +118,23 @@ Step prepare_div(const Call& call, Planner& /*planner*/) {
   });
 }
 
-Step prepare_squared_difference(const Call& call, Planner& /*planner*/) {
-  if (call.out().dtype() == FLOAT32)
+Step prepare_squared_difference(const Call& call, Planner& planner) {
+  if (call.out().dtype() == FLOAT32) {
+    if (has_vector_binary(call, planner)) return vector_binary_step(call, planner, {Binary::squared_difference});
     return broadcasting_step<float>(call, [](float a, float b) { return (a - b) * (a - b); });
+  }
   if (call.out().dtype() == INT32)
     return integer_step(call, [](int64_t a, int64_t b) { return wrapping<std::multiplies<>>(a - b, a - b); });
   constexpr int headroom = 7;
   const BinaryScalings s(call);
   const double factor = s.common_scale() * s.common_scale() / std::ldexp(s.out.scale, 2 * headroom);
-  return broadcasting_step<int8_t>(
-      call, kernels::QuantizedSquaredDifference{s.to_common(s.a, headroom), s.to_common(s.b, headroom),
-                                                scaled_output(call, factor)});
+  const kernels::QuantizedSquaredDifference kernel{s.to_common(s.a, headroom), s.to_common(s.b, headroom),
+                                                   scaled_output(call, factor)};
+  if (has_vector_binary(call, planner))
+    return vector_binary_step(
+        call, planner,
+        {.kind = Binary::squared_difference, .first = kernel.first, .second = kernel.second, .output = kernel.output});
+  return broadcasting_step<int8_t>(call, kernel);
 }
 
 Shapes infer_prelu(const Call& call) {
@@ -125,13 +145,22 @@ Shapes infer_prelu(const Call& call) {
   return {shape};
 }
 
-Step prepare_prelu(const Call& call, Planner& /*planner*/) {
-  if (call.out().dtype() == FLOAT32)
+Step prepare_prelu(const Call& call, Planner& planner) {
+  if (call.out().dtype() == FLOAT32) {
+    if (has_vector_binary(call, planner)) return vector_binary_step(call, planner, {Binary::prelu});
     return broadcasting_step<float>(call, [](float x, float alpha) { return x * (x >= 0 ? 1 : alpha); });
+  }
   const auto [x, alpha, out] = BinaryScalings(call);
   const kernels::QuantizedPrelu kernel{
       {x.zero_point, alpha.zero_point, scaled_output(call, double{x.scale} * alpha.scale / out.scale)},
       scaled_output(call, double{x.scale} / out.scale)};
+  if (has_vector_binary(call, planner))
+    return vector_binary_step(call, planner,
+                              {.kind = Binary::prelu,
+                               .first = {x.zero_point},
+                               .second = {alpha.zero_point},
+                               .output = kernel.negative.output,
+                               .positive = kernel.positive});
   if (call.out().dtype() == INT16) return broadcasting_step<int16_t, int16_t, int8_t>(call, kernel);
   return dispatch<int8_t, uint8_t>(call.out().dtype(), [&]<class T>(T) { return broadcasting_step<T>(call, kernel); });
 }

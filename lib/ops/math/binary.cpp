@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/math/elementwise.hpp"
+#include "ops/math/vector_binary.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -11,6 +12,8 @@ using enum fb::TensorType;
 
 // Each of these is a function of two floats and of two int64_t.
 struct Larger {
+  static constexpr auto kind = kernels::Binary::maximum;
+
   template <class T>
   static T of(T a, T b) {
     return a > b ? a : b;
@@ -18,6 +21,8 @@ struct Larger {
 };
 
 struct Smaller {
+  static constexpr auto kind = kernels::Binary::minimum;
+
   template <class T>
   static T of(T a, T b) {
     return a < b ? a : b;
@@ -63,6 +68,12 @@ Step prepare_binary(const Call& call, Planner& /*planner*/) {
   return broadcasting_step<float>(call, [](float a, float b) { return Function::of(a, b); });
 }
 
+template <class Function>
+Step prepare_binary_extreme(const Call& call, Planner& planner) {
+  if (has_vector_binary(call, planner)) return vector_binary_step(call, planner, {Function::kind});
+  return prepare_binary<Function>(call, planner);
+}
+
 Step prepare_atan2(const Call& call, Planner& /*planner*/) {
   return broadcasting_step<float>(call, [](float y, float x) { return std::atan2(y, x); });
 }
@@ -96,7 +107,7 @@ Definition binary(Op op, std::string_view options_table, Typings types, Step (*p
 template <class Function>
 Definition binary_extreme(Op op) {
   Definition definition = binary(op, "MaximumMinimumOptions", {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
-                                 prepare_binary<Function>, {{INT8, 2}, {INT16, 4}});
+                                 prepare_binary_extreme<Function>, {{INT8, 2}, {INT16, 4}});
   definition.feature_version = [](const Node& node) { return broadcasts_past_4d(node) ? 3 : 1; };
   return definition;
 }

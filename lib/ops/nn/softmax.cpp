@@ -9,11 +9,21 @@ namespace {
 
 using enum fb::TensorType;
 
-Step prepare_softmax(const Call& call, Planner& /*planner*/) {
-  const float beta = call.options().real("beta");
-  if (call.in().dtype() == FLOAT32)
+Step float_softmax(const Call& call, Planner& planner, float beta) {
+  const size_t depth = call.in().shape().back();
+  const auto* vector = depth > 0 ? choose_vector_kernel(planner, "softmax") : nullptr;
+  if (!vector)
     return step_by_rows<float, float>(
-        call, [beta](const float* in, size_t depth, float* out) { kernels::softmax(in, depth, beta, out); });
+        call, [beta](const float* in, size_t length, float* out) { kernels::softmax(in, length, beta, out); });
+  return step_in_parts(planner, call.in().size() / depth, 4 * depth, [=, &call](size_t first, size_t rows) {
+    vector->softmax(call.in().data<float>() + first * depth, rows, depth, beta,
+                    call.out().data<float>() + first * depth);
+  });
+}
+
+Step prepare_softmax(const Call& call, Planner& planner) {
+  const float beta = call.options().real("beta");
+  if (call.in().dtype() == FLOAT32) return float_softmax(call, planner, beta);
 
   require_per_tensor(call.in().type, "the input");
   require(beta > 0 && std::isfinite(beta), "beta is ", beta, ", expected a positive number");

@@ -10,32 +10,37 @@ namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
+using kernels::Unary;
 
-Step clamping_step(const Call& call, Bounds<float> bounds) {
-  if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [=](float x) { return bounds.clamp(x); });
+Step clamping_step(const Call& call, Planner& planner, Bounds<float> bounds) {
+  if (call.in().dtype() == FLOAT32)
+    return vector_step_or(call, planner, {Unary::clamp, {bounds.min, bounds.max}},
+                          step_by_elements<float>(call, [=](float x) { return bounds.clamp(x); }));
   require_quantized_function(call);
   const float scale = call.out().quant().scale();
   const Bounds<int32_t> steps{nearest_integer(bounds.min / scale), nearest_integer(bounds.max / scale)};
   const auto to_output = kernels::Multiplier::of(double{call.in().quant().scale()} / scale);
-  return step_by_integers(call, [=](int32_t x) { return steps.clamp(kernels::rescale(x, to_output)); });
+  return step_by_integers(call, planner, [=](int32_t x) { return steps.clamp(kernels::rescale(x, to_output)); });
 }
 
-Step prepare_leaky_relu(const Call& call, Planner& /*planner*/) {
+Step prepare_leaky_relu(const Call& call, Planner& planner) {
   const float alpha = call.options().real("alpha");
   if (call.in().dtype() == FLOAT32)
-    return step_by_elements<float>(call, [=](float x) { return x > 0 ? x : x * alpha; });
+    return vector_step_or(call, planner, {.kind = Unary::leaky_relu, .alpha = alpha},
+                          step_by_elements<float>(call, [=](float x) { return x > 0 ? x : x * alpha; }));
   require_quantized_function(call);
   const double from = call.in().quant().scale();
   const double to = call.out().quant().scale();
   const auto above = kernels::Multiplier::of(from / to);
   const auto below = kernels::Multiplier::of(from * std::fabs(alpha) / to);
   const int32_t sign = alpha < 0 ? -1 : 1;
-  return step_by_integers(
-      call, [=](int32_t x) { return x >= 0 ? kernels::rescale(x, above) : sign * kernels::rescale(x, below); });
+  return step_by_integers(call, planner, [=](int32_t x) {
+    return x >= 0 ? kernels::rescale(x, above) : sign * kernels::rescale(x, below);
+  });
 }
 
 // x times a gate that rises from 0 at -3 to 1 at 3, all in 16-bit fixed point.
-Step quantized_hard_swish(const Call& call) {
+Step quantized_hard_swish(const Call& call, Planner& planner) {
   require_quantized_function(call);
   const float fine_scale = call.in().quant().scale() / 128;
   const auto to_output = kernels::Multiplier::of(fine_scale / call.out().quant().scale());
@@ -48,7 +53,7 @@ Step quantized_hard_swish(const Call& call) {
   const auto times_mantissa = [](int32_t x, kernels::Multiplier m) {
     return kernels::rescale(int64_t{x}, {m.mantissa, 0});
   };
-  return step_by_table(call, [&](int32_t x) {
+  return step_by_table(call, planner, [&](int32_t x) {
     const int32_t fine = x * 128;
     const int32_t signed_gate = to_gate.shift > 0
                                     ? shifted_left(times_mantissa(shifted_left(fine, to_gate.shift - 1), to_gate), 1)
@@ -58,9 +63,11 @@ Step quantized_hard_swish(const Call& call) {
   });
 }
 
-Step prepare_hard_swish(const Call& call, Planner& /*planner*/) {
-  if (call.in().dtype() != FLOAT32) return quantized_hard_swish(call);
-  return step_by_elements<float>(call, [](float x) { return x * std::min(6.0F, std::max(0.0F, x + 3)) / 6; });
+Step prepare_hard_swish(const Call& call, Planner& planner) {
+  if (call.in().dtype() != FLOAT32) return quantized_hard_swish(call, planner);
+  return vector_step_or(call, planner, {Unary::hard_swish}, step_by_elements<float>(call, [](float x) {
+                          return x * std::min(6.0F, std::max(0.0F, x + 3)) / 6;
+                        }));
 }
 
 float elu_of(float x) { return x < 0 ? std::expm1(x) : x; }
@@ -96,14 +103,15 @@ Step int16_sigmoid(const Call& call, int16_t (*curve)(int64_t), double coarsest_
 
 Step prepare_tanh(const Call& call, Planner& planner) {
   if (call.in().dtype() == INT16) return int16_sigmoid(call, kernels::interpolated_tanh, 0x1p-11);
-  return prepare_real_function<tanh_of>(call, planner);
+  return prepare_vector_function<tanh_of, Unary::tanh>(call, planner);
 }
 
 Step prepare_logistic(const Call& call, Planner& planner) {
   if (call.in().dtype() == INT16) return int16_sigmoid(call, kernels::interpolated_logistic, 0x1p-12);
   if (call.in().dtype() != FLOAT32) return prepare_real_function<logistic_of>(call, planner);
   // TFLite's reference kernel takes the far tail to be e^x.
-  return step_by_elements<float>(call, [](float x) { return x < -9 ? std::exp(x) : logistic_of(x); });
+  return vector_step_or(call, planner, {Unary::logistic},
+                        step_by_elements<float>(call, [](float x) { return x < -9 ? std::exp(x) : logistic_of(x); }));
 }
 
 }  // namespace
@@ -113,8 +121,8 @@ Definition relu() {
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
           .prepare =
-              [](const Call& call, Planner&) {
-                return clamping_step(call, {0, INFINITY});
+              [](const Call& call, Planner& planner) {
+                return clamping_step(call, planner, {0, INFINITY});
               },
           .type_versions = {{INT8, 2}, {UINT8, 2}, {INT16, 3}}};
 }
@@ -124,8 +132,8 @@ Definition relu6() {
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
           .prepare =
-              [](const Call& call, Planner&) {
-                return clamping_step(call, {0, 6});
+              [](const Call& call, Planner& planner) {
+                return clamping_step(call, planner, {0, 6});
               },
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }
@@ -134,8 +142,8 @@ Definition relu_n1_to_1() {
   return {.op = Op::RELU_N1_TO_1,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
-          .prepare = [](const Call& call, Planner&) {
-            return clamping_step(call, {-1, 1});
+          .prepare = [](const Call& call, Planner& planner) {
+            return clamping_step(call, planner, {-1, 1});
           }};
 }
 
@@ -143,8 +151,8 @@ Definition relu_0_to_1() {
   return {.op = Op::RELU_0_TO_1,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
-          .prepare = [](const Call& call, Planner&) {
-            return clamping_step(call, {0, 1});
+          .prepare = [](const Call& call, Planner& planner) {
+            return clamping_step(call, planner, {0, 1});
           }};
 }
 
@@ -158,7 +166,10 @@ Definition leaky_relu() {
 }
 
 Definition elu() {
-  return {.op = Op::ELU, .types = {FLOAT32, INT8}, .infer = infer_same_type, .prepare = prepare_real_function<elu_of>};
+  return {.op = Op::ELU,
+          .types = {FLOAT32, INT8},
+          .infer = infer_same_type,
+          .prepare = prepare_vector_function<elu_of, Unary::elu>};
 }
 
 Definition gelu() {

@@ -3,7 +3,10 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/elementwise.hpp"
 #include "kernels/fixed_functions.hpp"
+#include "kernels/thread_pool.hpp"
+#include "ops/planner.hpp"
 
 namespace opfit::ops {
 
@@ -41,26 +44,54 @@ void require_output_quantization(const Call& call, float scale, int64_t zero_poi
       "the output has ", found, ", expected ", Quantization::per_tensor(scale, zero_point));
 }
 
-Step step_by_table(const Call& call, const std::function<int32_t(int32_t)>& function) {
+const kernels::ElementwiseKernels* choose_vector_kernel(Planner& planner, std::string_view name) {
+  const kernels::VectorKernels* vector = kernels::vector_kernels(planner.isa());
+  if (!vector) return nullptr;
+  planner.describe(cat(name, " ", kernels::name_of(planner.isa())));
+  return &vector->elementwise;
+}
+
+Step step_in_parts(Planner& planner, size_t count, size_t cost, std::function<void(size_t, size_t)> part) {
+  return [&threads = planner.threads(), count, cost, part = std::move(part)] {
+    threads.run_ranges(count, cost, [&](size_t begin, size_t end, int) { part(begin, end - begin); });
+  };
+}
+
+Step vector_step_or(const Call& call, Planner& planner, const kernels::UnaryFunction& function, Step plain) {
+  const auto* vector = choose_vector_kernel(planner, "unary");
+  if (!vector) return plain;
+  return step_in_parts(planner, call.in().size(), 1, [&call, vector, function](size_t first, size_t count) {
+    vector->unary(function, call.in().data<float>() + first, count, call.out().data<float>() + first);
+  });
+}
+
+Step step_by_table(const Call& call, Planner& planner, const std::function<int32_t(int32_t)>& function) {
   const Bounds<int64_t> inputs = range_of(call.in().dtype());
   const Bounds<int64_t> outputs = range_of(call.out().dtype());
-  const auto step = [&]<class Bits>(Bits) {
+  const auto tabulate = [&]<class Bits>(Bits) {
     std::array<Bits, 256> table{};
     for (auto stored = static_cast<int32_t>(inputs.min); stored <= inputs.max; ++stored)
       table[static_cast<uint8_t>(stored)] =
           static_cast<Bits>(outputs.clamp(int64_t{function(stored - zero_of(call.in()))} + zero_of(call.out())));
-    return step_by_elements<uint8_t, Bits>(call, [table](uint8_t bits) { return table[bits]; });
+    return table;
   };
-  return call.out().dtype() == DType::INT16 ? step(int16_t{}) : step(uint8_t{});
+  if (call.out().dtype() == DType::INT16)
+    return step_by_elements<uint8_t, int16_t>(call,
+                                              [table = tabulate(int16_t{})](uint8_t bits) { return table[bits]; });
+  planner.describe("table");
+  return step_in_parts(planner, call.in().size(), 1,
+                       [&call, table = kernels::ByteTable(tabulate(uint8_t{}))](size_t first, size_t count) {
+                         table.look_up(call.in().data<uint8_t>() + first, count, call.out().data<uint8_t>() + first);
+                       });
 }
 
-Step step_by_samples(const Call& call, const std::function<float(float)>& function) {
+Step step_by_samples(const Call& call, Planner& planner, const std::function<float(float)>& function) {
   require_quantized_function(call);
   const float input_scale = call.in().quant().scale();
   const float output_scale = call.out().quant().scale();
   if (call.in().dtype() == DType::INT16)
     return step_by_elements<int16_t>(call, kernels::SegmentedFunction(function, input_scale, 0, output_scale));
-  return step_by_table(call, [&](int32_t x) {
+  return step_by_table(call, planner, [&](int32_t x) {
     return nearest_integer(function(input_scale * static_cast<float>(x)) * (1 / output_scale));
   });
 }

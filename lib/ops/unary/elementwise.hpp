@@ -1,6 +1,7 @@
 // What operators share whose one output has the shape of their one input.
 #pragma once
 
+#include "kernels/elementwise_jobs.hpp"
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
 
@@ -36,6 +37,15 @@ Step step_by_elements(const Call& call, Function function) {
   };
 }
 
+// Null if the plain loops are to run. Otherwise the profile is told that the kernel `name` does.
+const kernels::ElementwiseKernels* choose_vector_kernel(Planner& planner, std::string_view name);
+
+// Shares `count` items, of `cost` elements each, among the threads as calls of part(first, count).
+Step step_in_parts(Planner& planner, size_t count, size_t cost, std::function<void(size_t, size_t)> part);
+
+// For float32: the vector kernel, or without one `plain`, which computes the same.
+Step vector_step_or(const Call& call, Planner& planner, const kernels::UnaryFunction& function, Step plain);
+
 // Calls row(in, depth, out) along the last axis.
 template <class In, class Out, class Row>
 Step step_by_rows(const Call& call, Row row) {
@@ -46,25 +56,32 @@ Step step_by_rows(const Call& call, Row row) {
 
 // In both of these, `function` takes and gives steps from the zero point, and its results saturate.
 // For an 8-bit input and an 8- or 16-bit output.
-Step step_by_table(const Call& call, const std::function<int32_t(int32_t)>& function);
+Step step_by_table(const Call& call, Planner& planner, const std::function<int32_t(int32_t)>& function);
 
 // For 8 or 16 bits on both sides, after require_quantized_function.
 template <class Function>
-Step step_by_integers(const Call& call, Function function) {
-  if (call.in().dtype() != DType::INT16) return step_by_table(call, function);
+Step step_by_integers(const Call& call, Planner& planner, Function function) {
+  if (call.in().dtype() != DType::INT16) return step_by_table(call, planner, function);
   return step_by_elements<int16_t>(call, [function](int32_t x) {
     return Bounds<int32_t>{INT16_MIN, INT16_MAX}.clamp(function(x));
   });
 }
 
 // A real function of quantised values: by table for 8 bits, and in straight segments for 16.
-Step step_by_samples(const Call& call, const std::function<float(float)>& function);
+Step step_by_samples(const Call& call, Planner& planner, const std::function<float(float)>& function);
 
 // For float32 or quantised values.
 template <float (*function)(float)>
-Step prepare_real_function(const Call& call, Planner& /*planner*/) {
-  if (call.in().dtype() != DType::FLOAT32) return step_by_samples(call, function);
+Step prepare_real_function(const Call& call, Planner& planner) {
+  if (call.in().dtype() != DType::FLOAT32) return step_by_samples(call, planner, function);
   return step_by_elements<float>(call, [](float x) { return function(x); });
+}
+
+// The same for a function that has a vector kernel.
+template <float (*function)(float), kernels::Unary kind>
+Step prepare_vector_function(const Call& call, Planner& planner) {
+  Step plain = prepare_real_function<function>(call, planner);
+  return call.in().dtype() == DType::FLOAT32 ? vector_step_or(call, planner, {kind}, std::move(plain)) : plain;
 }
 
 }  // namespace opfit::ops

@@ -9,6 +9,7 @@ namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
+using kernels::Unary;
 
 // The lowest integer is its own negative.
 template <class T>
@@ -19,22 +20,25 @@ T wrapping_negative(T x) {
     return -x;
 }
 
-Step prepare_neg(const Call& call, Planner& /*planner*/) {
-  return dispatch<float, int32_t, int64_t>(call.in().dtype(), [&]<class T>(T) {
+Step prepare_neg(const Call& call, Planner& planner) {
+  Step plain = dispatch<float, int32_t, int64_t>(call.in().dtype(), [&]<class T>(T) {
     return step_by_elements<T>(call, [](T x) { return wrapping_negative(x); });
   });
+  return call.in().dtype() == FLOAT32 ? vector_step_or(call, planner, {Unary::negate}, std::move(plain)) : plain;
 }
 
-Step prepare_abs(const Call& call, Planner& /*planner*/) {
+Step prepare_abs(const Call& call, Planner& planner) {
   const DType dtype = call.in().dtype();
-  if (dtype == FLOAT32) return step_by_elements<float>(call, [](float x) { return std::fabs(x); });
+  if (dtype == FLOAT32)
+    return vector_step_or(call, planner, {Unary::abs},
+                          step_by_elements<float>(call, [](float x) { return std::fabs(x); }));
   if (dtype == INT32 || (dtype == INT16 && !call.in().type.is_quantized()))
     return dispatch<int16_t, int32_t>(dtype, [&]<class T>(T) {
       return step_by_elements<T>(call, [](T x) { return x < 0 ? wrapping_negative(x) : x; });
     });
   require_quantized_function(call);
   const auto to_output = kernels::Multiplier::of(double{call.in().quant().scale()} / call.out().quant().scale());
-  return step_by_integers(call, [=](int32_t x) { return kernels::rescale(std::abs(x), to_output); });
+  return step_by_integers(call, planner, [=](int32_t x) { return kernels::rescale(std::abs(x), to_output); });
 }
 
 int abs_version(const Node& node) { return node.input(0)->dtype() == INT16 && node.input(0)->quant().empty() ? 4 : 1; }
@@ -55,22 +59,23 @@ Step refusing_negatives(const Call& call, const Step& step) {
   });
 }
 
-Step prepare_sqrt(const Call& call, Planner& /*planner*/) {
+Step prepare_sqrt(const Call& call, Planner& planner) {
   if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [](float x) { return std::sqrt(x); });
   require_quantized_function(call);
   const auto root = [from = call.in().quant().scale(), to = call.out().quant().scale()](int32_t x) {
     return nearest_integer(std::trunc(std::sqrt(from * static_cast<float>(x)) / to));
   };
-  return refusing_negatives(call, step_by_integers(call, root));
+  return refusing_negatives(call, step_by_integers(call, planner, root));
 }
 
-Step prepare_rsqrt(const Call& call, Planner& /*planner*/) {
+Step prepare_rsqrt(const Call& call, Planner& planner) {
   if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [](float x) { return 1 / std::sqrt(x); });
   require_quantized_function(call);
   const float output_scale = call.out().quant().scale();
   if (call.in().dtype() == INT16)
-    return refusing_negatives(
-        call, step_by_samples(call, [=](float x) { return x > 0 ? 1 / std::sqrt(x) : INT16_MAX * output_scale; }));
+    return refusing_negatives(call, step_by_samples(call, planner, [=](float x) {
+                                return x > 0 ? 1 / std::sqrt(x) : INT16_MAX * output_scale;
+                              }));
 
   constexpr int fraction_bits = 20;
   auto to_output = kernels::Multiplier::of(1 / (std::sqrt(double{call.in().quant().scale()}) * output_scale));
@@ -81,15 +86,15 @@ Step prepare_rsqrt(const Call& call, Planner& /*planner*/) {
     inverse.shift += fraction_bits;
     return kernels::rescale(kernels::rescale(int32_t{1}, inverse), to_output);
   };
-  return refusing_negatives(call, step_by_table(call, inverse_root));
+  return refusing_negatives(call, step_by_table(call, planner, inverse_root));
 }
 
-Step prepare_log(const Call& call, Planner& /*planner*/) {
+Step prepare_log(const Call& call, Planner& planner) {
   if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [](float x) { return std::log(x); });
   require_quantized_function(call);
   const float lowest =
       static_cast<float>(range_of(call.out().dtype()).min - zero_of(call.out())) * call.out().quant().scale();
-  return step_by_samples(call, [=](float x) { return x > 0 ? std::log(x) : lowest; });
+  return step_by_samples(call, planner, [=](float x) { return x > 0 ? std::log(x) : lowest; });
 }
 
 float exp_of(float x) { return std::exp(x); }
@@ -123,10 +128,15 @@ Definition function_of_complex(Op op, Step (*prepare)(const Call&, Planner&)) {
 
 Definition sin() { return float_function<sin_of>(Op::SIN, {}, 2); }
 Definition cos() { return float_function<cos_of>(Op::COS, "CosOptions", 2); }
-Definition square() { return float_function<square_of>(Op::SQUARE, "SquareOptions"); }
 Definition floor() { return float_function<floor_of>(Op::FLOOR); }
 Definition ceil() { return float_function<ceil_of>(Op::CEIL); }
 Definition round() { return float_function<round_to_even>(Op::ROUND); }
+
+Definition square() {
+  Definition definition = float_function<square_of>(Op::SQUARE, "SquareOptions");
+  definition.prepare = prepare_vector_function<square_of, Unary::square>;
+  return definition;
+}
 
 Definition abs() {
   return {.op = Op::ABS,
@@ -176,7 +186,7 @@ Definition exp() {
           .options_table = "ExpOptions",
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
-          .prepare = prepare_real_function<exp_of>,
+          .prepare = prepare_vector_function<exp_of, Unary::exp>,
           .type_versions = {{INT8, 2}, {INT16, 2}}};
 }
 

@@ -42,6 +42,13 @@ class ChannelRuns {
   size_t length_;
 };
 
+// What the vector kernels take: bytes with one scale. For an operand that ChannelRuns has checked.
+std::optional<kernels::ByteCoding> byte_coding(const Operand& operand) {
+  if (bit_width(operand.dtype()) != 8 || operand.quant().is_per_channel()) return std::nullopt;
+  return kernels::ByteCoding{operand.dtype() == INT8 ? kernels::Element::int8 : kernels::Element::uint8,
+                             operand.quant().scale(), zero_of(operand)};
+}
+
 template <class T>
 Step quantizing_step(const Call& call) {
   using Limits = std::numeric_limits<T>;
@@ -56,12 +63,12 @@ Step quantizing_step(const Call& call) {
   };
 }
 
-Step requantizing_step(const Call& call) {
+Step requantizing_step(const Call& call, Planner& planner) {
   require_per_tensor(call.in().type, "the input");
   require_per_tensor(call.out().type, "the output");
   const auto to_output = kernels::Multiplier::of(double{call.in().quant().scale()} / call.out().quant().scale());
   if (bit_width(call.in().dtype()) == 8)
-    return step_by_table(call, [=](int32_t x) { return kernels::rescale(x, to_output); });
+    return step_by_table(call, planner, [=](int32_t x) { return kernels::rescale(x, to_output); });
 
   const auto requantize = [=, from = zero_of(call.in()), to = zero_of(call.out()),
                            range = range_of(call.out().dtype())](int64_t x) {
@@ -73,9 +80,16 @@ Step requantizing_step(const Call& call) {
   });
 }
 
-Step prepare_quantize(const Call& call, Planner& /*planner*/) {
-  if (call.in().dtype() != FLOAT32) return requantizing_step(call);
-  return dispatch<int8_t, uint8_t, int16_t>(call.out().dtype(), [&]<class T>(T) { return quantizing_step<T>(call); });
+Step prepare_quantize(const Call& call, Planner& planner) {
+  if (call.in().dtype() != FLOAT32) return requantizing_step(call, planner);
+  Step plain =
+      dispatch<int8_t, uint8_t, int16_t>(call.out().dtype(), [&]<class T>(T) { return quantizing_step<T>(call); });
+  const auto coding = byte_coding(call.out());
+  const auto* vector = coding ? choose_vector_kernel(planner, "quantize") : nullptr;
+  if (!vector) return plain;
+  return step_in_parts(planner, call.in().size(), 1, [&call, vector, coding = *coding](size_t first, size_t count) {
+    vector->quantize(coding, call.in().data<float>() + first, count, call.out().data<uint8_t>() + first);
+  });
 }
 
 int quantize_version(const Node& node) {
@@ -108,15 +122,21 @@ const float* floats_by_half_bits() {
   return table.data();
 }
 
-Step prepare_dequantize(const Call& call, Planner& /*planner*/) {
+Step prepare_dequantize(const Call& call, Planner& planner) {
   if (call.in().dtype() == FLOAT16)
     return step_by_elements<uint16_t, float>(call,
                                              [table = floats_by_half_bits()](uint16_t bits) { return table[bits]; });
   if (call.in().dtype() == INT4)  // two to a byte, the first in the low bits
     return dequantizing_step<int8_t>(
         call, [](const int8_t* in, size_t i) { return static_cast<int8_t>(in[i / 2] << (i % 2 == 0 ? 4 : 0)) >> 4; });
-  return dispatch<int8_t, uint8_t, int16_t>(call.in().dtype(), [&]<class T>(T) {
+  Step plain = dispatch<int8_t, uint8_t, int16_t>(call.in().dtype(), [&]<class T>(T) {
     return dequantizing_step<T>(call, [](const T* in, size_t i) { return in[i]; });
+  });
+  const auto coding = byte_coding(call.in());
+  const auto* vector = coding ? choose_vector_kernel(planner, "dequantize") : nullptr;
+  if (!vector) return plain;
+  return step_in_parts(planner, call.in().size(), 1, [&call, vector, coding = *coding](size_t first, size_t count) {
+    vector->dequantize(coding, call.in().data<uint8_t>() + first, count, call.out().data<float>() + first);
   });
 }
 

@@ -1,0 +1,46 @@
+#include "ops/math/vector_binary.hpp"
+
+#include <algorithm>
+
+#include "kernels/elementwise.hpp"
+#include "kernels/thread_pool.hpp"
+#include "ops/broadcast.hpp"
+#include "ops/planner.hpp"
+
+namespace opfit::ops {
+
+bool has_vector_binary(const Call& call, const Planner& planner) {
+  const DType dtype = call.out().dtype();
+  return planner.isa() != kernels::Isa::scalar &&
+         (dtype == DType::FLOAT32 || dtype == DType::INT8 || dtype == DType::UINT8);
+}
+
+Step vector_binary_step(const Call& call, Planner& planner, kernels::BinaryFunction function) {
+  using enum kernels::Element;
+  const DType dtype = call.out().dtype();
+  function.element = dtype == DType::FLOAT32 ? float32 : dtype == DType::INT8 ? int8 : uint8;
+  planner.describe(cat("binary ", kernels::name_of(planner.isa())));
+  return [&call, &threads = planner.threads(), &vector = *kernels::vector_kernels(planner.isa()), function,
+          walk = BroadcastRows(call.in(0).shape(), call.in(1).shape()), count = call.out().size()] {
+    const size_t size = size_of(function.element), length = walk.length();
+    // Each job is a piece of one row, or whole rows that are evenly spaced.
+    threads.run_ranges(count, 1, [&](size_t begin, size_t end, int) {
+      while (begin < end) {
+        const size_t row = begin / length, column = begin % length;
+        const size_t piece = std::min(length - column, end - begin);
+        const size_t rows = piece < length ? 1 : std::min((end - begin) / length, walk.evenly_spaced_from(row));
+        const auto [a, b] = walk.start(row);
+        kernels::combine_rows(
+            vector, function,
+            {{call.in(0).data<std::byte>() + (a + column * walk.step_a()) * size, walk.step_a(), walk.pitch().a},
+             {call.in(1).data<std::byte>() + (b + column * walk.step_b()) * size, walk.step_b(), walk.pitch().b},
+             call.out().data<std::byte>() + begin * size,
+             rows,
+             piece});
+        begin += rows * piece;
+      }
+    });
+  };
+}
+
+}  // namespace opfit::ops

@@ -3,7 +3,11 @@
 #if defined(OPFIT_EMULATED)
 #include "kernels/emulated_avx512.hpp"  // The tests' stand-in for CPUs without AVX-512.
 #else
+// GCC 12 warns of the vectors that its own intrinsics leave undefined on purpose.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #endif
 
 #include "kernels/vector/isa/x86.hpp"

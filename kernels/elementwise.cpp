@@ -1,12 +1,15 @@
 #include "kernels/elementwise.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 namespace opfit::kernels {
 namespace {
 
 constexpr size_t short_row_bytes = 64;
 constexpr size_t joined_row_bytes = 2048;
+constexpr size_t least_bytes_for_a_table = 2048;
 
 // Shows some rows of an operand as one.
 template <class T>
@@ -43,10 +46,24 @@ void combine_short_rows(const VectorKernels& vector, const BinaryFunction& funct
   }
 }
 
+// For one row of bytes and a scalar. The usual shift by 127.5 steps, all ties, is the vector kernel's slowest case.
+void combine_by_table(const VectorKernels& vector, const BinaryFunction& function, const BinaryJob& job) {
+  std::array<uint8_t, 256> bytes{}, entries{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  BinaryJob every_byte{job.a, job.b, entries.data(), 1, bytes.size()};
+  const void* row = std::exchange((job.a.step != 0 ? every_byte.a : every_byte.b).data, bytes.data());
+  vector.elementwise.binary(function, every_byte);
+  ByteTable(entries).look_up(static_cast<const uint8_t*>(row), job.length, static_cast<uint8_t*>(job.output));
+}
+
 }  // namespace
 
 void combine_rows(const VectorKernels& vector, const BinaryFunction& function, const BinaryJob& job) {
   if (job.length == 0) return;
+  const bool rescales =
+      function.element != Element::float32 && function.kind != Binary::maximum && function.kind != Binary::minimum;
+  if (rescales && job.rows == 1 && job.a.step != job.b.step && job.length >= least_bytes_for_a_table)
+    return combine_by_table(vector, function, job);
   if (job.length * size_of(function.element) >= short_row_bytes) return vector.elementwise.binary(function, job);
   if (function.element == Element::float32) return combine_short_rows<float>(vector, function, job);
   combine_short_rows<uint8_t>(vector, function, job);

@@ -16,6 +16,9 @@ template <size_t Width = lanes, class Out, class Function>
   copy_short<sizeof results>(out, &results, count * sizeof(Out));
 }
 
+// GCC has one instruction for a minimum or maximum only if it cannot see that an operand is constant.
+OPFIT_INLINE F32 opaque_bound(float value) { return in_register(splat<F32>(value)); }
+
 OPFIT_INLINE F32 magnitude_of(F32 x) { return as<F32>(as<I32>(x) & INT32_MAX); }
 OPFIT_INLINE F32 power_of_two(I32 exponent) { return as<F32>((exponent + 127) << 23); }
 
@@ -30,38 +33,35 @@ OPFIT_INLINE SplitExponential split_exponential(F32 x) {
   const F32 rounder = splat<F32>(0x1.8p23F);  // A sum with this has no bits left for a fraction.
   const F32 rounded = multiply_add(x, splat<F32>(log2_e), rounder), n = rounded - rounder;
   const F32 r = multiply_add(n, splat<F32>(-ln2_low), multiply_add(n, splat<F32>(-ln2_high), x));
-  constexpr float taylor[] = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2};
-  F32 series = splat<F32>(1.0F / 5040);
+  // A least-squares fit of (e^r - 1) / r for |r| <= ln(2) / 2, highest power first.
+  constexpr float coefficients[] = {0.00138581381F, 0.00836669777F, 0.0416675978F, 0.166665418F, 0.499999967F, 1};
+  F32 series = splat<F32>(coefficients[0]);
   OPFIT_UNROLL
-  for (const float coefficient : taylor) series = multiply_add(series, r, splat<F32>(coefficient));
-  return {as<I32>(rounded) - as<I32>(rounder), multiply_add(series, r * r, r)};
+  for (size_t i = 1; i < sizeof coefficients / sizeof(float); ++i)
+    series = multiply_add(series, r, splat<F32>(coefficients[i]));
+  return {as<I32>(rounded) - as<I32>(rounder), series * r};
 }
 
 // Results too small to be normal numbers, which are slow, become zero.
 constexpr float lowest_exp_argument = -87.33F;
 
-OPFIT_INLINE F32 exp_of_negative(F32 x) {
-  const F32 lowest = splat<F32>(lowest_exp_argument);
-  const auto [exponent, excess] = split_exponential(max(x, lowest));
-  return x < lowest ? F32{} : (excess + 1) * power_of_two(exponent);
-}
-
 OPFIT_INLINE F32 exp_of(F32 x) {
-  const F32 lowest = splat<F32>(lowest_exp_argument);
-  const auto [exponent, excess] = split_exponential(clamp(x, lowest, splat<F32>(89.0F)));
+  const F32 lowest = opaque_bound(lowest_exp_argument);
+  const auto [exponent, excess] = split_exponential(clamp(x, lowest, opaque_bound(89.0F)));
   const I32 half = exponent >> 1;  // 2^128 is no float.
   return x < lowest ? F32{} : (excess + 1) * power_of_two(half) * power_of_two(exponent - half);
 }
 
 OPFIT_INLINE F32 expm1_of_negative(F32 x) {
-  const auto [exponent, excess] = split_exponential(max(x, splat<F32>(-20.0F)));
+  const auto [exponent, excess] = split_exponential(max(x, opaque_bound(-20.0F)));
   const F32 power = power_of_two(exponent);
   return multiply_add(excess, power, power - 1);
 }
 
 OPFIT_INLINE F32 logistic_of(F32 x) {
-  const F32 e = exp_of_negative(-magnitude_of(x));
-  return (x < 0 ? e : splat<F32>(1.0F)) / (e + 1);
+  // At the upper bound the power is infinite, and so the result zero.
+  const auto [exponent, excess] = split_exponential(clamp(-x, opaque_bound(-20.0F), opaque_bound(89.0F)));
+  return 1 / multiply_add(excess + 1, power_of_two(exponent), splat<F32>(1.0F));
 }
 
 OPFIT_INLINE F32 tanh_of(F32 x) {
@@ -111,7 +111,7 @@ void unary(const UnaryFunction& function, const float* in, size_t count, float* 
     case Unary::leaky_relu:
       return run([alpha = function.alpha](F32 x) { return x > 0 ? x : x * alpha; });
     case Unary::hard_swish:
-      return run([](F32 x) { return x * min(splat<F32>(6.0F), max(F32{}, x + 3)) / 6; });
+      return run([](F32 x) { return x * min(opaque_bound(6.0F), max(opaque_bound(0), x + 3)) / 6; });
     case Unary::logistic:
       return run([](F32 x) { return logistic_of(x); });
     case Unary::tanh:
@@ -132,8 +132,8 @@ void unary(const UnaryFunction& function, const float* in, size_t count, float* 
 void quantize(const ByteCoding& coding, const float* in, size_t count, uint8_t* out) {
   const int32_t offset = coding.element == Element::uint8 ? 128 : 0;
   const auto twice = [scale = coding.scale, zero = coding.zero_point - offset](const float* x) {
-    const F32 bound = splat<F32>(0x1p20F);
-    const F32 held = min(max(-bound, load<F32>(x) / scale), bound);  // NaN gives the lowest.
+    const F32 held =
+        min(max(opaque_bound(-0x1p20F), load<F32>(x) / scale), opaque_bound(0x1p20F));  // NaN gives the lowest.
     // Doubled and truncated, an odd number has a half or more: the final shift must take it away from zero.
     const I32 doubled = __builtin_convertvector(held + held, I32);
     return doubled + (doubled < 0) + 2 * zero;

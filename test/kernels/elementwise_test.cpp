@@ -70,7 +70,8 @@ TEST_CASE("vector binary kernels match the plain ones under every broadcast") {
     const Element element =
         kind == Binary::divide ? Element::float32 : dice.pick({Element::float32, Element::int8, Element::uint8});
     const BinaryFunction f = random_binary(dice, kind, element);
-    const size_t length = dice.between(1, dice.pick({5, 150})), rows = dice.between(1, 2500 / length);
+    const size_t length = dice.one_in(4) ? 2499 : dice.between(1, dice.pick({5, 150})),
+                 rows = dice.between(1, 2500 / length);
     const size_t size = size_of(element);
     const auto layout = [&] {
       const size_t step = dice.one_in(3) ? 0 : 1;

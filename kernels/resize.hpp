@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "kernels/isa.hpp"
+#include "kernels/movement_kernels.hpp"
 #include "kernels/thread_pool.hpp"
 #include "kernels/window.hpp"
 
@@ -29,25 +31,19 @@ struct ResizeSpec {
 // As in TFLite, uint8 is interpolated in floats, and int8 and int16 with fractions of ten bits.
 class Resize {
  public:
-  // Where an output row or column lies among those of the input.
-  struct Source {
-    size_t lower;
-    size_t upper;
-    float fraction;  // The upper one's share.
-  };
-
-  explicit Resize(const ResizeSpec& spec);
+  // Reserves scratch memory in the pool that it will run on.
+  Resize(const ResizeSpec& spec, const VectorKernels* vector, ThreadPool& pool);
 
   // Allocates nothing.
   void run(const void* input, void* output, ThreadPool& pool) const;
 
  private:
-  template <class T>
-  void resize_row(const void* input, void* output, size_t row) const;
+  void resize_row(const ResizeJob& job) const;
 
   ResizeSpec spec_;
-  std::vector<Source> rows_;
-  std::vector<Source> columns_;
+  const MovementKernels* vector_ = nullptr;
+  std::vector<ResizeSource> rows_;
+  std::vector<ResizeSource> columns_;
 };
 
 }  // namespace opfit::kernels

@@ -5,6 +5,10 @@
 #include <span>
 #include <vector>
 
+#include "kernels/isa.hpp"
+#include "kernels/movement_kernels.hpp"
+#include "kernels/thread_pool.hpp"
+
 namespace opfit::kernels {
 
 // Where the elements of a box lie in an array, counted in elements. Strides may be negative, and a source's may be
@@ -19,32 +23,24 @@ struct StridedView {
 // The arrays need no alignment, and are not touched if the box is empty.
 class StridedCopy {
  public:
-  StridedCopy(size_t element_size, std::span<const int64_t> sizes, const StridedView& from, const StridedView& to);
+  StridedCopy(size_t element_size, std::span<const int64_t> sizes, const StridedView& from, const StridedView& to,
+              const VectorKernels* vector = nullptr);
 
   void operator()(const std::byte* from, std::byte* to) const;
-
-  // Strides here are in bytes.
-  struct Axis {
-    int64_t size = 1;
-    int64_t from = 0;
-    int64_t to = 0;
-  };
+  void operator()(const std::byte* from, std::byte* to, ThreadPool& pool) const;
 
  private:
-  using CopyPlane = void(Axis rows, Axis columns, int64_t unit, const std::byte* from, std::byte* to);
+  CopyAxis take_innermost();
+  // Copies the box from `axis` inward, with `share` places along the axis that threads share.
+  void copy_from_axis(size_t axis, int64_t share, const std::byte* from, std::byte* to) const;
 
-  Axis take_innermost();
-  void copy_from_axis(size_t axis, const std::byte* from, std::byte* to) const;
-  void copy_tiles(const std::byte* from, std::byte* to) const;
-
-  std::vector<Axis> outer_;
-  Axis rows_;
-  Axis columns_;
+  std::vector<CopyAxis> axes_;  // the last two make a plane
+  size_t shared_axis_ = 0;
   int64_t unit_;  // bytes that are contiguous on both sides
+  int64_t units_ = 1;
   int64_t from_offset_ = 0;
   int64_t to_offset_ = 0;
-  bool is_transposition_ = false;
-  CopyPlane* copy_plane_ = nullptr;  // null for an empty box
+  void (*copy_plane_)(const PlaneJob&) = nullptr;  // null for an empty box
 };
 
 }  // namespace opfit::kernels

@@ -97,8 +97,11 @@ inline constexpr size_t strip_pixels = 24;
 // Depthwise kernels take many channels in slices of this many, which keeps a block in the first-level cache.
 inline constexpr size_t depthwise_slice = 32;
 
+struct MovementKernels;
+
 struct VectorKernels {
   size_t lanes;  // Of 32 bits.
+  const MovementKernels* movement;
   ConvolutionKernel gemm_float;
   ConvolutionKernel gemm_bytes;
   ConvolutionKernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.

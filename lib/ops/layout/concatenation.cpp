@@ -50,13 +50,13 @@ std::array<uint8_t, 256> rescaling_table(const Type& from, const Type& to) {
   return table;
 }
 
-Step prepare_concatenation(const Call& call, Planner& /*planner*/) {
+Step prepare_concatenation(const Call& call, Planner& planner) {
   require(call.options().activation() == Activation::NONE, "it has a fused activation, which LiteRT refuses too");
   const Operand& out = call.out();
   const int axis = concatenation_axis(call);
   const Dim rows = out.shape().elements(0, axis);
   const Dim row_length = out.shape().elements(axis, out.rank());
-  Moves moves(out.dtype());
+  Moves moves(out.dtype(), planner);
   std::vector<RescaledPart> rescaled;
   Dim start = 0;
   for (const Operand* input : call.inputs) {
@@ -93,11 +93,11 @@ Shapes infer_pack(const Call& call) {
   return {call.in().shape().with_inserted(pack_axis(call), count)};
 }
 
-Step prepare_pack(const Call& call, Planner& /*planner*/) {
+Step prepare_pack(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const int axis = pack_axis(call);
   const Shape part = out.shape().with(axis, 1);
-  Moves moves(out.dtype());
+  Moves moves(out.dtype(), planner);
   View place = view_of(out.shape());
   for (const Operand* input : call.inputs) {
     require_same_quantization(*input, out);

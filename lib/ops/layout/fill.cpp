@@ -7,8 +7,8 @@ namespace {
 
 using enum fb::TensorType;
 
-Moves filled_with(const Operand* value, const Operand& out) {
-  return Moves(out.dtype()).fill(out.shape(), value, out.quant(), out, view_of(out.shape()));
+Moves filled_with(const Operand* value, const Operand& out, Planner& planner) {
+  return Moves(out.dtype(), planner).fill(out.shape(), value, out.quant(), out, view_of(out.shape()));
 }
 
 Shapes infer_fill(const Call& call) {
@@ -16,14 +16,14 @@ Shapes infer_fill(const Call& call) {
   return {sizes_in(call.in(0), "the shape")};
 }
 
-Step prepare_fill(const Call& call, Planner& /*planner*/) { return filled_with(&call.in(1), call.out()); }
+Step prepare_fill(const Call& call, Planner& planner) { return filled_with(&call.in(1), call.out(), planner); }
 
 Shapes infer_zeros_like(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   return {call.in().shape()};
 }
 
-Step prepare_zeros_like(const Call& call, Planner& /*planner*/) { return filled_with(nullptr, call.out()); }
+Step prepare_zeros_like(const Call& call, Planner& planner) { return filled_with(nullptr, call.out(), planner); }
 
 int one_hot_axis(const Call& call) {
   return call.in().shape().with_inserted(0, 1).axis(call.options().integer("axis"));
@@ -40,14 +40,14 @@ Shapes infer_one_hot(const Call& call) {
 }
 
 // An index outside the depth turns nothing on.
-Step prepare_one_hot(const Call& call, Planner& /*planner*/) {
+Step prepare_one_hot(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const int axis = one_hot_axis(call);
   const Dim outer = out.shape().elements(0, axis);
   const Dim depth = out.shape()[axis];
   const Dim inner = out.shape().elements(axis + 1, out.rank());
   const size_t width = element_size(out.dtype());
-  return [=, &out, &indices = call.in(0), &on = call.in(2), turn_off = filled_with(&call.in(3), out)] {
+  return [=, &out, &indices = call.in(0), &on = call.in(2), turn_off = filled_with(&call.in(3), out, planner)] {
     turn_off();
     for (Dim row = 0; row < outer; ++row)
       for (Dim i = 0; i < inner; ++i) {

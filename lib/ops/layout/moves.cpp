@@ -22,15 +22,20 @@ View permuted_view(const Shape& shape, const std::vector<int64_t>& order) {
 
 View repeating_view(const Shape& box) { return {0, std::vector<int64_t>(box.size())}; }
 
+Moves::Moves(DType dtype, Planner& planner)
+    : dtype_(dtype), vector_(kernels::vector_kernels(planner.isa())), threads_(&planner.threads()) {
+  planner.describe(cat("copy ", kernels::name_of(planner.isa())));
+}
+
 Moves& Moves::copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to,
                    const View& to_view) {
-  moves_.push_back({&from, &to, {element_size(dtype_), box, from_view, to_view}});
+  moves_.push_back({&from, &to, {element_size(dtype_), box, from_view, to_view, vector_}});
   return *this;
 }
 
 Moves& Moves::fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to,
                    const View& view) {
-  moves_.push_back({value, &to, {element_size(dtype_), box, repeating_view(box), view}});
+  moves_.push_back({value, &to, {element_size(dtype_), box, repeating_view(box), view, vector_}});
   if (value == nullptr && is_integer(dtype_) && bit_width(dtype_) <= 16) {
     const int64_t zero = quant.zero_point();
     require(range_of(dtype_).clamp(zero) == zero, "zero point ", zero, " is outside the range of ", dtype_);
@@ -41,11 +46,11 @@ Moves& Moves::fill(const Shape& box, const Operand* value, const Quantization& q
 
 void Moves::operator()() const {
   for (const Move& move : moves_)
-    move.copy(move.from != nullptr ? move.from->bytes : move.element.data(), move.to->bytes);
+    move.copy(move.from != nullptr ? move.from->bytes : move.element.data(), move.to->bytes, *threads_);
 }
 
-Step read_through(const View& view, const Shape& box, const Operand& in, const Operand& out) {
-  return Moves(out.dtype()).copy(box, in, view, out, view_of(box));
+Step read_through(const View& view, const Shape& box, const Operand& in, const Operand& out, Planner& planner) {
+  return Moves(out.dtype(), planner).copy(box, in, view, out, view_of(box));
 }
 
 Shape sizes_in(const Operand& operand, std::string_view role) {

@@ -19,7 +19,7 @@ View repeating_view(const Shape& box);
 // A step that is a list of strided copies, made in order.
 class Moves {
  public:
-  explicit Moves(DType dtype) : dtype_(dtype) {}
+  Moves(DType dtype, Planner& planner);
 
   Moves& copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to, const View& to_view);
   // `value` is a tensor of one element. Without one, the box gets what stands for zero under `quant`.
@@ -36,11 +36,13 @@ class Moves {
   };
 
   DType dtype_;
+  const kernels::VectorKernels* vector_;
+  kernels::ThreadPool* threads_;
   std::vector<Move> moves_;
 };
 
 // Fills the whole output from a view of the input. `box` has as many elements as the output.
-Step read_through(const View& view, const Shape& box, const Operand& in, const Operand& out);
+Step read_through(const View& view, const Shape& box, const Operand& in, const Operand& out, Planner& planner);
 
 // The contents of a vector of sizes or counts, none of which may be negative.
 Shape sizes_in(const Operand& operand, std::string_view role);

@@ -13,11 +13,11 @@ Shapes infer_pad(const Call& call) {
   return {pad_margins(call).around(call.in().shape())};
 }
 
-Step prepare_pad(const Call& call, Planner& /*planner*/) {
+Step prepare_pad(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const Operand* value = call.optional_in(2);
   if (value != nullptr) require_same_quantization(*value, out);
-  Moves moves(out.dtype());
+  Moves moves(out.dtype(), planner);
   add_padding(moves, call.in(), pad_margins(call), value, out.quant(), out);
   return moves;
 }
@@ -55,13 +55,13 @@ Shapes infer_mirror_pad(const Call& call) {
 }
 
 // The input goes in the middle. Then, from the last axis to the first, what the output holds so far is mirrored.
-Step prepare_mirror_pad(const Call& call, Planner& /*planner*/) {
+Step prepare_mirror_pad(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const Margins margins = pad_margins(call);
   const Dim edge = unmirrored_edge(call);
   Shape box = call.in().shape();
   View filled = view_of(out.shape(), margins.before);
-  Moves moves(out.dtype());
+  Moves moves(out.dtype(), planner);
   moves.copy(box, call.in(), view_of(box), out, filled);
   for (int axis = out.rank() - 1; axis >= 0; --axis) {
     const Dim stride = filled.strides[axis];

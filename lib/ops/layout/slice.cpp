@@ -34,7 +34,7 @@ Shapes infer_slice(const Call& call) {
   return {slicing_of(call).shape};
 }
 
-Step prepare_slice(const Call& call, Planner& /*planner*/) {
+Step prepare_slice(const Call& call, Planner& planner) {
   View view = view_of(call.in().shape());
   Shape box;
   for (const AxisRange& range : slicing_of(call).ranges) {
@@ -43,7 +43,7 @@ Step prepare_slice(const Call& call, Planner& /*planner*/) {
     stride *= range.step;
     box.push_back(range.count);
   }
-  return read_through(view, box, call.in(), call.out());
+  return read_through(view, box, call.in(), call.out(), planner);
 }
 
 int strided_slice_version(const Node& node) {

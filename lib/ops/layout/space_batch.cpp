@@ -51,7 +51,7 @@ Step prepare_space_to_batch(const Call& call, Planner& planner) {
   const auto [block, margins] = batch_blocks(call);
   const Operand& out = call.out();
   const Operand& padded = margins.empty() ? call.in() : planner.scratch(out.type.byte_size());
-  Moves moves(out.dtype());
+  Moves moves(out.dtype(), planner);
   if (!margins.empty()) add_padding(moves, call.in(), margins, nullptr, out.quant(), padded);
   const auto [box, view] = blocked_view(out.shape(), block);
   return moves.copy(box, padded, view_of(box), out, view);
@@ -76,9 +76,9 @@ Step prepare_batch_to_space(const Call& call, Planner& planner) {
   const Operand& in = call.in();
   const Operand& out = call.out();
   const auto [box, view] = blocked_view(in.shape(), block);
-  if (margins.empty()) return read_through(view, box, in, out);
+  if (margins.empty()) return read_through(view, box, in, out, planner);
   const Operand& uncropped = planner.scratch(in.type.byte_size());
-  return Moves(out.dtype())
+  return Moves(out.dtype(), planner)
       .copy(box, in, view, uncropped, view_of(box))
       .copy(out.shape(), uncropped, view_of(margins.around(out.shape()), margins.before), out, view_of(out.shape()));
 }

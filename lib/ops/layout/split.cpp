@@ -68,9 +68,9 @@ Shapes infer_parts(const Call& call) {
   return shapes;
 }
 
-Step prepare_parts(const Call& call, Planner& /*planner*/) {
+Step prepare_parts(const Call& call, Planner& planner) {
   const auto [input, axis, lengths] = cuts_of(call);
-  Moves moves(input.dtype());
+  Moves moves(input.dtype(), planner);
   View place = view_of(input.shape());
   for (int i = 0; i < lengths.rank(); ++i) {
     const Shape part = input.shape().with(axis, lengths[i]);

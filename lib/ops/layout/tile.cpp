@@ -15,7 +15,7 @@ Shapes infer_tile(const Call& call) {
 }
 
 // Serves BROADCAST_TO too, which tiles axes of length 1.
-Step prepare_tile(const Call& call, Planner& /*planner*/) {
+Step prepare_tile(const Call& call, Planner& planner) {
   const Shape& out = call.out().shape();
   const Shape in = call.in().shape().widened(out.rank());
   const Shape strides = in.strides();
@@ -25,7 +25,7 @@ Step prepare_tile(const Call& call, Planner& /*planner*/) {
     box.insert(box.end(), {out[axis] / in[axis], in[axis]});
     view.strides.insert(view.strides.end(), {0, strides[axis]});
   }
-  return read_through(view, box, call.in(), call.out());
+  return read_through(view, box, call.in(), call.out(), planner);
 }
 
 Shapes infer_broadcast_to(const Call& call) {

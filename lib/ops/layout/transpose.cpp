@@ -24,9 +24,9 @@ Shapes infer_transpose(const Call& call) {
   return {shape};
 }
 
-Step prepare_transpose(const Call& call, Planner& /*planner*/) {
+Step prepare_transpose(const Call& call, Planner& planner) {
   const View view = permuted_view(call.in().shape(), transposition_order(call));
-  return read_through(view, call.out().shape(), call.in(), call.out());
+  return read_through(view, call.out().shape(), call.in(), call.out(), planner);
 }
 
 int transpose_version(const Node& node) {
@@ -60,14 +60,14 @@ Shapes infer_depth_to_space(const Call& call) {
 }
 
 // Either way, the rows within a block and the columns of blocks change places.
-Step prepare_depth_move(const Call& call, Planner& /*planner*/) {
+Step prepare_depth_move(const Call& call, Planner& planner) {
   const Dim block = depth_block(call);
   const bool to_depth = call.node.op == Op::SPACE_TO_DEPTH;
   const Shape& deep = to_depth ? call.out().shape() : call.in().shape();
   Shape from{deep[0] * deep[1], block, deep[2], deep[3] / block};
   Shape to{from[0], from[2], from[1], from[3]};
   if (!to_depth) std::swap(from, to);
-  return read_through(permuted_view(from, {0, 2, 1, 3}), to, call.in(), call.out());
+  return read_through(permuted_view(from, {0, 2, 1, 3}), to, call.in(), call.out(), planner);
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "kernels/axis_reduction.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {
@@ -16,33 +17,24 @@ Shapes infer_arg_extreme(const Call& call) {
   return {shape};
 }
 
-// Only a strictly better value takes over, so the first of equals wins.
-template <class Better>
-Step prepare_arg_extreme(const Call& call, Planner& /*planner*/) {
+Step prepare_arg_extreme(const Call& call, Planner& planner) {
   const Shape& shape = call.in(0).shape();
   const int axis = searched_axis(call);
-  const Dim outer = shape.elements(0, axis);
-  const Dim length = shape[axis];
-  const Dim inner = shape.elements(axis + 1, shape.rank());
+  require(shape[axis] <= INT32_MAX, "axis ", axis, " of ", shape, " is too long to search");
+  const kernels::AxisSearch search{
+      .shape = {static_cast<size_t>(shape.elements(0, axis)), static_cast<size_t>(shape[axis]),
+                static_cast<size_t>(shape.elements(axis + 1, shape.rank()))},
+      .largest = call.node.op == Op::ARG_MAX,
+      .wide_indices = call.out().dtype() == INT64};
   const DType stored = call.in(0).dtype() == BOOL ? UINT8 : call.in(0).dtype();
-  return dispatch<float, int8_t, uint8_t, int32_t>(stored, [&]<class T>(T) {
-    return dispatch<int32_t, int64_t>(call.out().dtype(), [&]<class Index>(Index) -> Step {
-      return [=, &call] {
-        auto* out = call.out().data<Index>();
-        for (Dim o = 0; o < outer; ++o)
-          for (Dim i = 0; i < inner; ++i) {
-            const T* line = call.in(0).data<T>() + o * length * inner + i;
-            Dim best = 0;
-            for (Dim k = 1; k < length; ++k)
-              if (Better{}(line[k * inner], line[best * inner])) best = k;
-            *out++ = static_cast<Index>(best);
-          }
-      };
-    });
+  planner.describe(cat("search ", kernels::name_of(planner.isa())));
+  return dispatch<float, int8_t, uint8_t, int32_t>(stored, [&]<class T>(T) -> Step {
+    return [search, &call, &threads = planner.threads(), vector = kernels::vector_kernels(planner.isa())] {
+      kernels::search_along(search, vector, call.in(0).data<T>(), call.out().bytes, threads);
+    };
   });
 }
 
-template <class Better>
 Definition arg_extreme(Op op, std::string_view options_table) {
   return {.op = op,
           .options_table = options_table,
@@ -50,13 +42,13 @@ Definition arg_extreme(Op op, std::string_view options_table) {
           .types = {FLOAT32, INT8, UINT8, INT32, BOOL},
           .shape_operands = {1},
           .infer = infer_arg_extreme,
-          .prepare = prepare_arg_extreme<Better>,
+          .prepare = prepare_arg_extreme,
           .type_versions = {{INT8, 2}, {BOOL, 3}}};
 }
 
 }  // namespace
 
-Definition arg_max() { return arg_extreme<std::greater<>>(Op::ARG_MAX, "ArgMaxOptions"); }
-Definition arg_min() { return arg_extreme<std::less<>>(Op::ARG_MIN, "ArgMinOptions"); }
+Definition arg_max() { return arg_extreme(Op::ARG_MAX, "ArgMaxOptions"); }
+Definition arg_min() { return arg_extreme(Op::ARG_MIN, "ArgMinOptions"); }
 
 }  // namespace opfit::ops

@@ -2,7 +2,9 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <optional>
 
+#include "kernels/axis_reduction.hpp"
 #include "ops/activation.hpp"
 #include "ops/math/elementwise.hpp"
 
@@ -86,7 +88,48 @@ Step fold_widened(const Call& call, Planner& planner, int64_t initial, Combine c
   };
 }
 
+// The input as the fast sums take it, if the reduced axes are neighbours.
+std::optional<kernels::AroundAxis> around_summed_axes(const Call& call, const Planner& planner) {
+  if (planner.isa() == kernels::Isa::scalar || call.in().size() == 0) return std::nullopt;
+  const Shape &shape = call.in().shape(), kept = with_reduced_axes(call, 1);
+  kernels::AroundAxis around{1, 1, 1};
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (kept[axis] == shape[axis]) {
+      (around.length == 1 ? around.outer : around.inner) *= shape[axis];
+    } else {
+      if (around.inner > 1) return std::nullopt;
+      around.length *= shape[axis];
+    }
+  }
+  if (around.length > kernels::longest_summed_axis) return std::nullopt;
+  return around;
+}
+
+Step float_sum(const Call& call, Planner& planner) {
+  const auto around = around_summed_axes(call, planner);
+  if (!around) return fold_in_place(call, 0.0F, std::plus{});
+  planner.describe("axis sum");
+  return [shape = *around, &call, &threads = planner.threads()] {
+    kernels::sum_along(shape, call.in().data<float>(), call.out().data<float>(), threads);
+  };
+}
+
+Step byte_sum(const Call& call, Planner& planner, kernels::AroundAxis shape,
+              const std::function<int64_t(int64_t)>& finish) {
+  const Operand& totals = planner.scratch(call.out().size() * sizeof(int64_t));
+  planner.describe("axis sum");
+  return [=, &totals, &in = call.in(), &out = call.out(), &threads = planner.threads()] {
+    dispatch<int8_t, uint8_t>(out.dtype(), [&]<class T>(T) {
+      auto* total = totals.data<int64_t>();
+      kernels::sum_along(shape, in.data<T>(), total, threads);
+      for (size_t i = 0; i < shape.outer * shape.inner; ++i) out.data<T>()[i] = static_cast<T>(finish(total[i]));
+    });
+  };
+}
+
 Step integer_sum(const Call& call, Planner& planner, const std::function<int64_t(int64_t)>& finish) {
+  const auto around = around_summed_axes(call, planner);
+  if (around && bit_width(call.in().dtype()) == 8) return byte_sum(call, planner, *around, finish);
   return fold_widened(
       call, planner, 0, [](int64_t a, int64_t b) { return wrapping<std::plus<>>(a, b); }, finish);
 }
@@ -109,7 +152,7 @@ Step scaled_sum(const Call& call, Planner& planner, bool averages) {
 }
 
 Step prepare_sum(const Call& call, Planner& planner) {
-  if (call.out().dtype() == FLOAT32) return fold_in_place(call, 0.0F, std::plus{});
+  if (call.out().dtype() == FLOAT32) return float_sum(call, planner);
   return is_scaled(call.in().type) ? scaled_sum(call, planner, false) : integer_sum(call, planner, std::identity{});
 }
 

@@ -33,7 +33,9 @@ Step prepare_resize(const Call& call, Planner& planner) {
                           .x = {input[2], output[2]},
                           .channels = static_cast<size_t>(input[3]),
                           .align_corners = call.options().flag("align_corners"),
-                          .half_pixel_centers = call.options().flag("half_pixel_centers")});
+                          .half_pixel_centers = call.options().flag("half_pixel_centers")},
+                         kernels::vector_kernels(planner.isa()), planner.threads());
+  planner.describe(cat("resize ", kernels::name_of(planner.isa())));
   return [&call, &threads = planner.threads(), resize = std::move(resize)] {
     resize.run(call.in().bytes, call.out().bytes, threads);
   };

@@ -26,6 +26,7 @@ endfunction()
 function(add_instruction_set name bytes)
   opfit_vector_kernels(${name} ${bytes} ${optimization} ${ARGN})
   target_sources(opfit_kernels PRIVATE $<TARGET_OBJECTS:opfit_kernels_${name}>)
+  set_property(TARGET opfit_kernels APPEND PROPERTY INSTRUCTION_SETS ${name})
   set_property(TARGET opfit_kernels APPEND PROPERTY VECTOR_OBJECTS $<TARGET_OBJECTS:opfit_kernels_${name}>)
 endfunction()
 

@@ -1,0 +1,16 @@
+add_executable(gemm_peak gemm_peak.cpp)
+target_link_libraries(gemm_peak PRIVATE opfit::kernels)
+set_target_properties(gemm_peak PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+
+# The peak loops are compiled just as each instruction set's kernels are.
+get_target_property(instruction_sets opfit_kernels INSTRUCTION_SETS)
+if(NOT instruction_sets)
+  return()
+endif()
+foreach(isa IN LISTS instruction_sets)
+  add_library(peak_loops_${isa} OBJECT peak_loops.cpp)
+  foreach(property IN ITEMS INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
+    set_property(TARGET peak_loops_${isa} APPEND PROPERTY ${property} $<TARGET_PROPERTY:opfit_kernels_${isa},${property}>)
+  endforeach()
+  target_link_libraries(gemm_peak PRIVATE peak_loops_${isa})
+endforeach()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <thread>
 #include <vector>
@@ -9,7 +10,9 @@
 namespace opfit::kernels {
 namespace {
 
-constexpr int spins_before_resting = 4000;  // About a tenth of a millisecond.
+// Waking a thread can take longer than a layer, so workers stay up through the operators that run on one thread.
+constexpr std::chrono::milliseconds worker_patience{2};
+constexpr int spins_before_yielding = 1000;  // Some tens of microseconds.
 
 void pause_briefly() {
 #if defined(__x86_64__)
@@ -21,7 +24,7 @@ void pause_briefly() {
 
 template <class Condition>
 bool spin_until(const Condition& condition) {
-  for (int spin = 0; spin < spins_before_resting; ++spin) {
+  for (int spin = 0; spin < spins_before_yielding; ++spin) {
     if (condition()) return true;
     pause_briefly();
   }
@@ -73,13 +76,23 @@ class ThreadPool::Workers {
     if (sleepers_ > 0) job_.notify_all();
   }
 
+  // Yielding between spins leaves the core to others if there are more threads than cores.
+  void await_job_after(uint32_t seen) {
+    const auto bedtime = std::chrono::steady_clock::now() + worker_patience;
+    while (!spin_until([&] { return job_ != seen; })) {
+      if (std::chrono::steady_clock::now() < bedtime) {
+        std::this_thread::yield();
+        continue;
+      }
+      ++sleepers_;
+      job_.wait(seen);
+      --sleepers_;
+    }
+  }
+
   void serve(size_t thread) {
     for (uint32_t seen = 0; !stopping_;) {
-      if (!spin_until([&] { return job_ != seen; })) {
-        ++sleepers_;
-        job_.wait(seen);
-        --sleepers_;
-      }
+      await_job_after(seen);
       seen = job_;
       work(thread);
     }

@@ -35,10 +35,11 @@ Blocking::Blocking(const ConvolutionSpec& spec, const ConvolutionKernel& kernel,
       kernel_(kernel),
       element_size_(size_of(spec.element)),
       input_channels_(spec.input_channels),
+      copies_(depthwise ? spec.group_outputs() : 1),
       pointwise_(is_pointwise(window_.y) && is_pointwise(window_.x) && !spec.scattered),
       in_place_(spec.element == Element::float32 && !depthwise && !is_padded(window_.y) && !is_padded(window_.x)),
       flip_((spec.element == Element::int8) == (kernel.input == Operand::int8) ? 0 : 0x80),
-      pixel_pitch_(in_place_ ? input_channels_ : channels) {
+      pixel_pitch_(in_place_ ? input_channels_ : channels * copies_) {
   if (pointwise_) {
     window_ = {.y = {.input = static_cast<int64_t>(window_.output_pixels())}};
     output_.row = output_.pixel;
@@ -162,7 +163,7 @@ void Blocking::stage_row(const Block& block, const std::byte* row, std::byte* to
 }
 
 void Blocking::copy(const Block& block, const std::byte* from, size_t step, size_t pixels, std::byte* to) const {
-  StageJob job{from, to, block.channels, pixels, step * input_channels_, pixel_pitch_, flip_};
+  StageJob job{from, to, block.channels, pixels, step * input_channels_, pixel_pitch_, flip_, copies_};
   if (job.from_pitch == job.length) {
     job.length *= pixels;
     job.count = 1;

@@ -79,6 +79,7 @@ class Blocking {
   ConvolutionKernel kernel_;
   size_t element_size_;
   size_t input_channels_;
+  size_t copies_;  // Of each staged element: a depthwise kernel reads one for each of its outputs.
   bool pointwise_;
   bool in_place_;
   uint8_t flip_;

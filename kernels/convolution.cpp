@@ -5,21 +5,23 @@
 
 #include "kernels/blocking.hpp"
 #include "kernels/convolution_scalar.hpp"
+#include "kernels/direct_depthwise.hpp"
 #include "kernels/packed_weights.hpp"
 
 namespace opfit::kernels {
 namespace {
 
-bool suits_depthwise_kernel(const ConvolutionSpec& spec) {
+// A depth multiplier that fills a vector does better as a grouped convolution.
+bool suits_depthwise_kernel(const ConvolutionSpec& spec, size_t lanes) {
   constexpr size_t most_exact_taps = (1 << 24) / (255 * 255);  // That kernel adds 8-bit products as floats.
-  return spec.groups > 1 && spec.group_inputs() == 1 && spec.group_outputs() == 1 &&
+  return spec.groups > 1 && spec.group_inputs() == 1 && spec.group_outputs() < lanes &&
          (spec.element == Element::float32 || spec.window.taps() <= most_exact_taps);
 }
 
 // Channels are taken in slices: a group, or some depthwise channels.
 size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
   if (!depthwise) return spec.group_inputs();
-  return spec.groups < 2 * depthwise_slice ? spec.groups : depthwise_slice;
+  return spec.output_channels < 2 * depthwise_slice ? spec.groups : depthwise_slice / spec.group_outputs();
 }
 
 class VectorConvolution final : public Convolution {
@@ -32,7 +34,7 @@ class VectorConvolution final : public Convolution {
         input_channels_(spec.input_channels),
         output_channels_(spec.output_channels),
         slice_inputs_(slice_inputs_of(spec, depthwise)),
-        slice_outputs_(depthwise ? slice_inputs_ : spec.group_outputs()),
+        slice_outputs_((depthwise ? slice_inputs_ : 1) * spec.group_outputs()),
         slices_(divide_up(output_channels_, slice_outputs_)),
         cost_of_a_vector_(divide_up(spec.depth(), kernel.depth) + (spec.element == Element::float32 ? 4 : 16)),
         blocking_(spec, kernel, slice_inputs_, depthwise),
@@ -129,7 +131,8 @@ class VectorConvolution final : public Convolution {
 
 std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const VectorKernels* vector) {
   if (!vector || spec.window.output_pixels() == 0) return make_scalar_convolution(spec);
-  const bool depthwise = suits_depthwise_kernel(spec), is_float = spec.element == Element::float32;
+  if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
+  const bool depthwise = suits_depthwise_kernel(spec, vector->lanes), is_float = spec.element == Element::float32;
   const ConvolutionKernel& kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
                                               : (is_float ? vector->gemm_float : vector->gemm_bytes);
   return std::make_unique<VectorConvolution>(spec, kernel, vector->lanes, depthwise);

@@ -27,16 +27,31 @@ struct PhaseAxis {
   WindowAxis window;
 };
 
+// Phases along a row that read the same inputs run as one, with their channels side by side: few channels then fill
+// more of a vector, and the input is read once.
+int64_t phases_run_together(const TransposedAxis& x) {
+  return x.size % x.stride == 0 && x.before % x.stride == 0 && x.output % x.stride == 0 ? x.stride : 1;
+}
+
 class TransposedConvolution final : public Convolution {
  public:
   TransposedConvolution(ConvolutionSpec spec, const TransposedWindow& window, const VectorKernels* vector)
-      : window_(window), channels_(spec.output_channels), tap_bytes_(spec.input_channels * size_of(spec.element)) {
+      : window_(window),
+        together_(phases_run_together(window.x)),
+        channels_(spec.output_channels),
+        tap_bytes_(spec.input_channels * size_of(spec.element)),
+        biases_(together_ * channels_) {
     const size_t row = window.x.output * channels_;
     const Pitches whole{window.y.output * row, row, channels_};
     spec.scattered = {whole.image, whole.row * window.y.phases(), whole.pixel * window.x.phases()};
+    spec.output_channels *= together_;
+    if (std::vector<double>& scales = spec.requantization.scales; scales.size() > 1) {
+      scales.resize(spec.output_channels);
+      for (size_t i = channels_; i < scales.size(); ++i) scales[i] = scales[i - channels_];
+    }
     size_t most_taps = 0;
     for (int64_t first_y = 0; first_y < window.y.phases(); ++first_y) {
-      for (int64_t first_x = 0; first_x < window.x.phases(); ++first_x) {
+      for (int64_t first_x = 0; first_x < window.x.phases(); first_x += together_) {
         const PhaseAxis y(window.y, first_y), x(window.x, first_x);
         spec.window = {window.batch, y.window, x.window};
         phases_.push_back(
@@ -45,23 +60,26 @@ class TransposedConvolution final : public Convolution {
         scratch_bytes_ = std::max(scratch_bytes_, phases_.back().kernel->scratch_bytes());
       }
     }
-    gathered_.resize(channels_ * most_taps * tap_bytes_);
+    gathered_.resize(spec.output_channels * most_taps * tap_bytes_);
   }
 
   void set_weights(const void* weights, const void* bias) override {
+    for (size_t i = 0; bias && i < biases_.size(); i += channels_)
+      std::memcpy(&biases_[i], bias, channels_ * sizeof biases_[0]);
     for (const Phase& phase : phases_) {
       if (phase.y.taps == 0 || phase.x.taps == 0) std::ranges::fill(gathered_, std::byte{0});
       std::byte* to = gathered_.data();
-      for (size_t channel = 0; channel < channels_; ++channel) {
+      for (size_t channel = 0; channel < together_ * channels_; ++channel) {
         for (int64_t y = 0; y < phase.y.taps; ++y) {
-          const size_t row = (channel * window_.y.size + phase.y.filter_tap(y)) * window_.x.size;
+          const size_t row =
+              (channel % channels_ * window_.y.size + phase.y.filter_tap(y)) * window_.x.size + channel / channels_;
           for (int64_t x = 0; x < phase.x.taps; ++x, to += tap_bytes_) {
             std::memcpy(to, static_cast<const std::byte*>(weights) + (row + phase.x.filter_tap(x)) * tap_bytes_,
                         tap_bytes_);
           }
         }
       }
-      phase.kernel->set_weights(gathered_.data(), bias);
+      phase.kernel->set_weights(gathered_.data(), bias ? biases_.data() : nullptr);
     }
   }
 
@@ -83,8 +101,10 @@ class TransposedConvolution final : public Convolution {
   };
 
   TransposedWindow window_;
+  int64_t together_;
   size_t channels_;
   size_t tap_bytes_;
+  std::vector<uint32_t> biases_;  // Once for each phase that runs together; floats or integers.
   size_t scratch_bytes_ = 0;
   std::vector<Phase> phases_;
   std::vector<std::byte> gathered_;  // One phase's weights.

@@ -19,7 +19,8 @@ struct StageJob {
   size_t count;
   size_t from_pitch;  // In elements.
   size_t to_pitch;
-  uint8_t flip;  // XORed into 8-bit elements.
+  uint8_t flip;       // XORed into 8-bit elements.
+  size_t copies = 1;  // Of each element, side by side. Above 1 only for depthwise kernels, and under a vector.
 };
 
 enum class Scaling : uint8_t {
@@ -69,6 +70,19 @@ struct ConvolutionJob {
   RequantizeJob requantize;
 };
 
+// One row of a float depthwise convolution whose window is 3 x 3 or 5 x 5. Along the row its stride is 1, or else 2
+// with no dilation.
+struct DirectDepthwiseJob {
+  const float* rows[5];  // The input under each row of the window, or null for padding.
+  float* output;
+  WindowAxis x;
+  int64_t columns;
+  size_t channels;      // At least one vector of them. The last vector overlaps the one before.
+  const float* panels;  // For each vector: its taps, then its bias.
+  const float* zeros;   // A pixel of padding.
+  Clamp clamp;
+};
+
 enum class Operand : uint8_t { float32, int16, int8, uint8 };
 
 struct ConvolutionKernel {
@@ -102,6 +116,7 @@ struct MovementKernels;
 struct VectorKernels {
   size_t lanes;  // Of 32 bits.
   const MovementKernels* movement;
+  void (*direct_depthwise)(const DirectDepthwiseJob&);
   ConvolutionKernel gemm_float;
   ConvolutionKernel gemm_bytes;
   ConvolutionKernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.

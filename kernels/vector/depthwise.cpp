@@ -94,6 +94,7 @@ void depthwise(const ConvolutionJob& job) {
   if (is(3, 1)) return square_window<Output, 3, 1>(job);
   if (is(3, 2)) return square_window<Output, 3, 2>(job);
   if (is(5, 1)) return square_window<Output, 5, 1>(job);
+  if (is(5, 2)) return square_window<Output, 5, 2>(job);
   any_window<Output>(job);
 }
 

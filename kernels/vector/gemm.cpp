@@ -8,7 +8,7 @@ namespace {
 constexpr size_t widest_tile = registers / 8;  // In panels.
 constexpr size_t single_row_tile = 4;          // A lone pixel needs width instead, to keep several sums in flight.
 
-constexpr size_t tile_rows(size_t panels) { return panels == widest_tile ? 6 : 8; }
+constexpr size_t tile_rows(size_t panels) { return panels == widest_tile ? 6 : panels < widest_tile ? 8 : 4; }
 
 // Up to `strip_pixels` pixels of a job, which meet every panel while their input is in the cache.
 struct Strip {
@@ -59,6 +59,8 @@ const void* panel_of(const ConvolutionJob& job, size_t channel) {
 
 class FloatTiles {
  public:
+  static constexpr bool has_triple = true;
+
   explicit FloatTiles(const Strip& strip) : strip_(strip), output_(strip.job) {}
 
   template <size_t Rows, size_t Panels>
@@ -80,6 +82,8 @@ class FloatTiles {
 // Sums pass through memory, which leaves all registers to the multiplication and needs only one copy of the scaling.
 class ByteTiles {
  public:
+  static constexpr bool has_triple = false;  // Without a dot product it needs one register more.
+
   explicit ByteTiles(const Strip& strip) : strip_(strip), output_(strip.job) {
     if (!strip.job.zero_point_panel) return;
     add_up<tile_rows(1), 1>(strip.job.zero_point_panel);
@@ -136,6 +140,20 @@ void cover(Tiles& tiles, size_t channel, size_t channels) {
   if constexpr (Panels > 1) cover<Panels / 2, SingleRow>(tiles, channel, channels);
 }
 
+// A tile of one panel loads more than it multiplies, so three panels that are left over make a tile of their own.
+template <class Tiles>
+void cover_strip(Tiles& tiles, size_t channels) {
+  if constexpr (Tiles::has_triple) {
+    const size_t panels = (channels + lanes - 1) / lanes;
+    if (panels >= 3 && (panels - 3) % widest_tile == 0) {
+      const size_t triple = (panels - 3) * lanes;
+      cover<widest_tile, false>(tiles, 0, triple);
+      return tiles.template run<tile_rows(3), 3>(triple);
+    }
+  }
+  cover<widest_tile, false>(tiles, 0, channels);
+}
+
 const size_t* repeat_last(const size_t* offsets, size_t count, size_t (&filled)[strip_pixels]) {
   for (size_t i = 0; i < strip_pixels; ++i) filled[i] = offsets[min(i, count - 1)];
   return filled;
@@ -154,7 +172,7 @@ void gemm(const ConvolutionJob& job) {
     if (strip.pixels <= 2) {
       cover<single_row_tile, true>(tiles, 0, job.channels);
     } else {
-      cover<widest_tile, false>(tiles, 0, job.channels);
+      cover_strip(tiles, job.channels);
     }
   }
 }

@@ -1,6 +1,8 @@
 // The last step of a convolution: from sums to stored results.
 #pragma once
 
+#include <utility>
+
 #include "kernels/vector/simd.hpp"
 
 namespace opfit::kernels::OPFIT_ISA {
@@ -29,14 +31,35 @@ class FloatOutput {
       OPFIT_UNROLL
       for (size_t i = 0; i < Pixels; ++i) store(output + offsets[i], results[i]);
     } else {
-      OPFIT_UNROLL
-      for (size_t i = 0; i < Pixels; ++i) write_some(output + offsets[i], results[i], channels_ - channel);
+      write_some(output, offsets, results, channels_ - channel, std::make_index_sequence<lanes / 2>());
     }
   }
 
  private:
-  [[gnu::noinline]] static void write_some(float* to, F32 results, size_t count) {
-    copy_short<sizeof results>(to, &results, count * sizeof(float));
+  // Stores the first `count` lanes by halving the vectors, which stay in registers.
+  template <class V, size_t Pixels, size_t... Lane>
+  OPFIT_INLINE static void write_some(float* to, const size_t* offsets, const V (&results)[Pixels], size_t count,
+                                      std::index_sequence<Lane...> /*lower_half*/) {
+    constexpr size_t half = sizeof...(Lane);
+    if constexpr (half == 1) {
+      OPFIT_UNROLL
+      for (size_t i = 0; i < Pixels; ++i) to[offsets[i]] = results[i][0];
+    } else {
+      Vector<float, half> rest[Pixels];
+      OPFIT_UNROLL
+      for (size_t i = 0; i < Pixels; ++i) rest[i] = __builtin_shufflevector(results[i], results[i], Lane...);
+      if (count >= half) {
+        OPFIT_UNROLL
+        for (size_t i = 0; i < Pixels; ++i) {
+          store(to + offsets[i], rest[i]);
+          rest[i] = __builtin_shufflevector(results[i], results[i], (half + Lane)...);
+        }
+        if (count == half) return;
+        to += half;
+        count -= half;
+      }
+      write_some(to, offsets, rest, count, std::make_index_sequence<half / 2>());
+    }
   }
 
   float* output_;

@@ -22,7 +22,7 @@ void stage(const StageJob& job) {
     if (job.length < Chunk) return stage<From, To, Chunk / 2>(job);
   }
   if (job.length == 0) return;
-  const auto [source, target, length, count, from_pitch, to_pitch, flip] = job;
+  const auto [source, target, length, count, from_pitch, to_pitch, flip, copies] = job;
   for (size_t piece = 0; piece < count; ++piece) {
     const From* from = static_cast<const From*>(source) + piece * from_pitch;
     To* to = static_cast<To*>(target) + piece * to_pitch;
@@ -32,10 +32,31 @@ void stage(const StageJob& job) {
   }
 }
 
+// Writes whole vectors, whose excess the next element overwrites.
+template <class From>
+void stage_copies(const StageJob& job) {
+  const auto [source, target, length, count, from_pitch, to_pitch, flip, copies] = job;
+  for (size_t piece = 0; piece < count; ++piece) {
+    const From* from = static_cast<const From*>(source) + piece * from_pitch;
+    float* to = static_cast<float*>(target) + piece * to_pitch;
+    for (size_t i = 0; i < length; ++i) {
+      float value;
+      convert<1>(from + i, &value, flip);
+      store(to + i * copies, splat<F32>(value));
+    }
+  }
+}
+
+template <class From>
+void stage_as_floats(const StageJob& job) {
+  if (job.copies > 1) return stage_copies<From>(job);
+  stage<From, float>(job);
+}
+
 }  // namespace
 
-void stage_floats(const StageJob& job) { stage<float, float>(job); }
+void stage_floats(const StageJob& job) { stage_as_floats<float>(job); }
 void stage_bytes_for_gemm(const StageJob& job) { stage<uint8_t, ByteDot::Input>(job); }
-void stage_bytes_as_floats(const StageJob& job) { stage<uint8_t, float>(job); }
+void stage_bytes_as_floats(const StageJob& job) { stage_as_floats<uint8_t>(job); }
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -15,6 +15,7 @@ constexpr Operand integer_operand = sizeof(T) == 2           ? Operand::int16
 extern constinit const VectorKernels table{
     .lanes = lanes,
     .movement = &movement,
+    .direct_depthwise = direct_depthwise,
     .gemm_float = {Operand::float32, Operand::float32, 1, stage_floats, gemm_float},
     .gemm_bytes = {integer_operand<ByteDot::Input>, integer_operand<ByteDot::Weight>, ByteDot::depth,
                    stage_bytes_for_gemm, gemm_bytes},

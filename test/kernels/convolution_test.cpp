@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernels/support.hpp"
+#include "kernels/transposed_convolution.hpp"
 
 namespace opfit::kernels {
 namespace {
@@ -173,8 +174,30 @@ TEST_CASE("depthwise convolutions match the scalar kernel") {
     const size_t channels = dice.between(1, dice.pick({20, 110}));
     check_against_scalar(dice, random_numbers(dice, {.window = window,
                                                      .input_channels = channels,
-                                                     .output_channels = channels * dice.pick({1, 1, 1, 1, 1, 2}),
+                                                     .output_channels = channels * dice.pick({1, 1, 1, 1, 1, 2, 3, 9}),
                                                      .groups = channels}));
+  }
+}
+
+TEST_CASE("float depthwise convolutions that read in place match the scalar kernel") {
+  for (int seed = 0; seed < 80; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const int size = dice.pick({3, 5});
+    const auto axis = [&](int longest) {
+      WindowAxis made{.input = dice.between(1, longest), .size = size, .stride = dice.between(1, 2)};
+      if (made.stride == 1) made.dilation = dice.pick({1, 1, 2, 3, INT32_MAX / 4});
+      made.before = made.span() / 2 - dice.between(0, 2);
+      made.after = made.span() / 2 + dice.between(-1, 1);
+      return made;
+    };
+    const size_t channels = dice.between(4, 36);
+    check_against_scalar(dice, {.window = {dice.pick<size_t>({1, 2}), axis(9), axis(30)},
+                                .input_channels = channels,
+                                .output_channels = channels,
+                                .groups = channels,
+                                .order = dice.pick({WeightOrder::outputs_first, WeightOrder::outputs_last}),
+                                .clamp = dice.clamp_for(Element::float32)});
   }
 }
 
@@ -194,6 +217,49 @@ TEST_CASE("convolutions of many blocks match the scalar kernel") {
     CAPTURE(seed);
     Dice dice(seed);
     check_against_scalar(dice, random_numbers(dice, specs[seed % specs.size()]));
+  }
+}
+
+TEST_CASE("a transposed convolution is an ordinary one, mirrored, over its input spread out") {
+  ThreadPool pool(1);
+  for (int seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    TransposedAxis x{.input = dice.between(2, 6), .stride = dice.between(1, 3)};
+    const int64_t unit = dice.one_in(3) ? 1 : x.stride;  // Multiples of the stride let its phases run together.
+    x.size = unit * dice.between(1, 3);
+    x.before = x.size > unit && dice.one_in(2) ? unit : 0;
+    x.output = x.input * x.stride;
+    const WindowAxis spread{.input = x.output, .size = x.size, .before = x.size - 1 - x.before, .after = x.before};
+    ConvolutionSpec spec =
+        random_numbers(dice, {.window = {.x = spread}, .input_channels = 3, .output_channels = 1 + dice.bits() % 11});
+    spec.order = WeightOrder::outputs_first;
+
+    const size_t size = size_of(spec.element), pixel = spec.input_channels * size;
+    const Fenced input(x.input * pixel, true), weights(spec.output_channels * x.size * pixel, true);
+    const Fenced bias(spec.output_channels * 4, true), want(x.output * spec.output_channels * size, true);
+    dice.fill(input, spec.element);
+    dice.fill(weights, spec.element);
+    dice.fill(bias, Element::float32);
+    for (size_t i = 0; size == 1 && i < spec.output_channels; ++i) bias.data<int32_t>()[i] = dice.between(-9000, 9000);
+    std::vector<uint8_t> gapped(x.output * pixel, size == 1 ? spec.requantization.input_zero_point : 0);
+    std::vector<uint8_t> mirrored(weights.size());
+    for (int64_t i = 0; i < x.input; ++i) std::memcpy(&gapped[i * x.stride * pixel], input.data() + i * pixel, pixel);
+    for (size_t i = 0; i < spec.output_channels * x.size; ++i) {
+      std::memcpy(&mirrored[(i + x.size - 1 - 2 * (i % x.size)) * pixel], weights.data() + i * pixel, pixel);
+    }
+    const auto ordinary = make_convolution(spec, nullptr);
+    ordinary->set_weights(mirrored.data(), bias.data());
+    ordinary->run(gapped.data(), want.data(), pool);
+
+    for (const Variant& variant : variants()) {
+      const auto transposed = make_transposed_convolution(spec, {.x = x}, variant.vector);
+      transposed->set_weights(weights.data(), bias.data());
+      const Fenced got(want.size(), true);
+      transposed->run(input.data(), got.data(), pool);
+      CAPTURE(variant.name);
+      REQUIRE(got.same_as(want));
+    }
   }
 }
 

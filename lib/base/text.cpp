@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -38,6 +39,7 @@ void append_integer(std::string& text, int64_t number) { append_number(text, num
 
 std::string printable(std::string_view text) {
   constexpr std::string_view hex = "0123456789abcdef";
+  if (std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; })) return std::string(text);
   std::string shown;
   while (!text.empty()) {
     const size_t length = harmless_length(text);

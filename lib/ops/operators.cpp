@@ -1,7 +1,6 @@
 #include "ops/operators.hpp"
 
 #include <algorithm>
-#include <deque>
 
 namespace opfit::ops {
 
@@ -34,14 +33,14 @@ const std::vector<Definition>& all_definitions() {
 }
 
 const Definition* find_definition(Op op) {
-  static const auto by_code = [] {
-    std::map<Op, const Definition*> index;
+  const auto slot_of = [](Op code) { return static_cast<size_t>(code) - static_cast<size_t>(Op::MIN); };
+  static const auto by_code = [&] {
+    std::vector<const Definition*> index(slot_of(Op::MAX) + 1);
     for (const Definition& definition : all_definitions())
-      if (definition.op != Op::CUSTOM) index[definition.op] = &definition;
+      if (definition.op != Op::CUSTOM) index[slot_of(definition.op)] = &definition;
     return index;
   }();
-  const auto found = by_code.find(op);
-  return found == by_code.end() ? nullptr : found->second;
+  return by_code.at(slot_of(op));
 }
 
 const Definition* find_definition(const Operation& operation) {
@@ -100,7 +99,8 @@ std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(c
     if (operand != nullptr && !operand->is_plain_constant()) return std::nullopt;
   }
 
-  std::deque<Operand> operands;
+  std::vector<Operand> operands;
+  operands.reserve(node.inputs().size() + node.outputs().size());
   const auto operand_for = [&](const Tensor& tensor, Shape shape) {
     return &operands.emplace_back(Operand{.type = tensor.type.with_shape(std::move(shape)),
                                           .bytes = const_cast<std::byte*>(tensor.data.data()),
@@ -108,6 +108,7 @@ std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(c
                                           .tensor = &tensor});
   };
   Call call{node};
+  call.inputs.reserve(node.inputs().size());
   for (const Tensor* input : node.inputs())
     call.inputs.push_back(input != nullptr ? operand_for(*input, shape_of(*input)) : nullptr);
   for (const Tensor* output : node.outputs()) call.outputs.push_back(operand_for(*output, output->shape()));

@@ -1,7 +1,6 @@
 #include "rewrite/cleanup.hpp"
 
 #include <algorithm>
-#include <deque>
 
 #include "rewrite/duplicates.hpp"
 #include "rewrite/patterns.hpp"
@@ -13,8 +12,8 @@ namespace {
 constexpr size_t attempts_per_node = 64;
 constexpr int most_rounds = 8;
 
-// Gives the nodes to look at again, or nothing if no pattern applied.
-std::optional<std::vector<Node*>> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
+// Gives the nodes to look at again.
+std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
   const auto is_acceptable = [&](const Node* other) {
     return !scope.is_acceptable || other->is_detached() || scope.is_acceptable(*other);
   };
@@ -41,26 +40,23 @@ std::optional<std::vector<Node*>> simplify(Rewriter& rewriter, Node& node, const
     users.insert(users.begin(), attempt.made.begin(), attempt.made.end());
     return users;
   }
-  return std::nullopt;
+  return {};
 }
 
+// In waves: first every node, and then those that the wave before made or fed.
 void apply_patterns(Rewriter& rewriter, const CleanupScope& scope) {
-  std::deque<Node*> pending;
-  std::unordered_set<const Node*> is_pending;
-  for (Node& node : rewriter.graph().nodes()) {
-    pending.push_back(&node);
-    is_pending.insert(&node);
-  }
-  for (size_t budget = attempts_per_node * pending.size(); !pending.empty() && budget > 0; --budget) {
-    Node* node = pending.front();
-    pending.pop_front();
-    is_pending.erase(node);
-    if (node->is_detached() || !scope.covers(*node)) continue;
-    std::vector<Node*> again = simplify(rewriter, *node, scope).value_or(std::vector<Node*>());
-    rewriter.editor().commit();
-    std::ranges::reverse(again);
-    for (Node* next : again)
-      if (is_pending.insert(next).second) pending.push_front(next);
+  std::vector<Node*> wave = node_list(rewriter.graph());
+  for (size_t budget = attempts_per_node * wave.size(); !wave.empty() && wave.size() <= budget;) {
+    budget -= wave.size();
+    std::vector<Node*> next;
+    std::unordered_set<const Node*> is_next;
+    for (Node* node : wave) {
+      if (node->is_detached() || !scope.covers(*node)) continue;
+      for (Node* again : simplify(rewriter, *node, scope))
+        if (is_next.insert(again).second) next.push_back(again);
+      rewriter.editor().commit();
+    }
+    wave = std::move(next);
   }
 }
 

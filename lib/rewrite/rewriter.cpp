@@ -64,6 +64,7 @@ void Rewriter::roll_back(Mark mark) {
 
 std::vector<Node*> node_list(Graph& graph) {
   std::vector<Node*> nodes;
+  nodes.reserve(graph.nodes().size());
   for (Node& node : graph.nodes()) nodes.push_back(&node);
   return nodes;
 }

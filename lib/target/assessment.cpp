@@ -54,6 +54,7 @@ Assessment assess(const Model& model, const Target& target) {
   Assessment assessment{&target};
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const size_t first = assessment.nodes.size();
+    if (first == 0) assessment.nodes.reserve(model.subgraphs[subgraph].nodes().size());
     for (const Node& node : model.subgraphs[subgraph].nodes()) {
       NodeVerdict& verdict = assessment.nodes.emplace_back(verdict_on(node, target));
       verdict.subgraph = subgraph;

@@ -29,7 +29,7 @@ bool Legalizer::run(const std::function<bool(const Node&)>& may_change) {
   bool changed = false;
   for (const bool improves : {true, false})
     for (Node* node : rewrite::node_list(rewriter_.graph())) {
-      if (node->is_detached() || !may_change(*node) || (!improves && fits(*node, target_))) continue;
+      if (node->is_detached() || !may_change(*node) || (!improves && is_known_to_fit(*node))) continue;
       failures_left_ = most_failures;
       std::string obstacle;
       if (lower(*node, improves ? target_.improvements : target_.lowerings, 0, obstacle))
@@ -39,6 +39,17 @@ bool Legalizer::run(const std::function<bool(const Node&)>& may_change) {
       rewriter_.editor().commit();
     }
   return changed;
+}
+
+// Neither a lowering nor the clean-up lets a node stop fitting, so later passes need not check it again.
+bool Legalizer::is_known_to_fit(const Node& node) {
+  if (node.outputs().empty()) return fits(node, target_);
+  on_backend_.resize(rewriter_.graph().tensors().size());
+  const Node*& known = on_backend_[node.output()->id()];
+  if (known == &node) return true;
+  const Placement placement = placement_of(node, target_);
+  if (placement == Placement::backend) known = &node;
+  return placement != Placement::host;
 }
 
 std::string Legalizer::obstacle_for(const Node& node) const {

@@ -23,6 +23,7 @@ class Legalizer {
   std::string obstacle_for(const Node& node) const;
 
  private:
+  bool is_known_to_fit(const Node& node);
   bool lower(Node& node, const rewrite::Patterns& patterns, int depth, std::string& obstacle);
   bool settle(const std::vector<Node*>& pieces, int depth, std::string& obstacle);
   bool absorb(Node& piece, int depth);
@@ -32,6 +33,7 @@ class Legalizer {
   rewrite::Exactness least_;
   const std::function<bool(const Node&)>* may_change_ = nullptr;
   size_t failures_left_ = 0;
+  std::vector<const Node*> on_backend_;  // by the id of the node's first output
   std::unordered_map<const Node*, std::string> obstacles_;
 };
 

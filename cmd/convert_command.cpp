@@ -16,6 +16,7 @@ Status ConvertCommand::execute() const {
     throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
   ConvertOptions settled = options;
   settled.format = *chosen;
+  settled.transform.lists_calls = !report.empty();
 
   // Opened first, so that a path that cannot be written stops the work before any model is replaced.
   std::optional<OutputFile> report_file;

@@ -42,7 +42,7 @@ class Transformer {
     warn_of_custom_names();
     if (options_.target != nullptr) {
       for (Graph& graph : model_.subgraphs) rewrite::correct_shapes(graph);
-      result_.before = target::assess(model_, *options_.target);
+      result_.before = target::assess(model_, *options_.target, options_.lists_calls);
     }
     for (const EntryPoint& entry : entry_points(model_)) entry_subgraphs_.insert(entry.subgraph);
     const Tensors resized = apply_input_shapes(model_, options_.input_shapes);
@@ -119,7 +119,7 @@ class Transformer {
   }
 
   void assess_result() {
-    result_.after = target::assess(model_, *options_.target);
+    result_.after = target::assess(model_, *options_.target, options_.lists_calls);
     for (size_t i = 0; i < obstacles_.size(); ++i) result_.after->nodes[i].obstacle = std::move(obstacles_[i]);
     for (const auto& [pattern, caution] : options_.target->cautions)
       if (std::ranges::count(result_.rewrites, pattern, &rewrite::Rewrite::pattern) > 0)

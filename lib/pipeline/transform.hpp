@@ -14,6 +14,7 @@ struct TransformOptions {
   const target::Target* target = nullptr;
   bool exact = false;  // rules out lowerings that hold only within rounding
   bool io_int32 = false;
+  bool lists_calls = true;  // in the assessments
 };
 
 struct Transformation {

@@ -5,14 +5,14 @@
 namespace opfit::target {
 namespace {
 
-NodeVerdict verdict_on(const Node& node, const Target& target) {
+NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls) {
   NodeVerdict verdict{.origin = node.origin,
                       .op = node.op_name(),
                       .name = node.outputs().empty() ? "" : node.output()->name,
                       .label = node.label(),
                       .placement = placement_of(node, target)};
   if (verdict.placement == Placement::backend) {
-    verdict.call = within([&] { return node.label(); }, [&] { return target.backend_call(node); });
+    if (lists_calls) verdict.call = within([&] { return node.label(); }, [&] { return target.backend_call(node); });
     if (target.remark != nullptr) verdict.remark = target.remark(node).value_or("");
   } else if (verdict.placement != Placement::load_time) {
     verdict.violations = violations_of(node, target);
@@ -50,13 +50,13 @@ size_t Assessment::count(Placement placement) const {
   return std::ranges::count(nodes, placement, &NodeVerdict::placement);
 }
 
-Assessment assess(const Model& model, const Target& target) {
+Assessment assess(const Model& model, const Target& target, bool lists_calls) {
   Assessment assessment{&target};
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const size_t first = assessment.nodes.size();
     if (first == 0) assessment.nodes.reserve(model.subgraphs[subgraph].nodes().size());
     for (const Node& node : model.subgraphs[subgraph].nodes()) {
-      NodeVerdict& verdict = assessment.nodes.emplace_back(verdict_on(node, target));
+      NodeVerdict& verdict = assessment.nodes.emplace_back(verdict_on(node, target, lists_calls));
       verdict.subgraph = subgraph;
       verdict.index = assessment.nodes.size() - 1 - first;
     }

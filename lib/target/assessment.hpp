@@ -32,6 +32,7 @@ struct Assessment {
   bool fits() const { return count(Placement::host) == 0; }
 };
 
-Assessment assess(const Model& model, const Target& target);
+// Spelling out the backend's calls is a good part of the work, so it can be left out.
+Assessment assess(const Model& model, const Target& target, bool lists_calls = true);
 
 }  // namespace opfit::target

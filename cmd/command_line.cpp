@@ -54,6 +54,9 @@ void add_run_setup(CLI::App& app, RunSetup& setup) {
   app.add_option("model", setup.model, "A TFLite or Circle file")->required()->type_name("FILE");
   app.add_option("--input", setup.input_files, "An .npz, or one .npy or raw file for each input (default random)")
       ->type_name("FILE");
+  app.add_option("--input-prefix", setup.input_prefix, "Read raw inputs from PREFIX0, PREFIX1 and so on")
+      ->type_name("PREFIX")
+      ->excludes("--input");
   add_input_shapes(app, setup.input_shapes, "Resize an input");
   app.add_option("--signature", setup.signature, "The signature to run (default the main subgraph)")->type_name("KEY");
   add_runtime_flags(app, setup.settings);
@@ -92,6 +95,13 @@ void add_check(CLI::App& app, CheckCommand& command) {
   app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
 }
 
+void add_inspect(CLI::App& app, InspectCommand& command) {
+  app.description("Show what a model holds");
+  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  CLI::Option* json = app.add_flag("--json", command.json, "Print JSON");
+  app.add_flag("--dot", command.dot, "Print the graph for Graphviz")->excludes(json);
+}
+
 void add_targets(CLI::App& app, TargetsCommand& command) {
   app.description("List the targets, or show one's operators, rules and rewrites");
   add_target(app, "name", command.chosen, "A target");
@@ -100,13 +110,23 @@ void add_targets(CLI::App& app, TargetsCommand& command) {
 void add_convert(CLI::App& app, ConvertCommand& command) {
   ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle or TFLite");
-  app.add_option("paths", command.paths, "IN OUT; - is standard input or output")->required()->type_name("FILE");
+  app.add_option("paths", command.paths,
+                 "IN OUT, or with --out-dir any files and folders; - is standard input or output")
+      ->required()
+      ->type_name("FILE");
+  CLI::Option* batch =
+      app.add_option("--out-dir", command.out_dir, "Convert every input into this folder")->type_name("DIR");
+  app.add_option("-j,--jobs", command.jobs, "Models to convert at once (default 1)")
+      ->check(CLI::Range(1, 256))
+      ->needs(batch);
   add_choice(app, "--to", command.format,
              std::map<std::string, FileFormat>{{"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}},
-             "Output format (default by the extension of OUT)");
+             "Output format (default by the extension of OUT; circle with --out-dir)");
   CLI::Option* target = add_transform_flags(app, options.transform);
   app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target whole")->needs(target);
-  app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json");
+  app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");
+  for (const char* custom : {"add", "batchmatmul", "matmul", "max_pool_with_argmax", "splitv"})
+    app.add_flag(cat("--resolve_customop_", custom), "Always done")->group("Accepted for Samsung ONE's scripts");
   CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
   app.add_option("--input", options.verification.input_files, "Inputs to verify with (default seeded ones)")
       ->type_name("FILE")
@@ -121,6 +141,9 @@ void add_run(CLI::App& app, RunCommand& command) {
   add_run_setup(app, command);
   app.add_option("--output", command.output_file, "An .npz to write (default a summary of each output)")
       ->type_name("FILE");
+  app.add_option("--output-prefix", command.output_prefix, "Write raw outputs to PREFIX0, PREFIX1 and so on")
+      ->type_name("PREFIX")
+      ->excludes("--output");
 }
 
 void add_bench(CLI::App& app, BenchCommand& command) {
@@ -180,7 +203,7 @@ class Program {
  private:
   void add_log_flags(CLI::App& app) {
     app.add_flag_callback(
-        "-v,--verbose", [this] { verbosity_ = Verbosity::verbose; }, "Log each rewrite");
+        "-v,-V,--verbose", [this] { verbosity_ = Verbosity::verbose; }, "Log each rewrite");
     app.add_flag_callback(
         "-q,--quiet", [this] { verbosity_ = Verbosity::quiet; }, "Log only errors");
   }
@@ -203,6 +226,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     ConvertCommand convert{.options = defaults};
     CheckCommand check;
     TargetsCommand targets;
+    InspectCommand inspect;
     RunCommand run;
     VerifyCommand verify;
     BenchCommand bench;
@@ -210,6 +234,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     Program program;
     program.add("convert", convert, add_convert);
     program.add("check", check, add_check);
+    program.add("inspect", inspect, add_inspect);
     program.add("targets", targets, add_targets);
     program.add("run", run, add_run);
     program.add("verify", verify, add_verify);

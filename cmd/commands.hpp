@@ -15,6 +15,8 @@ class UsageError : public std::runtime_error {
 struct ConvertCommand {
   std::vector<std::string> paths;
   std::optional<FileFormat> format;
+  std::string out_dir;  // makes every path an input
+  int jobs = 1;
   std::string report;
   ConvertOptions options;
 
@@ -29,6 +31,14 @@ struct CheckCommand {
   Status execute() const;
 };
 
+struct InspectCommand {
+  std::string model;
+  bool json = false;
+  bool dot = false;
+
+  Status execute() const;
+};
+
 struct TargetsCommand {
   const target::Target* chosen = nullptr;
 
@@ -39,6 +49,7 @@ struct TargetsCommand {
 struct RunSetup {
   std::string model;
   std::vector<std::string> input_files;
+  std::string input_prefix;  // stands for the files PREFIX0, PREFIX1 and so on
   std::vector<InputShape> input_shapes;
   std::string signature;
   ops::RunSettings settings;
@@ -46,6 +57,7 @@ struct RunSetup {
 
 struct RunCommand : RunSetup {
   std::string output_file;
+  std::string output_prefix;
 
   Status execute() const;
 };

@@ -2,6 +2,7 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/ansicolor_sink.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -55,6 +56,30 @@ void print_summary(std::string_view text, bool output_is_taken) {
   } catch (const Error& error) {
     log_warning(error.what());  // the file is in place by now, so the status must stay 0
   }
+}
+
+ProgressBar::ProgressBar(size_t total)
+    : total_(total), is_shown_(isatty(STDERR_FILENO) != 0 && logger().should_log(spdlog::level::info)) {
+  draw();
+}
+
+bool ProgressBar::replaces_output() const { return is_shown_ && isatty(STDOUT_FILENO) != 0; }
+
+void ProgressBar::advance() {
+  ++done_;
+  draw();
+}
+
+void ProgressBar::hide() const {
+  if (is_shown_) std::fputs("\r\x1b[K", stderr);
+}
+
+void ProgressBar::draw() const {
+  constexpr size_t width = 30;
+  const size_t filled = width * done_ / total_;
+  if (is_shown_)
+    std::fputs(cat("\r[", std::string(filled, '#'), std::string(width - filled, '.'), "] ", done_, "/", total_).c_str(),
+               stderr);
 }
 
 }  // namespace opfit::cmd

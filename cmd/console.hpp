@@ -20,4 +20,23 @@ void print(std::string_view text);
 // A result that is only a courtesy: -q silences it, and it moves to standard error if standard output carries a file.
 void print_summary(std::string_view text, bool output_is_taken);
 
+// Drawn on standard error if that is a terminal, and not under -q.
+class ProgressBar {
+ public:
+  explicit ProgressBar(size_t total);
+
+  // Whether lines on standard output would only repeat it on the same screen.
+  bool replaces_output() const;
+  void advance();
+  // Clears the line for other text, until the next advance().
+  void hide() const;
+
+ private:
+  void draw() const;
+
+  size_t total_;
+  size_t done_ = 0;
+  bool is_shown_;
+};
+
 }  // namespace opfit::cmd

@@ -1,45 +1,120 @@
-#include "base/files.hpp"
+#include <csignal>
+
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
 #include "cmd/descriptions.hpp"
 #include "cmd/fit_descriptions.hpp"
-#include "pipeline/json_report.hpp"
+#include "pipeline/batch.hpp"
 #include "pipeline/model_files.hpp"
+#include "pipeline/report.hpp"
 
 namespace opfit::cmd {
+namespace {
 
-Status ConvertCommand::execute() const {
-  if (paths.size() != 2) throw UsageError(cat("expected IN and OUT, found ", count_of(paths.size(), "path")));
-  const std::string& output = paths[1];
-  const std::optional<FileFormat> chosen = format ? format : format_of_path(output);
-  if (!chosen)
-    throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
-  ConvertOptions settled = options;
-  settled.format = *chosen;
-  settled.transform.lists_calls = !report.empty();
-
-  // Opened first, so that a path that cannot be written stops the work before any model is replaced.
-  std::optional<OutputFile> report_file;
-  if (!report.empty()) report_file.emplace(report);
-  const Conversion conversion = convert_file(paths[0], output, settled);
+void log_conversion(const Conversion& conversion, bool strict) {
+  const std::string file = shown_path(conversion.input) + ": ";
   for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
-    log_detail(cat(rewrite.pattern->name, ": ", rewrite.replaced, " became ",
+    log_detail(cat(file, rewrite.pattern->name, ": ", rewrite.replaced, " became ",
                    rewrite.made.empty() ? "nothing" : join(rewrite.made)));
-  for (const std::string& warning : conversion.transformation.warnings)
-    log_warning(cat(shown_path(paths[0]), ": ", warning));
+  for (const std::string& warning : conversion.transformation.warnings) log_warning(file + warning);
   if (const auto& after = conversion.transformation.after)
-    for (const std::string& leftover : describe_leftovers(*after))
-      (options.strict ? log_error : log_warning)(cat(shown_path(paths[0]), ": ", leftover));
+    for (const std::string& leftover : describe_leftovers(*after)) (strict ? log_error : log_warning)(file + leftover);
+  if (!conversion.error.empty())
+    log_error(conversion.error);
+  else if (conversion.status != Status::done)
+    log_error(cat(file, "nothing was written: ", describe_refusal(conversion)));
+}
+
+// While it lives, the first request to end lets the files in hand be finished. A second one ends the program at once.
+class GentleStop {
+ public:
+  GentleStop() {
+    struct sigaction action {};
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    action.sa_handler = [](int signal) {
+      received = signal;
+      requested = true;
+    };
+    for (auto& [signal, before] : signals_) {
+      sigaction(signal, nullptr, &before);
+      if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
+    }
+  }
+  ~GentleStop() {
+    for (const auto& [signal, before] : signals_) sigaction(signal, &before, nullptr);
+    if (requested) std::raise(received);
+  }
+
+  static inline std::atomic<bool> requested;
+
+ private:
+  static inline std::atomic<int> received;
+  std::map<int, struct sigaction> signals_{{SIGINT, {}}, {SIGTERM, {}}, {SIGHUP, {}}};
+};
+
+Status convert_one(const ConvertCommand& command) {
+  const std::vector<std::string>& paths = command.paths;
+  if (paths.size() != 2)
+    throw UsageError(cat("expected IN and OUT, or inputs and --out-dir; found ", count_of(paths.size(), "path")));
+  const std::string& output = paths[1];
+  const std::optional<FileFormat> format = command.format ? command.format : format_of_path(output);
+  if (!format)
+    throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
+  if (command.report == output || (command.report == paths[0] && command.report != "-"))
+    throw UsageError("the report needs a path of its own");
+  std::optional<Report> report;
+  if (!command.report.empty()) report.emplace(command.report, 1, false);
+  ConvertOptions options = command.options;
+  options.format = *format;
+  options.lists_operators = report && report->draws_operators();
+  options.transform.lists_calls = report.has_value();
+
+  const Conversion conversion = try_convert_file(paths[0], output, options);
+  log_conversion(conversion, options.strict);
   if (conversion.status == Status::done)
-    print_summary(describe(conversion), output == "-" || output == "/dev/stdout" || report == "-");
-  else
-    log_error(cat(shown_path(paths[0]), ": nothing was written: ", describe_refusal(conversion)));
-  if (report_file) {
-    const std::string text = to_json(conversion);
-    report_file->write({Bytes::of(std::vector(text.begin(), text.end()))});
-    report_file->commit();
+    print_summary(describe(conversion), output == "-" || output == "/dev/stdout" || command.report == "-");
+  if (report) {
+    report->add(0, conversion);
+    report->commit();
   }
   return conversion.status;
 }
+
+Status convert_many(const ConvertCommand& command) {
+  ConvertOptions options = command.options;
+  options.format = command.format.value_or(FileFormat::circle);
+  std::vector<BatchJob> jobs;
+  try {
+    jobs = plan_batch(command.paths, command.out_dir, options.format);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+  std::optional<Report> report;
+  if (!command.report.empty()) report.emplace(command.report, jobs.size(), true);
+  options.lists_operators = report && report->draws_operators();
+  options.transform.lists_calls = report.has_value();
+
+  const GentleStop stop;
+  ProgressBar bar(jobs.size());
+  const bool output_is_taken = command.report == "-";
+  std::map<Status, size_t> counts;
+  run_batch(jobs, options, command.jobs, GentleStop::requested, [&](size_t job, const Conversion& conversion) {
+    bar.hide();
+    log_conversion(conversion, options.strict);
+    if (conversion.status == Status::done && !bar.replaces_output())
+      print_summary(describe_briefly(conversion), output_is_taken);
+    bar.advance();
+    ++counts[conversion.status];
+    if (report) report->add(job, conversion);
+  });
+  bar.hide();
+  print_summary(describe_batch(counts, jobs.size()), output_is_taken);
+  if (report && !GentleStop::requested) report->commit();
+  return counts.empty() ? Status::done : counts.rbegin()->first;
+}
+
+}  // namespace
+
+Status ConvertCommand::execute() const { return out_dir.empty() ? convert_one(*this) : convert_many(*this); }
 
 }  // namespace opfit::cmd

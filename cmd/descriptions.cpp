@@ -16,10 +16,10 @@ std::string element_text(const Array& array, size_t index) {
                          : cat(load_integer(dtype, array.data.data(), index));
 }
 
-std::string describe_parting(const Parting& parting) {
-  return cat("  they part at tensor ", in_quotes(parting.tensor), ", written by ", parting.producer,
-             parting.rewrite.empty() ? "" : cat(" from the rewrite ", parting.rewrite), ", on ", parting.inputs,
-             " inputs: ", parting.difference, "\n");
+std::string headline_of(const Conversion& conversion) {
+  return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
+             count_of(conversion.operators_before, "operator"),
+             conversion.transformation.rewrites.empty() ? "" : cat(" became ", conversion.operators_after));
 }
 
 }  // namespace
@@ -30,20 +30,37 @@ std::string describe(const Verification& verification) {
   if (!verification.failure.empty()) return cat(text, "  the second model fails: ", verification.failure, "\n");
   for (const OutputVerdict& output : verification.outputs)
     text += cat("  output ", in_quotes(output.name), ": ", output.difference, "\n");
-  return verification.parting ? text + describe_parting(*verification.parting) : text;
+  return verification.parting ? cat(text, "  they part at ", *verification.parting, "\n") : text;
 }
 
 std::string describe(const Conversion& conversion) {
-  std::string text = cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
-                         count_of(conversion.operators_before, "operator"));
-  if (!conversion.transformation.rewrites.empty()) text += cat(" became ", conversion.operators_after);
-  text += "\n";
+  std::string text = headline_of(conversion) + "\n";
   std::map<std::string, size_t> counts;
   for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
     ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
   for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
   if (conversion.transformation.after) text += describe_fit(conversion.transformation);
   return conversion.verification ? text + describe(*conversion.verification) : text;
+}
+
+std::string describe_briefly(const Conversion& conversion) {
+  const auto& fit = conversion.transformation.after;
+  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", conversion.verification ? "; results agree\n" : "\n");
+}
+
+std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) {
+  static const std::map<Status, std::string_view> outcomes{{Status::done, "converted"},
+                                                           {Status::bad_input, "failed"},
+                                                           {Status::does_not_fit, "did not fit"},
+                                                           {Status::results_differ, "gave other results"}};
+  std::vector<std::string> parts;
+  size_t left = jobs;
+  for (const auto& [status, count] : counts) {
+    parts.push_back(cat(count, " ", outcomes.at(status)));
+    left -= count;
+  }
+  if (left > 0) parts.push_back(cat(left, " not begun"));
+  return cat(count_of(jobs, "model"), ": ", join(parts), "\n");
 }
 
 std::string describe_refusal(const Conversion& conversion) {

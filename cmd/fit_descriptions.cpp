@@ -1,20 +1,11 @@
 #include "cmd/fit_descriptions.hpp"
 
-#include <map>
-
 #include "pipeline/model_files.hpp"
 
 namespace opfit::cmd {
 namespace {
 
 using target::Placement;
-
-std::string share_on_backend(const target::Assessment& assessment) {
-  const size_t taken = assessment.count(Placement::backend);
-  const size_t all = assessment.operators();
-  return cat(taken, " of ", count_of(all, "operator"), " (", all == 0 ? 100 : 100 * taken / all, "%) on ",
-             assessment.target->name, ", in ", count_of(assessment.partitions, "partition"));
-}
 
 std::string place_of(const target::NodeVerdict& node) {
   return node.subgraph == 0 ? node.label : cat(node.label, " in subgraph ", node.subgraph);
@@ -29,21 +20,19 @@ std::string broken_rules(const target::NodeVerdict& node) {
 
 std::string notes_on(const target::Assessment& assessment) {
   std::string text;
-  std::map<std::string, size_t> remarks;
   for (const target::NodeVerdict& node : assessment.nodes) {
     if (node.placement == Placement::boundary)
       text += cat("  ", place_of(node), " stays on the host, to give an output its type or shape\n");
-    if (!node.remark.empty()) ++remarks[cat(node.op, ": ", node.remark)];
   }
-  for (const auto& [remark, count] : remarks) text += cat("  note on ", count, " x ", remark, "\n");
+  for (const auto& [remark, count] : assessment.remarks()) text += cat("  note on ", count, " x ", remark, "\n");
   return text;
 }
 
 }  // namespace
 
 std::string describe_fit(const Transformation& transformation) {
-  return cat("  before: ", share_on_backend(*transformation.before),
-             "\n  after:  ", share_on_backend(*transformation.after), "\n", notes_on(*transformation.after));
+  return cat("  before: ", *transformation.before, "\n  after:  ", *transformation.after, "\n",
+             notes_on(*transformation.after));
 }
 
 std::vector<std::string> describe_leftovers(const target::Assessment& assessment) {

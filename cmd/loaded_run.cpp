@@ -16,10 +16,13 @@ LoadedRun::LoadedRun(const RunSetup& setup) : path_(setup.model) {
     interpreter_.emplace(model_, setup.settings, entry_.subgraph);
   });
   load_ms_ = watch.lap_ms();
-  const bool makes_up = setup.input_files.empty();
+  std::vector<std::string> files = setup.input_files;
+  while (!setup.input_prefix.empty() && files.size() < entry_.graph->inputs().size())
+    files.push_back(cat(setup.input_prefix, files.size()));
+  const bool makes_up = files.empty();
   if (makes_up && !entry_.graph->inputs().empty()) log_info("no --input was given, so the inputs are random");
-  const std::vector<Array> inputs = makes_up ? in_model([&] { return sample_inputs(*entry_.graph, Sample::random); })
-                                             : load_inputs(entry_, setup.input_files);
+  const std::vector<Array> inputs =
+      makes_up ? in_model([&] { return sample_inputs(*entry_.graph, Sample::random); }) : load_inputs(entry_, files);
   watch.lap_ms();
   in_model([&] { interpreter_->set_inputs(inputs); });
   load_ms_ += watch.lap_ms();

@@ -10,7 +10,9 @@ Status RunCommand::execute() const {
   LoadedRun run(*this);
   run.invoke();
   const std::vector<Array> outputs = run.interpreter().outputs();
-  if (!output_file.empty())
+  if (!output_prefix.empty())
+    save_raw_outputs(outputs, output_prefix);
+  else if (!output_file.empty())
     save_outputs(run.entry(), outputs, output_file);
   else
     for (size_t i = 0; i < outputs.size(); ++i) print(describe(run.entry().graph->outputs()[i]->name, outputs[i]));

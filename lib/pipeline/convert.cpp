@@ -13,6 +13,14 @@ size_t operator_count(const Model& model) {
   return count;
 }
 
+std::vector<ListedOperator> list_operators(const Model& model) {
+  std::vector<ListedOperator> listed;
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      listed.push_back({node.label(), node.op == Op::CUSTOM, !node.origin.rewrite.empty()});
+  return listed;
+}
+
 void name_the_rewrite(Parting& parting, const Model& converted) {
   for (const Tensor& tensor : converted.subgraphs[parting.subgraph].tensors())
     if (tensor.name == parting.tensor && tensor.producer() != nullptr)
@@ -27,8 +35,10 @@ Conversion convert_file(const std::string& input, const std::string& output, con
   const Bytes original = read_file(input);
   Model model = in_input([&] { return read_model(original); });
   conversion.operators_before = operator_count(model);
+  if (options.lists_operators) conversion.listed_before = list_operators(model);
   conversion.transformation = in_input([&] { return transform(model, options.transform); });
   conversion.operators_after = operator_count(model);
+  if (options.lists_operators) conversion.listed_after = list_operators(model);
   if (const auto& after = conversion.transformation.after; options.strict && after && !after->fits()) {
     conversion.status = Status::does_not_fit;
     return conversion;
@@ -51,6 +61,18 @@ Conversion convert_file(const std::string& input, const std::string& output, con
   }
   if (conversion.status == Status::done) file.commit();
   return conversion;
+}
+
+Conversion try_convert_file(const std::string& input, const std::string& output, const ConvertOptions& options) {
+  try {
+    return convert_file(input, output, options);
+  } catch (const Error& error) {
+    return {input, output, Status::bad_input, error.what()};
+  } catch (const std::bad_alloc&) {
+    return {input, output, Status::bad_input, cat(shown_path(input), ": out of memory")};
+  } catch (const std::exception& error) {
+    return {input, output, Status::bad_input, cat(shown_path(input), ": ", error.what())};
+  }
 }
 
 }  // namespace opfit

@@ -86,6 +86,7 @@ Json conversion_json(const Conversion& conversion) {
             {"status", static_cast<int>(conversion.status)},
             {"operators_before", conversion.operators_before},
             {"operators_after", conversion.operators_after}};
+  if (!conversion.error.empty()) json["error"] = conversion.error;
   add_transformation(json, conversion.transformation);
   if (conversion.verification) json["verification"] = verification_json(*conversion.verification);
   return json;

@@ -101,4 +101,14 @@ void save_outputs(const EntryPoint& entry, const std::vector<Array>& outputs, co
   write_file(path, write_npz(members));
 }
 
+void save_raw_outputs(const std::vector<Array>& outputs, const std::string& prefix) {
+  std::deque<OutputFile> files;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string shape = outputs[i].type.shape.empty() ? "1" : join(outputs[i].type.shape, ",");
+    files.emplace_back(cat(prefix, i)).write({outputs[i].data});
+    files.emplace_back(cat(prefix, i, ".shape")).write({Bytes::of(std::vector(shape.begin(), shape.end()))});
+  }
+  for (OutputFile& file : files) file.commit();
+}
+
 }  // namespace opfit

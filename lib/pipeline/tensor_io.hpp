@@ -11,4 +11,7 @@ std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::s
 // Writes an .npz in the order of the subgraph's outputs, or an .npy if the path says so and there is one output.
 void save_outputs(const EntryPoint& entry, const std::vector<Array>& outputs, const std::string& path);
 
+// As Samsung's circle-interpreter does: the bytes in PREFIX0, PREFIX1 and so on, and the shapes in PREFIX0.shape.
+void save_raw_outputs(const std::vector<Array>& outputs, const std::string& prefix);
+
 }  // namespace opfit

@@ -166,6 +166,12 @@ class EntryVerifier {
 
 }  // namespace
 
+void append_text(std::string& text, const Parting& parting) {
+  text += cat("tensor ", in_quotes(parting.tensor), ", written by ", parting.producer,
+              parting.rewrite.empty() ? "" : cat(" from the rewrite ", parting.rewrite), ", on ", parting.inputs,
+              " inputs: ", parting.difference);
+}
+
 bool Verification::agrees() const {
   return failure.empty() &&
          std::ranges::none_of(outputs, [](const OutputVerdict& output) { return output.difference.differs(); });

@@ -29,6 +29,8 @@ struct Parting {
   Difference difference;
 };
 
+void append_text(std::string& text, const Parting& parting);
+
 struct Verification {
   std::vector<std::string> inputs;  // the kinds that were tried
   std::vector<OutputVerdict> outputs;

@@ -50,6 +50,20 @@ size_t Assessment::count(Placement placement) const {
   return std::ranges::count(nodes, placement, &NodeVerdict::placement);
 }
 
+std::map<std::string, size_t> Assessment::remarks() const {
+  std::map<std::string, size_t> counts;
+  for (const NodeVerdict& node : nodes)
+    if (!node.remark.empty()) ++counts[cat(node.op, ": ", node.remark)];
+  return counts;
+}
+
+void append_text(std::string& text, const Assessment& assessment) {
+  const size_t taken = assessment.count(Placement::backend);
+  const size_t all = assessment.operators();
+  text += cat(taken, " of ", count_of(all, "operator"), " (", all == 0 ? 100 : 100 * taken / all, "%) on ",
+              assessment.target->name, ", in ", count_of(assessment.partitions, "partition"));
+}
+
 Assessment assess(const Model& model, const Target& target, bool lists_calls) {
   Assessment assessment{&target};
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ir/model.hpp"
 #include "target/fit.hpp"
 
@@ -30,7 +32,12 @@ struct Assessment {
   // Those that run each time: nodes that are folded at load count for neither side.
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
   bool fits() const { return count(Placement::host) == 0; }
+  // Each distinct remark, led by its operator, with how often it is made.
+  std::map<std::string, size_t> remarks() const;
 };
+
+// "5 of 6 operators (83%) on xnnpack, in 2 partitions".
+void append_text(std::string& text, const Assessment& assessment);
 
 // Spelling out the backend's calls is a good part of the work, so it can be left out.
 Assessment assess(const Model& model, const Target& target, bool lists_calls = true);

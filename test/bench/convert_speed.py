@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """How long conversion takes, and in how much memory, on models that it makes for the purpose.
 
-convert_speed.py [large] [operators] [small] [--folder DIR]
+convert_speed.py [large] [operators] [small] [batch] [--folder DIR]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "peers"))
 
 import numpy as np
-from support import BINARY
+from support import BINARY, ROOT
 from tflite_files import Model
 
 
@@ -96,8 +96,20 @@ def small(folder):
     print(f"4 MiB: {seconds * 1e3:.1f} ms")
 
 
+def batch(folder):
+    segnet = (ROOT / "test" / "data" / "segnet" / "model.tflite").read_bytes()
+    for count in (100, 1000, 4000):
+        (inputs := folder / str(count)).mkdir()
+        for index in range(count):
+            (inputs / f"{index}.tflite").write_bytes(segnet)
+        os.sync()
+        for jobs in (1, 2):
+            seconds, resident = measure(BINARY, "convert", "-q", inputs, "--out-dir", f"{inputs}-{jobs}", "-j", jobs)
+            print(f"{count} models, -j {jobs}: {seconds:.2f} s in {resident:.1f} MB")
+
+
 def main():
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (large, operators, small)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (large, operators, small, batch)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(benchmarks))
     parser.add_argument("--folder", help="where the files go, which decides the disk that is measured")

@@ -103,14 +103,19 @@ FlexValue FlexValue::at(size_t index) const {
   return {buffer_, target() + index * target_width_, target_width_, packed_type};
 }
 
-std::optional<FlexValue> FlexValue::find(std::string_view key) const {
+std::string_view FlexValue::key(size_t index) const {
   const size_t keys = follow(target() - 3 * target_width_, target_width_);
   const size_t key_width = load(target() - 2 * target_width_, target_width_);
   require(load(keys - key_width, key_width) == size(), damaged_flexbuffer);
-  for (size_t index = 0; index < size(); ++index) {
-    const std::string_view rest = buffer_.substr(follow(keys + index * key_width, key_width));
-    if (rest.starts_with(key) && rest.substr(key.size()).starts_with('\0')) return at(index);
-  }
+  const std::string_view rest = buffer_.substr(follow(keys + index * key_width, key_width));
+  const size_t end = rest.find('\0');
+  require(end != std::string_view::npos, damaged_flexbuffer);
+  return rest.substr(0, end);
+}
+
+std::optional<FlexValue> FlexValue::find(std::string_view name) const {
+  for (size_t index = 0; index < size(); ++index)
+    if (key(index) == name) return at(index);
   return std::nullopt;
 }
 

@@ -21,12 +21,13 @@ class FlexValue {
   bool is_map() const;
 
   // Each of these is for the kinds that its comment names.
-  int64_t integer() const;                                    // bool, integer
-  double real() const;                                        // real
-  std::string_view text() const;                              // string
-  size_t size() const;                                        // string, vector, map
-  FlexValue at(size_t index) const;                           // vector, map
-  std::optional<FlexValue> find(std::string_view key) const;  // map
+  int64_t integer() const;                                     // bool, integer
+  double real() const;                                         // real
+  std::string_view text() const;                               // string
+  size_t size() const;                                         // string, vector, map
+  FlexValue at(size_t index) const;                            // vector, map
+  std::string_view key(size_t index) const;                    // map
+  std::optional<FlexValue> find(std::string_view name) const;  // map
 
  private:
   FlexValue(std::string_view buffer, size_t position, size_t width, uint8_t packed_type);

@@ -1,0 +1,82 @@
+#include "base/files.hpp"
+#include "shell.hpp"
+#include "support/catch.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+std::string segnet_bytes() { return std::string(read_file("test/data/segnet/model.tflite").text()); }
+
+}  // namespace
+
+TEST_CASE("a batch keeps the folders' structure, survives bad models, and equals single conversions") {
+  const Shell shell;
+  for (const char* name : {"in/a.tflite", "in/deep er/模型.TFLITE", "in/b.v2.lite", "loose"})
+    shell.save(name, segnet_bytes());
+  for (const char* name : {"in/bad.tflite", "in/notes.txt", "in/._a.tflite"}) shell.save(name, "not a model");
+  const std::vector<std::string> command{"convert",
+                                         shell.path("in"),
+                                         shell.path("loose"),
+                                         shell.path("absent.tflite"),
+                                         "--out-dir",
+                                         shell.path("in/out"),
+                                         "-j",
+                                         "3",
+                                         "--report",
+                                         shell.path("r.json")};
+  for (int run = 0; run < 2; ++run) {
+    const Finished done = shell.opfit(command);
+    CHECK(done.status == 1);
+    CHECK(done.out.ends_with("6 models: 4 converted, 2 failed\n"));
+    CHECK(done.said("bad.tflite: not a TFLite or Circle model"));
+  }
+  const std::string single = shell.opfit({"convert", shell.path("loose"), "-", "--to", "circle"}).out;
+  for (const char* name : {"a", "deep er/模型", "b.v2", "loose"})
+    CHECK(shell.contents(cat("in/out/", name, ".circle")) == single);
+  CHECK(shell.listing().find("bad.circle") == std::string::npos);
+  const std::string report = shell.contents("r.json");
+  CHECK(report.find(R"("failed": 2)") != std::string::npos);
+  CHECK(report.find("a.tflite") < report.find("absent.tflite"));
+}
+
+TEST_CASE("a batch's status is that of its worst failure") {
+  const Shell shell;
+  const Finished done =
+      shell.opfit({"convert", shell.save("bad.tflite", "no"), shell.save("a.tflite", segnet_bytes()), "--out-dir",
+                   shell.path("out"), "--target", "mlu", "--strict", "--keep-custom", "MaxPoolWithArgmax"});
+  CHECK(done.status == 3);
+  CHECK(done.said("2 models: 1 failed, 1 did not fit"));
+}
+
+TEST_CASE("colliding outputs are refused before any work") {
+  const Shell shell;
+  for (const char* name : {"x/0.tflite", "x/m.tflite", "y/m.lite"}) shell.save(name, segnet_bytes());
+  const std::string before = shell.listing();
+  const Finished refused = shell.opfit({"convert", shell.path("x"), shell.path("y"), "--out-dir", shell.path("out")});
+  CHECK(refused.status == 2);
+  CHECK(refused.said("would both be written to"));
+  CHECK(shell.listing() == before);
+
+  shell.save("x/y/m.tflite", segnet_bytes());
+  CHECK(shell
+            .opfit({"convert", shell.path("x/m.tflite"), shell.path("x"), "--out-dir", shell.path("x/y"), "--to",
+                    "tflite"})
+            .status == 2);
+}
+
+TEST_CASE("Samsung's flags are accepted, and raw files go by prefix") {
+  const Shell shell;
+  const Finished converted = shell.opfit({"convert", "-V", "--resolve_customop_max_pool_with_argmax",
+                                          shell.save("m.tflite", segnet_bytes()), shell.path("m.circle")});
+  CHECK(converted.status == 0);
+  CHECK(converted.said("became GATHER"));
+  shell.save("x0", std::string(64 * 96 * 3 * 4, '\0'));
+  REQUIRE(
+      shell
+          .opfit({"run", shell.path("m.circle"), "--input-prefix", shell.path("x"), "--output-prefix", shell.path("y")})
+          .status == 0);
+  CHECK(shell.contents("y0").size() == 64 * 96 * 5 * 4);
+  CHECK(shell.contents("y1.shape") == "1,64,96");
+}

@@ -12,6 +12,7 @@ add_subdirectory(schema)
 add_subdirectory(kernels)
 add_subdirectory(lib)
 add_subdirectory(cmd)
+include(cmake/Install.cmake)
 
 if(OPFIT_TESTS)
   enable_testing()

@@ -1,10 +1,10 @@
 # Short names for the CMake commands. Building installs missing packages first, with sudo unless you are root.
 CMAKE_FLAGS ?=
 
-.PHONY: all configure demo test lint docs clean
+.PHONY: all configure demo test package lint docs clean
 
 all: configure
-	cmake --build build --target cmd/all
+	cmake --build build --target cmd/all lib/all
 
 configure:
 	third_party/install-packages build
@@ -16,6 +16,10 @@ demo: all
 test: configure
 	cmake --build build
 	ctest --preset release --parallel $$(nproc)
+
+package: all
+	third_party/install-packages package
+	cd build && cpack
 
 lint:
 	.ci/run lint

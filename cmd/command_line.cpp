@@ -8,6 +8,16 @@
 namespace opfit::cmd {
 namespace {
 
+void add_examples(CLI::App& app, const std::vector<std::string>& commands) {
+  app.footer(cat("Examples:\n  opfit ", join(commands, "\n  opfit ")));
+}
+
+std::string version_text() {
+  std::vector<std::string_view> names;
+  for (const kernels::Isa isa : kernels::runnable_isas()) names.push_back(name_of(isa));
+  return cat("opfit " OPFIT_VERSION "\ninstruction sets: ", join(names), "; using ", names.back());
+}
+
 // An option whose value is one of a few words.
 template <class Target, class Value>
 CLI::Option* add_choice(CLI::App& app, const std::string& flag, Target& target,
@@ -90,6 +100,7 @@ CLI::Option* add_transform_flags(CLI::App& app, TransformOptions& options) {
 
 void add_check(CLI::App& app, CheckCommand& command) {
   app.description("Say what does not fit a backend, why, and whether convert can mend it");
+  add_examples(app, {"check model.tflite --target tim-vx"});
   app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
   add_transform_flags(app, command.options)->required();
   app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
@@ -97,6 +108,7 @@ void add_check(CLI::App& app, CheckCommand& command) {
 
 void add_inspect(CLI::App& app, InspectCommand& command) {
   app.description("Show what a model holds");
+  add_examples(app, {"inspect model.tflite", "inspect model.tflite --dot | dot -Tsvg > model.svg"});
   app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
   CLI::Option* json = app.add_flag("--json", command.json, "Print JSON");
   app.add_flag("--dot", command.dot, "Print the graph for Graphviz")->excludes(json);
@@ -104,12 +116,16 @@ void add_inspect(CLI::App& app, InspectCommand& command) {
 
 void add_targets(CLI::App& app, TargetsCommand& command) {
   app.description("List the targets, or show one's operators, rules and rewrites");
+  add_examples(app, {"targets mlu"});
   add_target(app, "name", command.chosen, "A target");
 }
 
 void add_convert(CLI::App& app, ConvertCommand& command) {
   ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle or TFLite");
+  add_examples(app, {"convert in.tflite out.circle --verify",
+                     "convert in.tflite out.tflite --target xnnpack --strict --input-shape image=1,224,224,3",
+                     "convert models/ --out-dir converted/ -j 4 --report report.html"});
   app.add_option("paths", command.paths,
                  "IN OUT, or with --out-dir any files and folders; - is standard input or output")
       ->required()
@@ -126,7 +142,9 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target whole")->needs(target);
   app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");
   for (const char* custom : {"add", "batchmatmul", "matmul", "max_pool_with_argmax", "splitv"})
-    app.add_flag(cat("--resolve_customop_", custom), "Always done")->group("Accepted for Samsung ONE's scripts");
+    app.add_flag(cat("--resolve_customop_", custom))
+        ->description("Always done")
+        ->group("Accepted for Samsung ONE's scripts");
   CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
   app.add_option("--input", options.verification.input_files, "Inputs to verify with (default seeded ones)")
       ->type_name("FILE")
@@ -138,6 +156,7 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
 
 void add_run(CLI::App& app, RunCommand& command) {
   app.description("Run a model on opfit's own runtime");
+  add_examples(app, {"run model.circle --input inputs.npz --output outputs.npz"});
   add_run_setup(app, command);
   app.add_option("--output", command.output_file, "An .npz to write (default a summary of each output)")
       ->type_name("FILE");
@@ -148,6 +167,7 @@ void add_run(CLI::App& app, RunCommand& command) {
 
 void add_bench(CLI::App& app, BenchCommand& command) {
   app.description("Time a model on opfit's own runtime");
+  add_examples(app, {"bench model.tflite --threads 2 --profile"});
   add_run_setup(app, command);
   app.add_option("--runs", command.runs, "Timed runs (default as many as fit a second)")
       ->check(CLI::Range(1, 10'000'000));
@@ -158,6 +178,7 @@ void add_bench(CLI::App& app, BenchCommand& command) {
 void add_verify(CLI::App& app, VerifyCommand& command) {
   VerifyOptions& options = command.options;
   app.description("Run two models on the same inputs, and say where they part");
+  add_examples(app, {"verify model.tflite model.circle"});
   app.add_option("A", command.expected, "The model that is taken to be right")->required()->type_name("FILE");
   app.add_option("B", command.found, "The model to judge")->required()->type_name("FILE");
   app.add_option("--input", options.input_files, "Inputs, as for run (default seeded ones)")->type_name("FILE");
@@ -168,12 +189,15 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
 
 void add_operators(CLI::App& app, OperatorsCommand& /*command*/) {
   app.description("List the operators and types that the runtime computes");
+  add_examples(app, {"operators | grep CONV"});
 }
 
 class Program {
  public:
   Program() {
-    app_.require_subcommand(1)->set_version_flag("--version", "opfit " OPFIT_VERSION);
+    app_.require_subcommand(1)->set_version_flag("--version", version_text());
+    add_examples(app_,
+                 {"convert in.tflite out.circle --verify", "check model.tflite --target xnnpack", "convert --help"});
     add_log_flags(app_);
   }
 

@@ -15,15 +15,6 @@ std::string expectation(const Tensor& input) {
   return cat("input ", in_quotes(input.name), " expects ", input.dtype(), rewrite::open_shape(&input));
 }
 
-Array checked_input(const Tensor& input, Array array) {
-  bool fits = array.type.dtype == input.dtype() && array.type.shape.rank() == input.rank();
-  for (int axis = 0; fits && axis < input.rank(); ++axis)
-    fits = input.is_dynamic(axis) || array.type.shape[axis] == input.shape()[axis];
-  if (!fits) fail(expectation(input), ", found ", array.type);
-  array.type.quant = input.quant();
-  return array;
-}
-
 // A raw file has no shape, but its size can settle one dynamic dimension.
 Array raw_input(const Tensor& input, const Bytes& file) {
   Type type = input.type;
@@ -59,6 +50,15 @@ std::vector<std::string> output_keys(const EntryPoint& entry) {
 }
 
 }  // namespace
+
+Array checked_input(const Tensor& input, Array array) {
+  bool fits = array.type.dtype == input.dtype() && array.type.shape.rank() == input.rank();
+  for (int axis = 0; fits && axis < input.rank(); ++axis)
+    fits = input.is_dynamic(axis) || array.type.shape[axis] == input.shape()[axis];
+  if (!fits) fail(expectation(input), ", found ", array.type);
+  array.type.quant = input.quant();
+  return array;
+}
 
 std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::string>& paths) {
   const Tensors& inputs = entry.graph->inputs();

@@ -4,6 +4,9 @@
 
 namespace opfit {
 
+// The array, with the input's quantisation. It is an Error unless its type and fixed dimensions are the input's.
+Array checked_input(const Tensor& input, Array array);
+
 // One array for each input, from .npz files keyed by name or position, or from one .npy or raw file for each input in
 // turn. Only dynamic dimensions may differ from the model's. An Error says what was expected and what was found.
 std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::string>& paths);

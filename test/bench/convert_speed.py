@@ -85,9 +85,8 @@ def operators(folder):
             [BINARY, "convert", "-q", folder / f"{n}.tflite", folder / "out.circle", *flags] for n in (10_000, 100_000)
         ]
         (few, _), (many, _) = medians(5, *commands)
-        print(
-            f"{' '.join(flags) or 'no target'}: 10,000 operators {few:.3f} s, 100,000 {many:.2f} s; ratio {many / few:.1f}"
-        )
+        name = " ".join(flags) or "no target"
+        print(f"{name}: 10,000 operators {few:.3f} s, 100,000 {many:.2f} s; ratio {many / few:.1f}")
 
 
 def small(folder):

@@ -1,0 +1,32 @@
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+install(TARGETS opfit)
+install(TARGETS opfit_api EXPORT opfit)
+install(DIRECTORY lib/api/opfit TYPE INCLUDE)
+install(FILES docs/opfit.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES cmd/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME opfit)
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs TYPE DOC FILES_MATCHING PATTERN "*.md")
+
+# ImageMagick has a `convert` too, so ours stays off the PATH.
+set(helpers ${CMAKE_INSTALL_LIBEXECDIR}/opfit)
+file(RELATIVE_PATH program /${helpers} /${CMAKE_INSTALL_BINDIR}/opfit)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/libexec/convert SYMBOLIC)
+install(FILES ${PROJECT_BINARY_DIR}/libexec/convert DESTINATION ${helpers})
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/opfit)
+install(EXPORT opfit NAMESPACE opfit:: FILE opfit-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(opfit-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/opfit-config-version.cmake DESTINATION ${package_folder})
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The opfit authors")
+set(CPACK_PACKAGE_DESCRIPTION "Converts TFLite and Circle models, and runs both versions to show that they agree.")
+set(CPACK_PACKAGE_FILE_NAME opfit-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+include(CPack)

@@ -1,0 +1,33 @@
+#include <opfit/opfit.hpp>
+
+#include "support/catch.hpp"
+
+using opfit::api::Model;
+
+TEST_CASE("the library converts, checks and runs a model") {
+  Model model = Model::load("test/data/segnet/model.tflite");
+  std::vector<opfit::api::Tensor> inputs = model.inputs();
+  REQUIRE(inputs.size() == 1);
+  CHECK(inputs[0].shape == std::vector<int64_t>{1, 64, 96, 3});
+  for (size_t i = 3; i < inputs[0].data.size(); i += 4) inputs[0].data[i] = static_cast<std::byte>(0x3d + i % 7 % 3);
+  const std::vector<opfit::api::Tensor> before = model.run(inputs);
+  CHECK(!model.check("tim-vx").problems.empty());
+
+  model.convert({.target = "tim-vx"});
+  CHECK(model.check("tim-vx").problems.empty());
+  const std::vector<opfit::api::Tensor> after = model.run(inputs);
+  CHECK(after.at(1).type == "int64");
+  CHECK((after.at(0).data == before.at(0).data && after.at(1).data == before.at(1).data));
+}
+
+TEST_CASE("the library throws its own Error, which names the cause") {
+  CHECK_THROWS_AS(Model::load("README.md"), opfit::api::Error);
+  Model model = Model::load("test/data/segnet/model.tflite");
+  CHECK_FAILS_WITH(model.check("tpu"), "there is no target 'tpu'");
+  CHECK_FAILS_WITH(model.save("model.bin"), "neither .circle nor .tflite");
+  std::vector<opfit::api::Tensor> inputs = model.inputs();
+  inputs[0].data.pop_back();
+  CHECK_FAILS_WITH(model.run(inputs), "bytes cannot be float32[1,64,96,3]");
+  inputs[0].shape = {1, 2};
+  CHECK_FAILS_WITH(model.run(inputs), "expects float32[1,64,96,3], found float32[1,2]");
+}

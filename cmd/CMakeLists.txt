@@ -10,5 +10,9 @@ set_source_files_properties(command_line.cpp PROPERTIES
 
 add_executable(opfit main.cpp)
 target_link_libraries(opfit PRIVATE opfit::cmd)
+if(OPFIT_MIMALLOC)
+  find_library(MIMALLOC mimalloc REQUIRED)
+  target_link_libraries(opfit PRIVATE ${MIMALLOC})
+endif()
 add_custom_command(TARGET opfit POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink opfit $<TARGET_FILE_DIR:opfit>/convert)

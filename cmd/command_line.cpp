@@ -194,7 +194,7 @@ void add_operators(CLI::App& app, OperatorsCommand& /*command*/) {
 
 class Program {
  public:
-  Program() {
+  explicit Program(std::vector<std::string> words) : words_(std::move(words)) {
     app_.require_subcommand(1)->set_version_flag("--version", version_text());
     add_examples(app_,
                  {"convert in.tflite out.circle --verify", "check model.tflite --target xnnpack", "convert --help"});
@@ -204,6 +204,8 @@ class Program {
   template <class Command>
   void add(const std::string& name, Command& command, void (*add_flags)(CLI::App&, Command&)) {
     CLI::App& app = *app_.add_subcommand(name);
+    // Declaring every command's flags would take longer than a small conversion.
+    if (!words_.empty() && words_[0] != name && !words_[0].starts_with('-')) return;
     add_flags(app, command);
     add_log_flags(app);
     app.callback([this, &command] {
@@ -212,10 +214,10 @@ class Program {
     });
   }
 
-  Status run(std::vector<std::string> words) {
-    std::ranges::reverse(words);
+  Status run() {
+    std::ranges::reverse(words_);
     try {
-      app_.parse(words);
+      app_.parse(words_);
       return status_;
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() != 0) throw UsageError(printable(error.what()));
@@ -233,6 +235,7 @@ class Program {
   }
 
   CLI::App app_{"Makes TFLite and Circle models fit a backend, and shows that they still compute the same.", "opfit"};
+  std::vector<std::string> words_;
   Verbosity verbosity_ = Verbosity::normal;
   Status status_ = Status::done;
 };
@@ -255,7 +258,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     VerifyCommand verify;
     BenchCommand bench;
     OperatorsCommand operators;
-    Program program;
+    Program program(std::move(words));
     program.add("convert", convert, add_convert);
     program.add("check", check, add_check);
     program.add("inspect", inspect, add_inspect);
@@ -264,7 +267,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     program.add("verify", verify, add_verify);
     program.add("bench", bench, add_bench);
     program.add("operators", operators, add_operators);
-    return program.run(std::move(words));
+    return program.run();
   } catch (const UsageError& error) {
     log_error(cat(error.what(), " (see --help)"));
     return Status::usage;

@@ -98,6 +98,10 @@ void require_system(bool succeeded) {
   if (!succeeded) fail(std::generic_category().message(errno));
 }
 
+void release_pages(const Bytes& bytes) {
+  Mappings::all().drop_pages({{const_cast<std::byte*>(bytes.data()), bytes.size()}});
+}
+
 Descriptor::Descriptor(int number) : number_(number) { require_system(number >= 0); }
 
 Descriptor::~Descriptor() {
@@ -132,7 +136,7 @@ Bytes Descriptor::read_rest() const {
 
 void Descriptor::write(const std::vector<Bytes>& parts) const {
   // Touching one byte of a mapping makes 64 KiB resident, so the count bounds memory as much as the size does.
-  constexpr size_t batch_bytes = size_t{8} << 20;
+  constexpr size_t batch_bytes = size_t{2} << 20;
   constexpr size_t batch_pieces = 256;
 
   const WriteSignalsMuted muted;

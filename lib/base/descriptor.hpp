@@ -10,6 +10,9 @@ namespace opfit {
 // Fails with the text of errno unless the system call succeeded.
 void require_system(bool succeeded);
 
+// If the bytes are part of a mapped file, they stop counting as resident until they are next read.
+void release_pages(const Bytes& bytes);
+
 // An open file. Its errors give only the cause, since it does not know its name.
 class Descriptor {
  public:

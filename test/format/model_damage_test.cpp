@@ -91,7 +91,8 @@ TEST_CASE("each index and enumeration in a file is checked") {
   refused("2 scales on axis 0");
   patch_field(graph->tensors()->Get(8)->quantization()->details(), fb::BlockwiseQuantization::VT_SCALES, 99);
   refused("'blocks': tensor index 99");
-  patch_field(root->buffers()->Get(weights->buffer()), fb::Buffer::VT_SIZE, ~uint64_t{0});
+  const auto* buffers = reinterpret_cast<const flatbuffers::Vector<flatbuffers::Offset<fb::Buffer>>*>(root->buffers());
+  patch_field(buffers->Get(weights->buffer()), fb::Buffer::VT_SIZE, ~uint64_t{0});
   refused("beyond the end of the file");
   patch_field(signature, fb::SignatureDef::VT_SUBGRAPH_INDEX, 2);
   refused("signature 0: subgraph index 2");

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/descriptor.hpp"
 #include "format/custom/decoders.hpp"
 #include "format/model/appended_zip.hpp"
 #include "format/model/builtin_options.hpp"
@@ -13,17 +14,13 @@ namespace opfit {
 namespace format {
 namespace {
 
-template <class Root>
-const Root& verified_root(const Bytes& file, FileFormat format) {
+flatbuffers::Verifier verifier_for(const Bytes& file) {
   const auto* start = reinterpret_cast<const uint8_t*>(file.data());
   // In a larger file the flatbuffer is a prefix.
   const size_t size = std::min<uint64_t>(file.size(), max_flatbuffer_size);
   constexpr size_t max_depth = 16;
   constexpr size_t smallest_table = 8;  // with the offset that leads to it, so only reusing tables exceeds the limit
-  flatbuffers::Verifier verifier(start, size, max_depth, size / smallest_table + 1024);
-  require(verifier.VerifyBuffer<Root>(nullptr), "the ", name_of(format),
-          " file is truncated or damaged: its flatbuffer does not verify");
-  return *flatbuffers::GetRoot<Root>(start);
+  return flatbuffers::Verifier(start, size, max_depth, size / smallest_table + 1024);
 }
 
 class ModelReader {
@@ -32,14 +29,13 @@ class ModelReader {
 
   template <class Root>
   Model read() {
-    const Root& root = verified_root<Root>(source_.file(), source_.format());
+    flatbuffers::Verifier verifier = verifier_for(source_.file());
+    require_verified(verifier.VerifyBuffer<Root>(nullptr));
+    const Root& root = *flatbuffers::GetRoot<Root>(source_.file().data());
     read_header(root);
     model_.description = source_.optional_text(root.description());
     codes_ = root.operator_codes();
-    for_each_table(root.buffers(), "buffer", [&](const fb::Buffer& buffer) {
-      require_known_slots(&buffer, slots_through(fb::Buffer::VT_SIZE), "Buffer");
-      buffers_.push_back(source_.payload(buffer.data(), buffer.offset(), buffer.size()));
-    });
+    read_buffers(reinterpret_cast<const TableList<fb::Buffer>*>(root.buffers()), verifier);
 
     subgraph_count_ = flatbuffers::VectorLength(root.subgraphs());
     require(subgraph_count_ > 0, "the model has no subgraphs");
@@ -57,6 +53,29 @@ class ModelReader {
   }
 
  private:
+  void require_verified(bool passed) const {
+    require(passed, "the ", name_of(source_.format()), " file is truncated or damaged: its flatbuffer does not verify");
+  }
+
+  // These tables lie among the weights, and touching one maps up to two megabytes around it. Verified in one sweep with
+  // the rest, they would make much of a large model resident.
+  void read_buffers(const TableList<fb::Buffer>* tables, flatbuffers::Verifier& verifier) {
+    constexpr size_t bytes_between_releases = size_t{16} << 20;
+    size_t passed = 0;
+    for (flatbuffers::uoffset_t index = 0; index < flatbuffers::VectorLength(tables); ++index) {
+      const fb::Buffer* buffer = tables->Get(index);
+      require_verified(buffer->Verify(verifier));
+      within([&] { return cat("buffer ", index); },
+             [&] {
+               require_known_slots(buffer, slots_through(fb::Buffer::VT_SIZE), "Buffer");
+               buffers_.push_back(source_.payload(buffer->data(), buffer->offset(), buffer->size()));
+             });
+      if ((passed += buffers_.back().size()) < bytes_between_releases) continue;
+      release_pages(source_.file());
+      passed = 0;
+    }
+  }
+
   Bytes buffer_at(int64_t index) const { return buffers_[checked_index(index, buffers_.size(), "buffer")]; }
 
   void read_header(const fb::circle::Model& root) {

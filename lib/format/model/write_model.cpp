@@ -117,7 +117,7 @@ class ModelWriter {
     table.add_operator_codes(codes);
     table.add_subgraphs(subgraphs);
     table.add_description(description);
-    table.add_buffers(buffers);
+    table.add_buffers(Offset<flatbuffers::Vector<uint32_t>>(buffers.o));
     table.add_metadata_buffer(unnamed_metadata);
     table.add_metadata(metadata);
     table.add_signature_defs(signatures);

@@ -20,12 +20,16 @@ from support import BINARY, ROOT
 from tflite_files import Model
 
 
+def seconds_of(*command):
+    start = time.perf_counter()
+    subprocess.run(list(map(str, command)), check=True)
+    return time.perf_counter() - start
+
+
 def measure(*command):
     """Seconds, and peak resident megabytes. GNU time stands between, as a child of ours would inherit our own peak."""
     with tempfile.NamedTemporaryFile("r") as peak:
-        start = time.perf_counter()
-        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, *map(str, command)], check=True)
-        return time.perf_counter() - start, int(peak.read()) / 1024
+        return seconds_of("/usr/bin/time", "-f", "%M", "-o", peak.name, *command), int(peak.read()) / 1024
 
 
 def medians(rounds, *commands):
@@ -91,8 +95,11 @@ def operators(folder):
 
 def small(folder):
     write_dense_layers(folder / "small.tflite", layers=64, side=128)
-    [(seconds, _)] = medians(41, [BINARY, "convert", "-q", folder / "small.tflite", folder / "out.circle"])
-    print(f"4 MiB: {seconds * 1e3:.1f} ms")
+    source, converted, copied = folder / "small.tflite", [], []
+    for run in range(41):
+        converted.append(seconds_of(BINARY, "convert", "-q", source, folder / f"{run}.circle"))
+        copied.append(seconds_of("dd", f"if={source}", f"of={folder / str(run)}", "bs=8M", "conv=fsync", "status=none"))
+    print(f"4 MiB: {statistics.median(converted) * 1e3:.1f} ms; a synced copy {statistics.median(copied) * 1e3:.1f} ms")
 
 
 def batch(folder):

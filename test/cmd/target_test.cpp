@@ -31,7 +31,10 @@ TEST_CASE("check says what does not fit and whether convert mends it") {
   CHECK(shell.opfit({"check", model, "--target", "xnnpack", "--json"}).said(R"("convert_mends_it": true)"));
 
   const std::string output = shell.path("out.tflite");
-  CHECK(shell.opfit({"convert", model, output, "--target", "xnnpack", "--strict", "--verify", "--report", shell.path("r.json")}).status == 0);
+  CHECK(shell
+            .opfit({"convert", model, output, "--target", "xnnpack", "--strict", "--verify", "--report",
+                    shell.path("r.json")})
+            .status == 0);
   CHECK(shell.contents("r.json").find("even_split3 axis=1") != std::string::npos);
   CHECK(shell.opfit({"check", output, "--target", "xnnpack"}).status == 0);
 }
@@ -55,10 +58,13 @@ TEST_CASE("--io-int32 narrows the interface, and still verifies") {
   const Shell shell;
   Model model;
   Sketch sketch(model);
-  Tensor* rows = sketch.gather(sketch.input({DType::FLOAT32, {5, 4}}), sketch.input({DType::INT64, {3}}), 0);
+  Tensor* table = sketch.input({DType::FLOAT32, {5, 4}});
+  Tensor* rows = sketch.gather(table, sketch.input({DType::INT64, {3}}), 0);
   sketch.output(sketch.make(Op::ARG_MAX, {rows, sketch.int32(1)}, {{"output_type", DType::INT64}}, DType::INT64));
-  REQUIRE(shell.opfit({"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--target", "tim-vx", "--io-int32",
-                       "--strict", "--verify"}).status == 0);
+  REQUIRE(shell
+              .opfit({"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--target", "tim-vx",
+                      "--io-int32", "--strict", "--verify"})
+              .status == 0);
   const Model narrowed = load_model(shell.path("out.tflite"));
   CHECK(operator_names(narrowed.main()) == "GATHER ARG_MAX");
   CHECK(narrowed.main().inputs()[1]->name == "in1");
@@ -68,5 +74,5 @@ TEST_CASE("--io-int32 narrows the interface, and still verifies") {
 TEST_CASE("targets lists the targets, and shows one's rules") {
   const Shell shell;
   CHECK(shell.opfit({"targets"}).said("tim-vx"));
-  CHECK(shell.opfit({"targets", "mlu"}).said("| rank | all | the rank must be at most 4 |"));
+  CHECK(shell.opfit({"targets", "mlu"}).said("| rank | all | the rank must be at most 4"));
 }

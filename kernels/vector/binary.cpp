@@ -141,7 +141,7 @@ class ByteSum {
     const double unit = value_of(f.output.multiplier) * one;
     const double a = value_of(f.first.multiplier) * (1 << f.first.headroom) * unit;
     const double b = value_of(f.second.multiplier) * (1 << f.second.headroom) * unit;
-    if (a + b > largest_slope * one || unit > one / 1024) return;
+    if (a + b > largest_slope * one || unit * 1024 > one) return;
     // Each slope is off by a half, times 255 steps; each of the three products by at most one unit.
     const auto error = static_cast<int32_t>(3 * unit) + 257;
     const auto slope_a = static_cast<int32_t>(__builtin_round(a));

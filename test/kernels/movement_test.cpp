@@ -20,7 +20,8 @@ TEST_CASE("transposing, copying runs and filling match the scalar copy") {
     const std::vector<StridedView> sources{{0, {columns * (rows + gap), 1, rows + gap}},
                                            {0, {rows * (columns + gap), columns + gap, 1}},
                                            {0, {rows, 1, 0}}};
-    const StridedView from = sources[seed % 3], to{0, {rows * pitch, pitch, 1}};
+    const StridedView& from = sources[seed % 3];
+    const StridedView to{0, {rows * pitch, pitch, 1}};
     const std::vector<int64_t> box{planes, rows, columns};
     const auto bytes_under = [&](const StridedView& view) {
       return ((planes - 1) * view.strides[0] + (rows - 1) * view.strides[1] + (columns - 1) * view.strides[2] + 1) *

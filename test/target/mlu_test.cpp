@@ -154,7 +154,8 @@ TEST_CASE("what breaks an MLU rule is lowered until it fits") {
     TargetTrial trial = mlu_trial(example.graph);
     CAPTURE(example.rules, operator_names(trial.after.main()));
     CHECK(trial.broken_rules() == example.rules);
-    CHECK(trial.leftovers() == "");
+    INFO(trial.leftovers());
+    CHECK(trial.leftovers().empty());
     CHECK(trial.difference() < 1e-4);
     CHECK(trial.is_settled());
   }
@@ -165,7 +166,7 @@ TEST_CASE("what the MLU cannot take stays, under the rule that it breaks") {
     const TargetTrial trial = mlu_trial(example.graph);
     CAPTURE(example.rules);
     CHECK(trial.broken_rules() == example.rules);
-    CHECK(trial.leftovers() != "");
+    CHECK(!trial.leftovers().empty());
     if (example.rules == "quantised")
       CHECK(trial.done.after->nodes.at(0).violations.at(0).remedy.find("float model") != std::string::npos);
   }
@@ -192,7 +193,8 @@ TEST_CASE("a channel shuffle of rank 5 becomes one TRANSPOSE of rank 3 on the ML
 
 TEST_CASE("with --exact the MLU gets a clamp that does not round") {
   TargetTrial trial = mlu_trial([](Sketch& s) { return s.make(Op::RELU_N1_TO_1, {mlu_input(s, {4, 9})}); }, true);
-  CHECK(trial.leftovers() == "");
+  INFO(trial.leftovers());
+  CHECK(trial.leftovers().empty());
   CHECK(trial.difference() == 0);
 }
 

@@ -40,7 +40,8 @@ void check_vx_lowering(std::string_view pattern, std::string_view rules, const V
     CAPTURE(pattern, seed, operator_names(trial.after.main()));
     CHECK(trial.broken_rules() == rules);
     CHECK(trial.used(pattern));
-    CHECK(trial.leftovers() == "");
+    INFO(trial.leftovers());
+    CHECK(trial.leftovers().empty());
     CHECK(trial.difference() <= tolerance);
     CHECK(trial.is_settled());
   }
@@ -91,7 +92,8 @@ TEST_CASE("tim-vx: --io-int32 leaves no CAST behind") {
   TransformOptions options;
   options.io_int32 = true;
   const TargetTrial trial("tim-vx", 1, build, options);
-  CHECK(trial.leftovers() == "");
+  INFO(trial.leftovers());
+  CHECK(trial.leftovers().empty());
   CHECK(operator_names(trial.after.main()).find("CAST") == std::string::npos);
 }
 
@@ -231,7 +233,8 @@ TEST_CASE("tim-vx: plain bytes, filled margins and sparse weights") {
     weights->annotations = std::make_shared<Annotations>(Annotations{.sparsity = sparsity});
   });
   CHECK(sparse.broken_rules() == "dense");
-  REQUIRE(sparse.leftovers() == "");
+  INFO(sparse.leftovers());
+  REQUIRE(sparse.leftovers().empty());
   CHECK(sparse.after.main().nodes().back().input(1)->value().reals() == std::vector<double>{5, 0, 6, 0, 7, 0});
 }
 

@@ -119,7 +119,8 @@ TEST_CASE("what breaks a rule of XNNPACK is lowered until it fits") {
     CAPTURE(rules);
     TargetTrial trial = xnn_trial(graph);
     CHECK(trial.broken_rules() == rules);
-    CHECK(trial.leftovers() == "");
+    INFO(trial.leftovers());
+    CHECK(trial.leftovers().empty());
     CHECK(trial.difference() <= (trial.used("through-float") ? 1 : 1e-5));
     CHECK(trial.is_settled());
   }
@@ -169,7 +170,8 @@ TEST_CASE("shapes and axes are spelled out for XNNPACK") {
     });
     CAPTURE(seed);
     CHECK(trial.used("explicit-new-shape"));
-    CHECK(trial.leftovers() == "");
+    INFO(trial.leftovers());
+    CHECK(trial.leftovers().empty());
     CHECK(trial.difference() <= 1e-5);
   }
 }

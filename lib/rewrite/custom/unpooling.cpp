@@ -68,7 +68,8 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   require_sized_image(x);
   require_sized_image(node.input());
   const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
-  const auto& [rows, columns] = window;
+  const ops::WindowAxis& rows = window.rows;
+  const ops::WindowAxis& columns = window.columns;
   if (!windows_tile(window) || window.cells() > most_cells || unpooled_shape(node) != x->shape()) return no_match();
   if (has_cell_indices(node) && !windows_tile(ops::unpooling_window(node.input()->shape(), node.options)))
     return no_match();

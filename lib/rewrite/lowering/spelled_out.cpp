@@ -32,7 +32,7 @@ Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
   Integers axes = node.input(1)->value().integers();
   for (int64_t& axis : axes) axis = node.input()->shape().axis(axis);
   std::ranges::sort(axes);
-  axes.erase(std::ranges::unique(axes).begin(), axes.end());
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
   if (is_int32_vector_of(node.input(1), axes)) return no_match();
   return b.replace(b.remake(node, {node.input(), b.int32s(axes)}));
 }

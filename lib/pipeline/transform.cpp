@@ -8,6 +8,7 @@
 #include "rewrite/cleanup.hpp"
 #include "rewrite/freezing.hpp"
 #include "rewrite/narrow_io.hpp"
+#include "rewrite/overwrites.hpp"
 #include "rewrite/shapes.hpp"
 #include "target/legalizer.hpp"
 
@@ -96,6 +97,7 @@ class Transformer {
     if (options_.target != nullptr) return fit_to_target(rewriter);
     rewrite_custom_operators(rewriter);
     rewrite::clean_up(rewriter, {.whole_graph = whole_graph});
+    rewrite::guard_against_overwrites(rewriter, {.whole_graph = whole_graph});
   }
 
   // The target's own lowerings get the first try at custom operators. Those left become builtins in the usual way, so
@@ -115,6 +117,7 @@ class Transformer {
       if (!lowered && !resolved) break;
       rewrite::clean_up(rewriter, scope);
     }
+    rewrite::guard_against_overwrites(rewriter, scope);
     for (const Node& node : rewriter.graph().nodes()) obstacles_.push_back(legalizer.obstacle_for(node));
   }
 

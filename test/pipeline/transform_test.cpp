@@ -74,3 +74,21 @@ TEST_CASE("a custom operator whose operands make no sense is kept, with a warnin
   REQUIRE(done.warnings.size() == 1);
   CHECK(done.warnings[0].ends_with("stays a custom operator: the input has shape [4,4], expected rank 4"));
 }
+
+TEST_CASE("a copy keeps LiteRT from writing over a tensor that is read again later") {
+  const bool is_read_later = GENERATE(true, false);
+  RewriteTrial trial(1, [&](Sketch& sketch, Random&) {
+    Tensor* x = sketch.input({DType::FLOAT32, {2, 3}});
+    Tensor* sum = sketch.add(sketch.mul(x, x), x);
+    if (!is_read_later) sketch.output(sketch.make(Op::ABS, {sum}));
+    Tensor* flat = sketch.reshape(sum, {6});
+    sketch.output(sketch.make(Op::EXP, {sketch.mul(flat, sketch.scalar(-1))}));
+    if (is_read_later) sketch.output(sketch.make(Op::ABS, {sum}));
+  });
+  const TransformOptions options{.input_shapes = {InputShape::parse("2,3")}};
+  transform(trial.after, options);
+  CHECK(operator_names(trial.after.main()) ==
+        (is_read_later ? "MUL ADD RESHAPE SLICE MUL EXP ABS" : "MUL ADD ABS RESHAPE MUL EXP"));
+  CHECK(trial.difference() == 0);
+  CHECK(transform(trial.after, options).rewrites.empty());
+}

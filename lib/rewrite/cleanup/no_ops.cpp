@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "rewrite/builder.hpp"
+#include "rewrite/overwrites.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -19,6 +20,8 @@ bool keeps_every_element(const Node& node) {
       return is_constant_with(node.input(3), [](const Integers& strides) { return std::ranges::min(strides) > 0; });
     case Op::CONCATENATION:
       return node.inputs().size() == 1 && node.options.activation() == Activation::NONE;
+    case Op::SLICE:
+      return !may_guard_against_overwrite(node);
     case Op::RESHAPE:
       return !node.output()->is_exposed();  // it is already the cheapest copy
     default:

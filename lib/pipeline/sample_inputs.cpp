@@ -10,7 +10,8 @@
 namespace opfit {
 namespace {
 
-constexpr size_t largest_sample = size_t{2} << 30;
+// Above a 4K image, and little enough that a size damaged into billions is refused, not verified for minutes.
+constexpr Dim most_sample_elements = Dim{1} << 25;
 
 // The length of the table that this use looks its operand up in, if it is a look-up.
 std::optional<Dim> table_length(const Use& use) {
@@ -56,7 +57,9 @@ class Sampler {
   explicit Sampler(Sample sample) : sample_(sample), engine_(static_cast<uint64_t>(sample) + 1) {}
 
   Array draw(const Tensor& input, const Type& type) {
-    if (type.byte_size() > largest_sample) fail("input ", in_quotes(input.name), " is too large to make up: ", type);
+    if (type.shape.elements() > most_sample_elements)
+      fail("input ", in_quotes(input.name), " is ", type, ", over the limit of ", most_sample_elements,
+           " elements for made-up inputs; give real ones with --input");
     std::vector<std::byte> data(type.byte_size());
     const DType stored = type.dtype == DType::COMPLEX64 ? DType::FLOAT32 : type.dtype;
     const size_t count = data.size() / element_size(stored);

@@ -50,6 +50,12 @@ TEST_CASE("verify names the first tensor at which two models part") {
   CHECK(different.outputs.at(0).difference.elements == 16);
 }
 
+TEST_CASE("an input too large to make up is refused at once") {
+  Model model;
+  Sketch(model).input({DType::FLOAT32, {4'000'000, 10, 5}});
+  CHECK_FAILS_WITH(sample_inputs(model.main(), Sample::random), "over the limit of 33554432 elements");
+}
+
 TEST_CASE("made-up indices stay within their table, through casts too") {
   Model model;
   Sketch sketch(model);

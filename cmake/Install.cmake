@@ -10,11 +10,11 @@ install(FILES README.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC FILES_MATCHING PATTERN "*.md")
 
 # ImageMagick has a `convert` too, so ours stays off the PATH.
-set(helpers ${CMAKE_INSTALL_LIBEXECDIR}/opfit)
-file(RELATIVE_PATH program /${helpers} /${CMAKE_INSTALL_BINDIR}/opfit)
+set(off_path ${CMAKE_INSTALL_LIBEXECDIR}/opfit)
+file(RELATIVE_PATH program /${off_path} /${CMAKE_INSTALL_BINDIR}/opfit)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/libexec/convert SYMBOLIC)
-install(FILES ${PROJECT_BINARY_DIR}/libexec/convert DESTINATION ${helpers})
+install(FILES ${PROJECT_BINARY_DIR}/libexec/convert DESTINATION ${off_path})
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/opfit)
 install(EXPORT opfit NAMESPACE opfit:: FILE opfit-config.cmake DESTINATION ${package_folder})

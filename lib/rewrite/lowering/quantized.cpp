@@ -128,25 +128,26 @@ Outcome clamp_codes_by_add(const Node& node, Builder& b) {
 //
 // Fixed-point rescaling rounds twice, which moves the edges between codes. The offset moves them likewise: it is the
 // middle of those with which all 256 codes come out right.
-Outcome rescale_codes_in_float(const Node& node, Builder& b) {
-  if (!is_all_codes(node)) return no_match();
-  const Tensor* y = node.output();
-  const Integers table = code_table_of(node);
+Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers& table) {
   const CodeBounds bounds{std::ranges::min(table), std::ranges::max(table)};
   const double step = y->quant().scale();
   ops::Bounds<double> offsets{-0.5, 0.5};
-  int64_t code = ops::range_of(node.input()->dtype()).min;
+  int64_t code = ops::range_of(x->dtype()).min;
   for (const int64_t wanted : table) {
-    const double gap =
-        static_cast<double>(wanted - y->quant().zero_point()) - real_of_code(code++, node.input()) / step;
+    const double gap = static_cast<double>(wanted - y->quant().zero_point()) - real_of_code(code++, x) / step;
     if (wanted > bounds.min) offsets.min = std::max(offsets.min, gap - 0.5);
     if (wanted < bounds.max) offsets.max = std::min(offsets.max, gap + 0.5);
   }
   constexpr double float_error = 0x1p-13;  // in steps: eight roundings of a value below 256
-  if (offsets.max - offsets.min < 2 * float_error) return decline("no offset makes float rounding match its own");
+  require(offsets.max - offsets.min >= 2 * float_error, "no offset makes float rounding match its own");
   const bool needs_offset = offsets.min > -float_error || offsets.max < float_error;
   const double offset = needs_offset ? (offsets.min + offsets.max) / 2 * step : 0;
-  return b.replace(quantized_within(b, plus_number(b, as_reals(b, node.input()), offset), y, bounds));
+  return quantized_within(b, plus_number(b, as_reals(b, x), offset), y, bounds);
+}
+
+Outcome rescale_codes_in_float(const Node& node, Builder& b) {
+  if (!is_all_codes(node)) return no_match();
+  return b.replace(rescaled_as_table(b, node.input(), node.output(), code_table_of(node)));
 }
 
 // op(q...) -> DEQUANTIZE each, op, QUANTIZE
@@ -204,13 +205,19 @@ Outcome compute_codes_in_float(const Node& node, Builder& b) {
   return replace_by_float_form(node, b);
 }
 
-// CONCATENATION(q...) -> QUANTIZE each to the output's scale, CONCATENATION
+Tensor* rescaled_as_joined(Builder& b, Tensor* part, const Tensor* whole) {
+  const Operation join{.op = Op::CONCATENATION, .options = Options("ConcatenationOptions", {})};
+  return rescaled_as_table(b, part, whole, mapped_by(join, every_code_of(part), whole->type).integers());
+}
+
+// CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
+template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
 Outcome requantize_joined_parts(const Node& node, Builder& b) {
   if (!is_all_codes(node) || has_one_quantization(node)) return no_match();
   if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 parts");
   Tensors parts = node.inputs();
   for (Tensor*& part : parts)
-    if (part->quant() != node.output()->quant()) part = quantized_like(b, part, node.output());
+    if (part->quant() != node.output()->quant()) part = Rescale(b, part, node.output());
   return b.replace(b.remake(node, parts));
 }
 
@@ -275,12 +282,21 @@ const Pattern& through_float() {
   return pattern;
 }
 
+const Pattern& rescale_parts_in_float() {
+  static const Pattern pattern{
+      .name = "rescale-parts-in-float",
+      .summary = "The inputs of a uint8 CONCATENATION get the output's scale in float, with all 256 codes the same",
+      .ops = {Op::CONCATENATION},
+      .apply = requantize_joined_parts<rescaled_as_joined>};
+  return pattern;
+}
+
 const Pattern& requantize_parts() {
   static const Pattern pattern{.name = "requantize-parts",
                                .summary = "The inputs of a uint8 CONCATENATION are brought to the output's scale first",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::CONCATENATION},
-                               .apply = requantize_joined_parts};
+                               .apply = requantize_joined_parts<quantized_like>};
   return pattern;
 }
 

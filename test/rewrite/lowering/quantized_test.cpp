@@ -100,6 +100,20 @@ TEST_CASE("quantised operators stay within a step in float") {
   });
 }
 
+TEST_CASE("the parts of a uint8 CONCATENATION are rescaled exactly, where an offset allows it") {
+  size_t applied = 0;
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    RewriteTrial trial(seed, [](Sketch& s, Random& r) {
+      const Tensors parts{s.input(r.type(DType::UINT8, {900})), s.input(r.type(DType::UINT8, {700}))};
+      s.output(s.make(Op::CONCATENATION, parts, {}, codes_like(parts[0], r)));
+    });
+    applied += trial.apply({&rewrite::rescale_parts_in_float()});
+    CAPTURE(seed);
+    CHECK(trial.difference() == 0);
+  }
+  CHECK(applied >= 50);
+}
+
 TEST_CASE("L2 normalisation is built from a sum") {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     RewriteTrial trial(seed, [](Sketch& s, Random& r) {

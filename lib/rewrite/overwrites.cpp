@@ -4,6 +4,7 @@
 #include <array>
 
 #include "rewrite/builder.hpp"
+#include "rewrite/duplicates.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -68,6 +69,7 @@ void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope) {
       rewriter.record(overwrite_guard, writer, {copy->producer(), &writer});
     }
   }
+  if (rewriter.graph().tensors().size() > tensors) share_equal_constants(rewriter.editor(), scope.whole_graph);
   rewriter.editor().commit();
 }
 

@@ -79,7 +79,9 @@ const Target& xnnpack() {
       .improvements = {&rewrite::unpooling_by_floor()},
       .cautions =
           {{&rewrite::arg_max_by_pooling(),
-            "on its own this takes up to 3 times as long as the host's ARG_MAX; time the model with and without it"}},
+            "on its own this takes up to 3 times as long as the host's ARG_MAX; time the model with and without it"},
+           {&rewrite::unpooling_by_floor(),
+            "a model can take a tenth longer than with the delegate's own MaxUnpooling2D"}},
       .folds_at_load = xnnpack_folds_at_load,
       .backend_call = xnnpack_call,
       .remark = xnnpack_release_needed};

@@ -41,9 +41,13 @@ void add_runtime_flags(CLI::App& app, ops::RunSettings& settings) {
       std::map<std::string, Rounding>{
           {"away-from-zero", Rounding::away_from_zero}, {"upward", Rounding::upward}, {"single", Rounding::single}},
       "How quantised convolutions round (default away-from-zero, as the reference kernels)");
-  app.add_option("--memory-limit", settings.memory_limit, "Most bytes for a model's tensors (default 8GiB)")
+  app.add_option("--memory-limit", settings.memory_limit, "Most bytes for running a model (default 8GiB)")
       ->transform(CLI::AsSizeValue(false));
   app.add_option("--loop-limit", settings.loop_limit, "Most subgraph calls in one run (default 1000000)")
+      ->check(CLI::PositiveNumber);
+  app.add_option(
+         "--work-limit", settings.work_limit,
+         "Most operations in one run (default 1e14; to verify on seeded inputs, what the stored shapes call for)")
       ->check(CLI::PositiveNumber);
 }
 

@@ -69,11 +69,21 @@ Status convert_one(const ConvertCommand& command) {
   options.lists_operators = report && report->draws_operators();
   options.transform.lists_calls = report.has_value();
 
+  // The report goes first, since a status other than 0 promises an untouched output.
+  bool report_failed = false;
+  if (report)
+    options.before_commit = [&](const Conversion& conversion) {
+      report_failed = true;
+      report->add(0, conversion);
+      report->commit();
+      report.emplace(command.report, 1, false);  // in case the output fails after all
+      report_failed = false;
+    };
   const Conversion conversion = try_convert_file(paths[0], output, options);
   log_conversion(conversion, options.strict);
   if (conversion.status == Status::done)
     print_summary(describe(conversion), output == "-" || output == "/dev/stdout" || command.report == "-");
-  if (report) {
+  if (report && conversion.status != Status::done && !report_failed) {
     report->add(0, conversion);
     report->commit();
   }

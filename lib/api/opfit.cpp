@@ -5,7 +5,7 @@
 #include "pipeline/model_files.hpp"
 #include "pipeline/tensor_io.hpp"
 #include "pipeline/transform.hpp"
-#include "rewrite/shapes.hpp"
+#include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
 
 namespace opfit::api {
@@ -55,7 +55,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
 
 Fit Model::check(const std::string& target) {
   return guarded([&] {
-    for (Graph& graph : state_->model.subgraphs) rewrite::correct_shapes(graph);
+    rewrite::correct_shapes(state_->model);
     const target::Assessment assessment = target::assess(state_->model, target::target_named(target), false);
     Fit fit{assessment.operators(), assessment.count(target::Placement::backend), assessment.partitions};
     for (const target::NodeVerdict& node : assessment.nodes)

@@ -8,8 +8,6 @@
 namespace opfit {
 namespace {
 
-constexpr int npy_max_rank = 64;  // NumPy's own limit
-
 struct NpyCode {
   std::string_view text;
   DType dtype;
@@ -76,8 +74,8 @@ class PythonLiterals {
   Shape shape() {
     Shape dims;
     items("(", ")", [&] {
-      require(dims.rank() < npy_max_rank, "the array has more than ", npy_max_rank, " dimensions");
       dims.push_back(dimension());
+      require_rank_within_limit(dims.size());
     });
     return dims;
   }
@@ -157,7 +155,7 @@ NpyHeader read_npy_header(std::string_view file) {
 std::string write_npy_header(const Type& type) {
   const auto code = std::ranges::find(npy_codes, type.dtype, &NpyCode::dtype);
   require(code != npy_codes.end(), "NumPy has no type for ", type.dtype);
-  require(type.shape.rank() <= npy_max_rank, "NumPy has no arrays of rank ", type.shape.rank());
+  require_rank_within_limit(type.shape.size());
   std::string fields =
       cat("{'descr': '", element_size(type.dtype) == 1 ? "|" : "<", code->text, "', 'fortran_order': False, 'shape': (",
           join(type.shape), type.shape.rank() == 1 ? "," : "", "), }");

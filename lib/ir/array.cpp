@@ -19,6 +19,12 @@ std::vector<T> values_of(const Array& array, T (*load)(DType, const std::byte*, 
   return values;
 }
 
+template <class T>
+T only_value_of(const Array& array, T (*load)(DType, const std::byte*, size_t)) {
+  require(array.type.shape.elements() == 1, "found ", array.type, ", expected one element");
+  return values_of(array, load).front();
+}
+
 }  // namespace
 
 Array Array::of_reals(Type type, const std::vector<double>& values) {
@@ -28,6 +34,9 @@ Array Array::of_reals(Type type, const std::vector<double>& values) {
 Array Array::of_integers(Type type, const std::vector<int64_t>& values) {
   return array_of(std::move(type), values, store_integer);
 }
+
+double Array::real() const { return only_value_of(*this, load_real); }
+int64_t Array::integer() const { return only_value_of(*this, load_integer); }
 
 std::vector<double> Array::reals() const { return values_of(*this, load_real); }
 

@@ -24,6 +24,9 @@ struct Array {
 
   std::vector<double> reals() const;
   std::vector<int64_t> integers() const;
+  // The only element. It is an Error if there are more, or none.
+  double real() const;
+  int64_t integer() const;
 
   bool operator==(const Array&) const = default;
 };

@@ -1,6 +1,7 @@
 #include "ir/shape.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.hpp"
 
@@ -29,6 +30,8 @@ int Shape::axis(int64_t signed_axis) const {
   return static_cast<int>(signed_axis < 0 ? signed_axis + rank() : signed_axis);
 }
 
+void Shape::fail_for_want_of_axes() const { fail("the shape ", *this, " has too few dimensions"); }
+
 Shape Shape::strides() const {
   Shape steps(size(), 1);
   for (int i = rank() - 2; i >= 0; --i) steps[i] = checked_mul(steps[i + 1], (*this)[i + 1]);
@@ -42,6 +45,7 @@ Shape Shape::with(int axis, Dim size) const {
 }
 
 Shape Shape::with_inserted(int axis, Dim size) const {
+  if (axis != rank()) checked(axis);
   Shape changed = *this;
   changed.insert(changed.begin() + axis, size);
   return changed;
@@ -49,7 +53,7 @@ Shape Shape::with_inserted(int axis, Dim size) const {
 
 Shape Shape::without(int axis) const {
   Shape changed = *this;
-  changed.erase(changed.begin() + axis);
+  changed.erase(changed.begin() + static_cast<Dim>(checked(axis)));
   return changed;
 }
 
@@ -69,6 +73,14 @@ Shape broadcast(const Shape& a, const Shape& b) {
   return result;
 }
 
-void append_text(std::string& text, const Shape& shape) { text += cat("[", join(shape, ","), "]"); }
+void require_rank_within_limit(size_t rank) {
+  require(rank <= max_rank, "rank ", rank, " is over the limit of ", max_rank);
+}
+
+// A list from a model may be of any length before it has been checked.
+void append_text(std::string& text, const Shape& shape) {
+  const std::span shown(shape.data(), std::min(shape.rank(), max_rank));
+  text += cat("[", join(shown, ","), shown.size() < shape.size() ? ",...]" : "]");
+}
 
 }  // namespace opfit

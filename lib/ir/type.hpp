@@ -24,6 +24,8 @@ struct Quantization {
     return zero_points.empty() ? 0 : zero_points[channel < zero_points.size() ? channel : 0];
   }
 
+  // An Error unless there is a scale for each channel of the shape, or one or none for all.
+  void require_fit(const Shape& shape) const;
   bool operator==(const Quantization& other) const;
 };
 

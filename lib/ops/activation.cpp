@@ -23,6 +23,7 @@ Bounds<float> float_bounds(Activation activation) {
 
 Bounds<int64_t> integer_bounds(Activation activation, const Type& result) {
   const Bounds<int64_t> whole = range_of(result.dtype);
+  if (activation == Activation::NONE) return whole;
   const bool scaled = result.is_quantized() && bit_width(result.dtype) <= 16;
   if (scaled) require_per_tensor(result, "the output");
   const auto stored = [&](float real) {

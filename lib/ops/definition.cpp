@@ -13,4 +13,11 @@ Typings movable_types() {
   return {FLOAT32, FLOAT16, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, BOOL, COMPLEX64};
 }
 
+Shapes infer_same_shape(const Call& call) { return {call.in().shape()}; }
+
+Shapes infer_same_type(const Call& call) {
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  return infer_same_shape(call);
+}
+
 }  // namespace opfit::ops

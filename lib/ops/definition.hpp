@@ -27,6 +27,10 @@ void append_text(std::string& text, const Typing& typing);  // "float32*int8", "
 // Every type whose elements are 1, 2, 4 or 8 bytes, for operators that only move them.
 Typings movable_types();
 
+// `infer` for operators whose one output has the shape of their first input, or its shape and element type.
+Shapes infer_same_shape(const Call& call);
+Shapes infer_same_type(const Call& call);
+
 struct Arity {
   Arity(size_t exactly) : least(exactly), most(exactly) {}
   Arity(size_t at_least, size_t at_most) : least(at_least), most(at_most) {}
@@ -48,6 +52,8 @@ struct Definition {
   std::string_view custom_kind;
   std::string_view options_table;  // the one that a new node gets, if any
   Arity inputs = 1;
+  // Otherwise only those beyond the least count may be omitted, and of `many` none.
+  bool checks_omitted_inputs = false;
   Arity outputs = 1;
   Nature nature = Nature::pure;
 

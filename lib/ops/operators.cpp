@@ -87,7 +87,20 @@ bool may_have_effects(const Node& node) {
 void check_operands(const Node& node, const Definition& definition) {
   check_count(node.inputs().size(), definition.inputs, "input");
   check_count(node.outputs().size(), definition.outputs, "output");
+  const size_t required = definition.inputs.most == many ? node.inputs().size() : definition.inputs.least;
+  for (size_t i = 0; i < required && !definition.checks_omitted_inputs; ++i) node.input(i);
   if (node.op == Op::CUSTOM) require(node.custom->fault.empty(), node.custom->fault);
+}
+
+void check_inferred(const Shapes& shapes, size_t outputs) {
+  check_count(outputs, shapes.size(), "output");
+  for (const Shape& shape : shapes) check_output_shape(shape);
+}
+
+void check_output_shape(const Shape& shape) {
+  require_rank_within_limit(shape.size());
+  require(std::ranges::all_of(shape, [](Dim size) { return size >= 0 && size <= INT32_MAX; }),
+          "the output would have shape ", shape);
 }
 
 std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of) {
@@ -102,10 +115,11 @@ std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(c
   std::vector<Operand> operands;
   operands.reserve(node.inputs().size() + node.outputs().size());
   const auto operand_for = [&](const Tensor& tensor, Shape shape) {
-    return &operands.emplace_back(Operand{.type = tensor.type.with_shape(std::move(shape)),
-                                          .bytes = const_cast<std::byte*>(tensor.data.data()),
-                                          .is_constant = tensor.is_plain_constant(),
-                                          .tensor = &tensor});
+    return &operands.emplace_back(
+        Operand{.type = tensor.is_constant() ? tensor.type : tensor.type.with_shape(std::move(shape)),
+                .bytes = const_cast<std::byte*>(tensor.data.data()),
+                .is_constant = tensor.is_plain_constant(),
+                .tensor = &tensor});
   };
   Call call{node};
   call.inputs.reserve(node.inputs().size());
@@ -113,12 +127,20 @@ std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(c
     call.inputs.push_back(input != nullptr ? operand_for(*input, shape_of(*input)) : nullptr);
   for (const Tensor* output : node.outputs()) call.outputs.push_back(operand_for(*output, output->shape()));
   Shapes shapes = definition->infer(call);
-  check_count(node.outputs().size(), shapes.size(), "output");
+  check_inferred(shapes, node.outputs().size());
   return shapes;
 }
 
 std::optional<Shapes> infer_shapes(const Node& node) {
   return infer_shapes(node, [](const Tensor& tensor) { return tensor.shape(); });
+}
+
+std::vector<int64_t> called_subgraphs(const Node& node) {
+  std::vector<int64_t> called;
+  if (node.options.table() == nullptr) return called;
+  for (const schema::OptionField& field : node.options.table()->fields)
+    if (field.name.ends_with("subgraph_index")) called.push_back(node.options.integer(field.name));
+  return called;
 }
 
 }  // namespace opfit::ops

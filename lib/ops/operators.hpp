@@ -26,9 +26,17 @@ bool may_have_effects(const Node& node);
 // Checks the operand counts and a custom operator's options.
 void check_operands(const Node& node, const Definition& definition);
 
-// The output shapes that follow from the inputs' shapes, taken from `shape_of`, and from the constants among them.
+// Requires a shape that a file could hold.
+void check_output_shape(const Shape& shape);
+// Requires one such shape for each output.
+void check_inferred(const Shapes& shapes, size_t outputs);
+
+// The output shapes that follow from the constants among the inputs, and from `shape_of` for the others.
 // Nothing if that takes running the graph. An invalid node is an Error.
 std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of);
 std::optional<Shapes> infer_shapes(const Node& node);
+
+// The indices of the subgraphs that the node runs. They may be out of range.
+std::vector<int64_t> called_subgraphs(const Node& node);
 
 }  // namespace opfit::ops

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 
@@ -25,6 +26,7 @@ struct RunSettings {
   bool fuses = true;  // lets kernels take in a PAD or an activation, whose tensors an observer then never sees
   size_t memory_limit = size_t{8} << 30;  // for all the tensors of a model together
   size_t loop_limit = 1'000'000;          // for all the loop iterations and subgraph calls of one run together
+  std::optional<double> work_limit;       // for one run, as work.hpp counts; without one, default_work_limit
 };
 
 // A subgraph that an operator can run.
@@ -58,6 +60,10 @@ class Planner {
 
   // Space that is the step's own while it runs, aligned to 64 bytes.
   virtual const Operand& scratch(size_t bytes) = 0;
+  // Counts memory that a kernel is about to take for itself against the limit, for as long as the step lives.
+  virtual void hold(size_t bytes) = 0;
+  // For steps that visit their elements many times, other than in multiply-accumulates: the visits in one run.
+  virtual void add_work(double visits) = 0;
   // For steps of operators that have no `infer`: gives an output its shape and a place for its elements.
   virtual void resize(Operand& output, const Shape& shape) = 0;
   // For profiles: the kernel that was chosen, and the multiply-accumulates in one run.

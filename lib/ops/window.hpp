@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "ir/options.hpp"
 #include "ir/shape.hpp"
 
@@ -20,6 +22,7 @@ struct WindowAxis {
 
   Dim extent() const { return (size - 1) * dilation + 1; }
   bool is_padded() const { return pad_before > 0 || pad_after > 0; }
+  bool tiles_input() const { return stride == size && input == checked_mul(output, size); }
   // Where window `index` starts in the input; negative inside the padding.
   Dim start(Dim index) const { return index * stride - pad_before; }
 };
@@ -34,7 +37,14 @@ struct Window {
   static Window of_pool(const Shape& input, const Options& options);
 
   Dim cells() const { return rows.size * columns.size; }
+  // The most cells of the input that a pooling reads for one result.
+  double covered_cells() const {
+    return static_cast<double>(std::min(rows.size, rows.input) * std::min(columns.size, columns.input));
+  }
   bool is_padded() const { return rows.is_padded() || columns.is_padded(); }
+  // Whether no cell lies in two windows, and whether each lies in exactly one.
+  bool is_disjoint() const { return rows.stride >= rows.size && columns.stride >= columns.size; }
+  bool tiles_image() const { return rows.tiles_input() && columns.tiles_input(); }
   Shape output_shape(Dim batch, Dim channels) const { return {batch, rows.output, columns.output, channels}; }
 };
 

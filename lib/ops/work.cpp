@@ -36,4 +36,14 @@ double macs_of(const Node& node) {
   return size_of_axes(x, 0, 2) * weights;
 }
 
+double stored_work(const Graph& graph) {
+  double work = 0;
+  for (const Node& node : graph.nodes()) {
+    work += work_per_step + macs_of(node);
+    for (const Tensors* side : {&node.inputs(), &node.outputs()})
+      for (const Tensor* tensor : *side) work += work_per_visit * size_of_axes(tensor);
+  }
+  return work;
+}
+
 }  // namespace opfit::ops

@@ -59,7 +59,9 @@ Conversion convert_file(const std::string& input, const std::string& output, con
     if (verification.parting) name_the_rewrite(*verification.parting, model);
     if (!verification.agrees()) conversion.status = Status::results_differ;
   }
-  if (conversion.status == Status::done) file.commit();
+  if (conversion.status != Status::done) return conversion;
+  if (options.before_commit) options.before_commit(conversion);
+  file.commit();
   return conversion;
 }
 

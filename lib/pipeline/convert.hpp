@@ -8,6 +8,8 @@ namespace opfit {
 // The process's exit status.
 enum class Status : uint8_t { done = 0, bad_input = 1, usage = 2, does_not_fit = 3, results_differ = 4 };
 
+struct Conversion;
+
 struct ConvertOptions {
   TransformOptions transform;
   FileFormat format = FileFormat::circle;
@@ -15,6 +17,8 @@ struct ConvertOptions {
   bool verifies = false;
   VerifyOptions verification;
   bool lists_operators = false;
+  // Called just before the output takes its place, which an Error from it prevents.
+  std::function<void(const Conversion&)> before_commit;
 };
 
 struct ListedOperator {

@@ -119,16 +119,19 @@ void append_text(std::string& text, Sample sample) {
   text += names.at(static_cast<size_t>(sample));
 }
 
+// A dynamic side of an image is stored as 1, which most networks cannot take.
+Shape stretched_shape(const Tensor& input) {
+  Shape shape = input.shape();
+  for (int axis = 0; axis < input.rank(); ++axis)
+    if (input.is_dynamic(axis) && shape[axis] == 1) shape[axis] = axis == 0 ? 2 : 32;
+  return shape;
+}
+
 std::vector<Array> sample_inputs(const Graph& graph, Sample sample, bool stretch) {
   Sampler sampler(sample);
   std::vector<Array> arrays;
-  for (const Tensor* input : graph.inputs()) {
-    Type type = input->type;
-    // A dynamic side of an image is stored as 1, which most networks cannot take.
-    for (int axis = 0; stretch && axis < input->rank(); ++axis)
-      if (input->is_dynamic(axis) && type.shape[axis] == 1) type.shape[axis] = axis == 0 ? 2 : 32;
-    arrays.push_back(sampler.draw(*input, type));
-  }
+  for (const Tensor* input : graph.inputs())
+    arrays.push_back(sampler.draw(*input, stretch ? input->type.with_shape(stretched_shape(*input)) : input->type));
   return arrays;
 }
 

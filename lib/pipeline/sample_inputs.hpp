@@ -16,8 +16,10 @@ enum class Sample : uint8_t {
 
 void append_text(std::string& text, Sample sample);
 
-// Seeded, so always the same. Inputs that serve as indices stay within their tables. With `stretch`, a dynamic
-// batch is 2 and other dynamic dimensions are 32.
+// With 2 for a dynamic batch, and 32 for other dynamic dimensions.
+Shape stretched_shape(const Tensor& input);
+
+// Seeded, so always the same. Inputs that serve as indices stay within their tables.
 std::vector<Array> sample_inputs(const Graph& graph, Sample sample, bool stretch = false);
 
 }  // namespace opfit

@@ -9,7 +9,7 @@
 #include "rewrite/freezing.hpp"
 #include "rewrite/narrow_io.hpp"
 #include "rewrite/overwrites.hpp"
-#include "rewrite/shapes.hpp"
+#include "rewrite/stale_shapes.hpp"
 #include "target/legalizer.hpp"
 
 namespace opfit {
@@ -42,11 +42,15 @@ class Transformer {
   Transformation run() {
     warn_of_custom_names();
     if (options_.target != nullptr) {
-      for (Graph& graph : model_.subgraphs) rewrite::correct_shapes(graph);
+      rewrite::correct_shapes(model_);
       result_.before = target::assess(model_, *options_.target, options_.lists_calls);
     }
     for (const EntryPoint& entry : entry_points(model_)) entry_subgraphs_.insert(entry.subgraph);
     const Tensors resized = apply_input_shapes(model_, options_.input_shapes);
+    const bool needs_shapes =
+        !options_.input_shapes.empty() || options_.io_int32 ||
+        std::ranges::any_of(model_.subgraphs, [&](const Graph& graph) { return has_rewritable(graph); });
+    if (!resized.empty() || (options_.target == nullptr && needs_shapes)) rewrite::correct_shapes(model_, resized);
     for (size_t i = 0; i < model_.subgraphs.size(); ++i) transform_subgraph(i, i == 0 ? resized : Tensors{});
     std::ranges::stable_sort(result_.rewrites, {},
                              [](const rewrite::Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
@@ -62,6 +66,10 @@ class Transformer {
   bool is_rewritable(const Node& node) const {
     return node.op == Op::CUSTOM && !is_kept(node) &&
            std::ranges::any_of(options_.custom_patterns, [&](const rewrite::Pattern* p) { return p->concerns(node); });
+  }
+
+  bool has_rewritable(const Graph& graph) const {
+    return std::ranges::any_of(graph.nodes(), [&](const Node& node) { return is_rewritable(node); });
   }
 
   void warn_of_custom_names() {
@@ -83,14 +91,11 @@ class Transformer {
     Graph& graph = model_.subgraphs[index];
     const bool whole_graph = options_.target != nullptr || (index == 0 && !options_.input_shapes.empty());
     const bool narrows = options_.io_int32 && entry_subgraphs_.contains(index);
-    const auto is_work = [&](const Node& node) { return is_rewritable(node); };
-    if (!whole_graph && !narrows && std::ranges::none_of(graph.nodes(), is_work)) return;
+    if (!whole_graph && !narrows && !has_rewritable(graph)) return;
 
     rewrite::Rewriter rewriter(graph, index, result_.rewrites);
-    if (whole_graph)
-      rewrite::freeze_shapes(rewriter, resized);
-    else
-      rewrite::correct_shapes(graph);
+    if (whole_graph) rewrite::freeze_shapes(rewriter, resized);
+
     for (const Node& node : graph.nodes())
       if (is_rewritable(node) && !node.custom->fault.empty()) fail(node.label(), ": ", node.custom->fault);
     if (narrows) rewrite::narrow_inputs_and_outputs(rewriter);

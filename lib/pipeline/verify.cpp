@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "ops/work.hpp"
 #include "pipeline/entry_point.hpp"
 #include "pipeline/sample_inputs.hpp"
 #include "pipeline/tensor_io.hpp"
@@ -37,6 +38,29 @@ std::vector<Array> narrowed(std::vector<Array> arrays) {
   return arrays;
 }
 
+// A few damaged bytes can make a small model ask for gigabytes and minutes. Its stored shapes then give it away, so a
+// run on made-up inputs may take only so much more than those call for. `fed` has the inputs that will be made up.
+double plausible_work(const Model& model, const Graph& entry, const Graph& fed) {
+  constexpr double always_allowed = 4e9;
+  constexpr double margin = 4;
+  constexpr double calls_of_a_subgraph = 1000;
+  double stored = 0;
+  for (const Graph& graph : model.subgraphs)
+    stored += ops::stored_work(graph) * (&graph == &entry ? 1 : calls_of_a_subgraph);
+  double growth = 1;
+  for (size_t i = 0; i < std::min(entry.inputs().size(), fed.inputs().size()); ++i)
+    growth = std::max(growth, static_cast<double>(stretched_shape(*fed.inputs()[i]).elements()) /
+                                  static_cast<double>(std::max<Dim>(entry.inputs()[i]->shape().elements(), 1)));
+  return std::min(always_allowed + margin * growth * stored, ops::default_work_limit);
+}
+
+bool keeps_state(const Model& model) {
+  return std::ranges::any_of(model.subgraphs, [](const Graph& graph) {
+    return std::ranges::any_of(
+        graph.tensors(), [](const Tensor& tensor) { return tensor.is_variable || tensor.dtype() == DType::RESOURCE; });
+  });
+}
+
 // One entry point of both models. They keep their state from trial to trial, so stateful models are tested in earnest.
 class EntryVerifier {
  public:
@@ -46,12 +70,13 @@ class EntryVerifier {
         found_{found, EntryPoint::of(found, entry.subgraph == 0 ? "" : entry.signature->key)},
         options_(options),
         result_(result),
-        first_verdict_(result.outputs.size()) {
-    restart();
+        first_verdict_(result.outputs.size()),
+        has_state_(keeps_state(expected) || keeps_state(found)) {
     for (const Tensor* output : entry.graph->outputs()) result.outputs.push_back({entry.subgraph, output->name});
   }
 
   void try_user_inputs() {
+    restart();
     const std::vector<Array> inputs = options_.narrowed_io
                                           ? narrowed(load_inputs(expected_.entry, options_.input_files))
                                           : load_inputs(found_.entry, options_.input_files);
@@ -61,9 +86,11 @@ class EntryVerifier {
   // A kind that the first model itself cannot take, or that overflows in it, says nothing about the second.
   void try_samples() {
     using enum Sample;
+    expected_.work_limit = plausible_work(expected_.model, *expected_.entry.graph, *found_.entry.graph);
+    restart();
     for (const Sample sample : {random, negative, ties}) try_sample(sample, false);
     if (!try_sample(extremes, false)) try_sample(large, false);
-    if (history_.empty() && !try_sample(mild, false) && !try_sample(mild, true))
+    if (!has_judged_ && !try_sample(mild, false) && !try_sample(mild, true))
       fail("the model does not run on made-up inputs (", refusal_, "); give real ones with --input");
   }
 
@@ -71,6 +98,7 @@ class EntryVerifier {
   struct Side {
     const Model& model;
     EntryPoint entry;
+    double work_limit = ops::default_work_limit;  // unless the user sets one
     std::unique_ptr<runtime::Interpreter> interpreter;
   };
 
@@ -85,6 +113,7 @@ class EntryVerifier {
     ops::RunSettings settings = options_.settings;
     settings.fuses = false;  // every tensor must be there to compare
     for (Side* side : {&expected_, &found_}) {
+      settings.work_limit = options_.settings.work_limit.value_or(side->work_limit);
       side->interpreter = std::make_unique<runtime::Interpreter>(side->model, settings, side->entry.subgraph);
       for (const std::vector<Array>& inputs : history_) run(*side, inputs);
     }
@@ -110,12 +139,13 @@ class EntryVerifier {
       if (sample == Sample::random && overflowed) overflows_anyway_ = true;
       const bool excused = even_if_overflowing || (overflows_anyway_ && sample != Sample::extremes);
       if (outputs && (!overflowed || excused)) return judge(cat(sample), inputs, *outputs), true;
-      restart();
+      if (has_state_ || !outputs) restart();
     }
     return false;
   }
 
   void judge(const std::string& kind, const std::vector<Array>& inputs, const std::vector<Array>& expected) {
+    has_judged_ = true;
     if (std::ranges::count(result_.inputs, kind) == 0) result_.inputs.push_back(kind);
     try {
       const std::vector<Array> found = run(found_, inputs);
@@ -128,7 +158,7 @@ class EntryVerifier {
       return;
     }
     if (!result_.agrees() && !result_.parting) find_parting(kind, inputs);
-    history_.push_back(inputs);
+    if (has_state_) history_.push_back(inputs);
   }
 
   void find_parting(const std::string& kind, const std::vector<Array>& inputs) {
@@ -159,7 +189,9 @@ class EntryVerifier {
   const VerifyOptions& options_;
   Verification& result_;
   size_t first_verdict_;
-  std::vector<std::vector<Array>> history_;
+  bool has_state_;
+  std::vector<std::vector<Array>> history_;  // the inputs that led to that state
+  bool has_judged_ = false;
   std::string refusal_;
   bool overflows_anyway_ = false;
 };

@@ -10,11 +10,21 @@ namespace opfit::rewrite {
 namespace {
 
 void require_same_type(const Tensor& old, const Tensor& replacement) {
-  const bool same_shape = old.shape() == replacement.shape() || !old.is_static() || !replacement.is_static();
+  const bool same_shape = old.shape() == replacement.shape() || !has_known_shape(old) || !has_known_shape(replacement);
   const bool same_quant = old.quant() == replacement.quant() || bit_width(old.dtype()) > 16 || is_float(old.dtype());
   if (old.dtype() == replacement.dtype() && same_shape && same_quant) return;
   fail("tensor ", in_quotes(old.name), " is ", old.type, " with ", old.quant(), ", but the rewrite gives ",
        replacement.type, " with ", replacement.quant());
+}
+
+// RESHAPE finds one open size from the number of elements, which says nothing if that is always 0.
+bool is_deducible(const Shape& shape) {
+  return std::ranges::count(shape, dynamic_dim) <= (std::ranges::count(shape, 0) == 0 ? 1 : 0);
+}
+
+// A rewrite may read it at another time than the original did, and find another value.
+void require_no_variable(const Tensor* tensor) {
+  if (tensor != nullptr && tensor->is_variable) fail("tensor ", in_quotes(tensor->name), " is a variable");
 }
 
 // Whether the node that writes `source` could as well write the anchor's output itself, which saves a copy.
@@ -58,6 +68,7 @@ Tensor* Builder::new_tensor(std::string_view role, Type type, Bytes data) {
 }
 
 Node* Builder::new_node(Operation operation, const Tensors& inputs, const Tensors& outputs) {
+  if (anchor_ != nullptr) std::ranges::for_each(inputs, require_no_variable);
   operation.origin = anchor_ != nullptr ? origin_ : Origin{editor_.graph().nodes().size()};
   if (anchor_ != nullptr) operation.debug_metadata = anchor_->debug_metadata;
   return nodes_.emplace_back(editor_.add_node(std::move(operation), inputs, outputs, anchor_));
@@ -120,8 +131,13 @@ Tensors Builder::make_all(Operation operation, const Tensors& inputs, const std:
 }
 
 void Builder::infer(Node& node, const std::vector<Result>& results) {
+  const bool knows_ranks = has_known_input_ranks(node);
+  if (!knows_ranks && !results.front().signature) {
+    for (Tensor* output : node.outputs()) output->has_rank = false;
+    return;
+  }
   try {
-    if (infer_outputs(node)) return;
+    if (knows_ranks && infer_outputs(node)) return;
   } catch (const Error&) {
     // The sizes that stand in for dynamic ones need not fit together.
     if (has_known_input_shapes(node) || !results.front().signature) throw;
@@ -136,6 +152,7 @@ void Builder::infer(Node& node, const std::vector<Result>& results) {
 
 Tensor* Builder::reshape(Tensor* x, const Shape& shape) {
   if (open_shape(x) == shape) return x;
+  require(is_deducible(shape), "RESHAPE cannot work out the dynamic shape ", shape);
   return make(Op::RESHAPE, {x, int32s(shape)}, {{"new_shape", Integers(shape)}});
 }
 
@@ -178,6 +195,7 @@ Outcome Builder::replace(const Tensors& results) {
     if (!outputs[i]->is_used()) continue;
     require(sources[i] != nullptr, "the rewrite gives nothing for output ", i);
     require_same_type(*outputs[i], *sources[i]);
+    require_no_variable(sources[i]);
     if (!is_new(sources[i]) && outputs[i]->is_exposed() && can_move_producer(*sources[i], *anchor_)) {
       const Node& producer = *sources[i]->producer();
       sources[i] = remake(producer, producer.inputs()).front();
@@ -186,7 +204,8 @@ Outcome Builder::replace(const Tensors& results) {
     takes_place[i] = claim(sources[i]);
     if (takes_place[i] || !outputs[i]->is_exposed()) continue;
     const Shape shape = open_shape(sources[i]);
-    if (std::ranges::count(shape, dynamic_dim) > 1) return decline("a copy of the dynamic shape ", shape, " is needed");
+    if (!is_deducible(shape) || !has_known_rank(*sources[i]))
+      return decline("a copy of the dynamic shape ", shape, " is needed");
     const Tensors inputs{sources[i], int32s(shape)};
     sources[i] = new_tensor("copy", sources[i]->type);
     new_node({.op = Op::RESHAPE, .options = Options("ReshapeOptions", {{"new_shape", Integers(shape)}})}, inputs,

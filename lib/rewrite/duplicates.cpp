@@ -74,10 +74,7 @@ size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
   size_t merged = 0;
   for (Node* node : node_list(editor.graph())) {
     if (!scope.covers(*node) || node->custom || ops::may_have_effects(*node)) continue;
-    // A twin would read the same tensors, so each would have a second use.
-    if (std::ranges::any_of(node->inputs(),
-                            [](const Tensor* input) { return input != nullptr && input->uses().size() == 1; }))
-      continue;
+
     const Node* twin = find_twin(seen[hash_of_node(*node)], node, is_same_node);
     if (twin == nullptr || std::ranges::any_of(node->outputs(), &Tensor::is_exposed)) continue;
     rewriter.record(common_subexpression(), *node, {});

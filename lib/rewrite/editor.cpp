@@ -25,6 +25,8 @@ std::string_view short_stem(std::string_view name) {
 Editor::Editor(Graph& graph) : graph_(graph), original_tensors_(graph.tensors().size()), growth_left_(base_growth) {
   std::unordered_set<const std::byte*> buffers;
   for (const Tensor& tensor : graph.tensors()) {
+    if (tensor.is_variable && tensor.producer() != nullptr)
+      fail(tensor.producer()->label(), ": its result is a variable tensor, so the graph cannot be rewritten safely");
     if (tensor.name.find(name_marker) != std::string::npos) names_of_earlier_rewrites_.insert(tensor.name);
     if (tensor.data.size() > 1024 && buffers.insert(tensor.data.data()).second)
       growth_left_ += growth_factor * tensor.data.size();

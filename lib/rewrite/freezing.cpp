@@ -37,7 +37,10 @@ void freeze_shapes(Rewriter& rewriter, const Tensors& resized) {
     for (const Tensor* output : node->outputs())
       readers.insert(readers.end(), output->uses().begin(), output->uses().end());
     // Arithmetic on shapes is small. Other folding waits for the clean-up, which knows what a target accepts.
-    const auto is_small = [](const Tensor* output) { return output->shape().elements() <= 16; };
+    const auto is_small = [](const Tensor* output) {
+      const bool holds_sizes = output->dtype() == DType::INT32 || output->dtype() == DType::INT64;
+      return output->shape().elements() <= 16 && (holds_sizes || !output->is_exposed());
+    };
     if (is_settled && std::ranges::all_of(node->outputs(), is_small) &&
         rewriter.attempt(fold_constants(), *node).outcome.applied && is_affected)
       for (const Use& reader : readers) changed.insert(reader.node->inputs()[reader.operand]);

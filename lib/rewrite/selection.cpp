@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/activation.hpp"
+#include "rewrite/shapes.hpp"
+
 namespace opfit::rewrite {
 namespace {
 
@@ -9,15 +12,9 @@ using ops::AxisRange;
 
 constexpr int highest_slice_rank = 5;  // in LiteRT
 
-// As [all axes before, the axis, all axes after].
-Tensor* around_axis(Builder& b, Tensor* x, int axis) {
-  const Shape& shape = x->shape();
-  return b.reshape(x, {shape.elements(0, axis), shape[axis], shape.elements(axis + 1, x->rank())});
-}
-
 Tensor* take_run(Builder& b, Tensor* x, int axis, Dim begin, Dim count) {
   if (x->rank() <= highest_slice_rank || count == x->shape()[axis]) return b.slice(x, axis, begin, count);
-  return b.reshape(b.slice(around_axis(b, x, axis), 1, begin, count), x->shape().with(axis, count));
+  return b.reshape(b.slice(b.reshape(x, x->shape().around(axis)), 1, begin, count), x->shape().with(axis, count));
 }
 
 // The axis is folded into rows of `step` elements, of which one column is kept.
@@ -36,7 +33,8 @@ Tensor* take_steps(Builder& b, Tensor* x, int axis, const AxisRange& range) {
 }
 
 Tensor* repeat_each(Builder& b, Tensor* x, int axis, Dim times) {
-  return b.reshape(tiled(b, around_axis(b, x, axis), 2, times), x->shape().with(axis, x->shape()[axis] * times));
+  return b.reshape(tiled(b, b.reshape(x, x->shape().around(axis)), 2, times),
+                   x->shape().with(axis, x->shape()[axis] * times));
 }
 
 // Whether the places rise by one step, with each of them `times` in a row.
@@ -59,7 +57,8 @@ Tensor* take_periods(Builder& b, Tensor* x, int axis, const Integers& places, Di
   Tensors columns;
   for (Dim i = 0; i < period; ++i) {
     const AxisRange range{places[i], std::ssize(places) / period, places[period] - places[0]};
-    columns.push_back(around_axis(b, take_steps(b, x, axis, range), axis));
+    Tensor* column = take_steps(b, x, axis, range);
+    columns.push_back(b.reshape(column, column->shape().around(axis)));
   }
   return b.reshape(b.concatenate(columns, 2), x->shape().with(axis, std::ssize(places)));
 }
@@ -70,7 +69,9 @@ void require_few_parts(Dim count) {
 
 // Within these scales, float arithmetic misses a stored value by far less than half a step.
 bool has_moderate_scale(const Tensor* x) {
-  return x->quant().scales.size() == 1 && x->quant().scale() > 1e-15F && x->quant().scale() < 1e15F;
+  const Quantization& quant = x->quant();
+  return quant.scales.size() == 1 && quant.scale() > 1e-15F && quant.scale() < 1e15F &&
+         ops::range_of(x->dtype()).clamp(quant.zero_point()) == quant.zero_point();
 }
 
 }  // namespace
@@ -78,11 +79,11 @@ bool has_moderate_scale(const Tensor* x) {
 void require_fixed_layout(const Node& node, const Tensor* data) {
   for (const Tensors* tensors : {&node.inputs(), &node.outputs()})
     for (const Tensor* tensor : *tensors)
-      if (tensor != nullptr && !tensor->is_static())
+      if (tensor != nullptr && !has_known_shape(*tensor))
         fail("the shape ", open_shape(tensor), " is dynamic; fix it with --input-shape");
   const auto is_empty = [](const Tensor* tensor) { return tensor->is_used() && tensor->shape().elements() == 0; };
   require(!is_empty(data) && std::ranges::none_of(node.outputs(), is_empty), "a tensor is empty");
-  require(!data->is_variable, "the input is a variable");
+
   require(!data->quant().is_per_channel(), "the input is quantised per channel");
 }
 

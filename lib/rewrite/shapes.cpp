@@ -11,24 +11,17 @@ bool has_static_inputs(const Node& node) {
   return std::ranges::all_of(node.inputs(), [](const Tensor* input) { return input == nullptr || input->is_static(); });
 }
 
-// Definitions infer on plain numbers. An output dimension is dynamic if it moves when the inputs' dynamic ones do.
-std::optional<ops::Shapes> shapes_when_stretched(const Node& node) {
-  try {
-    return ops::infer_shapes(node, [](const Tensor& tensor) {
-      Shape shape = tensor.shape();
-      for (int axis = 0; axis < shape.rank(); ++axis)
-        if (tensor.is_dynamic(axis)) shape[axis] = checked_mul(std::max<Dim>(shape[axis], 1), 7 * 720);
-      return shape;
-    });
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 }  // namespace
 
-bool has_known_shape(const Tensor& tensor) {
-  return tensor.is_static() && (tensor.rank() > 0 || tensor.has_rank || tensor.producer() == nullptr);
+bool has_known_rank(const Tensor& tensor) {
+  return tensor.rank() > 0 || tensor.has_rank || tensor.producer() == nullptr;
+}
+
+bool has_known_shape(const Tensor& tensor) { return tensor.is_static() && has_known_rank(tensor); }
+
+bool has_known_input_ranks(const Node& node) {
+  return std::ranges::all_of(node.inputs(),
+                             [](const Tensor* input) { return input == nullptr || has_known_rank(*input); });
 }
 
 bool has_known_input_shapes(const Node& node) {
@@ -39,11 +32,11 @@ bool has_known_input_shapes(const Node& node) {
 bool infer_outputs(const Node& node) {
   const auto shapes = ops::infer_shapes(node);
   if (!shapes) return false;
+  for (size_t i = 0; i < shapes->size(); ++i) node.output(i)->quant().require_fit((*shapes)[i]);
   const auto stretched = has_static_inputs(node) ? shapes : shapes_when_stretched(node);
   for (size_t i = 0; i < shapes->size(); ++i) {
     const Shape& shape = (*shapes)[i];
-    require(std::ranges::all_of(shape, [](Dim size) { return size >= 0 && size <= INT32_MAX; }),
-            "the output would have shape ", shape);
+
     Shape signature(shape.size(), dynamic_dim);
     if (stretched && (*stretched)[i].rank() == shape.rank())
       for (int axis = 0; axis < shape.rank(); ++axis)
@@ -55,18 +48,16 @@ bool infer_outputs(const Node& node) {
   return true;
 }
 
-void correct_shapes(Graph& graph) {
-  for (const Node& node : graph.nodes()) {
-    if (!has_known_input_shapes(node)) continue;
-    try {
-      const auto shapes = ops::infer_shapes(node);
-      const auto is_stored = [](const Shape& shape, const Tensor* output) {
-        return shape == output->shape() && (!shape.empty() || output->has_rank);
-      };
-      if (shapes && !std::ranges::equal(*shapes, node.outputs(), is_stored)) infer_outputs(node);
-    } catch (const Error&) {
-      // A node that is not rewritten passes through as it is, valid or not.
-    }
+std::optional<ops::Shapes> shapes_when_stretched(const Node& node) {
+  try {
+    return ops::infer_shapes(node, [](const Tensor& tensor) {
+      Shape shape = tensor.shape();
+      for (int axis = 0; axis < shape.rank(); ++axis)
+        if (tensor.is_dynamic(axis)) shape[axis] = checked_mul(std::max<Dim>(shape[axis], 1), 7 * 720);
+      return shape;
+    });
+  } catch (const Error&) {
+    return std::nullopt;
   }
 }
 

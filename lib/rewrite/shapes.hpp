@@ -1,10 +1,14 @@
 #pragma once
 
 #include "ir/graph.hpp"
+#include "ops/definition.hpp"
 
 namespace opfit::rewrite {
 
-// Whether the tensor is static. One without dimensions may instead be of unknown rank, if an operator writes it.
+// A tensor without dimensions may be a scalar or, if an operator writes it, of unknown rank.
+bool has_known_rank(const Tensor& tensor);
+bool has_known_input_ranks(const Node& node);
+// Whether they are static too.
 bool has_known_shape(const Tensor& tensor);
 bool has_known_input_shapes(const Node& node);
 
@@ -12,8 +16,8 @@ bool has_known_input_shapes(const Node& node);
 // False if the shapes depend on computed values. An invalid node is an Error.
 bool infer_outputs(const Node& node);
 
-// Patterns build on the shapes in the file, which may be missing, or stale because someone edited an input's. This
-// corrects those that follow from static shapes, as any runtime would on loading the model.
-void correct_shapes(Graph& graph);
+// Definitions infer on plain numbers, so an output dimension is dynamic if it moves when the inputs' dynamic ones do.
+// These are the shapes after such a move; nothing if the node cannot take it.
+std::optional<ops::Shapes> shapes_when_stretched(const Node& node);
 
 }  // namespace opfit::rewrite

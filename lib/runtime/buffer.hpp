@@ -2,13 +2,9 @@
 
 #include <cstddef>
 
-namespace opfit::runtime {
+#include "runtime/budget.hpp"
 
-// Counts the tensor memory of one model against its limit.
-struct MemoryBudget {
-  size_t limit = 0;
-  size_t used = 0;
-};
+namespace opfit::runtime {
 
 // Aligned memory that grows on demand and is charged to a budget.
 class Buffer {
@@ -20,14 +16,13 @@ class Buffer {
 
   // Room for at least `bytes`, never null. Growing loses the contents. Going over the budget is an Error.
   std::byte* reserve(size_t bytes, MemoryBudget& budget);
-  size_t capacity() const { return capacity_; }
+  size_t capacity() const { return charge_.bytes(); }
 
  private:
   void release();
 
   std::byte* data_ = nullptr;
-  size_t capacity_ = 0;
-  MemoryBudget* budget_ = nullptr;
+  Charge charge_;
 };
 
 }  // namespace opfit::runtime

@@ -3,6 +3,7 @@
 #include "ir/model.hpp"
 #include "kernels/thread_pool.hpp"
 #include "ops/planner.hpp"
+#include "ops/work.hpp"
 #include "runtime/buffer.hpp"
 
 namespace opfit::runtime {
@@ -10,12 +11,17 @@ namespace opfit::runtime {
 // What all the subgraphs of a running model share.
 struct Context {
   Context(const Model* running, const ops::RunSettings& chosen)
-      : model(running), settings(chosen), threads(chosen.threads), memory{.limit = chosen.memory_limit} {}
+      : model(running),
+        settings(chosen),
+        threads(chosen.threads),
+        memory{.limit = chosen.memory_limit},
+        work{.limit = chosen.work_limit.value_or(ops::default_work_limit)} {}
 
   const Model* model;  // null while a lone node is evaluated
   ops::RunSettings settings;
   kernels::ThreadPool threads;
   MemoryBudget memory;
+  WorkBudget work;
   ops::ModelState state;
   std::map<int64_t, std::unique_ptr<ops::Subroutine>> programs;  // by subgraph, so that each has one state
   size_t calls = 0;                                              // of subgraphs, in this run

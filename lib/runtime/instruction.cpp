@@ -45,17 +45,29 @@ bool Instruction::is_alias() const {
 void Instruction::plan() {
   step_ = nullptr;
   scratch_.clear();
+  held_.release();
   if (definition_.infer != nullptr) {
     const ops::Shapes shapes = definition_.infer(call_);
-    require(shapes.size() == call_.outputs.size(), "it has ", count_of(call_.outputs.size(), "output"), ", expected ",
-            shapes.size());
+    ops::check_inferred(shapes, call_.outputs.size());
     for (size_t i = 0; i < shapes.size(); ++i) set_shape(call_.out(i), shapes[i]);
   }
+  count_operand_visits();
+  context_.work.require_room(work_);
   step_ = prepare();
+  context_.work.require_room(work_);
+}
+
+void Instruction::count_operand_visits() {
+  work_ = ops::work_per_step;
+  if (definition_.nature != ops::Nature::shape_only)
+    for (const ops::Operand* input : call_.inputs)
+      if (input != nullptr) add_work(static_cast<double>(input->size()));
+  if (definition_.infer != nullptr)
+    for (const ops::Operand* output : call_.outputs) add_work(static_cast<double>(output->size()));
 }
 
 ops::Step Instruction::prepare() {
-  const auto is_empty = [](const ops::Operand* output) { return output->size() == 0; };
+  const auto is_empty = [](const ops::Operand* output) { return footprint_of(output->type) == 0; };
   if (definition_.infer != nullptr && definition_.nature != ops::Nature::stateful &&
       std::ranges::all_of(call_.outputs, is_empty))
     return [] {};
@@ -72,7 +84,7 @@ void Instruction::run_dynamically() {
     if (definition_.infer != nullptr)
       for (ops::Operand* output : call_.outputs) slot_of(output).allocate(context_.memory);
   }
-  step_();
+  run();
 }
 
 bool Instruction::inputs_changed() {
@@ -91,32 +103,32 @@ bool Instruction::inputs_changed() {
 }
 
 void Instruction::set_shape(ops::Operand& output, const Shape& shape) const {
-  require(std::ranges::all_of(shape, [](Dim size) { return size >= 0 && size <= INT32_MAX; }),
-          "the output would have shape ", shape);
   output.type.shape = shape;
   // Refused here, before a kernel sizes anything of its own after it.
-  require(slot_of(&output).footprint() <= context_.memory.limit, "the output ", output.type,
-          " is over the memory limit of ", context_.memory.limit >> 20, " MiB");
+  require(slot_of(&output).footprint() <= context_.memory.limit, "the output ", output.type, " is over ",
+          context_.memory);
 }
 
 ops::Subroutine& Instruction::subroutine(int64_t subgraph) { return Program::of(context_, subgraph); }
 
 const ops::Operand& Instruction::scratch(size_t bytes) {
-  require(bytes <= context_.memory.limit, "its working space is over the memory limit of ", context_.memory.limit >> 20,
-          " MiB");
+  require(bytes <= context_.memory.limit, "its working space is over ", context_.memory);
   Slot& slot = scratch_.emplace_back();
   slot.type = {DType::UINT8, {static_cast<Dim>(bytes)}};
   return slot;
 }
 
 void Instruction::resize(ops::Operand& output, const Shape& shape) {
+  ops::check_output_shape(shape);
   set_shape(output, shape);
+  context_.work.spend(ops::work_per_visit * static_cast<double>(output.size()));
   slot_of(&output).allocate(context_.memory);
 }
 
 void Instruction::describe(std::string kernel, int64_t macs) {
   kernel_ = std::move(kernel);
   macs_ = macs;
+  work_ += static_cast<double>(macs);
 }
 
 }  // namespace opfit::runtime

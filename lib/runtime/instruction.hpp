@@ -32,6 +32,7 @@ class Instruction final : public ops::Planner {
   const ops::Definition& definition() const { return definition_; }
   const std::string& kernel() const { return kernel_; }
   int64_t macs() const { return macs_; }
+  double work() const { return work_; }
   std::list<Slot>& scratch_slots() { return scratch_; }
 
   // Whether the outputs follow from what is known before the graph runs.
@@ -43,7 +44,10 @@ class Instruction final : public ops::Planner {
 
   // Infers and prepares once, leaving the caller to place the outputs and the scratch space.
   void plan();
-  void run() { step_(); }
+  void run() {
+    context_.work.spend(work_);
+    step_();
+  }
   // Plans again if shapes or shape operands have changed, gives the outputs memory of their own, and runs.
   void run_dynamically();
 
@@ -52,11 +56,14 @@ class Instruction final : public ops::Planner {
   ops::ModelState& state() override { return context_.state; }
   ops::Subroutine& subroutine(int64_t subgraph) override;
   const ops::Operand& scratch(size_t bytes) override;
+  void hold(size_t bytes) override { held_.add(bytes, context_.memory); }
+  void add_work(double visits) override { work_ += ops::work_per_visit * visits; }
   void resize(ops::Operand& output, const Shape& shape) override;
   void describe(std::string kernel, int64_t macs) override;
 
  private:
   void set_shape(ops::Operand& output, const Shape& shape) const;
+  void count_operand_visits();
   ops::Step prepare();
   bool inputs_changed();
 
@@ -68,6 +75,8 @@ class Instruction final : public ops::Planner {
   std::string planned_for_;
   std::string kernel_;
   int64_t macs_ = 0;
+  double work_ = 0;
+  Charge held_;
 };
 
 }  // namespace opfit::runtime

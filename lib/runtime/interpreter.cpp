@@ -22,11 +22,13 @@ void Interpreter::set_inputs(const std::vector<Array>& inputs) {
     operands.push_back({.type = input.type, .bytes = const_cast<std::byte*>(input.data.data())});
     arguments.push_back(&operands.back());
   }
+  context_->work.spent = 0;
   program_.set_inputs(arguments);
 }
 
 void Interpreter::invoke(const Observer& observer) {
   context_->calls = 0;
+  context_->work.spent = 0;
   program_.run(observer);
 }
 

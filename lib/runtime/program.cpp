@@ -81,7 +81,8 @@ std::span<const ops::Operand* const> Program::call(std::span<const ops::Operand*
   require(!is_running_, "a subgraph calls itself");
   require(context_.depth < deepest_nesting, "subgraphs nest deeper than the limit of ", deepest_nesting);
   require(++context_.calls <= context_.settings.loop_limit, "the run is over the loop limit of ",
-          context_.settings.loop_limit, " subgraph calls");
+          context_.settings.loop_limit, " subgraph calls (--loop-limit)");
+  context_.work.spend(ops::work_per_step);
   const Restored depth(context_.depth, context_.depth + 1);
   set_inputs(arguments);
   run();
@@ -112,6 +113,9 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
     if (slot.is_used && slot.tensor->producer() == nullptr && !slot.tensor->is_input())
       within([&] { return cat("tensor ", in_quotes(slot.tensor->name)); }, [&] { bind_source(slot); });
   for (const Node& node : graph_.nodes()) within([&] { return node.label(); }, [&] { plan_node(node); });
+  double work = 0;
+  for (const Planned& step : steps_) work += step.instruction->work();
+  context_.work.require_room(work);
   place_in_arena();
   for (const Tensor* output : graph_.outputs()) outputs_.push_back(&slots_[output->id()]);
   planned_for_ = input_shapes;

@@ -10,6 +10,7 @@ namespace {
 
 std::string missing_for_storage(const Tensor& tensor, bool expands_sparse) {
   if (bit_width(tensor.dtype()) == 0 && tensor.dtype() != DType::RESOURCE) return cat(tensor.dtype(), " tensors");
+  if (tensor.is_variable && tensor.producer() != nullptr) return "results in variable tensors";
   if (tensor.dtype() == DType::RESOURCE && tensor.is_constant()) return "constant resources";
   if (!tensor.annotations || !tensor.annotations->encodes_data()) return "";
   const Annotations& annotations = *tensor.annotations;
@@ -17,14 +18,6 @@ std::string missing_for_storage(const Tensor& tensor, bool expands_sparse) {
   if (annotations.compression != 0) return "compressed weights";
   if (annotations.quantization_details.index() != 0) return "block or custom quantisation";
   return expands_sparse ? "" : "sparse operands without DENSIFY";
-}
-
-std::vector<int64_t> called_subgraphs(const Node& node) {
-  std::vector<int64_t> called;
-  if (node.options.table() == nullptr) return called;
-  for (const schema::OptionField& field : node.options.table()->fields)
-    if (field.name.ends_with("subgraph_index")) called.push_back(node.options.integer(field.name));
-  return called;
 }
 
 }  // namespace
@@ -46,7 +39,7 @@ void require_runnable(const Model& model, size_t subgraph) {
     pending.pop_back();
     for (const Node& node : graph.nodes()) {
       ++missing[within([&] { return node.label(); }, [&] { return missing_for(node); })];
-      for (const size_t called : called_subgraphs(node))
+      for (const size_t called : ops::called_subgraphs(node))
         if (called < model.subgraphs.size() && seen.insert(called).second) pending.push_back(called);
     }
     for (const Tensor* output : graph.outputs())

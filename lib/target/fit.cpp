@@ -4,6 +4,7 @@
 #include <array>
 
 #include "rewrite/rewriter.hpp"
+#include "rewrite/shapes.hpp"
 
 namespace opfit::target {
 namespace {
@@ -21,7 +22,9 @@ std::vector<Violation> find_violations(const Node& node, const Target& target, b
       if (stops_at_first && !violations.empty()) break;
     }
   } catch (const Error& error) {
-    violations.push_back({"valid", "the operator must be valid", error.what()});
+    // Without its shapes a node cannot be validated, and a rule that trips over that says nothing new.
+    if (violations.empty() || rewrite::has_known_input_shapes(node))
+      violations.push_back({"valid", "the operator must be valid", error.what()});
   }
   return violations;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
 #include "rewrite/shapes.hpp"
 
@@ -17,6 +18,8 @@ Rule on_every_operand(std::string id, std::string must, std::function<Finding(co
 }
 
 }  // namespace
+
+Tensor* data_of(const Node& node) { return node.input(ops::find_definition(node)->data_operand); }
 
 Finding find_in_operands(const Node& node, const std::function<Finding(const Tensor&)>& inspect) {
   for (const Tensors* side : {&node.inputs(), &node.outputs()})
@@ -58,6 +61,12 @@ Rule dense_operands() {
                           });
 }
 
+Rule softmax_beta_of_one() {
+  return {.id = "softmax-beta", .ops = {Op::SOFTMAX}, .must = "beta must be 1", .violation = [](const Node& node) {
+            return finding_when(node.options.real("beta") != 1, "it is ", node.options.real("beta"));
+          }};
+}
+
 Rule constant_operands(std::string id, std::vector<Op> ops, std::vector<size_t> operands, std::string_view what) {
   return {.id = std::move(id),
           .ops = std::move(ops),
@@ -83,6 +92,11 @@ Rule fused_activation_among(std::string id, std::vector<Op> ops, std::vector<Act
             if (activation == Activation::NONE || std::ranges::count(allowed, activation) > 0) return std::nullopt;
             return cat("it is ", fb::EnumNameActivationFunctionType(activation));
           }};
+}
+
+Finding stale_depth_multiplier(const Node& node) {
+  const int64_t stated = node.options.integer("depth_multiplier");
+  return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
 }
 
 }  // namespace opfit::target

@@ -11,7 +11,7 @@ std::string segnet_bytes() { return std::string(read_file("test/data/segnet/mode
 
 }  // namespace
 
-TEST_CASE("a batch keeps the folders' structure, survives bad models, and equals single conversions") {
+TEST_CASE("a batch keeps the folders' structure, survives bad models, and equals single conversions", "[threads]") {
   const Shell shell;
   for (const char* name : {"in/a.tflite", "in/deep er/模型.TFLITE", "in/b.v2.lite", "loose"})
     shell.save(name, segnet_bytes());
@@ -79,4 +79,20 @@ TEST_CASE("Samsung's flags are accepted, and raw files go by prefix") {
           .status == 0);
   CHECK(shell.contents("y0").size() == 64 * 96 * 5 * 4);
   CHECK(shell.contents("y1.shape") == "1,64,96");
+}
+
+TEST_CASE("jobs that lower, verify and replace files side by side do not disturb each other", "[threads]") {
+  const Shell shell;
+  const Bytes model = read_file("test/data/cases/mpa_3x1_window/model.tflite");
+  for (int i = 0; i < 8; ++i) shell.save(cat("in/", i, ".tflite"), model.text());
+  for (const char* target : {"xnnpack", "tim-vx", "mlu"}) {
+    CAPTURE(target);
+    CHECK(shell
+              .opfit({"convert", shell.path("in"), "--out-dir", shell.path("out"), "-j", "4", "--target", target,
+                      "--verify", "--threads", "2", "--report", shell.path("r.html")})
+              .status == 0);
+    const std::string single =
+        shell.opfit({"convert", shell.path("in/0.tflite"), "-", "--to", "circle", "--target", target}).out;
+    for (int i = 0; i < 8; ++i) CHECK(shell.contents(cat("out/", i, ".circle")) == single);
+  }
 }

@@ -1,7 +1,9 @@
+#include <filesystem>
+
 #include "base/files.hpp"
-#include "format/custom/argmax_pool.hpp"
 #include "pipeline/model_files.hpp"
 #include "shell.hpp"
+#include "support/argmax_pool.hpp"
 #include "support/catch.hpp"
 #include "support/sketch.hpp"
 
@@ -93,4 +95,32 @@ TEST_CASE("bad usage has status 2 and bad input status 1") {
   CHECK(shell.opfit({"convert", shell.path("absent.tflite"), shell.path("out.circle")}).status == 1);
   CHECK(shell.opfit({"convert", "--help"}).status == 0);
   CHECK(shell.listing().empty());
+}
+
+TEST_CASE("a model may be converted in place, through a link, or into /dev/null") {
+  const Shell shell;
+  const std::string expected = shell.opfit({"convert", "-q", segnet_model, "-", "--to", "tflite"}).out;
+  const std::string model = shell.save("m.tflite", read_file(segnet_model).text());
+  std::filesystem::create_symlink("m.tflite", shell.path("link.tflite"));
+  CHECK(shell.opfit({"convert", model, shell.path("link.tflite"), "--verify"}).status == 0);
+  CHECK(std::filesystem::is_symlink(shell.path("link.tflite")));
+  CHECK(shell.contents("m.tflite") == expected);
+  CHECK(shell.opfit({"convert", model, model, "--verify"}).status == 0);
+  CHECK(shell.contents("m.tflite") == expected);
+  CHECK(shell.opfit({"convert", model, "/dev/null", "--to", "circle", "--verify"}).status == 0);
+  CHECK(std::filesystem::is_character_file("/dev/null"));
+}
+
+TEST_CASE("a full disk under the output or the report is an error that changes no model") {
+  const Shell shell;
+  const Finished no_report =
+      shell.opfit({"convert", segnet_model, shell.save("old.circle", "earlier"), "--report", "/dev/full"});
+  CHECK(no_report.status == 1);
+  CHECK(no_report.err == "opfit: error: cannot write '/dev/full': No space left on device\n");
+  CHECK(shell.contents("old.circle") == "earlier");
+
+  CHECK(
+      shell.opfit({"convert", segnet_model, "/dev/full", "--to", "circle", "--report", shell.path("r.json")}).status ==
+      1);
+  CHECK(shell.contents("r.json").find("No space left on device") != std::string::npos);
 }

@@ -25,7 +25,7 @@ std::string save_product(const Shell& shell) {
 
 }  // namespace
 
-TEST_CASE("run gives TensorFlow's results for a SegNet, on every instruction set") {
+TEST_CASE("run gives TensorFlow's results for a SegNet, on every instruction set", "[threads]") {
   const Shell shell;
   const std::vector<NamedArray> want = read_npz(read_file("test/data/segnet/expected.npz"));
   for (const kernels::Isa isa : kernels::runnable_isas()) {

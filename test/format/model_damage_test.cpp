@@ -121,7 +121,7 @@ TEST_CASE("a field from a newer schema is not dropped") {
 
 TEST_CASE("a small file cannot unfold into a huge model") {
   flatbuffers::FlatBufferBuilder builder;
-  const auto tensor = tfl::CreateTensor(builder, builder.CreateVector(std::vector<int32_t>(10000, 1)));
+  const auto tensor = tfl::CreateTensor(builder, 0, DType::FLOAT32, 0, builder.CreateString(std::string(40000, 'x')));
   CHECK_FAILS_WITH(read_model(file_of_tensors(builder, std::vector(1000, tensor))), "reuses its own bytes");
 }
 

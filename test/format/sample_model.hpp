@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "format/custom/argmax_pool.hpp"
 #include "format/model_file.hpp"
 #include "format/zip_archive.hpp"
+#include "support/argmax_pool.hpp"
 
 namespace opfit::test {
 

@@ -95,7 +95,7 @@ TEST_CASE("a .npy header that lies is an error") {
   CHECK_FAILS_WITH(read_npy(npy_of_shape("(-1,)")), "expected a dimension");
   CHECK_FAILS_WITH(read_npy(npy_of_shape("(99999999999999999999,)")), "expected a dimension");
   CHECK_FAILS_WITH(read_npy(npy_of_shape("(4294967296, 4294967296)")), "overflows");
-  CHECK_FAILS_WITH(read_npy(npy_of_shape(cat("(", join(Shape(65, 1)), ")"))), "more than 64 dimensions");
+  CHECK_FAILS_WITH(read_npy(npy_of_shape(cat("(", join(Shape(65, 1)), ")"))), "rank 65 is over the limit of 64");
   CHECK_FAILS_WITH(read_npy(npy_with("{'descr': '<f4'}")), "lacks");
 }
 

@@ -55,3 +55,12 @@ TEST_CASE("a graph keeps producers and uses true through edits") {
   CHECK(graph.nodes().front().label() == "MUL 'y'");
   CHECK_FAILS_WITH(graph.add_node({}, {}, {y}), "'y' is written twice");
 }
+
+TEST_CASE("a dimension that a shape lacks is an error") {
+  const Shape shape{2, 3, 4};
+  CHECK(shape.around(2) == Shape{6, 4, 1});
+  CHECK_FAILS_WITH(shape[3], "the shape [2,3,4] has too few dimensions");
+  CHECK_FAILS_WITH(shape.without(-1), "too few dimensions");
+  CHECK_FAILS_WITH(shape.with_inserted(4, 1), "too few dimensions");
+  CHECK_FAILS_WITH(Shape().back(), "too few dimensions");
+}

@@ -2,6 +2,7 @@
 
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
+#include "support/single_op.hpp"
 
 using namespace opfit;
 using namespace opfit::test;
@@ -91,4 +92,48 @@ TEST_CASE("a copy keeps LiteRT from writing over a tensor that is read again lat
         (is_read_later ? "MUL ADD RESHAPE SLICE MUL EXP ABS" : "MUL ADD ABS RESHAPE MUL EXP"));
   CHECK(trial.difference() == 0);
   CHECK(transform(trial.after, options).rewrites.empty());
+}
+
+TEST_CASE("no rewrite moves the reading of a variable, and none is made where an operator writes one") {
+  Model model;
+  Sketch sketch(model);
+  Tensor* state = model.main().add_tensor("state", {DType::FLOAT32, {2, 3}});
+  state->is_variable = true;
+  Tensor* flat = sketch.reshape(state, {6});
+  sketch.output(sketch.reshape(flat, {3, 2}));
+  const TransformOptions options{.target = &target::target_named("xnnpack")};
+  CHECK(transform(model, options).rewrites.empty());
+  flat->is_variable = true;
+  CHECK_FAILS_WITH(transform(model, options), "its result is a variable tensor");
+}
+
+TEST_CASE("an input that was marked dynamic afterwards makes dynamic what follows from it") {
+  Model model;
+  Sketch sketch(model);
+  Tensor* x = sketch.input({DType::FLOAT32, {1, 4}});
+  Tensor* positive = sketch.make(Op::RELU, {x});
+  sketch.output(sketch.make(Op::REVERSE_V2, {positive, sketch.int32s({1})}));
+  x->signature = {1, dynamic_dim};
+  transform(model, {.target = &target::target_named("xnnpack")});
+  CHECK(positive->signature == Shape{1, dynamic_dim});
+  CHECK(operator_names(model.main()) == "RELU REVERSE_V2");
+}
+
+TEST_CASE("a subgraph is not lowered for a size that --input-shape has taken from its argument") {
+  for (const Dim length : {4, 6}) {
+    Model model;
+    Sketch caller(model);
+    Sketch branch(model);
+    branch.output(branch.make(Op::REVERSE_V2, {branch.input({DType::FLOAT32, {4}}), branch.int32s({0})}));
+    const Tensors operands{caller.constant(Array::of_integers({DType::BOOL}, {1})),
+                           caller.input({DType::FLOAT32, {4}})};
+    caller.output(caller.make(Op::IF, operands, {{"then_subgraph_index", 1}, {"else_subgraph_index", 1}},
+                              rewrite::Result(DType::FLOAT32).shaped({4})));
+    transform(model, {.input_shapes = {{"", {length}}}, .target = &target::target_named("xnnpack")});
+    CHECK((operator_names(model.subgraphs[1]) == "REVERSE_V2") == (length == 6));
+    const Array x = Random(1).array({DType::FLOAT32, {length}});
+    Reals reversed = x.reals();
+    std::ranges::reverse(reversed);
+    CHECK(runtime::Interpreter(model).run({x})[0].reals() == reversed);
+  }
 }

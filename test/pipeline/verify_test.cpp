@@ -68,3 +68,13 @@ TEST_CASE("made-up indices stay within their table, through casts too") {
     CHECK(std::ranges::max(drawn) > 0);
   }
 }
+
+TEST_CASE("made-up inputs may cost only what the stored shapes call for") {
+  Model model;
+  Sketch sketch(model);
+  Tensor* multiples = sketch.int32s({2});
+  sketch.output(sketch.make(Op::TILE, {sketch.input({DType::FLOAT32, {4}}), multiples}));
+  CHECK(verify(model, model, {}).agrees());
+  multiples->data = int32s({1}, {1 << 28}).data;
+  CHECK_FAILS_WITH(verify(model, model, {}), "over the work limit of 4e+09 (--work-limit)");
+}

@@ -115,3 +115,16 @@ TEST_CASE("cleaning up drops dead nodes and shares equal constants, but only wit
   CHECK(std::ranges::count(trial.after.main().tensors(), false, &Tensor::is_retired) == 6);
   CHECK(trial.difference() == 0);
 }
+
+TEST_CASE("two equal chains of any length become one") {
+  Model model;
+  Sketch sketch(model);
+  Tensors ends(2, sketch.input({DType::FLOAT32, {3}}));
+  for (Tensor*& end : ends)
+    for (int i = 0; i < 40; ++i) end = sketch.make(Op::TANH, {end});
+  sketch.output(sketch.add(ends[0], ends[1]));
+  std::vector<rewrite::Rewrite> record;
+  rewrite::Rewriter rewriter(model.main(), 0, record);
+  rewrite::clean_up(rewriter, {.whole_graph = true});
+  CHECK(model.main().nodes().size() == 41);
+}

@@ -65,3 +65,22 @@ TEST_CASE("a tensor over the memory limit is refused before it is allocated") {
   range.input(int32s({}, {0})).input(int32s({}, {1 << 30})).input(int32s({}, {1}));
   CHECK_FAILS_WITH(range.run({.memory_limit = 1 << 20}), "over the memory limit of 1 MiB");
 }
+
+TEST_CASE("the work limit counts each run afresh, with what a window repeats") {
+  const Array image = Random(1).array({DType::FLOAT32, {1, 32, 32, 1}});
+  const auto run_twice = [&](int side) {
+    SingleOp pool(Op::MAX_POOL_2D, {{"filter_height", side}, {"filter_width", side}, {"stride_h", 1}, {"stride_w", 1}});
+    runtime::Interpreter interpreter(pool.input(image).model(), {.work_limit = 150'000});
+    interpreter.run({image});
+    return interpreter.run({image})[0];
+  };
+  CHECK(run_twice(1) == image);
+  CHECK_FAILS_WITH(run_twice(32), "MAX_POOL_2D 'out0': a run takes 3.4e+07 operations or more, over the work limit");
+}
+
+TEST_CASE("a kernel's copy of the weights counts against the memory limit") {
+  SingleOp layer(Op::FULLY_CONNECTED);
+  layer.input(Random(1).array({DType::FLOAT32, {1, 64}})).constant(Random(2).array({DType::FLOAT32, {64, 64}}));
+  CHECK_FAILS_WITH(layer.run({.memory_limit = 16'000}), "over the memory limit");
+  CHECK(layer.run({.memory_limit = 20'000}).type.shape == Shape{1, 64});
+}

@@ -38,6 +38,12 @@ constexpr std::array decoders{
 
 }  // namespace
 
+std::vector<std::string_view> known_custom_names() {
+  std::vector<std::string_view> names(decoders.size());
+  std::ranges::transform(decoders, names.begin(), &Decoder::name);
+  return names;
+}
+
 void decode_custom_operator(CustomOperator& custom, Node& node) {
   const auto* decoder = std::ranges::find(decoders, custom.name, &Decoder::name);
   if (decoder == decoders.end()) return;

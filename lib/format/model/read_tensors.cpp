@@ -82,17 +82,14 @@ void read_quantization(Source& source, const Stored& stored, Graph& graph, Quant
 
 void check_quantization(const Tensor& tensor, const QuantizationDetails& details) {
   const Quantization& quant = tensor.quant();
-  const auto require_axis = [&](int axis) {
-    require(axis >= 0 && axis < tensor.rank(), "it is quantised along axis ", axis, " of the shape ", tensor.shape());
-  };
+
   if (const auto* blocks = std::get_if<BlockQuantization>(&details); blocks && blocks->axes && tensor.rank() > 0)
-    for (const int32_t axis : *blocks->axes) require_axis(axis);
+    for (const int32_t axis : *blocks->axes)
+      require(axis >= 0 && axis < tensor.rank(), "it is quantised along axis ", axis, " of the shape ", tensor.shape());
   if (quant.empty()) return;
   if (quant.zero_points.size() != quant.scales.size())
     fail("it has ", count_of(quant.scales.size(), "scale"), " and ", count_of(quant.zero_points.size(), "zero point"));
-  if (!quant.is_per_channel()) return;
-  require_axis(quant.axis);
-  require(std::ssize(quant.scales) == tensor.shape()[quant.axis], "it has ", quant, " of the shape ", tensor.shape());
+  quant.require_fit(tensor.shape());
 }
 
 // LiteRT accepts data that is longer than the tensor. It is cut here, so that the rest of the program need not care.

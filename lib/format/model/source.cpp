@@ -55,6 +55,7 @@ std::optional<std::string> Source::optional_text(const flatbuffers::String* stor
 }
 
 Shape Source::shape(const flatbuffers::Vector<int32_t>* stored, Dim lowest) {
+  require_rank_within_limit(flatbuffers::VectorLength(stored));
   Shape dims(numbers<Dim>(stored));
   for (const Dim size : dims) require(size >= lowest, "the shape ", dims, " has a negative dimension");
   return dims;

@@ -88,6 +88,7 @@ template <class Stored>
 Offset<Stored> write_quantization(FlatBufferBuilder& builder, const Tensor& tensor, const Annotations& notes,
                                   const TensorNumbering& numbering, FileFormat format) {
   const Quantization& quant = tensor.quant();
+  quant.require_fit(tensor.shape());
   const bool has_details = notes.quantization_details.index() != 0;
   // LiteRT wants a zero point for each scale, and an axis within the rank even beside a single scale.
   std::vector<int64_t> zero_point_values = quant.zero_points;

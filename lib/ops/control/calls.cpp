@@ -6,11 +6,6 @@ namespace {
 
 using Values = std::span<const Operand* const>;
 
-Values operands_from(const Call& call, size_t first) {
-  for (size_t i = first; i < call.inputs.size(); ++i) call.in(i);  // none may be omitted
-  return Values(call.inputs).subspan(first);
-}
-
 void copy_to_outputs(const Call& call, Planner& planner, Values values) {
   require(values.size() == call.outputs.size(), "it has ", call.outputs.size(), " outputs for ", values.size(),
           " values");
@@ -33,25 +28,24 @@ Subroutine& subgraph_in(const Call& call, Planner& planner, std::string_view fie
 }
 
 Step prepare_if(const Call& call, Planner& planner) {
-  return
-      [&call, &planner, operands = operands_from(call, 0), &taken = subgraph_in(call, planner, "then_subgraph_index"),
-       &other = subgraph_in(call, planner, "else_subgraph_index")] {
-        copy_to_outputs(call, planner, (is_true(operands.first(1)) ? taken : other).call(operands.subspan(1)));
-      };
+  return [&call, &planner, operands = Values(call.inputs), &taken = subgraph_in(call, planner, "then_subgraph_index"),
+          &other = subgraph_in(call, planner, "else_subgraph_index")] {
+    copy_to_outputs(call, planner, (is_true(operands.first(1)) ? taken : other).call(operands.subspan(1)));
+  };
 }
 
 // The outputs hold the loop's variables.
 Step prepare_while(const Call& call, Planner& planner) {
-  return [&call, &planner, initial = operands_from(call, 0),
-          &condition = subgraph_in(call, planner, "cond_subgraph_index"),
-          &body = subgraph_in(call, planner, "body_subgraph_index")] {
-    copy_to_outputs(call, planner, initial);
-    while (is_true(condition.call(call.outputs))) copy_to_outputs(call, planner, body.call(call.outputs));
-  };
+  return
+      [&call, &planner, initial = Values(call.inputs), &condition = subgraph_in(call, planner, "cond_subgraph_index"),
+       &body = subgraph_in(call, planner, "body_subgraph_index")] {
+        copy_to_outputs(call, planner, initial);
+        while (is_true(condition.call(call.outputs))) copy_to_outputs(call, planner, body.call(call.outputs));
+      };
 }
 
 Step prepare_composite(const Call& call, Planner& planner) {
-  return [&call, &planner, operands = operands_from(call, 0),
+  return [&call, &planner, operands = Values(call.inputs),
           &decomposition = subgraph_in(call, planner, "decomposition_subgraph_index")] {
     copy_to_outputs(call, planner, decomposition.call(operands));
   };

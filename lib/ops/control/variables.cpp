@@ -37,6 +37,7 @@ Step prepare_read_variable(const Call& call, Planner& planner) {
 }
 
 Step prepare_assign_variable(const Call& call, Planner& planner) {
+  planner.hold(call.in(1).type.byte_size());
   return [&call, &planner, &value = call.in(1), size = call.in(1).type.byte_size()] {
     ModelState::Variable& variable = variable_of(call, planner);
     variable.type = value.type;

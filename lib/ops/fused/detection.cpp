@@ -102,6 +102,9 @@ Step prepare_detection(const Call& call, Planner& planner) {
   const Operand& decoded = planner.scratch(count * sizeof(kernels::Box));
   const Operand& space = planner.scratch((count + settings.limit) * sizeof(kernels::Detection));
   const Operand& labels = planner.scratch(settings.classes * sizeof(uint32_t));
+  // Each candidate is held against the boxes that are kept so far.
+  const auto kept = static_cast<double>(std::min<size_t>(count, settings.limit));
+  planner.add_work(static_cast<double>(settings.is_per_class ? call.in(1).size() : count) * kept);
   const size_t background = count == 0 ? 0 : score_stride - settings.classes;
   return [=, &call, &decoded, &space, &labels] {
     const float* encodings = read_encodings();

@@ -1,6 +1,8 @@
 #include "kernels/fourier.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "ops/definition.hpp"
 
@@ -24,6 +26,8 @@ Shapes infer_rfft2d(const Call& call) {
 
 Step prepare_rfft2d(const Call& call, Planner& planner) {
   const std::vector<int64_t> lengths = call.in(1).integers();
+  planner.hold(std::ranges::max(lengths) * sizeof(double));
+  planner.add_work(static_cast<double>(call.out().size()) * std::log2(lengths[0] * lengths[1]));
   const kernels::RealFourier fourier(lengths[0], lengths[1]);
   const Shape& shape = call.in().shape();
   const Dim images = shape.elements(0, shape.rank() - 2);

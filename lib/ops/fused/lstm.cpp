@@ -212,6 +212,7 @@ Definition unidirectional_sequence_lstm() {
   return {.op = Op::UNIDIRECTIONAL_SEQUENCE_LSTM,
           .options_table = "UnidirectionalSequenceLSTMOptions",
           .inputs = {20, 24},
+          .checks_omitted_inputs = true,
           .nature = Nature::stateful,
           .types = {{FLOAT32, FLOAT32}, {FLOAT32, INT8}, {INT8, INT8}},
           .weights_operand = lstm_operand::from_input + Lstm::output_gate,

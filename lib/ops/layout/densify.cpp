@@ -82,11 +82,6 @@ struct SparseExpansion {
   }
 };
 
-Shapes infer_densify(const Call& call) {
-  require_dtype(call.out(), call.in().dtype(), "the output");
-  return {call.in().shape()};
-}
-
 // What is not stored is a stored zero, whatever the zero point.
 Step prepare_densify(const Call& call, Planner& /*planner*/) {
   const Tensor& sparse = *call.in().tensor;
@@ -104,7 +99,7 @@ Definition densify() {
   return {.op = Op::DENSIFY,
           .options_table = "DensifyOptions",
           .types = {FLOAT32, FLOAT16, INT8},
-          .infer = infer_densify,
+          .infer = infer_same_type,
           .prepare = prepare_densify};
 }
 

@@ -18,11 +18,6 @@ Shapes infer_fill(const Call& call) {
 
 Step prepare_fill(const Call& call, Planner& planner) { return filled_with(&call.in(1), call.out(), planner); }
 
-Shapes infer_zeros_like(const Call& call) {
-  require_dtype(call.out(), call.in().dtype(), "the output");
-  return {call.in().shape()};
-}
-
 Step prepare_zeros_like(const Call& call, Planner& planner) { return filled_with(nullptr, call.out(), planner); }
 
 int one_hot_axis(const Call& call) {
@@ -77,7 +72,7 @@ Definition zeros_like() {
           .options_table = "ZerosLikeOptions",
           .nature = Nature::shape_only,
           .types = {FLOAT32, INT32, INT64},
-          .infer = infer_zeros_like,
+          .infer = infer_same_type,
           .prepare = prepare_zeros_like};
 }
 

@@ -67,7 +67,7 @@ Definition cast() {
   return {.op = Op::CAST,
           .options_table = "CastOptions",
           .types = {FLOAT32, FLOAT16, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, BOOL},
-          .infer = [](const Call& call) { return Shapes{call.in().shape()}; },
+          .infer = infer_same_shape,
           .prepare = prepare_cast,
           .feature_version = cast_version};
 }

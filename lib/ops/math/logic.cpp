@@ -15,11 +15,6 @@ Definition connective(Op op, std::string_view options_table) {
           .prepare = [](const Call& call, Planner&) { return broadcasting_step<bool>(call, Combine{}); }};
 }
 
-Shapes infer_logical_not(const Call& call) {
-  require_dtype(call.out(), call.in().dtype(), "the output");
-  return {call.in().shape()};
-}
-
 Step prepare_logical_not(const Call& call, Planner& /*planner*/) {
   return [&in = call.in(), &out = call.out(), count = call.in().size()] {
     std::transform(in.data<bool>(), in.data<bool>() + count, out.data<bool>(), std::logical_not{});
@@ -35,7 +30,7 @@ Definition logical_not() {
   return {.op = Op::LOGICAL_NOT,
           .options_table = "LogicalNotOptions",
           .types = {DType::BOOL},
-          .infer = infer_logical_not,
+          .infer = infer_same_type,
           .prepare = prepare_logical_not};
 }
 

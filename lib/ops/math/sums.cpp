@@ -44,9 +44,8 @@ Step prepare_add_n(const Call& call, Planner& /*planner*/) {
 int summed_axis(const Call& call) { return call.in().shape().axis(call.in(1).integer()); }
 
 Shapes infer_cumsum(const Call& call) {
-  require_dtype(call.out(), call.in().dtype(), "the output");
   summed_axis(call);
-  return {call.in().shape()};
+  return infer_same_type(call);
 }
 
 Step prepare_cumsum(const Call& call, Planner& /*planner*/) {

@@ -46,8 +46,6 @@ Shapes infer_batch_matmul(const Call& call) {
   return {shape};
 }
 
-size_t element_bytes(const Operand& operand) { return bit_width(operand.dtype()) / 8; }
-
 void transpose_left_matrices(const Operand& left, const MatrixProduct& product, std::byte* transposed) {
   const size_t rows = product.rows, depth = product.depth, size = left.size();
   dispatch<int8_t, int16_t, float>(left.dtype(), [&]<class T>(T) {
@@ -87,7 +85,8 @@ Multiply multiply_on_kernel(const Call& call, Planner& planner, const MatrixProd
   };
 }
 
-Multiply multiply_int16s(const Call& call, const MatrixProduct& product, size_t rows) {
+Multiply multiply_int16s(const Call& call, Planner& planner, const MatrixProduct& product, size_t rows) {
+  planner.add_work(static_cast<double>(call.out().size()) * static_cast<double>(product.depth));
   for (const Operand* operand : {call.inputs[0], call.inputs[1], call.outputs[0]}) {
     require_per_tensor(operand->type, "an int16 operand");
     require(operand->quant().zero_point() == 0, "an int16 operand has ", operand->quant(), ", expected zero point 0");
@@ -124,11 +123,11 @@ Step prepare_batch_matmul(const Call& call, Planner& planner) {
   const bool is_tall = product.right_batch.elements() == 1;
   const size_t rows = is_tall ? call.in().size() / product.depth : product.rows;
   const BroadcastRows batches(is_tall ? product.right_batch : product.left_batch, product.right_batch);
-  const Multiply multiply = call.in(1).dtype() == INT16 ? multiply_int16s(call, product, rows)
+  const Multiply multiply = call.in(1).dtype() == INT16 ? multiply_int16s(call, planner, product, rows)
                                                         : multiply_on_kernel(call, planner, product, rows);
-  const size_t left_bytes = rows * product.depth * element_bytes(call.in(0));
-  const size_t right_bytes = product.depth * product.columns * element_bytes(call.in(1));
-  const size_t result_bytes = rows * product.columns * element_bytes(call.out());
+  const size_t left_bytes = rows * product.depth * element_size(call.in(0).dtype());
+  const size_t right_bytes = product.depth * product.columns * element_size(call.in(1).dtype());
+  const size_t result_bytes = rows * product.columns * element_size(call.out().dtype());
   const Operand* left = product.adjoint_left ? &planner.scratch(call.in().type.byte_size()) : &call.in();
   return [=, &call] {
     if (product.adjoint_left) transpose_left_matrices(call.in(), product, left->bytes);

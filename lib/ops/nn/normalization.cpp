@@ -48,8 +48,10 @@ Shapes infer_local_response(const Call& call) {
 }
 
 // The window stops short of channel + radius, as in TFLite's reference kernel. Its optimised kernel includes that one.
-Step prepare_local_response(const Call& call, Planner& /*planner*/) {
+Step prepare_local_response(const Call& call, Planner& planner) {
   const Options& options = call.options();
+  const Dim window = std::min(2 * options.integer("radius"), call.in().shape().back());
+  planner.add_work(static_cast<double>(call.in().size()) * static_cast<double>(window));
   return step_by_rows<float, float>(
       call, [radius = static_cast<size_t>(options.integer("radius")), bias = options.real("bias"),
              alpha = options.real("alpha"), beta = options.real("beta")](const float* in, size_t depth, float* out) {

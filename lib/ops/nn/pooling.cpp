@@ -19,9 +19,13 @@ Shapes infer_pool(const Call& call) {
 template <kernels::Pooling kind>
 Step prepare_pool(const Call& call, Planner& planner) {
   const Shape& input = call.in().shape();
+  const Window window = Window::of_pool(input, call.options());
+  constexpr Dim channels_in_a_visit = 8;
+  const Dim vectors = call.out().shape().elements(0, 3) * ceil_div(input[3], channels_in_a_visit);
+  planner.add_work(static_cast<double>(vectors) * window.covered_cells());
   const kernels::PoolingSpec spec{.kind = kind,
                                   .element = kernel_element(call.in().dtype()),
-                                  .window = kernel_window(input[0], Window::of_pool(input, call.options())),
+                                  .window = kernel_window(input[0], window),
                                   .channels = static_cast<size_t>(input[3]),
                                   .clamp = kernel_clamp(call)};
   planner.describe(cat("pool ", kernels::name_of(planner.isa())));

@@ -26,6 +26,7 @@ Shapes infer_resize(const Call& call) {
 Step prepare_resize(const Call& call, Planner& planner) {
   using enum kernels::Interpolation;
   const Shape &input = call.in().shape(), &output = call.out().shape();
+  planner.hold((output[1] + output[2]) * sizeof(kernels::ResizeSource));
   kernels::Resize resize({.interpolation = call.node.op == Op::RESIZE_BILINEAR ? bilinear : nearest,
                           .element = kernel_element(call.in().dtype()),
                           .batch = static_cast<size_t>(input[0]),

@@ -82,19 +82,21 @@ SumCounts counts_of(const WeightedSums& sums) {
           product(ceil_div(y.size, y.stride), ceil_div(x.size, x.stride)) * sums.spec.input_channels};
 }
 
-kernels::ByteConvolution byte_convolution(const WeightedSums& sums, const Planner& planner) {
+kernels::ByteConvolution byte_convolution(const WeightedSums& sums, Planner& planner) {
   kernels::ConvolutionSpec spec = sums.spec;
   spec.element = kernels::Element::int8;
   spec.raw_sums = true;
   spec.clamp = {};
   const SumCounts counts = counts_of(sums);
+  // The input as bytes, and at most three arrays of sums.
+  planner.hold(sums.input.size() + 3 * sizeof(int32_t) * counts.batch * counts.output_pixels * spec.output_channels);
   return {kernel_for(sums, spec, planner), counts.batch, counts.input_pixels * spec.input_channels,
           counts.output_pixels * spec.output_channels, spec.output_channels};
 }
 
 // Matrix products say how their input is quantised. Convolutions use a zero point, except for an ungrouped CONV_2D
 // whose channels all have the same scale.
-Kernel dynamic_range_kernel(const Call& call, const WeightedSums& sums, const Planner& planner) {
+Kernel dynamic_range_kernel(const Call& call, const WeightedSums& sums, Planner& planner) {
   if (sums.bias != nullptr) require_dtype(*sums.bias, FLOAT32, "the bias");
   kernels::DynamicRange range{.asymmetric = true, .clamp = sums.spec.clamp};
   for (size_t i = 0; i < sums.spec.output_channels; ++i) range.weight_scales.push_back(sums.filter.quant().scale(i));
@@ -108,7 +110,7 @@ Kernel dynamic_range_kernel(const Call& call, const WeightedSums& sums, const Pl
   return make_dynamic_range_convolution(byte_convolution(sums, planner), std::move(range));
 }
 
-Kernel int16_kernel(const Call& call, const WeightedSums& sums, const Planner& planner) {
+Kernel int16_kernel(const Call& call, const WeightedSums& sums, Planner& planner) {
   const bool names_int32 =
       call.options().has("quantized_bias_type") && call.options().choice<DType>("quantized_bias_type") == INT32;
   const DType sum_type = sums.bias != nullptr ? sums.bias->dtype() : names_int32 ? INT32 : INT64;
@@ -121,7 +123,7 @@ Kernel int16_kernel(const Call& call, const WeightedSums& sums, const Planner& p
                                 sum_type == INT32 ? kernels::SumWidth::int32 : kernels::SumWidth::int64);
 }
 
-Kernel kernel_for_types(const Call& call, const WeightedSums& sums, const Planner& planner) {
+Kernel kernel_for_types(const Call& call, const WeightedSums& sums, Planner& planner) {
   const DType dtype = sums.input.dtype();
   const bool is_quantized = sums.filter.dtype() != FLOAT32;
   if (is_quantized) check_filter_quantization(call, sums);
@@ -165,6 +167,9 @@ double product_scale(const Operand& input, const Operand& filter, const Operand&
 
 std::shared_ptr<kernels::Convolution> weighted_sums_kernel(const Call& call, Planner& planner,
                                                            const WeightedSums& sums) {
+  // Packed weights, less their padding. Most instruction sets widen bytes to 16 bits.
+  const size_t weights = sums.transposed ? sums.filter.size() : sums.spec.output_channels * sums.spec.depth();
+  planner.hold(weights * (sums.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
   Kernel kernel = kernel_for_types(call, sums, planner);
   planner.threads().reserve_scratch(kernel->scratch_bytes());
   planner.describe(cat(kernel->name(), " ", kernels::name_of(planner.isa())),

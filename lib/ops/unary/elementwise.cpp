@@ -10,13 +10,6 @@
 
 namespace opfit::ops {
 
-Shapes infer_same_shape(const Call& call) { return {call.in().shape()}; }
-
-Shapes infer_same_type(const Call& call) {
-  require_dtype(call.out(), call.in().dtype(), "the output");
-  return infer_same_shape(call);
-}
-
 Shapes infer_rows(const Call& call) {
   require(call.in().rank() >= 1, "the input is a scalar");
   return infer_same_shape(call);

@@ -7,9 +7,7 @@
 
 namespace opfit::ops {
 
-Shapes infer_same_shape(const Call& call);
-Shapes infer_same_type(const Call& call);
-// The same two for operators that work along the last axis, and so need one.
+// `infer` for operators that work along the last axis, and so need one.
 Shapes infer_rows(const Call& call);
 Shapes infer_rows_of_same_type(const Call& call);
 

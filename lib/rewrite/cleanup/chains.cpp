@@ -6,10 +6,10 @@
 namespace opfit::rewrite {
 namespace {
 
-// The node that makes the first input, if it is one of these and reads a value that cannot change in between.
+// The node that makes the first input, if it is one of these.
 const Node* chained_from(const Node& node, std::initializer_list<Op> ops) {
   const Node* first = node.input()->producer();
-  return first != nullptr && std::ranges::count(ops, first->op) > 0 && !first->input()->is_variable ? first : nullptr;
+  return first != nullptr && std::ranges::count(ops, first->op) > 0 ? first : nullptr;
 }
 
 Outcome rewrite_reshape_chain(const Node& node, Builder& b) {

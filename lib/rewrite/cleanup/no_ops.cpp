@@ -35,7 +35,7 @@ Outcome rewrite_no_op(const Node& node, Builder& b) {
   const bool has_parameters = std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
     return input == x || (input != nullptr && input->is_plain_constant() && !input->data.empty());
   });
-  if (node.outputs().size() != 1 || !has_parameters || x->is_variable) return no_match();
+  if (node.outputs().size() != 1 || !has_parameters) return no_match();
   if (x->type != y->type || !x->is_static() || !y->is_static() || x->rank() == 0) return no_match();
   return keeps_every_element(node) ? b.replace(x) : no_match();
 }

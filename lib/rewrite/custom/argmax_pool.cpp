@@ -50,8 +50,7 @@ Outcome rewrite_by_gather(const Node& node, Builder& b) {
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
   if (window.output_shape(x->shape()[0], x->shape()[3]).elements() == 0) return decline("its outputs are empty");
 
-  const bool counts_batch = node.options.flag("include_batch_in_index");
-  const bool counts_in_table = x->is_static() && (counts_batch || x->shape()[0] == 1);
+  const bool counts_in_table = x->is_static() && (counts_batch(node) || x->shape()[0] == 1);
   Tensor* flat = b.reshape(x, {x->is_static() ? x->shape().elements() : dynamic_dim});
   Tensor* cells = window_cells(b, x, window);
   Tensor* winner = b.reshape(b.arg_max(cells, 1), window.output_shape(open_shape(x)[0], x->shape()[3]));
@@ -63,11 +62,11 @@ Outcome rewrite_by_gather(const Node& node, Builder& b) {
   Tensor* values = nullptr;
   if (!is_float && x->quant() == node.output(0)->quant())
     values = pooled_maxima(b, node);
-  else if (is_float && !x->is_static() && !counts_batch)
+  else if (is_float && !x->is_static() && !counts_batch(node))
     values = winning_values(b, cells, winner);
   else
     values = b.make(Op::GATHER, {flat, in_batch}, {}, Result::like(node.output(0)));
-  return b.replace({values, b.cast(counts_batch ? in_batch : positions, node.output(1)->dtype())});
+  return b.replace({values, b.cast(counts_batch(node) ? in_batch : positions, node.output(1)->dtype())});
 }
 
 // MaxPoolingWithArgmax2D(x)  ->  MAX_POOL_2D                  the values

@@ -5,30 +5,18 @@
 #include <bit>
 
 #include "ops/operators.hpp"
-#include "rewrite/rewriter.hpp"
 #include "rewrite/windows.hpp"
 
 namespace opfit::rewrite {
 namespace {
 
-bool is_custom_kind(const Node* node, std::string_view kind) {
-  return node != nullptr && node->op == Op::CUSTOM && node->custom->kind == kind && node->custom->fault.empty();
-}
-
 bool has_cell_indices(const Node& unpooling) { return unpooling.input(1)->dtype() == DType::FLOAT32; }
 
-// The pooling whose indices these are, if it counts them as the unpooling does. TensorFlow's are often narrowed first.
+// The pooling whose indices these are, if it counts them as the unpooling does.
 const Node* pooling_behind(const Node& unpooling) {
-  const Tensor* indices = unpooling.input(1);
-  const Node* cast = indices->producer();
-  if (!has_cell_indices(unpooling) && cast != nullptr && cast->op == Op::CAST) indices = cast->input();
-  const Node* pooling = indices->producer();
-  if (!is_custom_kind(pooling, has_cell_indices(unpooling) ? "MaxPoolingWithArgmax2D" : "MaxPoolWithArgmax") ||
-      pooling->output(1) != indices || pooling->input()->rank() != 4)
-    return nullptr;
-  check_node(*pooling);
-  const bool counts_batch = !has_cell_indices(unpooling) && pooling->options.flag("include_batch_in_index");
-  return counts_batch && open_shape(pooling->input())[0] != 1 ? nullptr : pooling;
+  const Node* pooling = pooling_that_gave(unpooling.input(1));
+  if (pooling == nullptr || open_shape(pooling->output(1)) != open_shape(unpooling.input(1))) return nullptr;
+  return counts_batch(*pooling) && open_shape(pooling->input())[0] != 1 ? nullptr : pooling;
 }
 
 bool feeds_only_unpoolings(const Tensor* indices) {
@@ -37,19 +25,8 @@ bool feeds_only_unpoolings(const Tensor* indices) {
       const Tensor* narrowed = use.node->output();
       return narrowed->dtype() == DType::INT32 && feeds_only_unpoolings(narrowed);
     }
-    return is_custom_kind(use.node, "MaxUnpooling2D") && use.operand == 1;
+    return use.node->is_custom("MaxUnpooling2D") && use.operand == 1;
   });
-}
-
-bool windows_are_apart(const ops::Window& window) {
-  return window.rows.stride >= window.rows.size && window.columns.stride >= window.columns.size;
-}
-
-bool windows_tile(const ops::Window& window) {
-  const auto tiles = [](const ops::WindowAxis& axis) {
-    return axis.stride == axis.size && axis.input == checked_mul(axis.output, axis.size);
-  };
-  return tiles(window.rows) && tiles(window.columns);
 }
 
 // What a node stores of its output's shape may be stale.
@@ -70,8 +47,8 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
   const ops::WindowAxis& rows = window.rows;
   const ops::WindowAxis& columns = window.columns;
-  if (!windows_tile(window) || window.cells() > most_cells || unpooled_shape(node) != x->shape()) return no_match();
-  if (has_cell_indices(node) && !windows_tile(ops::unpooling_window(node.input()->shape(), node.options)))
+  if (!window.tiles_image() || window.cells() > most_cells || unpooled_shape(node) != x->shape()) return no_match();
+  if (has_cell_indices(node) && !ops::unpooling_window(node.input()->shape(), node.options).tiles_image())
     return no_match();
 
   // A strip is one row of windows. Four axes suit more runtimes than five, so a window's columns lie with the channels.
@@ -122,7 +99,7 @@ Tensor* unpool_by_positions(Builder& b, const Node& node) {
         b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
   const Node* pooling = pooling_behind(node);
   const bool distinct =
-      pooling != nullptr && windows_are_apart(ops::Window::of_pool(pooling->input()->shape(), pooling->options));
+      pooling != nullptr && ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
   return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
 }
 
@@ -134,8 +111,7 @@ Tensor* unpool_by_cells(Builder& b, const Node& node) {
   const Shape canvas{pooled[0], whole.rows.input, whole.columns.input, pooled[3]};
   require(canvas.elements() <= INT32_MAX, "its windows span ", canvas, ", more than one tensor can");
   Tensor* targets = winner_positions(b, b.cast(node.input(1), DType::INT32), whole, canvas.elements(1, 4));
-  Tensor* drawn =
-      b.reshape(place_values(b, node.input(), targets, canvas.elements(), windows_are_apart(window)), canvas);
+  Tensor* drawn = b.reshape(place_values(b, node.input(), targets, canvas.elements(), window.is_disjoint()), canvas);
   drawn = b.slice(drawn, 1, window.rows.pad_before, window.rows.input);
   return b.slice(drawn, 2, window.columns.pad_before, window.columns.input);
 }

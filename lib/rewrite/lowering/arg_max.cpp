@@ -9,18 +9,13 @@ constexpr Dim most_coded_cells = 128;
 
 int searched_axis(const Node& node) {
   require(node.input(1)->is_plain_constant(), "the axis is computed");
-  return node.input()->shape().axis(node.input(1)->value().integers().at(0));
-}
-
-// As [outer, length, 1, inner].
-Shape around_axis(const Shape& shape, int axis) {
-  return {shape.elements(0, axis), shape[axis], 1, shape.elements(axis + 1, shape.rank())};
+  return node.input()->shape().axis(node.input(1)->value().integer());
 }
 
 // Pooling and broadcasting work along the last axis, and are slow where that is short.
 Tensor* as_long_rows(Builder& b, Tensor* x, int axis) {
   constexpr Dim short_row = 16;
-  const Shape shape = around_axis(x->shape(), axis);
+  const Shape shape = x->shape().around(axis).with_inserted(2, 1);
   if (shape[0] == 1 || shape[3] >= short_row) return b.reshape(x, shape);
   Tensor* turned = b.transpose(b.reshape(x, {shape[0], shape[1], shape[3]}), {1, 0, 2});
   return b.reshape(turned, {1, shape[1], 1, shape[0] * shape[3]});
@@ -82,7 +77,8 @@ Outcome lower_arg_max_form(const Node& node, Builder& b) {
   const int axis = searched_axis(node);
   const bool plain_axis = node.input(1)->dtype() == DType::INT32 && node.input(1)->value().integers()[0] == axis;
   if (x->rank() <= 4 && plain_axis && node.output()->dtype() == DType::INT32) return no_match();
-  Tensor* indices = x->rank() <= 4 ? b.arg_max(x, axis) : b.arg_max(b.reshape(x, around_axis(x->shape(), axis)), 1);
+  Tensor* indices =
+      x->rank() <= 4 ? b.arg_max(x, axis) : b.arg_max(b.reshape(x, x->shape().around(axis).with_inserted(2, 1)), 1);
   return b.replace(b.cast(b.reshape(indices, node.output()->shape()), node.output()->dtype()));
 }
 

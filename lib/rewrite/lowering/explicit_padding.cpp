@@ -11,7 +11,7 @@ namespace {
 Outcome rewrite_uneven_padding(const Node& node, Builder& b) {
   require_static_operands(node);
   const Shape& filter = node.input(1)->shape();
-  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter.at(1), filter.at(2));
+  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
   if (rows.pad_before == rows.pad_after && columns.pad_before == columns.pad_after) return no_match();
   const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
   Tensors inputs = node.inputs();
@@ -33,7 +33,7 @@ Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
   const Tensor* filler = node.optional_input(2);
   if (!node.input(1)->is_plain_constant()) return decline("the paddings are computed");
   if (filler != nullptr && !filler->is_plain_constant()) return decline("the padding value is computed");
-  const float value = filler != nullptr ? static_cast<float>(filler->value().reals().at(0)) : 0;
+  const float value = filler != nullptr ? static_cast<float>(filler->value().real()) : 0;
   if (!std::isfinite(value)) return decline("the padding value is ", value);
 
   const Integers margins = node.input(1)->value().integers();
@@ -44,10 +44,35 @@ Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
     const Dim after = margins.at(2 * static_cast<size_t>(axis) + 1);
     if (before == 0 && after == 0) continue;
     const bool merges = shape.rank() > 4;
-    x = with_margins(b, merges ? b.reshape(x, around_axis(shape, axis)) : x, merges ? 1 : axis, before, after, value);
+    x = with_margins(b, merges ? b.reshape(x, shape.around(axis)) : x, merges ? 1 : axis, before, after, value);
     shape[axis] += before + after;
   }
   return b.replace(b.reshape(x, shape));
+}
+
+// PADV2(x, value)  ->  CONCATENATION(constant, x, constant), along one axis after another
+Outcome rewrite_filled_margins(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  const Tensor* filler = node.optional_input(2);
+  if (filler == nullptr || !x->is_static() || x->quant() != node.output()->quant()) return no_match();
+  if (!node.input(1)->is_plain_constant() || !filler->is_plain_constant())
+    return decline("the paddings or their value are computed");
+  if (x->dtype() == DType::INT64) return no_match();
+  const double value = filler->value().real();
+  const Integers margins = node.input(1)->value().integers();
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    Tensors parts{x};
+    for (const size_t side : {0U, 1U}) {
+      const Shape shape = x->shape().with(axis, margins.at(2 * static_cast<size_t>(axis) + side));
+      if (shape[axis] == 0) continue;
+      if (shape.elements() > largest_new_constant) return decline("a margin of ", shape, " is too large");
+      parts.insert(
+          side == 0 ? parts.begin() : parts.end(),
+          b.constant(Array::of_reals(x->type.with_shape(shape), std::vector<double>(shape.elements(), value))));
+    }
+    x = b.concatenate(parts, axis);
+  }
+  return b.replace(x);
 }
 
 }  // namespace
@@ -68,6 +93,14 @@ const Pattern& pad_by_concatenation() {
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::PAD, Op::PADV2},
                                .apply = rewrite_pad_by_concatenation};
+  return pattern;
+}
+
+const Pattern& pad_with_constants() {
+  static const Pattern pattern{.name = "pad-with-constants",
+                               .summary = "PADV2 becomes CONCATENATION with constant margins",
+                               .ops = {Op::PADV2},
+                               .apply = rewrite_filled_margins};
   return pattern;
 }
 

@@ -29,20 +29,19 @@ Outcome rewrite_tanh_from_logistic(const Node& node, Builder& b) {
   return b.replace(plus(b, times(b, b.make(Op::LOGISTIC, {times(b, node.input(), 2)}), 2), -1));
 }
 
-float floor_of_unit_clamp(const Node& node) { return node.op == Op::RELU_N1_TO_1 ? -1 : 0; }
-
-// The range is stretched over that of RELU6, and back.
+// Each half of the range is stretched over that of RELU6, and back. A shift instead would round small values away.
 Outcome rewrite_clamp_from_relu6(const Node& node, Builder& b) {
   require_static_floats(node);
-  const float least = floor_of_unit_clamp(node);
-  const float stretch = 6 / (1 - least);
-  Tensor* clamped = b.make(Op::RELU6, {times(b, plus(b, node.input(), -least), stretch)});
-  return b.replace(plus(b, times(b, clamped, 1 / stretch), least));
+  const auto half = [&](float stretch) {
+    return times(b, b.make(Op::RELU6, {times(b, node.input(), stretch)}), 1 / stretch);
+  };
+  Tensor* upper = half(6);
+  return b.replace(node.op == Op::RELU_N1_TO_1 ? b.add(upper, half(-6)) : upper);
 }
 
 Outcome rewrite_clamp_from_extremes(const Node& node, Builder& b) {
   require_static_floats(node);
-  Tensor* raised = b.make(Op::MAXIMUM, {node.input(), b.scalar(floor_of_unit_clamp(node))});
+  Tensor* raised = b.make(Op::MAXIMUM, {node.input(), b.scalar(node.op == Op::RELU_N1_TO_1 ? -1 : 0)});
   return b.replace(b.make(Op::MINIMUM, {raised, b.scalar(1)}));
 }
 

@@ -24,7 +24,9 @@ void require_static_floats(const Node& node) {
 
 Tensor* times(Builder& b, Tensor* x, float factor) { return factor == 1 ? x : b.mul(x, b.scalar(factor)); }
 
-Tensor* plus(Builder& b, Tensor* x, float offset) { return offset == 0 ? x : b.add(x, b.scalar(offset)); }
+Tensor* plus(Builder& b, Tensor* x, double offset) {
+  return offset == 0 ? x : b.add(x, b.scalar(static_cast<float>(offset)));
+}
 
 Tensor* repeated_to(Builder& b, Tensor* x, const Shape& shape) {
   x = b.reshape(x, x->shape().widened(shape.rank()));
@@ -39,8 +41,8 @@ Tensor* zeros_from(Builder& b, Tensor* x, const Shape& shape) {
   return repeated_to(b, times(b, x, 0), shape);
 }
 
-Shape around_axis(const Shape& shape, int axis) {
-  return {shape.elements(0, axis), shape[axis], shape.elements(axis + 1, shape.rank())};
+Tensor* as_float(Builder& b, Tensor* x) {
+  return x->dtype() == DType::FLOAT32 ? x : b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32);
 }
 
 }  // namespace opfit::rewrite

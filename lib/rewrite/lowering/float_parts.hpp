@@ -10,16 +10,15 @@ void require_static_operands(const Node& node);
 // Its first input and its output must be float32 as well.
 void require_static_floats(const Node& node);
 
+// Dequantises, unless `x` is float32 already.
+Tensor* as_float(Builder& b, Tensor* x);
 Tensor* times(Builder& b, Tensor* x, float factor);
-Tensor* plus(Builder& b, Tensor* x, float offset);
+Tensor* plus(Builder& b, Tensor* x, double offset);
 
 // Cuts or repeats `x` along each axis until it has the shape. Where only ones grow, that is broadcasting.
 Tensor* repeated_to(Builder& b, Tensor* x, const Shape& shape);
 
 // Zeros that are computed from the finite `x`, for backends that take no constant in their place.
 Tensor* zeros_from(Builder& b, Tensor* x, const Shape& shape);
-
-// The shape as [all before the axis, the axis, all after it].
-Shape around_axis(const Shape& shape, int axis);
 
 }  // namespace opfit::rewrite

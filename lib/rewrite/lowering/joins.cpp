@@ -44,7 +44,7 @@ Outcome rewrite_concatenation_as_tree(const Node& node, Builder& b) {
   if (node.options.activation() != Activation::NONE || node.input()->rank() == 0) return no_match();
   Tensors parts = node.inputs();
   std::erase_if(parts, [](const Tensor* part) { return part->is_static() && part->shape().elements() == 0; });
-  if (parts.size() == 1 && parts[0]->type == node.output()->type && !parts[0]->is_variable) return b.replace(parts[0]);
+  if (parts.size() == 1 && parts[0]->type == node.output()->type) return b.replace(parts[0]);
   if (parts.empty() || (parts == node.inputs() && parts.size() <= widest_concatenation)) return no_match();
   return b.replace(b.remake(node, joined_groups(node, b, parts)));
 }

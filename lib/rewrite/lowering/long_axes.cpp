@@ -18,7 +18,7 @@ bool has_long_axis(const Tensor* x) {
 Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape) {
   const Node* producer = x->producer();
   const bool is_view = producer != nullptr && producer->op == Op::RESHAPE && has_known_shape(*producer->input()) &&
-                       !producer->input()->is_variable && producer->input()->quant() == x->quant();
+                       producer->input()->quant() == x->quant();
   return b.reshape(is_view ? producer->input() : x, shape);
 }
 
@@ -42,7 +42,7 @@ Outcome rewrite_long_elementwise(const Node& node, Builder& b) {
 Outcome rewrite_long_search(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (!has_known_shape(*x) || !node.input(1)->is_plain_constant()) return no_match();
-  const int axis = x->shape().axis(node.input(1)->value().integers().at(0));
+  const int axis = x->shape().axis(node.input(1)->value().integer());
   const Dim length = x->shape()[axis];
   if (length <= longest_inner_axis) return no_match();
   Dim block = longest_inner_axis;

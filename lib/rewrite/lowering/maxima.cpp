@@ -71,10 +71,6 @@ void require_comparable(const Tensor* x) {
           ", expected one scale between 2^-100 and 2^100");
 }
 
-Tensor* as_float(Builder& b, Tensor* x) {
-  return x->dtype() == DType::FLOAT32 ? x : b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32);
-}
-
 Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width) {
   if (height == 1 && width == 1) return image;
   return b.make(Op::MAX_POOL_2D, {image},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ops/window.hpp"
+#include "rewrite/lowering/float_parts.hpp"
 #include "rewrite/windows.hpp"
 
 // Finding the first maximum with arithmetic alone. Each cell gets a score: minus its number times `score_step` where
@@ -20,7 +21,6 @@ Tensor* shortfall_by_scaling(Builder& b, Tensor* x, Tensor* maxima);
 
 // An Error unless `x` has a fixed size, and is float32 or has 8-bit codes that stay apart when dequantised.
 void require_comparable(const Tensor* x);
-Tensor* as_float(Builder& b, Tensor* x);
 
 // The maxima of windows that tile the image.
 Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width);

@@ -82,7 +82,7 @@ Tensor* merged_transpose(const Node& node, Builder& b) {
 Tensor* merged_concatenation(const Node& node, Builder& b) {
   const int axis = node.output()->shape().axis(node.options.integer("axis"));
   Tensors parts = node.inputs();
-  for (Tensor*& part : parts) part = b.reshape(part, around_axis(part->shape(), axis));
+  for (Tensor*& part : parts) part = b.reshape(part, part->shape().around(axis));
   return b.remake(node, parts, {{"axis", 1}}).front();
 }
 
@@ -93,7 +93,7 @@ Tensor* merged_slice(const Node& node, Builder& b) {
   for (int axis = 0; axis < shape.rank(); ++axis) {
     const Dim size = node.output()->shape()[axis];
     if (size == shape[axis]) continue;
-    x = b.slice(b.reshape(x, around_axis(shape, axis)), 1, begins.at(axis), size);
+    x = b.slice(b.reshape(x, shape.around(axis)), 1, begins.at(axis), size);
     shape[axis] = size;
   }
   return x;
@@ -106,7 +106,7 @@ Tensor* merged_softmax(const Node& node, Builder& b) {
 
 Tensor* merged_arg_max(const Node& node, Builder& b) {
   const Shape& shape = node.input()->shape();
-  const Shape merged = around_axis(shape, shape.axis(node.input(1)->value().integers().at(0)));
+  const Shape merged = shape.around(shape.axis(node.input(1)->value().integer()));
   return b.remake(node, {b.reshape(node.input(), merged.with_inserted(2, 1)), b.int32(1)}).front();
 }
 
@@ -148,7 +148,7 @@ Outcome rewrite_merged_producer(const Node& node, Builder& b) {
   if (x->rank() <= merged_rank || producer == nullptr || x->is_exposed() || x->uses().size() != 1) return no_match();
   if (!merge_axes().concerns(*producer)) return no_match();
   check_node(*producer);
-  if (std::ranges::any_of(producer->inputs(), &Tensor::is_variable)) return no_match();
+
   require_static_operands(node);
   return b.replace(b.reshape(merged_result(*producer, b), node.output()->shape()));
 }

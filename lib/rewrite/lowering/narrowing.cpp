@@ -5,6 +5,7 @@
 #include "rewrite/builder.hpp"
 #include "rewrite/lowering/value_range.hpp"
 #include "rewrite/lowerings.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -33,11 +34,9 @@ class Narrower {
   const Tensors& results_of(const Node& node) {
     if (const auto known = done_.find(&node); known != done_.end()) return known->second;
     require(--nodes_left_ >= 0, "the int64 values come too long a way");
+    check_node(node);
     Tensors inputs;
-    for (Tensor* input : node.inputs()) {
-      require(input == nullptr || !input->is_variable, "an operand is a variable");
-      inputs.push_back(is_wide(input) ? narrow(input) : input);
-    }
+    for (Tensor* input : node.inputs()) inputs.push_back(is_wide(input) ? narrow(input) : input);
     return done_[&node] = node.op == Op::CAST ? Tensors{recast(node, inputs.at(0))} : remake(node, inputs);
   }
 

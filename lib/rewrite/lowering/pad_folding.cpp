@@ -44,7 +44,7 @@ Outcome rewrite_padded_window(const Node& node, Builder& b) {
   if (pad == nullptr || pad->op != Op::PAD || node.options.choice<Padding>("padding") != Padding::VALID)
     return no_match();
   Tensor* x = pad->input();
-  if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->is_variable || x->shape().elements() == 0 ||
+  if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->shape().elements() == 0 ||
       x->quant() != node.input()->quant() || !pad->input(1)->is_plain_constant())
     return no_match();
 

@@ -19,11 +19,11 @@ bool has_fixed_parameters(const Node& node) {
 // SPLIT_V(x, {2, -1, 0})  ->  SPLIT_V(x, {2, 5}), if nothing reads the empty part
 Outcome rewrite_split_sizes(const Node& node, Builder& b) {
   if (!has_fixed_parameters(node) || std::ranges::min(node.input(1)->value().integers()) > 0) return no_match();
-  const int axis = node.input()->shape().axis(node.input(2)->value().integers().at(0));
+  const int axis = node.input()->shape().axis(node.input(2)->value().integer());
   Integers sizes;
   std::vector<Result> results;
   for (const Tensor* part : node.outputs()) {
-    const Dim size = part->shape().at(axis);
+    const Dim size = part->shape()[axis];
     if (size == 0 && part->is_used()) return decline("the part ", in_quotes(part->name), " is empty");
     if (size == 0) continue;
     sizes.push_back(size);
@@ -72,8 +72,8 @@ Outcome rewrite_permutation(const Node& node, Builder& b) {
 
 // LiteRT goes by the shapes, so files come with any multiplier.
 Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
-  if (!has_known_input_shapes(node) || node.input()->shape().at(3) == 0) return no_match();
-  const Dim multiplier = node.input(1)->shape().at(3) / node.input()->shape().at(3);
+  if (!has_known_input_shapes(node) || node.input()->shape()[3] == 0) return no_match();
+  const Dim multiplier = node.input(1)->shape()[3] / node.input()->shape()[3];
   if (multiplier == node.options.integer("depth_multiplier")) return no_match();
   return b.replace(b.remake(node, node.inputs(), {{"depth_multiplier", multiplier}}));
 }
@@ -100,6 +100,35 @@ Outcome rewrite_two_adjoints(const Node& node, Builder& b) {
   std::iota(order.begin(), order.end(), 0);
   std::swap(order.at(order.size() - 2), order.back());
   return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{"adj_x", false}}));
+}
+
+bool is_int32_vector_of(const Tensor* parameter, const Integers& values) {
+  return parameter != nullptr && parameter->is_plain_constant() && parameter->dtype() == DType::INT32 &&
+         parameter->rank() == 1 && parameter->value().integers() == values;
+}
+
+// RESHAPE(x, [-1]) -> RESHAPE(x, [n])
+Outcome spell_out_new_shape(const Node& node, Builder& b) {
+  const Tensor* given = node.optional_input(1);
+  const Shape& shape = node.output()->shape();
+  if (!has_known_input_shapes(node) || (given != nullptr && !given->is_constant())) return no_match();
+  // A scalar's shape goes in the options alone, since some backends refuse an empty tensor.
+  if (shape.empty())
+    return given == nullptr ? no_match() : b.replace(b.remake(node, {node.input()}, {{"new_shape", Integers{}}}));
+  if (is_int32_vector_of(given, shape)) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.int32s(shape)}, {{"new_shape", Integers(shape)}}));
+}
+
+// SUM(x, [[3, 1, -1]]) -> SUM(x, [1, 3])
+Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node) || node.input()->rank() == 0 || !node.input(1)->is_plain_constant())
+    return no_match();
+  Integers axes = node.input(1)->value().integers();
+  for (int64_t& axis : axes) axis = node.input()->shape().axis(axis);
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  if (is_int32_vector_of(node.input(1), axes)) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.int32s(axes)}));
 }
 
 }  // namespace
@@ -152,6 +181,22 @@ const Pattern& transpose_one_adjoint() {
                                .summary = "A BATCH_MATMUL of two adjoints gets a TRANSPOSE for the first",
                                .ops = {Op::BATCH_MATMUL},
                                .apply = rewrite_two_adjoints};
+  return pattern;
+}
+
+const Pattern& explicit_new_shape() {
+  static const Pattern pattern{.name = "explicit-new-shape",
+                               .summary = "A RESHAPE is given every size, in an int32 vector",
+                               .ops = {Op::RESHAPE},
+                               .apply = spell_out_new_shape};
+  return pattern;
+}
+
+const Pattern& distinct_reduced_axes() {
+  static const Pattern pattern{.name = "distinct-reduced-axes",
+                               .summary = "A reduction is given each axis once, in an int32 vector",
+                               .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN},
+                               .apply = spell_out_reduced_axes};
   return pattern;
 }
 

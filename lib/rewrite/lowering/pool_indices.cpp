@@ -3,7 +3,6 @@
 #include "ops/operators.hpp"
 #include "rewrite/lowering/maxima.hpp"
 #include "rewrite/lowerings.hpp"
-#include "rewrite/rewriter.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -26,14 +25,13 @@ Outcome lower_pool_positions(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
   const Shape& shape = node.input()->shape();
-  const bool counts_batch = node.options.flag("include_batch_in_index");
-  if (const Dim count = shape.elements(counts_batch ? 0 : 1, 4); count > most_scored_cells)
+  if (const Dim count = shape.elements(counts_batch(node) ? 0 : 1, 4); count > most_scored_cells)
     return decline("its ", count, " positions are more than float32 can count");
 
   const TiledWindows tiles(b, node.input(), window);
   Tensor* values = tiles.maxima(tiles.cells());
   const Shape steps = shape.strides();
-  Tensor* scores = tiles.scores(values, shortfall, {counts_batch ? steps[0] : 0, steps[1], steps[2], 1});
+  Tensor* scores = tiles.scores(values, shortfall, {counts_batch(node) ? steps[0] : 0, steps[1], steps[2], 1});
   return b.replace({values, b.cast(numbers_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
 }
 
@@ -53,36 +51,16 @@ Outcome lower_pool_cells(const Node& node, Builder& b) {
                     b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
 }
 
-// The pooling of this kind that gave the indices, which may since have been reshaped or changed in width.
-const Node* pooling_that_gave(const Tensor* indices, std::string_view kind) {
-  constexpr int longest_path = 8;
-  for (int step = 0; step < longest_path && indices->producer() != nullptr; ++step) {
-    const Node* source = indices->producer();
-    if (source->is_custom(kind)) return source->output(1) == indices ? source : nullptr;
-    const bool is_wide = indices->dtype() == DType::INT32 || indices->dtype() == DType::INT64;
-    if (source->op != Op::RESHAPE && !(source->op == Op::CAST && is_wide && kind == pool_with_positions)) break;
-    indices = source->input();
-  }
-  return nullptr;
-}
-
-bool covers_once(const ops::WindowAxis& axis) {
-  return axis.stride == axis.size && axis.input == checked_mul(axis.output, axis.size);
-}
-
 // Whether the node puts one value at each of the pooling's maxima, in an otherwise empty image.
 bool undoes_pooling(const Node& node, const Node& pooling, const ops::Window& window) {
   const Shape& image = pooling.input()->shape();
   const Shape pooled = window.output_shape(image[0], image[3]);
-  const bool counts_cells = pooling.is_custom(pool_with_cells);
-  const bool counts_batch = !counts_cells && pooling.options.flag("include_batch_in_index");
   if (node.op == Op::SCATTER_ND)
-    return (counts_batch || image[0] == 1) && node.input(0)->rank() > 1 && node.input(0)->shape().back() == 1 &&
-           ops::infer_shapes(node) == ops::Shapes{Shape{image.elements()}};
+    return (counts_batch(pooling) || image[0] == 1) && node.input(0)->rank() > 1 &&
+           node.input(0)->shape().back() == 1 && ops::infer_shapes(node) == ops::Shapes{Shape{image.elements()}};
   if (node.input()->shape() != pooled || ops::infer_shapes(node) != ops::Shapes{image}) return false;
-  if (!counts_cells) return !counts_batch || image[0] == 1;
-  const auto [rows, columns] = ops::unpooling_window(pooled, node.options);
-  return covers_once(rows) && covers_once(columns);
+  if (pooling.is_custom(pool_with_cells)) return ops::unpooling_window(pooled, node.options).tiles_image();
+  return !counts_batch(pooling) || image[0] == 1;
 }
 
 // SCATTER_ND(indices of pooling x, v)  ->  the scores of x's cells, MAX_POOL_2D
@@ -93,14 +71,12 @@ Outcome lower_unpooling(const Node& node, Builder& b) {
   const bool scatters = node.op == Op::SCATTER_ND;
   Tensor* indices = node.input(scatters ? 0 : 1);
   Tensor* values = node.input(scatters ? 1 : 0);
-  const Node* pooling =
-      pooling_that_gave(indices, indices->dtype() == DType::FLOAT32 ? pool_with_cells : pool_with_positions);
+  const Node* pooling = pooling_that_gave(indices);
   if (pooling == nullptr || values->dtype() != DType::FLOAT32 || !values->is_static() || !indices->is_static())
     return no_match();
-  check_node(*pooling);
+
   const ops::Window window = comparable_windows(*pooling);
-  if (!covers_once(window.rows) || !covers_once(window.columns) || !undoes_pooling(node, *pooling, window))
-    return no_match();
+  if (!window.tiles_image() || !undoes_pooling(node, *pooling, window)) return no_match();
 
   const TiledWindows tiles(b, pooling->input(), window);
   Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));

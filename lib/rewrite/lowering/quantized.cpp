@@ -5,7 +5,7 @@
 
 #include "ops/activation.hpp"
 #include "ops/window.hpp"
-#include "rewrite/builder.hpp"
+#include "rewrite/lowering/float_parts.hpp"
 #include "rewrite/lowerings.hpp"
 #include "runtime/interpreter.hpp"
 
@@ -30,14 +30,8 @@ float real_of_code(int64_t code, const Tensor* x) {
   return x->quant().scale() * static_cast<float>(code - x->quant().zero_point());
 }
 
-Tensor* as_reals(Builder& b, Tensor* x) { return b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32); }
-
 Tensor* quantized_like(Builder& b, Tensor* x, const Tensor* like) {
   return b.make(Op::QUANTIZE, {x}, {}, Result::like(like));
-}
-
-Tensor* plus_number(Builder& b, Tensor* x, double number) {
-  return number == 0 ? x : b.add(x, b.scalar(static_cast<float>(number)));
 }
 
 // Quantises, and holds the result to codes within `bounds`.
@@ -50,14 +44,14 @@ Tensor* quantized_within(Builder& b, Tensor* x, const Tensor* like, CodeBounds b
 
 // The stored values themselves, as whole floats.
 Tensor* codes_as_floats(Builder& b, Tensor* x) {
-  Tensor* steps = b.make(Op::ROUND, {b.mul(as_reals(b, x), b.scalar(1 / x->quant().scale()))});
-  return plus_number(b, steps, static_cast<double>(x->quant().zero_point()));
+  Tensor* steps = b.make(Op::ROUND, {b.mul(as_float(b, x), b.scalar(1 / x->quant().scale()))});
+  return plus(b, steps, static_cast<double>(x->quant().zero_point()));
 }
 
 // The way back, to the node's output and with its fused activation.
 Outcome replace_by_codes(Builder& b, const Node& node, Tensor* codes) {
   const Tensor* y = node.output();
-  Tensor* steps = plus_number(b, codes, -static_cast<double>(y->quant().zero_point()));
+  Tensor* steps = plus(b, codes, -static_cast<double>(y->quant().zero_point()));
   return b.replace(quantized_within(b, b.mul(steps, b.scalar(y->quant().scale())), y,
                                     ops::integer_bounds(node.options.activation(), y->type)));
 }
@@ -142,7 +136,7 @@ Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers
   require(offsets.max - offsets.min >= 2 * float_error, "no offset makes float rounding match its own");
   const bool needs_offset = offsets.min > -float_error || offsets.max < float_error;
   const double offset = needs_offset ? (offsets.min + offsets.max) / 2 * step : 0;
-  return quantized_within(b, plus_number(b, as_reals(b, x), offset), y, bounds);
+  return quantized_within(b, plus(b, as_float(b, x), offset), y, bounds);
 }
 
 Outcome rescale_codes_in_float(const Node& node, Builder& b) {
@@ -153,7 +147,7 @@ Outcome rescale_codes_in_float(const Node& node, Builder& b) {
 // op(q...) -> DEQUANTIZE each, op, QUANTIZE
 Outcome replace_by_float_form(const Node& node, Builder& b) {
   Tensors reals;
-  for (Tensor* input : node.inputs()) reals.push_back(as_reals(b, input));
+  for (Tensor* input : node.inputs()) reals.push_back(as_float(b, input));
   Tensor* y = node.op == Op::QUANTIZE ? reals[0] : remade_as(b, node, reals, DType::FLOAT32, true);
   return b.replace(quantized_like(b, y, node.output()));
 }

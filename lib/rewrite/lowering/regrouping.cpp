@@ -17,12 +17,27 @@ Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
 
 Outcome rewrite_flat_fully_connected(const Node& node, Builder& b) {
   require_static_operands(node);
-  const Dim depth = node.input(1)->shape().at(1);
+  const Dim depth = node.input(1)->shape()[1];
   const Shape matrix{node.input()->shape().elements() / depth, depth};
   if (node.input()->shape() == matrix || node.outputs().size() != 1) return no_match();
   Tensors inputs = node.inputs();
   inputs[0] = b.reshape(inputs[0], matrix);
   return b.replace(b.reshape(b.remake(node, inputs, {{"keep_num_dims", false}}).front(), node.output()->shape()));
+}
+
+// CONV_2D([n, h, w, c])  ->  CONCATENATION(CONV_2D([1, h, w, c]), ...)
+Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!x->is_static() || x->shape()[0] < 2 || x->shape()[3] == node.input(1)->shape()[3]) return no_match();
+  const Dim batch = x->shape()[0];
+  if (batch > 256) return decline("a batch of ", batch, " is too large to take apart");
+  Tensors images = b.make_all(Op::SPLIT, {b.int32(0), x}, {{"num_splits", batch}}, std::vector(batch, Result::like(x)));
+  Tensors inputs = node.inputs();
+  for (Tensor*& image : images) {
+    inputs[0] = image;
+    image = b.remake(node, inputs).front();
+  }
+  return b.replace(b.concatenate(images, 0));
 }
 
 }  // namespace
@@ -41,6 +56,14 @@ const Pattern& flatten_fully_connected() {
                                .summary = "FULLY_CONNECTED reads its input as a matrix, between two RESHAPEs",
                                .ops = {Op::FULLY_CONNECTED},
                                .apply = rewrite_flat_fully_connected};
+  return pattern;
+}
+
+const Pattern& convolve_each_image() {
+  static const Pattern pattern{.name = "convolve-each-image",
+                               .summary = "A grouped CONV_2D over a batch is done one image at a time",
+                               .ops = {Op::CONV_2D},
+                               .apply = rewrite_grouped_batch};
   return pattern;
 }
 

@@ -28,9 +28,9 @@ Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
   require_fixed_layout(node, x);
   const Shape& size = node.output()->shape();
   // Columns are moved in small pieces, so that is done while there are fewest rows.
-  const int first = size.at(1) < x->shape()[1] ? 1 : 2;
+  const int first = size[1] < x->shape()[1] ? 1 : 2;
   for (const int axis : {first, 3 - first})
-    x = take_places(b, x, axis, nearest_places(x->shape()[axis], size.at(axis), node.options));
+    x = take_places(b, x, axis, nearest_places(x->shape()[axis], size[axis], node.options));
   return b.replace(stored_as(b, x, node.output()));
 }
 

@@ -23,9 +23,7 @@ Outcome rewrite_vector_search(const Node& node, Builder& b) {
 // The scalar as a vector of one, if it comes from a search or a RESHAPE, perhaps through CASTs. Otherwise null.
 Tensor* scalar_as_vector(const Tensor* x, Builder& b, int room = 3) {
   const Node* producer = x->producer();
-  if (x->rank() != 0 || producer == nullptr || room == 0 || producer->inputs().empty() ||
-      producer->input()->is_variable)
-    return nullptr;
+  if (x->rank() != 0 || producer == nullptr || room == 0) return nullptr;
   if (searches_a_vector(*producer)) return search_as_column(*producer, b);
   if (producer->op == Op::RESHAPE && producer->input()->rank() > 0 && producer->input()->is_static() &&
       producer->input()->shape().elements() == 1)

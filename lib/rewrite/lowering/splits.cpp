@@ -20,7 +20,7 @@ SplitOperands split_operands(const Node& node) {
   require(axis->is_plain_constant(), "the axis is not constant");
   require(axis_comes_first || node.input(1)->is_plain_constant(), "the sizes are not constant");
   require_fixed_layout(node, x);
-  return {x, x->shape().axis(axis->value().integers().at(0))};
+  return {x, x->shape().axis(axis->value().integer())};
 }
 
 Tensors split_evenly(Builder& b, Tensor* x, int axis, Dim count) {
@@ -60,7 +60,7 @@ Outcome rewrite_split_as_slices(const Node& node, Builder& b) {
   Tensors parts;
   Dim begin = 0;
   for (const Tensor* output : node.outputs()) {
-    const Dim length = output->shape().at(axis);
+    const Dim length = output->shape()[axis];
     parts.push_back(output->is_used() ? take_range(b, x, axis, {begin, length, 1}) : nullptr);
     begin += length;
   }

@@ -70,7 +70,7 @@ Tensor* interpolated(Builder& b, Tensor* x, int axis, Dim length, const Options&
   const bool centres = options.flag("half_pixel_centers");
 
   x = b.concatenate({b.slice(x, axis, 0, 1), x, b.slice(x, axis, shape[axis] - 1, 1)}, axis);
-  const Shape view = around_axis(x->shape(), axis).with_inserted(2, 1);
+  const Shape view = x->shape().around(axis).with_inserted(2, 1);
   x = b.reshape(repeated_to(b, b.reshape(x, view), view.with(2, factor)), shape.with(axis, view[1] * factor));
 
   const Dim start = factor - (centres ? factor / 2 : 0);
@@ -91,7 +91,7 @@ Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
   require_static_floats(node);
   if (!node.input(1)->is_plain_constant()) return decline("the size is computed");
   Tensor* x = node.input();
-  for (const int axis : {2, 1}) x = interpolated(b, x, axis, node.output()->shape().at(axis), node.options);
+  for (const int axis : {2, 1}) x = interpolated(b, x, axis, node.output()->shape()[axis], node.options);
   return b.replace(x);
 }
 

@@ -26,7 +26,7 @@ class RangeWalk {
       const auto [least, most] = std::ranges::minmax(x->value().integers());
       return {least, most};
     }
-    if (x->producer() == nullptr || x->is_variable || --steps_left_ < 0) return any_int32;
+    if (x->producer() == nullptr || --steps_left_ < 0) return any_int32;
     const std::optional<ValueRange> range = of_node(*x->producer());
     return range && fits_int32(*range) ? *range : any_int32;
   }
@@ -37,8 +37,7 @@ class RangeWalk {
       case ARG_MAX:
       case ARG_MIN:
         if (!node.input()->is_static() || !node.input(1)->is_plain_constant()) return ValueRange{0, INT32_MAX};
-        return ValueRange{
-            0, node.input()->shape()[node.input()->shape().axis(node.input(1)->value().integers().at(0))] - 1};
+        return ValueRange{0, node.input()->shape()[node.input()->shape().axis(node.input(1)->value().integer())] - 1};
       case CAST:
       case RESHAPE:
       case SQUEEZE:

@@ -7,7 +7,7 @@ namespace {
 std::string braced(const std::vector<int64_t>& values) { return cat("{", join(values, ","), "}"); }
 
 int axis_in(const Node& node, size_t data, size_t axis) {
-  return node.input(data)->shape().axis(node.input(axis)->value().integers().at(0));
+  return node.input(data)->shape().axis(node.input(axis)->value().integer());
 }
 
 std::string convolution_call(const Node& node) {
@@ -43,7 +43,7 @@ std::string argmax_call(const Node& node) {
 std::string split_call(const Node& node) {
   const int axis = node.op == Op::SPLIT ? axis_in(node, 1, 0) : axis_in(node, 0, 2);
   Shape sizes;
-  for (const Tensor* output : node.outputs()) sizes.push_back(output->shape().at(axis));
+  for (const Tensor* output : node.outputs()) sizes.push_back(output->shape()[axis]);
   return cat("NdSplit axis=", axis, " sizes=", braced(sizes));
 }
 
@@ -51,7 +51,7 @@ std::string arithmetic_call(const Node& node) {
   const bool adds = node.op == Op::ADD;
   const Tensor& second = *node.input(1);
   if (second.is_constant() && second.shape().elements() == 1)
-    return cat("Scale ", adds ? "offset=" : "factor=", static_cast<float>(second.value().reals().at(0)));
+    return cat("Scale ", adds ? "offset=" : "factor=", static_cast<float>(second.value().real()));
   if (second.is_constant() && second.shape().elements() == second.shape().back())
     return cat("BatchNorm ", adds ? "offsets=" : "factors=", second.shape().back());
   return adds ? "BroadcastAdd" : "BroadcastMult";
@@ -96,7 +96,7 @@ std::string backend_call(const Node& node) {
     case TRANSPOSE:
       return cat("NdTransposePro order=", braced(node.input(1)->value().integers()));
     case RESIZE_NEAREST_NEIGHBOR:
-      return cat("NearestNeighbor size=", braced({result.at(1), result.at(2)}),
+      return cat("NearestNeighbor size=", braced({result[1], result[2]}),
                  node.options.flag("align_corners") ? " align_corners" : "");
     default:
       return cat("Reshape shape=", braced(result));

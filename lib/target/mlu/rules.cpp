@@ -15,7 +15,7 @@ using enum fb::BuiltinOperator;
 // The inputs that the device reads as data, where the others are weights and parameters.
 Tensors data_inputs(const Node& node) {
   if (node.op == CONCATENATION || node.op == ADD || node.op == MUL) return node.inputs();
-  return {node.input(ops::find_definition(node)->data_operand)};
+  return {data_of(node)};
 }
 
 Finding first_of(const Tensors& tensors, Finding (*inspect)(const Tensor&)) {
@@ -89,7 +89,7 @@ Finding unequal_ranks(const Node& node) {
 Finding uneven_padding(const Node& node) {
   if (!rewrite::has_known_input_shapes(node)) return std::nullopt;
   const Shape& filter = node.input(1)->shape();
-  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter.at(1), filter.at(2));
+  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
   if (rows.pad_before == rows.pad_after && columns.pad_before == columns.pad_after) return std::nullopt;
   return cat("it is ", rows.pad_before, " at the top, ", rows.pad_after, " at the bottom, ", columns.pad_before,
              " on the left and ", columns.pad_after, " on the right");
@@ -113,18 +113,13 @@ Finding long_strides(const Node& node) {
 
 Finding negative_axis(const Node& node) {
   if (!node.input(1)->is_plain_constant()) return std::nullopt;
-  const int64_t axis = node.input(1)->value().integers().at(0);
+  const int64_t axis = node.input(1)->value().integer();
   return axis < 0 ? Finding{cat("it is ", axis)} : std::nullopt;
 }
 
 Finding wide_indices(const Node& node) {
   const DType dtype = node.output()->dtype();
   return dtype == DType::INT32 ? std::nullopt : Finding{cat("it is ", dtype)};
-}
-
-Finding scaled_softmax(const Node& node) {
-  const float beta = node.options.real("beta");
-  return beta == 1 ? std::nullopt : Finding{cat("it is ", beta)};
 }
 
 Finding half_pixels(const Node& node) {
@@ -184,7 +179,7 @@ std::vector<Rule> rules() {
       {.id = "slice-stride", .ops = {STRIDED_SLICE}, .must = "the strides must be 1", .violation = long_strides},
       {.id = "argmax-axis", .ops = {ARG_MAX}, .must = "the axis must not be negative", .violation = negative_axis},
       {.id = "argmax-int32", .ops = {ARG_MAX}, .must = "the result must be int32", .violation = wide_indices},
-      {.id = "softmax-beta", .ops = {SOFTMAX}, .must = "beta must be 1", .violation = scaled_softmax},
+      softmax_beta_of_one(),
       {.id = "half-pixel",
        .ops = {RESIZE_NEAREST_NEIGHBOR},
        .must = "half_pixel_centers must be off",

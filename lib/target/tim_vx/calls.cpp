@@ -112,7 +112,7 @@ std::string vx_reversed(const std::vector<int64_t>& values) { return vx_list({va
 
 int vx_axis(const Tensor* tensor, int64_t axis) { return tensor->rank() - 1 - tensor->shape().axis(axis); }
 
-int64_t vx_parameter(const Node& node, size_t operand) { return node.input(operand)->value().integers().at(0); }
+int64_t vx_parameter(const Node& node, size_t operand) { return node.input(operand)->value().integer(); }
 
 std::string vx_window(const ops::Window& window) {
   const auto& [rows, columns] = window;
@@ -150,7 +150,7 @@ std::string vx_convolution(const Node& node) {
 
 std::string vx_split(const Node& node, const Tensor* data, int64_t axis) {
   std::vector<int64_t> sizes;
-  for (const Tensor* part : node.outputs()) sizes.push_back(part->shape().at(data->shape().axis(axis)));
+  for (const Tensor* part : node.outputs()) sizes.push_back(part->shape()[data->shape().axis(axis)]);
   return cat("Split axis=", vx_axis(data, axis), " slices=", vx_list(sizes));
 }
 

@@ -9,11 +9,6 @@ namespace {
 
 using VxRules = std::vector<Rule>;
 
-template <class... Parts>
-Finding finding_when(bool broken, const Parts&... parts) {
-  return broken ? Finding(cat(parts...)) : std::nullopt;
-}
-
 bool has_type_among(const Tensor* tensor, std::initializer_list<DType> types) {
   return std::ranges::count(types, tensor->dtype()) > 0;
 }
@@ -28,11 +23,6 @@ Finding type_finding_when(bool broken, const Tensor* tensor) {
 std::vector<int64_t> vx_integers(const Node& node, size_t operand) {
   const Tensor* tensor = node.input(operand);
   return tensor->is_plain_constant() ? tensor->value().integers() : std::vector<int64_t>();
-}
-
-const Tensor* vx_data(const Node& node) {
-  if (node.op == Op::TRANSPOSE_CONV) return node.input(2);
-  return node.input(node.op == Op::SPLIT ? 1 : 0);
 }
 
 VxRules vx_tensor_rules() {
@@ -137,8 +127,8 @@ VxRules vx_type_rules() {
            [](const Node& node) {
              // An LSTM may lack its input gate, but not its forget gate.
              const DType weights = node.input(node.op == UNIDIRECTIONAL_SEQUENCE_LSTM ? 2 : 1)->dtype();
-             return finding_when(weights != vx_data(node)->dtype(), "they are ", weights, " for ",
-                                 vx_data(node)->dtype());
+             return finding_when(weights != data_of(node)->dtype(), "they are ", weights, " for ",
+                                 data_of(node)->dtype());
            }},
       {.id = "no-int16-input",
        .ops = {FULLY_CONNECTED, QUANTIZE, DEQUANTIZE, ADD, SUB, MUL, DIV, ARG_MAX, ARG_MIN},
@@ -156,7 +146,7 @@ VxRules vx_type_rules() {
        .must = "the data must not be bool, nor 8-bit without quantisation",
        .violation =
            [](const Node& node) {
-             const Tensor* data = vx_data(node);
+             const Tensor* data = data_of(node);
              return finding_when(data->dtype() == DType::BOOL || (holds_bytes(data) && data->quant().empty()),
                                  in_quotes(data->name), " is plain ", data->dtype());
            }},
@@ -208,8 +198,8 @@ VxRules vx_parameter_rules() {
        .must = "a grouped convolution must have a batch of 1",
        .violation =
            [](const Node& node) {
-             const Shape input = node.input()->shape().widened(4);
-             return finding_when(input[0] != 1 && input[3] != node.input(1)->shape().widened(4)[3], "it is ", input[0]);
+             const Shape& input = node.input()->shape();
+             return finding_when(input[0] != 1 && input[3] != node.input(1)->shape()[3], "it is ", input[0]);
            }},
       {.id = "conv-3d-dilation",
        .ops = {CONV_3D},
@@ -300,13 +290,7 @@ VxRules vx_mistranslation_rules() {
       {.id = "depth-multiplier",
        .ops = {DEPTHWISE_CONV_2D},
        .must = "depth_multiplier must agree with the shapes",
-       .violation =
-           [](const Node& node) {
-             const int64_t multiplier = node.options.integer("depth_multiplier");
-             return finding_when(
-                 checked_mul(multiplier, node.input()->shape().widened(4)[3]) != node.input(1)->shape().widened(4)[3],
-                 "it is ", multiplier);
-           }},
+       .violation = stale_depth_multiplier},
       {.id = "split-sizes",
        .ops = {SPLIT_V},
        .must = "every size must be written out and positive",

@@ -69,7 +69,7 @@ std::string xnn_window(const ops::Window& window) {
 
 std::string xnn_filter_window(const Node& node, const Tensor* image) {
   const Shape& filter = node.input(1)->shape();
-  return xnn_window(ops::Window::of(image->shape(), node.options, filter.at(1), filter.at(2)));
+  return xnn_window(ops::Window::of(image->shape(), node.options, filter[1], filter[2]));
 }
 
 std::string xnn_pool_window(const Node& node) {
@@ -78,12 +78,12 @@ std::string xnn_pool_window(const Node& node) {
 
 std::string xnn_call_without_range(const Node& node) {
   const Options& options = node.options;
-  const Shape& input = xnnpack_data(node)->shape();
+  const Shape& input = data_of(node)->shape();
   const Shape& output = node.output()->shape();
   switch (node.op) {
     case Op::CONV_2D:
       return cat("convolution_2d", xnn_filter_window(node, node.input()),
-                 " groups=", input.at(3) / node.input(1)->shape().at(3));
+                 " groups=", input[3] / node.input(1)->shape()[3]);
     case Op::DEPTHWISE_CONV_2D:
       return cat("depthwise_convolution_2d", xnn_filter_window(node, node.input()),
                  " depth_multiplier=", options.integer("depth_multiplier"));
@@ -107,12 +107,12 @@ std::string xnn_call_without_range(const Node& node) {
     case Op::SOFTMAX:
       return "softmax";
     case Op::RESIZE_BILINEAR:
-      return cat("static_resize_bilinear_2d size=", output.at(1), "x", output.at(2),
+      return cat("static_resize_bilinear_2d size=", output[1], "x", output[2],
                  options.flag("align_corners")        ? " align_corners"
                  : options.flag("half_pixel_centers") ? ""
                                                       : " tensorflow_legacy_mode");
     case Op::SPLIT:
-      return cat("even_split", node.outputs().size(), " axis=", input.axis(node.input(0)->value().integers().at(0)));
+      return cat("even_split", node.outputs().size(), " axis=", input.axis(node.input(0)->value().integer()));
     case Op::CONCATENATION:
       return cat("concatenate", node.inputs().size(), " axis=", input.axis(options.integer("axis")));
     case Op::SLICE:
@@ -123,7 +123,7 @@ std::string xnn_call_without_range(const Node& node) {
         if ((options.integer("begin_mask") >> axis & 1) != 0)
           offsets[axis] = 0;
         else if (offsets[axis] < 0)
-          offsets[axis] += input.at(axis);
+          offsets[axis] += input[axis];
       return cat("static_slice offsets=", offsets, " sizes=", output);
     }
     case Op::RESHAPE:

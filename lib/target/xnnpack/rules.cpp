@@ -45,17 +45,11 @@ Finding unfit_bias_shape(const Node& node) {
   return bias->rank() == 1 ? Finding() : cat("it has shape ", bias->shape());
 }
 
-Finding unfit_depth_multiplier(const Node& node) {
-  const int64_t stated = node.options.integer("depth_multiplier");
-  return checked_mul(stated, node.input()->shape().at(3)) == node.input(1)->shape().at(3) ? Finding()
-                                                                                          : cat("it is ", stated);
-}
-
 Finding unfit_deconvolution(const Node& node) {
   const Shape& filter = node.input(1)->shape();
   const Shape& input = node.input(2)->shape();
-  const auto [rows, columns] = ops::Window::of(node.output()->shape(), node.options, filter.at(1), filter.at(2));
-  if (rows.output != input.at(1) || columns.output != input.at(2))
+  const auto [rows, columns] = ops::Window::of(node.output()->shape(), node.options, filter[1], filter[2]);
+  if (rows.output != input[1] || columns.output != input[2])
     return cat("the output is ", node.output()->shape(), " and the input ", input);
   if (node.options.choice<Padding>("padding") == Padding::SAME &&
       (rows.size < rows.stride || columns.size < columns.stride))
@@ -157,7 +151,7 @@ std::vector<Rule> xnnpack_parameter_rules() {
       {.id = "depth-multiplier",
        .ops = {DEPTHWISE_CONV_2D},
        .must = "depth_multiplier must be the output channels over the input channels",
-       .violation = unfit_depth_multiplier},
+       .violation = stale_depth_multiplier},
       {.id = "deconvolution",
        .ops = {TRANSPOSE_CONV},
        .must =
@@ -180,14 +174,7 @@ std::vector<Rule> xnnpack_parameter_rules() {
            [](const Node& node) {
              return node.input(1)->rank() <= 1 ? Finding() : cat("they are ", node.input(1)->type);
            }},
-      {.id = "softmax-beta",
-       .ops = {SOFTMAX},
-       .must = "beta must be 1",
-       .violation =
-           [](const Node& node) {
-             const float beta = node.options.real("beta");
-             return beta == 1 ? Finding() : cat("it is ", beta);
-           }},
+      softmax_beta_of_one(),
       {.id = "leaky-alpha",
        .ops = {LEAKY_RELU},
        .must = "alpha must be a normal number other than 0",

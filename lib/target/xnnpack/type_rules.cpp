@@ -38,7 +38,7 @@ std::vector<const Tensor*> flowing_tensors(const Node& node) {
   constexpr std::array all_are_data{Op::ADD,   Op::SUB,           Op::MUL,
                                     Op::DIV,   Op::MAXIMUM,       Op::MINIMUM,
                                     Op::PRELU, Op::CONCATENATION, Op::SQUARED_DIFFERENCE};
-  std::vector<const Tensor*> tensors{xnnpack_data(node)};
+  std::vector<const Tensor*> tensors{data_of(node)};
   if (std::ranges::count(all_are_data, node.op) > 0)
     for (size_t i = 1; i < node.inputs().size(); ++i) tensors.push_back(node.input(i));
   tensors.insert(tensors.end(), node.outputs().begin(), node.outputs().end());
@@ -50,13 +50,13 @@ Rule on_flowing(std::string id, std::vector<Op> ops, std::string must,
                 bool (*keeps)(const Tensor& tensor, const Tensor& first)) {
   return {.id = std::move(id), .ops = std::move(ops), .must = std::move(must), .violation = [keeps](const Node& node) {
             for (const Tensor* tensor : flowing_tensors(node))
-              if (!keeps(*tensor, *xnnpack_data(node))) return Finding(with_its_quantization(*tensor));
+              if (!keeps(*tensor, *data_of(node))) return Finding(with_its_quantization(*tensor));
             return Finding();
           }};
 }
 
 Finding mixed_types(const Node& node) {
-  const DType first = xnnpack_data(node)->dtype();
+  const DType first = data_of(node)->dtype();
   if (node.op == Op::DEQUANTIZE || (node.op == Op::QUANTIZE && first == DType::FLOAT32)) return std::nullopt;
   for (const Tensor* tensor : flowing_tensors(node))
     if (tensor->dtype() != first) return cat("they are ", first, " and ", tensor->dtype());
@@ -70,7 +70,7 @@ Rule scale_limits(std::string id, std::vector<Op> ops, std::string_view what, in
           .ops = std::move(ops),
           .must = cat(what, " over the output scale must be at least 2^", least, " and below 2^", most),
           .violation = [=](const Node& node) -> Finding {
-            if (!is_8_bit_code(*xnnpack_data(node)) || !is_8_bit_code(*node.output())) return std::nullopt;
+            if (!is_8_bit_code(*data_of(node)) || !is_8_bit_code(*node.output())) return std::nullopt;
             for (const float scale : ratios(node)) {
               const float ratio = scale / node.output()->quant().scale();
               if (!(ratio >= std::ldexp(1.0F, least) && ratio < std::ldexp(1.0F, most))) return cat("it is ", ratio);
@@ -87,7 +87,7 @@ std::vector<float> each_input_scale(const Node& node) {
 
 std::vector<float> largest_scale_product(const Node& node) {
   const std::vector<float>& scales = node.input(1)->quant().scales;
-  return {xnnpack_data(node)->quant().scale() * (scales.empty() ? 0 : std::ranges::max(scales))};
+  return {data_of(node)->quant().scale() * (scales.empty() ? 0 : std::ranges::max(scales))};
 }
 
 std::vector<float> both_slope_scales(const Node& node) {
@@ -102,7 +102,7 @@ int weight_channel_axis(const Node& node) {
 
 Finding unfit_weight_type(const Node& node) {
   const Tensor& weights = *node.input(1);
-  const DType data = xnnpack_data(node)->dtype();
+  const DType data = data_of(node)->dtype();
   const bool is_hybrid = data == DType::FLOAT32 && weights.dtype() == DType::INT8 && weights.is_constant() &&
                          node.op != Op::DEPTHWISE_CONV_2D;
   const bool is_packed = node.op == Op::FULLY_CONNECTED && weights.dtype() == DType::INT4 && data != DType::UINT8 &&
@@ -138,7 +138,7 @@ Finding unfit_bias_type(const Node& node) {
   if (bias == nullptr) return std::nullopt;
   const Tensor& filter = *node.input(1);
   if (stays_float16(*bias) && !stays_float16(filter)) return "only the bias is stored as float16";
-  const bool is_fit = xnnpack_data(node)->dtype() == DType::FLOAT32
+  const bool is_fit = data_of(node)->dtype() == DType::FLOAT32
                           ? bias->dtype() == DType::FLOAT32
                           : bias->dtype() == DType::INT32 && has_normal_scales(*bias) && has_no_zero_point(*bias) &&
                                 bias->quant().axis == 0 && bias->quant().scales.size() == filter.quant().scales.size();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "target/target.hpp"
+#include "target/rules.hpp"
 
 // The parts of the target for LiteRT's XNNPACK delegate.
 namespace opfit::target {
@@ -16,10 +16,6 @@ bool is_known_at_load(const Tensor& tensor);
 // The operators whose operand 1 is a filter.
 inline std::vector<Op> xnnpack_filter_ops() {
   return {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED};
-}
-
-inline const Tensor* xnnpack_data(const Node& node) {
-  return node.input(node.op == Op::SPLIT ? 1 : node.op == Op::TRANSPOSE_CONV ? 2 : 0);
 }
 
 inline const Tensor* xnnpack_bias(const Node& node) {

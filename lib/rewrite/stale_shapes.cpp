@@ -1,0 +1,116 @@
+#include "rewrite/stale_shapes.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "ops/operators.hpp"
+#include "rewrite/shapes.hpp"
+
+namespace opfit::rewrite {
+namespace {
+
+// Whether the tensor claims a rank or a fixed size that `shape` does not have.
+bool rules_out(const Tensor& tensor, const Shape& shape) {
+  if (!has_known_rank(tensor)) return false;
+  if (tensor.rank() != shape.rank()) return true;
+  for (int axis = 0; axis < shape.rank(); ++axis)
+    if (!tensor.is_dynamic(axis) && tensor.shape()[axis] != shape[axis]) return true;
+  return false;
+}
+
+bool rules_out(const Tensors& tensors, const std::optional<ops::Shapes>& shapes) {
+  for (size_t i = 0; shapes && i < tensors.size(); ++i)
+    if (rules_out(*tensors[i], (*shapes)[i])) return true;
+  return false;
+}
+
+class ShapeCorrector {
+ public:
+  explicit ShapeCorrector(const Tensors& resized) : doubted_(resized.begin(), resized.end()) {}
+
+  void correct(const Node& node) {
+    const bool follows_doubt =
+        std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return doubted_.contains(input); });
+    bool is_inferred = false;
+    try {
+      is_inferred = correct_by_inference(node);
+    } catch (const Error&) {
+      // A node that is not rewritten passes through as it is, valid or not.
+    }
+    if (!follows_doubt || is_inferred) return;
+    for (Tensor* output : node.outputs()) make_dynamic(*output);
+  }
+
+  // Whether any of the receivers had to give way.
+  bool pass(std::span<Tensor* const> values, std::span<Tensor* const> receivers) {
+    bool changed = false;
+    for (size_t i = 0; i < std::min(values.size(), receivers.size()); ++i) {
+      const Tensor* value = values[i];
+      Tensor& receiver = *receivers[i];
+      if (value == nullptr || doubted_.contains(&receiver)) continue;
+      // Converters often know a size on one side of a call only, so a value that was dynamic all along says nothing.
+      if (has_known_shape(*value) ? !rules_out(receiver, value->shape()) : !doubted_.contains(value)) continue;
+      if (value->rank() > 0) receiver.type.shape = value->shape();
+      make_dynamic(receiver);
+      changed = true;
+    }
+    return changed;
+  }
+
+ private:
+  bool correct_by_inference(const Node& node) {
+    if (!has_known_input_ranks(node)) return false;
+    const std::optional<ops::Shapes> shapes = ops::infer_shapes(node);
+    if (!shapes) return false;
+    const bool is_static = has_known_input_shapes(node);
+    const bool is_stale =
+        rules_out(node.outputs(), shapes) || (!is_static && rules_out(node.outputs(), shapes_when_stretched(node)));
+    if (is_stale) doubted_.insert(node.outputs().begin(), node.outputs().end());
+    const auto has_rank = [](const Tensor* output) { return has_known_rank(*output); };
+    if (is_stale || (is_static && !std::ranges::all_of(node.outputs(), has_rank))) infer_outputs(node);
+    return true;
+  }
+
+  void make_dynamic(Tensor& tensor) {
+    tensor.signature = Shape(tensor.shape().size(), dynamic_dim);
+    tensor.has_rank = tensor.rank() > 0;
+    doubted_.insert(&tensor);
+  }
+
+  std::unordered_set<const Tensor*> doubted_;  // those that the file was wrong about
+};
+
+bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector) {
+  bool changed = false;
+  for (const size_t index : ops::called_subgraphs(node)) {
+    if (index >= model.subgraphs.size() || node.inputs().empty()) continue;
+    const Graph& callee = model.subgraphs[index];
+    changed |= corrector.pass(std::span(node.inputs()).subspan(node.op == Op::IF ? 1 : 0), callee.inputs());
+    const bool is_loop = node.op == Op::WHILE && node.options.has("cond_subgraph_index");
+    if (is_loop) changed |= corrector.pass(node.outputs(), callee.inputs());
+    if (!is_loop || std::cmp_not_equal(index, node.options.integer("cond_subgraph_index")))
+      changed |= corrector.pass(callee.outputs(), node.outputs());
+  }
+  return changed;
+}
+
+}  // namespace
+
+void correct_shapes(Model& model, const Tensors& resized) {
+  // A doubt takes a round to go into a call, and another to come back.
+  constexpr int most_rounds = 128;
+  ShapeCorrector corrector(resized);
+  for (int round = 0; round < most_rounds; ++round) {
+    bool changed = false;
+    for (const Graph& graph : model.subgraphs)
+      for (const Node& node : graph.nodes()) {
+        changed |= pass_through_call(node, model, corrector);
+        corrector.correct(node);
+      }
+    if (!changed) return;
+  }
+  fail("the shapes that subgraphs pass to each other do not settle in ", most_rounds, " rounds");
+}
+
+}  // namespace opfit::rewrite

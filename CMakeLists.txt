@@ -3,6 +3,7 @@ project(opfit VERSION 0.1.0 DESCRIPTION "Makes TFLite and Circle models fit a ba
 
 option(OPFIT_TESTS "Build the tests" ON)
 option(OPFIT_MIMALLOC "Link the program with mimalloc, which converts large graphs up to a third faster" ON)
+option(OPFIT_LIBFUZZER "Link the fuzzer, which takes Clang" OFF)
 option(OPFIT_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Compiler.cmake)

@@ -33,7 +33,7 @@ TEST_CASE("fixed-point primitives round and saturate") {
   CHECK(rescale(int64_t{1000000}, Multiplier::of(0.1)) == 99998);  // 16 bits of 0.1 are 26214 / 2^18.
 }
 
-TEST_CASE("the thread pool runs every task once") {
+TEST_CASE("the thread pool runs every task once", "[threads]") {
   for (const int threads : {1, 2, 5}) {
     ThreadPool pool(threads);
     for (size_t job = 0; job < 300; ++job) {
@@ -71,7 +71,7 @@ TEST_CASE("pooling worked on paper") {
                             {NAN, -3, 2, NAN, 0, INFINITY, -INFINITY}, {-3, 2, FLT_MAX, -FLT_MAX});
 }
 
-TEST_CASE("pooling matches the scalar kernel") {
+TEST_CASE("pooling matches the scalar kernel", "[threads]") {
   ThreadPool one(1), three(3);
   for (int seed = 0; seed < 200; ++seed) {
     Dice dice(seed);

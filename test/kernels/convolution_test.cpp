@@ -201,7 +201,7 @@ TEST_CASE("float depthwise convolutions that read in place match the scalar kern
   }
 }
 
-TEST_CASE("convolutions of many blocks match the scalar kernel") {
+TEST_CASE("convolutions of many blocks match the scalar kernel", "[threads]") {
   const WindowAxis wide{.input = 413, .size = 3, .before = 1, .after = 1}, tall{.input = 9, .size = 3};
   const std::vector<ConvolutionSpec> specs{
       {.window = {1, tall, wide}, .input_channels = 3, .output_channels = 5},
@@ -277,7 +277,7 @@ TEST_CASE("huge strides and dilations cost no memory") {
   }
 }
 
-TEST_CASE("float convolutions keep NaN, clamp infinity and do not depend on the threads") {
+TEST_CASE("float convolutions keep NaN, clamp infinity and do not depend on the threads", "[threads]") {
   constexpr size_t rows = 101, depth = 64, units = 40;
   const ConvolutionSpec spec{
       .window = {.batch = rows}, .input_channels = depth, .output_channels = units, .clamp = {-FLT_MAX, FLT_MAX}};

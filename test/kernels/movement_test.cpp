@@ -9,7 +9,7 @@
 namespace opfit::kernels {
 namespace {
 
-TEST_CASE("transposing, copying runs and filling match the scalar copy") {
+TEST_CASE("transposing, copying runs and filling match the scalar copy", "[threads]") {
   ThreadPool three(3);
   for (int seed = 0; seed < 600; ++seed) {
     Dice dice(seed);
@@ -40,7 +40,7 @@ TEST_CASE("transposing, copying runs and filling match the scalar copy") {
   }
 }
 
-TEST_CASE("resizing matches the scalar kernel bit for bit") {
+TEST_CASE("resizing matches the scalar kernel bit for bit", "[threads]") {
   ThreadPool one(1), three(3);
   for (int seed = 0; seed < 300; ++seed) {
     Dice dice(seed);
@@ -105,7 +105,7 @@ void check_along_axis(Element element) {
   }
 }
 
-TEST_CASE("sums and searches along an axis match plain loops") {
+TEST_CASE("sums and searches along an axis match plain loops", "[threads]") {
   check_along_axis<float, float>(Element::float32);
   check_along_axis<int8_t, int64_t>(Element::int8);
   check_along_axis<uint8_t, int64_t>(Element::uint8);

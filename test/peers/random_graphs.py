@@ -232,3 +232,62 @@ def branch(g, x):
         graph.node(op, [graph.input("float32", x.shape)], [graph.output("float32", x.shape)])
     choices = {"then_subgraph_index": branches[0].index, "else_subgraph_index": branches[1].index}
     return g.emit("IF", [g.input(g.array([1], "bool")), x], [x.shape], None, "IfOptions", **choices)
+
+
+@step
+def loop(g, x):
+    """Halves and shifts the value, from none to three times."""
+    if not g.is_float or not is_small(x):
+        return False
+    condition, body = Graph(g.model), Graph(g.model)
+    count, _ = condition.input("int32", []), condition.input("float32", x.shape)
+    condition.node("LESS", [count, condition.constant(np.int32(g.between(0, 3)))], [condition.output("bool")])
+    count, value, half = body.input("int32", []), body.input("float32", x.shape), body.tensor("float32", x.shape)
+    body.node("ADD", [count, body.constant(np.int32(1))], [body.output("int32")], "AddOptions")
+    body.node("DIV", [value, body.constant(np.float32(2))], [half], "DivOptions")
+    body.node("SUB", [body.constant(g.array(x.shape[-1:])), half], [body.output("float32", x.shape)], "SubOptions")
+    g.values.append(y := Value(g.graph.tensor("float32", x.shape), x.shape, None))
+    parts = {"cond_subgraph_index": condition.index, "body_subgraph_index": body.index}
+    return g.graph.node("WHILE", [g.ints(0), x.index], [g.graph.tensor("int32"), y.index], "WhileOptions", **parts)
+
+
+@step
+def copy_parts(g, x):
+    if not is_small(x, 1, 4):
+        return False
+    op = g.pick("TILE", "REVERSE_V2", "SLICE", "SQUEEZE")
+    if op == "TILE":
+        multiples = [g.pick(1, 1, 2, 3) for _ in x.shape]
+        return g.emit(op, [x, g.ints(multiples)], [np.multiply(x.shape, multiples).tolist()], x.quant)
+    if op == "REVERSE_V2":
+        return g.emit(op, [x, g.ints([g.between(0, x.rank - 1)])], [x.shape], x.quant)
+    if op == "SQUEEZE":
+        return g.emit(op, [x], [[n for n in x.shape if n != 1]], x.quant, "SqueezeOptions")
+    begins = [g.between(0, n - 1) for n in x.shape]
+    shape = [g.between(1, n - begin) for n, begin in zip(x.shape, begins, strict=True)]
+    sizes = [-1 if begin + size == n else size for n, begin, size in zip(x.shape, begins, shape, strict=True)]
+    return g.emit(op, [x, g.ints(begins), g.ints(sizes)], [shape], x.quant)
+
+
+@step
+def float_layer(g, x):
+    if not g.is_float or not is_small(x, 1, 4):
+        return False
+    op = g.pick("FULLY_CONNECTED", "SOFTMAX", "PRELU", *["TRANSPOSE_CONV", "RESIZE_BILINEAR"] * (x.rank == 4))
+    depth, units = x.shape[-1], g.between(1, 5)
+    if op == "FULLY_CONNECTED":
+        operands = [x, g.constant(g.array([units, depth]) / 8), g.constant(g.array([units]))]
+        options = {"keep_num_dims": True, **g.activation()}
+        return g.emit(op, operands, [[*x.shape[:-1], units]], None, "FullyConnectedOptions", **options)
+    if op == "SOFTMAX":
+        return g.emit(op, [x], [x.shape], None, "SoftmaxOptions", beta=g.pick(1.0, 0.25))
+    if op == "PRELU":
+        return g.emit(op, [x, g.constant(g.array([g.pick(1, depth)]) / 4)], [x.shape], None)
+    strides = g.shape(2, 2)
+    sides = np.multiply(x.shape[1:3], strides).tolist()
+    if op == "RESIZE_BILINEAR":
+        options = {"table": "ResizeBilinearOptions", "half_pixel_centers": g.coin()}
+        return g.emit(op, [x, g.ints(sides)], [[x.shape[0], *sides, depth]], None, **options)
+    shape, weights = [x.shape[0], *sides, units], g.constant(g.array([units, *g.shape(2, 3), depth]) / 8)
+    options = {"table": "TransposeConvOptions", "stride_h": strides[0], "stride_w": strides[1]}
+    return g.emit(op, [g.ints(shape), weights, x], [shape], None, **options)

@@ -1,6 +1,7 @@
 """What the checks against other programs share."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,12 @@ BINARY = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
 
 # Optional. Under cases/ and models/, each folder has model.tflite, inputs.npz and expected.npz.
 CORPUS = Path(os.environ.get("OPFIT_CORPUS", ROOT.parent / "shared" / "corpus"))
+
+
+def run_capped(*args, memory):
+    """Runs opfit in that much address space. After 10 s it is stopped, with status 124."""
+    command = ["timeout", "10", "prlimit", f"--as={memory}", BINARY, *map(str, args)]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def load_arrays(path):

@@ -1,11 +1,10 @@
 """Damaged and truncated models end in a message, never in a signal, a hang or a touched output."""
 
 import os
-import subprocess
 
 import numpy as np
 import pytest
-from support import BINARY, CORPUS, ROOT
+from support import CORPUS, ROOT, run_capped
 
 COUNT = int(os.environ.get("OPFIT_DAMAGED", "300"))
 BATCH = 50
@@ -43,11 +42,8 @@ def test_damage_is_survived(tmp_path, first):
         (source := tmp_path / f"{seed}.tflite").write_bytes(damaged(seed))
         output.write_text("earlier")
         target = ["xnnpack", "tim-vx", "mlu"][seed % 3]
-        limited = ["timeout", "10", "prlimit", f"--as={4 << 30}", BINARY]
-        done = subprocess.run(
-            [*limited, "convert", source, output, "--target", target, "--verify"], capture_output=True
-        )
-        refused = done.returncode in (1, 4) and b"error" in done.stderr and output.read_bytes() == b"earlier"
+        done = run_capped("convert", source, output, "--target", target, "--verify", memory=4_000_000_000)
+        refused = done.returncode in (1, 4) and "error" in done.stderr and output.read_bytes() == b"earlier"
         if done.returncode == 0 or refused:
             source.unlink()
         else:

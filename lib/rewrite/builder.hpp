@@ -79,6 +79,6 @@ class Builder {
 Shape open_shape(const Tensor* tensor);
 
 // The most elements that a pattern may put in one new constant.
-inline constexpr Dim largest_new_constant = Dim{1} << 26;
+inline constexpr Dim largest_new_constant = Dim{1} << 24;
 
 }  // namespace opfit::rewrite

@@ -100,6 +100,9 @@ bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector
 void correct_shapes(Model& model, const Tensors& resized) {
   // A doubt takes a round to go into a call, and another to come back.
   constexpr int most_rounds = 128;
+  for (Graph& graph : model.subgraphs)
+    for (Tensor& tensor : graph.tensors())
+      if (!tensor.is_static() && tensor.is_constant()) tensor.signature.clear();
   ShapeCorrector corrector(resized);
   for (int round = 0; round < most_rounds; ++round) {
     bool changed = false;

@@ -134,7 +134,7 @@ def test_folding_leaves_what_would_be_large(tmp_path):
 
 def test_a_rewrite_that_would_grow_too_much_is_declined(tmp_path):
     graph = Model().main
-    for count in (2**27, 2**25, 2**25, 2**25, 2**25, 2**25):
+    for count in [2**27, *[2**24] * 9]:
         operands = [graph.input("float32", [1]), graph.constant(np.int32([[0, count]])), graph.constant(np.float32(1))]
         graph.node("PADV2", operands, [graph.output("float32", [count + 1])])
     (tmp_path / "in.tflite").write_bytes(graph.model.to_bytes())

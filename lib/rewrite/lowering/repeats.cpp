@@ -8,7 +8,8 @@ namespace {
 
 // The input pixel that each output pixel copies. LiteRT works this out in float32, and its rounding counts.
 Integers nearest_places(Dim input, Dim output, const Options& options) {
-  require(output <= largest_new_constant, "a side of ", output, " pixels is too long");
+  constexpr Dim longest_side = Dim{1} << 20;
+  require(output <= longest_side, "a side of ", output, " pixels is too long");
   const bool aligns = options.flag("align_corners");
   const Dim inset = aligns && output > 1 ? 1 : 0;
   const float scale = static_cast<float>(input - inset) / static_cast<float>(output - inset);

@@ -11,7 +11,7 @@ Tensor* filters_by_phase(Builder& b, const Array& filter, Dim down, Dim across) 
   const Shape& old = filter.type.shape;
   const Shape shape{checked_mul(checked_mul(down, across), old[0]), ceil_div(old[1], down), ceil_div(old[2], across),
                     old[3]};
-  require(shape.elements() <= largest_new_constant, "the filter would have shape ", shape);
+  require(shape.elements() - old.elements() <= largest_new_constant, "the filter would have shape ", shape);
   const std::vector<double> taps = filter.reals();
   std::vector<float> moved(shape.elements());
   auto tap = taps.begin();

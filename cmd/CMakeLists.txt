@@ -12,7 +12,9 @@ add_executable(opfit main.cpp)
 target_link_libraries(opfit PRIVATE opfit::cmd)
 if(OPFIT_MIMALLOC)
   find_library(MIMALLOC mimalloc REQUIRED)
-  target_link_libraries(opfit PRIVATE ${MIMALLOC})
+  # The standard operator new must come first: it throws when memory runs out, where mimalloc's aborts.
+  target_link_libraries(opfit PRIVATE stdc++ ${MIMALLOC})
+  target_link_options(opfit PRIVATE LINKER:--no-as-needed)
 endif()
 add_custom_command(TARGET opfit POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink opfit $<TARGET_FILE_DIR:opfit>/convert)

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -126,7 +127,11 @@ class ThreadPool::Workers {
 ThreadPool::ThreadPool(int threads) : size_(std::max(threads, 1)) {
   if (size_ == 1) return;
   workers_ = std::make_unique<Workers>(size_);
-  workers_->start();
+  try {
+    workers_->start();
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "cannot start a thread");
+  }
 }
 
 ThreadPool::~ThreadPool() = default;

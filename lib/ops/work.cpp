@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/operators.hpp"
+
 namespace opfit::ops {
 namespace {
 
@@ -12,6 +14,17 @@ double size_of_axes(const Tensor* tensor, int first = 0, int last = INT32_MAX) {
   for (int axis = std::max(first, 0); axis < std::min(last, tensor->rank()); ++axis)
     size *= static_cast<double>(tensor->shape()[axis]);
   return size;
+}
+
+bool contradicts_its_shapes(const Node& node) {
+  const auto is_static = [](const Tensor* tensor) { return tensor == nullptr || tensor->is_static(); };
+  if (!std::ranges::all_of(node.inputs(), is_static) || !std::ranges::all_of(node.outputs(), is_static)) return false;
+  try {
+    const std::optional<Shapes> shapes = infer_shapes(node);
+    return shapes && !std::ranges::equal(*shapes, node.outputs(), {}, {}, &Tensor::shape);
+  } catch (const Error&) {
+    return true;
+  }
 }
 
 }  // namespace
@@ -39,7 +52,9 @@ double macs_of(const Node& node) {
 double stored_work(const Graph& graph) {
   double work = 0;
   for (const Node& node : graph.nodes()) {
-    work += work_per_step + macs_of(node);
+    work += work_per_step;
+    if (contradicts_its_shapes(node)) continue;
+    work += macs_of(node);
     for (const Tensors* side : {&node.inputs(), &node.outputs()})
       for (const Tensor* tensor : *side) work += work_per_visit * size_of_axes(tensor);
   }

@@ -12,7 +12,8 @@ inline constexpr double work_per_visit = 32;  // of an element, to read or write
 inline constexpr double work_per_step = 4096;
 inline constexpr double default_work_limit = 1e14;  // about an hour
 
-// The work of one run of the graph, by its stored shapes. What loops and windows repeat counts once.
+// The work of one run of the graph, by those of its stored shapes that fit together. What loops and windows repeat
+// counts once.
 double stored_work(const Graph& graph);
 
 }  // namespace opfit::ops

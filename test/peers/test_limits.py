@@ -121,6 +121,12 @@ def test_the_limits_themselves_are_allowed_and_flags_move_them(opfit, tmp_path):
     opfit("run", path, "--memory-limit", "100KiB", status=1)
 
 
+def test_running_out_of_memory_below_the_limit_is_an_error_too(tmp_path):
+    (tmp_path / "in.tflite").write_bytes(padded(180_000).to_bytes())
+    done = run_capped("run", tmp_path / "in.tflite", memory=2 << 30)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "opfit: error: out of memory")
+
+
 def test_folding_leaves_what_would_be_large(tmp_path):
     graph, shape = Model().main, [2**14, 2**14]
     filled = graph.tensor("float32", shape)

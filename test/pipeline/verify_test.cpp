@@ -77,4 +77,6 @@ TEST_CASE("made-up inputs may cost only what the stored shapes call for") {
   CHECK(verify(model, model, {}).agrees());
   multiples->data = int32s({1}, {1 << 28}).data;
   CHECK_FAILS_WITH(verify(model, model, {}), "over the work limit of 4e+09 (--work-limit)");
+  model.main().outputs()[0]->type.shape = {INT32_MAX};
+  CHECK_FAILS_WITH(verify(model, model, {}), "over the work limit of 4e+09 (--work-limit)");
 }

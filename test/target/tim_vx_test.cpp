@@ -278,6 +278,15 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
   CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank");
   CHECK(unary(Op::RELU, {DType::INT16, {2}, quant}) == "no-int16-result");
   CHECK(unary(Op::GELU, {DType::FLOAT32, {2}}) == "gelu-form");
+  const auto binary = [&](Op op, DType dtype, const Settings& settings, DType result) {
+    return broken([&](Sketch& s, Random&) {
+      s.output(s.make(op, {s.input({dtype, {2, 2}, quant}), s.input({dtype, {2, 2}, quant})}, settings, result));
+    });
+  };
+  CHECK(binary(Op::FULLY_CONNECTED, DType::FLOAT32, {{"weights_format", 1}}, DType::FLOAT32) == "unshuffled");
+  CHECK(binary(Op::BATCH_MATMUL, DType::INT8, {}, DType::INT32) == "matmul-type");
+  CHECK(binary(Op::ADD, DType::FLOAT32, {{"fused_activation_function", Activation::SIGN_BIT}}, DType::FLOAT32) ==
+        "activation");
   CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT32, {1, 2, 2, 1}}, {{"block_size", 2}}) == "no-int32-input");
   CHECK(broken([](Sketch& s, Random&) { s.output(s.cast(vx_floats(s, {2}), DType::UINT32)); }) == "type");
   CHECK(broken([&](Sketch& s, Random&) {

@@ -106,6 +106,7 @@ std::vector<XnnExample> refused_by_xnnpack() {
       {"weight-quantization", [](Sketch& s) { return xnn_quantized_product(s, Quantization::per_tensor(1, 3)); }},
       {"bias-type", [](Sketch& s) { return xnn_quantized_product(s, Quantization::per_tensor(1, 0), s.int32s({1, 2, 3})); }},
       {"weight-type", [](Sketch& s) { return s.make(Op::BATCH_MATMUL, {xnn_floats(s, {3, 4}), xnn_codes(s, 1)}); }},
+      {"weight-format", [](Sketch& s) { return s.make(Op::FULLY_CONNECTED, {xnn_floats(s, {1, 2}), xnn_floats(s, {3, 2})}, {{"weights_format", 1}}); }},
       {"leaky-alpha", [](Sketch& s) { return s.make(Op::LEAKY_RELU, {xnn_floats(s)}, {{"alpha", 0.0}}); }},
       {"block-size", [](Sketch& s) { return s.make(Op::DEPTH_TO_SPACE, {xnn_floats(s)}, {{"block_size", 1}}); }},
   };

@@ -244,3 +244,9 @@ TEST_CASE("upsampling from simpler operators gives the same results") {
                     {{"align_corners", corner}, {"half_pixel_centers", corner == 0 && r.coin()}}));
   });
 }
+
+TEST_CASE("a clamp from RELU6 keeps the digits of small values") {
+  RewriteTrial trial(1, [](Sketch& s, Random&) { s.output(s.make(Op::RELU_N1_TO_1, {float_input(s, {2})})); });
+  REQUIRE(trial.apply({&rewrite::clamp_from_relu6()}) == 1);
+  CHECK(trial.difference({Array::of<float>({2}, {1e-9F, -3e-9F})}) < 1e-15);
+}

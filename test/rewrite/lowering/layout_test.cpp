@@ -59,8 +59,12 @@ TEST_CASE("Splits become narrow splits or slices, which copy stored values") {
       [](Sketch& sketch, Random& random) {
         const Dim count = random.pick<Dim>({6, 8, 9, 12, 16});
         Tensor* x = moved_input(sketch, random, {2, count * random.between(1, 2), 3});
-        sketch.output(
-            sketch.make_all(Op::SPLIT, {sketch.int32(-2), x}, {{"num_splits", count}}, std::vector<Result>(count)));
+        const bool lists_sizes = random.coin();
+        const Tensors inputs = lists_sizes
+                                   ? Tensors{x, sketch.int32s(Shape(count, x->shape()[1] / count)), sketch.int32(1)}
+                                   : Tensors{sketch.int32(-2), x};
+        sketch.output(sketch.make_all(lists_sizes ? Op::SPLIT_V : Op::SPLIT, inputs, {{"num_splits", count}},
+                                      std::vector<Result>(count)));
       },
       [](const Node& node) { return node.op == Op::SPLIT && node.outputs().size() <= 4; });
   check_layout_lowering(rewrite::split_as_slices(), [](Sketch& sketch, Random& random) {
@@ -96,6 +100,10 @@ TEST_CASE("UNPACK, PACK and EXPAND_DIMS become operators that keep the rank, and
   check_layout_lowering(rewrite::squeeze_as_reshape(), [](Sketch& sketch, Random& random) {
     Tensor* x = moved_input(sketch, random, shape_to_move(random));
     sketch.output(sketch.make(Op::EXPAND_DIMS, {x, sketch.int32(random.between(-1, x->rank()))}));
+  });
+  check_layout_lowering(rewrite::squeeze_as_reshape(), [](Sketch& sketch, Random& random) {
+    Tensor* x = moved_input(sketch, random, shape_to_move(random).with_inserted(0, 1).with_inserted(0, 2));
+    sketch.output(sketch.make(Op::SQUEEZE, {x}, {{"squeeze_dims", random.coin() ? Shape{1} : std::vector<Dim>{}}}));
   });
 }
 

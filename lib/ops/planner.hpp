@@ -40,11 +40,11 @@ class Subroutine {
 // What lasts from one run of a model to the next, shared by all its subgraphs.
 struct ModelState {
   struct Variable {
-    std::string name;
     std::optional<Type> type;  // none until it is assigned
     std::vector<std::byte> data;
   };
-  std::vector<Variable> variables;  // a RESOURCE tensor holds an int32 index into this
+  std::vector<Variable> variables;                  // a RESOURCE tensor holds an int32 index into this
+  std::map<std::string, int32_t> variable_indices;  // by name
   std::set<int64_t> subgraphs_called_once;
 };
 

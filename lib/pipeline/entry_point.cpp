@@ -6,13 +6,12 @@
 namespace opfit {
 
 EntryPoint EntryPoint::of(const Model& model, const std::string& signature_key) {
-  std::vector<std::string> keys;
-  for (const Signature& signature : model.signatures) {
+  for (const Signature& signature : model.signatures)
     if (signature_key.empty() ? signature.subgraph == 0 : signature.key == signature_key)
       return {signature.subgraph, &model.subgraphs[signature.subgraph], &signature};
-    keys.push_back(in_quotes(signature.key));
-  }
   if (signature_key.empty()) return {0, &model.main()};
+  std::vector<std::string> keys;
+  for (const Signature& signature : model.signatures) keys.push_back(in_quotes(signature.key));
   fail("there is no signature ", in_quotes(signature_key), "; the model has ", keys.empty() ? "none" : join(keys));
 }
 

@@ -13,57 +13,57 @@ namespace {
 // Above a 4K image, and little enough that a size damaged into billions is refused, not verified for minutes.
 constexpr Dim most_sample_elements = Dim{1} << 25;
 
-// The length of the table that this use looks its operand up in, if it is a look-up.
-std::optional<Dim> table_length(const Use& use) {
-  const Node& node = *use.node;
+// The length of the table that the node looks this operand up in, if it is a look-up.
+std::optional<Dim> table_length(const Node& node, size_t operand) {
   const auto shortest = [](const std::vector<Dim>& dims, Dim depth) {
     return *std::min_element(dims.begin(), dims.begin() + std::clamp<Dim>(depth, 1, std::ssize(dims)));
   };
-  const Shape& indices = node.input(use.operand)->shape();
+  const Shape& indices = node.input(operand)->shape();
   const Dim depth = indices.empty() ? 1 : indices.back();
-  if (node.op == Op::GATHER && use.operand == 1 && node.input()->rank() > 0)
+  if (node.op == Op::GATHER && operand == 1 && node.input()->rank() > 0)
     return node.input()->shape()[node.input()->shape().axis(node.options.integer("axis"))];
-  if (node.op == Op::GATHER_ND && use.operand == 1 && node.input()->rank() > 0)
+  if (node.op == Op::GATHER_ND && operand == 1 && node.input()->rank() > 0)
     return shortest(node.input()->shape(), depth);
-  if (node.op == Op::EMBEDDING_LOOKUP && use.operand == 0 && node.input(1)->rank() > 0)
-    return node.input(1)->shape()[0];
-  if (node.op == Op::SCATTER_ND && use.operand == 0 && node.output()->rank() > 0)
+  if (node.op == Op::EMBEDDING_LOOKUP && operand == 0 && node.input(1)->rank() > 0) return node.input(1)->shape()[0];
+  if (node.op == Op::SCATTER_ND && operand == 0 && node.output()->rank() > 0)
     return shortest(node.output()->shape(), depth);
   return std::nullopt;
 }
 
-// The shortest table that the tensor's values index, directly or after being moved or cast.
-std::optional<Dim> index_bound(const Tensor* input) {
+// By tensor id: the shortest table that its values index, directly or after being moved or cast.
+std::vector<std::optional<Dim>> index_bounds(const Graph& graph) {
   static const std::set<Op> keep_values{Op::CAST,      Op::RESHAPE, Op::SQUEEZE,       Op::EXPAND_DIMS, Op::SLICE,
                                         Op::TRANSPOSE, Op::PACK,    Op::STRIDED_SLICE, Op::UNPACK,      Op::SPLIT,
                                         Op::SPLIT_V,   Op::TILE,    Op::CONCATENATION, Op::SELECT,      Op::SELECT_V2};
-  std::optional<Dim> bound;
-  std::set<const Tensor*> seen{input};
-  for (std::vector<const Tensor*> pending{input}; !pending.empty();) {
-    const Tensor* tensor = pending.back();
-    pending.pop_back();
-    for (const Use& use : tensor->uses()) {
-      if (const auto length = table_length(use)) bound = std::min(*length, bound.value_or(*length));
-      if (!keep_values.contains(use.node->op)) continue;
-      for (const Tensor* output : use.node->outputs())
-        if (seen.insert(output).second) pending.push_back(output);
+  std::vector<std::optional<Dim>> bounds(graph.tensors().size());
+  const auto tighten = [](std::optional<Dim>& bound, std::optional<Dim> length) {
+    if (length) bound = std::min(*length, bound.value_or(*length));
+  };
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    std::optional<Dim> passed_on;
+    if (keep_values.contains(node->op))
+      for (const Tensor* output : node->outputs()) tighten(passed_on, bounds[output->id()]);
+    for (size_t operand = 0; operand < node->inputs().size(); ++operand) {
+      if (node->inputs()[operand] == nullptr) continue;
+      std::optional<Dim>& bound = bounds[node->input(operand)->id()];
+      tighten(bound, passed_on);
+      tighten(bound, table_length(*node, operand));
     }
   }
-  return bound;
+  return bounds;
 }
 
 class Sampler {
  public:
   explicit Sampler(Sample sample) : sample_(sample), engine_(static_cast<uint64_t>(sample) + 1) {}
 
-  Array draw(const Tensor& input, const Type& type) {
+  Array draw(const Tensor& input, const Type& type, std::optional<Dim> bound) {
     if (type.shape.elements() > most_sample_elements)
       fail("input ", in_quotes(input.name), " is ", type, ", over the limit of ", most_sample_elements,
            " elements for made-up inputs; give real ones with --input");
     std::vector<std::byte> data(type.byte_size());
     const DType stored = type.dtype == DType::COMPLEX64 ? DType::FLOAT32 : type.dtype;
     const size_t count = data.size() / element_size(stored);
-    const std::optional<Dim> bound = index_bound(&input);
     if (bound || !is_float(stored)) {
       const ops::Bounds<int64_t> range =
           bound ? ops::Bounds<int64_t>{0, std::max<Dim>(*bound - 1, 0)} : integer_range(type);
@@ -130,8 +130,11 @@ Shape stretched_shape(const Tensor& input) {
 std::vector<Array> sample_inputs(const Graph& graph, Sample sample, bool stretch) {
   Sampler sampler(sample);
   std::vector<Array> arrays;
-  for (const Tensor* input : graph.inputs())
-    arrays.push_back(sampler.draw(*input, stretch ? input->type.with_shape(stretched_shape(*input)) : input->type));
+  const std::vector<std::optional<Dim>> bounds = index_bounds(graph);
+  for (const Tensor* input : graph.inputs()) {
+    const Type type = stretch ? input->type.with_shape(stretched_shape(*input)) : input->type;
+    arrays.push_back(sampler.draw(*input, type, bounds[input->id()]));
+  }
   return arrays;
 }
 

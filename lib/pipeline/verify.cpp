@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <set>
 #include <unordered_map>
 
+#include "ops/operators.hpp"
 #include "ops/work.hpp"
 #include "pipeline/entry_point.hpp"
 #include "pipeline/sample_inputs.hpp"
@@ -38,41 +40,55 @@ std::vector<Array> narrowed(std::vector<Array> arrays) {
   return arrays;
 }
 
+// What holds for all the entry points of a model.
+struct Survey {
+  explicit Survey(const Model& model) {
+    const auto is_state = [](const Tensor& tensor) { return tensor.is_variable || tensor.dtype() == DType::RESOURCE; };
+    std::set<size_t> called;
+    for (const Graph& graph : model.subgraphs) {
+      has_state = has_state || std::ranges::any_of(graph.tensors(), is_state);
+      for (const Node& node : graph.nodes())
+        for (const size_t index : ops::called_subgraphs(node))
+          if (index < model.subgraphs.size() && called.insert(index).second)
+            called_work += ops::stored_work(model.subgraphs[index]);
+    }
+  }
+
+  bool has_state = false;
+  double called_work = 0;  // of one run of each subgraph that an operator calls
+};
+
 // A few damaged bytes can make a small model ask for gigabytes and minutes. Its stored shapes then give it away, so a
 // run on made-up inputs may take only so much more than those call for. `fed` has the inputs that will be made up.
-double plausible_work(const Model& model, const Graph& entry, const Graph& fed) {
+double plausible_work(const Graph& entry, const Survey& survey, const Graph& fed) {
   constexpr double always_allowed = 4e9;
   constexpr double margin = 4;
   constexpr double calls_of_a_subgraph = 1000;
-  double stored = 0;
-  for (const Graph& graph : model.subgraphs)
-    stored += ops::stored_work(graph) * (&graph == &entry ? 1 : calls_of_a_subgraph);
   double growth = 1;
   for (size_t i = 0; i < std::min(entry.inputs().size(), fed.inputs().size()); ++i)
     growth = std::max(growth, static_cast<double>(stretched_shape(*fed.inputs()[i]).elements()) /
                                   static_cast<double>(std::max<Dim>(entry.inputs()[i]->shape().elements(), 1)));
+  const double stored = ops::stored_work(entry) + calls_of_a_subgraph * survey.called_work;
   return std::min(always_allowed + margin * growth * stored, ops::default_work_limit);
-}
-
-bool keeps_state(const Model& model) {
-  return std::ranges::any_of(model.subgraphs, [](const Graph& graph) {
-    return std::ranges::any_of(
-        graph.tensors(), [](const Tensor& tensor) { return tensor.is_variable || tensor.dtype() == DType::RESOURCE; });
-  });
 }
 
 // One entry point of both models. They keep their state from trial to trial, so stateful models are tested in earnest.
 class EntryVerifier {
  public:
-  EntryVerifier(const Model& expected, const Model& found, const EntryPoint& entry, const VerifyOptions& options,
-                Verification& result)
+  EntryVerifier(const Model& expected, const Model& found, const EntryPoint& entry, bool has_state,
+                const VerifyOptions& options, Verification& result)
       : expected_{expected, entry},
         found_{found, EntryPoint::of(found, entry.subgraph == 0 ? "" : entry.signature->key)},
         options_(options),
         result_(result),
         first_verdict_(result.outputs.size()),
-        has_state_(keeps_state(expected) || keeps_state(found)) {
+        has_state_(has_state) {
     for (const Tensor* output : entry.graph->outputs()) result.outputs.push_back({entry.subgraph, output->name});
+  }
+
+  bool agrees() const {
+    const auto differs = [](const OutputVerdict& output) { return output.difference.differs(); };
+    return result_.failure.empty() && std::ranges::none_of(std::span(result_.outputs).subspan(first_verdict_), differs);
   }
 
   void try_user_inputs() {
@@ -84,9 +100,9 @@ class EntryVerifier {
   }
 
   // A kind that the first model itself cannot take, or that overflows in it, says nothing about the second.
-  void try_samples() {
+  void try_samples(const Survey& survey) {
     using enum Sample;
-    expected_.work_limit = plausible_work(expected_.model, *expected_.entry.graph, *found_.entry.graph);
+    expected_.work_limit = plausible_work(*expected_.entry.graph, survey, *found_.entry.graph);
     restart();
     for (const Sample sample : {random, negative, ties}) try_sample(sample, false);
     if (!try_sample(extremes, false)) try_sample(large, false);
@@ -120,7 +136,7 @@ class EntryVerifier {
   }
 
   bool try_sample(Sample sample, bool even_if_overflowing) {
-    if (!result_.agrees()) return true;
+    if (!agrees()) return true;
     const bool is_dynamic = !std::ranges::all_of(found_.entry.graph->inputs(), &Tensor::is_static);
     for (const bool stretch : {true, false}) {
       if (stretch && !is_dynamic) continue;
@@ -157,7 +173,7 @@ class EntryVerifier {
       result_.failure = error.what();
       return;
     }
-    if (!result_.agrees() && !result_.parting) find_parting(kind, inputs);
+    if (!agrees() && !result_.parting) find_parting(kind, inputs);
     if (has_state_) history_.push_back(inputs);
   }
 
@@ -211,13 +227,15 @@ bool Verification::agrees() const {
 
 Verification verify(const Model& expected, const Model& found, const VerifyOptions& options) {
   Verification result;
+  const Survey survey(expected);
+  const bool has_state = survey.has_state || Survey(found).has_state;
   for (const EntryPoint& entry : entry_points(expected)) {
-    if (!result.agrees()) break;
-    EntryVerifier verifier(expected, found, entry, options, result);
+    EntryVerifier verifier(expected, found, entry, has_state, options, result);
     if (entry.subgraph == 0 && !options.input_files.empty())
       verifier.try_user_inputs();
     else
-      verifier.try_samples();
+      verifier.try_samples(survey);
+    if (!verifier.agrees()) break;
   }
   return result;
 }

@@ -22,7 +22,7 @@ std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& 
     if (input != nullptr && input->producer() != nullptr && !scope.covers(*input->producer()))
       spared.push_back(input->producer());
 
-  std::vector<Node*> users = users_of(node);
+  std::vector<Node*> users = users_to_revisit(node);
   const Rewriter::Mark before = rewriter.mark();
   for (const Pattern* pattern : cleanup_patterns()) {
     Attempt attempt = rewriter.attempt(*pattern, node);

@@ -7,10 +7,12 @@
 #include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
-std::vector<Node*> users_of(const Node& node) {
+std::vector<Node*> users_to_revisit(const Node& node) {
+  constexpr size_t most_inputs = 256;
   std::vector<Node*> users;
   for (const Tensor* output : node.outputs())
-    for (const Use& use : output->uses()) users.push_back(use.node);
+    for (const Use& use : output->uses())
+      if (use.node->inputs().size() <= most_inputs) users.push_back(use.node);
   return users;
 }
 

@@ -54,8 +54,9 @@ class Rewriter {
 // The nodes as they are now, to walk while the graph changes. Skip those that have become detached.
 std::vector<Node*> node_list(Graph& graph);
 
-// The nodes that read its outputs, once for each use.
-std::vector<Node*> users_of(const Node& node);
+// The nodes that read its outputs, once for each use. Those with hundreds of inputs are left out, since looking at one
+// again after a change to each of them would take quadratic time.
+std::vector<Node*> users_to_revisit(const Node& node);
 
 // Checks a node against its definition, as far as its shapes are known.
 void check_node(const Node& node);

@@ -63,7 +63,7 @@ bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, int depth, 
   for (const rewrite::Pattern* pattern : patterns) {
     if (!pattern->concerns(node) || failures_left_ == 0) continue;
     if (!fitting_users) {
-      fitting_users = rewrite::users_of(node);
+      fitting_users = rewrite::users_to_revisit(node);
       std::erase_if(*fitting_users, [&](const Node* user) { return !fits(*user, target_); });
     }
     const rewrite::Rewriter::Mark before = rewriter_.mark();
@@ -97,7 +97,7 @@ bool Legalizer::settle(const std::vector<Node*>& pieces, int depth, std::string&
 
 // Such as the CAST after a narrowed ARG_MAX, which dies once the GATHER after it reads the narrow indices.
 bool Legalizer::absorb(Node& piece, int depth) {
-  for (Node* user : rewrite::users_of(piece)) {
+  for (Node* user : rewrite::users_to_revisit(piece)) {
     if (user->is_detached() || fits(*user, target_)) continue;
     std::string ignored;
     if (!(*may_change_)(*user) || !lower(*user, target_.lowerings, depth, ignored)) return false;

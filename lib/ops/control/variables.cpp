@@ -13,10 +13,10 @@ Shapes infer_var_handle(const Call& call) {
 Step prepare_var_handle(const Call& call, Planner& planner) {
   const std::string name =
       cat(call.options().text("container"), std::string_view("\0", 1), call.options().text("shared_name"));
-  std::vector<ModelState::Variable>& variables = planner.state().variables;
-  const auto index = std::ranges::find(variables, name, &ModelState::Variable::name) - variables.begin();
-  if (index == std::ssize(variables)) variables.push_back({name});
-  return [&handle = call.out(), index] { *handle.data<int32_t>() = static_cast<int32_t>(index); };
+  ModelState& state = planner.state();
+  const int32_t index = state.variable_indices.try_emplace(name, state.variables.size()).first->second;
+  state.variables.resize(state.variable_indices.size());
+  return [&handle = call.out(), index] { *handle.data<int32_t>() = index; };
 }
 
 ModelState::Variable& variable_of(const Call& call, Planner& planner) {

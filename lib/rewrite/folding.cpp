@@ -1,6 +1,7 @@
 #include "rewrite/folding.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "ops/operators.hpp"
 #include "rewrite/shapes.hpp"
@@ -21,7 +22,8 @@ bool has_known_inputs(const Node& node, ops::Nature nature) {
 
 bool grows_too_much(const Node& node, const ops::Shapes& shapes) {
   size_t before = growth_allowance;
-  for (const Tensor* input : node.inputs()) before += input != nullptr ? input->data.size() : 0;
+  for (const Tensor* input : std::set(node.inputs().begin(), node.inputs().end()))
+    before += input != nullptr ? input->data.size() : 0;
   for (size_t i = 0; i < shapes.size(); ++i) {
     const size_t bytes = node.output(i)->type.with_shape(shapes[i]).byte_size();
     if (bytes > before) return true;

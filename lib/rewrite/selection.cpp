@@ -67,13 +67,6 @@ void require_few_parts(Dim count) {
   require(count <= most_parts, "it would take ", count, " copies along one axis, and the limit is ", most_parts);
 }
 
-// Within these scales, float arithmetic misses a stored value by far less than half a step.
-bool has_moderate_scale(const Tensor* x) {
-  const Quantization& quant = x->quant();
-  return quant.scales.size() == 1 && quant.scale() > 1e-15F && quant.scale() < 1e15F &&
-         ops::range_of(x->dtype()).clamp(quant.zero_point()) == quant.zero_point();
-}
-
 }  // namespace
 
 void require_fixed_layout(const Node& node, const Tensor* data) {
@@ -160,6 +153,12 @@ Tensor* stored_as(Builder& b, Tensor* x, const Tensor* output) {
     x = b.make(Op::QUANTIZE, {real}, {}, Result::like(output));
   }
   return b.reshape(x, output->shape());
+}
+
+bool has_moderate_scale(const Tensor* x) {
+  const Quantization& quant = x->quant();
+  return quant.scales.size() == 1 && quant.scale() >= 0x1p-50F && quant.scale() <= 0x1p50F &&
+         ops::range_of(x->dtype()).clamp(quant.zero_point()) == quant.zero_point();
 }
 
 }  // namespace opfit::rewrite

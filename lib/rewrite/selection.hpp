@@ -23,6 +23,9 @@ Tensor* take_places(Builder& b, Tensor* x, int axis, const Integers& places);
 // `count` copies of `x`, one after the other along an axis.
 Tensor* tiled(Builder& b, Tensor* x, int axis, Dim count);
 
+// Whether the codes of `x` survive a way through float32: every step, and every product of two, is a normal number.
+bool has_moderate_scale(const Tensor* x);
+
 // The stored values of `x`, with the shape and quantisation of `output`. Operators that move elements do not
 // requantise.
 Tensor* stored_as(Builder& b, Tensor* x, const Tensor* output);

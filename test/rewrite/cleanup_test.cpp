@@ -128,3 +128,12 @@ TEST_CASE("two equal chains of any length become one") {
   rewrite::clean_up(rewriter, {.whole_graph = true});
   CHECK(model.main().nodes().size() == 41);
 }
+
+TEST_CASE("a constant that is joined to itself again and again stops being folded") {
+  Model model;
+  Sketch sketch(model);
+  Tensor* x = sketch.floats({1}, {1});
+  for (int i = 0; i < 24; ++i) x = sketch.concatenate({x, x}, 0);
+  CHECK(model.main().nodes().size() == 11);
+  CHECK(model.main().nodes().front().input()->data.size() == 32 << 10);
+}

@@ -16,7 +16,8 @@ Step prepare_var_handle(const Call& call, Planner& planner) {
   ModelState& state = planner.state();
   const int32_t index = state.variable_indices.try_emplace(name, state.variables.size()).first->second;
   state.variables.resize(state.variable_indices.size());
-  return [&handle = call.out(), index] { *handle.data<int32_t>() = index; };
+  return
+      [&handle = call.out(), index] { std::fill_n(handle.data<int32_t>(), std::max<size_t>(handle.size(), 1), index); };
 }
 
 ModelState::Variable& variable_of(const Call& call, Planner& planner) {

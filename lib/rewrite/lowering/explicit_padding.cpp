@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <cmath>
 
 #include "ops/window.hpp"
 #include "rewrite/lowering/float_parts.hpp"
 #include "rewrite/lowerings.hpp"
+#include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -50,15 +52,22 @@ Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
   return b.replace(b.reshape(x, shape));
 }
 
+Array filled_with(const Bytes& element, const Type& type) {
+  std::vector<std::byte> bytes(type.byte_size());
+  std::copy_n(element.data(), std::min(element.size(), bytes.size()), bytes.data());
+  for (size_t done = element.size(); done < bytes.size(); done *= 2)
+    std::copy_n(bytes.data(), std::min(done, bytes.size() - done), bytes.data() + done);
+  return {type, Bytes::of(std::move(bytes))};
+}
+
 // PADV2(x, value)  ->  CONCATENATION(constant, x, constant), along one axis after another
 Outcome rewrite_filled_margins(const Node& node, Builder& b) {
   Tensor* x = node.input();
   const Tensor* filler = node.optional_input(2);
-  if (filler == nullptr || !x->is_static() || x->quant() != node.output()->quant()) return no_match();
+  if (filler == nullptr || !has_known_shape(*x) || x->quant() != node.output()->quant()) return no_match();
   if (!node.input(1)->is_plain_constant() || !filler->is_plain_constant())
     return decline("the paddings or their value are computed");
   if (x->dtype() == DType::INT64) return no_match();
-  const double value = filler->value().real();
   const Integers margins = node.input(1)->value().integers();
   for (int axis = 0; axis < x->rank(); ++axis) {
     Tensors parts{x};
@@ -66,9 +75,8 @@ Outcome rewrite_filled_margins(const Node& node, Builder& b) {
       const Shape shape = x->shape().with(axis, margins.at(2 * static_cast<size_t>(axis) + side));
       if (shape[axis] == 0) continue;
       if (shape.elements() > largest_new_constant) return decline("a margin of ", shape, " is too large");
-      parts.insert(
-          side == 0 ? parts.begin() : parts.end(),
-          b.constant(Array::of_reals(x->type.with_shape(shape), std::vector<double>(shape.elements(), value))));
+      parts.insert(side == 0 ? parts.begin() : parts.end(),
+                   b.constant(filled_with(filler->data, x->type.with_shape(shape))));
     }
     x = b.concatenate(parts, axis);
   }

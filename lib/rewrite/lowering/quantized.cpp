@@ -7,6 +7,7 @@
 #include "ops/window.hpp"
 #include "rewrite/lowering/float_parts.hpp"
 #include "rewrite/lowerings.hpp"
+#include "rewrite/selection.hpp"
 #include "runtime/interpreter.hpp"
 
 namespace opfit::rewrite {
@@ -14,12 +15,8 @@ namespace {
 
 using CodeBounds = ops::Bounds<int64_t>;
 
-// The limits on the scale keep every step and every product of two steps a normal float.
 bool holds_codes(const Tensor* x) {
-  const Quantization& quant = x->quant();
-  return (x->dtype() == DType::INT8 || x->dtype() == DType::UINT8) && quant.scales.size() == 1 &&
-         quant.scale() >= 0x1p-50F && quant.scale() <= 0x1p50F &&
-         ops::range_of(x->dtype()).clamp(quant.zero_point()) == quant.zero_point();
+  return (x->dtype() == DType::INT8 || x->dtype() == DType::UINT8) && has_moderate_scale(x);
 }
 
 bool is_all_codes(const Node& node) {

@@ -2,6 +2,7 @@
 
 #include "rewrite/builder.hpp"
 #include "rewrite/lowerings.hpp"
+#include "rewrite/selection.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -13,6 +14,7 @@ Outcome rewrite_byte_selection(const Node& node, Builder& b) {
   if (node.input(1)->quant() != y->quant() || node.input(2)->quant() != y->quant())
     return decline("the values are quantised differently");
   const bool is_plain = y->quant().empty();
+  if (!is_plain && (!is_integer(y->dtype()) || !has_moderate_scale(y))) return decline("the values have ", y->quant());
   const auto widened = [&](Tensor* x) {
     return is_plain ? b.cast(x, DType::INT32) : b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32);
   };

@@ -138,8 +138,8 @@ class ModelReader {
 
   void read_node(const fb::Operator& stored, Graph& graph) {
     require_known_slots(&stored, slots_through(fb::Operator::VT_DEBUG_METADATA_INDEX), "Operator");
-    const fb::OperatorCode& code =
-        *codes_->Get(checked_index(stored.opcode_index(), flatbuffers::VectorLength(codes_), "operator code"));
+    const size_t index = checked_index(stored.opcode_index(), flatbuffers::VectorLength(codes_), "operator code");
+    const fb::OperatorCode& code = *codes_->Get(index);
     require_known_slots(&code, slots_through(fb::OperatorCode::VT_BUILTIN_CODE), "OperatorCode");
 
     Operation operation{.op = op_from_file(code.deprecated_builtin_code(), code.builtin_code(), source_.format()),

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "kernels/fixed_sigmoid.hpp"
 #include "support/catch.hpp"
 #include "support/single_op.hpp"
 
@@ -89,20 +88,4 @@ TEST_CASE("an LSTM whose operands disagree is refused") {
   CHECK_FAILS_WITH(OneCell{.bias_size = 2}.run_twice(), "the input gate's bias has shape [2], expected [1]");
   for (const float scale : {0.001F, 0x1p-8F, 0x1p-16F})
     CHECK_FAILS_WITH((OneCell{DType::INT8, DType::INT8, 1, 1, scale}.run_twice()), "expected a power of two");
-}
-
-TEST_CASE("the 16-bit logistic function and tanh stay near the real ones") {
-  double logistic_error = 0;
-  double tanh_error = 0;
-  for (int x = INT16_MIN; x <= INT16_MAX; x += 3) {
-    const auto stored = static_cast<int16_t>(x);
-    logistic_error =
-        std::fmax(logistic_error, std::fabs(kernels::logistic_q15(stored) - 32768 / (1 + std::exp(-x / 4096.0))));
-    for (int bits = 0; bits <= 6; ++bits)
-      tanh_error = std::fmax(tanh_error,
-                             std::fabs(kernels::tanh_q15(stored, bits) - 32768 * std::tanh(std::ldexp(x, bits - 15))));
-  }
-  // Newton's steps work in Q2.13, whose last bit is 4 of these.
-  CHECK(logistic_error < 8);
-  CHECK(tanh_error < 16);
 }

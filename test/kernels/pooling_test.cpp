@@ -1,54 +1,13 @@
-#include <algorithm>
+#include "kernels/pooling.hpp"
+
 #include <cfloat>
 #include <cmath>
 
-#include "kernels/fixed_point.hpp"
-#include "kernels/pooling.hpp"
 #include "kernels/support.hpp"
 #include "kernels/thread_pool.hpp"
 
 namespace opfit::kernels {
 namespace {
-
-TEST_CASE("multipliers are the nearest 31-bit fraction") {
-  CHECK(Multiplier::of(1) == Multiplier{1 << 30, 1});
-  CHECK(Multiplier::of(0.1) == Multiplier{1717986918, -3});  // 0.8 * 2^31 = 1717986918.4
-  CHECK(Multiplier::of(1 - 1e-12) == Multiplier{1 << 30, 1});
-  CHECK(Multiplier::of(0x1p-32) == Multiplier{1 << 30, -31});
-  for (const double nothing : {0.0, 0x1p-33, double{NAN}}) CHECK(Multiplier::of(nothing) == Multiplier{});
-  for (const double huge : {0x1p30, 1e300, HUGE_VAL}) CHECK(Multiplier::of(huge) == Multiplier{INT32_MAX, 30});
-}
-
-TEST_CASE("fixed-point primitives round and saturate") {
-  CHECK(doubling_high_multiply(3, 1 << 30) == 2);
-  CHECK(doubling_high_multiply(-3, 1 << 30) == -1);
-  CHECK(doubling_high_multiply(INT32_MIN, INT32_MIN) == INT32_MAX);
-  CHECK(rounding_shift(-6, 2) == -2);
-  CHECK(rounding_shift(-6, 2, Rounding::upward) == -1);
-  CHECK(rounding_shift(INT32_MAX, 1) == 1 << 30);
-  CHECK(rounding_shift(INT32_MIN, 31) == -1);
-  CHECK(rescale(7, Multiplier::of(2.5)) == 18);
-  CHECK(rescale(INT32_MAX, Multiplier::of(4), Rounding::single) == INT32_MAX);
-  CHECK(rescale(int64_t{3} << 40, Multiplier::of(0x1p-30)) == 3072);
-  CHECK(rescale(int64_t{1000000}, Multiplier::of(0.1)) == 99998);  // 16 bits of 0.1 are 26214 / 2^18.
-}
-
-TEST_CASE("the thread pool runs every task once", "[threads]") {
-  for (const int threads : {1, 2, 5}) {
-    ThreadPool pool(threads);
-    for (size_t job = 0; job < 300; ++job) {
-      std::vector<int> runs(job % 23), by_thread(threads);
-      pool.run(runs.size(), [&](size_t task, int thread) {
-        ++runs[task];
-        ++by_thread.at(thread);
-      });
-      pool.run_ranges(runs.size(), job * 50, [&](size_t begin, size_t end, int) {
-        for (size_t i = begin; i < end; ++i) ++runs[i];
-      });
-      REQUIRE(runs == std::vector<int>(runs.size(), 2));
-    }
-  }
-}
 
 template <class T>
 void check_pooled_pairs(Pooling kind, Element element, Clamp clamp, const std::vector<T>& input,

@@ -16,7 +16,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "peers"))
 
 import numpy as np
-from support import BINARY, ROOT
+from support import BINARY, SEGNET
 from tflite_files import Model
 
 
@@ -103,7 +103,7 @@ def small(folder):
 
 
 def batch(folder):
-    segnet = (ROOT / "test" / "data" / "segnet" / "model.tflite").read_bytes()
+    segnet = SEGNET.read_bytes()
     for count in (100, 1000, 4000):
         (inputs := folder / str(count)).mkdir()
         for index in range(count):

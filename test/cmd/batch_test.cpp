@@ -7,7 +7,7 @@ using namespace opfit::test;
 
 namespace {
 
-std::string segnet_bytes() { return std::string(read_file("test/data/segnet/model.tflite").text()); }
+std::string segnet_bytes() { return std::string(read_file(segnet_model).text()); }
 
 }  // namespace
 
@@ -38,6 +38,7 @@ TEST_CASE("a batch keeps the folders' structure, survives bad models, and equals
   CHECK(shell.listing().find("bad.circle") == std::string::npos);
   const std::string report = shell.contents("r.json");
   CHECK(report.find(R"("failed": 2)") != std::string::npos);
+  REQUIRE(report.find("absent.tflite") != std::string::npos);
   CHECK(report.find("a.tflite") < report.find("absent.tflite"));
 }
 
@@ -64,21 +65,6 @@ TEST_CASE("colliding outputs are refused before any work") {
             .opfit({"convert", shell.path("x/m.tflite"), shell.path("x"), "--out-dir", shell.path("x/y"), "--to",
                     "tflite"})
             .status == 2);
-}
-
-TEST_CASE("Samsung's flags are accepted, and raw files go by prefix") {
-  const Shell shell;
-  const Finished converted = shell.opfit({"convert", "-V", "--resolve_customop_max_pool_with_argmax",
-                                          shell.save("m.tflite", segnet_bytes()), shell.path("m.circle")});
-  CHECK(converted.status == 0);
-  CHECK(converted.said("debug: "));
-  shell.save("x0", std::string(64 * 96 * 3 * 4, '\0'));
-  REQUIRE(
-      shell
-          .opfit({"run", shell.path("m.circle"), "--input-prefix", shell.path("x"), "--output-prefix", shell.path("y")})
-          .status == 0);
-  CHECK(shell.contents("y0").size() == 64 * 96 * 5 * 4);
-  CHECK(shell.contents("y1.shape") == "1,64,96");
 }
 
 TEST_CASE("jobs that lower, verify and replace files side by side do not disturb each other", "[threads]") {

@@ -12,8 +12,6 @@ using namespace opfit::test;
 
 namespace {
 
-constexpr const char* segnet_model = "test/data/segnet/model.tflite";
-
 void add_pooling_graph(Model& model) {
   Sketch sketch(model);
   const Options options("ArgmaxPoolOptions",

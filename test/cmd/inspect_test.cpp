@@ -35,7 +35,7 @@ std::string save_odd_model(const Shell& shell) {
 }  // namespace
 
 TEST_CASE("inspect counts operators, weights and work, and decodes known options") {
-  const Finished shown = Shell().opfit({"inspect", "test/data/segnet/model.tflite", "--json"});
+  const Finished shown = Shell().opfit({"inspect", segnet_model, "--json"});
   const int macs = 64 * 96 * 16 * (27 + 5) + 2 * 32 * 48 * 32 * 16 * 9;
   for (const std::string& entry :
        {cat("\"macs\": ", macs), cat(R"("CONV_2D": 4)"), cat(R"("filter_width": 2)"), cat(R"("format": "tflite")")})

@@ -30,7 +30,7 @@ TEST_CASE("run gives TensorFlow's results for a SegNet, on every instruction set
   const std::vector<NamedArray> want = read_npz(read_file("test/data/segnet/expected.npz"));
   for (const kernels::Isa isa : kernels::runnable_isas()) {
     REQUIRE(shell
-                .opfit({"run", "test/data/segnet/model.tflite", "--input", "test/data/segnet/inputs.npz", "--output",
+                .opfit({"run", segnet_model, "--input", "test/data/segnet/inputs.npz", "--output",
                         shell.path("out.npz"), "--isa", std::string(name_of(isa)), "--threads", "2"})
                 .status == 0);
     const std::vector<NamedArray> got = read_npz(read_file(shell.path("out.npz")));
@@ -79,10 +79,24 @@ TEST_CASE("--input-shape resizes an input for a run") {
     CHECK(shell.opfit({"run", model, "--input-shape", malformed}).status == 2);
 }
 
+TEST_CASE("Samsung's flags are accepted, and raw files go by prefix") {
+  const Shell shell;
+  const Finished converted =
+      shell.opfit({"convert", "-V", "--resolve_customop_max_pool_with_argmax", segnet_model, shell.path("m.circle")});
+  CHECK(converted.status == 0);
+  CHECK(converted.said("debug: "));
+  shell.save("x0", std::string(64 * 96 * 3 * 4, '\0'));
+  REQUIRE(
+      shell
+          .opfit({"run", shell.path("m.circle"), "--input-prefix", shell.path("x"), "--output-prefix", shell.path("y")})
+          .status == 0);
+  CHECK(shell.contents("y0").size() == 64 * 96 * 5 * 4);
+  CHECK(shell.contents("y1.shape") == "1,64,96");
+}
+
 TEST_CASE("bench reports its runs, and with --profile each operator's kernel and work") {
   const Shell shell;
-  const std::string model = "test/data/segnet/model.tflite";
-  const Finished json = shell.opfit({"bench", model, "--runs", "2", "--json", "--profile"});
+  const Finished json = shell.opfit({"bench", segnet_model, "--runs", "2", "--json", "--profile"});
   for (const char* entry : {R"("runs": 2)", R"("median_ms": )", R"("arena_bytes": )", R"("macs": 2654208)"})
     CHECK(json.said(entry));
   CHECK(shell.opfit({"bench", save_product(shell), "--runs", "3", "--profile"}).said("over 3 runs"));

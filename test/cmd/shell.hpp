@@ -4,6 +4,8 @@
 
 namespace opfit::test {
 
+inline constexpr const char* segnet_model = "test/data/segnet/model.tflite";
+
 struct Finished {
   int status;
   std::string out;

@@ -8,6 +8,8 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
+DATA = ROOT / "test" / "data"
+SEGNET = DATA / "segnet" / "model.tflite"
 
 # Optional. Under cases/ and models/, each folder has model.tflite, inputs.npz and expected.npz.
 CORPUS = Path(os.environ.get("OPFIT_CORPUS", ROOT.parent / "shared" / "corpus"))

@@ -7,9 +7,7 @@ import subprocess
 import time
 
 import pytest
-from support import BINARY, ROOT
-
-SEGNET = ROOT / "test" / "data" / "segnet" / "model.tflite"
+from support import BINARY, SEGNET
 
 
 def batch_command(folder, count):

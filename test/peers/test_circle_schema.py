@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as tflite
 from circle_schema import circle
-from support import CORPUS, ROOT
+from support import CORPUS, DATA
 
 MODELS = sorted(CORPUS.glob("cases/*/model.tflite")) + sorted(CORPUS.glob("models/*/model.tflite"))
 CIRCLES = sorted(CORPUS.glob("circle/*.circle"))
@@ -135,7 +135,7 @@ def test_circle_files_round_trip(opfit, tmp_path, source):
 @pytest.mark.parametrize("how", ["appended", "concatenated", "zip64"])
 def test_python_reads_the_label_files(opfit, tmp_path, monkeypatch, how):
     source, written = tmp_path / "model.tflite", tmp_path / "model.circle"
-    model = (ROOT / "test" / "data" / "cases" / "mpa_flex" / "model.tflite").read_bytes()
+    model = (DATA / "cases" / "mpa_flex" / "model.tflite").read_bytes()
     target = io.BytesIO(b"" if how == "concatenated" else model)
     with monkeypatch.context() as patch:
         if how == "zip64":

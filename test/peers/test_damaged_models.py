@@ -4,13 +4,13 @@ import os
 
 import numpy as np
 import pytest
-from support import CORPUS, ROOT, run_capped
+from support import CORPUS, DATA, run_capped
 
 COUNT = int(os.environ.get("OPFIT_DAMAGED", "300"))
 BATCH = 50
 SOURCES = [
     path
-    for folder in (ROOT / "test" / "data", CORPUS)
+    for folder in (DATA, CORPUS)
     for path in sorted(folder.rglob("model.tflite"))
     if path.stat().st_size < 520_000 and "112x112" not in str(path)
 ]

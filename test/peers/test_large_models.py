@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from support import BINARY, ROOT
+from support import BINARY, SEGNET
 from tflite_files import Model
 
 UNITS, DEPTH = 4096, 32768  # 512 MiB of float32
 FIRST_OFFSET = 1 << 16
-SEGNET = ROOT / "test" / "data" / "segnet" / "model.tflite"
 
 
 def write_layers(path, layers, dtype):

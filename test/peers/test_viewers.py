@@ -9,10 +9,9 @@ from pathlib import Path
 
 import netron
 import pytest
-from support import ROOT
+from support import ROOT, SEGNET
 from tflite_files import Model
 
-SEGNET = ROOT / "test" / "data" / "segnet" / "model.tflite"
 MARKUP = '</i><img src=x onerror="document.title=1">&amp;\\'
 
 

@@ -4,8 +4,6 @@
 #include <numeric>
 #include <set>
 
-#include "rewrite/duplicates.hpp"
-#include "rewrite/patterns.hpp"
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
 
@@ -123,9 +121,7 @@ TEST_CASE("two equal chains of any length become one") {
   for (Tensor*& end : ends)
     for (int i = 0; i < 40; ++i) end = sketch.make(Op::TANH, {end});
   sketch.output(sketch.add(ends[0], ends[1]));
-  std::vector<rewrite::Rewrite> record;
-  rewrite::Rewriter rewriter(model.main(), 0, record);
-  rewrite::clean_up(rewriter, {.whole_graph = true});
+  cleaned(model);
   CHECK(model.main().nodes().size() == 41);
 }
 

@@ -30,11 +30,5 @@ TEST_CASE("quantised pooling rounds away from zero and clamps in stored values")
 }
 
 TEST_CASE("L2_POOL_2D does not count padding") {
-  const Array result =
-      SingleOp(
-          Op::L2_POOL_2D,
-          {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", 2}, {"filter_height", 1}, {"filter_width", 2}})
-          .input(floats({1, 1, 3, 1}, {1, -7, -3}))
-          .run();
-  CHECK(result == floats({1, 1, 2, 1}, {5, 3}));
+  CHECK(pool_in_pairs(Op::L2_POOL_2D, floats({1, 1, 3, 1}, {1, -7, -3})) == floats({1, 1, 2, 1}, {5, 3}));
 }

@@ -4,7 +4,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType as Activation
 from flatbuffers import flexbuffers
 
-from . import generates
+from single_ops import generates
 
 
 @generates("RFFT2D")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from . import generates
+from single_ops import generates
 
 NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
 # Enough elements to show a multiplier whose last bits are wrong.

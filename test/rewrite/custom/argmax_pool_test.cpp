@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "rewrite/patterns.hpp"
+#include "rewrite/pool_sketches.hpp"
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
 #include "support/single_op.hpp"
@@ -9,15 +10,6 @@ using namespace opfit;
 using namespace opfit::test;
 
 namespace {
-
-Tensors argmax_pool(Sketch& sketch, const Type& input, const Settings& settings, DType indices = DType::INT64) {
-  return sketch.custom("MaxPoolWithArgmax", Options("ArgmaxPoolOptions", settings), {sketch.input(input)},
-                       {{}, indices});
-}
-
-Settings square_window(int size, int stride) {
-  return {{"filter_height", size}, {"filter_width", size}, {"stride_h", stride}, {"stride_w", stride}};
-}
 
 void random_argmax_pool(Sketch& sketch, Random& random) {
   const Shape shape{random.pick<Dim>({1, 2, 3, dynamic_dim}), random.between(1, 9), random.between(1, 9),
@@ -50,7 +42,7 @@ TEST_CASE("MaxPoolWithArgmax becomes at most 16 builtins with the same results")
 TEST_CASE("MaxPoolWithArgmax keeps infinities and NaN, also beside the padding") {
   const Dim batch = GENERATE(Dim{2}, dynamic_dim);
   RewriteTrial trial(1, [&](Sketch& sketch, Random&) {
-    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {batch, 5, 5, 2}}, square_window(3, 2)));
+    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {batch, 5, 5, 2}}, pool_window(3, 3, 2, 2)));
   });
   REQUIRE(trial.apply(rewrite::custom_operator_patterns()) == 1);
   for (const float rare : {-INFINITY, INFINITY, NAN, 1.0F}) {
@@ -63,14 +55,14 @@ TEST_CASE("MaxPoolWithArgmax keeps infinities and NaN, also beside the padding")
 TEST_CASE("MaxPoolWithArgmax's indices are exact past 2^24, from small tables") {
   const Shape shape{1, 515, 513, 65};
   RewriteTrial trial(1, [&](Sketch& sketch, Random&) {
-    sketch.output(argmax_pool(sketch, {DType::UINT8, shape}, square_window(2, 32))[1]);
+    sketch.output(argmax_pool(sketch, {DType::UINT8, shape}, pool_window(2, 2, 32, 32))[1]);
   });
   REQUIRE(trial.apply(rewrite::custom_operator_patterns()) == 1);
   std::vector<uint8_t> values(shape.elements());
-  const Dim far_corner = (Dim{513} * 513 + 512) * 65 + 64;
+  constexpr Dim far_corner = (Dim{513} * 513 + 512) * 65 + 64;
+  static_assert(far_corner > 1 << 24);
   values[far_corner] = 1;
   const std::vector<Array> inputs{Array::of(shape, std::move(values))};
-  CHECK(far_corner > 1 << 24);
   CHECK(runtime::Interpreter(trial.after).run(inputs)[0].integers().back() == far_corner);
   CHECK(trial.difference(inputs) == 0);
   for (const Tensor& tensor : trial.after.main().tensors()) CHECK(tensor.data.size() < 5000);
@@ -78,7 +70,7 @@ TEST_CASE("MaxPoolWithArgmax's indices are exact past 2^24, from small tables") 
 
 TEST_CASE("MaxPoolWithArgmax on an image of unknown size stays, and says why") {
   RewriteTrial trial(1, [](Sketch& sketch, Random&) {
-    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {1, dynamic_dim, 4, 2}}, square_window(2, 2)));
+    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {1, dynamic_dim, 4, 2}}, pool_window(2, 2, 2, 2)));
   });
   CHECK(trial.apply(rewrite::custom_operator_patterns()) == 0);
   CHECK(trial.reason.find("[1,-1,4,2]") != std::string::npos);

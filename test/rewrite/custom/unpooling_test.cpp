@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "rewrite/patterns.hpp"
+#include "rewrite/pool_sketches.hpp"
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
 #include "support/single_op.hpp"
@@ -10,14 +11,6 @@ using namespace opfit;
 using namespace opfit::test;
 
 namespace {
-
-Settings pool_window(Dim height, Dim width, Dim stride_h, Dim stride_w, Padding padding = Padding::SAME) {
-  return {{"filter_height", height},
-          {"filter_width", width},
-          {"stride_h", stride_h},
-          {"stride_w", stride_w},
-          {"padding", padding}};
-}
 
 Settings random_pool_window(Random& random) {
   const Shape sizes = random.shape(4, 3);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "rewrite/lowerings.hpp"
+#include "rewrite/pool_sketches.hpp"
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
 #include "support/single_op.hpp"
@@ -23,21 +24,8 @@ void sketch_random_search(Sketch& sketch, Random& random, Op op, DType dtype) {
   sketch_search(sketch, op, random.type(dtype, shape), axis);
 }
 
-Tensors sketch_indexed_pool(Sketch& sketch, const Type& type, const Settings& settings) {
-  return sketch.custom("MaxPoolWithArgmax", Options("ArgmaxPoolOptions", settings), {sketch.input(type)},
-                       {{}, DType::INT64});
-}
-
-Settings sliding(Dim height, Dim width, Dim stride_h, Dim stride_w, Padding padding = Padding::SAME) {
-  return {{"padding", padding},
-          {"filter_height", height},
-          {"filter_width", width},
-          {"stride_h", stride_h},
-          {"stride_w", stride_w}};
-}
-
 void sketch_scatter_back(Sketch& sketch, const Shape& image, const Settings& settings) {
-  Tensor* indices = sketch_indexed_pool(sketch, {DType::FLOAT32, image}, settings)[1];
+  Tensor* indices = argmax_pool(sketch, {DType::FLOAT32, image}, settings)[1];
   const Dim count = indices->shape().elements();
   indices = sketch.cast(sketch.reshape(indices, {count, 1}), DType::INT32);
   sketch.output(sketch.make(Op::SCATTER_ND,
@@ -93,10 +81,10 @@ TEST_CASE("MaxPoolWithArgmax by arithmetic keeps values and positions") {
       const bool same = random.coin();
       const Shape sizes{random.between(1, same ? 11 : shape[1]), random.between(1, same ? 5 : shape[2]),
                         random.between(1, 4), random.between(1, 4)};
-      Settings settings = sliding(sizes[0], sizes[1], sizes[2], sizes[3], same ? Padding::SAME : Padding::VALID);
+      Settings settings = pool_window(sizes[0], sizes[1], sizes[2], sizes[3], same ? Padding::SAME : Padding::VALID);
       settings.emplace_back("include_batch_in_index", random.coin());
       const DType dtype = scales ? DType::FLOAT32 : random.pick({DType::FLOAT32, DType::INT8, DType::UINT8});
-      const Tensors outputs = sketch_indexed_pool(sketch, random.type(dtype, shape), settings);
+      const Tensors outputs = argmax_pool(sketch, random.type(dtype, shape), settings);
       sketch.output(random.pick({outputs, {outputs[1]}}));
     });
     const size_t rewrites =
@@ -115,7 +103,7 @@ TEST_CASE("Maxima by arithmetic tell close, huge and infinite values apart, and 
     if (pattern->custom_kind.empty())
       sketch_search(sketch, Op::ARG_MAX, {DType::FLOAT32, shape}, 3);
     else
-      sketch.output(sketch_indexed_pool(sketch, {DType::FLOAT32, shape}, sliding(3, 2, 2, 1))[1]);
+      sketch.output(argmax_pool(sketch, {DType::FLOAT32, shape}, pool_window(3, 2, 2, 1))[1]);
   });
   REQUIRE(trial.apply({pattern}) == 1);
   const auto agrees_on = [&](std::initializer_list<float> choices) {
@@ -131,7 +119,7 @@ TEST_CASE("Maxima by arithmetic tell close, huge and infinite values apart, and 
 
 TEST_CASE("MaxPoolWithArgmax by arithmetic declines positions that float32 cannot count") {
   RewriteTrial trial(1, [](Sketch& sketch, Random&) {
-    sketch.output(sketch_indexed_pool(sketch, {DType::FLOAT32, {1, 512, 512, 65}}, sliding(2, 2, 2, 2)));
+    sketch.output(argmax_pool(sketch, {DType::FLOAT32, {1, 512, 512, 65}}, pool_window(2, 2, 2, 2)));
   });
   CHECK(trial.apply({&rewrite::pool_positions_by_floor()}) == 0);
   CHECK(trial.reason.find("more than float32 can count") != std::string::npos);
@@ -144,7 +132,7 @@ TEST_CASE("SCATTER_ND through a pooling's indices becomes a mask, if each image 
       const Shape window = random.shape(2, 3);
       const Shape pooled = random.shape(4, 3);
       const bool counts_batch = random.coin();
-      Settings settings = sliding(window[0], window[1], window[0], window[1]);
+      Settings settings = pool_window(window[0], window[1], window[0], window[1]);
       settings.emplace_back("include_batch_in_index", counts_batch);
       sketch_scatter_back(sketch, {pooled[0], pooled[1] * window[0], pooled[2] * window[1], pooled[3]}, settings);
       is_unpooling = counts_batch || pooled[0] == 1;
@@ -158,7 +146,7 @@ TEST_CASE("SCATTER_ND through a pooling's indices becomes a mask, if each image 
 
 TEST_CASE("SCATTER_ND through overlapping windows stays") {
   RewriteTrial trial(1, [](Sketch& sketch, Random&) {
-    sketch_scatter_back(sketch, {1, 6, 6, 2}, sliding(3, 3, 2, 2));
+    sketch_scatter_back(sketch, {1, 6, 6, 2}, pool_window(3, 3, 2, 2));
   });
   CHECK(trial.apply({&rewrite::unpooling_by_floor()}) == 0);
 }
@@ -170,13 +158,13 @@ TEST_CASE("MediaPipe's pooling, and both kinds of MaxUnpooling2D, become arithme
       const Shape window = random.shape(2, 3);
       const Shape pooled = random.shape(4, 3);
       const Type image{DType::FLOAT32, {pooled[0], pooled[1] * window[0], pooled[2] * window[1], pooled[3]}};
-      const Settings settings = sliding(window[0], window[1], window[0], window[1]);
+      const Settings settings = pool_window(window[0], window[1], window[0], window[1]);
       const Options options("PoolStructOptions", settings);
       const Tensors results = by_cell
                                   ? sketch.custom("MaxPoolingWithArgmax2D",
                                                   options.with({{"fused_activation_function", random.between(0, 3)}}),
                                                   {sketch.input(image)}, {{}, {}})
-                                  : sketch_indexed_pool(sketch, image, settings);
+                                  : argmax_pool(sketch, image, settings);
       Tensor* indices = by_cell ? results[1] : sketch.cast(results[1], DType::INT32);
       sketch.output(sketch.custom("MaxUnpooling2D", options, {sketch.input({DType::FLOAT32, pooled}), indices}, {{}}));
       sketch.output(results);

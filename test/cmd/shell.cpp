@@ -8,7 +8,7 @@
 #include <set>
 
 #include "base/files.hpp"
-#include "format/model_file.hpp"
+#include "support/model_bytes.hpp"
 
 namespace opfit::test {
 namespace {
@@ -53,9 +53,7 @@ Finished Shell::opfit(std::vector<std::string> words, const ConvertOptions& defa
 }
 
 std::string Shell::save(std::string_view name, const Model& model) const {
-  std::string text;
-  for (const Bytes& part : serialize_model(model, FileFormat::tflite)) text += part.text();
-  return save(name, text);
+  return save(name, model_bytes(model).text());
 }
 
 std::string Shell::save(std::string_view name, std::string_view text) const {

@@ -5,6 +5,7 @@
 #include "format/model_file.hpp"
 #include "format/zip_archive.hpp"
 #include "support/argmax_pool.hpp"
+#include "support/model_bytes.hpp"
 
 namespace opfit::test {
 
@@ -14,13 +15,6 @@ inline Bytes counting_bytes(size_t size) {
   std::vector<uint8_t> bytes(size);
   std::iota(bytes.begin(), bytes.end(), 1);
   return Bytes::of(std::move(bytes));
-}
-
-inline Bytes model_bytes(const Model& model, FileFormat format = FileFormat::tflite,
-                         uint64_t inline_limit = max_flatbuffer_size) {
-  std::string file;
-  for (const Bytes& part : serialize_model(model, format, inline_limit)) file += part.text();
-  return text_bytes(file);
 }
 
 inline Tensor* add_annotated(Graph& graph, std::string name, Type type, Annotations notes, Bytes data = {}) {

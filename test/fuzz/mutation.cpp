@@ -4,6 +4,7 @@
 
 #include "format/model_file.hpp"
 #include "ops/operators.hpp"
+#include "support/model_bytes.hpp"
 
 namespace opfit::test {
 namespace {
@@ -161,21 +162,13 @@ void repeat_node(Graph& graph, Random& random) {
 
 }  // namespace
 
-Bytes file_of(const Model& model, FileFormat format) {
-  std::vector<std::byte> file;
-  for (const Bytes& part : serialize_model(model, format))
-    file.insert(file.end(), part.span().begin(), part.span().end());
-  file.shrink_to_fit();  // so that a sanitizer sees any read past the end
-  return Bytes::of(std::move(file));
-}
-
 Bytes mutated_model(const Bytes& file, Random& random) {
   Model model = read_model(file);
   const auto change = random.pick({change_shape, change_shape, change_size, change_type, change_quantization,
                                    change_constant, change_constant, change_role, change_option, change_option,
                                    change_operator, change_wiring, repeat_node});
   change(any_of(model.subgraphs, random), random);
-  return file_of(model, model.source_format);
+  return model_bytes(model, model.source_format);
 }
 
 }  // namespace opfit::test

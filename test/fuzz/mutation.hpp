@@ -5,8 +5,6 @@
 
 namespace opfit::test {
 
-Bytes file_of(const Model& model, FileFormat format);
-
 // The model with one thing changed: a shape, a type, a constant, an option, an operator or a connection. Unlike damage
 // to its bytes, that nearly always gets past the reader. A file that is no model, or then cannot be one, is an Error.
 Bytes mutated_model(const Bytes& file, Random& random);

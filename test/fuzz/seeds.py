@@ -8,9 +8,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "peers"))
 
 from ai_edge_litert import schema_py_generated as schema
+from operator_cases import generate, supported
 from random_graphs import RandomGraph
 from support import ROOT
-from test_single_ops import generate, supported
 
 DATA = ROOT / "test" / "data"
 LARGEST = 12_000

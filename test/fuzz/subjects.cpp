@@ -9,7 +9,6 @@
 #include "format/model_file.hpp"
 #include "format/tensor_files.hpp"
 #include "format/zip_archive.hpp"
-#include "fuzz/mutation.hpp"
 #include "ops/operators.hpp"
 #include "pipeline/inspection.hpp"
 #include "pipeline/sample_inputs.hpp"
@@ -19,6 +18,7 @@
 #include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
 #include "support/message.hpp"
+#include "support/model_bytes.hpp"
 
 namespace opfit::test {
 namespace {
@@ -42,8 +42,9 @@ auto surely(const Work& work) {
 void read_and_write_model(const Bytes& file) {
   const Model model = read_model(file);
   for (const FileFormat format : {model.source_format, FileFormat::circle, FileFormat::tflite}) {
-    const Bytes written = file_of(model, format);
-    promise(surely([&] { return file_of(read_model(written), format); }) == written, "a second round changes the file");
+    const Bytes written = model_bytes(model, format);
+    promise(surely([&] { return model_bytes(read_model(written), format); }) == written,
+            "a second round changes the file");
     if (format == model.source_format) inspection_dot(model);
   }
   inspection_text(model);
@@ -129,7 +130,7 @@ void convert_and_run(const Bytes& file, const TransformOptions& options) {
   Model model = read_model(file);
   require(is_quick_to_judge(model), "the model would take long");
   const rewrite::Exactness exactness = transform(model, options).exactness();
-  const Bytes written = file_of(model, model.source_format);
+  const Bytes written = model_bytes(model, model.source_format);
   const Model original = read_model(file);
   const Verification verdict =
       verify(original, surely([&] { return read_model(written); }), {.settings = tight_limits});

@@ -5,8 +5,8 @@ import zlib
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import OpResolverType
+from operator_cases import TRIALS, generate, supported
 from support import assert_close
-from test_single_ops import TRIALS, generate, supported
 from tflite_files import run_litert
 
 # The types that LiteRT's builtins take, where opfit runs more.

@@ -8,12 +8,7 @@ from support import CORPUS, DATA, run_capped
 
 COUNT = int(os.environ.get("OPFIT_DAMAGED", "300"))
 BATCH = 50
-SOURCES = [
-    path
-    for folder in (DATA, CORPUS)
-    for path in sorted(folder.rglob("model.tflite"))
-    if path.stat().st_size < 520_000 and "112x112" not in str(path)
-]
+SOURCES = [path for folder in (DATA, CORPUS) for path in sorted(folder.rglob("model.tflite"))]
 TELLING_WORDS = np.int32([0, 1, 2, 3, 4, 5, 7, 9, -1, -2, 127, 255, 1000, 65536, 2**24, 2**31 - 1, -(2**31)])
 
 

@@ -1,30 +1,13 @@
 """Every operator and type that opfit says it runs, on random models, against LiteRT's reference kernels."""
 
-import os
-import re
-import subprocess
 import zlib
 
 import numpy as np
 import pytest
-from single_ops import GENERATORS, MOVERS
-from single_ops.case import Case
-from support import BINARY, assert_close, load_arrays
+from operator_cases import TRIALS, generate, supported
+from single_ops import MOVERS
+from support import assert_close, load_arrays
 from tflite_files import run_litert
-
-TRIALS = int(os.environ.get("OPFIT_TRIALS", "12"))
-
-
-def supported():
-    table = subprocess.run([BINARY, "operators"], capture_output=True, text=True, check=True).stdout
-    rows = re.findall(r"^\| (\w+) \| (.*) \|$", table, re.MULTILINE)[1:]
-    return [(op, typing.strip("`")) for op, typings in rows for typing in typings.split(", ")]
-
-
-def generate(op, typing, seed, stand_in_for=None):
-    case = Case(op, typing, seed, stand_in_for)
-    GENERATORS[op](case)
-    return case
 
 
 def case_and_reference(op, typing, seed):

@@ -8,8 +8,8 @@ import zlib
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
+from operator_cases import generate, supported
 from support import BINARY, CORPUS, assert_close, load_arrays
-from test_single_ops import generate, supported
 from tflite_files import Model, loaded_litert, run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
@@ -80,8 +80,11 @@ def shaped_case(op, typing, seed):
 @pytest.mark.parametrize(("op", "typing"), supported())
 def test_single_operator(opfit, tmp_path, op, typing):
     source, result = tmp_path / "source.tflite", tmp_path / "result.tflite"
-    for trial in range(TRIALS if typing.split("*")[0].split("->")[0] in DELEGATE_TYPES else 1):
-        case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()))
+    trials = range(TRIALS if typing.split("*")[0].split("->")[0] in DELEGATE_TYPES else 1)
+    cases = [shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode())) for trial in trials]
+    if all(case is None for case, _ in cases):
+        pytest.skip("LiteRT has no kernel for this operator and type")
+    for trial, (case, expected) in enumerate(cases):
         if case is None:
             continue
         source.write_bytes(case.model.to_bytes())

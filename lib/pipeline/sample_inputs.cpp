@@ -39,17 +39,17 @@ std::vector<std::optional<Dim>> index_bounds(const Graph& graph) {
   const auto tighten = [](std::optional<Dim>& bound, std::optional<Dim> length) {
     if (length) bound = std::min(*length, bound.value_or(*length));
   };
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+  std::for_each(graph.nodes().rbegin(), graph.nodes().rend(), [&](const Node& node) {
     std::optional<Dim> passed_on;
-    if (keep_values.contains(node->op))
-      for (const Tensor* output : node->outputs()) tighten(passed_on, bounds[output->id()]);
-    for (size_t operand = 0; operand < node->inputs().size(); ++operand) {
-      if (node->inputs()[operand] == nullptr) continue;
-      std::optional<Dim>& bound = bounds[node->input(operand)->id()];
+    if (keep_values.contains(node.op))
+      for (const Tensor* output : node.outputs()) tighten(passed_on, bounds[output->id()]);
+    for (size_t operand = 0; operand < node.inputs().size(); ++operand) {
+      if (node.inputs()[operand] == nullptr) continue;
+      std::optional<Dim>& bound = bounds[node.input(operand)->id()];
       tighten(bound, passed_on);
-      tighten(bound, table_length(*node, operand));
+      tighten(bound, table_length(node, operand));
     }
-  }
+  });
   return bounds;
 }
 

@@ -2,10 +2,9 @@ opfit_layer(cmd USES opfit::pipeline PRIVATE CLI11::CLI11 spdlog::spdlog)
 get_target_property(sources opfit_cmd SOURCES)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 set_target_properties(opfit_cmd PROPERTIES SOURCES "${sources}")
+# CLI11 is slow to optimise, but at -O0 this file's copies of std::string's code would serve the whole program.
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS OPFIT_VERSION="${PROJECT_VERSION}"
-  # CLI11 is all templates, slow to optimise and never hot.
-  COMPILE_OPTIONS -O0
   SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(opfit main.cpp)

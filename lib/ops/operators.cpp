@@ -123,6 +123,7 @@ std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(c
   };
   Call call{node};
   call.inputs.reserve(node.inputs().size());
+  call.outputs.reserve(node.outputs().size());
   for (const Tensor* input : node.inputs())
     call.inputs.push_back(input != nullptr ? operand_for(*input, shape_of(*input)) : nullptr);
   for (const Tensor* output : node.outputs()) call.outputs.push_back(operand_for(*output, output->shape()));

@@ -181,7 +181,7 @@ Tensor* Builder::arg_max(Tensor* x, int axis) {
 
 Outcome Builder::replace(const Tensors& results) {
   const Tensors outputs = anchor_->outputs();
-  require(results.size() == outputs.size(), "the rewrite gives ", count_of(results.size(), "result"));
+  if (results.size() != outputs.size()) fail("the rewrite gives ", count_of(results.size(), "result"));
 
   // An output takes the place of a tensor that a new node writes, which keeps its name and its users. Other results
   // take over the output's users instead, or are copied if the output must stay.

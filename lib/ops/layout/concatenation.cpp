@@ -84,7 +84,7 @@ int pack_axis(const Call& call) { return call.in().shape().with_inserted(0, 1).a
 Shapes infer_pack(const Call& call) {
   const auto count = static_cast<Dim>(call.inputs.size());
   const int64_t declared = call.options().integer("values_count");
-  require(declared == count, "values_count is ", declared, ", but it has ", count_of(count, "input"));
+  if (declared != count) fail("values_count is ", declared, ", but it has ", count_of(count, "input"));
   for (Dim i = 0; i < count; ++i) {
     require_dtype(call.in(i), call.out().dtype(), "an input");
     require(call.in(i).shape() == call.in().shape(), "input ", i, " has shape ", call.in(i).shape(), ", expected ",

@@ -18,7 +18,7 @@ struct Cuts {
 Dim count_of_parts(const Call& call, std::string_view option) {
   const auto count = static_cast<Dim>(call.outputs.size());
   const int64_t declared = call.options().integer(option);
-  require(declared == count, option, " is ", declared, ", but it has ", count_of(count, "output"));
+  if (declared != count) fail(option, " is ", declared, ", but it has ", count_of(count, "output"));
   return count;
 }
 

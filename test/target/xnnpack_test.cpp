@@ -55,6 +55,21 @@ Tensor* xnn_softmax(Sketch& s) {
   return s.make(Op::SOFTMAX, {xnn_codes(s, 0.1F)}, {{"beta", 1.0}}, xnn_scaled(0x1p-8F, -128));
 }
 
+// With a static input, inference refuses negative amounts before any rule sees them.
+Tensor* xnn_cropping_pad(Sketch& s) {
+  Tensor* amounts = s.int32s({0, 0, 1, 0}, {2, 2});
+  Tensor* padded = s.make(Op::PAD, {xnn_floats(s, {dynamic_dim, 4}), amounts});
+  amounts->data = Array::of<int32_t>({2, 2}, {0, 0, -1, 2}).data;
+  return padded;
+}
+
+Tensor* xnn_sparse_input(Sketch& s) {
+  Tensor* x = xnn_floats(s);
+  Tensor* y = s.make(Op::ABS, {x});
+  x->annotations = std::make_shared<const Annotations>(Annotations{.sparsity = Sparsity{}});
+  return y;
+}
+
 struct XnnExample {
   std::string rules;
   XnnGraph graph;
@@ -108,6 +123,8 @@ std::vector<XnnExample> refused_by_xnnpack() {
       {"weight-type", [](Sketch& s) { return s.make(Op::BATCH_MATMUL, {xnn_floats(s, {3, 4}), xnn_codes(s, 1)}); }},
       {"weight-format", [](Sketch& s) { return s.make(Op::FULLY_CONNECTED, {xnn_floats(s, {1, 2}), xnn_floats(s, {3, 2})}, {{"weights_format", 1}}); }},
       {"leaky-alpha", [](Sketch& s) { return s.make(Op::LEAKY_RELU, {xnn_floats(s)}, {{"alpha", 0.0}}); }},
+      {"pad-amounts", xnn_cropping_pad},
+      {"dense", xnn_sparse_input},
       {"block-size", [](Sketch& s) { return s.make(Op::DEPTH_TO_SPACE, {xnn_floats(s)}, {{"block_size", 1}}); }},
   };
 }

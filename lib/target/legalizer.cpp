@@ -64,7 +64,9 @@ bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, int depth, 
     if (!pattern->concerns(node) || failures_left_ == 0) continue;
     if (!fitting_users) {
       fitting_users = rewrite::users_to_revisit(node);
-      std::erase_if(*fitting_users, [&](const Node* user) { return !fits(*user, target_); });
+      // Deeper down, the graph may yet be rolled back, so nothing is remembered of it.
+      std::erase_if(*fitting_users,
+                    [&](const Node* user) { return !(depth == 0 ? is_known_to_fit(*user) : fits(*user, target_)); });
     }
     const rewrite::Rewriter::Mark before = rewriter_.mark();
     rewrite::Attempt attempt = rewriter_.attempt(*pattern, node);

@@ -11,7 +11,7 @@ configure:
 	cmake --preset release $(CMAKE_FLAGS)
 
 demo: all
-	build/bin/convert test/data/segnet/model.tflite build/segnet.circle --verify
+	build/bin/convert test/data/segnet/model.tflite build/segnet.circle --target onert --strict --verify
 
 test: configure
 	cmake --build build

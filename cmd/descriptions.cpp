@@ -22,6 +22,19 @@ std::string headline_of(const Conversion& conversion) {
              conversion.transformation.rewrites.empty() ? "" : cat(" became ", conversion.operators_after));
 }
 
+std::string size_text(size_t bytes) {
+  const auto in_units = [&](double unit) { return std::round(static_cast<double>(bytes) / unit * 10) / 10; };
+  return bytes < 1'000'000 ? cat(in_units(1e3), " kB") : cat(in_units(1e6), " MB");
+}
+
+// Empty unless it is by a tenth or more.
+std::string growth_of(const Conversion& conversion) {
+  constexpr size_t negligible = 4096;
+  if (conversion.output_bytes < conversion.input_bytes + std::max(conversion.input_bytes / 10, negligible)) return "";
+  return cat("  the file grew from ", size_text(conversion.input_bytes), " to ", size_text(conversion.output_bytes),
+             "\n");
+}
+
 }  // namespace
 
 std::string describe(const Verification& verification) {
@@ -40,6 +53,7 @@ std::string describe(const Conversion& conversion) {
     ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
   for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
   if (conversion.transformation.after) text += describe_fit(conversion.transformation);
+  text += growth_of(conversion);
   return conversion.verification ? text + describe(*conversion.verification) : text;
 }
 
@@ -64,9 +78,12 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 }
 
 std::string describe_refusal(const Conversion& conversion) {
-  if (conversion.status == Status::does_not_fit)
-    return cat(count_of(conversion.transformation.after->count(target::Placement::host), "operator"),
-               " would stay on the host");
+  if (conversion.status == Status::does_not_fit) {
+    const target::Assessment& fit = *conversion.transformation.after;
+    return fit.target->has_fallback
+               ? cat(count_of(fit.count(target::Placement::host), "operator"), " would stay on the host")
+               : cat(fit);
+  }
   std::string text = describe(*conversion.verification);
   if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
     text += "  some rewrites hold only within rounding, which later operators can magnify; --exact rules them out\n";

@@ -55,6 +55,7 @@ struct Lstm {
   // For float layers only.
   float (*activation)(float) = nullptr;
   bool quantizes_asymmetrically = false;
+  bool rounds_inputs = true;  // of int8 matrices
 
   // For integer layers only.
   LstmTensor hidden;          // the quantisation of what is projected

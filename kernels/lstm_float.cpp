@@ -34,6 +34,9 @@ void add_product(const LstmTensor& matrix, const LstmVector& vector, std::span<f
           (matrix.is_float ? matrix.as<float>()[row] : matrix.scale * matrix.as<int8_t>()[row]) * vector.reals[row];
     else if (matrix.is_float)
       sums[row] += float_dot(matrix.as<float>() + row * size, vector.reals);
+    else if (vector.steps == nullptr)
+      sums[row] += matrix.scale *
+                   std::inner_product(vector.reals.begin(), vector.reals.end(), matrix.as<int8_t>() + row * size, 0.0F);
     else
       sums[row] += static_cast<float>(lstm_dot(matrix.as<int8_t>() + row * size, vector.steps, size)) *
                    (vector.scale * matrix.scale);
@@ -86,7 +89,7 @@ class FloatLstm {
 
  private:
   LstmVector multiplicand(std::span<const float> reals, int16_t* steps) const {
-    if (lstm_.gates[Lstm::output_gate].from_input.is_float) return {reals};
+    if (lstm_.gates[Lstm::output_gate].from_input.is_float || !lstm_.rounds_inputs) return {reals};
     const ByteScale q = ByteScale::of(reals, lstm_.quantizes_asymmetrically);
     for (size_t i = 0; i < reals.size(); ++i) steps[i] = static_cast<int16_t>(q.nearest_byte(reals[i]) - q.zero_point);
     return {reals, steps, q.scale};

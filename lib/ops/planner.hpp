@@ -23,7 +23,8 @@ struct RunSettings {
   kernels::Isa isa = kernels::best_isa();
   kernels::Rounding rounding = kernels::Rounding::away_from_zero;
   int threads = 1;
-  bool fuses = true;  // lets kernels take in a PAD or an activation, whose tensors an observer then never sees
+  bool fuses = true;          // lets kernels take in a PAD or an activation, whose tensors an observer then never sees
+  bool rounds_inputs = true;  // if not, dynamic-range operators multiply their float inputs as they are
   size_t memory_limit = size_t{8} << 30;  // for all the tensors of a model together
   size_t loop_limit = 1'000'000;          // for all the loop iterations and subgraph calls of one run together
   std::optional<double> work_limit;       // for one run, as work.hpp counts; without one, default_work_limit

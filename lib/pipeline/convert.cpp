@@ -27,6 +27,13 @@ void name_the_rewrite(Parting& parting, const Model& converted) {
       parting.rewrite = tensor.producer()->origin.rewrite;
 }
 
+// Circle's runtime is onert, so that is where a Circle file without a target is likely to go.
+void warn_if_onert_fails(const Model& model, std::vector<std::string>& warnings) {
+  if (const target::Finding misfit = target::first_misfit(model, target::target_named("onert")))
+    warnings.push_back(
+        cat("onert may refuse this model or compute it wrongly; convert with --target onert. ", *misfit));
+}
+
 }  // namespace
 
 Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options) {
@@ -44,6 +51,10 @@ Conversion convert_file(const std::string& input, const std::string& output, con
     return conversion;
   }
   const std::vector<Bytes> parts = in_input([&] { return serialize_model(model, options.format); });
+  conversion.input_bytes = original.size();
+  for (const Bytes& part : parts) conversion.output_bytes += part.size();
+  if (options.format == FileFormat::circle && options.transform.target == nullptr)
+    warn_if_onert_fails(model, conversion.transformation.warnings);
 
   OutputFile file(output);
   file.write(parts);
@@ -52,6 +63,9 @@ Conversion convert_file(const std::string& input, const std::string& output, con
     settled.narrowed_io = options.transform.io_int32;
     if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
       settled.tolerance.steps = std::max<int64_t>(settled.tolerance.steps, 1);
+    if (!conversion.transformation.rewrites_with(&rewrite::Effects::drops_input_rounding).empty())
+      settled.settings.rounds_inputs = false;
+    settled.keeps_state = conversion.transformation.rewrites_with(&rewrite::Effects::drops_state).empty();
     // Both are read afresh, so that it is the written bytes that are judged, and against the untouched input.
     Verification& verification = conversion.verification.emplace(
         within([&] { return cat(shown_path(input), ": cannot verify"); },

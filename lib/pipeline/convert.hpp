@@ -34,6 +34,8 @@ struct Conversion {
   std::string error;  // if the status is bad_input
   size_t operators_before = 0;
   size_t operators_after = 0;
+  size_t input_bytes = 0;  // these two once the output is made
+  size_t output_bytes = 0;
   std::vector<ListedOperator> listed_before;  // on request
   std::vector<ListedOperator> listed_after;
   Transformation transformation;

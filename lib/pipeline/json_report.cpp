@@ -31,6 +31,14 @@ Json verification_json(const Verification& verification) {
   return json;
 }
 
+void add_violations(Json& json, const std::vector<target::Violation>& violations) {
+  for (const target::Violation& violation : violations) {
+    Json& entry = json["violations"].emplace_back(
+        Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
+    if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
+  }
+}
+
 Json node_json(const target::NodeVerdict& node) {
   Json json{{"subgraph", node.subgraph},
             {"index", node.index},
@@ -41,11 +49,7 @@ Json node_json(const target::NodeVerdict& node) {
   if (!node.origin.rewrite.empty()) json["rewrite"] = node.origin.rewrite;
   if (!node.call.empty()) json["call"] = node.call;
   if (!node.remark.empty()) json["remark"] = node.remark;
-  for (const target::Violation& violation : node.violations) {
-    Json& entry = json["violations"].emplace_back(
-        Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
-    if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
-  }
+  add_violations(json, node.violations);
   if (!node.obstacle.empty()) json["obstacle"] = node.obstacle;
   return json;
 }
@@ -60,6 +64,7 @@ Json assessment_json(const target::Assessment& assessment) {
             {"partitions", assessment.partitions},
             {"nodes", Json::array()}};
   for (const target::NodeVerdict& node : assessment.nodes) json["nodes"].push_back(node_json(node));
+  add_violations(json, assessment.violations);
   return json;
 }
 
@@ -76,6 +81,9 @@ void add_transformation(Json& json, const Transformation& transformation) {
                         {"made", rewrite.made}});
   if (!transformation.after) return;
   json["target"] = transformation.after->target->name;
+  Json& islands = json["float_islands"] = Json::array();
+  for (const rewrite::Rewrite* island : transformation.rewrites_with(&rewrite::Effects::is_float_island))
+    islands.push_back(island->replaced);
   json["before"] = assessment_json(*transformation.before);
   json["after"] = assessment_json(*transformation.after);
 }
@@ -86,6 +94,10 @@ Json conversion_json(const Conversion& conversion) {
             {"status", static_cast<int>(conversion.status)},
             {"operators_before", conversion.operators_before},
             {"operators_after", conversion.operators_after}};
+  if (conversion.output_bytes > 0) {
+    json["input_bytes"] = conversion.input_bytes;
+    json["output_bytes"] = conversion.output_bytes;
+  }
   if (!conversion.error.empty()) json["error"] = conversion.error;
   add_transformation(json, conversion.transformation);
   if (conversion.verification) json["verification"] = verification_json(*conversion.verification);

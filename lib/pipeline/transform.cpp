@@ -122,7 +122,11 @@ class Transformer {
       if (!lowered && !resolved) break;
       rewrite::clean_up(rewriter, scope);
     }
-    rewrite::guard_against_overwrites(rewriter, scope);
+    if (target.workaround != nullptr && target.workaround(rewriter)) {
+      rewrite::clean_up(rewriter, scope);
+      target.workaround(rewriter);  // in case the clean-up undid any of it
+    }
+    rewrite::guard_against_overwrites(rewriter, scope, !target.has_fallback);
     for (const Node& node : rewriter.graph().nodes()) obstacles_.push_back(legalizer.obstacle_for(node));
   }
 
@@ -132,6 +136,11 @@ class Transformer {
     for (const auto& [pattern, caution] : options_.target->cautions)
       if (std::ranges::count(result_.rewrites, pattern, &rewrite::Rewrite::pattern) > 0)
         result_.warnings.push_back(cat(pattern->name, ": ", caution));
+    if (const auto stateless = result_.rewrites_with(&rewrite::Effects::drops_state); !stateless.empty())
+      result_.warnings.push_back(cat(stateless.front()->replaced,
+                                     stateless.size() > 1 ? cat(" and ", stateless.size() - 1, " more") : "",
+                                     ": every run now starts from a zero state. If you feed one sequence over several "
+                                     "runs, the results differ; --exact rules this out"));
   }
 
   // From the end, so that a pooling whose unpooling no longer needs its indices is seen not to need them.
@@ -163,6 +172,13 @@ rewrite::Exactness Transformation::exactness() const {
   rewrite::Exactness worst = rewrite::Exactness::exact;
   for (const rewrite::Rewrite& rewrite : rewrites) worst = std::max(worst, rewrite.pattern->exactness);
   return worst;
+}
+
+std::vector<const rewrite::Rewrite*> Transformation::rewrites_with(bool rewrite::Effects::*effect) const {
+  std::vector<const rewrite::Rewrite*> found;
+  for (const rewrite::Rewrite& rewrite : rewrites)
+    if (rewrite.pattern->effects.*effect) found.push_back(&rewrite);
+  return found;
 }
 
 Transformation transform(Model& model, const TransformOptions& options) { return Transformer(model, options).run(); }

@@ -25,6 +25,8 @@ struct Transformation {
   std::optional<target::Assessment> after;
 
   rewrite::Exactness exactness() const;
+  // The rewrites that have an effect.
+  std::vector<const rewrite::Rewrite*> rewrites_with(bool rewrite::Effects::*effect) const;
 };
 
 // Rewrites the model in place.

@@ -174,7 +174,8 @@ class EntryVerifier {
       return;
     }
     if (!agrees() && !result_.parting) find_parting(kind, inputs);
-    if (has_state_) history_.push_back(inputs);
+    if (has_state_ && options_.keeps_state) history_.push_back(inputs);
+    if (has_state_ && !options_.keeps_state) restart();
   }
 
   void find_parting(const std::string& kind, const std::vector<Array>& inputs) {

@@ -10,6 +10,7 @@ struct VerifyOptions {
   std::vector<std::string> input_files;  // for the main subgraph; without them, seeded inputs of several kinds
   Tolerance tolerance;
   bool narrowed_io = false;  // the second model has int32 for the first's int64 inputs and outputs
+  bool keeps_state = true;   // from one input to the next
   ops::RunSettings settings;
 };
 

@@ -17,11 +17,6 @@ void require_same_type(const Tensor& old, const Tensor& replacement) {
        replacement.type, " with ", replacement.quant());
 }
 
-// RESHAPE finds one open size from the number of elements, which says nothing if that is always 0.
-bool is_deducible(const Shape& shape) {
-  return std::ranges::count(shape, dynamic_dim) <= (std::ranges::count(shape, 0) == 0 ? 1 : 0);
-}
-
 // A rewrite may read it at another time than the original did, and find another value.
 void require_no_variable(const Tensor* tensor) {
   if (tensor != nullptr && tensor->is_variable) fail("tensor ", in_quotes(tensor->name), " is a variable");
@@ -46,6 +41,10 @@ Result Result::shaped(Shape open_shape) const {
   Result result = *this;
   result.signature = std::move(open_shape);
   return result;
+}
+
+bool is_deducible(const Shape& shape) {
+  return std::ranges::count(shape, dynamic_dim) <= (std::ranges::count(shape, 0) == 0 ? 1 : 0);
 }
 
 Shape open_shape(const Tensor* tensor) {
@@ -150,10 +149,11 @@ void Builder::infer(Node& node, const std::vector<Result>& results) {
   }
 }
 
-Tensor* Builder::reshape(Tensor* x, const Shape& shape) {
-  if (open_shape(x) == shape) return x;
+Tensor* Builder::reshape(Tensor* x, const Shape& shape) { return open_shape(x) == shape ? x : reshape(x, shape, {}); }
+
+Tensor* Builder::reshape(Tensor* x, const Shape& shape, const Result& result) {
   require(is_deducible(shape), "RESHAPE cannot work out the dynamic shape ", shape);
-  return make(Op::RESHAPE, {x, int32s(shape)}, {{"new_shape", Integers(shape)}});
+  return make(Op::RESHAPE, {x, int32s(shape)}, {{"new_shape", Integers(shape)}}, result);
 }
 
 Tensor* Builder::cast(Tensor* x, DType dtype) {

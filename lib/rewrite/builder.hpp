@@ -49,6 +49,9 @@ class Builder {
   Tensor* slice(Tensor* x, int axis, Dim begin, Dim size);
   Tensor* concatenate(const Tensors& parts, int axis);
 
+  // The same bytes under another shape and quantisation.
+  Tensor* reshape(Tensor* x, const Shape& shape, const Result& result);
+
   Tensor* add(Tensor* a, Tensor* b) { return make(Op::ADD, {a, b}); }
   Tensor* mul(Tensor* a, Tensor* b) { return make(Op::MUL, {a, b}); }
   Tensor* gather(Tensor* x, Tensor* indices, int axis) { return make(Op::GATHER, {x, indices}, {{"axis", axis}}); }
@@ -77,6 +80,9 @@ class Builder {
 
 // The shape with dynamic_dim where the size may change.
 Shape open_shape(const Tensor* tensor);
+
+// RESHAPE finds one open size from the number of elements, which says nothing if that is always 0.
+bool is_deducible(const Shape& shape);
 
 // The most elements that a pattern may put in one new constant.
 inline constexpr Dim largest_new_constant = Dim{1} << 24;

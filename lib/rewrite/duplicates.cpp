@@ -19,19 +19,22 @@ size_t hash_of(const Type& type) {
   return hash;
 }
 
-// Large weights are not read, so that they stay on disk; they count as equal only where they share a buffer.
+// Large weights from the file are not read, so that they stay on disk; they count as equal only where they share a
+// buffer.
 constexpr size_t largest_compared = size_t{4} << 10;
 
-size_t hash_of_constant(const Tensor& tensor) {
-  return mixed(hash_of(tensor.type), tensor.data.size() <= largest_compared
+size_t hash_of_constant(const Tensor& tensor, bool is_new) {
+  return mixed(hash_of(tensor.type), is_new || tensor.data.size() <= largest_compared
                                          ? std::hash<std::string_view>()(tensor.data.text())
                                          : std::hash<const void*>()(tensor.data.data()));
 }
 
 bool is_same_constant(const Tensor* a, const Tensor* b) {
-  return a->type == b->type &&
-         (a->data.data() == b->data.data() || (a->data.size() <= largest_compared && a->data == b->data));
+  return a->type == b->type && (a->data.data() == b->data.data() || a->data == b->data);
 }
+
+// onert misreads a constant that IF or WHILE shares with another operator.
+bool is_control_flow(const Use& use) { return use.node->op == Op::IF || use.node->op == Op::WHILE; }
 
 size_t hash_of_node(const Node& node) {
   auto hash = static_cast<size_t>(node.op);
@@ -60,8 +63,8 @@ void share_equal_constants(Editor& editor, bool all) {
   std::unordered_map<size_t, std::vector<Tensor*>> seen;
   for (Tensor& tensor : editor.graph().tensors()) {
     if (tensor.uses().empty() || !tensor.is_plain_constant() || tensor.is_exposed()) continue;
-    if (!all && !editor.has_made(tensor)) continue;
-    if (Tensor* twin = find_twin(seen[hash_of_constant(tensor)], &tensor, is_same_constant)) {
+    if ((!all && !editor.has_made(tensor)) || std::ranges::any_of(tensor.uses(), is_control_flow)) continue;
+    if (Tensor* twin = find_twin(seen[hash_of_constant(tensor, editor.has_made(tensor))], &tensor, is_same_constant)) {
       editor.move_uses(&tensor, twin);
       editor.sweep({&tensor});
     }

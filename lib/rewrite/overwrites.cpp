@@ -34,7 +34,7 @@ bool may_guard_against_overwrite(const Node& node) {
          writes_in_place(node.output()->uses()[0].node);
 }
 
-void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope) {
+void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope, bool only_if_acceptable) {
   const std::vector<Node*> nodes = node_list(rewriter.graph());
   const size_t tensors = rewriter.graph().tensors().size();
   std::vector<const Tensor*> viewed(tensors);  // for the output of a RESHAPE or the like: the tensor that it shows
@@ -63,8 +63,13 @@ void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope) {
       if (std::ranges::none_of(std::array<const Node*, 3>{&writer, view->producer(), source->producer()},
                                [&](const Node* node) { return scope.covers(*node); }))
         continue;
+      const Rewriter::Mark before = rewriter.mark();
       Builder b(rewriter.editor(), &writer, overwrite_guard.name);
       Tensor* copy = b.make(Op::SLICE, {view, b.int32s(Integers(view->rank(), 0)), b.int32s(open_shape(view))});
+      if (only_if_acceptable && !scope.is_acceptable(*copy->producer())) {
+        rewriter.roll_back(before);
+        continue;
+      }
       rewriter.editor().set_input(&writer, i, copy);
       rewriter.record(overwrite_guard, writer, {copy->producer(), &writer});
     }

@@ -14,6 +14,13 @@ enum class Exactness : uint8_t { exact, finite_inputs, within_rounding };
 
 void append_text(std::string& text, Exactness exactness);
 
+// What a rewrite changes that its exactness does not tell. The summary and the verification go by it.
+struct Effects {
+  bool is_float_island = false;       // a quantised operator runs in float
+  bool drops_input_rounding = false;  // a dynamic-range operator no longer quantises its float input
+  bool drops_state = false;           // an operator no longer keeps its state from one run to the next
+};
+
 struct Outcome {
   bool applied = false;
   std::string reason;  // why not, for the user; empty if the pattern simply does not concern the node
@@ -32,6 +39,7 @@ struct Pattern {
   std::string_view name;
   std::string_view summary;  // for the docs and reports
   Exactness exactness = Exactness::exact;
+  Effects effects;
   std::vector<Op> ops;  // those that it is offered; with no `custom_kind` either, all
   std::string_view custom_kind;
   Outcome (*apply)(const Node&, Builder&) = nullptr;

@@ -12,7 +12,8 @@ NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls)
                       .label = node.label(),
                       .placement = placement_of(node, target)};
   if (verdict.placement == Placement::backend) {
-    if (lists_calls) verdict.call = within([&] { return node.label(); }, [&] { return target.backend_call(node); });
+    if (lists_calls && target.backend_call != nullptr)
+      verdict.call = within([&] { return node.label(); }, [&] { return target.backend_call(node); });
     if (target.remark != nullptr) verdict.remark = target.remark(node).value_or("");
   } else if (verdict.placement != Placement::load_time) {
     verdict.violations = violations_of(node, target);
@@ -61,11 +62,15 @@ void append_text(std::string& text, const Assessment& assessment) {
   const size_t taken = assessment.count(Placement::backend);
   const size_t all = assessment.operators();
   text += cat(taken, " of ", count_of(all, "operator"), " (", all == 0 ? 100 : 100 * taken / all, "%) on ",
-              assessment.target->name, ", in ", count_of(assessment.partitions, "partition"));
+              assessment.target->name);
+  if (assessment.target->has_fallback)
+    text += cat(", in ", count_of(assessment.partitions, "partition"));
+  else if (!assessment.fits())
+    text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
 }
 
 Assessment assess(const Model& model, const Target& target, bool lists_calls) {
-  Assessment assessment{&target};
+  Assessment assessment{.target = &target, .violations = violations_of(model, target)};
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const size_t first = assessment.nodes.size();
     if (first == 0) assessment.nodes.reserve(model.subgraphs[subgraph].nodes().size());

@@ -27,11 +27,12 @@ struct Assessment {
   std::vector<NodeVerdict> nodes;
   // The fewest stretches on the backend that the work on the host leaves, summed over the subgraphs.
   size_t partitions = 0;
+  std::vector<Violation> violations;  // of the rules on the whole model
 
   size_t count(Placement placement) const;
   // Those that run each time: nodes that are folded at load count for neither side.
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
-  bool fits() const { return count(Placement::host) == 0; }
+  bool fits() const { return count(Placement::host) == 0 && violations.empty(); }
   // Each distinct remark, led by its operator, with how often it is made.
   std::map<std::string, size_t> remarks() const;
 };

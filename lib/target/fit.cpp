@@ -54,12 +54,27 @@ std::vector<Violation> violations_of(const Node& node, const Target& target) {
   return find_violations(node, target, false);
 }
 
+std::vector<Violation> violations_of(const Model& model, const Target& target) {
+  std::vector<Violation> violations;
+  for (const ModelRule& rule : target.model_rules)
+    if (Finding found = rule.violation(model)) violations.push_back({rule.id, rule.must, std::move(*found)});
+  return violations;
+}
+
+Finding first_misfit(const Model& model, const Target& target) {
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      if (!fits(node, target)) return cat(node.label(), ": ", violations_of(node, target).front());
+  const std::vector<Violation> violations = violations_of(model, target);
+  return violations.empty() ? Finding() : cat(violations.front());
+}
+
 Placement placement_of(const Node& node, const Target& target) {
   if (target.folds_at_load != nullptr && !node.inputs().empty() && node.inputs()[0] != nullptr &&
       node.outputs().size() == 1 && target.folds_at_load(node))
     return Placement::load_time;
   if (find_violations(node, target, true).empty()) return Placement::backend;
-  return only_finishes_indices(node) ? Placement::boundary : Placement::host;
+  return target.has_fallback && only_finishes_indices(node) ? Placement::boundary : Placement::host;
 }
 
 }  // namespace opfit::target

@@ -26,6 +26,12 @@ void append_text(std::string& text, const Violation& violation);
 // Every rule that the node breaks.
 std::vector<Violation> violations_of(const Node& node, const Target& target);
 
+// The rules on the whole model that it breaks.
+std::vector<Violation> violations_of(const Model& model, const Target& target);
+
+// Why the first operator that does not fit does not, or why the model as a whole does not. Nothing if it fits.
+Finding first_misfit(const Model& model, const Target& target);
+
 Placement placement_of(const Node& node, const Target& target);
 
 inline bool fits(const Node& node, const Target& target) { return placement_of(node, target) != Placement::host; }

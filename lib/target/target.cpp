@@ -36,6 +36,7 @@ std::string manual_of(const Target& target) {
                          ".\n\n| Rule | Operators | Requirement |\n|---|---|---|\n");
   for (const Rule& rule : target.rules)
     text += cat("| ", rule.id, " | ", rule.ops.empty() ? "all" : join(rule.ops), " | ", rule.must, " |\n");
+  for (const ModelRule& rule : target.model_rules) text += cat("| ", rule.id, " | the model | ", rule.must, " |\n");
   rewrite::Patterns patterns = target.improvements;
   for (const rewrite::Pattern* lowering : target.lowerings)
     if (std::ranges::count(patterns, lowering) == 0) patterns.push_back(lowering);

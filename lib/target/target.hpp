@@ -3,7 +3,8 @@
 #include <functional>
 #include <optional>
 
-#include "rewrite/pattern.hpp"
+#include "ir/model.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::target {
 
@@ -23,24 +24,36 @@ struct Rule {
   bool applies_to(Op op) const;
 };
 
+// A constraint on the model as a whole.
+struct ModelRule {
+  std::string id;
+  std::string must;
+  std::function<Finding(const Model&)> violation;
+};
+
 // A backend, as data.
 struct Target {
   std::string_view name;
   std::string_view title;
   std::string_view provenance;  // what the rules were taken from, and what they were tried on
+  // Whether operators that do not fit run on the CPU instead. If not, one of them stops the whole model.
+  bool has_fallback = true;
   std::vector<Op> operators;
   std::vector<Rule> rules;
+  std::vector<ModelRule> model_rules;
 
   // Tried in order on each node that does not fit. They chain, and one stands only if all its pieces end up fitting.
   rewrite::Patterns lowerings;
   // Tried first, on every node, whether it fits or not.
   rewrite::Patterns improvements;
+  // Runs after the lowerings, to mend what breaks a rule on the whole model. True if it changed anything. May be null.
+  bool (*workaround)(rewrite::Rewriter&) = nullptr;
   // For lowerings that are known to cost more than they save in some places: what the summary tells the user.
   std::vector<std::pair<const rewrite::Pattern*, std::string_view>> cautions;
 
   // Whether the backend computes the node once, as it loads the model. May be null.
   bool (*folds_at_load)(const Node&) = nullptr;
-  // For a node that fits: the call in the backend's own terms, such as "even_split3 axis=3".
+  // For a node that fits: the call in the backend's own terms, such as "even_split3 axis=3". May be null.
   std::string (*backend_call)(const Node&) = nullptr;
   // For a node that fits: anything more that the user must know, or nothing. May be null.
   Finding (*remark)(const Node&) = nullptr;

@@ -71,7 +71,7 @@ TEST_CASE("jobs that lower, verify and replace files side by side do not disturb
   const Shell shell;
   const Bytes model = read_file("test/data/cases/mpa_3x1_window/model.tflite");
   for (int i = 0; i < 8; ++i) shell.save(cat("in/", i, ".tflite"), model.text());
-  for (const char* target : {"xnnpack", "tim-vx", "mlu"}) {
+  for (const char* target : {"xnnpack", "tim-vx", "mlu", "onert"}) {
     CAPTURE(target);
     CHECK(shell
               .opfit({"convert", shell.path("in"), "--out-dir", shell.path("out"), "-j", "4", "--target", target,

@@ -7,6 +7,7 @@ import subprocess
 from single_ops import GENERATORS
 from single_ops.case import Case
 from support import BINARY
+from tflite_files import run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "12"))
 
@@ -21,3 +22,15 @@ def generate(op, typing, seed, stand_in_for=None):
     case = Case(op, typing, seed, stand_in_for)
     GENERATORS[op](case)
     return case
+
+
+def shaped_case(op, typing, seed):
+    """A random case whose outputs have their true shapes, and its results; None if LiteRT has no kernel for it."""
+    case = generate(op, typing, seed)
+    try:
+        expected = run_litert(case.model.to_bytes(), case.inputs)
+    except (RuntimeError, ValueError):
+        return None, None
+    for index, array in zip(case.graph.flat.outputs, expected, strict=True):
+        case.graph.flat.tensors[index].shape = list(array.shape)
+    return case, expected

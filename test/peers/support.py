@@ -35,3 +35,11 @@ def assert_close(got, expected, tolerance, context=""):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * peak, err_msg=context, strict=True)
         else:
             np.testing.assert_array_equal(ours, theirs, err_msg=context, strict=True)
+
+
+def assert_within(got, expected, steps, tolerance, context):
+    for ours, theirs in zip(got, expected, strict=True):
+        if theirs.dtype in ("int8", "uint8"):
+            np.testing.assert_allclose(ours.astype(int), theirs.astype(int), 0, steps, err_msg=context, strict=True)
+        else:
+            assert_close([ours], [theirs], tolerance, context)

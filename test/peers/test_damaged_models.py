@@ -36,7 +36,7 @@ def test_damage_is_survived(tmp_path, first):
     for seed in range(first, first + BATCH):
         (source := tmp_path / f"{seed}.tflite").write_bytes(damaged(seed))
         output.write_text("earlier")
-        target = ["xnnpack", "tim-vx", "mlu"][seed % 3]
+        target = ["xnnpack", "tim-vx", "mlu", "onert"][seed % 4]
         done = run_capped("convert", source, output, "--target", target, "--verify", memory=4_000_000_000)
         refused = done.returncode in (1, 4) and "error" in done.stderr and output.read_bytes() == b"earlier"
         if done.returncode == 0 or refused:

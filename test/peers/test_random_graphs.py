@@ -24,7 +24,7 @@ def test_conversions_agree(opfit, tmp_path, seed):
 
     expected = run_litert(original, graph.inputs)
     assert_close(run_ours(source), expected, 1e-4, "our runtime")
-    for target in ("xnnpack", "tim-vx", "mlu"):
+    for target in ("xnnpack", "tim-vx", "mlu", "onert"):
         opfit("convert", source, exact, "--target", target, "--exact", "--verify")
         assert_close(run_litert(exact.read_bytes(), graph.inputs), expected, 1e-4, target)
         opfit("convert", exact, again, "--target", target, "--exact")

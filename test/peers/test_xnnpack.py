@@ -8,8 +8,8 @@ import zlib
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
-from operator_cases import generate, supported
-from support import BINARY, CORPUS, assert_close, load_arrays
+from operator_cases import shaped_case, supported
+from support import BINARY, CORPUS, assert_close, assert_within, load_arrays
 from tflite_files import Model, loaded_litert, run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
@@ -55,26 +55,6 @@ def convert(opfit, source, result, *flags):
     report = result.with_suffix(".json")
     opfit("convert", source, result, "--target", "xnnpack", "--report", report, *flags)
     return json.loads(report.read_text())["rewrites"]
-
-
-def assert_within(got, expected, steps, tolerance, context):
-    for ours, theirs in zip(got, expected, strict=True):
-        if theirs.dtype in ("int8", "uint8"):
-            np.testing.assert_allclose(ours.astype(int), theirs.astype(int), 0, steps, err_msg=context, strict=True)
-        else:
-            assert_close([ours], [theirs], tolerance, context)
-
-
-def shaped_case(op, typing, seed):
-    """A random case whose outputs have their true shapes, and its results; None if LiteRT has no kernel for it."""
-    case = generate(op, typing, seed)
-    try:
-        expected = run_litert(case.model.to_bytes(), case.inputs)
-    except (RuntimeError, ValueError):
-        return None, None
-    for index, array in zip(case.graph.flat.outputs, expected, strict=True):
-        case.graph.flat.tensors[index].shape = list(array.shape)
-    return case, expected
 
 
 @pytest.mark.parametrize(("op", "typing"), supported())

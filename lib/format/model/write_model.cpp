@@ -215,6 +215,7 @@ class ModelWriter {
   }
 
   uint32_t buffer_of(const Bytes& data, Placement placement) {
+    if (data.size() == 1) placement = Placement::inline_vector;  // Samsung's compiler reads a size of 1 as "not set"
     const std::byte* address = data.empty() ? nullptr : data.data();
     const auto [known, is_new] = buffer_indices_.try_emplace({address, data.size(), placement}, buffers_.size());
     if (is_new) {

@@ -4,25 +4,13 @@
 
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
+#include "ops/fused/lstm.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
 using kernels::Lstm;
-
-// Where the operands lie. Those of the gates go by Lstm::Gate from the first; the cell gate has no peephole.
-namespace lstm_operand {
-constexpr size_t from_input = 1;
-constexpr size_t from_state = 5;
-constexpr size_t bias = 12;
-constexpr size_t projection = 16;
-constexpr size_t projection_bias = 17;
-constexpr size_t state = 18;
-constexpr size_t cell = 19;
-constexpr size_t norm = 20;
-constexpr std::array<size_t, 4> peephole{9, 10, SIZE_MAX, 11};
-}  // namespace lstm_operand
 
 constexpr std::array<std::string_view, 4> gate_names{"input", "forget", "cell", "output"};
 
@@ -195,6 +183,7 @@ Step prepare_lstm(const Call& call, Planner& planner) {
     lstm.activation = lstm_activation(call.options().activation());
   else
     read_integer_scales(call, lstm);
+  lstm.rounds_inputs = planner.settings().rounds_inputs;
   planner.describe("lstm", checked_mul(macs_per_step, call.in().shape().elements(0, 2)));
   const auto run = is_float ? kernels::run_float_lstm : kernels::run_integer_lstm;
   return [=, &call, &scratch = planner.scratch(lstm.scratch_bytes())] { run(with_tensors(lstm, call), scratch.bytes); };

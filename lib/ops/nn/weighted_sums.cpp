@@ -110,6 +110,43 @@ Kernel dynamic_range_kernel(const Call& call, const WeightedSums& sums, Planner&
   return make_dynamic_range_convolution(byte_convolution(sums, planner), std::move(range));
 }
 
+// A float kernel that takes int8 weights, and scales them as it packs them.
+class ScaledWeights : public kernels::Convolution {
+ public:
+  ScaledWeights(const WeightedSums& sums, size_t count, Planner& planner)
+      : kernel_(kernel_for(sums, sums.spec, planner)),
+        quant_(sums.filter.quant()),
+        channels_(sums.spec.output_channels),
+        channel_pitch_(sums.spec.order == kernels::WeightOrder::outputs_first ? count / channels_ : 1) {
+    if (sums.bias != nullptr) require_dtype(*sums.bias, FLOAT32, "the bias");
+    planner.hold(2 * count * sizeof(float));
+    reals_.resize(count);
+  }
+
+  void set_weights(const void* weights, const void* bias) override {
+    for (size_t i = 0; i < reals_.size(); ++i)
+      reals_[i] =
+          static_cast<float>(static_cast<const int8_t*>(weights)[i]) * quant_.scale(i / channel_pitch_ % channels_);
+    kernel_->set_weights(reals_.data(), bias);
+  }
+  void run(const void* input, void* output, kernels::ThreadPool& pool) const override {
+    kernel_->run(input, output, pool);
+  }
+  size_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
+  std::string_view name() const override { return kernel_->name(); }
+
+ private:
+  Kernel kernel_;
+  Quantization quant_;
+  size_t channels_;
+  size_t channel_pitch_;
+  std::vector<float> reals_;
+};
+
+size_t weight_count(const WeightedSums& sums) {
+  return sums.transposed ? sums.filter.size() : sums.spec.output_channels * sums.spec.depth();
+}
+
 Kernel int16_kernel(const Call& call, const WeightedSums& sums, Planner& planner) {
   const bool names_int32 =
       call.options().has("quantized_bias_type") && call.options().choice<DType>("quantized_bias_type") == INT32;
@@ -127,6 +164,8 @@ Kernel kernel_for_types(const Call& call, const WeightedSums& sums, Planner& pla
   const DType dtype = sums.input.dtype();
   const bool is_quantized = sums.filter.dtype() != FLOAT32;
   if (is_quantized) check_filter_quantization(call, sums);
+  if (is_quantized && dtype == FLOAT32 && !planner.settings().rounds_inputs)
+    return std::make_unique<ScaledWeights>(sums, weight_count(sums), planner);
   if (is_quantized && dtype == FLOAT32) return dynamic_range_kernel(call, sums, planner);
   if (dtype == INT16) return int16_kernel(call, sums, planner);
   if (sums.bias != nullptr) require_dtype(*sums.bias, is_quantized ? INT32 : FLOAT32, "the bias");
@@ -168,8 +207,7 @@ double product_scale(const Operand& input, const Operand& filter, const Operand&
 std::shared_ptr<kernels::Convolution> weighted_sums_kernel(const Call& call, Planner& planner,
                                                            const WeightedSums& sums) {
   // Packed weights, less their padding. Most instruction sets widen bytes to 16 bits.
-  const size_t weights = sums.transposed ? sums.filter.size() : sums.spec.output_channels * sums.spec.depth();
-  planner.hold(weights * (sums.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
+  planner.hold(weight_count(sums) * (sums.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
   Kernel kernel = kernel_for_types(call, sums, planner);
   planner.threads().reserve_scratch(kernel->scratch_bytes());
   planner.describe(cat(kernel->name(), " ", kernels::name_of(planner.isa())),

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ops/activation.hpp"
-#include "rewrite/builder.hpp"
+#include "rewrite/lowering/quantized_values.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -64,6 +64,21 @@ Outcome rewrite_cast_chain(const Node& node, Builder& b) {
   return b.replace(b.cast(first->input(), node.output()->dtype()));
 }
 
+// Whether a QUANTIZE only changes between int8 and uint8, and so keeps every real value.
+bool only_flips_sign(const Node& quantize) {
+  const Tensor* x = quantize.input();
+  if (!is_quantized_byte(x)) return false;
+  const Result flipped = with_other_sign(x->dtype(), x->quant());
+  return quantize.output()->dtype() == flipped.dtype && quantize.output()->quant() == flipped.quant;
+}
+
+Outcome rewrite_sign_flips(const Node& node, Builder& b) {
+  const Node* first = chained_from(node, {Op::QUANTIZE});
+  if (first == nullptr || !only_flips_sign(*first)) return no_match();
+  if (node.op == Op::DEQUANTIZE) return b.replace(b.remake(node, {first->input()}));
+  return only_flips_sign(node) ? b.replace(first->input()) : no_match();
+}
+
 }  // namespace
 
 const Pattern& merge_reshapes() {
@@ -95,6 +110,15 @@ const Pattern& merge_casts() {
                                .summary = "A widening CAST and the CAST after it become one, or none",
                                .ops = {Op::CAST},
                                .apply = rewrite_cast_chain};
+  return pattern;
+}
+
+const Pattern& cancel_sign_changes() {
+  static const Pattern pattern{
+      .name = "cancel-sign-changes",
+      .summary = "Removes a change between int8 and uint8 that the next QUANTIZE undoes, or that only DEQUANTIZE reads",
+      .ops = {Op::QUANTIZE, Op::DEQUANTIZE},
+      .apply = rewrite_sign_flips};
   return pattern;
 }
 

@@ -12,13 +12,15 @@ namespace opfit::rewrite {
 namespace {
 
 // Sums each window with all but its winner set to zero. Unlike a look-up by position, this needs no RANGE over a
-// dynamic batch, which onert cannot run.
+// dynamic batch, which onert cannot run. The batch has an axis to itself, since Samsung's compiler infers 1 for a
+// dynamic size after EQUAL, and then rejects the last RESHAPE if that axis also counted rows.
 Tensor* winning_values(Builder& b, Tensor* cells, Tensor* winner) {
   const Dim count = cells->shape()[1];
-  Tensor* numbers = index_table(b, {1, count, 1, 1}, 1, count, [](Dim, Dim k) { return k; });
-  Tensor* wins = b.make(Op::EQUAL, {b.reshape(winner, open_shape(cells).with(1, 1)), numbers}, {}, DType::BOOL);
-  Tensor* alone = b.make(Op::SELECT_V2, {wins, cells, b.scalar(0)}, {}, DType::FLOAT32);
-  return b.reshape(b.make(Op::SUM, {alone, b.int32s({1})}, {{"keep_dims", true}}), open_shape(winner));
+  const Shape rows{dynamic_dim, winner->shape()[1], count, cells->shape().elements(2, 4)};
+  Tensor* numbers = index_table(b, {1, 1, count, 1}, 1, count, [](Dim, Dim k) { return k; });
+  Tensor* wins = b.make(Op::EQUAL, {b.reshape(winner, rows.with(2, 1)), numbers}, {}, DType::BOOL);
+  Tensor* alone = b.make(Op::SELECT_V2, {wins, b.reshape(cells, rows), b.scalar(0)}, {}, DType::FLOAT32);
+  return b.reshape(b.make(Op::SUM, {alone, b.int32s({2})}, {{"keep_dims", true}}), open_shape(winner));
 }
 
 // Where each image starts in the flattened input, as [batch, 1, 1, 1].

@@ -70,24 +70,34 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   std::vector<float> ranks;
   for (Dim k = 0; k < window.cells(); ++k) ranks.insert(ranks.end(), channels, 1 - static_cast<float>(k) * step);
 
+  // Samsung's compiler loses a dynamic size in SUB, but not in ADD.
+  const auto minus = [&](Tensor* left, Tensor* right, const Settings& settings = {}) {
+    return x->is_static() ? b.make(Op::SUB, {left, right}, settings)
+                          : b.make(Op::ADD, {left, b.mul(right, b.scalar(-1))}, settings);
+  };
   const Settings relu{{"fused_activation_function", Activation::RELU}};
-  Tensor* shortfall = b.make(Op::FLOOR, {b.make(Op::SUB, {as_strips(x), spread(maxima(x))})});
+  Tensor* shortfall = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
   Tensor* table = b.floats(std::move(ranks), {1, rows.size, 1, columns.size * channels});
   Tensor* ranked = b.make(Op::ADD, {shortfall, table}, relu);
-  Tensor* runner_up = b.make(Op::SUB, {maxima(ranked), b.scalar(step)});
-  Tensor* mask = b.make(Op::CEIL, {b.make(Op::SUB, {ranked, spread(runner_up)}, relu)});
+  Tensor* runner_up = minus(maxima(ranked), b.scalar(step));
+  Tensor* mask = b.make(Op::CEIL, {minus(ranked, spread(runner_up), relu)});
   return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));
 }
 
 // A vector of `size` zeros, with each of `values` at its target. SCATTER_ND would sum the values that share one, so
-// unless none do, each place looks up the last of its sources.
+// unless none do, they are sorted by target, and all but the last of each run become zero. TOPK_V2 keeps ties in order.
 Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
   const Dim count = values->shape().elements();
-  Tensor* flat = b.reshape(values, {count});
-  if (targets_are_distinct) return b.make(Op::SCATTER_ND, {b.reshape(targets, {count, 1}), flat, b.int32s({size})});
-  Tensor* numbers = b.make(Op::RANGE, {b.int32(1), b.int32(count + 1), b.int32(1)});
-  Tensor* last = b.make(Op::UNSORTED_SEGMENT_MAX, {numbers, b.reshape(targets, {count}), b.int32s({size})});
-  return b.gather(b.concatenate({b.floats({0}, {1}), flat}, 0), b.make(Op::MAXIMUM, {last, b.int32(0)}), 0);
+  values = b.reshape(values, {count});
+  if (!targets_are_distinct && count > 1) {
+    const Tensors sorted =
+        b.make_all(Op::TOPK_V2, {b.reshape(targets, {count}), b.int32(count)}, {}, {DType::INT32, DType::INT32});
+    targets = sorted[0];
+    Tensor* next = b.concatenate({b.slice(targets, 0, 1, count - 1), b.int32s({-1})}, 0);
+    Tensor* is_last = b.make(Op::NOT_EQUAL, {targets, next}, {}, DType::BOOL);
+    values = b.make(Op::SELECT_V2, {is_last, b.gather(values, sorted[1], 0), b.scalar(0)}, {}, DType::FLOAT32);
+  }
+  return b.make(Op::SCATTER_ND, {b.reshape(targets, {count, 1}), values, b.int32s({size})});
 }
 
 Tensor* unpool_by_positions(Builder& b, const Node& node) {
@@ -144,7 +154,7 @@ const Pattern& unpooling_by_mask() {
 const Pattern& unpooling_by_scatter() {
   static const Pattern pattern{
       .name = "unpooling-by-scatter",
-      .summary = "MaxUnpooling2D becomes SCATTER_ND, or UNSORTED_SEGMENT_MAX and GATHER where targets may repeat",
+      .summary = "MaxUnpooling2D becomes SCATTER_ND, after a TOPK_V2 sort where targets may repeat",
       .custom_kind = "MaxUnpooling2D",
       .apply = rewrite_by_scatter};
   return pattern;

@@ -64,10 +64,11 @@ Array filled_with(const Bytes& element, const Type& type) {
 Outcome rewrite_filled_margins(const Node& node, Builder& b) {
   Tensor* x = node.input();
   const Tensor* filler = node.optional_input(2);
-  if (filler == nullptr || !has_known_shape(*x) || x->quant() != node.output()->quant()) return no_match();
-  if (!node.input(1)->is_plain_constant() || !filler->is_plain_constant())
+  if (!has_known_shape(*x) || x->quant() != node.output()->quant() || x->dtype() == DType::INT64) return no_match();
+  if (!node.input(1)->is_plain_constant() || (filler != nullptr && !filler->is_plain_constant()))
     return decline("the paddings or their value are computed");
-  if (x->dtype() == DType::INT64) return no_match();
+  const Bytes element =
+      filler != nullptr ? filler->data : Array::of_integers({x->dtype()}, {x->quant().zero_point()}).data;
   const Integers margins = node.input(1)->value().integers();
   for (int axis = 0; axis < x->rank(); ++axis) {
     Tensors parts{x};
@@ -76,7 +77,7 @@ Outcome rewrite_filled_margins(const Node& node, Builder& b) {
       if (shape[axis] == 0) continue;
       if (shape.elements() > largest_new_constant) return decline("a margin of ", shape, " is too large");
       parts.insert(side == 0 ? parts.begin() : parts.end(),
-                   b.constant(filled_with(filler->data, x->type.with_shape(shape))));
+                   b.constant(filled_with(element, x->type.with_shape(shape))));
     }
     x = b.concatenate(parts, axis);
   }
@@ -106,8 +107,8 @@ const Pattern& pad_by_concatenation() {
 
 const Pattern& pad_with_constants() {
   static const Pattern pattern{.name = "pad-with-constants",
-                               .summary = "PADV2 becomes CONCATENATION with constant margins",
-                               .ops = {Op::PADV2},
+                               .summary = "PAD or PADV2 becomes CONCATENATION with constant margins",
+                               .ops = {Op::PAD, Op::PADV2},
                                .apply = rewrite_filled_margins};
   return pattern;
 }

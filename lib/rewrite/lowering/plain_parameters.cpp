@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "ops/layout/slicing.hpp"
+#include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
 #include "rewrite/lowerings.hpp"
 #include "rewrite/shapes.hpp"
@@ -131,6 +132,45 @@ Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
   return b.replace(b.remake(node, {node.input(), b.int32s(axes)}));
 }
 
+// RESHAPE(x, [])  ->  SQUEEZE(x)
+Outcome rewrite_scalar_reshape(const Node& node, Builder& b) {
+  if (!has_known_shape(*node.input()) || !has_known_shape(*node.output()) || node.output()->rank() > 0)
+    return no_match();
+  return b.replace(b.make(Op::SQUEEZE, {node.input()}, {}, Result::like(node.output())));
+}
+
+// RESHAPE(x) with its shape in the options  ->  RESHAPE(x, shape)
+Outcome rewrite_shape_operand(const Node& node, Builder& b) {
+  const Integers shape = node.options.integers("new_shape");
+  if (node.optional_input(1) != nullptr || shape.empty() || node.output()->rank() == 0) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.int32s(shape)}));
+}
+
+// LiteRT reads a missing table as all zeros.
+Outcome rewrite_missing_options(const Node& node, Builder& b) {
+  const ops::Definition* definition = ops::find_definition(node);
+  if (node.options.table() != nullptr || definition == nullptr || definition->options_table.empty()) return no_match();
+  const Options defaults(definition->options_table, {});
+  if (defaults.values().empty()) return no_match();
+  Settings zeros;
+  for (size_t slot = 0; slot < defaults.values().size(); ++slot)
+    if (std::holds_alternative<int64_t>(defaults.values()[slot]))
+      zeros.emplace_back(defaults.table()->fields[slot].name, 0);
+  return b.replace(b.remake(node, node.inputs(), zeros));
+}
+
+// PAD(x, int64 paddings)  ->  PAD(x, int32 paddings)
+Outcome rewrite_wide_parameters(const Node& node, Builder& b) {
+  const ops::Definition* definition = ops::find_definition(node);
+  if (definition == nullptr || node.op == Op::RANGE) return no_match();
+  Tensors inputs = node.inputs();
+  for (const size_t index : definition->shape_operands)
+    if (const Tensor* given = node.optional_input(index);
+        given != nullptr && given->is_plain_constant() && given->dtype() == DType::INT64)
+      inputs[index] = b.int32s(given->value().integers(), given->shape());
+  return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
+}
+
 }  // namespace
 
 const Pattern& explicit_split_sizes() {
@@ -197,6 +237,36 @@ const Pattern& distinct_reduced_axes() {
                                .summary = "A reduction is given each axis once, in an int32 vector",
                                .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN},
                                .apply = spell_out_reduced_axes};
+  return pattern;
+}
+
+const Pattern& scalar_by_squeeze() {
+  static const Pattern pattern{.name = "scalar-by-squeeze",
+                               .summary = "A RESHAPE to a scalar becomes SQUEEZE",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_scalar_reshape};
+  return pattern;
+}
+
+const Pattern& reshape_with_shape_input() {
+  static const Pattern pattern{.name = "reshape-with-shape-input",
+                               .summary = "A RESHAPE that has its shape only in its options gets it as an input too",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_shape_operand};
+  return pattern;
+}
+
+const Pattern& explicit_options() {
+  static const Pattern pattern{.name = "explicit-options",
+                               .summary = "An operator without an options table gets one",
+                               .apply = rewrite_missing_options};
+  return pattern;
+}
+
+const Pattern& int32_parameters() {
+  static const Pattern pattern{.name = "int32-parameters",
+                               .summary = "Constant int64 axes, sizes and paddings become int32",
+                               .apply = rewrite_wide_parameters};
   return pattern;
 }
 

@@ -1,26 +1,21 @@
 // Operators on 8-bit codes, for backends that have them only in float or only for some scales.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "ops/activation.hpp"
 #include "ops/window.hpp"
 #include "rewrite/lowering/float_parts.hpp"
+#include "rewrite/lowering/quantized_values.hpp"
 #include "rewrite/lowerings.hpp"
 #include "rewrite/selection.hpp"
-#include "runtime/interpreter.hpp"
 
 namespace opfit::rewrite {
 namespace {
 
 using CodeBounds = ops::Bounds<int64_t>;
 
-bool holds_codes(const Tensor* x) {
-  return (x->dtype() == DType::INT8 || x->dtype() == DType::UINT8) && has_moderate_scale(x);
-}
-
 bool is_all_codes(const Node& node) {
-  return std::ranges::all_of(node.inputs(), holds_codes) && holds_codes(node.output());
+  return std::ranges::all_of(node.inputs(), is_quantized_byte) && is_quantized_byte(node.output());
 }
 
 float real_of_code(int64_t code, const Tensor* x) {
@@ -60,22 +55,9 @@ Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Res
   return b.make_all(std::move(operation), inputs, {result}).front();
 }
 
-Array every_code_of(const Tensor* x) {
-  Integers codes(256);
-  std::iota(codes.begin(), codes.end(), ops::range_of(x->dtype()).min);
-  return Array::of_integers(x->type.with_shape({256}), codes);
-}
-
-Array mapped_by(const Operation& function, const Array& x, const Type& result) {
-  Graph alone;
-  return runtime::evaluate(*alone.add_node(function, {alone.add_tensor("", x.type, x.data)},
-                                           {alone.add_tensor("", result.with_shape(x.type.shape))}))
-      .at(0);
-}
-
 // What an elementwise operator of one operand gives for each code, from the lowest.
 Integers code_table_of(const Node& node) {
-  return mapped_by(node, every_code_of(node.input()), node.output()->type).integers();
+  return mapped_by(node, every_value_of(node.input()), node.output()->type).integers();
 }
 
 // q -> DEQUANTIZE, whole codes, AVERAGE_POOL_2D, ROUND, QUANTIZE
@@ -97,7 +79,8 @@ Outcome average_codes_in_float(const Node& node, Builder& b) {
 Outcome relabel_moved_codes(const Node& node, Builder& b) {
   const Tensor* x = node.input();
   const Tensor* y = node.output();
-  if (!holds_codes(x) || !holds_codes(y) || x->dtype() != y->dtype() || x->quant() == y->quant()) return no_match();
+  if (!is_quantized_byte(x) || !is_quantized_byte(y) || x->dtype() != y->dtype() || x->quant() == y->quant())
+    return no_match();
   return replace_by_codes(b, node, codes_as_floats(b, remade_as(b, node, node.inputs(), Result::like(x), false)));
 }
 
@@ -161,7 +144,7 @@ Outcome choose_codes_in_float(const Node& node, Builder& b) {
 
 // The most steps by which an elementwise operator's fixed-point form is off the float one.
 int64_t fixed_point_error_of(const Node& node) {
-  Array reals = mapped_by({.op = Op::DEQUANTIZE}, every_code_of(node.input()), {});
+  Array reals = mapped_by({.op = Op::DEQUANTIZE}, every_value_of(node.input()), {});
   if (node.op != Op::QUANTIZE) reals = mapped_by(node, reals, {});
   const Integers by_float = mapped_by({.op = Op::QUANTIZE}, reals, node.output()->type).integers();
   const Integers table = code_table_of(node);
@@ -198,7 +181,7 @@ Outcome compute_codes_in_float(const Node& node, Builder& b) {
 
 Tensor* rescaled_as_joined(Builder& b, Tensor* part, const Tensor* whole) {
   const Operation join{.op = Op::CONCATENATION, .options = Options("ConcatenationOptions", {})};
-  return rescaled_as_table(b, part, whole, mapped_by(join, every_code_of(part), whole->type).integers());
+  return rescaled_as_table(b, part, whole, mapped_by(join, every_value_of(part), whole->type).integers());
 }
 
 // CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
@@ -218,6 +201,7 @@ const Pattern& quantized_average_pool() {
   static const Pattern pattern{
       .name = "quantized-average-pool",
       .summary = "An 8-bit average pooling averages its codes in float, and rounds as the integer kernel does",
+      .effects = {.is_float_island = true},
       .ops = {Op::AVERAGE_POOL_2D},
       .apply = average_codes_in_float};
   return pattern;
@@ -228,6 +212,7 @@ const Pattern& relabel_codes() {
                                .summary =
                                    "An operator that passes 8-bit codes on under another scale keeps its input's, and "
                                    "the codes are relabelled in float",
+                               .effects = {.is_float_island = true},
                                .ops = {Op::MAX_POOL_2D, Op::RESHAPE, Op::SLICE, Op::STRIDED_SLICE, Op::TRANSPOSE,
                                        Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
                                .apply = relabel_moved_codes};
@@ -248,6 +233,7 @@ const Pattern& rescale_in_float() {
       .name = "rescale-in-float",
       .summary =
           "An 8-bit clamp or requantisation runs in float, with an offset that makes all 256 codes come out the same",
+      .effects = {.is_float_island = true},
       .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::QUANTIZE},
       .apply = rescale_codes_in_float};
   return pattern;
@@ -256,6 +242,7 @@ const Pattern& rescale_in_float() {
 const Pattern& extreme_through_float() {
   static const Pattern pattern{.name = "extreme-through-float",
                                .summary = "An 8-bit MAXIMUM or MINIMUM runs between DEQUANTIZE and QUANTIZE",
+                               .effects = {.is_float_island = true},
                                .ops = {Op::MAXIMUM, Op::MINIMUM},
                                .apply = choose_codes_in_float};
   return pattern;
@@ -266,6 +253,7 @@ const Pattern& through_float() {
       .name = "through-float",
       .summary = "An 8-bit operator runs between DEQUANTIZE and QUANTIZE",
       .exactness = Exactness::within_rounding,
+      .effects = {.is_float_island = true},
       .ops = {Op::ADD, Op::SUB, Op::MUL, Op::SQUARED_DIFFERENCE, Op::PRELU, Op::SOFTMAX, Op::L2_NORMALIZATION,
               Op::AVERAGE_POOL_2D, Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::LEAKY_RELU,
               Op::HARD_SWISH, Op::GELU, Op::ABS, Op::EXP, Op::QUANTIZE},
@@ -277,6 +265,7 @@ const Pattern& rescale_parts_in_float() {
   static const Pattern pattern{
       .name = "rescale-parts-in-float",
       .summary = "The inputs of a uint8 CONCATENATION get the output's scale in float, with all 256 codes the same",
+      .effects = {.is_float_island = true},
       .ops = {Op::CONCATENATION},
       .apply = requantize_joined_parts<rescaled_as_joined>};
   return pattern;

@@ -1,5 +1,6 @@
 #include "rewrite/lowering/float_parts.hpp"
 #include "rewrite/lowerings.hpp"
+#include "rewrite/selection.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -16,13 +17,12 @@ Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
 }
 
 Outcome rewrite_flat_fully_connected(const Node& node, Builder& b) {
-  require_static_operands(node);
   const Dim depth = node.input(1)->shape()[1];
-  const Shape matrix{node.input()->shape().elements() / depth, depth};
-  if (node.input()->shape() == matrix || node.outputs().size() != 1) return no_match();
+  const Shape matrix{node.input()->is_static() ? node.input()->shape().elements() / depth : dynamic_dim, depth};
+  if (open_shape(node.input()) == matrix || node.outputs().size() != 1) return no_match();
   Tensors inputs = node.inputs();
   inputs[0] = b.reshape(inputs[0], matrix);
-  return b.replace(b.reshape(b.remake(node, inputs, {{"keep_num_dims", false}}).front(), node.output()->shape()));
+  return b.replace(b.reshape(b.remake(node, inputs, {{"keep_num_dims", false}}).front(), open_shape(node.output())));
 }
 
 // CONV_2D([n, h, w, c])  ->  CONCATENATION(CONV_2D([1, h, w, c]), ...)
@@ -38,6 +38,17 @@ Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
     image = b.remake(node, inputs).front();
   }
   return b.replace(b.concatenate(images, 0));
+}
+
+// SPACE_TO_BATCH_ND([n, length, c])  ->  the same on [n, length, 1, c]
+Outcome rewrite_one_spatial_axis(const Node& node, Builder& b) {
+  if (node.input()->rank() != 3) return no_match();
+  const Integers block = constant_integers(node.input(1), "the block sizes");
+  const Integers margins = constant_integers(node.input(2), "the paddings");
+  require_static_operands(node);
+  const Tensors inputs{b.reshape(node.input(), node.input()->shape().with_inserted(2, 1)), b.int32s({block.at(0), 1}),
+                       b.int32s({margins.at(0), margins.at(1), 0, 0}, {2, 2})};
+  return b.replace(b.reshape(b.remake(node, inputs).front(), node.output()->shape()));
 }
 
 }  // namespace
@@ -64,6 +75,15 @@ const Pattern& convolve_each_image() {
                                .summary = "A grouped CONV_2D over a batch is done one image at a time",
                                .ops = {Op::CONV_2D},
                                .apply = rewrite_grouped_batch};
+  return pattern;
+}
+
+const Pattern& two_spatial_axes() {
+  static const Pattern pattern{
+      .name = "two-spatial-axes",
+      .summary = "SPACE_TO_BATCH_ND or BATCH_TO_SPACE_ND of rank 3 gets a second spatial axis of 1",
+      .ops = {Op::SPACE_TO_BATCH_ND, Op::BATCH_TO_SPACE_ND},
+      .apply = rewrite_one_spatial_axis};
   return pattern;
 }
 

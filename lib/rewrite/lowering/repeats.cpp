@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "rewrite/selection.hpp"
 
@@ -63,6 +64,43 @@ Outcome rewrite_tile_as_concatenation(const Node& node, Builder& b) {
   return b.replace(stored_as(b, x, node.output()));
 }
 
+// The input positions that an axis of the output copies.
+Integers copied_places(const Node& node, int axis) {
+  const Dim length = node.input()->shape()[axis];
+  const Dim count = node.output()->shape()[axis];
+  if (node.op == Op::RESIZE_NEAREST_NEIGHBOR && (axis == 1 || axis == 2))
+    return nearest_places(length, count, node.options);
+  require(count <= largest_new_constant, "an axis of ", count, " is too long");
+  const Integers parameters = node.input(1)->value().integers();
+  const bool reverses = node.op == Op::REVERSE_V2 && std::ranges::any_of(parameters, [&](int64_t given) {
+                          return node.input()->shape().axis(given) == axis;
+                        });
+  Integers places;
+  for (Dim i = 0; i < count; ++i) {
+    Dim place = reverses ? length - 1 - i : i;
+    if (node.op == Op::MIRROR_PAD) {
+      const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
+      place -= parameters.at(2 * static_cast<size_t>(axis));
+      place = place < 0 ? edge - 1 - place : place >= length ? 2 * length - 1 - edge - place : place;
+    }
+    places.push_back(place);
+  }
+  return places;
+}
+
+// OP(x)  ->  GATHER(x, constant) for each axis that changes
+Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!node.input(1)->is_plain_constant()) return decline(in_quotes(node.input(1)->name), " is computed");
+  require_fixed_layout(node, x);
+  for (int axis = x->rank() - 1; axis >= 0; --axis) {
+    const Integers places = copied_places(node, axis);
+    if (!std::ranges::equal(places, std::views::iota(Dim{0}, x->shape()[axis])))
+      x = b.gather(x, b.int32s(places), axis);
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
 }  // namespace
 
 const Pattern& nearest_resize_as_copies() {
@@ -88,6 +126,16 @@ const Pattern& tile_as_concatenation() {
                                .summary = "TILE or BROADCAST_TO becomes CONCATENATION",
                                .ops = {Op::TILE, Op::BROADCAST_TO},
                                .apply = rewrite_tile_as_concatenation};
+  return pattern;
+}
+
+const Pattern& copies_as_gather() {
+  static const Pattern pattern{
+      .name = "copies-as-gather",
+      .summary =
+          "RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 becomes a GATHER with constant indices for each axis",
+      .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2},
+      .apply = rewrite_copies_as_gather};
   return pattern;
 }
 

@@ -1,10 +1,20 @@
 #include "ops/window.hpp"
 #include "rewrite/folding.hpp"
 #include "rewrite/lowering/float_parts.hpp"
+#include "rewrite/lowering/quantized_values.hpp"
 #include "rewrite/lowerings.hpp"
 
 namespace opfit::rewrite {
 namespace {
+
+// The scales of a filter or a bias whose channels are repeated.
+Quantization repeated_scales(Quantization quant, Dim times) {
+  if (!quant.is_per_channel()) return quant;
+  const std::vector<float> once = quant.scales;
+  for (Dim i = 1; i < times; ++i) quant.scales.insert(quant.scales.end(), once.begin(), once.end());
+  quant.zero_points.resize(quant.scales.size());
+  return quant;
+}
 
 // One filter for each place within a stride: every stride-th tap, reversed, and filled up with zeros.
 Tensor* filters_by_phase(Builder& b, const Array& filter, Dim down, Dim across) {
@@ -13,45 +23,53 @@ Tensor* filters_by_phase(Builder& b, const Array& filter, Dim down, Dim across) 
                     old[3]};
   require(shape.elements() - old.elements() <= largest_new_constant, "the filter would have shape ", shape);
   const std::vector<double> taps = filter.reals();
-  std::vector<float> moved(shape.elements());
+  const bool is_quantized = filter.type.is_quantized();
+  std::vector<double> moved(shape.elements(), is_quantized ? static_cast<double>(filter.type.quant.zero_point()) : 0);
   auto tap = taps.begin();
   for (Dim channel = 0; channel < old[0]; ++channel)
     for (Dim y = 0; y < old[1]; ++y)
       for (Dim x = 0; x < old[2]; ++x) {
         const Dim output = (y % down * across + x % across) * old[0] + channel;
         const Dim cell = (output * shape[1] + shape[1] - 1 - y / down) * shape[2] + shape[2] - 1 - x / across;
-        for (Dim i = 0; i < old[3]; ++i) moved[cell * old[3] + i] = static_cast<float>(*tap++);
+        for (Dim i = 0; i < old[3]; ++i) moved[cell * old[3] + i] = *tap++;
       }
-  return b.floats(std::move(moved), shape);
+  return b.constant(
+      Array::of_reals({filter.type.dtype, shape, repeated_scales(filter.type.quant, down * across)}, moved));
+}
+
+Tensor* bias_by_phase(Builder& b, const Array& bias, Dim phases) {
+  const std::vector<double> once = bias.reals();
+  std::vector<double> all;
+  for (Dim i = 0; i < phases; ++i) all.insert(all.end(), once.begin(), once.end());
+  return b.constant(
+      Array::of_reals({bias.type.dtype, {std::ssize(all)}, repeated_scales(bias.type.quant, phases)}, all));
 }
 
 // TRANSPOSE_CONV  ->  PAD, a CONV_2D that gives a block of pixels as channels, a TRANSPOSE that spreads them, SLICE
 Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
   require_static_operands(node);
   Tensor* x = node.input(2);
-  const Tensor* bias = node.optional_input(3);
-  if (x->dtype() != DType::FLOAT32 || node.input(1)->dtype() != DType::FLOAT32) return decline("it is not in float32");
+  if (x->dtype() != node.input(1)->dtype())
+    return decline("the input is ", x->dtype(), " and the filter ", node.input(1)->dtype());
   if (!node.input(0)->is_plain_constant()) return decline("the output shape is computed");
   const Array filter = expanded_value(node.input(1));
   const Shape& result = node.output()->shape();
   const auto [rows, columns] = ops::Window::of(result, node.options, filter.type.shape[1], filter.type.shape[2]);
   Tensor* filters = filters_by_phase(b, filter, rows.stride, columns.stride);
-
-  std::vector<float> biases(filters->shape()[0]);
-  if (bias != nullptr) {
-    const std::vector<double> given = expanded_value(bias).reals();
-    for (size_t i = 0; i < biases.size(); ++i) biases[i] = static_cast<float>(given[i % given.size()]);
-  }
+  const Tensor* given_bias = node.optional_input(3);
+  Tensor* bias = given_bias != nullptr ? bias_by_phase(b, expanded_value(given_bias), rows.stride * columns.stride)
+                                       : zero_bias(b, x, filters, filters->shape()[0]);
   const Dim height = ceil_div(rows.pad_before + result[1], rows.stride);
   const Dim width = ceil_div(columns.pad_before + result[2], columns.stride);
   const Integers margins{
       0, 0, filters->shape()[1] - 1, height - x->shape()[1], filters->shape()[2] - 1, width - x->shape()[2], 0, 0};
   if (margins != Integers(margins.size())) x = b.make(Op::PAD, {x, b.int32s(margins, {4, 2})});
-  x = b.make(Op::CONV_2D, {x, filters, b.floats(std::move(biases), {filters->shape()[0]})},
+  x = b.make(Op::CONV_2D, {x, filters, bias},
              {{"padding", Padding::VALID},
               {"stride_h", 1},
               {"stride_w", 1},
-              {"fused_activation_function", node.options.activation()}});
+              {"fused_activation_function", node.options.activation()}},
+             Result::like(node.output()));
   if (rows.stride > 1)
     x = b.transpose(b.reshape(x, {result[0] * height, width, rows.stride, columns.stride * result[3]}), {0, 2, 1, 3});
   x = b.reshape(x, {result[0], height * rows.stride, width * columns.stride, result[3]});

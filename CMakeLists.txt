@@ -6,15 +6,15 @@ option(OPFIT_MIMALLOC "Link the program with mimalloc, which converts large grap
 option(OPFIT_LIBFUZZER "Link the fuzzer, which takes Clang" OFF)
 option(OPFIT_WERROR "Treat warnings as errors" OFF)
 
-include(cmake/Compiler.cmake)
-include(cmake/Layers.cmake)
+include(third_party/Compiler.cmake)
+include(lib/Layers.cmake)
 include(third_party/Dependencies.cmake)
 
 add_subdirectory(schema)
 add_subdirectory(kernels)
 add_subdirectory(lib)
 add_subdirectory(cmd)
-include(cmake/Install.cmake)
+include(cmd/Install.cmake)
 
 if(OPFIT_TESTS)
   enable_testing()

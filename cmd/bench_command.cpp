@@ -5,7 +5,7 @@
 
 #include "cmd/console.hpp"
 #include "cmd/loaded_run.hpp"
-#include "pipeline/json_report.hpp"
+#include "report/json.hpp"
 
 namespace opfit::cmd {
 namespace {

@@ -83,10 +83,10 @@ void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
       ->check(CLI::NonNegativeNumber);
 }
 
-CLI::Option* add_target(CLI::App& app, const std::string& flag, const target::Target*& chosen,
+CLI::Option* add_target(CLI::App& app, const std::string& flag, const targets::Target*& chosen,
                         const std::string& help) {
-  std::map<std::string, const target::Target*> targets;
-  for (const target::Target* target : target::all_targets()) targets.emplace(target->name, target);
+  std::map<std::string, const targets::Target*> targets;
+  for (const targets::Target* target : targets::all_targets()) targets.emplace(target->name, target);
   return add_choice(app, flag, chosen, targets, help);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/convert.hpp"
+#include "driver/convert.hpp"
 
 namespace opfit::cmd {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "pipeline/convert.hpp"
-#include "pipeline/input_shapes.hpp"
+#include "driver/convert.hpp"
+#include "transforms/shapes/input_shapes.hpp"
 
 // What each command is asked to do, once its flags are parsed.
 namespace opfit::cmd {
@@ -40,7 +40,7 @@ struct InspectCommand {
 };
 
 struct TargetsCommand {
-  const target::Target* chosen = nullptr;
+  const targets::Target* chosen = nullptr;
 
   Status execute() const;
 };

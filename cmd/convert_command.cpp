@@ -2,11 +2,11 @@
 
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
-#include "cmd/descriptions.hpp"
-#include "cmd/fit_descriptions.hpp"
-#include "pipeline/batch.hpp"
-#include "pipeline/model_files.hpp"
-#include "pipeline/report.hpp"
+#include "driver/batch.hpp"
+#include "format/model_paths.hpp"
+#include "report/fit_text.hpp"
+#include "report/report_file.hpp"
+#include "report/text.hpp"
 
 namespace opfit::cmd {
 namespace {

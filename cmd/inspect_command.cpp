@@ -1,7 +1,7 @@
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
-#include "pipeline/inspection.hpp"
-#include "pipeline/model_files.hpp"
+#include "format/model_paths.hpp"
+#include "report/inspection.hpp"
 
 namespace opfit::cmd {
 

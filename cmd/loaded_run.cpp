@@ -1,9 +1,9 @@
 #include "cmd/loaded_run.hpp"
 
 #include "cmd/console.hpp"
-#include "pipeline/benchmark.hpp"
-#include "pipeline/sample_inputs.hpp"
-#include "pipeline/tensor_io.hpp"
+#include "evaluate/benchmark.hpp"
+#include "evaluate/sample_inputs.hpp"
+#include "evaluate/tensor_io.hpp"
 
 namespace opfit::cmd {
 

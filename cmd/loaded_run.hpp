@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cmd/commands.hpp"
-#include "pipeline/model_files.hpp"
+#include "format/model_paths.hpp"
 #include "runtime/interpreter.hpp"
 
 namespace opfit::cmd {

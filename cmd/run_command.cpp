@@ -1,8 +1,8 @@
 #include "cmd/console.hpp"
-#include "cmd/descriptions.hpp"
 #include "cmd/loaded_run.hpp"
+#include "evaluate/tensor_io.hpp"
 #include "ops/operator_table.hpp"
-#include "pipeline/tensor_io.hpp"
+#include "report/text.hpp"
 
 namespace opfit::cmd {
 

@@ -1,7 +1,8 @@
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
-#include "cmd/fit_descriptions.hpp"
-#include "pipeline/json_report.hpp"
+#include "driver/check.hpp"
+#include "report/fit_text.hpp"
+#include "report/json.hpp"
 
 namespace opfit::cmd {
 
@@ -13,9 +14,9 @@ Status CheckCommand::execute() const {
 
 Status TargetsCommand::execute() const {
   if (chosen != nullptr)
-    print(target::manual_of(*chosen));
+    print(targets::manual_of(*chosen));
   else
-    for (const target::Target* target : target::all_targets())
+    for (const targets::Target* target : targets::all_targets())
       print(cat(target->name, std::string(10 - target->name.size(), ' '), target->title, "\n"));
   return Status::done;
 }

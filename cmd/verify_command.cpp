@@ -1,9 +1,9 @@
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
-#include "cmd/descriptions.hpp"
-#include "pipeline/entry_point.hpp"
-#include "pipeline/json_report.hpp"
-#include "pipeline/model_files.hpp"
+#include "format/model_paths.hpp"
+#include "ir/entry_point.hpp"
+#include "report/json.hpp"
+#include "report/text.hpp"
 #include "runtime/support.hpp"
 
 namespace opfit::cmd {

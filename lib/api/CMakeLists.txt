@@ -1,6 +1,6 @@
 # The layers inside it stay hidden, so a program that uses it needs none of their dependencies' headers.
 add_library(opfit_api SHARED opfit.cpp)
-target_link_libraries(opfit_api PRIVATE opfit::pipeline)
+target_link_libraries(opfit_api PRIVATE opfit::driver)
 target_include_directories(opfit_api PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<INSTALL_INTERFACE:include>)
 target_compile_features(opfit_api INTERFACE cxx_std_17)
 set_target_properties(opfit_api PROPERTIES OUTPUT_NAME opfit EXPORT_NAME opfit VERSION ${PROJECT_VERSION} SOVERSION 0)

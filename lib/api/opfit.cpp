@@ -1,10 +1,10 @@
 #include "opfit/opfit.hpp"
 
 #include "base/files.hpp"
+#include "driver/transform.hpp"
+#include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
-#include "pipeline/model_files.hpp"
-#include "pipeline/tensor_io.hpp"
-#include "pipeline/transform.hpp"
+#include "format/model_paths.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
 
@@ -42,7 +42,7 @@ Model Model::load(const std::string& path) {
 std::vector<std::string> Model::convert(const ConvertOptions& options) {
   return guarded([&] {
     TransformOptions settled{.kept_custom = options.keep_custom,
-                             .target = options.target.empty() ? nullptr : &target::target_named(options.target),
+                             .target = options.target.empty() ? nullptr : &targets::target_named(options.target),
                              .exact = options.exact,
                              .io_int32 = options.io_int32,
                              .lists_calls = false};
@@ -56,10 +56,10 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
 Fit Model::check(const std::string& target) {
   return guarded([&] {
     rewrite::correct_shapes(state_->model);
-    const target::Assessment assessment = target::assess(state_->model, target::target_named(target), false);
-    Fit fit{assessment.operators(), assessment.count(target::Placement::backend), assessment.partitions};
-    for (const target::NodeVerdict& node : assessment.nodes)
-      if (node.placement == target::Placement::host)
+    const targets::Assessment assessment = targets::assess(state_->model, targets::target_named(target), false);
+    Fit fit{assessment.operators(), assessment.count(targets::Placement::backend), assessment.partitions};
+    for (const targets::NodeVerdict& node : assessment.nodes)
+      if (node.placement == targets::Placement::host)
         fit.problems.push_back(cat(node.label, ": ", join(node.violations)));
     return fit;
   });

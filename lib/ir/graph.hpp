@@ -177,4 +177,17 @@ class Graph {
   Tensors outputs_;
 };
 
+// A tensor without dimensions may be a scalar or, if an operator writes it, of unknown rank.
+bool has_known_rank(const Tensor& tensor);
+bool has_known_input_ranks(const Node& node);
+// The rank is known, and no dimension is dynamic.
+bool has_known_shape(const Tensor& tensor);
+bool has_known_input_shapes(const Node& node);
+
+// The shape with dynamic_dim where the size may change.
+Shape open_shape(const Tensor* tensor);
+
+// Whether RESHAPE can produce the shape: it deduces one dynamic size from the element count, unless that is 0.
+bool is_deducible(const Shape& shape);
+
 }  // namespace opfit

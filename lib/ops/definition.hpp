@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/planner.hpp"
+#include "ops/traits.hpp"
 
 namespace opfit::ops {
 
@@ -50,7 +51,10 @@ enum class Nature : uint8_t {
 struct Definition {
   Op op = Op::CUSTOM;
   std::string_view custom_kind;
-  std::string_view options_table;  // the one that a new node gets, if any
+  Traits traits = 0;
+  std::optional<size_t> axes_operand;         // the input that holds axis numbers
+  std::optional<size_t> second_data_operand;  // such as the value that PADV2 pads with
+  std::string_view options_table;             // the one that a new node gets, if any
   Arity inputs = 1;
   // Otherwise only those beyond the least count may be omitted, and of `many` none.
   bool checks_omitted_inputs = false;
@@ -73,6 +77,12 @@ struct Definition {
   // A new node's version is the highest of 1, its data type's entry here, and `feature_version`.
   std::vector<std::pair<DType, int>> type_versions;
   int (*feature_version)(const Node&) = nullptr;
+
+  // For definitions that a shared function builds.
+  Definition with(Traits more) && {
+    traits |= more;
+    return std::move(*this);
+  }
 
   std::string name() const { return op == Op::CUSTOM ? std::string(custom_kind) : cat(op); }
 };

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/folding.hpp"
-#include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -41,17 +41,6 @@ Result Result::shaped(Shape open_shape) const {
   Result result = *this;
   result.signature = std::move(open_shape);
   return result;
-}
-
-bool is_deducible(const Shape& shape) {
-  return std::ranges::count(shape, dynamic_dim) <= (std::ranges::count(shape, 0) == 0 ? 1 : 0);
-}
-
-Shape open_shape(const Tensor* tensor) {
-  Shape shape = tensor->shape();
-  for (int axis = 0; axis < shape.rank(); ++axis)
-    if (tensor->is_dynamic(axis)) shape[axis] = dynamic_dim;
-  return shape;
 }
 
 Builder::Builder(Editor& editor, Node* anchor, std::string_view pattern)
@@ -136,7 +125,7 @@ void Builder::infer(Node& node, const std::vector<Result>& results) {
     return;
   }
   try {
-    if (knows_ranks && infer_outputs(node)) return;
+    if (knows_ranks && ops::infer_outputs(node)) return;
   } catch (const Error&) {
     // The sizes that stand in for dynamic ones need not fit together.
     if (has_known_input_shapes(node) || !results.front().signature) throw;

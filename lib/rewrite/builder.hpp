@@ -78,12 +78,6 @@ class Builder {
   std::vector<Node*> nodes_;
 };
 
-// The shape with dynamic_dim where the size may change.
-Shape open_shape(const Tensor* tensor);
-
-// RESHAPE finds one open size from the number of elements, which says nothing if that is always 0.
-bool is_deducible(const Shape& shape);
-
 // The most elements that a pattern may put in one new constant.
 inline constexpr Dim largest_new_constant = Dim{1} << 24;
 

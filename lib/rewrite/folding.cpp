@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
-#include "rewrite/shapes.hpp"
 #include "runtime/interpreter.hpp"
 #include "runtime/support.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
-#include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
 std::vector<Node*> users_to_revisit(const Node& node) {
@@ -16,20 +16,13 @@ std::vector<Node*> users_to_revisit(const Node& node) {
   return users;
 }
 
-void check_node(const Node& node) {
-  const ops::Definition* definition = ops::find_definition(node);
-  if (definition == nullptr) return;
-  ops::check_operands(node, *definition);
-  if (has_known_input_shapes(node)) ops::infer_shapes(node);
-}
-
 Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
   if (!pattern.concerns(node)) return {};
   const Mark before = mark();
   Builder builder(editor_, &node, pattern.name);
   Attempt result;
   try {
-    if (!pattern.is_universal()) check_node(node);
+    if (!pattern.is_universal()) ops::check_node(node);
     result.outcome = pattern.apply(node, builder);
   } catch (const Error& error) {
     result.outcome = decline(error.what());

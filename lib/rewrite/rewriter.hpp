@@ -58,7 +58,4 @@ std::vector<Node*> node_list(Graph& graph);
 // again after a change to each of them would take quadratic time.
 std::vector<Node*> users_to_revisit(const Node& node);
 
-// Checks a node against its definition, as far as its shapes are known.
-void check_node(const Node& node);
-
 }  // namespace opfit::rewrite

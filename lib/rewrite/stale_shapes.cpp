@@ -4,8 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
-#include "rewrite/shapes.hpp"
 
 namespace opfit::rewrite {
 namespace {
@@ -64,11 +64,11 @@ class ShapeCorrector {
     const std::optional<ops::Shapes> shapes = ops::infer_shapes(node);
     if (!shapes) return false;
     const bool is_static = has_known_input_shapes(node);
-    const bool is_stale =
-        rules_out(node.outputs(), shapes) || (!is_static && rules_out(node.outputs(), shapes_when_stretched(node)));
+    const bool is_stale = rules_out(node.outputs(), shapes) ||
+                          (!is_static && rules_out(node.outputs(), ops::shapes_when_stretched(node)));
     if (is_stale) doubted_.insert(node.outputs().begin(), node.outputs().end());
     const auto has_rank = [](const Tensor* output) { return has_known_rank(*output); };
-    if (is_stale || (is_static && !std::ranges::all_of(node.outputs(), has_rank))) infer_outputs(node);
+    if (is_stale || (is_static && !std::ranges::all_of(node.outputs(), has_rank))) ops::infer_outputs(node);
     return true;
   }
 

@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include "base/files.hpp"
-#include "pipeline/model_files.hpp"
+#include "format/model_paths.hpp"
 #include "shell.hpp"
 #include "support/argmax_pool.hpp"
 #include "support/catch.hpp"

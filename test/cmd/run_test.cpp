@@ -1,6 +1,6 @@
 #include "base/files.hpp"
+#include "evaluate/comparison.hpp"
 #include "format/tensor_files.hpp"
-#include "pipeline/comparison.hpp"
 #include "shell.hpp"
 #include "support/catch.hpp"
 #include "support/single_op.hpp"

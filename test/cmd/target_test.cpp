@@ -1,4 +1,4 @@
-#include "pipeline/model_files.hpp"
+#include "format/model_paths.hpp"
 #include "shell.hpp"
 #include "support/catch.hpp"
 #include "support/sketch.hpp"

@@ -4,17 +4,17 @@
 #include <cmath>
 #include <numeric>
 
+#include "driver/transform.hpp"
+#include "evaluate/sample_inputs.hpp"
+#include "evaluate/verify.hpp"
 #include "format/custom/decoders.hpp"
 #include "format/model/appended_zip.hpp"
 #include "format/model_file.hpp"
 #include "format/tensor_files.hpp"
 #include "format/zip_archive.hpp"
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
-#include "pipeline/inspection.hpp"
-#include "pipeline/sample_inputs.hpp"
-#include "pipeline/transform.hpp"
-#include "pipeline/verify.hpp"
-#include "rewrite/shapes.hpp"
+#include "report/inspection.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
 #include "support/message.hpp"
@@ -113,8 +113,8 @@ bool breaks_an_assumption(const Bytes& file, const std::string& kind_of_inputs) 
     const auto& [node, inputs, outputs, margins] = step.call;
     breaks |= !std::ranges::all_of(inputs, is_far_from_overflow) || !std::ranges::all_of(outputs, is_far_from_overflow);
     for (const ops::Operand* output : outputs)
-      if (rewrite::has_known_shape(*output->tensor) && output->shape() != output->tensor->shape())
-        breaks |= !rewrite::has_known_input_shapes(node) || !ops::infer_shapes(node);
+      if (has_known_shape(*output->tensor) && output->shape() != output->tensor->shape())
+        breaks |= !has_known_input_shapes(node) || !ops::infer_shapes(node);
   };
   using enum Sample;
   for (const Sample sample : {random, negative, ties, extremes, large, mild})
@@ -135,18 +135,19 @@ void convert_and_run(const Bytes& file, const TransformOptions& options) {
   const Verification verdict =
       verify(original, surely([&] { return read_model(written); }), {.settings = tight_limits});
   if (verdict.agrees() || verdict.failure.find("limit") != std::string::npos) return;
-  if (breaks_an_assumption(file, verdict.parting ? verdict.parting->inputs : verdict.inputs.back())) return;
+  if (breaks_an_assumption(file, verdict.first_difference ? verdict.first_difference->inputs : verdict.inputs.back()))
+    return;
   promise(verdict.failure.empty(), "the converted model fails: " + verdict.failure);
   promise(exactness == rewrite::Exactness::within_rounding,
           cat("exact rewrites for ", options.target != nullptr ? options.target->name : "no target", " change ",
-              verdict.parting ? cat(*verdict.parting) : "an output"));
+              verdict.first_difference ? cat(*verdict.first_difference) : "an output"));
 }
 
 // The bytes choose the flags too, so that a file alone repeats a finding.
 void convert_and_run_as_chosen(const Bytes& file) {
   const size_t choice = std::accumulate(file.text().begin(), file.text().end(), size_t{0},
                                         [](size_t sum, char byte) { return sum + static_cast<uint8_t>(byte); });
-  const auto& targets = target::all_targets();
+  const auto& targets = targets::all_targets();
   const size_t target = choice / 2 % (targets.size() + 1);
   convert_and_run(file, {.target = target < targets.size() ? targets[target] : nullptr, .exact = choice % 2 == 0});
 }

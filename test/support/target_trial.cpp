@@ -7,21 +7,21 @@ namespace opfit::test {
 
 TargetTrial::TargetTrial(std::string_view target, uint64_t seed, const Build& build, TransformOptions given)
     : RewriteTrial(seed, build), options(std::move(given)) {
-  if (options.target == nullptr) options.target = &target::target_named(target);
+  if (options.target == nullptr) options.target = &targets::target_named(target);
   done = transform(after, options);
 }
 
 std::string TargetTrial::broken_rules() const {
   std::set<std::string> ids;
-  for (const target::NodeVerdict& node : done.before->nodes)
-    for (const target::Violation& violation : node.violations) ids.insert(violation.rule);
+  for (const targets::NodeVerdict& node : done.before->nodes)
+    for (const targets::Violation& violation : node.violations) ids.insert(violation.rule);
   return join(ids, " ");
 }
 
 std::string TargetTrial::leftovers() const {
   std::string text;
-  for (const target::NodeVerdict& node : done.after->nodes)
-    if (node.placement == target::Placement::host)
+  for (const targets::NodeVerdict& node : done.after->nodes)
+    if (node.placement == targets::Placement::host)
       text += cat(node.op, ": ", join(node.violations), " (", node.obstacle, ")\n");
   return text;
 }
@@ -33,7 +33,7 @@ bool TargetTrial::used(std::string_view pattern) const {
 
 std::string TargetTrial::calls() const {
   std::vector<std::string> all;
-  for (const target::NodeVerdict& node : done.after->nodes)
+  for (const targets::NodeVerdict& node : done.after->nodes)
     if (!node.call.empty()) all.push_back(node.call);
   return join(all, "; ");
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pipeline/transform.hpp"
+#include "driver/transform.hpp"
 #include "support/rewrite_trial.hpp"
 
 namespace opfit::test {

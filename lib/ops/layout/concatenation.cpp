@@ -111,6 +111,7 @@ Step prepare_pack(const Call& call, Planner& planner) {
 
 Definition concatenation() {
   return {.op = Op::CONCATENATION,
+          .traits = data_movement,
           .options_table = "ConcatenationOptions",
           .inputs = {1, many},
           .types = movable_types(),
@@ -121,6 +122,7 @@ Definition concatenation() {
 
 Definition pack() {
   return {.op = Op::PACK,
+          .traits = data_movement,
           .options_table = "PackOptions",
           .inputs = {1, many},
           .types = movable_types(),

@@ -57,6 +57,7 @@ Step prepare_one_hot(const Call& call, Planner& planner) {
 
 Definition fill() {
   return {.op = Op::FILL,
+          .traits = data_movement,
           .options_table = "FillOptions",
           .inputs = 2,
           .types = movable_types(),
@@ -78,6 +79,8 @@ Definition zeros_like() {
 
 Definition one_hot() {
   return {.op = Op::ONE_HOT,
+          .traits = data_movement,
+          .second_data_operand = 3,
           .options_table = "OneHotOptions",
           .inputs = 4,
           .types = {FLOAT32, INT8, UINT8, INT32, INT64, BOOL},

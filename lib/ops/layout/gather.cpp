@@ -159,6 +159,7 @@ int embedding_lookup_version(const Node& node) {
 
 Definition gather() {
   return {.op = Op::GATHER,
+          .traits = data_movement,
           .options_table = "GatherOptions",
           .inputs = 2,
           .types = movable_types(),
@@ -170,6 +171,7 @@ Definition gather() {
 
 Definition gather_nd() {
   return {.op = Op::GATHER_ND,
+          .traits = data_movement,
           .options_table = "GatherNdOptions",
           .inputs = 2,
           .types = movable_types(),

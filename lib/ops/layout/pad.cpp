@@ -24,6 +24,8 @@ Step prepare_pad(const Call& call, Planner& planner) {
 
 Definition constant_pad(Op op, std::string_view options_table) {
   return {.op = op,
+          .traits = data_movement | pads_with_zeros,
+          .second_data_operand = 2,
           .options_table = options_table,
           .inputs = {2, 3},
           .types = movable_types(),
@@ -88,6 +90,7 @@ Definition pad_v2() { return constant_pad(Op::PADV2, "PadV2Options"); }
 
 Definition mirror_pad() {
   return {.op = Op::MIRROR_PAD,
+          .traits = data_movement,
           .options_table = "MirrorPadOptions",
           .inputs = 2,
           .types = movable_types(),

@@ -78,6 +78,7 @@ Step prepare_bitcast(const Call& call, Planner& /*planner*/) {
 
 Definition reshape() {
   return {.op = Op::RESHAPE,
+          .traits = data_movement,
           .options_table = "ReshapeOptions",
           .inputs = {1, 2},
           .nature = Nature::view,
@@ -88,6 +89,7 @@ Definition reshape() {
 
 Definition squeeze() {
   return {.op = Op::SQUEEZE,
+          .traits = data_movement,
           .options_table = "SqueezeOptions",
           .nature = Nature::view,
           .types = movable_types(),
@@ -97,6 +99,8 @@ Definition squeeze() {
 
 Definition expand_dims() {
   return {.op = Op::EXPAND_DIMS,
+          .traits = data_movement,
+          .axes_operand = 1,
           .options_table = "ExpandDimsOptions",
           .inputs = 2,
           .nature = Nature::view,

@@ -87,6 +87,7 @@ Step prepare_dynamic_update_slice(const Call& call, Planner& /*planner*/) {
 
 Definition slice() {
   return {.op = Op::SLICE,
+          .traits = data_movement,
           .options_table = "SliceOptions",
           .inputs = 3,
           .types = movable_types(),
@@ -99,6 +100,7 @@ Definition slice() {
 
 Definition strided_slice() {
   return {.op = Op::STRIDED_SLICE,
+          .traits = data_movement,
           .options_table = "StridedSliceOptions",
           .inputs = 4,
           .types = movable_types(),
@@ -111,6 +113,8 @@ Definition strided_slice() {
 
 Definition reverse_v2() {
   return {.op = Op::REVERSE_V2,
+          .traits = data_movement,
+          .axes_operand = 1,
           .options_table = "ReverseV2Options",
           .inputs = 2,
           .types = movable_types(),
@@ -122,6 +126,8 @@ Definition reverse_v2() {
 
 Definition dynamic_update_slice() {
   return {.op = Op::DYNAMIC_UPDATE_SLICE,
+          .traits = data_movement,
+          .second_data_operand = 1,
           .options_table = "DynamicUpdateSliceOptions",
           .inputs = 3,
           .types = movable_types(),

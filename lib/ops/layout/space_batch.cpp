@@ -96,6 +96,7 @@ Definition batch_move(Definition definition) {
 
 Definition space_to_batch_nd() {
   return batch_move({.op = Op::SPACE_TO_BATCH_ND,
+                     .traits = data_movement | pads_with_zeros,
                      .options_table = "SpaceToBatchNDOptions",
                      .infer = infer_space_to_batch,
                      .prepare = prepare_space_to_batch});
@@ -103,6 +104,7 @@ Definition space_to_batch_nd() {
 
 Definition batch_to_space_nd() {
   return batch_move({.op = Op::BATCH_TO_SPACE_ND,
+                     .traits = data_movement,
                      .options_table = "BatchToSpaceNDOptions",
                      .infer = infer_batch_to_space,
                      .prepare = prepare_batch_to_space});

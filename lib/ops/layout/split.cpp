@@ -84,6 +84,8 @@ Step prepare_parts(const Call& call, Planner& planner) {
 
 Definition split() {
   return {.op = Op::SPLIT,
+          .traits = data_movement,
+          .axes_operand = 0,
           .options_table = "SplitOptions",
           .inputs = 2,
           .outputs = {1, many},
@@ -97,6 +99,8 @@ Definition split() {
 
 Definition split_v() {
   return {.op = Op::SPLIT_V,
+          .traits = data_movement,
+          .axes_operand = 2,
           .options_table = "SplitVOptions",
           .inputs = 3,
           .outputs = {1, many},
@@ -109,6 +113,7 @@ Definition split_v() {
 
 Definition unpack() {
   return {.op = Op::UNPACK,
+          .traits = data_movement,
           .options_table = "UnpackOptions",
           .outputs = {1, many},
           .types = movable_types(),

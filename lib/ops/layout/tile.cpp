@@ -39,6 +39,7 @@ Shapes infer_broadcast_to(const Call& call) {
 
 Definition tile() {
   return {.op = Op::TILE,
+          .traits = data_movement,
           .options_table = "TileOptions",
           .inputs = 2,
           .types = movable_types(),
@@ -50,6 +51,7 @@ Definition tile() {
 
 Definition broadcast_to() {
   return {.op = Op::BROADCAST_TO,
+          .traits = data_movement,
           .options_table = "BroadcastToOptions",
           .inputs = 2,
           .types = movable_types(),

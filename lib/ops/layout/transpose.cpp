@@ -74,6 +74,8 @@ Step prepare_depth_move(const Call& call, Planner& planner) {
 
 Definition transpose() {
   return {.op = Op::TRANSPOSE,
+          .traits = data_movement,
+          .axes_operand = 1,
           .options_table = "TransposeOptions",
           .inputs = 2,
           .types = movable_types(),
@@ -86,6 +88,7 @@ Definition transpose() {
 
 Definition space_to_depth() {
   return {.op = Op::SPACE_TO_DEPTH,
+          .traits = data_movement,
           .options_table = "SpaceToDepthOptions",
           .types = movable_types(),
           .infer = infer_space_to_depth,
@@ -95,6 +98,7 @@ Definition space_to_depth() {
 
 Definition depth_to_space() {
   return {.op = Op::DEPTH_TO_SPACE,
+          .traits = data_movement,
           .options_table = "DepthToSpaceOptions",
           .types = movable_types(),
           .infer = infer_depth_to_space,

@@ -37,6 +37,8 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
 
 Definition arg_extreme(Op op, std::string_view options_table) {
   return {.op = op,
+          .traits = compares_values,
+          .axes_operand = 1,
           .options_table = options_table,
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT32, BOOL},

@@ -185,6 +185,7 @@ int mul_version(const Node& node) {
 
 Definition add() {
   return {.op = Op::ADD,
+          .traits = elementwise | monotonic,
           .options_table = "AddOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
@@ -196,6 +197,7 @@ Definition add() {
 
 Definition sub() {
   return {.op = Op::SUB,
+          .traits = elementwise,
           .options_table = "SubOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
@@ -207,6 +209,7 @@ Definition sub() {
 
 Definition mul() {
   return {.op = Op::MUL,
+          .traits = elementwise,
           .options_table = "MulOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, UINT32, INT64},
@@ -218,6 +221,7 @@ Definition mul() {
 
 Definition div() {
   return {.op = Op::DIV,
+          .traits = elementwise,
           .options_table = "DivOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32},
@@ -228,6 +232,7 @@ Definition div() {
 
 Definition squared_difference() {
   return {.op = Op::SQUARED_DIFFERENCE,
+          .traits = elementwise,
           .options_table = "SquaredDifferenceOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, INT32},
@@ -238,6 +243,7 @@ Definition squared_difference() {
 
 Definition prelu() {
   return {.op = Op::PRELU,
+          .traits = elementwise,
           .inputs = 2,
           .types = {{FLOAT32, FLOAT32}, {INT8, INT8}, {UINT8, UINT8}, {INT16, INT8}},
           .weights_operand = 1,

@@ -96,6 +96,7 @@ Step prepare_right_shift(const Call& call, Planner& /*planner*/) {
 Definition binary(Op op, std::string_view options_table, Typings types, Step (*prepare)(const Call&, Planner&),
                   std::vector<std::pair<DType, int>> type_versions = {}) {
   return {.op = op,
+          .traits = elementwise,
           .options_table = options_table,
           .inputs = 2,
           .types = std::move(types),
@@ -116,8 +117,8 @@ Typings bit_field_types() { return {INT8, UINT8, INT16, UINT16, INT32, UINT32}; 
 
 }  // namespace
 
-Definition maximum() { return binary_extreme<Larger>(Op::MAXIMUM); }
-Definition minimum() { return binary_extreme<Smaller>(Op::MINIMUM); }
+Definition maximum() { return binary_extreme<Larger>(Op::MAXIMUM).with(maximum_or_minimum); }
+Definition minimum() { return binary_extreme<Smaller>(Op::MINIMUM).with(maximum_or_minimum); }
 
 Definition floor_div() {
   return binary(Op::FLOOR_DIV, "FloorDivOptions", {FLOAT32, INT8, INT16, INT32, INT64}, prepare_binary<FloorQuotient>,

@@ -65,6 +65,7 @@ int cast_version(const Node& node) {
 
 Definition cast() {
   return {.op = Op::CAST,
+          .traits = elementwise,
           .options_table = "CastOptions",
           .types = {FLOAT32, FLOAT16, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, BOOL},
           .infer = infer_same_shape,

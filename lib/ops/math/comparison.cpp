@@ -53,6 +53,7 @@ Definition comparison(Op op, std::string_view options_table, int int16_version) 
   Typings types{FLOAT32, INT8, UINT8, INT16, INT32, INT64};
   if (Gives.is_symmetric()) types.emplace_back(BOOL);
   return {.op = op,
+          .traits = elementwise | compares_values,
           .options_table = options_table,
           .inputs = 2,
           .types = types,

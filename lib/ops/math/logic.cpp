@@ -8,6 +8,7 @@ namespace {
 template <class Combine>
 Definition connective(Op op, std::string_view options_table) {
   return {.op = op,
+          .traits = elementwise,
           .options_table = options_table,
           .inputs = 2,
           .types = {DType::BOOL},
@@ -28,6 +29,7 @@ Definition logical_or() { return connective<std::logical_or<>>(Op::LOGICAL_OR, "
 
 Definition logical_not() {
   return {.op = Op::LOGICAL_NOT,
+          .traits = elementwise,
           .options_table = "LogicalNotOptions",
           .types = {DType::BOOL},
           .infer = infer_same_type,

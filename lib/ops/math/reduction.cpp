@@ -212,6 +212,7 @@ Step prepare_all(const Call& call, Planner& /*planner*/) { return fold_in_place(
 
 Definition reduction(Op op, Typings types, Step (*prepare)(const Call&, Planner&), int int16_version = 1) {
   return {.op = op,
+          .axes_operand = 1,
           .options_table = "ReducerOptions",
           .inputs = 2,
           .types = std::move(types),
@@ -225,13 +226,17 @@ Typings reducible_types() { return {FLOAT32, INT8, UINT8, INT16, INT32, INT64}; 
 
 }  // namespace
 
-Definition sum() { return reduction(Op::SUM, reducible_types(), prepare_sum); }
-Definition mean() { return reduction(Op::MEAN, reducible_types(), prepare_mean, 3); }
+Definition sum() { return reduction(Op::SUM, reducible_types(), prepare_sum).with(monotonic); }
+Definition mean() { return reduction(Op::MEAN, reducible_types(), prepare_mean, 3).with(monotonic); }
 Definition reduce_prod() {
   return reduction(Op::REDUCE_PROD, {FLOAT32, INT8, INT16, INT32, INT64}, prepare_product, 2);
 }
-Definition reduce_max() { return reduction(Op::REDUCE_MAX, reducible_types(), prepare_extreme<std::greater<>>, 3); }
-Definition reduce_min() { return reduction(Op::REDUCE_MIN, reducible_types(), prepare_extreme<std::less<>>, 3); }
+Definition reduce_max() {
+  return reduction(Op::REDUCE_MAX, reducible_types(), prepare_extreme<std::greater<>>, 3).with(maximum_or_minimum);
+}
+Definition reduce_min() {
+  return reduction(Op::REDUCE_MIN, reducible_types(), prepare_extreme<std::less<>>, 3).with(maximum_or_minimum);
+}
 Definition reduce_any() { return reduction(Op::REDUCE_ANY, {BOOL}, prepare_any); }
 Definition reduce_all() { return reduction(Op::REDUCE_ALL, {BOOL}, prepare_all); }
 

@@ -93,6 +93,7 @@ Step prepare_select(const Call& call, Planner& planner) {
 
 Definition select() {
   return {.op = Op::SELECT,
+          .traits = data_movement | elementwise,
           .options_table = "SelectOptions",
           .inputs = 3,
           .types = movable_types(),
@@ -105,6 +106,7 @@ Definition select() {
 
 Definition select_v2() {
   return {.op = Op::SELECT_V2,
+          .traits = data_movement | elementwise,
           .options_table = "SelectV2Options",
           .inputs = 3,
           .types = movable_types(),

@@ -93,6 +93,7 @@ Step prepare_segment_sum(const Call& call, Planner& /*planner*/) {
 
 Definition add_n() {
   return {.op = Op::ADD_N,
+          .traits = elementwise | monotonic,
           .options_table = "AddNOptions",
           .inputs = {2, many},
           .types = {FLOAT32, INT32},
@@ -102,6 +103,8 @@ Definition add_n() {
 
 Definition cumsum() {
   return {.op = Op::CUMSUM,
+          .traits = monotonic,
+          .axes_operand = 1,
           .options_table = "CumsumOptions",
           .inputs = 2,
           .types = {FLOAT32, INT32, INT64},

@@ -46,8 +46,10 @@ Definition pool_definition(Op op) {
 
 }  // namespace
 
-Definition max_pool_2d() { return pool_definition<kernels::Pooling::max>(Op::MAX_POOL_2D); }
+Definition max_pool_2d() { return pool_definition<kernels::Pooling::max>(Op::MAX_POOL_2D).with(maximum_or_minimum); }
 Definition l2_pool_2d() { return pool_definition<kernels::Pooling::l2>(Op::L2_POOL_2D); }
-Definition average_pool_2d() { return pool_definition<kernels::Pooling::average>(Op::AVERAGE_POOL_2D); }
+Definition average_pool_2d() {
+  return pool_definition<kernels::Pooling::average>(Op::AVERAGE_POOL_2D).with(monotonic | keeps_quantization);
+}
 
 }  // namespace opfit::ops

@@ -61,9 +61,11 @@ Definition resize_definition(Op op, std::string_view options_table) {
 
 }  // namespace
 
-Definition resize_bilinear() { return resize_definition(Op::RESIZE_BILINEAR, "ResizeBilinearOptions"); }
+Definition resize_bilinear() {
+  return resize_definition(Op::RESIZE_BILINEAR, "ResizeBilinearOptions").with(monotonic | keeps_quantization);
+}
 Definition resize_nearest_neighbor() {
-  return resize_definition(Op::RESIZE_NEAREST_NEIGHBOR, "ResizeNearestNeighborOptions");
+  return resize_definition(Op::RESIZE_NEAREST_NEIGHBOR, "ResizeNearestNeighborOptions").with(data_movement);
 }
 
 }  // namespace opfit::ops

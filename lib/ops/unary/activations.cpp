@@ -118,6 +118,7 @@ Step prepare_logistic(const Call& call, Planner& planner) {
 
 Definition relu() {
   return {.op = Op::RELU,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
           .prepare =
@@ -129,6 +130,7 @@ Definition relu() {
 
 Definition relu6() {
   return {.op = Op::RELU6,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
           .prepare =
@@ -140,6 +142,7 @@ Definition relu6() {
 
 Definition relu_n1_to_1() {
   return {.op = Op::RELU_N1_TO_1,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
           .prepare = [](const Call& call, Planner& planner) {
@@ -149,6 +152,7 @@ Definition relu_n1_to_1() {
 
 Definition relu_0_to_1() {
   return {.op = Op::RELU_0_TO_1,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
           .prepare = [](const Call& call, Planner& planner) {
@@ -158,6 +162,7 @@ Definition relu_0_to_1() {
 
 Definition leaky_relu() {
   return {.op = Op::LEAKY_RELU,
+          .traits = elementwise,
           .options_table = "LeakyReluOptions",
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
@@ -167,6 +172,7 @@ Definition leaky_relu() {
 
 Definition elu() {
   return {.op = Op::ELU,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8},
           .infer = infer_same_type,
           .prepare = prepare_vector_function<elu_of, Unary::elu>};
@@ -174,6 +180,7 @@ Definition elu() {
 
 Definition gelu() {
   return {.op = Op::GELU,
+          .traits = elementwise,
           .options_table = "GeluOptions",
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
@@ -183,6 +190,7 @@ Definition gelu() {
 
 Definition hard_swish() {
   return {.op = Op::HARD_SWISH,
+          .traits = elementwise,
           .options_table = "HardSwishOptions",
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
@@ -191,6 +199,7 @@ Definition hard_swish() {
 
 Definition logistic() {
   return {.op = Op::LOGISTIC,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
           .prepare = prepare_logistic,
@@ -199,6 +208,7 @@ Definition logistic() {
 
 Definition tanh() {
   return {.op = Op::TANH,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
           .prepare = prepare_tanh,

@@ -108,6 +108,7 @@ float round_to_even(float x) { return std::nearbyint(x); }
 template <float (*function)(float)>
 Definition float_function(Op op, std::string_view options_table = {}, int float16_version = 1) {
   return {.op = op,
+          .traits = elementwise,
           .options_table = options_table,
           .types = {FLOAT32},
           .infer = infer_same_type,
@@ -128,9 +129,9 @@ Definition function_of_complex(Op op, Step (*prepare)(const Call&, Planner&)) {
 
 Definition sin() { return float_function<sin_of>(Op::SIN, {}, 2); }
 Definition cos() { return float_function<cos_of>(Op::COS, "CosOptions", 2); }
-Definition floor() { return float_function<floor_of>(Op::FLOOR); }
-Definition ceil() { return float_function<ceil_of>(Op::CEIL); }
-Definition round() { return float_function<round_to_even>(Op::ROUND); }
+Definition floor() { return float_function<floor_of>(Op::FLOOR).with(monotonic); }
+Definition ceil() { return float_function<ceil_of>(Op::CEIL).with(monotonic); }
+Definition round() { return float_function<round_to_even>(Op::ROUND).with(monotonic); }
 
 Definition square() {
   Definition definition = float_function<square_of>(Op::SQUARE, "SquareOptions");
@@ -140,6 +141,7 @@ Definition square() {
 
 Definition abs() {
   return {.op = Op::ABS,
+          .traits = elementwise,
           .options_table = "AbsOptions",
           .types = {FLOAT32, INT8, INT16, INT32},
           .infer = infer_same_type,
@@ -150,6 +152,7 @@ Definition abs() {
 
 Definition neg() {
   return {.op = Op::NEG,
+          .traits = elementwise,
           .options_table = "NegOptions",
           .types = {FLOAT32, INT32, INT64},
           .infer = infer_same_type,
@@ -158,6 +161,7 @@ Definition neg() {
 
 Definition sign() {
   return {.op = Op::SIGN,
+          .traits = elementwise | monotonic,
           .options_table = "SignOptions",
           .types = {FLOAT32, INT32},
           .infer = infer_same_type,
@@ -167,6 +171,7 @@ Definition sign() {
 
 Definition sqrt() {
   return {.op = Op::SQRT,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
           .prepare = prepare_sqrt,
@@ -175,6 +180,7 @@ Definition sqrt() {
 
 Definition rsqrt() {
   return {.op = Op::RSQRT,
+          .traits = elementwise,
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
           .prepare = prepare_rsqrt,
@@ -183,6 +189,7 @@ Definition rsqrt() {
 
 Definition exp() {
   return {.op = Op::EXP,
+          .traits = elementwise | monotonic,
           .options_table = "ExpOptions",
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
@@ -192,6 +199,7 @@ Definition exp() {
 
 Definition log() {
   return {.op = Op::LOG,
+          .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
           .prepare = prepare_log,

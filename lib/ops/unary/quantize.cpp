@@ -171,6 +171,7 @@ Definition quantize() {
   for (const DType to : {INT8, INT16, INT32}) types.emplace_back(INT16, std::nullopt, to);
   for (const DType to : {INT8, INT16}) types.emplace_back(INT32, std::nullopt, to);
   return {.op = Op::QUANTIZE,
+          .traits = elementwise | monotonic,
           .options_table = "QuantizeOptions",
           .types = types,
           .infer = infer_same_shape,
@@ -183,6 +184,7 @@ Definition dequantize() {
   Typings types;
   for (const DType from : {FLOAT16, INT4, INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, FLOAT32);
   return {.op = Op::DEQUANTIZE,
+          .traits = elementwise | monotonic,
           .options_table = "DequantizeOptions",
           .types = types,
           .infer = infer_same_shape,
@@ -193,6 +195,7 @@ Definition dequantize() {
 
 Definition fake_quant() {
   return {.op = Op::FAKE_QUANT,
+          .traits = elementwise | monotonic,
           .options_table = "FakeQuantOptions",
           .types = {FLOAT32},
           .infer = infer_same_type,

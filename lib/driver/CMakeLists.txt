@@ -1,0 +1,1 @@
+opfit_layer(driver USES opfit::report)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "driver/transform.hpp"
+#include "evaluate/verify.hpp"
+
+namespace opfit {
+
+struct ConvertOptions {
+  TransformOptions transform;
+  FileFormat format = FileFormat::circle;
+  bool strict = false;  // a model that does not fit the target whole is not written
+  bool verifies = false;
+  VerifyOptions verification;
+  bool lists_operators = false;
+  // Called just before the output takes its place, which an Error from it prevents.
+  std::function<void(const Conversion&)> before_commit;
+};
+
+// Unless the status is `done`, or if an Error is thrown, the output path is as it was.
+Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);
+
+// The same, but a failure of any kind is part of the result.
+Conversion try_convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);
+
+}  // namespace opfit

@@ -1,0 +1,1 @@
+opfit_layer(evaluate USES opfit::format opfit::runtime)

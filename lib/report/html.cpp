@@ -1,0 +1,200 @@
+#include "report/html.hpp"
+
+#include <map>
+
+#include "format/model_paths.hpp"
+
+namespace opfit {
+namespace {
+
+using targets::Placement;
+
+constexpr std::string_view page_style = R"(
+:root { color-scheme: light dark; --line: #8884; --good: #1a7f5a; --fair: #b7791f; --bad: #c53030; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; }
+h1, .verdict { font-size: 1.4rem; font-weight: 600; border-left: .4rem solid; padding-left: .7rem; overflow-wrap: anywhere; }
+summary.verdict { font-size: 1rem; margin-top: .5rem; }
+.good { border-color: var(--good); } .fair { border-color: var(--fair); } .bad { border-color: var(--bad); }
+h2 { font-size: 1.1rem; margin: 1.6rem 0 .4rem; } h3 { font-size: .95rem; font-weight: 400; margin: .8rem 0 .3rem; }
+summary { cursor: pointer; } p, li { overflow-wrap: anywhere; }
+table { border-collapse: collapse; width: 100%; margin: .3rem 0 .8rem; }
+th, td { text-align: left; vertical-align: top; padding: .25rem .6rem; border-bottom: 1px solid var(--line); overflow-wrap: anywhere; }
+th { white-space: nowrap; } td:first-child { width: 30%; }
+.strip { display: flex; flex-wrap: wrap; gap: 2px; }
+i { display: inline-block; box-sizing: border-box; width: 12px; height: 18px; border-radius: 2px; vertical-align: middle; }
+i:hover { outline: 2px solid; }
+i.backend, i.builtin { background: #2b7bba; } i.load-time { background: #aab4bd; } i.boundary { background: #e8c547; }
+i.host, i.custom { background: repeating-linear-gradient(45deg, #e2571e 0 4px, #a8370a 4px 6px); }
+i.new { border-bottom: 5px solid #14324d; }
+.legend { font-size: .85rem; } .legend i { margin: 0 .3rem 0 .9rem; } .legend i:first-child { margin-left: 0; }
+)";
+
+// All text passes through here on its way into the page.
+template <class... Parts>
+std::string escaped(const Parts&... parts) {
+  static const std::map<char, std::string_view> entities{{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}};
+  std::string html;
+  for (const char letter : printable(cat(parts...)))
+    html += entities.contains(letter) ? entities.at(letter) : std::string_view(&letter, 1);
+  return html;
+}
+
+std::string html_row(const std::vector<std::string>& cells, std::string_view tag = "td") {
+  return cat("<tr><", tag, ">", join(cells, cat("</", tag, "><", tag, ">")), "</", tag, "></tr>\n");
+}
+
+std::string html_table(const std::vector<std::string>& headings, const std::string& rows) {
+  return cat("<table>\n", html_row(headings, "th"), rows, "</table>\n");
+}
+
+struct Verdict {
+  std::string_view tone;
+  std::string text;
+};
+
+Verdict verdict_of(const Conversion& conversion) {
+  const auto& fit = conversion.transformation.after;
+  const std::string left = fit ? count_of(fit->count(Placement::host), "operator") : "";
+  if (conversion.status == Status::bad_input) return {"bad", "Not written: the conversion failed"};
+  if (conversion.status == Status::results_differ) return {"bad", "Not written: results differ"};
+  if (conversion.status == Status::does_not_fit) return {"bad", cat("Not written: ", left, " would stay on the host")};
+  const std::string_view checked = conversion.verification ? "results agree" : "not verified";
+  if (!fit) return {conversion.transformation.warnings.empty() ? "good" : "fair", cat("Converted; ", checked)};
+  if (fit->fits()) return {"good", cat("Fits ", fit->target->name, "; ", checked)};
+  return {"fair", cat("Converted for ", fit->target->name, ", with ", left, " on the host; ", checked)};
+}
+
+std::string html_cell(std::string_view kind, bool is_new, const std::string& tip) {
+  return cat("<i class=\"", kind, is_new ? " new" : "", "\" title=\"", escaped(tip), "\"></i>");
+}
+
+std::string html_strip(std::string_view caption, const std::string& cells) {
+  return cat("<h3>", escaped(caption), "</h3>\n<div class=\"strip\">", cells, "</div>\n");
+}
+
+std::string placed_strip(std::string_view when, const targets::Assessment& assessment) {
+  std::string cells;
+  for (const targets::NodeVerdict& node : assessment.nodes)
+    cells += html_cell(cat(node.placement), !node.origin.rewrite.empty(),
+                       cat(node.label, ": ", node.call.empty() ? cat(node.placement) : node.call));
+  return html_strip(cat(when, ": ", assessment), cells);
+}
+
+std::string plain_strip(std::string_view when, const std::vector<ListedOperator>& operators) {
+  std::string cells;
+  for (const ListedOperator& listed : operators)
+    cells += html_cell(listed.is_custom ? "custom" : "builtin", listed.is_new, listed.label);
+  return html_strip(cat(when, ": ", count_of(operators.size(), "operator")), cells);
+}
+
+std::string operators_picture(const Conversion& conversion) {
+  const Transformation& done = conversion.transformation;
+  const auto key = [](std::string_view kind, std::string_view meaning) {
+    return cat("<i class=\"", kind, "\"></i>", meaning);
+  };
+  const std::string legend = done.after ? key("backend", "backend") + key("host", "host") +
+                                              key("boundary", "last cast or reshape, on the host") +
+                                              key("load-time", "folded at load")
+                                        : key("builtin", "builtin") + key("custom", "custom");
+  return cat(
+      "<h2>Operators in order</h2>\n<p class=\"legend\">", legend, key("builtin new", "made by a rewrite"), "</p>\n",
+      done.after ? placed_strip("Before", *done.before) + placed_strip("After", *done.after)
+                 : plain_strip("Before", conversion.listed_before) + plain_strip("After", conversion.listed_after));
+}
+
+// Short lists stand open.
+std::string html_fold(const std::string& heading, size_t items, const std::string& content) {
+  return cat(items <= 8 ? "<details open><summary>" : "<details><summary>", heading, "</summary>\n", content,
+             "</details>\n");
+}
+
+struct RowGroup {
+  size_t count = 0;
+  std::string rows;
+
+  void add(const std::vector<std::string>& cells) {
+    ++count;
+    rows += html_row(cells);
+  }
+};
+
+std::string leftovers_part(const targets::Assessment& assessment) {
+  std::map<std::string, RowGroup> by_operator;
+  for (const targets::NodeVerdict& node : assessment.nodes) {
+    if (node.violations.empty()) continue;
+    std::vector<std::string> reasons;
+    if (node.placement == Placement::boundary) reasons.emplace_back("It only gives an output its type or shape.");
+    for (const targets::Violation& violation : node.violations)
+      reasons.push_back(escaped(violation, violation.remedy.empty() ? "" : ". Remedy: ", violation.remedy));
+    if (!node.obstacle.empty()) reasons.push_back(escaped("Tried ", node.obstacle));
+    by_operator[node.op].add({escaped(node.label), join(reasons, "<br>")});
+  }
+  std::string html = by_operator.empty() ? "" : "<h2>Left on the host</h2>\n";
+  for (const auto& [op, group] : by_operator)
+    html += html_fold(escaped(group.count, " × ", op), group.count, html_table({"Operator", "Why"}, group.rows));
+  return html;
+}
+
+std::string rewrites_part(const Transformation& done) {
+  std::map<std::string, RowGroup> by_pattern;
+  for (const rewrite::Rewrite& rewrite : done.rewrites)
+    by_pattern[cat("<b>", escaped(rewrite.pattern->name), "</b> (", rewrite.pattern->exactness,
+                   "): ", escaped(rewrite.pattern->summary))]
+        .add({escaped(rewrite.replaced), rewrite.made.empty() ? "nothing" : escaped(join(rewrite.made))});
+  std::string html = by_pattern.empty() ? "<h2>Rewrites</h2>\n<p>None.</p>\n" : "<h2>Rewrites</h2>\n";
+  for (const auto& [pattern, group] : by_pattern)
+    html +=
+        html_fold(cat(group.count, " × ", pattern), done.rewrites.size(), html_table({"Replaced", "By"}, group.rows));
+  return html;
+}
+
+std::string verification_part(const Verification& verification) {
+  std::string html = cat("<h2>Verification</h2>\n<p>On ", escaped(join(verification.inputs)), " inputs.</p>\n");
+  if (!verification.failure.empty())
+    return cat(html, "<p>The converted model fails: ", escaped(verification.failure), "</p>\n");
+  std::string rows;
+  for (const OutputVerdict& output : verification.outputs)
+    rows += html_row({escaped(output.name), escaped(output.difference)});
+  html += html_table({"Output", "Result"}, rows);
+  return verification.first_difference
+             ? cat(html, "<p>The models part at ", escaped(*verification.first_difference), "</p>\n")
+             : html;
+}
+
+std::string section_body(const Conversion& conversion) {
+  std::string html = cat("<p>", escaped(shown_path(conversion.input), " → ", conversion.output), "</p>\n");
+  if (!conversion.error.empty()) return cat(html, "<p>", escaped(conversion.error), "</p>\n");
+  const Transformation& done = conversion.transformation;
+  for (const std::string& warning : done.warnings) html += cat("<p><b>Warning:</b> ", escaped(warning), "</p>\n");
+  if (done.after)
+    for (const auto& [remark, count] : done.after->remarks())
+      html += cat("<p><b>Note</b> on ", escaped(count, " × ", remark), "</p>\n");
+  return html + operators_picture(conversion) +
+         (conversion.verification ? verification_part(*conversion.verification) : "") +
+         (done.after ? leftovers_part(*done.after) : "") + rewrites_part(done);
+}
+
+}  // namespace
+
+std::string html_section(const Conversion& conversion, bool in_batch) {
+  const auto [tone, verdict] = verdict_of(conversion);
+  if (!in_batch) return cat("<h1 class=\"", tone, "\">", escaped(verdict), "</h1>\n", section_body(conversion));
+  return cat(tone == "bad" ? "<details open>" : "<details>", "<summary class=\"verdict ", tone, "\">",
+             escaped(shown_path(conversion.input), " — ", verdict), "</summary>\n", section_body(conversion),
+             "</details>\n");
+}
+
+std::string html_batch_verdict(size_t done, size_t all) {
+  return cat("<h1 class=\"", done == all ? "good" : "bad", "\">", done, " of ", count_of(all, "model"),
+             " converted</h1>\n");
+}
+
+std::string html_page(const std::string& body) {
+  return cat(R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>opfit report</title><style>)",
+             page_style, "</style></head>\n<body>\n", body, "</body></html>\n");
+}
+
+}  // namespace opfit

@@ -1,0 +1,154 @@
+#include "report/inventory.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "format/custom/flex_value.hpp"
+#include "format/zip_archive.hpp"
+#include "ops/work.hpp"
+
+namespace opfit {
+namespace {
+
+Json tensor_json(const Tensor& tensor) {
+  Json json{{"name", tensor.name}, {"type", cat(tensor.dtype())}, {"shape", std::vector<int64_t>(open_shape(&tensor))}};
+  if (const Quantization& quant = tensor.quant(); !quant.empty())
+    json["quantization"] = {{"scales", quant.scales}, {"zero_points", quant.zero_points}, {"axis", quant.axis}};
+  return json;
+}
+
+Json tensors_json(const Tensors& tensors) {
+  Json json = Json::array();
+  for (const Tensor* tensor : tensors) json.push_back(tensor_json(*tensor));
+  return json;
+}
+
+Json option_json(const schema::OptionField& field, const OptionValue& value) {
+  if (const int64_t* number = std::get_if<int64_t>(&value)) {
+    if (field.scalar == schema::Scalar::boolean) return *number != 0;
+    for (const auto& [code, name] : field.enumerators)
+      if (code == *number) return name;
+  }
+  return std::visit(
+      []<class T>(const T& held) -> Json {
+        if constexpr (std::is_same_v<T, std::monostate>)
+          return nullptr;
+        else
+          return held;
+      },
+      value);
+}
+
+// `room` bounds the work, since a FlexBuffer's offsets may lead in circles.
+Json flex_json(const format::FlexValue& value, int& room) {
+  require(--room > 0, "too many values");
+  if (value.is_bool()) return value.integer() != 0;
+  if (value.is_integer()) return value.integer();
+  if (value.is_real()) return value.real();
+  if (value.is_string()) return printable(value.text().substr(0, 256));
+  if (!value.is_map() && !value.is_vector()) return nullptr;
+  Json json = value.is_map() ? Json::object() : Json::array();
+  for (size_t i = 0; i < value.size(); ++i)
+    (value.is_map() ? json[printable(value.key(i).substr(0, 256))] : json.emplace_back()) =
+        flex_json(value.at(i), room);
+  return json;
+}
+
+// Decoded if we know the operator or its options are a FlexBuffer; otherwise their first bytes.
+Json custom_options_json(const Node& node) {
+  Json json = Json::object();
+  if (const schema::OptionTable* table = node.options.table()) {
+    for (size_t i = 0; i < table->fields.size(); ++i)
+      json[std::string(table->fields[i].name)] = option_json(table->fields[i], node.options.values()[i]);
+    return json;
+  }
+  const std::string_view bytes = node.custom->options.text();
+  if (bytes.empty()) return json;
+  try {
+    int room = 256;
+    if (const auto root = format::FlexValue::root(bytes); root.is_map() || root.is_vector())
+      return flex_json(root, room);
+  } catch (const Error&) {
+    // A raw struct, then.
+  }
+  return {{"bytes", bytes.size()},
+          {"start", std::vector<uint8_t>(bytes.begin(), bytes.begin() + std::min<size_t>(bytes.size(), 64))}};
+}
+
+Json ports_json(const std::vector<SignaturePort>& ports) {
+  Json json = Json::array();
+  for (const SignaturePort& port : ports) json.push_back({{"name", port.name}, {"tensor", port.tensor->name}});
+  return json;
+}
+
+Json blob_json(const std::string& name, const Bytes& data) {
+  Json json{{"name", name}, {"bytes", data.size()}};
+  const std::string_view text = data.text().substr(0, 256);
+  const std::string_view filled = text.substr(0, text.find_last_not_of('\0') + 1);
+  if (data.size() == text.size() && !filled.empty() && printable(filled) == filled) json["text"] = filled;
+  return json;
+}
+
+Json appended_files_json(const Bytes& zip) {
+  Json json = Json::array();
+  for (const ZipEntry& file : zip.empty() ? std::vector<ZipEntry>() : read_zip(zip)) {
+    const std::string_view text = file.data.text();
+    Json& entry = json.emplace_back(Json{{"name", file.name}, {"bytes", text.size()}});
+    if (text.find('\0') == std::string_view::npos)
+      entry["lines"] = std::ranges::count(text, '\n') + (text.empty() || text.back() == '\n' ? 0 : 1);
+  }
+  return json;
+}
+
+}  // namespace
+
+Json inventory_of(const Model& model) {
+  Json subgraphs = Json::array();
+  Json custom = Json::array();
+  std::map<std::string, size_t> counts;
+  std::map<std::string, size_t> weight_bytes;
+  std::set<const std::byte*> buffers;
+  for (const Graph& graph : model.subgraphs) {
+    double macs = 0;
+    for (const Node& node : graph.nodes()) {
+      ++counts[node.op_name()];
+      macs += ops::macs_of(node);
+      if (node.op != Op::CUSTOM) continue;
+      custom.push_back({{"subgraph", subgraphs.size()},
+                        {"index", node.origin.node},
+                        {"operator", node.custom->name},
+                        {"options", custom_options_json(node)}});
+      if (!node.custom->fault.empty()) custom.back()["fault"] = node.custom->fault;
+    }
+    for (const Tensor& tensor : graph.tensors())
+      if (!tensor.data.empty() && buffers.insert(tensor.data.data()).second)
+        weight_bytes[cat(tensor.dtype(), tensor.quant().is_per_channel() ? " per channel" : "",
+                         tensor.annotations && tensor.annotations->sparsity ? " sparse" : "")] += tensor.data.size();
+    subgraphs.push_back({{"name", graph.name.value_or("")},
+                         {"operators", graph.nodes().size()},
+                         {"macs", static_cast<int64_t>(std::min(macs, 9e18))},
+                         {"inputs", tensors_json(graph.inputs())},
+                         {"outputs", tensors_json(graph.outputs())}});
+  }
+
+  Json signatures = Json::array();
+  for (const Signature& signature : model.signatures)
+    signatures.push_back({{"key", signature.key},
+                          {"subgraph", signature.subgraph},
+                          {"inputs", ports_json(signature.inputs)},
+                          {"outputs", ports_json(signature.outputs)}});
+  Json metadata = Json::array();
+  for (const Metadata& entry : model.metadata) metadata.push_back(blob_json(entry.name, entry.data));
+  return {{"format", model.source_format == FileFormat::tflite ? "tflite" : "circle"},
+          {"description", model.description.value_or("")},
+          {"subgraphs", std::move(subgraphs)},
+          {"signatures", std::move(signatures)},
+          {"operator_counts", counts},
+          {"weight_bytes", weight_bytes},
+          {"custom_operators", std::move(custom)},
+          {"metadata", std::move(metadata)},
+          {"files", appended_files_json(model.appended_zip)}};
+}
+
+}  // namespace opfit

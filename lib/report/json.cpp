@@ -1,0 +1,140 @@
+#include "report/json.hpp"
+
+#include "report/json_value.hpp"
+
+namespace opfit {
+namespace {
+
+Json with_difference(Json json, const Difference& difference) {
+  json["elements"] = difference.elements;
+  json["mismatches"] = difference.mismatches;
+  json["largest_error"] = difference.largest_error;  // null where it is infinite
+  json["unit"] = difference.in_steps ? "steps" : "value";
+  if (!difference.disagreement.empty()) json["disagreement"] = difference.disagreement;
+  return json;
+}
+
+Json verification_json(const Verification& verification) {
+  Json json{{"agrees", verification.agrees()}, {"inputs", verification.inputs}, {"outputs", Json::array()}};
+  for (const OutputVerdict& output : verification.outputs)
+    json["outputs"].push_back(
+        with_difference({{"subgraph", output.subgraph}, {"name", output.name}}, output.difference));
+  if (const auto& first_difference = verification.first_difference) {
+    Json& first = json["first_difference"] = with_difference({{"subgraph", first_difference->subgraph},
+                                                              {"tensor", first_difference->tensor},
+                                                              {"operator", first_difference->producer},
+                                                              {"inputs", first_difference->inputs}},
+                                                             first_difference->difference);
+    if (!first_difference->rewrite.empty()) first["rewrite"] = first_difference->rewrite;
+  }
+  if (!verification.failure.empty()) json["failure"] = verification.failure;
+  return json;
+}
+
+void add_violations(Json& json, const std::vector<targets::Violation>& violations) {
+  for (const targets::Violation& violation : violations) {
+    Json& entry = json["violations"].emplace_back(
+        Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
+    if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
+  }
+}
+
+Json node_json(const targets::NodeVerdict& node) {
+  Json json{{"subgraph", node.subgraph},
+            {"index", node.index},
+            {"operator", node.op},
+            {"name", node.name},
+            {"original_index", node.origin.node},
+            {"placement", cat(node.placement)}};
+  if (!node.origin.rewrite.empty()) json["rewrite"] = node.origin.rewrite;
+  if (!node.call.empty()) json["call"] = node.call;
+  if (!node.remark.empty()) json["remark"] = node.remark;
+  add_violations(json, node.violations);
+  if (!node.obstacle.empty()) json["obstacle"] = node.obstacle;
+  return json;
+}
+
+Json assessment_json(const targets::Assessment& assessment) {
+  using targets::Placement;
+  Json json{{"fits", assessment.fits()},
+            {"operators", assessment.operators()},
+            {"on_backend", assessment.count(Placement::backend)},
+            {"on_host", assessment.count(Placement::host)},
+            {"at_boundary", assessment.count(Placement::boundary)},
+            {"partitions", assessment.partitions},
+            {"nodes", Json::array()}};
+  for (const targets::NodeVerdict& node : assessment.nodes) json["nodes"].push_back(node_json(node));
+  add_violations(json, assessment.violations);
+  return json;
+}
+
+void add_transformation(Json& json, const Transformation& transformation) {
+  json["exactness"] = cat(transformation.exactness());
+  json["warnings"] = transformation.warnings;
+  Json& rewrites = json["rewrites"] = Json::array();
+  for (const rewrite::Rewrite& rewrite : transformation.rewrites)
+    rewrites.push_back({{"name", rewrite.pattern->name},
+                        {"exactness", cat(rewrite.pattern->exactness)},
+                        {"subgraph", rewrite.subgraph},
+                        {"original_index", rewrite.original_node},
+                        {"replaced", rewrite.replaced},
+                        {"made", rewrite.made}});
+  if (!transformation.after) return;
+  json["target"] = transformation.after->target->name;
+  Json& islands = json["float_islands"] = Json::array();
+  for (const rewrite::Rewrite* island : transformation.rewrites_with(&rewrite::Effects::is_float_island))
+    islands.push_back(island->replaced);
+  json["before"] = assessment_json(*transformation.before);
+  json["after"] = assessment_json(*transformation.after);
+}
+
+Json conversion_json(const Conversion& conversion) {
+  Json json{{"input", conversion.input},
+            {"output", conversion.output},
+            {"status", static_cast<int>(conversion.status)},
+            {"operators_before", conversion.operators_before},
+            {"operators_after", conversion.operators_after}};
+  if (conversion.output_bytes > 0) {
+    json["input_bytes"] = conversion.input_bytes;
+    json["output_bytes"] = conversion.output_bytes;
+  }
+  if (!conversion.error.empty()) json["error"] = conversion.error;
+  add_transformation(json, conversion.transformation);
+  if (conversion.verification) json["verification"] = verification_json(*conversion.verification);
+  return json;
+}
+
+}  // namespace
+
+std::string to_json(const Benchmark& benchmark) {
+  const Timing& timing = benchmark.timing;
+  Json json{{"isa", benchmark.isa},         {"threads", benchmark.threads},
+            {"load_ms", benchmark.load_ms}, {"arena_bytes", benchmark.arena_bytes},
+            {"runs", timing.runs},          {"median_ms", timing.median_ms},
+            {"min_ms", timing.min_ms},      {"p10_ms", timing.p10_ms},
+            {"p90_ms", timing.p90_ms}};
+  for (const ProfileRow& row : benchmark.profile)
+    json["profile"].push_back({{"operator", row.op},
+                               {"name", row.name},
+                               {"output", row.output},
+                               {"kernel", row.kernel},
+                               {"median_ms", row.median_ms},
+                               {"macs", row.macs},
+                               {"gmac_per_s", row.gmac_per_second()}});
+  return json_text(json);
+}
+
+std::string to_json(const Check& check) {
+  Json json{{"model", check.model}, {"fits", check.as_is().fits()}, {"convert_makes_it_fit", check.converted().fits()}};
+  add_transformation(json, check.trial);
+  for (size_t i = 0; i < check.left_on_host.size(); ++i)
+    if (check.as_is().nodes[i].placement == targets::Placement::host)
+      json["before"]["nodes"][i]["convert_mends_it"] = !check.left_on_host[i];
+  return json_text(json);
+}
+
+std::string to_json(const Conversion& conversion) { return json_text(conversion_json(conversion)); }
+
+std::string to_json(const Verification& verification) { return json_text(verification_json(verification)); }
+
+}  // namespace opfit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "evaluate/benchmark.hpp"
+#include "report/results.hpp"
+
+// Results as JSON documents, each ending in a newline. Scripts rely on the keys.
+namespace opfit {
+
+std::string to_json(const Verification& verification);
+std::string to_json(const Benchmark& benchmark);
+std::string to_json(const Check& check);
+std::string to_json(const Conversion& conversion);
+
+}  // namespace opfit

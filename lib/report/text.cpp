@@ -1,0 +1,120 @@
+#include "report/text.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "format/model_paths.hpp"
+#include "report/fit_text.hpp"
+
+namespace opfit {
+namespace {
+
+std::string element_text(const Array& array, size_t index) {
+  const DType dtype = array.type.dtype;
+  return is_float(dtype) ? cat(static_cast<float>(load_real(dtype, array.data.data(), index)))
+                         : cat(load_integer(dtype, array.data.data(), index));
+}
+
+std::string headline_of(const Conversion& conversion) {
+  return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
+             count_of(conversion.operators_before, "operator"),
+             conversion.transformation.rewrites.empty() ? "" : cat(" became ", conversion.operators_after));
+}
+
+std::string size_text(size_t bytes) {
+  const auto in_units = [&](double unit) { return std::round(static_cast<double>(bytes) / unit * 10) / 10; };
+  return bytes < 1'000'000 ? cat(in_units(1e3), " kB") : cat(in_units(1e6), " MB");
+}
+
+// Empty unless it is by a tenth or more.
+std::string growth_of(const Conversion& conversion) {
+  constexpr size_t negligible = 4096;
+  if (conversion.output_bytes < conversion.input_bytes + std::max(conversion.input_bytes / 10, negligible)) return "";
+  return cat("  the file grew from ", size_text(conversion.input_bytes), " to ", size_text(conversion.output_bytes),
+             "\n");
+}
+
+}  // namespace
+
+std::string describe(const Verification& verification) {
+  std::string text =
+      cat(verification.agrees() ? "results agree" : "results differ", " on ", join(verification.inputs), " inputs\n");
+  if (!verification.failure.empty()) return cat(text, "  the second model fails: ", verification.failure, "\n");
+  for (const OutputVerdict& output : verification.outputs)
+    text += cat("  output ", in_quotes(output.name), ": ", output.difference, "\n");
+  return verification.first_difference ? cat(text, "  they part at ", *verification.first_difference, "\n") : text;
+}
+
+std::string describe(const Conversion& conversion) {
+  std::string text = headline_of(conversion) + "\n";
+  std::map<std::string, size_t> counts;
+  for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
+    ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
+  for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
+  if (conversion.transformation.after) text += describe_fit(conversion.transformation);
+  text += growth_of(conversion);
+  return conversion.verification ? text + describe(*conversion.verification) : text;
+}
+
+std::string describe_briefly(const Conversion& conversion) {
+  const auto& fit = conversion.transformation.after;
+  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", conversion.verification ? "; results agree\n" : "\n");
+}
+
+std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) {
+  static const std::map<Status, std::string_view> outcomes{{Status::done, "converted"},
+                                                           {Status::bad_input, "failed"},
+                                                           {Status::does_not_fit, "did not fit"},
+                                                           {Status::results_differ, "gave other results"}};
+  std::vector<std::string> parts;
+  size_t left = jobs;
+  for (const auto& [status, count] : counts) {
+    parts.push_back(cat(count, " ", outcomes.at(status)));
+    left -= count;
+  }
+  if (left > 0) parts.push_back(cat(left, " not begun"));
+  return cat(count_of(jobs, "model"), ": ", join(parts), "\n");
+}
+
+std::string describe_refusal(const Conversion& conversion) {
+  if (conversion.status == Status::does_not_fit) {
+    const targets::Assessment& fit = *conversion.transformation.after;
+    return fit.target->has_fallback
+               ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the host")
+               : cat(fit);
+  }
+  std::string text = describe(*conversion.verification);
+  if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
+    text += "  some rewrites hold only within rounding, which later operators can magnify; --exact rules them out\n";
+  text.pop_back();
+  return text;
+}
+
+std::string describe(const std::string& name, const Array& array) {
+  const Type& type = array.type;
+  std::string text = cat(printable(name), ": ", type, type.is_quantized() ? cat(", ", type.quant) : "", "\n");
+  const bool is_numeric = is_float(type.dtype) || is_integer(type.dtype) || type.dtype == DType::BOOL;
+  if (!is_numeric || array.data.empty()) return text;
+
+  constexpr size_t shown = 8;
+  const std::vector<double> values = array.reals();
+  text += " ";
+  for (size_t i = 0; i < std::min(shown, values.size()); ++i) text += cat(" ", element_text(array, i));
+  if (values.size() <= shown) return text + "\n";
+  size_t least = 0;
+  size_t most = 0;
+  size_t nans = 0;
+  double sum = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] < values[least] || std::isnan(values[least])) least = i;
+    if (values[i] > values[most] || std::isnan(values[most])) most = i;
+    nans += std::isnan(values[i]) ? 1 : 0;
+    sum += values[i];
+  }
+  return cat(text, " ...\n  min ", element_text(array, least), ", max ", element_text(array, most), " at ", most,
+             ", mean ", static_cast<float>(sum / static_cast<double>(values.size())),
+             nans > 0 ? cat(", ", nans, " NaN") : "", "\n");
+}
+
+}  // namespace opfit

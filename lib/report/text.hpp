@@ -1,0 +1,17 @@
+#pragma once
+
+#include "report/results.hpp"
+
+// Results as lines of text for a person.
+namespace opfit {
+
+std::string describe(const Verification& verification);
+std::string describe(const Conversion& conversion);
+// One line.
+std::string describe_briefly(const Conversion& conversion);
+std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs);
+// Why the output was not written, without a final newline.
+std::string describe_refusal(const Conversion& conversion);
+std::string describe(const std::string& name, const Array& array);
+
+}  // namespace opfit

@@ -1,1 +1,0 @@
-opfit_layer(target USES opfit::rewrite)

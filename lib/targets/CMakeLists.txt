@@ -1,0 +1,1 @@
+opfit_layer(targets USES opfit::transforms)

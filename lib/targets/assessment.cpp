@@ -1,0 +1,87 @@
+#include "targets/assessment.hpp"
+
+#include <algorithm>
+
+namespace opfit::targets {
+namespace {
+
+NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls) {
+  NodeVerdict verdict{.origin = node.origin,
+                      .op = node.op_name(),
+                      .name = node.outputs().empty() ? "" : node.output()->name,
+                      .label = node.label(),
+                      .placement = placement_of(node, target)};
+  if (verdict.placement == Placement::backend) {
+    if (lists_calls && target.backend_call != nullptr)
+      verdict.call = within([&] { return node.label(); }, [&] { return target.backend_call(node); });
+    if (target.remark != nullptr) verdict.remark = target.remark(node).value_or("");
+  } else if (verdict.placement != Placement::load_time) {
+    verdict.violations = violations_of(node, target);
+  }
+  return verdict;
+}
+
+// Each node joins the earliest partition that its inputs allow. A host node pushes what follows it to the next one.
+size_t partitions_of(const Graph& graph, std::span<const NodeVerdict> verdicts) {
+  std::vector<size_t> earliest(graph.tensors().size(), 0);  // the first partition that may read the tensor
+  std::vector<size_t> finished(graph.tensors().size(), 0);  // how many partitions must have run before it exists
+  size_t partitions = 0;
+  auto verdict = verdicts.begin();
+  for (const Node& node : graph.nodes()) {
+    size_t joins = 0;
+    size_t waits_for = 0;
+    for (const Tensor* input : node.inputs()) {
+      if (input == nullptr) continue;
+      joins = std::max(joins, earliest[input->id()]);
+      waits_for = std::max(waits_for, finished[input->id()]);
+    }
+    const bool on_backend = (verdict++)->placement == Placement::backend;
+    if (on_backend) partitions = std::max(partitions, joins + 1);
+    for (const Tensor* output : node.outputs()) {
+      earliest[output->id()] = on_backend ? joins : waits_for;
+      finished[output->id()] = on_backend ? joins + 1 : waits_for;
+    }
+  }
+  return partitions;
+}
+
+}  // namespace
+
+size_t Assessment::count(Placement placement) const {
+  return std::ranges::count(nodes, placement, &NodeVerdict::placement);
+}
+
+std::map<std::string, size_t> Assessment::remarks() const {
+  std::map<std::string, size_t> counts;
+  for (const NodeVerdict& node : nodes)
+    if (!node.remark.empty()) ++counts[cat(node.op, ": ", node.remark)];
+  return counts;
+}
+
+void append_text(std::string& text, const Assessment& assessment) {
+  const size_t taken = assessment.count(Placement::backend);
+  const size_t all = assessment.operators();
+  text += cat(taken, " of ", count_of(all, "operator"), " (", all == 0 ? 100 : 100 * taken / all, "%) on ",
+              assessment.target->name);
+  if (assessment.target->has_fallback)
+    text += cat(", in ", count_of(assessment.partitions, "partition"));
+  else if (!assessment.fits())
+    text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
+}
+
+Assessment assess(const Model& model, const Target& target, bool lists_calls) {
+  Assessment assessment{.target = &target, .violations = violations_of(model, target)};
+  for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
+    const size_t first = assessment.nodes.size();
+    if (first == 0) assessment.nodes.reserve(model.subgraphs[subgraph].nodes().size());
+    for (const Node& node : model.subgraphs[subgraph].nodes()) {
+      NodeVerdict& verdict = assessment.nodes.emplace_back(verdict_on(node, target, lists_calls));
+      verdict.subgraph = subgraph;
+      verdict.index = assessment.nodes.size() - 1 - first;
+    }
+    assessment.partitions += partitions_of(model.subgraphs[subgraph], std::span(assessment.nodes).subspan(first));
+  }
+  return assessment;
+}
+
+}  // namespace opfit::targets

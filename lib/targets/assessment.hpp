@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "ir/model.hpp"
+#include "targets/fit.hpp"
+
+namespace opfit::targets {
+
+struct NodeVerdict {
+  size_t subgraph = 0;
+  size_t index = 0;
+  Origin origin;
+  std::string op;
+  std::string name;  // of its first output
+  std::string label;
+  Placement placement = Placement::host;
+  std::string call;  // on the backend
+  std::string remark;
+  std::vector<Violation> violations;  // on the host
+  std::string obstacle;               // why no lowering helped, where one was tried
+};
+
+// How much of a model a backend takes.
+struct Assessment {
+  const Target* target = nullptr;
+  std::vector<NodeVerdict> nodes;
+  // The fewest stretches on the backend that the work on the host leaves, summed over the subgraphs.
+  size_t partitions = 0;
+  std::vector<Violation> violations;  // of the rules on the whole model
+
+  size_t count(Placement placement) const;
+  // Those that run each time: nodes that are folded at load count for neither side.
+  size_t operators() const { return nodes.size() - count(Placement::load_time); }
+  bool fits() const { return count(Placement::host) == 0 && violations.empty(); }
+  // Each distinct remark, led by its operator, with how often it is made.
+  std::map<std::string, size_t> remarks() const;
+};
+
+// "5 of 6 operators (83%) on xnnpack, in 2 partitions".
+void append_text(std::string& text, const Assessment& assessment);
+
+// Spelling out the backend's calls is a good part of the work, so it can be left out.
+Assessment assess(const Model& model, const Target& target, bool lists_calls = true);
+
+}  // namespace opfit::targets

@@ -1,0 +1,79 @@
+#include "targets/fit.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "ops/inference.hpp"
+
+namespace opfit::targets {
+namespace {
+
+std::vector<Violation> find_violations(const Node& node, const Target& target, bool stops_at_first) {
+  if (std::ranges::count(target.operators, node.op) == 0)
+    return {{"operator", cat("the operator must be one that ", target.name, " has"), cat("it is ", node.op_name())}};
+  std::vector<Violation> violations;
+  try {
+    ops::check_node(node);
+    for (const Rule& rule : target.rules) {
+      if (!rule.applies_to(node.op)) continue;
+      if (Finding found = rule.violation(node))
+        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy});
+      if (stops_at_first && !violations.empty()) break;
+    }
+  } catch (const Error& error) {
+    // Without its shapes a node cannot be validated, and a rule that trips over that says nothing new.
+    if (violations.empty() || has_known_input_shapes(node))
+      violations.push_back({"valid", "the operator must be valid", error.what()});
+  }
+  return violations;
+}
+
+// Merged, such a tail is a RESHAPE and a CAST. Longer ones are not followed, so that the walk stays short.
+bool only_finishes_indices(const Node& node, int room = 3) {
+  if ((node.op != Op::CAST && node.op != Op::RESHAPE) || node.outputs().size() != 1 || room == 0) return false;
+  const Tensor* output = node.output();
+  return (output->dtype() == DType::INT32 || output->dtype() == DType::INT64) && output->is_used() &&
+         std::ranges::all_of(output->uses(), [&](const Use& use) {
+           return use.operand == 0 && only_finishes_indices(*use.node, room - 1);
+         });
+}
+
+}  // namespace
+
+void append_text(std::string& text, Placement placement) {
+  constexpr std::array<std::string_view, 4> names{"backend", "load-time", "boundary", "host"};
+  text += names.at(static_cast<size_t>(placement));
+}
+
+void append_text(std::string& text, const Violation& violation) {
+  text += cat(violation.must, "; ", violation.found, " [", violation.rule, "]");
+}
+
+std::vector<Violation> violations_of(const Node& node, const Target& target) {
+  return find_violations(node, target, false);
+}
+
+std::vector<Violation> violations_of(const Model& model, const Target& target) {
+  std::vector<Violation> violations;
+  for (const ModelRule& rule : target.model_rules)
+    if (Finding found = rule.violation(model)) violations.push_back({rule.id, rule.must, std::move(*found)});
+  return violations;
+}
+
+Finding first_misfit(const Model& model, const Target& target) {
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      if (!fits(node, target)) return cat(node.label(), ": ", violations_of(node, target).front());
+  const std::vector<Violation> violations = violations_of(model, target);
+  return violations.empty() ? Finding() : cat(violations.front());
+}
+
+Placement placement_of(const Node& node, const Target& target) {
+  if (target.folds_at_load != nullptr && !node.inputs().empty() && node.inputs()[0] != nullptr &&
+      node.outputs().size() == 1 && target.folds_at_load(node))
+    return Placement::load_time;
+  if (find_violations(node, target, true).empty()) return Placement::backend;
+  return target.has_fallback && only_finishes_indices(node) ? Placement::boundary : Placement::host;
+}
+
+}  // namespace opfit::targets

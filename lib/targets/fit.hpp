@@ -1,0 +1,39 @@
+#pragma once
+
+#include "targets/target.hpp"
+
+// Whether one node fits a target.
+namespace opfit::targets {
+
+enum class Placement : uint8_t {
+  backend,
+  load_time,  // the backend folds it as it loads the model
+  boundary,   // on the host, but only a CAST or RESHAPE that gives indices the type and shape of the model's output
+  host,
+};
+
+void append_text(std::string& text, Placement placement);
+
+struct Violation {
+  std::string rule;
+  std::string must;
+  std::string found;
+  std::string remedy;
+};
+
+void append_text(std::string& text, const Violation& violation);
+
+// Every rule that the node breaks.
+std::vector<Violation> violations_of(const Node& node, const Target& target);
+
+// The rules on the whole model that it breaks.
+std::vector<Violation> violations_of(const Model& model, const Target& target);
+
+// Why the first operator that does not fit does not, or why the model as a whole does not. Nothing if it fits.
+Finding first_misfit(const Model& model, const Target& target);
+
+Placement placement_of(const Node& node, const Target& target);
+
+inline bool fits(const Node& node, const Target& target) { return placement_of(node, target) != Placement::host; }
+
+}  // namespace opfit::targets

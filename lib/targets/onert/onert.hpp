@@ -1,0 +1,17 @@
+#pragma once
+
+#include "targets/target.hpp"
+
+// The parts of the target for Samsung's onert.
+namespace opfit::targets::nnfw {
+
+bool knows_type(DType dtype);
+std::vector<Op> operators();
+std::vector<Rule> type_rules();
+std::vector<Rule> parameter_rules();
+std::vector<ModelRule> model_rules();
+Finding shared_control_flow_input(const Node& node);
+Finding loop_that_never_runs(const Model& model);
+Finding remark(const Node& node);
+
+}  // namespace opfit::targets::nnfw

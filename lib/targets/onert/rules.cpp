@@ -1,0 +1,231 @@
+#include "targets/rules.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ops/operators.hpp"
+#include "targets/onert/onert.hpp"
+#include "transforms/workarounds/read_outputs.hpp"
+
+namespace opfit::targets::nnfw {
+namespace {
+
+using enum fb::BuiltinOperator;
+
+Finding computed_parameter(const Node& node) {
+  for (const size_t index : ops::find_definition(node)->shape_operands)
+    if (const Tensor* operand = node.optional_input(index); operand != nullptr && !operand->is_constant())
+      return cat(in_quotes(operand->name), " is computed");
+  return std::nullopt;
+}
+
+Finding narrow_or_wide_parameter(const Node& node) {
+  const Tensor* given = node.input(1);
+  const bool takes_int64 = node.op == GATHER;
+  return finding_when(given->dtype() != DType::INT32 && !(takes_int64 && given->dtype() == DType::INT64),
+                      in_quotes(given->name), " is ", given->dtype());
+}
+
+Finding missing_options(const Node& node) { return finding_when(node.options.table() == nullptr, "it has none"); }
+
+Finding missing_bias(const Node& node) {
+  if (node.inputs().size() < 3) return "it has no bias input";
+  const Tensor* bias = node.optional_input(2);
+  if (bias == nullptr) return finding_when(node.op != FULLY_CONNECTED, "the bias is omitted");
+  return finding_when(bias->rank() != 1, "the bias has shape ", bias->shape());
+}
+
+Finding several_groups(const Node& node) {
+  const Dim groups = node.input()->shape()[3] / std::max<Dim>(node.input(1)->shape()[3], 1);
+  return finding_when(groups != 1, "it has ", groups);
+}
+
+Finding computed_int8_filter(const Node& node) {
+  return finding_when(node.input()->dtype() == DType::INT8 && !node.input(1)->is_constant(), "it is computed");
+}
+
+Finding odd_fully_connected(const Node& node) {
+  if (node.options.integer("weights_format") != 0) return "the weights are shuffled";
+  return finding_when(node.input()->rank() < 2 || node.output()->rank() != 2, "the input is ", node.input()->shape(),
+                      " and the result ", node.output()->shape());
+}
+
+Finding condition_on_rows(const Node& node) {
+  return finding_when(node.input(0)->rank() > 0 && node.input(0)->rank() != node.input(1)->rank(), "it has shape ",
+                      node.input()->shape());
+}
+
+Finding odd_reduction(const Node& node) {
+  const Tensor* axes = node.input(1);
+  if (node.input()->rank() == 0) return "the input is a scalar";
+  if (axes->rank() > 1 || axes->shape().elements() == 0) return cat("the axes have shape ", axes->shape());
+  const Shape& from = node.input()->shape();
+  const Shape& to = node.output()->shape();
+  const bool is_refused = from.rank() == 4 && ((to.rank() == 2 && to != Shape{from[0], from[3]}) ||
+                                               (to.rank() == 3 && to != from.without(3)));
+  return finding_when(is_refused, "it reduces ", from, " to ", to);
+}
+
+Finding odd_reshape(const Node& node) {
+  const Tensor* shape = node.optional_input(1);
+  if (shape == nullptr) return "it has no such input";
+  return finding_when(shape->dtype() != DType::INT32 || shape->rank() != 1 || shape->shape()[0] == 0, "it is ",
+                      shape->type);
+}
+
+Finding masked_strided_slice(const Node& node) {
+  for (const char* option : {"ellipsis_mask", "new_axis_mask", "offset"})
+    if (node.options.flag(option)) return cat(option, " is set");
+  const Dim bounds = node.input(1)->shape().elements();
+  return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
+}
+
+Finding read_output(const Model& model) {
+  for (const Graph& graph : model.subgraphs)
+    for (const Tensor* output : graph.outputs())
+      if (transforms::is_read_output(*output))
+        return cat(output->uses().front().node->label(), " reads ", in_quotes(output->name));
+  return std::nullopt;
+}
+
+// The loader fails on these even if no operator uses them.
+Finding unused_tensor_of_unknown_type(const Model& model) {
+  for (const Graph& graph : model.subgraphs)
+    for (const Tensor& tensor : graph.tensors())
+      if (!tensor.is_retired() && tensor.uses().empty() && tensor.producer() == nullptr && !knows_type(tensor.dtype()))
+        return cat(in_quotes(tensor.name), " is ", tensor.dtype());
+  return std::nullopt;
+}
+
+Finding too_many_bytes(const Model& model) {
+  constexpr size_t limit = size_t{2000} << 20;
+  std::unordered_set<const std::byte*> seen;
+  size_t bytes = 0;
+  for (const Graph& graph : model.subgraphs)
+    for (const Tensor& tensor : graph.tensors())
+      if (!tensor.is_retired() && tensor.data.size() > 1024 && seen.insert(tensor.data.data()).second)
+        bytes += tensor.data.size();
+  return finding_when(bytes > limit, "they take ", bytes >> 20, " MiB");
+}
+
+}  // namespace
+
+std::vector<Rule> parameter_rules() {
+  const std::vector<Op> reductions{MEAN, SUM, REDUCE_MAX, REDUCE_PROD, REDUCE_ANY, REDUCE_ALL};
+  Rule rank_4 = rank_at_most(4);
+  rank_4.id = "rank-4";
+  rank_4.ops = {MAXIMUM,     MINIMUM,       POW,          FLOOR_DIV, FLOOR_MOD, SQUARED_DIFFERENCE,
+                LOGICAL_AND, LOGICAL_OR,    EQUAL,        NOT_EQUAL, LESS,      LESS_EQUAL,
+                GREATER,     GREATER_EQUAL, SELECT,       SELECT_V2, PAD,       PADV2,
+                SLICE,       STRIDED_SLICE, BATCH_MATMUL, MEAN,      SUM,       REDUCE_MAX,
+                REDUCE_PROD, REDUCE_ANY,    REDUCE_ALL};
+  return {
+      no_empty_tensors(),
+      rank_at_most(6),
+      rank_4,
+      {.id = "constant-parameters",
+       .must = "axes, sizes and bounds must be constant",
+       .remedy = "fix the inputs' shapes with --input-shape",
+       .violation = computed_parameter},
+      {.id = "int32-parameters",
+       .ops = {PAD, PADV2, ARG_MAX, ARG_MIN, GATHER, BROADCAST_TO, TILE, STRIDED_SLICE, REVERSE_V2},
+       .must = "axes, sizes and bounds must be int32, and indices int32 or int64",
+       .violation = narrow_or_wide_parameter},
+      {.id = "options-table",
+       .ops = {ADD,     SUB,  MUL,        DIV,        CONCATENATION, FULLY_CONNECTED, BATCH_MATMUL,
+               GATHER,  GELU, LEAKY_RELU, SOFTMAX,    SQUEEZE,       STRIDED_SLICE,   RESIZE_BILINEAR,
+               ONE_HOT, MEAN, SUM,        REDUCE_MAX, REDUCE_PROD,   REDUCE_ANY,      REDUCE_ALL},
+       .must = "the operator must have an options table",
+       .violation = missing_options},
+      fused_activation_among("fused-activation", {CONCATENATION, L2_NORMALIZATION}, {}),
+      {.id = "bias",
+       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED},
+       .must = "there must be a bias vector; FULLY_CONNECTED may omit it as input -1",
+       .violation = missing_bias},
+      {.id = "one-group", .ops = {CONV_2D}, .must = "there must be one group", .violation = several_groups},
+      {.id = "constant-filter",
+       .ops = {CONV_2D},
+       .must = "an int8 filter must be constant",
+       .violation = computed_int8_filter},
+      {.id = "depth-multiplier",
+       .ops = {DEPTHWISE_CONV_2D},
+       .must = "depth_multiplier must agree with the shapes",
+       .violation = stale_depth_multiplier},
+      {.id = "matrix-input",
+       .ops = {FULLY_CONNECTED},
+       .must = "the input must have rank 2 or more, the result rank 2, and the weights must not be shuffled",
+       .violation = odd_fully_connected},
+      {.id = "computed-left",
+       .ops = {BATCH_MATMUL},
+       .must = "the left operand must not be constant",
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input()->is_constant(), in_quotes(node.input()->name), " is");
+           }},
+      {.id = "condition-shape",
+       .ops = {SELECT},
+       .must = "the condition must be a scalar or have the rank of the values",
+       .violation = condition_on_rows},
+      {.id = "not-scalar",
+       .ops = {SQUARED_DIFFERENCE},
+       .must = "the result must not be a scalar",
+       .violation = [](const Node& node) { return finding_when(node.output()->rank() == 0, "it is"); }},
+      {.id = "one-hot-indices",
+       .ops = {ONE_HOT},
+       .must = "the indices must be int32",
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input()->dtype() != DType::INT32, "they are ", node.input()->dtype());
+           }},
+      {.id = "reduced-axes",
+       .ops = reductions,
+       .must =
+           "there must be an axis; at rank 4 without keep_dims, the result must be [N,C], [N,H,W] or of rank 1 or 0",
+       .violation = odd_reduction},
+      {.id = "shape-input",
+       .ops = {RESHAPE},
+       .must = "the new shape must be an input: an int32 vector that is not empty",
+       .violation = odd_reshape},
+      {.id = "slice-masks",
+       .ops = {STRIDED_SLICE},
+       .must = "there must be bounds for each axis, and no ellipsis, new axis or offset",
+       .violation = masked_strided_slice},
+      {.id = "one-axis",
+       .ops = {REVERSE_V2},
+       .must = "there must be one axis",
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input(1)->shape().elements() != 1, "it has ", node.input(1)->shape().elements());
+           }},
+      {.id = "batch-dims",
+       .ops = {GATHER},
+       .must = "batch_dims must be 0",
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.options.integer("batch_dims") != 0, "it is ", node.options.integer("batch_dims"));
+           }},
+      {.id = "shared-input",
+       .ops = {IF, WHILE},
+       .must = "no other kind of operator may read an input, unless it is an input of the graph",
+       .violation = shared_control_flow_input},
+      {.id = "image-rank",
+       .ops = {SPACE_TO_BATCH_ND, BATCH_TO_SPACE_ND},
+       .must = "the input must have rank 4",
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input()->rank() != 4, "it has rank ", node.input()->rank());
+           }},
+  };
+}
+
+std::vector<ModelRule> model_rules() {
+  return {{.id = "read-output", .must = "no operator may read an output", .violation = read_output},
+          {.id = "empty-loop", .must = "a loop's body must run at least once", .violation = loop_that_never_runs},
+          {.id = "unused-tensor-type",
+           .must = "unused tensors too must be float32, uint8, int8, int32, int64 or bool",
+           .violation = unused_tensor_of_unknown_type},
+          // A larger file stores its constants by offset, which onert's loader does not read.
+          {.id = "file-size", .must = "the constants must take at most 2,000 MiB", .violation = too_many_bytes}};
+}
+
+}  // namespace opfit::targets::nnfw

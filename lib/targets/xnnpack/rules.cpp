@@ -1,0 +1,221 @@
+#include "targets/rules.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/window.hpp"
+#include "targets/xnnpack/xnnpack.hpp"
+
+// What the XNNPACK delegate asks of shapes, operands and options.
+namespace opfit::targets {
+namespace {
+
+// A rule on the values of one parameter. One that is computed breaks another rule.
+Rule on_parameter(std::string id, std::vector<Op> ops, size_t operand, std::string must,
+                  bool (*keeps)(const std::vector<int64_t>& values, const Tensor& data)) {
+  return {.id = std::move(id), .ops = std::move(ops), .must = std::move(must), .violation = [=](const Node& node) {
+            const Tensor* parameter = node.optional_input(operand);
+            if (parameter == nullptr || !parameter->is_plain_constant()) return Finding();
+            const Shape values(parameter->value().integers());
+            return keeps(values, *node.input()) ? Finding() : cat("found ", values);
+          }};
+}
+
+Finding unfit_parameter_type(const Node& node) {
+  const bool comes_first = node.op == Op::SPLIT || node.op == Op::TRANSPOSE_CONV;
+  for (size_t i = comes_first ? 0 : 1; i < (comes_first ? 1 : node.inputs().size()); ++i) {
+    const Tensor& parameter = *node.input(i);
+    if (!parameter.is_constant()) return cat(in_quotes(parameter.name), " is computed");
+    if (parameter.dtype() != DType::INT32 && node.op != Op::SLICE)
+      return cat(in_quotes(parameter.name), " is ", parameter.dtype());
+  }
+  return std::nullopt;
+}
+
+Finding computed_weights(const Node& node) {
+  const Tensor* weights = node.input(1);
+  for (const Tensor* operand : {weights, xnnpack_bias(node)})
+    if (operand != nullptr && !is_known_at_load(*operand)) return cat(in_quotes(operand->name), " is computed");
+  return std::nullopt;
+}
+
+Finding unfit_bias_shape(const Node& node) {
+  const Tensor* bias = xnnpack_bias(node);
+  if (bias == nullptr) return node.op == Op::TRANSPOSE_CONV ? Finding() : "there is none";
+  return bias->rank() == 1 ? Finding() : cat("it has shape ", bias->shape());
+}
+
+Finding unfit_deconvolution(const Node& node) {
+  const Shape& filter = node.input(1)->shape();
+  const Shape& input = node.input(2)->shape();
+  const auto [rows, columns] = ops::Window::of(node.output()->shape(), node.options, filter[1], filter[2]);
+  if (rows.output != input[1] || columns.output != input[2])
+    return cat("the output is ", node.output()->shape(), " and the input ", input);
+  if (node.options.choice<Padding>("padding") == Padding::SAME &&
+      (rows.size < rows.stride || columns.size < columns.stride))
+    return cat("the filter is ", rows.size, "x", columns.size, " and the stride ", rows.stride, "x", columns.stride);
+  return std::nullopt;
+}
+
+Finding unfit_weight_format(const Node& node) {
+  if (node.version == 8) return "it has version 8";
+  return node.options.integer("weights_format") == 0 ? Finding() : "they are shuffled";
+}
+
+Finding stride_above_window(const Node& node) {
+  const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
+  if (rows.stride <= rows.size && columns.stride <= columns.size) return std::nullopt;
+  return cat("the stride is ", rows.stride, "x", columns.stride, " and the window ", rows.size, "x", columns.size);
+}
+
+Finding unfit_strided_slice(const Node& node) {
+  for (const char* option : {"ellipsis_mask", "new_axis_mask", "shrink_axis_mask", "offset"})
+    if (node.options.integer(option) != 0) return cat(option, " is ", node.options.integer(option));
+  return std::nullopt;
+}
+
+Finding unclamped_slice_bounds(const Node& node) {
+  const Shape& shape = node.input()->shape();
+  for (const size_t operand : {1, 2}) {
+    if (!node.input(operand)->is_plain_constant()) continue;
+    const Shape bounds(node.input(operand)->value().integers());
+    const int64_t mask = node.options.integer(operand == 1 ? "begin_mask" : "end_mask");
+    if (bounds.rank() != shape.rank()) return cat("found ", bounds, " for shape ", shape);
+    for (int axis = 0; axis < std::min(shape.rank(), 32); ++axis)
+      if ((mask >> axis & 1) == 0 && (bounds[axis] < -shape[axis] || bounds[axis] > shape[axis]))
+        return cat("found ", bounds, " for shape ", shape);
+  }
+  return std::nullopt;
+}
+
+Finding unfit_new_shape(const Node& node) {
+  const Tensor* operand = node.optional_input(1);
+  if (operand != nullptr && operand->rank() != 1) return cat("it is given as ", operand->type);
+  if (operand != nullptr && !operand->is_plain_constant()) return std::nullopt;
+  const Shape shape(operand != nullptr ? operand->value().integers() : node.options.integers("new_shape"));
+  return shape.rank() == 1 && shape[0] <= 0 ? cat("it is ", shape) : Finding();
+}
+
+bool are_few_distinct_axes(const std::vector<int64_t>& axes, const Tensor& data) {
+  if (axes.empty() || std::ssize(axes) > data.rank()) return false;
+  std::vector<int> sorted;
+  sorted.reserve(axes.size());
+  for (const int64_t axis : axes) sorted.push_back(data.shape().axis(axis));
+  std::ranges::sort(sorted);
+  return std::ranges::adjacent_find(sorted) == sorted.end();
+}
+
+template <int64_t Least, int64_t Most = INT32_MAX>
+bool are_all_within(const std::vector<int64_t>& values, const Tensor& /*data*/) {
+  return std::ranges::all_of(values, [](int64_t value) { return value >= Least && value <= Most; });
+}
+
+Finding count_outside(size_t count, size_t most) {
+  return count >= 2 && count <= most ? Finding() : cat("it has ", count);
+}
+
+}  // namespace
+
+std::vector<Rule> xnnpack_parameter_rules() {
+  using enum fb::BuiltinOperator;
+  const std::vector<Op> reductions{MEAN, SUM, REDUCE_MAX, REDUCE_MIN};
+  std::vector<Op> weighted = xnnpack_filter_ops();
+  weighted.push_back(PRELU);
+  return {
+      static_shapes(),
+      no_empty_tensors(),
+      rank_at_most(6),
+      dense_operands(),
+      {.id = "not-scalar",
+       .ops = {PAD, TRANSPOSE, SLICE, STRIDED_SLICE, CONCATENATION, SOFTMAX},
+       .must = "the input must have an axis",
+       .violation = [](const Node& node) { return node.input()->rank() > 0 ? Finding() : "it is a scalar"; }},
+      fused_activation_among("activation",
+                             {ADD, SUB, MUL, DIV, CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, FULLY_CONNECTED,
+                              MAX_POOL_2D, AVERAGE_POOL_2D},
+                             {Activation::RELU, Activation::RELU6, Activation::RELU_N1_TO_1}),
+      {.id = "constant-parameters",
+       .ops = {MEAN, SUM, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, SLICE, STRIDED_SLICE, RESHAPE, TRANSPOSE, PAD,
+               TRANSPOSE_CONV},
+       .must = "axes, sizes and positions must be int32 constants (SLICE takes int64 too)",
+       .violation = unfit_parameter_type},
+      {.id = "constant-weights",
+       .ops = weighted,
+       .must =
+           "filters, biases and slopes must be constant, or expanded at load from float16, int8 or sparse constants",
+       .violation = computed_weights},
+      {.id = "bias",
+       .ops = {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV},
+       .must = "the bias must be a vector, which only TRANSPOSE_CONV may omit",
+       .violation = unfit_bias_shape},
+      {.id = "depth-multiplier",
+       .ops = {DEPTHWISE_CONV_2D},
+       .must = "depth_multiplier must be the output channels over the input channels",
+       .violation = stale_depth_multiplier},
+      {.id = "deconvolution",
+       .ops = {TRANSPOSE_CONV},
+       .must =
+           "convolving the output must give the input's size, and with SAME padding the filter must cover the stride",
+       .violation = unfit_deconvolution},
+      {.id = "weight-format",
+       .ops = {FULLY_CONNECTED},
+       .must = "the weights must be in the default format, and the operator not of version 8",
+       .violation = unfit_weight_format},
+      {.id = "pool-stride",
+       .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
+       .must = "the stride must not exceed the window",
+       .violation = stride_above_window},
+      on_parameter("reduce-axes", reductions, 1, "there must be at least one axis, and none twice",
+                   are_few_distinct_axes),
+      {.id = "reduce-axes-rank",
+       .ops = reductions,
+       .must = "the axes must be a scalar or a vector",
+       .violation =
+           [](const Node& node) {
+             return node.input(1)->rank() <= 1 ? Finding() : cat("they are ", node.input(1)->type);
+           }},
+      softmax_beta_of_one(),
+      {.id = "leaky-alpha",
+       .ops = {LEAKY_RELU},
+       .must = "alpha must be a normal number other than 0",
+       .violation =
+           [](const Node& node) {
+             const float alpha = node.options.real("alpha");
+             return std::isnormal(alpha) ? Finding() : cat("it is ", alpha);
+           }},
+      {.id = "split-outputs",
+       .ops = {SPLIT},
+       .must = "there must be 2 to 4 outputs",
+       .violation = [](const Node& node) { return count_outside(node.outputs().size(), 4); }},
+      {.id = "concat-inputs",
+       .ops = {CONCATENATION},
+       .must = "there must be 2 to 5 inputs",
+       .violation = [](const Node& node) { return count_outside(node.inputs().size(), 5); }},
+      fused_activation_among("concat-activation", {CONCATENATION}, {}),
+      on_parameter("slice-size", {SLICE}, 2, "sizes must be positive, and so not -1", are_all_within<1>),
+      on_parameter("slice-strides", {STRIDED_SLICE}, 3, "all strides must be 1", are_all_within<1, 1>),
+      {.id = "slice-masks",
+       .ops = {STRIDED_SLICE},
+       .must = "there must be no ellipsis, new axis, shrunk axis or offset",
+       .violation = unfit_strided_slice},
+      {.id = "slice-bounds",
+       .ops = {STRIDED_SLICE},
+       .must = "begin and end must have an entry for each axis, within that axis",
+       .violation = unclamped_slice_bounds},
+      {.id = "new-shape",
+       .ops = {RESHAPE},
+       .must = "the new shape must be a vector other than [-1]",
+       .violation = unfit_new_shape},
+      on_parameter("pad-amounts", {PAD}, 1, "amounts must not be negative", are_all_within<0>),
+      {.id = "block-size",
+       .ops = {DEPTH_TO_SPACE, SPACE_TO_DEPTH},
+       .must = "the block size must be at least 2",
+       .violation =
+           [](const Node& node) {
+             const int64_t block = node.options.integer("block_size");
+             return block >= 2 ? Finding() : cat("it is ", block);
+           }},
+  };
+}
+
+}  // namespace opfit::targets

@@ -1,0 +1,1 @@
+opfit_layer(transforms USES opfit::rewrite)

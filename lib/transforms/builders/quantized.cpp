@@ -1,0 +1,84 @@
+#include "transforms/builders/quantized.hpp"
+
+#include <numeric>
+
+#include "ops/activation.hpp"
+#include "rewrite/folding.hpp"
+#include "runtime/interpreter.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+Quantization unit_scale() { return Quantization::per_tensor(1, 0); }
+
+Tensor* dequantized_bias(Builder& b, const Array& bias) {
+  std::vector<float> reals;
+  for (const double value : bias.reals())
+    reals.push_back(static_cast<float>(value * bias.type.quant.scale(reals.size())));
+  return b.floats(std::move(reals), bias.type.shape);
+}
+
+}  // namespace
+
+bool is_quantized_byte(const Tensor* x) {
+  return (x->dtype() == DType::INT8 || x->dtype() == DType::UINT8) && has_moderate_scale(x);
+}
+
+Tensor* with_quantization(Builder& b, Tensor* x, const Quantization& quant) {
+  if (x->quant() == quant) return x;
+  return b.reshape(x, open_shape(x), {x->dtype(), quant});
+}
+
+Result with_other_sign(DType dtype, const Quantization& quant) {
+  const bool is_signed = dtype == DType::INT8;
+  return {is_signed ? DType::UINT8 : DType::INT8,
+          Quantization::per_tensor(quant.scale(), quant.zero_point() + (is_signed ? 128 : -128))};
+}
+
+Tensor* flip_sign(Builder& b, Tensor* x) {
+  require(is_quantized_byte(x), in_quotes(x->name), " has ", x->quant());
+  return b.make(Op::QUANTIZE, {x}, {}, with_other_sign(x->dtype(), x->quant()));
+}
+
+Tensor* stored_values_as_float(Builder& b, Tensor* x) { return as_float(b, with_quantization(b, x, unit_scale())); }
+
+Tensor* float_as_stored_values(Builder& b, Tensor* values, const Tensor* like) {
+  return with_quantization(b, b.make(Op::QUANTIZE, {values}, {}, {like->dtype(), unit_scale()}), like->quant());
+}
+
+Tensor* dequantized(Builder& b, Tensor* x) {
+  if (x->dtype() == DType::FLOAT32 || !is_stored_weight(x)) return as_float(b, x);
+  const bool is_packed =
+      x->dtype() == DType::INT4 && x->is_constant() && !(x->annotations && x->annotations->encodes_data());
+  const Array stored = is_packed ? x->value() : expanded_value(x);
+  require(stored.type.is_quantized(), in_quotes(x->name), " has no scale");
+  if (bit_width(x->dtype()) > 16) return dequantized_bias(b, stored);
+  return b.constant(mapped_by({.op = Op::DEQUANTIZE}, stored, {}));
+}
+
+Tensor* zero_bias(Builder& b, const Tensor* x, const Tensor* weights, Dim channels) {
+  require(channels <= largest_new_constant, "a bias of ", channels, " values is too large");
+  if (x->dtype() == DType::FLOAT32) return b.floats(std::vector<float>(channels), {channels});
+  Quantization quant = weights->quant();
+  quant.axis = 0;
+  quant.zero_points.assign(quant.scales.size(), 0);
+  for (float& scale : quant.scales) scale *= x->quant().scale();
+  return b.constant(Array::of_integers({DType::INT32, {channels}, quant}, Integers(channels)));
+}
+
+Array every_value_of(const Tensor* x) {
+  Integers values(256);
+  std::iota(values.begin(), values.end(), ops::range_of(x->dtype()).min);
+  return Array::of_integers(x->type.with_shape({256}), values);
+}
+
+Array mapped_by(const Operation& function, const Array& x, const Type& result) {
+  Graph alone;
+  return runtime::evaluate(*alone.add_node(function, {alone.add_tensor("", x.type, x.data)},
+                                           {alone.add_tensor("", result.with_shape(x.type.shape))}))
+      .at(0);
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,108 @@
+#include "transforms/builders/windows.hpp"
+
+#include <algorithm>
+
+#include "transforms/engine.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// The windows along one axis, cut to the image. A window that reaches into the padding repeats its last real cell
+// instead. A repeat comes after its original and so never wins a tie, whatever the data.
+struct ClippedWindows {
+  ops::WindowAxis axis;
+
+  Dim count() const { return axis.output; }
+  Dim size() const { return std::min(axis.size, axis.input); }
+  Dim first(Dim window) const { return std::max<Dim>(axis.start(window), 0); }
+  Dim cell(Dim window, Dim k) const {
+    return std::min(first(window) + k, std::min(axis.start(window) + axis.size, axis.input) - 1);
+  }
+};
+
+Tensor* pick_along(Builder& b, Tensor* x, int axis, Dim outer, Dim inner, const TableEntry& entry) {
+  Tensor* table = index_table(b, {outer * inner}, outer, inner, entry);
+  const Integers picks = table->value().integers();
+  Dim next = 0;
+  const bool keeps_order = std::ranges::all_of(picks, [&](Dim pick) { return pick == next++; });
+  return keeps_order && next == x->shape()[axis] ? x : b.gather(x, table, axis);
+}
+
+}  // namespace
+
+void require_sized_image(const Tensor* x) {
+  require(x->rank() == 4, "the input's shape is not known");
+  require(!x->is_dynamic(1) && !x->is_dynamic(2) && !x->is_dynamic(3),
+          "only the batch may be dynamic, but the input is ", open_shape(x), "; fix it with --input-shape");
+  require(x->shape().elements() > 0, "the input is empty");
+  require(x->shape().elements() <= INT32_MAX, "the input ", x->shape(), " has more than 2^31 elements");
+}
+
+Tensor* index_table(Builder& b, const Shape& shape, Dim outer, Dim inner, const TableEntry& entry) {
+  require(checked_mul(outer, inner) <= largest_new_constant, "a table of ", outer * inner, " indices is too large");
+  Integers entries;
+  for (Dim i = 0; i < outer; ++i)
+    for (Dim j = 0; j < inner; ++j) entries.push_back(entry(i, j));
+  return b.int32s(entries, shape);
+}
+
+Settings pool_settings(const Options& options) {
+  Settings settings;
+  for (const char* field : {"padding", "stride_w", "stride_h", "filter_width", "filter_height"})
+    settings.emplace_back(field, options.integer(field));
+  return settings;
+}
+
+ops::WindowAxis with_padding_as_input(ops::WindowAxis axis) {
+  axis.input = checked_add(axis.input, axis.pad_before + axis.pad_after);
+  axis.pad_before = axis.pad_after = 0;
+  return axis;
+}
+
+Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window) {
+  const ClippedWindows rows{window.rows};
+  const ClippedWindows columns{window.columns};
+  const Shape shape{x->shape()[0] * rows.count(), rows.size() * columns.size(), columns.count(), x->shape()[3]};
+  require(shape.elements() <= INT32_MAX, "its windows hold ", shape.elements(), " cells, more than one tensor can");
+  Tensor* cells =
+      pick_along(b, x, 2, columns.size(), columns.count(), [&](Dim k, Dim w) { return columns.cell(w, k); });
+  cells = pick_along(b, cells, 1, rows.count(), rows.size(), [&](Dim w, Dim k) { return rows.cell(w, k); });
+  return b.reshape(cells, x->is_static() ? shape : shape.with(0, dynamic_dim));
+}
+
+Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step) {
+  const ClippedWindows rows{window.rows};
+  const ClippedWindows columns{window.columns};
+  const Dim images = image_step == 0 ? 1 : winner->shape()[0];
+  const Dim channels = winner->shape()[3];
+  const Dim row_step = window.columns.input * channels;
+  Tensor* in_window = index_table(b, {rows.size() * columns.size()}, rows.size(), columns.size(),
+                                  [&](Dim y, Dim x) { return y * row_step + x * channels; });
+  Tensor* of_row = index_table(b, {images, rows.count(), 1, 1}, images, rows.count(),
+                               [&](Dim n, Dim w) { return n * image_step + rows.first(w) * row_step; });
+  Tensor* of_column = index_table(b, {1, 1, columns.count(), channels}, columns.count(), channels,
+                                  [&](Dim w, Dim c) { return columns.first(w) * channels + c; });
+  return b.add(b.add(b.gather(in_window, winner, 0), of_row), of_column);
+}
+
+const Node* pooling_that_gave(const Tensor* indices) {
+  constexpr int longest_path = 8;
+  const bool are_cells = indices->dtype() == DType::FLOAT32;
+  for (int step = 0; step < longest_path && indices->producer() != nullptr; ++step) {
+    const Node* source = indices->producer();
+    if (source->is_custom(are_cells ? "MaxPoolingWithArgmax2D" : "MaxPoolWithArgmax")) {
+      ops::check_node(*source);
+      return source->output(1) == indices && source->input()->rank() == 4 ? source : nullptr;
+    }
+    const bool is_wide = indices->dtype() == DType::INT32 || indices->dtype() == DType::INT64;
+    if (source->op != Op::RESHAPE && !(source->op == Op::CAST && is_wide)) break;
+    indices = source->input();
+  }
+  return nullptr;
+}
+
+bool counts_batch(const Node& pooling) {
+  return pooling.is_custom("MaxPoolWithArgmax") && pooling.options.flag("include_batch_in_index");
+}
+
+}  // namespace opfit::transforms

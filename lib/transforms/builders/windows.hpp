@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "ops/window.hpp"
+#include "transforms/engine.hpp"
+
+// Pieces of the patterns that take pooling windows apart. Images are NHWC, and only their batch may be dynamic.
+namespace opfit::transforms {
+
+// An Error unless `x` is such an image, with few enough elements for int32 positions.
+void require_sized_image(const Tensor* x);
+
+// An int32 constant of `outer` times `inner` entries.
+using TableEntry = std::function<Dim(Dim outer, Dim inner)>;
+Tensor* index_table(Builder& b, const Shape& shape, Dim outer, Dim inner, const TableEntry& entry);
+
+// The padding, strides and size from a pooling's options, for a builtin pooling.
+Settings pool_settings(const Options& options);
+
+// The same windows over an image to which the padding has been added.
+ops::WindowAxis with_padding_as_input(ops::WindowAxis axis);
+
+// Each window's cells side by side, as [batch * rows, cells, columns, channels]. Windows are cut to the image, and
+// filled up with repeats of their last row and column, which never win a tie.
+Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window);
+
+// `winner` has the pooled shape, and numbers one cell of each window as window_cells() does. Gives that cell's position
+// within its image, plus `image_step` for each earlier image.
+Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step);
+
+// The valid MaxPoolWithArgmax, or for floats MaxPoolingWithArgmax2D, that gave these indices. They may since have been
+// reshaped or changed in width. Null if there is none.
+const Node* pooling_that_gave(const Tensor* indices);
+
+// Whether such a pooling's indices go on from one image to the next.
+bool counts_batch(const Node& pooling);
+
+}  // namespace opfit::transforms

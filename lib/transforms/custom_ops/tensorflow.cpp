@@ -1,0 +1,132 @@
+// AddV2                   ->  ADD
+// MatMul(x, constant)     ->  FULLY_CONNECTED, after a TRANSPOSE if x is to be transposed
+// MatMul, BatchMatMulV2   ->  BATCH_MATMUL
+// SplitV(x, sizes, axis)  ->  SPLIT_V, with int32 sizes and axis
+//
+// TensorFlow takes more types and ranks than LiteRT's builtins do; such nodes stay. ADD and FULLY_CONNECTED turn an
+// infinity into the largest finite value, which TensorFlow does not.
+#include <algorithm>
+
+#include "transforms/engine.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+using enum fb::TensorType;
+
+constexpr int highest_batch_matmul_rank = 5;
+
+Result same_as(const Tensor* output) { return Result::like(output).shaped(open_shape(output)); }
+
+void require_plain(const Node& node, Op builtin, std::initializer_list<DType> types) {
+  for (const Tensor* tensor : {node.input(0), node.input(1), node.output()}) {
+    require(std::ranges::count(types, tensor->dtype()) > 0, builtin, " does not take plain ", tensor->dtype());
+    require(is_float(tensor->dtype()) || !tensor->type.is_quantized(), "tensor ", in_quotes(tensor->name),
+            " is quantised");
+  }
+}
+
+Outcome rewrite_add_v2(const Node& node, Builder& b) {
+  require_plain(node, Op::ADD, {FLOAT32, INT16, INT32, INT64});
+  return b.replace(b.make(Op::ADD, node.inputs(), {}, same_as(node.output())));
+}
+
+Outcome rewrite_integer_add_v2(const Node& node, Builder& b) {
+  return is_float(node.input()->dtype()) ? no_match() : rewrite_add_v2(node, b);
+}
+
+Outcome rewrite_float_add_v2(const Node& node, Builder& b) {
+  return is_float(node.input()->dtype()) ? rewrite_add_v2(node, b) : no_match();
+}
+
+Outcome rewrite_as_batch_matmul(const Node& node, Builder& b) {
+  require_plain(node, Op::BATCH_MATMUL, {FLOAT32});
+  for (const Tensor* input : {node.input(0), node.input(1)}) {
+    if (input->rank() < 2) return decline("the shape of tensor ", in_quotes(input->name), " is not known");
+    if (input->rank() > highest_batch_matmul_rank)
+      return decline("BATCH_MATMUL takes ranks up to ", highest_batch_matmul_rank, ", not ", input->rank());
+    if (input->shape().elements() == 0) return decline("an input is empty");
+  }
+  const Settings settings{{"adj_x", node.options.flag("adj_x")}, {"adj_y", node.options.flag("adj_y")}};
+  return b.replace(b.make(Op::BATCH_MATMUL, node.inputs(), settings, same_as(node.output())));
+}
+
+Outcome rewrite_as_fully_connected(const Node& node, Builder& b) {
+  Tensor *x = node.input(0), *weights = node.input(1);
+  if (!weights->is_plain_constant() || weights->dtype() != FLOAT32) return no_match();
+  require_plain(node, Op::FULLY_CONNECTED, {FLOAT32});
+  if (x->shape().elements() == 0 || weights->shape().elements() == 0) return decline("an input is empty");
+  if (node.options.flag("adj_x")) x = b.transpose(x, {1, 0});
+  if (!node.options.flag("adj_y")) weights = b.transpose(weights, {1, 0});
+  return b.replace(b.make(Op::FULLY_CONNECTED, {x, weights, nullptr}, {}, same_as(node.output())));
+}
+
+// A constant that does not fit is an Error, where CAST would wrap it around.
+Tensor* narrowed(Builder& b, Tensor* x) {
+  require(x->dtype() == INT32 || x->dtype() == INT64, "tensor ", in_quotes(x->name), " is ", x->dtype(),
+          ", expected int32 or int64");
+  return x->dtype() == INT64 && x->is_plain_constant() ? b.int32s(x->value().integers(), x->shape()) : b.cast(x, INT32);
+}
+
+Outcome rewrite_split_v(const Node& node, Builder& b) {
+  Tensor *x = node.input(0), *sizes = node.input(1);
+  const std::initializer_list<DType> types{FLOAT32, INT8, UINT8, INT16, INT32, INT64};
+  if (std::ranges::count(types, x->dtype()) == 0) return decline("SPLIT_V does not take ", x->dtype());
+  if (has_known_shape(*sizes) && sizes->rank() != 1) return decline("the sizes have shape ", sizes->shape());
+  std::vector<Result> parts;
+  for (const Tensor* output : node.outputs()) parts.push_back(same_as(output));
+  const Tensors inputs{x, narrowed(b, sizes), narrowed(b, node.input(2))};
+  return b.replace(b.make_all(Op::SPLIT_V, inputs, {{"num_splits", parts.size()}}, parts));
+}
+
+}  // namespace
+
+const Pattern& add_v2_of_integers() {
+  static const Pattern pattern{.name = "add-v2-of-integers",
+                               .summary = "AddV2 on integers becomes ADD",
+                               .custom_kind = "AddV2",
+                               .apply = rewrite_integer_add_v2};
+  return pattern;
+}
+
+const Pattern& add_v2_of_floats() {
+  static const Pattern pattern{.name = "add-v2-of-floats",
+                               .summary = "AddV2 on floats becomes ADD",
+                               .exactness = Exactness::finite_inputs,
+                               .custom_kind = "AddV2",
+                               .apply = rewrite_float_add_v2};
+  return pattern;
+}
+
+const Pattern& matmul_by_constant() {
+  static const Pattern pattern{.name = "matmul-by-constant",
+                               .summary = "MatMul with a constant right side becomes FULLY_CONNECTED",
+                               .exactness = Exactness::finite_inputs,
+                               .custom_kind = "MatMul",
+                               .apply = rewrite_as_fully_connected};
+  return pattern;
+}
+
+const Pattern& matmul() {
+  static const Pattern pattern{.name = "matmul",
+                               .summary = "MatMul becomes BATCH_MATMUL",
+                               .custom_kind = "MatMul",
+                               .apply = rewrite_as_batch_matmul};
+  return pattern;
+}
+
+const Pattern& batch_matmul_v2() {
+  static const Pattern pattern{.name = "batch-matmul-v2",
+                               .summary = "BatchMatMulV2 becomes BATCH_MATMUL",
+                               .custom_kind = "BatchMatMulV2",
+                               .apply = rewrite_as_batch_matmul};
+  return pattern;
+}
+
+const Pattern& split_v() {
+  static const Pattern pattern{
+      .name = "split-v", .summary = "SplitV becomes SPLIT_V", .custom_kind = "SplitV", .apply = rewrite_split_v};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

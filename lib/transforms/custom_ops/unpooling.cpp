@@ -1,0 +1,163 @@
+// Both operators named MaxUnpooling2D, alone or together with the pooling that gives their indices.
+#include "ops/nn/unpooling.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "ops/operators.hpp"
+#include "transforms/builders/windows.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+bool has_cell_indices(const Node& unpooling) { return unpooling.input(1)->dtype() == DType::FLOAT32; }
+
+// The pooling whose indices these are, if it counts them as the unpooling does.
+const Node* pooling_behind(const Node& unpooling) {
+  const Node* pooling = pooling_that_gave(unpooling.input(1));
+  if (pooling == nullptr || open_shape(pooling->output(1)) != open_shape(unpooling.input(1))) return nullptr;
+  return counts_batch(*pooling) && open_shape(pooling->input())[0] != 1 ? nullptr : pooling;
+}
+
+bool feeds_only_unpoolings(const Tensor* indices) {
+  return !indices->is_exposed() && std::ranges::all_of(indices->uses(), [&](const Use& use) {
+    if (use.node->op == Op::CAST && indices->dtype() == DType::INT64) {
+      const Tensor* narrowed = use.node->output();
+      return narrowed->dtype() == DType::INT32 && feeds_only_unpoolings(narrowed);
+    }
+    return use.node->is_custom("MaxUnpooling2D") && use.operand == 1;
+  });
+}
+
+// What a node stores of its output's shape may be stale.
+Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().front(); }
+
+// MaxUnpooling2D(v, indices of pooling x)  ->  MAX_POOL_2D, SUB, FLOOR   0 at a window's maxima, -1 or less elsewhere
+//                                              ADD                       a rank in (0, 1] at the maxima, else 0
+//                                              MAX_POOL_2D, SUB, CEIL    1 at the first maximum, else 0
+//                                              MUL                       v there
+Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
+  constexpr Dim most_cells = 1024;
+  const Node* pooling = pooling_behind(node);
+  if (pooling == nullptr || !feeds_only_unpoolings(pooling->output(1))) return no_match();
+  Tensor* x = pooling->input();
+  if (x->dtype() != DType::FLOAT32 || node.input()->dtype() != DType::FLOAT32) return no_match();
+  require_sized_image(x);
+  require_sized_image(node.input());
+  const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
+  const ops::WindowAxis& rows = window.rows;
+  const ops::WindowAxis& columns = window.columns;
+  if (!window.tiles_image() || window.cells() > most_cells || unpooled_shape(node) != x->shape()) return no_match();
+  if (has_cell_indices(node) && !ops::unpooling_window(node.input()->shape(), node.options).tiles_image())
+    return no_match();
+
+  // A strip is one row of windows. Four axes suit more runtimes than five, so a window's columns lie with the channels.
+  const Dim channels = x->shape()[3];
+  const Dim strips = x->is_static() ? x->shape()[0] * rows.output : dynamic_dim;
+  const auto as_strips = [&](Tensor* image) {
+    return b.reshape(image, {strips, rows.size, columns.output, columns.size * channels});
+  };
+  const auto spread = [&](Tensor* pooled) {
+    return b.concatenate(Tensors(columns.size, b.reshape(pooled, {strips, 1, columns.output, channels})), 3);
+  };
+  const auto maxima = [&](Tensor* image) {
+    return b.make(Op::MAX_POOL_2D, {b.reshape(image, open_shape(x))}, pool_settings(pooling->options));
+  };
+
+  // Multiples of a power of two, so that their differences are exact.
+  const float step = 1.0F / static_cast<float>(std::bit_ceil(static_cast<uint32_t>(window.cells())));
+  require(window.cells() * channels <= largest_new_constant, "a table of ", channels, " channels is too large");
+  std::vector<float> ranks;
+  for (Dim k = 0; k < window.cells(); ++k) ranks.insert(ranks.end(), channels, 1 - static_cast<float>(k) * step);
+
+  // Samsung's compiler loses a dynamic size in SUB, but not in ADD.
+  const auto minus = [&](Tensor* left, Tensor* right, const Settings& settings = {}) {
+    return x->is_static() ? b.make(Op::SUB, {left, right}, settings)
+                          : b.make(Op::ADD, {left, b.mul(right, b.scalar(-1))}, settings);
+  };
+  const Settings relu{{"fused_activation_function", Activation::RELU}};
+  Tensor* shortfall = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
+  Tensor* table = b.floats(std::move(ranks), {1, rows.size, 1, columns.size * channels});
+  Tensor* ranked = b.make(Op::ADD, {shortfall, table}, relu);
+  Tensor* runner_up = minus(maxima(ranked), b.scalar(step));
+  Tensor* mask = b.make(Op::CEIL, {minus(ranked, spread(runner_up), relu)});
+  return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));
+}
+
+// A vector of `size` zeros, with each of `values` at its target. SCATTER_ND would sum the values that share one, so
+// unless none do, they are sorted by target, and all but the last of each run become zero. TOPK_V2 keeps ties in order.
+Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
+  const Dim count = values->shape().elements();
+  values = b.reshape(values, {count});
+  if (!targets_are_distinct && count > 1) {
+    const Tensors sorted =
+        b.make_all(Op::TOPK_V2, {b.reshape(targets, {count}), b.int32(count)}, {}, {DType::INT32, DType::INT32});
+    targets = sorted[0];
+    Tensor* next = b.concatenate({b.slice(targets, 0, 1, count - 1), b.int32s({-1})}, 0);
+    Tensor* is_last = b.make(Op::NOT_EQUAL, {targets, next}, {}, DType::BOOL);
+    values = b.make(Op::SELECT_V2, {is_last, b.gather(values, sorted[1], 0), b.scalar(0)}, {}, DType::FLOAT32);
+  }
+  return b.make(Op::SCATTER_ND, {b.reshape(targets, {count, 1}), values, b.int32s({size})});
+}
+
+Tensor* unpool_by_positions(Builder& b, const Node& node) {
+  const Shape shape = unpooled_shape(node);
+  const Dim image_size = shape.elements(1, 4);
+  Tensor* targets = node.input(1);
+  if (shape[0] > 1)
+    targets =
+        b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
+  const Node* pooling = pooling_behind(node);
+  const bool distinct =
+      pooling != nullptr && ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
+  return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
+}
+
+// Draws on a canvas that holds every window whole, and cuts the image out of it.
+Tensor* unpool_by_cells(Builder& b, const Node& node) {
+  const Shape& pooled = node.input()->shape();
+  const ops::Window window = ops::unpooling_window(pooled, node.options);
+  const ops::Window whole{with_padding_as_input(window.rows), with_padding_as_input(window.columns)};
+  const Shape canvas{pooled[0], whole.rows.input, whole.columns.input, pooled[3]};
+  require(canvas.elements() <= INT32_MAX, "its windows span ", canvas, ", more than one tensor can");
+  Tensor* targets = winner_positions(b, b.cast(node.input(1), DType::INT32), whole, canvas.elements(1, 4));
+  Tensor* drawn = b.reshape(place_values(b, node.input(), targets, canvas.elements(), window.is_disjoint()), canvas);
+  drawn = b.slice(drawn, 1, window.rows.pad_before, window.rows.input);
+  return b.slice(drawn, 2, window.columns.pad_before, window.columns.input);
+}
+
+Outcome rewrite_by_scatter(const Node& node, Builder& b) {
+  const Tensor* values = node.input();
+  if (values->dtype() != DType::FLOAT32) return decline("the input is ", values->dtype(), ", expected float32");
+  require_sized_image(values);
+  if (!values->is_static() || !node.input(1)->is_static())
+    return decline("the input ", open_shape(values), " or its indices are dynamic; fix them with --input-shape");
+  if (const Shape shape = unpooled_shape(node); shape.elements() > INT32_MAX)
+    return decline("the output ", shape, " has more than 2^31 elements");
+  return b.replace(has_cell_indices(node) ? unpool_by_cells(b, node) : unpool_by_positions(b, node));
+}
+
+}  // namespace
+
+const Pattern& unpooling_by_mask() {
+  static const Pattern pattern{
+      .name = "unpooling-by-mask",
+      .summary =
+          "MaxUnpooling2D after a pooling that tiles the image becomes a float mask of the maxima, which XNNPACK "
+          "runs; where subnormals are flushed, values less than 2^-126 apart count as a tie",
+      .exactness = Exactness::finite_inputs,
+      .custom_kind = "MaxUnpooling2D",
+      .apply = rewrite_pair_by_mask};
+  return pattern;
+}
+
+const Pattern& unpooling_by_scatter() {
+  static const Pattern pattern{
+      .name = "unpooling-by-scatter",
+      .summary = "MaxUnpooling2D becomes SCATTER_ND, after a TOPK_V2 sort where targets may repeat",
+      .custom_kind = "MaxUnpooling2D",
+      .apply = rewrite_by_scatter};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

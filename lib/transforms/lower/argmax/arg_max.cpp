@@ -1,0 +1,117 @@
+// ARG_MAX and ARG_MIN for backends that lack them, or that take only one form.
+#include "transforms/lower/argmax/maxima.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr Dim most_coded_cells = 128;
+
+int searched_axis(const Node& node) {
+  require(node.input(1)->is_plain_constant(), "the axis is computed");
+  return node.input()->shape().axis(node.input(1)->value().integer());
+}
+
+// Pooling and broadcasting work along the last axis, and are slow where that is short.
+Tensor* as_long_rows(Builder& b, Tensor* x, int axis) {
+  constexpr Dim short_row = 16;
+  const Shape shape = x->shape().around(axis).with_inserted(2, 1);
+  if (shape[0] == 1 || shape[3] >= short_row) return b.reshape(x, shape);
+  Tensor* turned = b.transpose(b.reshape(x, {shape[0], shape[1], shape[3]}), {1, 0, 2});
+  return b.reshape(turned, {1, shape[1], 1, shape[0] * shape[3]});
+}
+
+Tensor* first_maxima_of_floats(Builder& b, Tensor* rows) {
+  const Dim length = rows->shape()[1];
+  std::vector<float> table;
+  for (Dim i = 0; i < length; ++i) table.push_back(static_cast<float>(-i) * score_step);
+  Tensor* shortfall = shortfall_by_floor(b, rows, tile_maxima(b, rows, length, 1));
+  Tensor* scores = b.add(shortfall, b.floats(std::move(table), {1, length, 1, 1}));
+  return numbers_from_scores(b, tile_maxima(b, scores, length, 1));
+}
+
+// The scores stay in 8 bits. Zero is their highest code, and one step of the input is 128 of theirs.
+Tensor* first_maxima_of_codes(Builder& b, Tensor* rows) {
+  const Dim length = rows->shape()[1];
+  const int top = rows->dtype() == DType::INT8 ? INT8_MAX : UINT8_MAX;
+  const float step = rows->quant().scale() / most_coded_cells;
+  const Result scored{rows->dtype(), Quantization::per_tensor(step, top)};
+  std::vector<uint8_t> codes;
+  for (Dim i = 0; i < length; ++i) codes.push_back(static_cast<uint8_t>(top - i));
+  Array table = Array::of(Shape{1, length, 1, 1}, std::move(codes));
+  table.type = {rows->dtype(), table.type.shape, scored.quant};
+
+  Tensor* shortfall = b.make(Op::SUB, {rows, tile_maxima(b, rows, length, 1)}, {}, scored);
+  Tensor* best = tile_maxima(b, b.add(shortfall, b.constant(table)), length, 1);
+  return b.make(Op::ROUND, {b.mul(as_float(b, best), b.scalar(-1 / step))});
+}
+
+// ARG_MAX(x)  ->  MAX_POOL_2D, SUB, FLOOR    0 at the maxima, -1 or less elsewhere
+//                 ADD, MAX_POOL_2D           the score of the first
+//                 MUL, RESHAPE, CAST         its index
+Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
+  require_comparable(node.input());
+  Tensor* rows = as_long_rows(b, node.input(), searched_axis(node));
+  const Dim length = rows->shape()[1];
+  if (length > most_scored_cells) return decline("its axis of ", length, " is longer than float32 can count");
+  if (node.op == Op::ARG_MIN) rows = b.make(Op::NEG, {as_float(b, rows)});
+  const bool stays_coded = rows->type.is_quantized() && length <= most_coded_cells;
+  Tensor* indices = stays_coded ? first_maxima_of_codes(b, rows) : first_maxima_of_floats(b, rows);
+  // Few backends reshape to a scalar, so that is left to the host along with the CAST.
+  const Shape& shape = node.output()->shape();
+  return b.replace(
+      b.reshape(b.cast(b.reshape(indices, shape.empty() ? Shape{1} : shape), node.output()->dtype()), shape));
+}
+
+// ARG_MIN(x)  ->  ARG_MAX(x * -1)
+Outcome lower_arg_min(const Node& node, Builder& b) {
+  if (node.input()->dtype() != DType::FLOAT32)
+    return decline("the input is ", node.input()->dtype(), ", expected float32");
+  return b.replace(b.cast(b.arg_max(b.mul(node.input(), b.scalar(-1)), searched_axis(node)), node.output()->dtype()));
+}
+
+// ARG_MAX(x)  ->  RESHAPE above rank 4, ARG_MAX to int32 along a positive int32 axis, RESHAPE, CAST
+Outcome lower_arg_max_form(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!x->is_static()) return no_match();
+  const int axis = searched_axis(node);
+  const bool plain_axis = node.input(1)->dtype() == DType::INT32 && node.input(1)->value().integers()[0] == axis;
+  if (x->rank() <= 4 && plain_axis && node.output()->dtype() == DType::INT32) return no_match();
+  Tensor* indices =
+      x->rank() <= 4 ? b.arg_max(x, axis) : b.arg_max(b.reshape(x, x->shape().around(axis).with_inserted(2, 1)), 1);
+  return b.replace(b.cast(b.reshape(indices, node.output()->shape()), node.output()->dtype()));
+}
+
+}  // namespace
+
+const Pattern& arg_max_by_pooling() {
+  static const Pattern pattern{
+      .name = "arg-max-by-pooling",
+      .summary =
+          "ARG_MAX and ARG_MIN become two MAX_POOL_2D, arithmetic and a final CAST; where subnormals are "
+          "flushed, floats less than 2^-126 apart count as a tie",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::ARG_MAX, Op::ARG_MIN},
+      .apply = lower_arg_max_by_pooling};
+  return pattern;
+}
+
+const Pattern& arg_min_as_arg_max() {
+  static const Pattern pattern{.name = "arg-min-as-arg-max",
+                               .summary = "ARG_MIN becomes ARG_MAX of the negated input",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::ARG_MIN},
+                               .apply = lower_arg_min};
+  return pattern;
+}
+
+const Pattern& plain_arg_max() {
+  static const Pattern pattern{
+      .name = "plain-arg-max",
+      .summary = "ARG_MAX gets an axis counted from the front, rank 4 at most and an int32 result",
+      .ops = {Op::ARG_MAX},
+      .apply = lower_arg_max_form};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

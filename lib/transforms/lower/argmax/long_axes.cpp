@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+// For backends that read at most 65,535 along any axis but the first. Not even a RESHAPE may read more, so these
+// patterns start from what the long tensor was reshaped from.
+namespace opfit::transforms {
+namespace {
+
+constexpr Dim longest_inner_axis = 65535;
+
+bool has_long_axis(const Tensor* x) {
+  return x->rank() > 1 && std::ranges::max(x->shape().without(0)) > longest_inner_axis;
+}
+
+Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape) {
+  const Node* producer = x->producer();
+  const bool is_view = producer != nullptr && producer->op == Op::RESHAPE && has_known_shape(*producer->input()) &&
+                       producer->input()->quant() == x->quant();
+  return b.reshape(is_view ? producer->input() : x, shape);
+}
+
+// OP([1, n])  ->  RESHAPE(OP([n]))
+Outcome rewrite_long_elementwise(const Node& node, Builder& b) {
+  const Shape& shape = node.output()->shape();
+  if (!has_known_input_shapes(node) || !has_long_axis(node.output())) return no_match();
+  Tensors inputs;
+  for (Tensor* input : node.inputs()) {
+    const Dim elements = input->shape().elements();
+    if (elements != 1 && elements != shape.elements())
+      return decline("an operand of shape ", input->shape(), " is broadcast");
+    if (input->quant().is_per_channel()) return decline("an operand is quantised per channel");
+    inputs.push_back(reshaped_from_source(b, input, {elements}));
+  }
+  return b.replace(b.reshape(b.remake(node, inputs).front(), shape));
+}
+
+// The axis is cut into blocks. The first block with the best value wins, and the first such value within it:
+//   SUM(ONE_HOT(ARG_MAX(REDUCE_MAX(blocks))) * (ARG_MAX(blocks) + the blocks' starts))
+Outcome rewrite_long_search(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!has_known_shape(*x) || !node.input(1)->is_plain_constant()) return no_match();
+  const int axis = x->shape().axis(node.input(1)->value().integer());
+  const Dim length = x->shape()[axis];
+  if (length <= longest_inner_axis) return no_match();
+  Dim block = longest_inner_axis;
+  while (length % block != 0) --block;
+  const Dim count = length / block;
+  if (count > longest_inner_axis) return decline("an axis of ", length, " cannot be cut into equal blocks");
+
+  const Shape shape{x->shape().elements(0, axis), count, block, x->shape().elements(axis + 1, x->rank())};
+  Tensor* blocks = reshaped_from_source(b, x, shape);
+  const auto search = [&](Tensor* values, int along) {
+    return b.make(node.op, {values, b.int32(along)}, {{"output_type", DType::INT32}}, DType::INT32);
+  };
+  Tensor* best = b.make(node.op == Op::ARG_MAX ? Op::REDUCE_MAX : Op::REDUCE_MIN, {blocks, b.int32s({2})});
+  Tensor* chosen =
+      b.make(Op::ONE_HOT, {search(best, 1), b.int32(count), b.int32(1), b.int32(0)}, {{"axis", 1}}, DType::INT32);
+  Integers starts;
+  for (Dim start = 0; start < length; start += block) starts.push_back(start);
+  Tensor* positions = b.add(search(blocks, 2), b.int32s(starts, {1, count, 1}));
+  Tensor* index = b.make(Op::SUM, {b.mul(chosen, positions), b.int32s({1})});
+  return b.replace(b.cast(b.reshape(index, node.output()->shape()), node.output()->dtype()));
+}
+
+}  // namespace
+
+const Pattern& flatten_long_axis() {
+  static const Pattern pattern{.name = "flatten-long-axis",
+                               .summary = "An elementwise operator with an inner axis above 65,535 works on vectors",
+                               .ops = ops::operators_with(ops::elementwise),
+                               .apply = rewrite_long_elementwise};
+  return pattern;
+}
+
+const Pattern& search_in_two_stages() {
+  static const Pattern pattern{
+      .name = "search-in-two-stages",
+      .summary = "ARG_MAX or ARG_MIN along more than 65,535 searches blocks, and then among the blocks",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::ARG_MAX, Op::ARG_MIN},
+      .apply = rewrite_long_search};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "ops/window.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/windows.hpp"
+
+// Finding the first maximum with arithmetic alone. Each cell gets a score: minus its number times `score_step` where
+// it holds a maximum, and -1 or less elsewhere. The highest score then names the winner.
+namespace opfit::transforms {
+
+// Cells are numbered below this, so that float32 holds their scores exactly.
+inline constexpr Dim most_scored_cells = Dim{1} << 24;
+inline constexpr float score_step = 1.0F / most_scored_cells;
+
+// Gives 0 where `x` equals `maxima`, which broadcasts to it, and -1 or less where it is lower.
+using Shortfall = Tensor* (*)(Builder&, Tensor* x, Tensor* maxima);
+// For float32 and quantised values. An infinity counts as the largest float of its sign.
+Tensor* shortfall_by_floor(Builder& b, Tensor* x, Tensor* maxima);
+// For float32, with nothing but ADD, MUL and RELU6.
+Tensor* shortfall_by_scaling(Builder& b, Tensor* x, Tensor* maxima);
+
+// An Error unless `x` has a fixed size, and is float32 or has 8-bit codes that stay apart when dequantised.
+void require_comparable(const Tensor* x);
+
+// The maxima of windows that tile the image.
+Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width);
+// The numbers of the winners, as floats.
+Tensor* numbers_from_scores(Builder& b, Tensor* best);
+
+// A cell's number is the sum of what its image, row, column and channel add.
+struct CellNumbering {
+  Dim per_image = 0;
+  Dim per_row = 0;
+  Dim per_column = 0;
+  Dim per_channel = 0;
+  bool within_window = false;  // whether rows and columns count from the window's corner or from the image's
+
+  static CellNumbering of_window(const ops::Window& window) { return {0, window.columns.size, 1, 0, true}; }
+};
+
+// An image with its pooling windows laid side by side, in strips of [batch * rows, height, columns, width * channels].
+class TiledWindows {
+ public:
+  TiledWindows(Builder& b, Tensor* image, const ops::Window& window);
+
+  Tensor* cells() const { return cells_; }
+  // From strips to the pooled shape, and back by repetition.
+  Tensor* maxima(Tensor* strips) const;
+  Tensor* spread(Tensor* pooled) const;
+  // The score of every cell, given the maxima of cells(). Padding never wins.
+  Tensor* scores(Tensor* pooled, Shortfall shortfall, const CellNumbering& numbering) const;
+
+ private:
+  Builder& b_;
+  ops::Window window_;
+  Dim batch_;
+  Dim channels_;
+  Tensor* cells_ = nullptr;
+};
+
+}  // namespace opfit::transforms

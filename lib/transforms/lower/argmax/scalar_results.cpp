@@ -1,0 +1,67 @@
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+bool searches_a_vector(const Node& node) {
+  return (node.op == Op::ARG_MAX || node.op == Op::ARG_MIN) && node.input()->rank() == 1 &&
+         has_known_shape(*node.input());
+}
+
+// As a column, since only the first axis may be long.
+Tensor* search_as_column(const Node& node, Builder& b) {
+  return b.remake(node, {b.reshape(node.input(), {node.input()->shape()[0], 1}), b.int32(0)}).front();
+}
+
+// ARG_MAX([n])  ->  RESHAPE(ARG_MAX([n, 1]), [])
+Outcome rewrite_vector_search(const Node& node, Builder& b) {
+  return searches_a_vector(node) ? b.replace(b.reshape(search_as_column(node, b), {})) : no_match();
+}
+
+// The scalar as a vector of one, if it comes from a search or a RESHAPE, perhaps through CASTs. Otherwise null.
+Tensor* scalar_as_vector(const Tensor* x, Builder& b, int room = 3) {
+  const Node* producer = x->producer();
+  if (x->rank() != 0 || producer == nullptr || room == 0) return nullptr;
+  if (searches_a_vector(*producer)) return search_as_column(*producer, b);
+  if (producer->op == Op::RESHAPE && producer->input()->rank() > 0 && producer->input()->is_static() &&
+      producer->input()->shape().elements() == 1)
+    return b.reshape(producer->input(), {1});
+  Tensor* source = producer->op == Op::CAST ? scalar_as_vector(producer->input(), b, room - 1) : nullptr;
+  return source != nullptr ? b.remake(*producer, {source}).front() : nullptr;
+}
+
+// GATHER(table, ARG_MAX([n]))  ->  RESHAPE(GATHER(table, ARG_MAX([n, 1])))
+Outcome rewrite_scalar_reader(const Node& node, Builder& b) {
+  if (node.output()->rank() == 0 || !node.output()->is_static()) return no_match();
+  Tensors inputs = node.inputs();
+  const bool has_parameters = node.op == Op::ONE_HOT || node.op == Op::RESHAPE || node.op == Op::EXPAND_DIMS;
+  for (size_t i = 0; i < (has_parameters ? 1 : inputs.size()); ++i)
+    if (Tensor* vector = scalar_as_vector(node.input(i), b)) inputs[i] = vector;
+  if (inputs == node.inputs()) return no_match();
+  const bool only_reshapes = node.op == Op::RESHAPE || node.op == Op::EXPAND_DIMS;
+  return b.replace(b.reshape(only_reshapes ? inputs[0] : b.remake(node, inputs).front(), node.output()->shape()));
+}
+
+}  // namespace
+
+const Pattern& search_vector_as_column() {
+  static const Pattern pattern{
+      .name = "search-vector-as-column",
+      .summary = "ARG_MAX or ARG_MIN of a vector searches a column, and a RESHAPE makes the scalar",
+      .ops = {Op::ARG_MAX, Op::ARG_MIN},
+      .apply = rewrite_vector_search};
+  return pattern;
+}
+
+const Pattern& read_scalar_as_vector() {
+  static const Pattern pattern{
+      .name = "read-scalar-as-vector",
+      .summary = "An operator that reads a scalar index or a reshaped scalar reads a vector of one",
+      .ops = {Op::GATHER, Op::ONE_HOT, Op::RESHAPE, Op::EXPAND_DIMS, Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::MAXIMUM,
+              Op::MINIMUM, Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER, Op::GREATER_EQUAL},
+      .apply = rewrite_scalar_reader};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,112 @@
+#include "transforms/builders/floats.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// PRELU(x, alpha)  ->  RELU(x) + RELU(x * -1) * -alpha
+Outcome rewrite_prelu_from_relu(const Node& node, Builder& b) {
+  require_static_floats(node);
+  Tensor* x = node.input(0);
+  Tensor* alpha = node.input(1);
+  if (alpha->is_plain_constant() && alpha->shape().elements() == 1 && x->shape() == node.output()->shape())
+    return b.replace(b.make(Op::LEAKY_RELU, {x}, {{"alpha", alpha->value().reals().front()}}));
+  Tensor* below = b.make(Op::RELU, {times(b, x, -1)});
+  Tensor* sloped = b.mul(below, times(b, alpha, -1));
+  return b.replace(b.add(sloped, b.make(Op::RELU, {x})));
+}
+
+// HARD_SWISH(x)  ->  x * (RELU6(x + 3) * (1 / 6))
+Outcome rewrite_hard_swish_from_relu6(const Node& node, Builder& b) {
+  require_static_floats(node);
+  Tensor* x = node.input();
+  return b.replace(b.mul(x, times(b, b.make(Op::RELU6, {plus(b, x, 3)}), 1.0F / 6)));
+}
+
+// TANH(x)  ->  LOGISTIC(x * 2) * 2 - 1
+Outcome rewrite_tanh_from_logistic(const Node& node, Builder& b) {
+  require_static_floats(node);
+  return b.replace(plus(b, times(b, b.make(Op::LOGISTIC, {times(b, node.input(), 2)}), 2), -1));
+}
+
+// Each half of the range is stretched over that of RELU6, and back. A shift instead would round small values away.
+Outcome rewrite_clamp_from_relu6(const Node& node, Builder& b) {
+  require_static_floats(node);
+  const auto half = [&](float stretch) {
+    return times(b, b.make(Op::RELU6, {times(b, node.input(), stretch)}), 1 / stretch);
+  };
+  Tensor* upper = half(6);
+  return b.replace(node.op == Op::RELU_N1_TO_1 ? b.add(upper, half(-6)) : upper);
+}
+
+Outcome rewrite_clamp_from_extremes(const Node& node, Builder& b) {
+  require_static_floats(node);
+  Tensor* raised = b.make(Op::MAXIMUM, {node.input(), b.scalar(node.op == Op::RELU_N1_TO_1 ? -1 : 0)});
+  return b.replace(b.make(Op::MINIMUM, {raised, b.scalar(1)}));
+}
+
+Outcome rewrite_softmax_beta(const Node& node, Builder& b) {
+  const float beta = node.options.real("beta");
+  if (beta == 1) return no_match();
+  require_static_floats(node);
+  return b.replace(b.remake(node, {times(b, node.input(), beta)}, {{"beta", 1.0F}}));
+}
+
+}  // namespace
+
+const Pattern& prelu_from_relu() {
+  static const Pattern pattern{
+      .name = "prelu-from-relu",
+      .summary = "PRELU becomes the sum of its two halves, each from RELU, or LEAKY_RELU if it has one slope",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::PRELU},
+      .apply = rewrite_prelu_from_relu};
+  return pattern;
+}
+
+const Pattern& hard_swish_from_relu6() {
+  static const Pattern pattern{.name = "hard-swish-from-relu6",
+                               .summary = "HARD_SWISH becomes x * RELU6(x + 3) / 6",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::HARD_SWISH},
+                               .apply = rewrite_hard_swish_from_relu6};
+  return pattern;
+}
+
+const Pattern& tanh_from_logistic() {
+  static const Pattern pattern{.name = "tanh-from-logistic",
+                               .summary = "TANH becomes 2 * LOGISTIC(2x) - 1",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::TANH},
+                               .apply = rewrite_tanh_from_logistic};
+  return pattern;
+}
+
+const Pattern& clamp_from_relu6() {
+  static const Pattern pattern{.name = "clamp-from-relu6",
+                               .summary = "RELU_N1_TO_1 and RELU_0_TO_1 become RELU6 of a scaled input, scaled back",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::RELU_N1_TO_1, Op::RELU_0_TO_1},
+                               .apply = rewrite_clamp_from_relu6};
+  return pattern;
+}
+
+const Pattern& clamp_from_extremes() {
+  static const Pattern pattern{.name = "clamp-from-extremes",
+                               .summary = "RELU_N1_TO_1 and RELU_0_TO_1 become MAXIMUM and MINIMUM",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::RELU_N1_TO_1, Op::RELU_0_TO_1},
+                               .apply = rewrite_clamp_from_extremes};
+  return pattern;
+}
+
+const Pattern& softmax_beta_as_mul() {
+  static const Pattern pattern{.name = "softmax-beta-as-mul",
+                               .summary = "The beta of a SOFTMAX becomes a MUL before it",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::SOFTMAX},
+                               .apply = rewrite_softmax_beta};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,97 @@
+#include <cmath>
+
+#include "rewrite/folding.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+Settings activation_setting(const Node& node) { return {{"fused_activation_function", node.options.activation()}}; }
+
+// a - b  ->  a + b * -1
+Outcome rewrite_sub_as_add(const Node& node, Builder& b) {
+  require_static_floats(node);
+  return b.replace(b.make(Op::ADD, {node.input(0), times(b, node.input(1), -1)}, activation_setting(node)));
+}
+
+Outcome rewrite_neg_as_mul(const Node& node, Builder& b) {
+  require_static_floats(node);
+  return b.replace(times(b, node.input(), -1));
+}
+
+// x / c  ->  x * (1 / c)
+Outcome rewrite_div_as_mul(const Node& node, Builder& b) {
+  require_static_floats(node);
+  if (!is_stored_weight(node.input(1))) return decline("the divisor is computed");
+  const Array divisors = expanded_value(node.input(1));
+  std::vector<float> factors;
+  for (const double divisor : divisors.reals()) {
+    if (divisor == 0 || !std::isnormal(1 / static_cast<float>(divisor)))
+      return decline("float32 cannot hold the reciprocal of ", divisor);
+    factors.push_back(1 / static_cast<float>(divisor));
+  }
+  return b.replace(
+      b.make(Op::MUL, {node.input(), b.floats(std::move(factors), divisors.type.shape)}, activation_setting(node)));
+}
+
+Outcome rewrite_square_as_mul(const Node& node, Builder& b) {
+  require_static_floats(node);
+  Tensor* x = node.op == Op::SQUARE ? node.input() : b.make(Op::SUB, node.inputs());
+  return b.replace(b.mul(x, x));
+}
+
+// |x|  ->  LEAKY_RELU(x) with a slope of -1
+Outcome rewrite_abs_as_leaky_relu(const Node& node, Builder& b) {
+  require_static_floats(node);
+  return b.replace(b.make(Op::LEAKY_RELU, {node.input()}, {{"alpha", -1.0F}}));
+}
+
+}  // namespace
+
+const Pattern& sub_as_add() {
+  static const Pattern pattern{.name = "sub-as-add",
+                               .summary = "SUB becomes ADD of the second operand times -1",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::SUB},
+                               .apply = rewrite_sub_as_add};
+  return pattern;
+}
+
+const Pattern& neg_as_mul() {
+  static const Pattern pattern{.name = "neg-as-mul",
+                               .summary = "NEG becomes MUL by -1",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::NEG},
+                               .apply = rewrite_neg_as_mul};
+  return pattern;
+}
+
+const Pattern& div_as_mul() {
+  static const Pattern pattern{.name = "div-as-mul",
+                               .summary = "DIV by a constant becomes MUL by its reciprocal",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::DIV},
+                               .apply = rewrite_div_as_mul};
+  return pattern;
+}
+
+const Pattern& square_as_mul() {
+  static const Pattern pattern{.name = "square-as-mul",
+                               .summary = "SQUARE and SQUARED_DIFFERENCE become MUL of a value by itself",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::SQUARE, Op::SQUARED_DIFFERENCE},
+                               .apply = rewrite_square_as_mul};
+  return pattern;
+}
+
+const Pattern& abs_as_leaky_relu() {
+  static const Pattern pattern{.name = "abs-as-leaky-relu",
+                               .summary = "ABS becomes LEAKY_RELU with a slope of -1",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::ABS},
+                               .apply = rewrite_abs_as_leaky_relu};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,149 @@
+// Convolutions and matrix products, in the forms that more backends take.
+#include <numeric>
+
+#include "rewrite/folding.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// OP(x, weights)  ->  OP(x, weights, zeros)
+Outcome rewrite_explicit_bias(const Node& node, Builder& b) {
+  Tensor* bias = node.optional_input(2);
+  if ((bias != nullptr && bias->rank() == 1) || bit_width(node.input()->dtype()) == 16) return no_match();
+  const Dim channels = node.input(1)->shape()[node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0];
+  bias = bias != nullptr ? b.reshape(bias, {channels}) : zero_bias(b, node.input(), node.input(1), channels);
+  return b.replace(b.remake(node, {node.input(), node.input(1), bias}));
+}
+
+// FULLY_CONNECTED(x, w, bias)  ->  RESHAPE, 1x1 CONV_2D, RESHAPE
+Outcome rewrite_fully_connected_as_conv(const Node& node, Builder& b) {
+  const Tensor* weights = node.input(1);
+  if (node.input()->dtype() != DType::INT8 || weights->dtype() != DType::INT8 || node.outputs().size() != 1)
+    return no_match();
+  if (!weights->is_plain_constant()) return decline("the weights are not a plain constant");
+  if (weights->quant().zero_point() != 0) return decline("the weights have a zero point other than 0");
+  const Dim units = weights->shape()[0];
+  const Dim depth = weights->shape()[1];
+  const Dim rows = node.input()->is_static() ? node.input()->shape().elements() / depth : dynamic_dim;
+  Tensors inputs = node.inputs();
+  inputs[0] = b.reshape(inputs[0], {rows, 1, 1, depth});
+  inputs[1] = b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data});
+  Tensor* y = b.make(Op::CONV_2D, inputs,
+                     {{"padding", Padding::VALID},
+                      {"stride_h", 1},
+                      {"stride_w", 1},
+                      {"fused_activation_function", node.options.activation()}},
+                     Result::like(node.output()));
+  return b.replace(b.reshape(y, open_shape(node.output())));
+}
+
+// Some output channels of a filter or a bias, with their scales.
+Tensor* output_channels(Builder& b, const Array& all, Dim first, Dim count) {
+  Type type = all.type.with_shape(all.type.shape.with(0, count));
+  if (Quantization& quant = type.quant; quant.is_per_channel()) {
+    require(quant.axis == 0, "the weights have scales along axis ", quant.axis);
+    quant.scales.assign(all.type.quant.scales.begin() + first, all.type.quant.scales.begin() + first + count);
+    quant.zero_points.assign(count, all.type.quant.zero_point());
+  }
+  const size_t channel_bytes = element_size(type.dtype) * type.shape.elements(1, type.shape.rank());
+  return b.constant({type, all.data.slice(first * channel_bytes, count * channel_bytes)});
+}
+
+// CONV_2D(x) in groups  ->  SPLIT, a CONV_2D for each group, CONCATENATION
+Outcome rewrite_grouped_convolution(const Node& node, Builder& b) {
+  constexpr Dim most_groups = 1024;
+  Tensor* x = node.input();
+  const Dim groups = x->shape()[3] / node.input(1)->shape()[3];
+  if (groups == 1 || x->is_dynamic(3)) return no_match();
+  if (groups > most_groups) return decline("it has ", groups, " groups, and the limit is ", most_groups);
+  std::vector<Array> constants{expanded_value(node.input(1))};
+  if (const Tensor* bias = node.optional_input(2)) constants.push_back(expanded_value(bias));
+  const Dim channels = node.input(1)->shape()[0] / groups;
+  Tensors parts = b.make_all(Op::SPLIT, {b.int32(3), x}, {{"num_splits", groups}}, std::vector<Result>(groups));
+  for (Dim group = 0; group < groups; ++group) {
+    Tensors inputs{parts[group]};
+    for (const Array& all : constants) inputs.push_back(output_channels(b, all, group * channels, channels));
+    parts[group] = b.remake(node, inputs).front();
+  }
+  return b.replace(b.concatenate(parts, 3));
+}
+
+// BATCH_MATMUL(a, b)  ->  RESHAPE(BATCH_MATMUL(a, b)), with one batch axis on both sides
+Outcome rewrite_one_batch_axis(const Node& node, Builder& b) {
+  Tensors inputs = node.inputs();
+  if (node.output()->rank() <= 4) return no_match();
+  require_static_operands(node);
+  const Shape& result = node.output()->shape();
+  const int batch_rank = result.rank() - 2;
+  for (Tensor*& input : inputs) {
+    require(!input->quant().is_per_channel(), in_quotes(input->name), " is quantised per channel");
+    Shape shape = input->shape().widened(result.rank());
+    if (shape.elements(0, batch_rank) > 1) {
+      std::copy_n(result.begin(), batch_rank, shape.begin());
+      input = repeated_to(b, input, shape);
+    }
+    input = b.reshape(input, {shape.elements(0, batch_rank), shape[batch_rank], shape.back()});
+  }
+  return b.replace(b.reshape(b.remake(node, inputs).front(), result));
+}
+
+// BATCH_MATMUL(constant, x)  ->  TRANSPOSE(BATCH_MATMUL(x transposed, constant transposed))
+Outcome rewrite_constant_on_the_right(const Node& node, Builder& b) {
+  if (!node.input(0)->is_constant() || node.input(1)->is_constant()) return no_match();
+  if (node.input(0)->dtype() != node.input(1)->dtype()) return no_match();
+  const Settings adjoints{{"adj_x", !node.options.flag("adj_y")}, {"adj_y", !node.options.flag("adj_x")}};
+  Tensor* product = b.remake(node, {node.input(1), node.input(0)}, adjoints).front();
+  Integers order(product->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.at(order.size() - 2), order.back());
+  return b.replace(b.transpose(product, order));
+}
+
+}  // namespace
+
+const Pattern& explicit_bias() {
+  static const Pattern pattern{.name = "explicit-bias",
+                               .summary = "A convolution or FULLY_CONNECTED without a bias gets a vector of zeros",
+                               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED},
+                               .apply = rewrite_explicit_bias};
+  return pattern;
+}
+
+const Pattern& fully_connected_as_conv() {
+  static const Pattern pattern{.name = "fully-connected-as-conv",
+                               .summary = "An int8 FULLY_CONNECTED becomes a 1x1 CONV_2D",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::FULLY_CONNECTED},
+                               .apply = rewrite_fully_connected_as_conv};
+  return pattern;
+}
+
+const Pattern& convolve_each_group() {
+  static const Pattern pattern{.name = "convolve-each-group",
+                               .summary = "A grouped CONV_2D becomes one CONV_2D for each group",
+                               .ops = {Op::CONV_2D},
+                               .apply = rewrite_grouped_convolution};
+  return pattern;
+}
+
+const Pattern& one_batch_axis() {
+  static const Pattern pattern{.name = "one-batch-axis",
+                               .summary = "The batch axes of a BATCH_MATMUL of rank 5 or more are merged",
+                               .ops = {Op::BATCH_MATMUL},
+                               .apply = rewrite_one_batch_axis};
+  return pattern;
+}
+
+const Pattern& constant_on_the_right() {
+  static const Pattern pattern{.name = "constant-on-the-right",
+                               .summary = "A BATCH_MATMUL with a constant left operand computes the transposed product",
+                               .ops = {Op::BATCH_MATMUL},
+                               .apply = rewrite_constant_on_the_right};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,103 @@
+// TFLite_Detection_PostProcess from builtins. Non-maximum suppression becomes one round for each detection.
+#include <cmath>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/builders/windows.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// Each is [boxes, 2], for y and x.
+struct BoxCorners {
+  Tensor* low;
+  Tensor* high;
+};
+
+BoxCorners decoded_boxes(const Node& node, Builder& b) {
+  const Shape& shape = node.input()->shape();
+  Tensor* encodings = b.reshape(dequantized(b, node.input(0)), {shape[1], shape[2]});
+  Tensor* anchors = dequantized(b, node.input(2));
+  const auto offsets = [&](Dim first, const char* y_scale, const char* x_scale) {
+    Tensor* scales = b.floats({node.options.real(y_scale), node.options.real(x_scale)}, {2});
+    return b.make(Op::DIV, {b.slice(encodings, 1, first, 2), scales});
+  };
+  Tensor* sizes = b.slice(anchors, 1, 2, 2);
+  Tensor* shifts = b.mul(offsets(0, "y_scale", "x_scale"), sizes);
+  Tensor* centres = b.add(shifts, b.slice(anchors, 1, 0, 2));
+  Tensor* growth = b.make(Op::EXP, {offsets(2, "h_scale", "w_scale")});
+  Tensor* halves = b.mul(growth, times(b, sizes, 0.5F));
+  return {b.make(Op::SUB, {centres, halves}), b.add(centres, halves)};
+}
+
+Tensor* areas_of(Builder& b, BoxCorners boxes) {
+  Tensor* sides = b.make(Op::SUB, {boxes.high, boxes.low}, {{"fused_activation_function", Activation::RELU}});
+  return b.make(Op::REDUCE_PROD, {sides, b.int32s({1})});
+}
+
+// Intersection over union. Two empty boxes give NaN, which is above no threshold.
+Tensor* overlaps_with(Builder& b, BoxCorners boxes, Tensor* areas, Tensor* chosen) {
+  Tensor* shared = areas_of(b, {b.make(Op::MAXIMUM, {boxes.low, b.gather(boxes.low, chosen, 0)}),
+                                b.make(Op::MINIMUM, {boxes.high, b.gather(boxes.high, chosen, 0)})});
+  return b.make(Op::DIV, {shared, b.make(Op::SUB, {b.add(areas, b.gather(areas, chosen, 0)), shared})});
+}
+
+Outcome rewrite_detection(const Node& node, Builder& b) {
+  constexpr Dim most_rounds = 256;
+  const Options& options = node.options;
+  const Dim rounds = options.integer("max_detections");
+  const Dim classes = options.integer("num_classes");
+  if (options.flag("use_regular_nms")) return decline("it suppresses within each class (use_regular_nms)");
+  if (options.integer("max_classes_per_detection") != 1) return decline("it gives several classes for each box");
+  if (rounds > most_rounds) return decline("max_detections is ", rounds, ", and the limit is ", most_rounds);
+  require_static_operands(node);
+  const auto compare = [&](Op op, Tensor* x, Tensor* y) { return b.make(op, {x, y}, {}, DType::BOOL); };
+  const auto select = [&](Tensor* condition, Tensor* x, Tensor* y) {
+    return b.make(Op::SELECT_V2, {condition, x, y}, {}, DType::FLOAT32);
+  };
+
+  const Dim count = node.input(1)->shape()[1];
+  const Dim columns = node.input(1)->shape()[2];
+  Tensor* by_class = b.slice(b.reshape(dequantized(b, node.input(1)), {count, columns}), 1, columns - classes, classes);
+  Tensor* scores = b.make(Op::REDUCE_MAX, {by_class, b.int32s({1})});
+  const BoxCorners boxes = decoded_boxes(node, b);
+  Tensor* areas = areas_of(b, boxes);
+  Tensor* numbers = index_table(b, {count}, count, 1, [](Dim i, Dim) { return i; });
+  Tensor* dropped = b.scalar(-INFINITY);
+  Tensor* left =
+      select(compare(Op::GREATER_EQUAL, scores, b.scalar(options.real("nms_score_threshold"))), scores, dropped);
+  Tensors winners, winning_scores;
+  for (Dim round = 0; round < rounds; ++round) {
+    Tensor* winner = winners.emplace_back(b.arg_max(b.reshape(left, {1, count}), 1));
+    winning_scores.push_back(b.gather(left, winner, 0));
+    Tensor* overlaps = overlaps_with(b, boxes, areas, winner);
+    left = select(compare(Op::GREATER, overlaps, b.scalar(options.real("nms_iou_threshold"))), dropped, left);
+    left = select(compare(Op::EQUAL, numbers, winner), dropped, left);
+  }
+
+  Tensor* chosen = b.concatenate(winners, 0);
+  Tensor* is_found = compare(Op::GREATER, b.concatenate(winning_scores, 0), dropped);
+  const auto found = [&](Tensor* values, const Tensor* output) {
+    Tensor* rows = b.gather(b.reshape(values, {count, values->shape().elements() / count}), chosen, 0);
+    return b.reshape(select(b.reshape(is_found, {rounds, 1}), rows, b.scalar(0)), output->shape());
+  };
+  return b.replace({found(b.concatenate({boxes.low, boxes.high}, 1), node.output(0)),
+                    found(b.cast(b.arg_max(by_class, 1), DType::FLOAT32), node.output(1)),
+                    found(scores, node.output(2)),
+                    b.make(Op::SUM, {b.cast(is_found, DType::FLOAT32), b.int32s({0})}, {{"keep_dims", true}})});
+}
+
+}  // namespace
+
+const Pattern& unroll_detection() {
+  static const Pattern pattern{
+      .name = "unroll-detection",
+      .summary = "TFLite_Detection_PostProcess with fast suppression becomes one round of ARG_MAX for each detection",
+      .exactness = Exactness::within_rounding,
+      .custom_kind = "TFLite_Detection_PostProcess",
+      .apply = rewrite_detection};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,136 @@
+#include "ops/window.hpp"
+#include "rewrite/folding.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// The scales of a filter or a bias whose channels are repeated.
+Quantization repeated_scales(Quantization quant, Dim times) {
+  if (!quant.is_per_channel()) return quant;
+  const std::vector<float> once = quant.scales;
+  for (Dim i = 1; i < times; ++i) quant.scales.insert(quant.scales.end(), once.begin(), once.end());
+  quant.zero_points.resize(quant.scales.size());
+  return quant;
+}
+
+// One filter for each place within a stride: every stride-th tap, reversed, and filled up with zeros.
+Tensor* filters_by_phase(Builder& b, const Array& filter, Dim down, Dim across) {
+  const Shape& old = filter.type.shape;
+  const Shape shape{checked_mul(checked_mul(down, across), old[0]), ceil_div(old[1], down), ceil_div(old[2], across),
+                    old[3]};
+  require(shape.elements() - old.elements() <= largest_new_constant, "the filter would have shape ", shape);
+  const std::vector<double> taps = filter.reals();
+  const bool is_quantized = filter.type.is_quantized();
+  std::vector<double> moved(shape.elements(), is_quantized ? static_cast<double>(filter.type.quant.zero_point()) : 0);
+  auto tap = taps.begin();
+  for (Dim channel = 0; channel < old[0]; ++channel)
+    for (Dim y = 0; y < old[1]; ++y)
+      for (Dim x = 0; x < old[2]; ++x) {
+        const Dim output = (y % down * across + x % across) * old[0] + channel;
+        const Dim cell = (output * shape[1] + shape[1] - 1 - y / down) * shape[2] + shape[2] - 1 - x / across;
+        for (Dim i = 0; i < old[3]; ++i) moved[cell * old[3] + i] = *tap++;
+      }
+  return b.constant(
+      Array::of_reals({filter.type.dtype, shape, repeated_scales(filter.type.quant, down * across)}, moved));
+}
+
+Tensor* bias_by_phase(Builder& b, const Array& bias, Dim phases) {
+  const std::vector<double> once = bias.reals();
+  std::vector<double> all;
+  for (Dim i = 0; i < phases; ++i) all.insert(all.end(), once.begin(), once.end());
+  return b.constant(
+      Array::of_reals({bias.type.dtype, {std::ssize(all)}, repeated_scales(bias.type.quant, phases)}, all));
+}
+
+// TRANSPOSE_CONV  ->  PAD, a CONV_2D that gives a block of pixels as channels, a TRANSPOSE that spreads them, SLICE
+Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
+  require_static_operands(node);
+  Tensor* x = node.input(2);
+  if (x->dtype() != node.input(1)->dtype())
+    return decline("the input is ", x->dtype(), " and the filter ", node.input(1)->dtype());
+  if (!node.input(0)->is_plain_constant()) return decline("the output shape is computed");
+  const Array filter = expanded_value(node.input(1));
+  const Shape& result = node.output()->shape();
+  const auto [rows, columns] = ops::Window::of(result, node.options, filter.type.shape[1], filter.type.shape[2]);
+  Tensor* filters = filters_by_phase(b, filter, rows.stride, columns.stride);
+  const Tensor* given_bias = node.optional_input(3);
+  Tensor* bias = given_bias != nullptr ? bias_by_phase(b, expanded_value(given_bias), rows.stride * columns.stride)
+                                       : zero_bias(b, x, filters, filters->shape()[0]);
+  const Dim height = ceil_div(rows.pad_before + result[1], rows.stride);
+  const Dim width = ceil_div(columns.pad_before + result[2], columns.stride);
+  const Integers margins{
+      0, 0, filters->shape()[1] - 1, height - x->shape()[1], filters->shape()[2] - 1, width - x->shape()[2], 0, 0};
+  if (margins != Integers(margins.size())) x = b.make(Op::PAD, {x, b.int32s(margins, {4, 2})});
+  x = b.make(Op::CONV_2D, {x, filters, bias},
+             {{"padding", Padding::VALID},
+              {"stride_h", 1},
+              {"stride_w", 1},
+              {"fused_activation_function", node.options.activation()}},
+             Result::like(node.output()));
+  if (rows.stride > 1)
+    x = b.transpose(b.reshape(x, {result[0] * height, width, rows.stride, columns.stride * result[3]}), {0, 2, 1, 3});
+  x = b.reshape(x, {result[0], height * rows.stride, width * columns.stride, result[3]});
+  return b.replace(b.slice(b.slice(x, 1, rows.pad_before, result[1]), 2, columns.pad_before, result[2]));
+}
+
+// With the edges and then every pixel repeated, the two neighbours of each new pixel are two slices.
+Tensor* interpolated(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
+  const Shape shape = x->shape();
+  if (shape[axis] == 1 || shape[axis] == length) return repeated_to(b, x, shape.with(axis, length));
+  const Dim corner = options.flag("align_corners") ? 1 : 0;
+  const Dim factor = (length - corner) / (shape[axis] - corner);
+  require(factor > 0 && factor * (shape[axis] - corner) == length - corner, "the factor from ", shape[axis], " to ",
+          length, " pixels is not whole");
+  require(length <= largest_new_constant, "the size ", length, " is too large");
+  const bool centres = options.flag("half_pixel_centers");
+
+  x = b.concatenate({b.slice(x, axis, 0, 1), x, b.slice(x, axis, shape[axis] - 1, 1)}, axis);
+  const Shape view = x->shape().around(axis).with_inserted(2, 1);
+  x = b.reshape(repeated_to(b, b.reshape(x, view), view.with(2, factor)), shape.with(axis, view[1] * factor));
+
+  const Dim start = factor - (centres ? factor / 2 : 0);
+  const double shift = centres && factor % 2 == 0 ? 0.5 : 0;
+  const auto weighted = [&](bool upper) {
+    std::vector<float> weights;
+    for (Dim i = 0; i < length; ++i) {
+      const double fraction = (static_cast<double>((start + i) % factor) + shift) / static_cast<double>(factor);
+      weights.push_back(static_cast<float>(upper ? fraction : 1 - fraction));
+    }
+    Tensor* neighbours = b.slice(x, axis, upper ? start + factor : start, length);
+    return b.mul(neighbours, b.floats(std::move(weights), Shape(4, 1).with(axis, length)));
+  };
+  return b.make(Op::ADD, {weighted(false), weighted(true)});
+}
+
+Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
+  require_static_floats(node);
+  if (!node.input(1)->is_plain_constant()) return decline("the size is computed");
+  Tensor* x = node.input();
+  for (const int axis : {2, 1}) x = interpolated(b, x, axis, node.output()->shape()[axis], node.options);
+  return b.replace(x);
+}
+
+}  // namespace
+
+const Pattern& transpose_conv_as_conv() {
+  static const Pattern pattern{.name = "transpose-conv-as-conv",
+                               .summary = "TRANSPOSE_CONV becomes a CONV_2D whose channels are spread out as pixels",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::TRANSPOSE_CONV},
+                               .apply = rewrite_transpose_conv_as_conv};
+  return pattern;
+}
+
+const Pattern& bilinear_resize_as_blend() {
+  static const Pattern pattern{.name = "bilinear-resize-as-blend",
+                               .summary = "RESIZE_BILINEAR by a whole factor becomes weighted sums of repeated pixels",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::RESIZE_BILINEAR},
+                               .apply = rewrite_bilinear_resize};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

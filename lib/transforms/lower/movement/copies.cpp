@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// The input pixel that each output pixel copies. LiteRT works this out in float32, and its rounding counts.
+Integers nearest_places(Dim input, Dim output, const Options& options) {
+  constexpr Dim longest_side = Dim{1} << 20;
+  require(output <= longest_side, "a side of ", output, " pixels is too long");
+  const bool aligns = options.flag("align_corners");
+  const Dim inset = aligns && output > 1 ? 1 : 0;
+  const float scale = static_cast<float>(input - inset) / static_cast<float>(output - inset);
+  const float offset = options.flag("half_pixel_centers") ? 0.5F : 0.F;
+  Integers places;
+  for (Dim i = 0; i < output; ++i) {
+    const float place = (static_cast<float>(i) + offset) * scale;
+    places.push_back(std::min(static_cast<Dim>(aligns ? std::round(place) : std::floor(place)), input - 1));
+  }
+  return places;
+}
+
+// RESIZE_NEAREST_NEIGHBOR(x) by 2  ->  each pixel concatenated with itself, and then each row
+Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!node.input(1)->is_plain_constant()) return decline("the size is not constant");
+  require_fixed_layout(node, x);
+  const Shape& size = node.output()->shape();
+  // Columns are moved in small pieces, so that is done while there are fewest rows.
+  const int first = size[1] < x->shape()[1] ? 1 : 2;
+  for (const int axis : {first, 3 - first})
+    x = take_places(b, x, axis, nearest_places(x->shape()[axis], size[axis], node.options));
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// MIRROR_PAD(x) by 2  ->  CONCATENATION(x[2], x[1], x, x[-2], x[-3]) for each axis
+Outcome rewrite_mirror_pad_as_slices(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  const Integers margins = constant_integers(node.input(1), "the margins");
+  const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
+  for (int axis = x->rank() - 1; axis >= 0; --axis) {
+    const Dim before = margins.at(2 * static_cast<size_t>(axis));
+    const Dim after = margins.at(2 * static_cast<size_t>(axis) + 1);
+    Tensors parts;
+    if (before > 0) parts.push_back(take_range(b, x, axis, {before - 1 + edge, before, -1}));
+    parts.push_back(x);
+    if (after > 0) parts.push_back(take_range(b, x, axis, {x->shape()[axis] - 1 - edge, after, -1}));
+    x = b.concatenate(parts, axis);
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// TILE(x, [3])  ->  CONCATENATION(x, x, x) for each axis
+Outcome rewrite_tile_as_concatenation(const Node& node, Builder& b) {
+  if (!node.input(1)->is_plain_constant()) return decline("the sizes are not constant");
+  require_fixed_layout(node, node.input());
+  const Shape& shape = node.output()->shape();
+  Tensor* x = b.reshape(node.input(), node.input()->shape().widened(shape.rank()));
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) x = tiled(b, x, axis, shape[axis] / x->shape()[axis]);
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// The input positions that an axis of the output copies.
+Integers copied_places(const Node& node, int axis) {
+  const Dim length = node.input()->shape()[axis];
+  const Dim count = node.output()->shape()[axis];
+  if (node.op == Op::RESIZE_NEAREST_NEIGHBOR && (axis == 1 || axis == 2))
+    return nearest_places(length, count, node.options);
+  require(count <= largest_new_constant, "an axis of ", count, " is too long");
+  const Integers parameters = node.input(1)->value().integers();
+  const bool reverses = node.op == Op::REVERSE_V2 && std::ranges::any_of(parameters, [&](int64_t given) {
+                          return node.input()->shape().axis(given) == axis;
+                        });
+  Integers places;
+  for (Dim i = 0; i < count; ++i) {
+    Dim place = reverses ? length - 1 - i : i;
+    if (node.op == Op::MIRROR_PAD) {
+      const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
+      place -= parameters.at(2 * static_cast<size_t>(axis));
+      place = place < 0 ? edge - 1 - place : place >= length ? 2 * length - 1 - edge - place : place;
+    }
+    places.push_back(place);
+  }
+  return places;
+}
+
+// OP(x)  ->  GATHER(x, constant) for each axis that changes
+Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!node.input(1)->is_plain_constant()) return decline(in_quotes(node.input(1)->name), " is computed");
+  require_fixed_layout(node, x);
+  for (int axis = x->rank() - 1; axis >= 0; --axis) {
+    const Integers places = copied_places(node, axis);
+    if (!std::ranges::equal(places, std::views::iota(Dim{0}, x->shape()[axis])))
+      x = b.gather(x, b.int32s(places), axis);
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+}  // namespace
+
+const Pattern& nearest_resize_as_copies() {
+  static const Pattern pattern{
+      .name = "nearest-resize-as-copies",
+      .summary =
+          "RESIZE_NEAREST_NEIGHBOR by simple ratios, or of a small image, becomes SLICE, RESHAPE and CONCATENATION",
+      .ops = {Op::RESIZE_NEAREST_NEIGHBOR},
+      .apply = rewrite_nearest_resize_as_copies};
+  return pattern;
+}
+
+const Pattern& mirror_pad_as_slices() {
+  static const Pattern pattern{.name = "mirror-pad-as-slices",
+                               .summary = "MIRROR_PAD becomes concatenated slices",
+                               .ops = {Op::MIRROR_PAD},
+                               .apply = rewrite_mirror_pad_as_slices};
+  return pattern;
+}
+
+const Pattern& tile_as_concatenation() {
+  static const Pattern pattern{.name = "tile-as-concatenation",
+                               .summary = "TILE or BROADCAST_TO becomes CONCATENATION",
+                               .ops = {Op::TILE, Op::BROADCAST_TO},
+                               .apply = rewrite_tile_as_concatenation};
+  return pattern;
+}
+
+const Pattern& copies_as_gather() {
+  static const Pattern pattern{
+      .name = "copies-as-gather",
+      .summary =
+          "RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 becomes a GATHER with constant indices for each axis",
+      .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2},
+      .apply = rewrite_copies_as_gather};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

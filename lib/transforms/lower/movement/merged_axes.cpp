@@ -1,0 +1,183 @@
+#include <algorithm>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr int merged_rank = 4;
+
+// Each of the functions named merged_* gives a node's elements, in order, from operators of a low rank.
+
+// Neighbouring axes merge if the same operands broadcast along them.
+Tensor* merged_elementwise(const Node& node, Builder& b) {
+  const Shape& result = node.output()->shape();
+  Tensors inputs = node.inputs();
+  std::vector<Shape> full;
+  for (const Tensor* input : inputs) full.push_back(input->shape().widened(result.rank()));
+  std::vector<Shape> merged(inputs.size(), Shape{1});
+  int previous = -1;
+  for (int axis = 0; axis < result.rank(); ++axis) {
+    if (result[axis] == 1) continue;
+    const auto goes_on = [&](const Shape& shape) { return (shape[axis] == 1) == (shape[previous] == 1); };
+    const bool merges = previous < 0 || std::ranges::all_of(full, goes_on);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!merges) merged[i].push_back(1);
+      merged[i].back() *= full[i][axis];
+    }
+    previous = axis;
+  }
+  require(merged[0].rank() <= merged_rank, "its operands broadcast in ", merged[0].rank(), " runs of axes");
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = b.reshape(inputs[i], merged[i]);
+  return b.remake(node, inputs).front();
+}
+
+// Axes that stay neighbours merge. If too many are left, they are moved into place one at a time.
+Tensor* merged_transpose(const Node& node, Builder& b) {
+  struct Run {
+    int first;
+    int end;
+    Dim size;
+    bool operator==(const Run&) const = default;
+  };
+  Tensor* x = node.input();
+  const Shape shape = x->shape();
+  std::vector<Run> wanted;
+  for (const int64_t signed_axis : node.input(1)->value().integers()) {
+    const int axis = shape.axis(signed_axis);
+    if (shape[axis] == 1) continue;
+    if (wanted.empty() || axis < wanted.back().end || shape.elements(wanted.back().end, axis) > 1)
+      wanted.push_back({axis, axis, 1});
+    wanted.back().end = axis + 1;
+    wanted.back().size *= shape[axis];
+  }
+  std::vector<Run> runs = wanted;
+  std::ranges::sort(runs, {}, &Run::first);
+  const auto position = [&](const Run& run) { return static_cast<int>(std::ranges::find(runs, run) - runs.begin()); };
+  const auto sizes = [&] {
+    Shape all;
+    for (const Run& run : runs) all.push_back(run.size);
+    return all;
+  };
+
+  if (runs.size() <= 1) return x;
+  if (std::ssize(runs) <= merged_rank) {
+    Integers order;
+    for (const Run& run : wanted) order.push_back(position(run));
+    return b.transpose(b.reshape(x, sizes()), order);
+  }
+  for (int to = 0; to < std::ssize(wanted); ++to) {
+    const int from = position(wanted[to]);
+    if (from == to) continue;
+    const Shape now = sizes();
+    x = b.reshape(x, {now.elements(0, to), now.elements(to, from), now[from], now.elements(from + 1, now.rank())});
+    x = b.transpose(x, {0, 2, 1, 3});
+    std::rotate(runs.begin() + to, runs.begin() + from, runs.begin() + from + 1);
+  }
+  return x;
+}
+
+Tensor* merged_concatenation(const Node& node, Builder& b) {
+  const int axis = node.output()->shape().axis(node.options.integer("axis"));
+  Tensors parts = node.inputs();
+  for (Tensor*& part : parts) part = b.reshape(part, part->shape().around(axis));
+  return b.remake(node, parts, {{"axis", 1}}).front();
+}
+
+Tensor* merged_slice(const Node& node, Builder& b) {
+  const Integers begins = node.input(1)->value().integers();
+  Tensor* x = node.input();
+  Shape shape = x->shape();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Dim size = node.output()->shape()[axis];
+    if (size == shape[axis]) continue;
+    x = b.slice(b.reshape(x, shape.around(axis)), 1, begins.at(axis), size);
+    shape[axis] = size;
+  }
+  return x;
+}
+
+Tensor* merged_softmax(const Node& node, Builder& b) {
+  const Shape& shape = node.input()->shape();
+  return b.remake(node, {b.reshape(node.input(), {shape.elements() / shape.back(), shape.back()})}).front();
+}
+
+Tensor* merged_arg_max(const Node& node, Builder& b) {
+  const Shape& shape = node.input()->shape();
+  const Shape merged = shape.around(shape.axis(node.input(1)->value().integer()));
+  return b.remake(node, {b.reshape(node.input(), merged.with_inserted(2, 1)), b.int32(1)}).front();
+}
+
+bool has_too_many_axes(const Node& node) { return std::max(node.input()->rank(), node.output()->rank()) > merged_rank; }
+
+Tensor* merged_result(const Node& node, Builder& b) {
+  require_static_operands(node);
+  if (node.op == Op::TRANSPOSE || node.op == Op::SLICE || node.op == Op::ARG_MAX || node.op == Op::ARG_MIN)
+    for (size_t i = 1; i < node.inputs().size(); ++i)
+      require(node.input(i)->is_plain_constant(), in_quotes(node.input(i)->name), " is computed");
+  for (const Tensors* side : {&node.inputs(), &node.outputs()})
+    for (const Tensor* tensor : *side)
+      require(!tensor->quant().is_per_channel(), in_quotes(tensor->name), " is quantised per channel");
+  switch (node.op) {
+    case Op::TRANSPOSE:
+      return merged_transpose(node, b);
+    case Op::CONCATENATION:
+      return merged_concatenation(node, b);
+    case Op::SLICE:
+      return merged_slice(node, b);
+    case Op::SOFTMAX:
+      return merged_softmax(node, b);
+    case Op::ARG_MAX:
+    case Op::ARG_MIN:
+      return merged_arg_max(node, b);
+    default:
+      return merged_elementwise(node, b);
+  }
+}
+
+// The RESHAPEs on both sides merge with their neighbours, so a 5-D channel shuffle ends as one 3-D TRANSPOSE.
+Outcome rewrite_merged_axes(const Node& node, Builder& b) {
+  if (!has_too_many_axes(node)) return no_match();
+  return b.replace(b.reshape(merged_result(node, b), node.output()->shape()));
+}
+
+// Where two branches of a high rank join, neither can be lowered until the other has been. This reaches back for it.
+Outcome rewrite_merged_producer(const Node& node, Builder& b) {
+  const Tensor* x = node.input();
+  const Node* producer = x->producer();
+  if (x->rank() <= merged_rank || producer == nullptr || x->is_exposed() || x->uses().size() != 1) return no_match();
+  if (!merge_axes().concerns(*producer)) return no_match();
+  ops::check_node(*producer);
+
+  require_static_operands(node);
+  return b.replace(b.reshape(merged_result(*producer, b), node.output()->shape()));
+}
+
+std::vector<Op> mergeable_operators() {
+  std::vector<Op> all = ops::operators_with(ops::elementwise);
+  std::erase(all, Op::SELECT);  // a condition of rank 1 selects rows
+  all.insert(all.end(), {Op::TRANSPOSE, Op::CONCATENATION, Op::SLICE, Op::SOFTMAX, Op::ARG_MAX, Op::ARG_MIN});
+  return all;
+}
+
+}  // namespace
+
+const Pattern& merge_axes() {
+  static const Pattern pattern{.name = "merge-axes",
+                               .summary = "An operator of rank 5 or more works on merged axes, between two RESHAPEs",
+                               .ops = mergeable_operators(),
+                               .apply = rewrite_merged_axes};
+  return pattern;
+}
+
+const Pattern& merge_axes_of_producer() {
+  static const Pattern pattern{.name = "merge-axes-of-producer",
+                               .summary = "The same for the operator whose result a RESHAPE reads",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_merged_producer};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

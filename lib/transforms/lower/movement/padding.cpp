@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ops/window.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// CONV_2D(x, SAME)  ->  CONV_2D(PAD(x), VALID)
+Outcome rewrite_uneven_padding(const Node& node, Builder& b) {
+  require_static_operands(node);
+  const Shape& filter = node.input(1)->shape();
+  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
+  if (rows.pad_before == rows.pad_after && columns.pad_before == columns.pad_after) return no_match();
+  const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+  Tensors inputs = node.inputs();
+  inputs[0] = b.make(Op::PAD, {inputs[0], b.int32s(margins, {4, 2})});
+  return b.replace(b.remake(node, inputs, {{"padding", Padding::VALID}}));
+}
+
+Tensor* with_margins(Builder& b, Tensor* x, int axis, Dim before, Dim after, float value) {
+  const auto margin = [&](Dim width) { return plus(b, zeros_from(b, x, x->shape().with(axis, width)), value); };
+  Tensors parts{x};
+  if (before > 0) parts.insert(parts.begin(), margin(before));
+  if (after > 0) parts.push_back(after == before ? parts.front() : margin(after));
+  return b.concatenate(parts, axis);
+}
+
+// PAD(x)  ->  CONCATENATION(SLICE(x) * 0, x, SLICE(x) * 0), along one axis after another
+Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
+  require_static_floats(node);
+  const Tensor* filler = node.optional_input(2);
+  if (!node.input(1)->is_plain_constant()) return decline("the paddings are computed");
+  if (filler != nullptr && !filler->is_plain_constant()) return decline("the padding value is computed");
+  const float value = filler != nullptr ? static_cast<float>(filler->value().real()) : 0;
+  if (!std::isfinite(value)) return decline("the padding value is ", value);
+
+  const Integers margins = node.input(1)->value().integers();
+  Tensor* x = node.input();
+  Shape shape = x->shape();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const Dim before = margins.at(2 * static_cast<size_t>(axis));
+    const Dim after = margins.at(2 * static_cast<size_t>(axis) + 1);
+    if (before == 0 && after == 0) continue;
+    const bool merges = shape.rank() > 4;
+    x = with_margins(b, merges ? b.reshape(x, shape.around(axis)) : x, merges ? 1 : axis, before, after, value);
+    shape[axis] += before + after;
+  }
+  return b.replace(b.reshape(x, shape));
+}
+
+Array filled_with(const Bytes& element, const Type& type) {
+  std::vector<std::byte> bytes(type.byte_size());
+  std::copy_n(element.data(), std::min(element.size(), bytes.size()), bytes.data());
+  for (size_t done = element.size(); done < bytes.size(); done *= 2)
+    std::copy_n(bytes.data(), std::min(done, bytes.size() - done), bytes.data() + done);
+  return {type, Bytes::of(std::move(bytes))};
+}
+
+// PADV2(x, value)  ->  CONCATENATION(constant, x, constant), along one axis after another
+Outcome rewrite_filled_margins(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  const Tensor* filler = node.optional_input(2);
+  if (!has_known_shape(*x) || x->quant() != node.output()->quant() || x->dtype() == DType::INT64) return no_match();
+  if (!node.input(1)->is_plain_constant() || (filler != nullptr && !filler->is_plain_constant()))
+    return decline("the paddings or their value are computed");
+  const Bytes element =
+      filler != nullptr ? filler->data : Array::of_integers({x->dtype()}, {x->quant().zero_point()}).data;
+  const Integers margins = node.input(1)->value().integers();
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    Tensors parts{x};
+    for (const size_t side : {0U, 1U}) {
+      const Shape shape = x->shape().with(axis, margins.at(2 * static_cast<size_t>(axis) + side));
+      if (shape[axis] == 0) continue;
+      if (shape.elements() > largest_new_constant) return decline("a margin of ", shape, " is too large");
+      parts.insert(side == 0 ? parts.begin() : parts.end(),
+                   b.constant(filled_with(element, x->type.with_shape(shape))));
+    }
+    x = b.concatenate(parts, axis);
+  }
+  return b.replace(x);
+}
+
+}  // namespace
+
+const Pattern& uneven_padding_as_pad() {
+  static const Pattern pattern{
+      .name = "uneven-padding-as-pad",
+      .summary = "A convolution whose SAME padding is uneven becomes PAD and a VALID convolution",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D},
+      .apply = rewrite_uneven_padding};
+  return pattern;
+}
+
+const Pattern& pad_by_concatenation() {
+  static const Pattern pattern{.name = "pad-by-concatenation",
+                               .summary = "PAD becomes CONCATENATION with slices of its input that are multiplied by 0",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::PAD, Op::PADV2},
+                               .apply = rewrite_pad_by_concatenation};
+  return pattern;
+}
+
+const Pattern& pad_with_constants() {
+  static const Pattern pattern{.name = "pad-with-constants",
+                               .summary = "PAD or PADV2 becomes CONCATENATION with constant margins",
+                               .ops = {Op::PAD, Op::PADV2},
+                               .apply = rewrite_filled_margins};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,90 @@
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// Either way, the columns of blocks and the rows within a block change places.
+Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
+  require_static_operands(node);
+  const Dim block = node.options.integer("block_size");
+  const bool spreads = node.op == Op::DEPTH_TO_SPACE;
+  const Shape& deep = (spreads ? node.input() : node.output())->shape();
+  Shape view{deep.elements(0, 2), deep[2], block, deep[3] / block};
+  if (!spreads) std::swap(view[1], view[2]);
+  return b.replace(b.reshape(b.transpose(b.reshape(node.input(), view), {0, 2, 1, 3}), node.output()->shape()));
+}
+
+Outcome rewrite_flat_fully_connected(const Node& node, Builder& b) {
+  const Dim depth = node.input(1)->shape()[1];
+  const Shape matrix{node.input()->is_static() ? node.input()->shape().elements() / depth : dynamic_dim, depth};
+  if (open_shape(node.input()) == matrix || node.outputs().size() != 1) return no_match();
+  Tensors inputs = node.inputs();
+  inputs[0] = b.reshape(inputs[0], matrix);
+  return b.replace(b.reshape(b.remake(node, inputs, {{"keep_num_dims", false}}).front(), open_shape(node.output())));
+}
+
+// CONV_2D([n, h, w, c])  ->  CONCATENATION(CONV_2D([1, h, w, c]), ...)
+Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!x->is_static() || x->shape()[0] < 2 || x->shape()[3] == node.input(1)->shape()[3]) return no_match();
+  const Dim batch = x->shape()[0];
+  if (batch > 256) return decline("a batch of ", batch, " is too large to take apart");
+  Tensors images = b.make_all(Op::SPLIT, {b.int32(0), x}, {{"num_splits", batch}}, std::vector(batch, Result::like(x)));
+  Tensors inputs = node.inputs();
+  for (Tensor*& image : images) {
+    inputs[0] = image;
+    image = b.remake(node, inputs).front();
+  }
+  return b.replace(b.concatenate(images, 0));
+}
+
+// SPACE_TO_BATCH_ND([n, length, c])  ->  the same on [n, length, 1, c]
+Outcome rewrite_one_spatial_axis(const Node& node, Builder& b) {
+  if (node.input()->rank() != 3) return no_match();
+  const Integers block = constant_integers(node.input(1), "the block sizes");
+  const Integers margins = constant_integers(node.input(2), "the paddings");
+  require_static_operands(node);
+  const Tensors inputs{b.reshape(node.input(), node.input()->shape().with_inserted(2, 1)), b.int32s({block.at(0), 1}),
+                       b.int32s({margins.at(0), margins.at(1), 0, 0}, {2, 2})};
+  return b.replace(b.reshape(b.remake(node, inputs).front(), node.output()->shape()));
+}
+
+}  // namespace
+
+const Pattern& blocks_as_transpose() {
+  static const Pattern pattern{
+      .name = "blocks-as-transpose",
+      .summary = "DEPTH_TO_SPACE and SPACE_TO_DEPTH become a TRANSPOSE of rank 4 between two RESHAPEs",
+      .ops = {Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
+      .apply = rewrite_blocks_as_transpose};
+  return pattern;
+}
+
+const Pattern& flatten_fully_connected() {
+  static const Pattern pattern{.name = "flatten-fully-connected",
+                               .summary = "FULLY_CONNECTED reads its input as a matrix, between two RESHAPEs",
+                               .ops = {Op::FULLY_CONNECTED},
+                               .apply = rewrite_flat_fully_connected};
+  return pattern;
+}
+
+const Pattern& convolve_each_image() {
+  static const Pattern pattern{.name = "convolve-each-image",
+                               .summary = "A grouped CONV_2D over a batch is done one image at a time",
+                               .ops = {Op::CONV_2D},
+                               .apply = rewrite_grouped_batch};
+  return pattern;
+}
+
+const Pattern& two_spatial_axes() {
+  static const Pattern pattern{
+      .name = "two-spatial-axes",
+      .summary = "SPACE_TO_BATCH_ND or BATCH_TO_SPACE_ND of rank 3 gets a second spatial axis of 1",
+      .ops = {Op::SPACE_TO_BATCH_ND, Op::BATCH_TO_SPACE_ND},
+      .apply = rewrite_one_spatial_axis};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

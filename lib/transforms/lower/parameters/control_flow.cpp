@@ -1,0 +1,37 @@
+#include <algorithm>
+
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// WHILE(x)  ->  WHILE(copy of x)
+Outcome rewrite_private_operands(const Node& node, Builder& b) {
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : inputs) {
+    if (input == nullptr || input->is_input() || input->uses().size() == 1) continue;
+    if (input->is_plain_constant())
+      input = b.constant(input->value());
+    else if (input->rank() == 0)
+      input = b.make(Op::SQUEEZE, {input});
+    else
+      input = b.reshape(input, open_shape(input), {});
+  }
+  if (inputs == node.inputs() || !has_known_input_ranks(node)) return no_match();
+  std::vector<Result> results;
+  for (const Tensor* output : node.outputs()) results.push_back(Result::like(output).shaped(open_shape(output)));
+  return b.replace(b.make_all(node, inputs, results));
+}
+
+}  // namespace
+
+const Pattern& copy_control_flow_inputs() {
+  static const Pattern pattern{.name = "copy-control-flow-inputs",
+                               .summary = "IF or WHILE gets its own copy of each input that another operator reads",
+                               .ops = {Op::IF, Op::WHILE},
+                               .apply = rewrite_private_operands};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,272 @@
+#include <algorithm>
+#include <numeric>
+
+#include "ops/layout/slicing.hpp"
+#include "ops/operators.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+// The same operators with their shorthands written out, for backends that misread those.
+namespace opfit::transforms {
+namespace {
+
+bool has_fixed_parameters(const Node& node) {
+  for (size_t i = 1; i < node.inputs().size(); ++i)
+    if (!node.input(i)->is_plain_constant()) return false;
+  return has_known_shape(*node.input());
+}
+
+// SPLIT_V(x, {2, -1, 0})  ->  SPLIT_V(x, {2, 5}), if nothing reads the empty part
+Outcome rewrite_split_sizes(const Node& node, Builder& b) {
+  if (!has_fixed_parameters(node) || std::ranges::min(node.input(1)->value().integers()) > 0) return no_match();
+  const int axis = node.input()->shape().axis(node.input(2)->value().integer());
+  Integers sizes;
+  std::vector<Result> results;
+  for (const Tensor* part : node.outputs()) {
+    const Dim size = part->shape()[axis];
+    if (size == 0 && part->is_used()) return decline("the part ", in_quotes(part->name), " is empty");
+    if (size == 0) continue;
+    sizes.push_back(size);
+    results.push_back(Result::like(part));
+  }
+  if (sizes.empty()) return no_match();
+  Tensors parts =
+      b.make_all(Op::SPLIT_V, {node.input(), b.int32s(sizes), b.int32(axis)}, {{"num_splits", sizes.size()}}, results);
+  for (size_t i = 0; i < node.outputs().size(); ++i)
+    if (node.output(i)->shape()[axis] == 0) parts.insert(parts.begin() + static_cast<Dim>(i), nullptr);
+  return b.replace(parts);
+}
+
+// x[::-2, None, -1]  ->  RESHAPE(STRIDED_SLICE(REVERSE_V2(x)))
+Outcome rewrite_forward_slice(const Node& node, Builder& b) {
+  if (!has_fixed_parameters(node) || node.input()->rank() == 0) return no_match();
+  Tensor* x = node.input();
+  const auto operand = [&](size_t index) { return node.input(index)->value().integers(); };
+  const ops::Slicing slicing =
+      node.op == Op::SLICE ? ops::resolve_slice(x->shape(), operand(1), operand(2))
+                           : ops::resolve_strided_slice(x->shape(), operand(1), operand(2), operand(3), node.options);
+  if (slicing.shape.elements() == 0 || x->rank() > 5) return no_match();
+  Integers begins, ends, strides;
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const auto [begin, count, step] = slicing.ranges[axis];
+    if (step < 0) x = b.make(Op::REVERSE_V2, {x, b.int32s({axis})});
+    begins.push_back(step < 0 ? x->shape()[axis] - 1 - begin : begin);
+    strides.push_back(std::abs(step));
+    ends.push_back(begins.back() + (count - 1) * strides.back() + 1);
+  }
+  if (node.op == Op::STRIDED_SLICE && begins == operand(1) && ends == operand(2) && strides == operand(3) &&
+      node.options == Options("StridedSliceOptions", {}))
+    return no_match();
+  Tensor* part = b.make(Op::STRIDED_SLICE, {x, b.int32s(begins), b.int32s(ends), b.int32s(strides)}, {},
+                        Result::like(node.output()));
+  return b.replace(b.reshape(part, slicing.shape));
+}
+
+Outcome rewrite_permutation(const Node& node, Builder& b) {
+  if (!has_fixed_parameters(node)) return no_match();
+  Integers order = node.input(1)->value().integers();
+  if (order.empty() || std::ranges::min(order) >= 0) return no_match();
+  for (int64_t& axis : order) axis = node.input()->shape().axis(axis);
+  return b.replace(b.remake(node, {node.input(), b.int32s(order)}));
+}
+
+// LiteRT goes by the shapes, so files come with any multiplier.
+Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node) || node.input()->shape()[3] == 0) return no_match();
+  const Dim multiplier = node.input(1)->shape()[3] / node.input()->shape()[3];
+  if (multiplier == node.options.integer("depth_multiplier")) return no_match();
+  return b.replace(b.remake(node, node.inputs(), {{"depth_multiplier", multiplier}}));
+}
+
+// LESS([2,3], [3])  ->  LESS([2,3], [1,3]);  SELECT([2], [2,3], [2,3])  ->  SELECT_V2([2,1], [2,3], [2,3])
+Outcome rewrite_unequal_ranks(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node) || node.input(0)->rank() == node.input(1)->rank()) return no_match();
+  Tensors inputs = node.inputs();
+  int rank = 0;
+  for (const Tensor* input : inputs) rank = std::max(rank, input->rank());
+  if (node.op == Op::SELECT) {
+    Shape rows = inputs[0]->shape();
+    rows.resize(rank, 1);
+    inputs[0] = b.reshape(inputs[0], rows);
+  }
+  for (Tensor*& input : inputs) input = b.reshape(input, input->shape().widened(rank));
+  Tensor* y = b.make(node.op == Op::SELECT ? Op::SELECT_V2 : node.op, inputs, {}, Result::like(node.output()));
+  return b.replace(b.reshape(y, node.output()->shape()));
+}
+
+Outcome rewrite_two_adjoints(const Node& node, Builder& b) {
+  if (!node.options.flag("adj_x") || !node.options.flag("adj_y") || !has_known_input_shapes(node)) return no_match();
+  Integers order(node.input()->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.at(order.size() - 2), order.back());
+  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{"adj_x", false}}));
+}
+
+bool is_int32_vector_of(const Tensor* parameter, const Integers& values) {
+  return parameter != nullptr && parameter->is_plain_constant() && parameter->dtype() == DType::INT32 &&
+         parameter->rank() == 1 && parameter->value().integers() == values;
+}
+
+// RESHAPE(x, [-1]) -> RESHAPE(x, [n])
+Outcome spell_out_new_shape(const Node& node, Builder& b) {
+  const Tensor* given = node.optional_input(1);
+  const Shape& shape = node.output()->shape();
+  if (!has_known_input_shapes(node) || (given != nullptr && !given->is_constant())) return no_match();
+  // A scalar's shape goes in the options alone, since some backends refuse an empty tensor.
+  if (shape.empty())
+    return given == nullptr ? no_match() : b.replace(b.remake(node, {node.input()}, {{"new_shape", Integers{}}}));
+  if (is_int32_vector_of(given, shape)) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.int32s(shape)}, {{"new_shape", Integers(shape)}}));
+}
+
+// SUM(x, [[3, 1, -1]]) -> SUM(x, [1, 3])
+Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node) || node.input()->rank() == 0 || !node.input(1)->is_plain_constant())
+    return no_match();
+  Integers axes = node.input(1)->value().integers();
+  for (int64_t& axis : axes) axis = node.input()->shape().axis(axis);
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  if (is_int32_vector_of(node.input(1), axes)) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.int32s(axes)}));
+}
+
+// RESHAPE(x, [])  ->  SQUEEZE(x)
+Outcome rewrite_scalar_reshape(const Node& node, Builder& b) {
+  if (!has_known_shape(*node.input()) || !has_known_shape(*node.output()) || node.output()->rank() > 0)
+    return no_match();
+  return b.replace(b.make(Op::SQUEEZE, {node.input()}, {}, Result::like(node.output())));
+}
+
+// RESHAPE(x) with its shape in the options  ->  RESHAPE(x, shape)
+Outcome rewrite_shape_operand(const Node& node, Builder& b) {
+  const Integers shape = node.options.integers("new_shape");
+  if (node.optional_input(1) != nullptr || shape.empty() || node.output()->rank() == 0) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.int32s(shape)}));
+}
+
+// LiteRT reads a missing table as all zeros.
+Outcome rewrite_missing_options(const Node& node, Builder& b) {
+  const ops::Definition* definition = ops::find_definition(node);
+  if (node.options.table() != nullptr || definition == nullptr || definition->options_table.empty()) return no_match();
+  const Options defaults(definition->options_table, {});
+  if (defaults.values().empty()) return no_match();
+  Settings zeros;
+  for (size_t slot = 0; slot < defaults.values().size(); ++slot)
+    if (std::holds_alternative<int64_t>(defaults.values()[slot]))
+      zeros.emplace_back(defaults.table()->fields[slot].name, 0);
+  return b.replace(b.remake(node, node.inputs(), zeros));
+}
+
+// PAD(x, int64 paddings)  ->  PAD(x, int32 paddings)
+Outcome rewrite_wide_parameters(const Node& node, Builder& b) {
+  const ops::Definition* definition = ops::find_definition(node);
+  if (definition == nullptr || node.op == Op::RANGE) return no_match();
+  Tensors inputs = node.inputs();
+  for (const size_t index : definition->shape_operands)
+    if (const Tensor* given = node.optional_input(index);
+        given != nullptr && given->is_plain_constant() && given->dtype() == DType::INT64)
+      inputs[index] = b.int32s(given->value().integers(), given->shape());
+  return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
+}
+
+}  // namespace
+
+const Pattern& explicit_split_sizes() {
+  static const Pattern pattern{.name = "explicit-split-sizes",
+                               .summary = "A SPLIT_V size of -1 is written out, and unused empty parts go",
+                               .ops = {Op::SPLIT_V},
+                               .apply = rewrite_split_sizes};
+  return pattern;
+}
+
+const Pattern& slice_forwards() {
+  static const Pattern pattern{.name = "slice-forwards",
+                               .summary =
+                                   "A slice becomes a STRIDED_SLICE without masks or negative numbers, after a "
+                                   "REVERSE_V2 where it ran backwards",
+                               .ops = {Op::SLICE, Op::STRIDED_SLICE},
+                               .apply = rewrite_forward_slice};
+  return pattern;
+}
+
+const Pattern& explicit_permutation() {
+  static const Pattern pattern{.name = "explicit-permutation",
+                               .summary = "The negative axes of a TRANSPOSE are counted from the front",
+                               .ops = {Op::TRANSPOSE},
+                               .apply = rewrite_permutation};
+  return pattern;
+}
+
+const Pattern& explicit_depth_multiplier() {
+  static const Pattern pattern{.name = "explicit-depth-multiplier",
+                               .summary = "A depth_multiplier is set to what the shapes say",
+                               .ops = {Op::DEPTHWISE_CONV_2D},
+                               .apply = rewrite_depth_multiplier};
+  return pattern;
+}
+
+const Pattern& align_condition_ranks() {
+  static const Pattern pattern{.name = "align-condition-ranks",
+                               .summary = "The operands of a comparison or a selection are reshaped to one rank",
+                               .ops = {Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER,
+                                       Op::GREATER_EQUAL, Op::SELECT, Op::SELECT_V2},
+                               .apply = rewrite_unequal_ranks};
+  return pattern;
+}
+
+const Pattern& transpose_one_adjoint() {
+  static const Pattern pattern{.name = "transpose-one-adjoint",
+                               .summary = "A BATCH_MATMUL of two adjoints gets a TRANSPOSE for the first",
+                               .ops = {Op::BATCH_MATMUL},
+                               .apply = rewrite_two_adjoints};
+  return pattern;
+}
+
+const Pattern& explicit_new_shape() {
+  static const Pattern pattern{.name = "explicit-new-shape",
+                               .summary = "A RESHAPE is given every size, in an int32 vector",
+                               .ops = {Op::RESHAPE},
+                               .apply = spell_out_new_shape};
+  return pattern;
+}
+
+const Pattern& distinct_reduced_axes() {
+  static const Pattern pattern{.name = "distinct-reduced-axes",
+                               .summary = "A reduction is given each axis once, in an int32 vector",
+                               .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN},
+                               .apply = spell_out_reduced_axes};
+  return pattern;
+}
+
+const Pattern& scalar_by_squeeze() {
+  static const Pattern pattern{.name = "scalar-by-squeeze",
+                               .summary = "A RESHAPE to a scalar becomes SQUEEZE",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_scalar_reshape};
+  return pattern;
+}
+
+const Pattern& reshape_with_shape_input() {
+  static const Pattern pattern{.name = "reshape-with-shape-input",
+                               .summary = "A RESHAPE that has its shape only in its options gets it as an input too",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_shape_operand};
+  return pattern;
+}
+
+const Pattern& explicit_options() {
+  static const Pattern pattern{.name = "explicit-options",
+                               .summary = "An operator without an options table gets one",
+                               .apply = rewrite_missing_options};
+  return pattern;
+}
+
+const Pattern& int32_parameters() {
+  static const Pattern pattern{.name = "int32-parameters",
+                               .summary = "Constant int64 axes, sizes and paddings become int32",
+                               .apply = rewrite_wide_parameters};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,82 @@
+#include "ops/activation.hpp"
+#include "ops/window.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+bool clamps_at_zero(const Node& node) {
+  switch (node.op) {
+    case Op::RELU:
+    case Op::RELU6:
+    case Op::RELU_0_TO_1:
+      return true;
+    case Op::CONV_2D:
+    case Op::DEPTHWISE_CONV_2D:
+    case Op::TRANSPOSE_CONV:
+    case Op::FULLY_CONNECTED:
+    case Op::MAX_POOL_2D:
+    case Op::AVERAGE_POOL_2D:
+    case Op::ADD:
+    case Op::SUB:
+    case Op::MUL:
+      return node.options.activation() == Activation::RELU || node.options.activation() == Activation::RELU6;
+    default:
+      return false;
+  }
+}
+
+// Looks back through a few operators that only pick among their input's values.
+bool is_never_negative(const Tensor* x, int room = 8) {
+  if (x->type.is_quantized() && x->quant().zero_point() == ops::range_of(x->dtype()).min) return true;
+  const Node* producer = x->producer();
+  if (producer == nullptr || room == 0) return false;
+  if (clamps_at_zero(*producer)) return true;
+  const Tensors values = ops::value_inputs(*producer);
+  return ops::has_trait(*producer, ops::moves_values | ops::selects_extreme) && values.size() == 1 &&
+
+         values[0]->quant() == x->quant() && is_never_negative(values[0], room - 1);
+}
+
+// OP(PAD(x)) with VALID padding  ->  OP(x) with SAME padding
+Outcome rewrite_padded_window(const Node& node, Builder& b) {
+  const Node* pad = node.input()->producer();
+  if (pad == nullptr || pad->op != Op::PAD || node.options.choice<Padding>("padding") != Padding::VALID)
+    return no_match();
+  Tensor* x = pad->input();
+  if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->shape().elements() == 0 ||
+      x->quant() != node.input()->quant() || !pad->input(1)->is_plain_constant())
+    return no_match();
+
+  const bool pools = node.op == Op::MAX_POOL_2D;
+  if (!pools && (!node.input(1)->is_static() || node.input(1)->rank() != 4)) return no_match();
+  const Settings same{{"padding", Padding::SAME}};
+  const Options options = node.options.with(same);
+  const auto [rows, columns] =
+      pools ? ops::Window::of_pool(x->shape(), options)
+            : ops::Window::of(x->shape(), options, node.input(1)->shape()[1], node.input(1)->shape()[2]);
+  const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+  if (pad->input(1)->value().integers() != margins) return no_match();
+  // SAME skips the cells that PAD fills with zeros, and a zero would beat negative data.
+  if (pools && !is_never_negative(x) && !(clamps_at_zero(node) && x->quant() == node.output()->quant()))
+    return no_match();
+
+  Tensors inputs = node.inputs();
+  inputs[0] = x;
+  return b.replace(b.remake(node, inputs, same));
+}
+
+}  // namespace
+
+const Pattern& fold_pad() {
+  static const Pattern pattern{.name = "fold-pad",
+                               .summary =
+                                   "A PAD by just what SAME adds goes into the convolution after it, or into a "
+                                   "MAX_POOL_2D where a zero cannot win",
+                               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::MAX_POOL_2D},
+                               .apply = rewrite_padded_window};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

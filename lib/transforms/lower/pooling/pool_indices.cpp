@@ -1,0 +1,156 @@
+// Pooling with indices, and the unpooling that follows it, for backends without integer arithmetic.
+#include "ops/nn/unpooling.hpp"
+#include "ops/operators.hpp"
+#include "transforms/lower/argmax/maxima.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr std::string_view pool_with_positions = "MaxPoolWithArgmax";
+constexpr std::string_view pool_with_cells = "MaxPoolingWithArgmax2D";
+
+ops::Window comparable_windows(const Node& pooling) {
+  require_sized_image(pooling.input());
+  require_comparable(pooling.input());
+  return ops::Window::of_pool(pooling.input()->shape(), pooling.options);
+}
+
+// MaxPoolWithArgmax(x)  ->  SLICE, CONCATENATION    the windows side by side, unless they tile the image
+//                           MAX_POOL_2D             the values
+//                           ..., ADD, ADD           each cell's score, from tables for its row and its column
+//                           MAX_POOL_2D, MUL, CAST  the winner's position
+template <Shortfall shortfall>
+Outcome lower_pool_positions(const Node& node, Builder& b) {
+  if (!node.output(1)->is_used()) return no_match();
+  const ops::Window window = comparable_windows(node);
+  const Shape& shape = node.input()->shape();
+  if (const Dim count = shape.elements(counts_batch(node) ? 0 : 1, 4); count > most_scored_cells)
+    return decline("its ", count, " positions are more than float32 can count");
+
+  const TiledWindows tiles(b, node.input(), window);
+  Tensor* values = tiles.maxima(tiles.cells());
+  const Shape steps = shape.strides();
+  Tensor* scores = tiles.scores(values, shortfall, {counts_batch(node) ? steps[0] : 0, steps[1], steps[2], 1});
+  return b.replace({values, b.cast(numbers_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
+}
+
+// The same for MediaPipe's pooling, whose indices are the winners' numbers within their windows, plus 0.1.
+template <Shortfall shortfall>
+Outcome lower_pool_cells(const Node& node, Builder& b) {
+  if (!node.output(1)->is_used()) return no_match();
+  const ops::Window window = comparable_windows(node);
+  if (window.rows.pad_before > 0 || window.columns.pad_before > 0)
+    return decline("its indices can name the padding before the image");
+
+  const TiledWindows tiles(b, node.input(), window);
+  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
+  Settings settings = pool_settings(node.options);
+  settings.emplace_back("fused_activation_function", node.options.integer("fused_activation_function"));
+  return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, settings),
+                    b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
+}
+
+// Whether the node puts one value at each of the pooling's maxima, in an otherwise empty image.
+bool undoes_pooling(const Node& node, const Node& pooling, const ops::Window& window) {
+  const Shape& image = pooling.input()->shape();
+  const Shape pooled = window.output_shape(image[0], image[3]);
+  if (node.op == Op::SCATTER_ND)
+    return (counts_batch(pooling) || image[0] == 1) && node.input(0)->rank() > 1 &&
+           node.input(0)->shape().back() == 1 && ops::infer_shapes(node) == ops::Shapes{Shape{image.elements()}};
+  if (node.input()->shape() != pooled || ops::infer_shapes(node) != ops::Shapes{image}) return false;
+  if (pooling.is_custom(pool_with_cells)) return ops::unpooling_window(pooled, node.options).tiles_image();
+  return !counts_batch(pooling) || image[0] == 1;
+}
+
+// SCATTER_ND(indices of pooling x, v)  ->  the scores of x's cells, MAX_POOL_2D
+// MaxUnpooling2D(v, the same)              ADD, MUL, ADD, RELU    1 where a cell has its window's best score, else 0
+//                                          MUL                    v there
+template <Shortfall shortfall>
+Outcome lower_unpooling(const Node& node, Builder& b) {
+  const bool scatters = node.op == Op::SCATTER_ND;
+  Tensor* indices = node.input(scatters ? 0 : 1);
+  Tensor* values = node.input(scatters ? 1 : 0);
+  const Node* pooling = pooling_that_gave(indices);
+  if (pooling == nullptr || values->dtype() != DType::FLOAT32 || !values->is_static() || !indices->is_static())
+    return no_match();
+
+  const ops::Window window = comparable_windows(*pooling);
+  if (!window.tiles_image() || !undoes_pooling(node, *pooling, window)) return no_match();
+
+  const TiledWindows tiles(b, pooling->input(), window);
+  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
+  Tensor* cutoff = b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(1));
+  Tensor* mask = b.make(Op::RELU, {b.add(b.mul(scores, b.scalar(1 / score_step)), tiles.spread(cutoff))});
+  const Shape& image = pooling->input()->shape();
+  return b.replace(b.reshape(b.mul(mask, tiles.spread(values)), scatters ? Shape{image.elements()} : image));
+}
+
+using Apply = Outcome (*)(const Node&, Builder&);
+
+Pattern pool_positions_pattern(std::string_view name, Apply apply) {
+  return {.name = name,
+          .summary =
+              "MaxPoolWithArgmax becomes two MAX_POOL_2D, float32 arithmetic and a final CAST; where subnormals "
+              "are flushed, floats less than 2^-126 apart count as a tie",
+          .exactness = Exactness::finite_inputs,
+          .custom_kind = pool_with_positions,
+          .apply = apply};
+}
+
+Pattern pool_cells_pattern(std::string_view name, Apply apply) {
+  return {.name = name,
+          .summary =
+              "MaxPoolingWithArgmax2D becomes MAX_POOL_2D and float32 arithmetic; where subnormals are flushed, "
+              "floats less than 2^-126 apart count as a tie",
+          .exactness = Exactness::finite_inputs,
+          .custom_kind = pool_with_cells,
+          .apply = apply};
+}
+
+Pattern unpooling_pattern(std::string_view name, Apply apply) {
+  return {.name = name,
+          .summary =
+              "SCATTER_ND or MaxUnpooling2D through the indices of a pooling that tiles the image becomes a MUL "
+              "by a mask of the maxima; where subnormals are flushed, floats less than 2^-126 apart count as a tie",
+          .exactness = Exactness::finite_inputs,
+          .ops = {Op::SCATTER_ND},
+          .custom_kind = "MaxUnpooling2D",
+          .apply = apply};
+}
+
+}  // namespace
+
+const Pattern& pool_positions_by_floor() {
+  static const Pattern pattern =
+      pool_positions_pattern("pool-positions-by-floor", lower_pool_positions<shortfall_by_floor>);
+  return pattern;
+}
+
+const Pattern& pool_cells_by_floor() {
+  static const Pattern pattern = pool_cells_pattern("pool-cells-by-floor", lower_pool_cells<shortfall_by_floor>);
+  return pattern;
+}
+
+const Pattern& unpooling_by_floor() {
+  static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<shortfall_by_floor>);
+  return pattern;
+}
+
+const Pattern& pool_positions_by_scaling() {
+  static const Pattern pattern =
+      pool_positions_pattern("pool-positions-by-scaling", lower_pool_positions<shortfall_by_scaling>);
+  return pattern;
+}
+
+const Pattern& pool_cells_by_scaling() {
+  static const Pattern pattern = pool_cells_pattern("pool-cells-by-scaling", lower_pool_cells<shortfall_by_scaling>);
+  return pattern;
+}
+
+const Pattern& unpooling_by_scaling() {
+  static const Pattern pattern = unpooling_pattern("unpooling-by-scaling", lower_unpooling<shortfall_by_scaling>);
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,72 @@
+#include "ops/window.hpp"
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+ops::Window fixed_pool_window(const Node& node) {
+  require_fixed_layout(node, node.input());
+  return ops::Window::of_pool(node.input()->shape(), node.options);
+}
+
+// Of the windows at every place of an axis, those that the stride visits.
+ops::AxisRange visited_windows(const ops::WindowAxis& axis, Padding padding) {
+  const auto dense = ops::WindowAxis::of(axis.input, axis.size, 1, 1, padding);
+  return {dense.pad_before - axis.pad_before, axis.output, axis.stride};
+}
+
+// A pooling of single cells  ->  every s-th row and column
+Outcome rewrite_one_cell_pool(const Node& node, Builder& b) {
+  if (node.options.integer("filter_height") != 1 || node.options.integer("filter_width") != 1) return no_match();
+  if (node.options.activation() != Activation::NONE) return no_match();
+  const auto [rows, columns] = fixed_pool_window(node);
+  Tensor* x = take_range(b, node.input(), 1, {0, rows.output, rows.stride});
+  return b.replace(stored_as(b, take_range(b, x, 2, {0, columns.output, columns.stride}), node.output()));
+}
+
+// A pooling with stride s above the window  ->  the same with stride 1, and every s-th row or column of that
+Outcome rewrite_pool_with_gaps(const Node& node, Builder& b) {
+  const auto has_gaps = [&](const char* stride, const char* size) {
+    return node.options.integer(stride) > node.options.integer(size);
+  };
+  if (!has_gaps("stride_h", "filter_height") && !has_gaps("stride_w", "filter_width")) return no_match();
+  const ops::Window window = fixed_pool_window(node);
+  Tensor* x = node.input();
+  Settings strides;
+  std::vector<std::pair<int, ops::AxisRange>> to_keep;
+  for (const int axis : {1, 2}) {
+    const ops::WindowAxis& along = axis == 1 ? window.rows : window.columns;
+    if (along.stride <= along.size) continue;
+    strides.emplace_back(axis == 1 ? "stride_h" : "stride_w", 1);
+    const ops::AxisRange visited = visited_windows(along, node.options.choice<Padding>("padding"));
+    if (along.size == 1)
+      x = take_range(b, x, axis, visited);  // which leaves less to pool
+    else
+      to_keep.emplace_back(axis, visited);
+  }
+  x = b.remake(node, {x}, strides).front();
+  for (const auto& [axis, visited] : to_keep) x = take_range(b, x, axis, visited);
+  return b.replace(x);
+}
+
+}  // namespace
+
+const Pattern& one_cell_pool_as_slices() {
+  static const Pattern pattern{.name = "one-cell-pool-as-slices",
+                               .summary = "A pooling with a 1x1 window becomes SLICE and RESHAPE",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D},
+                               .apply = rewrite_one_cell_pool};
+  return pattern;
+}
+
+const Pattern& pool_without_gaps() {
+  static const Pattern pattern{
+      .name = "pool-without-gaps",
+      .summary = "A pooling with a stride above its window gets stride 1, and slices pick from its result",
+      .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::L2_POOL_2D},
+      .apply = rewrite_pool_with_gaps};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,118 @@
+// Quantised operators with weights, axes or sizes, computed in float.
+#include <algorithm>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// OP(float x, int8 weights)  ->  OP(x, float weights)
+Outcome rewrite_dynamic_range(const Node& node, Builder& b) {
+  Tensors inputs = node.inputs();
+  Tensor*& weights = inputs.at(1);
+  if (node.output()->dtype() != DType::FLOAT32 || !weights->type.is_quantized()) return no_match();
+  if (weights->dtype() != DType::INT8 && weights->dtype() != DType::INT4)
+    return decline("the weights are ", weights->dtype());
+  if (std::ranges::any_of(weights->quant().zero_points, [](int64_t zero_point) { return zero_point != 0; }))
+    return decline("the weights have a zero point other than 0");
+  weights = dequantized(b, weights);
+  return b.replace(b.remake(node, inputs));
+}
+
+// OP(q, weights)  ->  QUANTIZE(OP(DEQUANTIZE(q), float weights))
+Outcome rewrite_layer_in_float(const Node& node, Builder& b) {
+  if (node.outputs().size() != 1 || !is_quantized_byte(node.output())) return no_match();
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : inputs)
+    if (input != nullptr && input->type.is_quantized()) input = dequantized(b, input);
+  return b.replace(b.make(Op::QUANTIZE, b.make_all(node, inputs, {DType::FLOAT32}), {}, Result::like(node.output())));
+}
+
+// REDUCE_MAX(q)  ->  the same on the stored values as floats
+Outcome rewrite_extreme_in_float(const Node& node, Builder& b) {
+  if (node.input()->dtype() != DType::INT8 && node.input()->dtype() != DType::UINT8) return no_match();
+  Tensor* result = b.make_all(node, {stored_values_as_float(b, node.input()), node.input(1)}, {DType::FLOAT32}).front();
+  return b.replace(float_as_stored_values(b, result, node.output()));
+}
+
+// The int8 reference kernel keeps positions with 10 fraction bits, which moves them enough to show in the result.
+Tensor* resized_as_int8_is(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
+  constexpr Dim one = 1 << 10;
+  const Dim last = x->shape()[axis] - 1;
+  const Dim corner = options.flag("align_corners") && length > 1 ? 1 : 0;
+  const Dim step = (one * (last + 1 - corner) + (length - corner) / 2) / (length - corner);
+  const Dim start = options.flag("half_pixel_centers") ? step / 2 - one / 2 : 0;
+  require(length <= largest_new_constant, "the size ", length, " is too large");
+  Integers lower, upper;
+  std::vector<float> fractions;
+  for (Dim i = 0; i < length; ++i) {
+    const Dim position = std::clamp<Dim>(start + i * step, 0, last * one);
+    lower.push_back(position / one);
+    upper.push_back(ceil_div(position, one));
+    fractions.push_back(static_cast<float>(position % one) / one);
+  }
+  Tensor* from = b.gather(x, b.int32s(lower), axis);
+  Tensor* rise = b.make(Op::SUB, {b.gather(x, b.int32s(upper), axis), from});
+  return b.add(from, b.mul(rise, b.floats(std::move(fractions), Shape(4, 1).with(axis, length))));
+}
+
+Outcome rewrite_resize_in_float(const Node& node, Builder& b) {
+  const DType dtype = node.input()->dtype();
+  if (dtype != DType::INT8 && dtype != DType::UINT8) return no_match();
+  if (!node.input(1)->is_plain_constant()) return decline("the size is computed");
+  require_static_operands(node);
+  Tensor* x = stored_values_as_float(b, node.input());
+  if (dtype == DType::UINT8)
+    x = b.make_all(node, {x, node.input(1)}, {DType::FLOAT32}).front();
+  else
+    for (const int axis : {2, 1}) x = resized_as_int8_is(b, x, axis, node.output()->shape()[axis], node.options);
+  return b.replace(float_as_stored_values(b, x, node.output()));
+}
+
+}  // namespace
+
+const Pattern& dequantize_weights() {
+  static const Pattern pattern{
+      .name = "dequantize-weights",
+      .summary = "A dynamic-range operator gets float32 weights, and no longer rounds its input to 8 bits",
+      .exactness = Exactness::within_rounding,
+      .effects = {.drops_input_rounding = true},
+      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED, Op::BATCH_MATMUL},
+      .apply = rewrite_dynamic_range};
+  return pattern;
+}
+
+const Pattern& layer_in_float() {
+  static const Pattern pattern{
+      .name = "layer-in-float",
+      .summary = "An 8-bit convolution, matrix product, sum or mean runs between DEQUANTIZE and QUANTIZE",
+      .exactness = Exactness::within_rounding,
+      .effects = {.is_float_island = true},
+      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED, Op::BATCH_MATMUL, Op::SUM,
+              Op::MEAN},
+      .apply = rewrite_layer_in_float};
+  return pattern;
+}
+
+const Pattern& reduce_extreme_in_float() {
+  static const Pattern pattern{.name = "reduce-extreme-in-float",
+                               .summary = "An 8-bit REDUCE_MAX or REDUCE_MIN runs on its stored values as floats",
+                               .effects = {.is_float_island = true},
+                               .ops = {Op::REDUCE_MAX, Op::REDUCE_MIN},
+                               .apply = rewrite_extreme_in_float};
+  return pattern;
+}
+
+const Pattern& resize_in_float() {
+  static const Pattern pattern{.name = "resize-in-float",
+                               .summary = "An 8-bit RESIZE_BILINEAR runs on its stored values as floats",
+                               .exactness = Exactness::within_rounding,
+                               .effects = {.is_float_island = true},
+                               .ops = {Op::RESIZE_BILINEAR},
+                               .apply = rewrite_resize_in_float};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,38 @@
+#include <algorithm>
+
+#include "transforms/builders/quantized.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// OP(q)  ->  GATHER(what OP gives for all 256 values, CAST(q as uint8))
+Outcome rewrite_as_lookup_table(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!is_quantized_byte(x) || !is_quantized_byte(node.output()) || !has_known_rank(*x)) return no_match();
+  Array values = every_value_of(x);
+  if (node.op == Op::SQRT || node.op == Op::RSQRT) {
+    // The reference kernel fails on a negative input, so any entry will do there.
+    Integers allowed = values.integers();
+    for (int64_t& value : allowed) value = std::max(value, x->quant().zero_point());
+    values = Array::of_integers(values.type, allowed);
+  }
+  Tensor* table = b.constant(mapped_by(node, values, node.output()->type));
+  Tensor* indices = with_quantization(b, x->dtype() == DType::INT8 ? flip_sign(b, x) : x, {});
+  return b.replace(b.gather(table, b.cast(indices, DType::INT32), 0));
+}
+
+}  // namespace
+
+const Pattern& lookup_table() {
+  static const Pattern pattern{
+      .name = "lookup-table",
+      .summary = "An 8-bit function of one value becomes a GATHER from a table of its 256 results",
+      .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::LEAKY_RELU, Op::ELU, Op::GELU, Op::HARD_SWISH,
+              Op::LOGISTIC, Op::TANH, Op::ABS, Op::EXP, Op::LOG, Op::SQRT, Op::RSQRT},
+      .apply = rewrite_as_lookup_table};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

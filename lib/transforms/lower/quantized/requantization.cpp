@@ -1,0 +1,283 @@
+// Operators on 8-bit codes, for backends that have them only in float or only for some scales.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/activation.hpp"
+#include "ops/window.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+using CodeBounds = ops::Bounds<int64_t>;
+
+bool is_all_codes(const Node& node) {
+  return std::ranges::all_of(node.inputs(), is_quantized_byte) && is_quantized_byte(node.output());
+}
+
+float real_of_code(int64_t code, const Tensor* x) {
+  return x->quant().scale() * static_cast<float>(code - x->quant().zero_point());
+}
+
+Tensor* quantized_like(Builder& b, Tensor* x, const Tensor* like) {
+  return b.make(Op::QUANTIZE, {x}, {}, Result::like(like));
+}
+
+// Quantises, and holds the result to codes within `bounds`.
+Tensor* quantized_within(Builder& b, Tensor* x, const Tensor* like, CodeBounds bounds) {
+  const CodeBounds whole = ops::range_of(like->dtype());
+  if (bounds.min > whole.min) x = b.make(Op::MAXIMUM, {x, b.scalar(real_of_code(bounds.min, like))});
+  if (bounds.max < whole.max) x = b.make(Op::MINIMUM, {x, b.scalar(real_of_code(bounds.max, like))});
+  return quantized_like(b, x, like);
+}
+
+// The stored values themselves, as whole floats.
+Tensor* codes_as_floats(Builder& b, Tensor* x) {
+  Tensor* steps = b.make(Op::ROUND, {b.mul(as_float(b, x), b.scalar(1 / x->quant().scale()))});
+  return plus(b, steps, static_cast<double>(x->quant().zero_point()));
+}
+
+// The way back, to the node's output and with its fused activation.
+Outcome replace_by_codes(Builder& b, const Node& node, Tensor* codes) {
+  const Tensor* y = node.output();
+  Tensor* steps = plus(b, codes, -static_cast<double>(y->quant().zero_point()));
+  return b.replace(quantized_within(b, b.mul(steps, b.scalar(y->quant().scale())), y,
+                                    ops::integer_bounds(node.options.activation(), y->type)));
+}
+
+Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Result& result, bool keeps_activation) {
+  Operation operation = node;
+  if (!keeps_activation && node.options.activation() != Activation::NONE)
+    operation.options.set({"fused_activation_function", Activation::NONE});
+  return b.make_all(std::move(operation), inputs, {result}).front();
+}
+
+// What an elementwise operator of one operand gives for each code, from the lowest.
+Integers code_table_of(const Node& node) {
+  return mapped_by(node, every_value_of(node.input()), node.output()->type).integers();
+}
+
+// q -> DEQUANTIZE, whole codes, AVERAGE_POOL_2D, ROUND, QUANTIZE
+//
+// The reference averages stored values and rounds halves away from zero, but ROUND sends them to the even side. So the
+// mean is stretched by more than float rounding can move it, and by less than any other mean lies from a half.
+Outcome average_codes_in_float(const Node& node, Builder& b) {
+  if (!is_all_codes(node)) return no_match();
+  constexpr Dim most_cells = 1024;
+  const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
+  const Dim cells = std::min(rows.size, rows.input) * std::min(columns.size, columns.input);
+  if (cells > most_cells) return decline("float32 cannot round the mean of ", cells, " cells exactly");
+  Tensor* mean = remade_as(b, node, {codes_as_floats(b, node.input())}, DType::FLOAT32, false);
+  return replace_by_codes(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
+}
+
+// These operators pass stored values on whatever the output's scale is. So they keep their input's, and the same codes
+// are then given the other one.
+Outcome relabel_moved_codes(const Node& node, Builder& b) {
+  const Tensor* x = node.input();
+  const Tensor* y = node.output();
+  if (!is_quantized_byte(x) || !is_quantized_byte(y) || x->dtype() != y->dtype() || x->quant() == y->quant())
+    return no_match();
+  return replace_by_codes(b, node, codes_as_floats(b, remade_as(b, node, node.inputs(), Result::like(x), false)));
+}
+
+// RELU(q) -> ADD(q, 0) with RELU fused
+Outcome clamp_codes_by_add(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!is_all_codes(node) || x->quant() != node.output()->quant()) return no_match();
+  const Activation activation = node.op == Op::RELU    ? Activation::RELU
+                                : node.op == Op::RELU6 ? Activation::RELU6
+                                                       : Activation::RELU_N1_TO_1;
+  const double top = (node.op == Op::RELU6 ? 6.0 : 1.0) / x->quant().scale();
+  if (node.op != Op::RELU && top < 256 && std::abs(top - std::floor(top) - 0.5) < 1e-3)
+    return decline("its limit lies halfway between two codes, which backends round differently");
+  Tensor* zero = b.constant(Array::of_integers(x->type.with_shape({}), {x->quant().zero_point()}));
+  return b.replace(b.make(Op::ADD, {x, zero}, {{"fused_activation_function", activation}}));
+}
+
+// q -> DEQUANTIZE, ADD offset, clamp, QUANTIZE
+//
+// Fixed-point rescaling rounds twice, which moves the edges between codes. The offset moves them likewise: it is the
+// middle of those with which all 256 codes come out right.
+Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers& table) {
+  const CodeBounds bounds{std::ranges::min(table), std::ranges::max(table)};
+  const double step = y->quant().scale();
+  ops::Bounds<double> offsets{-0.5, 0.5};
+  int64_t code = ops::range_of(x->dtype()).min;
+  for (const int64_t wanted : table) {
+    const double gap = static_cast<double>(wanted - y->quant().zero_point()) - real_of_code(code++, x) / step;
+    if (wanted > bounds.min) offsets.min = std::max(offsets.min, gap - 0.5);
+    if (wanted < bounds.max) offsets.max = std::min(offsets.max, gap + 0.5);
+  }
+  constexpr double float_error = 0x1p-13;  // in steps: eight roundings of a value below 256
+  require(offsets.max - offsets.min >= 2 * float_error, "no offset makes float rounding match its own");
+  const bool needs_offset = offsets.min > -float_error || offsets.max < float_error;
+  const double offset = needs_offset ? (offsets.min + offsets.max) / 2 * step : 0;
+  return quantized_within(b, plus(b, as_float(b, x), offset), y, bounds);
+}
+
+Outcome rescale_codes_in_float(const Node& node, Builder& b) {
+  if (!is_all_codes(node)) return no_match();
+  return b.replace(rescaled_as_table(b, node.input(), node.output(), code_table_of(node)));
+}
+
+// op(q...) -> DEQUANTIZE each, op, QUANTIZE
+Outcome replace_by_float_form(const Node& node, Builder& b) {
+  Tensors reals;
+  for (Tensor* input : node.inputs()) reals.push_back(as_float(b, input));
+  Tensor* y = node.op == Op::QUANTIZE ? reals[0] : remade_as(b, node, reals, DType::FLOAT32, true);
+  return b.replace(quantized_like(b, y, node.output()));
+}
+
+bool has_one_quantization(const Node& node) {
+  return std::ranges::all_of(node.inputs(), [&](const Tensor* x) { return x->quant() == node.output()->quant(); });
+}
+
+Outcome choose_codes_in_float(const Node& node, Builder& b) {
+  if (!is_all_codes(node)) return no_match();
+  if (!has_one_quantization(node)) return decline("it compares codes of different scales");
+  return replace_by_float_form(node, b);
+}
+
+// The most steps by which an elementwise operator's fixed-point form is off the float one.
+int64_t fixed_point_error_of(const Node& node) {
+  Array reals = mapped_by({.op = Op::DEQUANTIZE}, every_value_of(node.input()), {});
+  if (node.op != Op::QUANTIZE) reals = mapped_by(node, reals, {});
+  const Integers by_float = mapped_by({.op = Op::QUANTIZE}, reals, node.output()->type).integers();
+  const Integers table = code_table_of(node);
+  int64_t worst = 0;
+  for (size_t i = 0; i < table.size(); ++i) worst = std::max(worst, std::abs(table[i] - by_float[i]));
+  return worst;
+}
+
+Outcome compute_codes_in_float(const Node& node, Builder& b) {
+  if (!is_all_codes(node)) return no_match();
+  switch (node.op) {
+    case Op::AVERAGE_POOL_2D:
+      if (!has_one_quantization(node)) return decline("it gives its input's codes another scale");
+      break;
+    case Op::ADD:
+    case Op::SUB:
+      // The reference keeps 19 bits below the coarser input's step.
+      if (std::max(node.input(0)->quant().scale(), node.input(1)->quant().scale()) >
+          node.output()->quant().scale() * 0x1p16F)
+        return decline("its output's scale is finer than its fixed-point sum");
+      break;
+    case Op::MUL:
+    case Op::PRELU:
+    case Op::SQUARED_DIFFERENCE:
+    case Op::SOFTMAX:
+    case Op::L2_NORMALIZATION:
+      break;
+    default:
+      if (const int64_t steps = fixed_point_error_of(node); steps > 1)
+        return decline("in float it would differ by ", steps, " steps");
+  }
+  return replace_by_float_form(node, b);
+}
+
+Tensor* rescaled_as_joined(Builder& b, Tensor* part, const Tensor* whole) {
+  const Operation join{.op = Op::CONCATENATION, .options = Options("ConcatenationOptions", {})};
+  return rescaled_as_table(b, part, whole, mapped_by(join, every_value_of(part), whole->type).integers());
+}
+
+// CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
+template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
+Outcome requantize_joined_parts(const Node& node, Builder& b) {
+  if (!is_all_codes(node) || has_one_quantization(node)) return no_match();
+  if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 parts");
+  Tensors parts = node.inputs();
+  for (Tensor*& part : parts)
+    if (part->quant() != node.output()->quant()) part = Rescale(b, part, node.output());
+  return b.replace(b.remake(node, parts));
+}
+
+}  // namespace
+
+const Pattern& quantized_average_pool() {
+  static const Pattern pattern{
+      .name = "quantized-average-pool",
+      .summary = "An 8-bit average pooling averages its codes in float, and rounds as the integer kernel does",
+      .effects = {.is_float_island = true},
+      .ops = {Op::AVERAGE_POOL_2D},
+      .apply = average_codes_in_float};
+  return pattern;
+}
+
+const Pattern& relabel_codes() {
+  static const Pattern pattern{.name = "relabel-codes",
+                               .summary =
+                                   "An operator that passes 8-bit codes on under another scale keeps its input's, and "
+                                   "the codes are relabelled in float",
+                               .effects = {.is_float_island = true},
+                               .ops = {Op::MAX_POOL_2D, Op::RESHAPE, Op::SLICE, Op::STRIDED_SLICE, Op::TRANSPOSE,
+                                       Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
+                               .apply = relabel_moved_codes};
+  return pattern;
+}
+
+const Pattern& quantized_clamp_as_add() {
+  static const Pattern pattern{
+      .name = "quantized-clamp-as-add",
+      .summary = "An 8-bit RELU, RELU6 or RELU_N1_TO_1 that keeps its scale is fused into an ADD of zero",
+      .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1},
+      .apply = clamp_codes_by_add};
+  return pattern;
+}
+
+const Pattern& rescale_in_float() {
+  static const Pattern pattern{
+      .name = "rescale-in-float",
+      .summary =
+          "An 8-bit clamp or requantisation runs in float, with an offset that makes all 256 codes come out the same",
+      .effects = {.is_float_island = true},
+      .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::QUANTIZE},
+      .apply = rescale_codes_in_float};
+  return pattern;
+}
+
+const Pattern& extreme_through_float() {
+  static const Pattern pattern{.name = "extreme-through-float",
+                               .summary = "An 8-bit MAXIMUM or MINIMUM runs between DEQUANTIZE and QUANTIZE",
+                               .effects = {.is_float_island = true},
+                               .ops = {Op::MAXIMUM, Op::MINIMUM},
+                               .apply = choose_codes_in_float};
+  return pattern;
+}
+
+const Pattern& through_float() {
+  static const Pattern pattern{
+      .name = "through-float",
+      .summary = "An 8-bit operator runs between DEQUANTIZE and QUANTIZE",
+      .exactness = Exactness::within_rounding,
+      .effects = {.is_float_island = true},
+      .ops = {Op::ADD, Op::SUB, Op::MUL, Op::SQUARED_DIFFERENCE, Op::PRELU, Op::SOFTMAX, Op::L2_NORMALIZATION,
+              Op::AVERAGE_POOL_2D, Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::LEAKY_RELU,
+              Op::HARD_SWISH, Op::GELU, Op::ABS, Op::EXP, Op::QUANTIZE},
+      .apply = compute_codes_in_float};
+  return pattern;
+}
+
+const Pattern& rescale_parts_in_float() {
+  static const Pattern pattern{
+      .name = "rescale-parts-in-float",
+      .summary = "The inputs of a uint8 CONCATENATION get the output's scale in float, with all 256 codes the same",
+      .effects = {.is_float_island = true},
+      .ops = {Op::CONCATENATION},
+      .apply = requantize_joined_parts<rescaled_as_joined>};
+  return pattern;
+}
+
+const Pattern& requantize_parts() {
+  static const Pattern pattern{.name = "requantize-parts",
+                               .summary = "The inputs of a uint8 CONCATENATION are brought to the output's scale first",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::CONCATENATION},
+                               .apply = requantize_joined_parts<quantized_like>};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

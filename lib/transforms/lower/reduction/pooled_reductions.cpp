@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+Tensor* pooled_over(Builder& b, Op pool, Tensor* x, Dim height, Dim width) {
+  if (height == 1 && width == 1) return x;
+  require(height <= INT32_MAX && width <= INT32_MAX, "the window is too large");
+  return b.make(pool, {x},
+                {{"padding", Padding::VALID},
+                 {"stride_h", 1},
+                 {"stride_w", 1},
+                 {"filter_height", height},
+                 {"filter_width", width}});
+}
+
+// Pools `x` over the node's axes: H and W as they are, and others once they have been brought together as H.
+Tensor* reduced_by_pool(const Node& node, Builder& b, Op pool, Tensor* x) {
+  require(node.input(1)->is_plain_constant(), "the axes are computed");
+  const Shape shape = x->shape();
+  Shape window(shape.rank(), 1);
+  for (const int64_t axis : node.input(1)->value().integers())
+    if (!shape.empty()) window[shape.axis(axis)] = shape[shape.axis(axis)];
+  if (shape.rank() == 4 && window[0] == 1 && window[3] == 1) return pooled_over(b, pool, x, window[1], window[2]);
+
+  Integers order;
+  for (int axis = 0; axis < shape.rank(); ++axis) order.push_back(axis);
+  const auto is_reduced = [&](int64_t axis) { return window[axis] > 1; };
+  const auto first = std::ranges::find_if(order, is_reduced);
+  const Dim outer = shape.elements(0, static_cast<int>(first - order.begin()));
+  std::stable_partition(first, order.end(), is_reduced);
+  const Dim terms = window.elements();
+  x = b.reshape(b.transpose(x, order), {outer, terms, 1, shape.elements() / outer / terms});
+  return pooled_over(b, pool, x, terms, 1);
+}
+
+Outcome rewrite_reduction_as_pool(const Node& node, Builder& b) {
+  require_static_floats(node);
+  const float sign = node.op == Op::REDUCE_MIN ? -1 : 1;
+  const Op pool = node.op == Op::MEAN ? Op::AVERAGE_POOL_2D : Op::MAX_POOL_2D;
+  Tensor* pooled = reduced_by_pool(node, b, pool, times(b, node.input(), sign));
+  return b.replace(b.reshape(times(b, pooled, sign), node.output()->shape()));
+}
+
+Outcome rewrite_sum_as_pool(const Node& node, Builder& b) {
+  require_static_floats(node);
+  const Dim terms = node.input()->shape().elements() / node.output()->shape().elements();
+  Tensor* mean = reduced_by_pool(node, b, Op::AVERAGE_POOL_2D, node.input());
+  return b.replace(b.reshape(times(b, mean, static_cast<float>(terms)), node.output()->shape()));
+}
+
+// MAXIMUM(x, y)  ->  MAX_POOL_2D(x above y);  MINIMUM(x, y)  ->  -MAXIMUM(-x, -y)
+Outcome rewrite_extreme_as_pool(const Node& node, Builder& b) {
+  require_static_floats(node);
+  const float sign = node.op == Op::MINIMUM ? -1 : 1;
+  const Shape& shape = node.output()->shape();
+  const size_t lead = node.input(0)->is_constant() ? 1 : 0;
+  Tensor* x = repeated_to(b, times(b, node.input(lead), sign), shape);
+  Tensor* y = times(b, node.input(1 - lead), sign);
+  if (y->is_plain_constant() && std::ranges::all_of(y->value().reals(), [](double value) { return value == 0; }))
+    return b.replace(times(b, b.make(Op::RELU, {x}), sign));
+
+  y = y->is_constant() ? b.add(zeros_from(b, x, shape), y) : repeated_to(b, y, shape);
+  const Dim channels = shape.empty() ? 1 : shape.back();
+  const Shape row{1, 1, shape.elements() / channels, channels};
+  Tensor* rows = b.concatenate({b.reshape(x, row), b.reshape(y, row)}, 1);
+  return b.replace(b.reshape(times(b, pooled_over(b, Op::MAX_POOL_2D, rows, 2, 1), sign), shape));
+}
+
+}  // namespace
+
+const Pattern& reduction_as_pool() {
+  static const Pattern pattern{.name = "reduction-as-pool",
+                               .summary = "MEAN, REDUCE_MAX and REDUCE_MIN become a pool whose window covers the axes",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::MEAN, Op::REDUCE_MAX, Op::REDUCE_MIN},
+                               .apply = rewrite_reduction_as_pool};
+  return pattern;
+}
+
+const Pattern& sum_as_pool() {
+  static const Pattern pattern{.name = "sum-as-pool",
+                               .summary = "SUM becomes an average pool times the number of terms",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::SUM},
+                               .apply = rewrite_sum_as_pool};
+  return pattern;
+}
+
+const Pattern& extreme_as_pool() {
+  static const Pattern pattern{
+      .name = "extreme-as-pool",
+      .summary = "MAXIMUM and MINIMUM become a max pool over both operands, or RELU if one is 0",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::MAXIMUM, Op::MINIMUM},
+      .apply = rewrite_extreme_as_pool};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

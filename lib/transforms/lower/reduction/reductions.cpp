@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <cmath>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/builders/windows.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// SUM(x)  ->  RESHAPE(SUM(x, keep_dims)); above rank 4, the reduced axes are first moved together and merged
+Outcome rewrite_plain_reduction(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!has_known_rank(*x)) return no_match();
+  Integers axes = constant_integers(node.input(1), "the axes");
+  if (x->rank() == 0) axes.clear();
+  for (int64_t& axis : axes) axis = x->shape().axis(axis);
+  const auto is_kept = [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; };
+  const auto reduced = [&](Tensor* values, const Integers& along) {
+    Tensor* y = b.remake(node, {values, b.int32s(along)}, {{"keep_dims", true}}).front();
+    return b.replace(b.reshape(y, open_shape(node.output())));
+  };
+  if (x->rank() <= 4 && !axes.empty()) return node.options.flag("keep_dims") ? no_match() : reduced(x, axes);
+
+  require_fixed_layout(node, x);
+  Integers order;
+  for (int axis = 0; axis < x->rank(); ++axis) order.push_back(axis);
+  std::stable_partition(order.begin(), order.end(), is_kept);
+  const Dim results = node.output()->shape().elements();
+  return reduced(b.reshape(b.transpose(x, order), {results, x->shape().elements() / results}), {1});
+}
+
+// REDUCE_MIN(x)  ->  -REDUCE_MAX(-x); for integers -1 - x, which cannot overflow
+Outcome rewrite_reduce_min(const Node& node, Builder& b) {
+  const DType dtype = node.input()->dtype();
+  if (dtype != DType::FLOAT32 && dtype != DType::INT32) return no_match();
+  const auto mirrored = [&](Tensor* x) {
+    return dtype == DType::INT32 ? b.make(Op::SUB, {b.int32(-1), x}) : b.make(Op::NEG, {x});
+  };
+  const Operation maximum{.op = Op::REDUCE_MAX, .options = node.options};
+  return b.replace(mirrored(b.make_all(maximum, {mirrored(node.input()), node.input(1)}, {Result()}).front()));
+}
+
+// TOPK_V2(x)  ->  k times: ARG_MAX, and -infinity in the winner's place
+Outcome rewrite_top_k(const Node& node, Builder& b) {
+  constexpr Dim most_rounds = 512;
+  if (!node.input(1)->is_plain_constant()) return decline("k is computed");
+  require_static_floats(node);
+  const Shape& shape = node.output()->shape();
+  if (shape.back() > most_rounds) return decline("k is ", shape.back(), ", and the limit is ", most_rounds);
+  const Dim rows = shape.elements() / shape.back();
+  const Dim length = node.input()->shape().back();
+  Tensor* numbers = index_table(b, {1, length}, 1, length, [](Dim, Dim i) { return i; });
+  Tensor* left = b.reshape(node.input(), {rows, length});
+  Tensors winners;
+  for (Dim round = 0; round < shape.back(); ++round) {
+    winners.push_back(b.reshape(b.arg_max(left, 1), {rows, 1}));
+    Tensor* is_winner = b.make(Op::EQUAL, {numbers, winners.back()}, {}, DType::BOOL);
+    left = b.make(Op::SELECT_V2, {is_winner, b.scalar(-INFINITY), left}, {}, DType::FLOAT32);
+  }
+  Tensor* indices = b.concatenate(winners, 1);
+  Tensor* starts = index_table(b, {rows, 1}, rows, 1, [&](Dim row, Dim) { return row * length; });
+  Tensor* values = b.gather(b.reshape(node.input(), {rows * length}), b.add(indices, starts), 0);
+  return b.replace({b.reshape(values, shape), b.cast(b.reshape(indices, shape), node.output(1)->dtype())});
+}
+
+}  // namespace
+
+const Pattern& plain_reduction() {
+  static const Pattern pattern{
+      .name = "plain-reduction",
+      .summary = "A reduction keeps its axes, has at least one and rank 4 at most; a RESHAPE drops them",
+      .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_PROD, Op::REDUCE_ANY, Op::REDUCE_ALL},
+      .apply = rewrite_plain_reduction};
+  return pattern;
+}
+
+const Pattern& reduce_min_from_max() {
+  static const Pattern pattern{.name = "reduce-min-from-max",
+                               .summary = "REDUCE_MIN becomes REDUCE_MAX of the negated input",
+                               .ops = {Op::REDUCE_MIN},
+                               .apply = rewrite_reduce_min};
+  return pattern;
+}
+
+const Pattern& top_k_by_arg_max() {
+  static const Pattern pattern{.name = "top-k-by-arg-max",
+                               .summary = "TOPK_V2 becomes k rounds of ARG_MAX, for k up to 512",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::TOPK_V2},
+                               .apply = rewrite_top_k};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <span>
+
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr size_t widest_concatenation = 5;
+
+using JoinedParts = std::span<Tensor* const>;
+
+// At most `widest_concatenation` groups of neighbours. Only a part that is alone in its group is copied just once.
+std::vector<JoinedParts> concatenation_groups(JoinedParts parts) {
+  const auto elements = [](const Tensor* part) { return part->shape().elements(); };
+  Dim total = 0;
+  for (const Tensor* part : parts) total = checked_add(total, elements(part));
+  const auto largest = std::ranges::max_element(parts, {}, elements);
+  if (parts.size() > widest_concatenation && elements(*largest) > total / 2)
+    return {{parts.begin(), largest}, {largest, largest + 1}, {largest + 1, parts.end()}};
+
+  size_t capacity = 1;
+  while (capacity * widest_concatenation < parts.size()) capacity *= widest_concatenation;
+  std::vector<JoinedParts> groups;
+  for (size_t places = std::min(widest_concatenation, parts.size()); places > 0; --places) {
+    groups.push_back(parts.first(std::min(capacity, parts.size() - (places - 1))));
+    parts = parts.subspan(groups.back().size());
+  }
+  return groups;
+}
+
+// Each group takes the output's quantisation, so that no value is rescaled twice.
+Tensors joined_groups(const Node& node, Builder& b, JoinedParts parts) {
+  Tensors joined;
+  for (const JoinedParts group : concatenation_groups(parts)) {
+    if (group.size() == 1) joined.push_back(group[0]);
+    if (group.size() > 1) joined.push_back(b.remake(node, joined_groups(node, b, group)).front());
+  }
+  return joined;
+}
+
+// CONCATENATION(a, b, c, d, e, f)  ->  CONCATENATION(CONCATENATION(a, b), c, d, e, f)
+Outcome rewrite_concatenation_as_tree(const Node& node, Builder& b) {
+  if (node.options.activation() != Activation::NONE || node.input()->rank() == 0) return no_match();
+  Tensors parts = node.inputs();
+  std::erase_if(parts, [](const Tensor* part) { return part->is_static() && part->shape().elements() == 0; });
+  if (parts.size() == 1 && parts[0]->type == node.output()->type) return b.replace(parts[0]);
+  if (parts.empty() || (parts == node.inputs() && parts.size() <= widest_concatenation)) return no_match();
+  return b.replace(b.remake(node, joined_groups(node, b, parts)));
+}
+
+// PACK(a, b)  ->  RESHAPE(CONCATENATION(a, b)); for a new last axis, the inputs are reshaped instead
+Outcome rewrite_pack_as_concatenation(const Node& node, Builder& b) {
+  require_fixed_layout(node, node.input());
+  const Tensor* y = node.output();
+  const int axis = y->shape().axis(node.options.integer("axis"));
+  Tensors parts;
+  for (Tensor* x : node.inputs()) {
+    if (x->quant() != y->quant() && !is_float(x->dtype())) return decline("an input is quantised unlike the output");
+    parts.push_back(axis < x->rank() ? x : b.reshape(x, y->shape().with(axis, 1)));
+  }
+  return b.replace(b.reshape(b.concatenate(parts, axis), y->shape()));
+}
+
+// SQUEEZE(x) or EXPAND_DIMS(x, axis)  ->  RESHAPE(x)
+Outcome rewrite_unit_axes_as_reshape(const Node& node, Builder& b) {
+  require_fixed_layout(node, node.input());
+  if (node.op == Op::EXPAND_DIMS && !node.input(1)->is_plain_constant()) return decline("the axis is not constant");
+  return b.replace(stored_as(b, node.input(), node.output()));
+}
+
+}  // namespace
+
+const Pattern& concatenation_as_tree() {
+  static const Pattern pattern{.name = "concatenation-as-tree",
+                               .summary = "CONCATENATION becomes a tree of them with 2 to 5 inputs each, none empty",
+                               .ops = {Op::CONCATENATION},
+                               .apply = rewrite_concatenation_as_tree};
+  return pattern;
+}
+
+const Pattern& pack_as_concatenation() {
+  static const Pattern pattern{.name = "pack-as-concatenation",
+                               .summary = "PACK becomes CONCATENATION and RESHAPE",
+                               .ops = {Op::PACK},
+                               .apply = rewrite_pack_as_concatenation};
+  return pattern;
+}
+
+const Pattern& squeeze_as_reshape() {
+  static const Pattern pattern{.name = "squeeze-as-reshape",
+                               .summary = "SQUEEZE or EXPAND_DIMS becomes RESHAPE",
+                               .ops = {Op::SQUEEZE, Op::EXPAND_DIMS},
+                               .apply = rewrite_unit_axes_as_reshape};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

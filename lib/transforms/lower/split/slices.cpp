@@ -1,0 +1,87 @@
+#include <algorithm>
+
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// SLICE(x, begin, [-1, 2])  ->  SLICE(x, begin, [5, 2])
+Outcome rewrite_explicit_slice(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  const Integers begin = constant_integers(node.input(1), "the bounds");
+  const Integers sizes = constant_integers(node.input(2), "the sizes");
+  const bool is_plain = std::ranges::count(sizes, -1) == 0 && node.input(1)->dtype() == DType::INT32 &&
+                        node.input(2)->dtype() == DType::INT32 && x->quant() == node.output()->quant();
+  if (is_plain) return no_match();
+  require_fixed_layout(node, x);
+  return b.replace(stored_as(b, take_ranges(b, x, ops::resolve_slice(x->shape(), begin, sizes).ranges), node.output()));
+}
+
+// x[1:3, ::2]  ->  SLICE, RESHAPE to pairs, SLICE of the first of each, RESHAPE
+Outcome rewrite_strided_slice_as_slices(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  const auto bounds = [&](size_t operand) { return constant_integers(node.input(operand), "the bounds and strides"); };
+  const ops::Slicing slicing = ops::resolve_strided_slice(x->shape(), bounds(1), bounds(2), bounds(3), node.options);
+  return b.replace(stored_as(b, take_ranges(b, x, slicing.ranges), node.output()));
+}
+
+// REVERSE_V2(x)  ->  CONCATENATION(x[2], x[1], x[0])
+Outcome rewrite_reverse_as_slices(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  for (const int64_t given : constant_integers(node.input(1), "the axes")) {
+    const int axis = x->shape().axis(given);
+    x = take_range(b, x, axis, {x->shape()[axis] - 1, x->shape()[axis], -1});
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// GATHER(x, [4, 5, 0])  ->  CONCATENATION(x[4:6], x[0:1])
+Outcome rewrite_gather_as_slices(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!node.input(1)->is_plain_constant() || node.options.integer("batch_dims") != 0) return no_match();
+  require_fixed_layout(node, x);
+  const int axis = x->shape().axis(node.options.integer("axis"));
+  const Integers places = node.input(1)->value().integers();
+  const auto [least, most] = std::ranges::minmax(places);
+  if (least < 0 || most >= x->shape()[axis]) return decline("an index is outside axis ", axis, " of ", x->shape());
+  return b.replace(stored_as(b, take_places(b, x, axis, places), node.output()));
+}
+
+}  // namespace
+
+const Pattern& explicit_slice() {
+  static const Pattern pattern{.name = "explicit-slice",
+                               .summary = "SLICE gets int32 bounds, no size of -1, and its input's quantisation",
+                               .ops = {Op::SLICE},
+                               .apply = rewrite_explicit_slice};
+  return pattern;
+}
+
+const Pattern& strided_slice_as_slices() {
+  static const Pattern pattern{.name = "strided-slice-as-slices",
+                               .summary = "STRIDED_SLICE becomes SLICE, RESHAPE and CONCATENATION",
+                               .ops = {Op::STRIDED_SLICE},
+                               .apply = rewrite_strided_slice_as_slices};
+  return pattern;
+}
+
+const Pattern& reverse_as_slices() {
+  static const Pattern pattern{.name = "reverse-as-slices",
+                               .summary = "REVERSE_V2 of short axes becomes concatenated slices",
+                               .ops = {Op::REVERSE_V2},
+                               .apply = rewrite_reverse_as_slices};
+  return pattern;
+}
+
+const Pattern& gather_as_slices() {
+  static const Pattern pattern{
+      .name = "gather-as-slices",
+      .summary = "GATHER with constant indices, regular or in few runs, becomes concatenated slices",
+      .ops = {Op::GATHER},
+      .apply = rewrite_gather_as_slices};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr Dim widest_even_split = 4;
+constexpr size_t most_split_slices = 4096;
+
+struct SplitOperands {
+  Tensor* x;
+  int axis;
+};
+
+SplitOperands split_operands(const Node& node) {
+  const bool axis_comes_first = node.op == Op::SPLIT;
+  Tensor* x = node.input(axis_comes_first ? 1 : 0);
+  const Tensor* axis = node.input(axis_comes_first ? 0 : 2);
+  require(axis->is_plain_constant(), "the axis is not constant");
+  require(axis_comes_first || node.input(1)->is_plain_constant(), "the sizes are not constant");
+  require_fixed_layout(node, x);
+  return {x, x->shape().axis(axis->value().integer())};
+}
+
+Tensors split_evenly(Builder& b, Tensor* x, int axis, Dim count) {
+  if (count == 1) return {x};
+  return b.make_all(Op::SPLIT, {b.int32(axis), x}, {{"num_splits", count}}, std::vector<Result>(count));
+}
+
+Outcome replace_by_parts(const Node& node, Builder& b, Tensors parts) {
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = node.output(i)->is_used() ? stored_as(b, parts[i], node.output(i)) : nullptr;
+  return b.replace(parts);
+}
+
+// SPLIT(x) into 6  ->  SPLIT(x) into 3, and each of those into 2
+Outcome rewrite_split_as_tree(const Node& node, Builder& b) {
+  const auto [x, axis] = split_operands(node);
+  Dim count = std::ssize(node.outputs());
+  if (node.op == Op::SPLIT && count <= widest_even_split) return no_match();
+  // Each level copies everything again, so slices are faster than a deep tree.
+  if (count > widest_even_split * widest_even_split) return no_match();
+  for (const Tensor* output : node.outputs())
+    if (!output->is_used() || output->type != node.output()->type || output->quant() != x->quant()) return no_match();
+  Tensors parts{x};
+  for (Dim ways = widest_even_split; ways > 1; --ways)
+    for (; count % ways == 0; count /= ways) {
+      Tensors smaller;
+      for (Tensor* part : parts) std::ranges::copy(split_evenly(b, part, axis, ways), std::back_inserter(smaller));
+      parts = std::move(smaller);
+    }
+  return count == 1 ? b.replace(parts) : no_match();
+}
+
+// SPLIT(x)  ->  SLICE(x) for each output that is used
+Outcome rewrite_split_as_slices(const Node& node, Builder& b) {
+  const auto [x, axis] = split_operands(node);
+  if (node.outputs().size() > most_split_slices) return decline("it has more than ", most_split_slices, " outputs");
+  Tensors parts;
+  Dim begin = 0;
+  for (const Tensor* output : node.outputs()) {
+    const Dim length = output->shape()[axis];
+    parts.push_back(output->is_used() ? take_range(b, x, axis, {begin, length, 1}) : nullptr);
+    begin += length;
+  }
+  return replace_by_parts(node, b, parts);
+}
+
+// UNPACK(x)  ->  SPLIT(x), and a RESHAPE of each part
+Outcome rewrite_unpack_as_split(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  const int axis = x->shape().axis(node.options.integer("axis"));
+  return replace_by_parts(node, b, split_evenly(b, x, axis, std::ssize(node.outputs())));
+}
+
+}  // namespace
+
+const Pattern& split_as_tree() {
+  static const Pattern pattern{.name = "split-as-tree",
+                               .summary = "An even SPLIT or SPLIT_V of up to 16 parts becomes SPLITs into 2, 3 or 4",
+                               .ops = {Op::SPLIT, Op::SPLIT_V},
+                               .apply = rewrite_split_as_tree};
+  return pattern;
+}
+
+const Pattern& split_as_slices() {
+  static const Pattern pattern{.name = "split-as-slices",
+                               .summary = "SPLIT or SPLIT_V becomes one SLICE for each used output",
+                               .ops = {Op::SPLIT, Op::SPLIT_V},
+                               .apply = rewrite_split_as_slices};
+  return pattern;
+}
+
+const Pattern& unpack_as_split() {
+  static const Pattern pattern{.name = "unpack-as-split",
+                               .summary = "UNPACK becomes SPLIT and RESHAPE",
+                               .ops = {Op::UNPACK},
+                               .apply = rewrite_unpack_as_split};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "transforms/engine.hpp"
+#include "transforms/lower/types/value_range.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// Results of these are indices, bools or input values, so they fit int32 if the inputs do.
+constexpr ops::Traits keeps_width = ops::moves_values | ops::selects_extreme | ops::compares_values;
+
+// These may overflow.
+constexpr std::array width_growers{Op::ADD, Op::SUB, Op::MUL, Op::NEG, Op::SUM, Op::FLOOR_DIV, Op::FLOOR_MOD};
+
+bool is_wide(const Tensor* x) { return x != nullptr && x->dtype() == DType::INT64; }
+
+bool can_overflow(Op op) { return std::ranges::count(width_growers, op) > 0; }
+
+// Computes int64 values again in int32. What cannot be proved to fit is an Error.
+class Narrower {
+ public:
+  explicit Narrower(Builder& b) : b_(b) {}
+
+  // The node's results, with int32 for int64.
+  const Tensors& results_of(const Node& node) {
+    if (const auto known = done_.find(&node); known != done_.end()) return known->second;
+    require(--nodes_left_ >= 0, "the int64 values come too long a way");
+    ops::check_node(node);
+    Tensors inputs;
+    for (Tensor* input : node.inputs()) inputs.push_back(is_wide(input) ? narrow(input) : input);
+    return done_[&node] = node.op == Op::CAST ? Tensors{recast(node, inputs.at(0))} : remake(node, inputs);
+  }
+
+ private:
+  Tensor* narrow(Tensor* x) {
+    if (x->is_plain_constant()) return b_.int32s(x->value().integers(), x->shape());
+    const Node* producer = x->producer();
+    if (producer == nullptr || !narrow_int64().concerns(*producer)) fail(in_quotes(x->name), " may hold any int64");
+    return results_of(*producer).at(std::ranges::find(producer->outputs(), x) - producer->outputs().begin());
+  }
+
+  Tensor* recast(const Node& node, Tensor* x) {
+    if (!is_wide(node.output())) return b_.cast(x, node.output()->dtype());
+    const bool fits = x->dtype() == DType::BOOL || x->dtype() == DType::INT32 ||
+                      (is_integer(x->dtype()) && bit_width(x->dtype()) < 32);
+    require(fits, "a CAST from ", x->dtype(), " may not fit int32");
+    return b_.cast(x, DType::INT32);
+  }
+
+  Tensors remake(const Node& node, const Tensors& inputs) {
+    Operation operation = node;
+    if (operation.options.has("output_type")) operation.options.set({"output_type", DType::INT32});
+    std::vector<Result> results;
+    for (const Tensor* output : node.outputs())
+      results.push_back(is_wide(output) ? DType::INT32 : Result::like(output));
+    const bool needs_proof = can_overflow(node.op) && is_wide(node.output());
+    // Arithmetic on constants alone would be folded, overflow and all, before its range is known.
+    require(!needs_proof || !std::ranges::all_of(inputs, &Tensor::is_constant), node.label(), " is constant");
+    Tensors outputs = b_.make_all(std::move(operation), inputs, results);
+    if (needs_proof) {
+      const std::optional<ValueRange> range = true_range(*outputs.front()->producer());
+      if (!range || !fits_int32(*range)) fail(node.label(), " may overflow int32");
+    }
+    return outputs;
+  }
+
+  Builder& b_;
+  std::unordered_map<const Node*, Tensors> done_;
+  int nodes_left_ = 64;
+};
+
+// ARG_MAX(x) as int64          ->  CAST(ARG_MAX(x) as int32)
+// GATHER(table, CAST(int32s))  ->  GATHER(table, int32s)
+// RESHAPE(CAST(int32s))        ->  CAST(RESHAPE(int32s))
+Outcome rewrite_wide_node(const Node& node, Builder& b) {
+  const bool reads_wide = std::ranges::any_of(node.inputs(), is_wide);
+  const bool finds_wide = (node.op == Op::ARG_MAX || node.op == Op::ARG_MIN) && is_wide(node.output());
+  const auto is_fixed = [](const Tensor* input) { return input == nullptr || input->is_constant(); };
+  if ((!reads_wide && !finds_wide) || std::ranges::all_of(node.inputs(), is_fixed)) return no_match();
+  Tensors results = Narrower(b).results_of(node);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = b.cast(results[i], node.output(i)->dtype());
+  return b.replace(results);
+}
+
+// FLOOR_MOD(x, n)  ->  x - FLOOR_DIV(x, n) * n
+Outcome rewrite_integer_remainder(const Node& node, Builder& b) {
+  if (node.output()->dtype() != DType::INT32) return no_match();
+  Tensor* multiple = b.mul(b.make(Op::FLOOR_DIV, node.inputs()), node.input(1));
+  const auto range = multiple->producer() != nullptr ? true_range(*multiple->producer()) : std::nullopt;
+  if (!range || !fits_int32(*range)) return decline("the multiple of the divisor may overflow int32");
+  return b.replace(b.make(Op::SUB, {node.input(0), multiple}));
+}
+
+std::vector<Op> narrowed_operators() {
+  std::vector<Op> all = ops::operators_with(keeps_width);
+  all.push_back(Op::CAST);
+  all.insert(all.end(), width_growers.begin(), width_growers.end());
+  return all;
+}
+
+}  // namespace
+
+const Pattern& narrow_int64() {
+  static const Pattern pattern{.name = "narrow-int64",
+                               .summary =
+                                   "int64 indices, constants and what is computed from them become int32 where they "
+                                   "provably fit, and the CAST back moves towards the output",
+                               .ops = narrowed_operators(),
+                               .apply = rewrite_wide_node};
+  return pattern;
+}
+
+const Pattern& floor_mod_from_floor_div() {
+  static const Pattern pattern{
+      .name = "floor-mod-from-floor-div",
+      .summary = "An int32 FLOOR_MOD becomes FLOOR_DIV, MUL and SUB, where these cannot overflow",
+      .ops = {Op::FLOOR_MOD},
+      .apply = rewrite_integer_remainder};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,61 @@
+// Operators that only pick among bool or 8-bit values, done in a wider type.
+
+#include "transforms/builders/slicing.hpp"
+#include "transforms/engine.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// SELECT(c, x, y)  ->  CAST(SELECT(c, CAST(x), CAST(y))); quantised values go through float instead
+Outcome rewrite_byte_selection(const Node& node, Builder& b) {
+  const Tensor* y = node.output();
+  if (bit_width(y->dtype()) != 8) return no_match();
+  if (node.input(1)->quant() != y->quant() || node.input(2)->quant() != y->quant())
+    return decline("the values are quantised differently");
+  const bool is_plain = y->quant().empty();
+  if (!is_plain && (!is_integer(y->dtype()) || !has_moderate_scale(y))) return decline("the values have ", y->quant());
+  const auto widened = [&](Tensor* x) {
+    return is_plain ? b.cast(x, DType::INT32) : b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32);
+  };
+  const Tensors inputs{node.input(0), widened(node.input(1)), widened(node.input(2))};
+  Tensor* chosen = b.make(node.op, inputs, {}, inputs[1]->dtype());
+  return b.replace(is_plain ? b.cast(chosen, y->dtype()) : b.make(Op::QUANTIZE, {chosen}, {}, Result::like(y)));
+}
+
+// OP(bytes)  ->  CAST(OP(CAST(bytes))), in float, which holds each of them exactly
+Outcome rewrite_plain_bytes(const Node& node, Builder& b) {
+  Tensors inputs = node.inputs();
+  Tensor*& data = inputs.at(node.op == Op::SPLIT ? 1 : 0);
+  if (bit_width(data->dtype()) != 8 || !data->quant().empty()) return no_match();
+  if (node.options.activation() != Activation::NONE) return no_match();
+  data = b.cast(data, DType::FLOAT32);
+  const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
+  Tensors results = searches ? b.remake(node, inputs)
+                             : b.make_all(node, inputs, std::vector<Result>(node.outputs().size(), DType::FLOAT32));
+  for (size_t i = 0; i < results.size(); ++i) results[i] = b.cast(results[i], node.output(i)->dtype());
+  return b.replace(results);
+}
+
+}  // namespace
+
+const Pattern& select_wider_values() {
+  static const Pattern pattern{
+      .name = "select-wider-values",
+      .summary = "A selection among bool or 8-bit values is made in int32, or in float if they are quantised",
+      .ops = {Op::SELECT, Op::SELECT_V2},
+      .apply = rewrite_byte_selection};
+  return pattern;
+}
+
+const Pattern& plain_bytes_as_float() {
+  static const Pattern pattern{
+      .name = "plain-bytes-as-float",
+      .summary = "An operator that picks among bool or unquantised 8-bit values does so in float",
+      .ops = {Op::MAX_POOL_2D, Op::ARG_MAX, Op::ARG_MIN, Op::SPLIT, Op::SPLIT_V, Op::RESIZE_NEAREST_NEIGHBOR,
+              Op::SPACE_TO_DEPTH, Op::DEPTH_TO_SPACE},
+      .apply = rewrite_plain_bytes};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,23 @@
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+
+#define PATTERN(name) &name(),
+
+const Patterns& custom_operator_patterns() {
+  static const Patterns patterns{
+#include "transforms/custom_ops/patterns.def"
+  };
+  return patterns;
+}
+
+const Patterns& cleanup_patterns() {
+  static const Patterns patterns{
+#include "transforms/simplify/patterns.def"
+  };
+  return patterns;
+}
+
+#undef PATTERN
+
+}  // namespace opfit::transforms

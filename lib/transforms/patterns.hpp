@@ -1,0 +1,19 @@
+#pragma once
+
+#include "transforms/engine.hpp"
+
+namespace opfit::transforms {
+
+// Those that turn custom operators into builtins, in the order in which they are tried.
+const Patterns& custom_operator_patterns();
+
+// Those that make a graph smaller, whatever it is for.
+const Patterns& cleanup_patterns();
+
+#define PATTERN(name) const Pattern& name();
+#include "transforms/custom_ops/patterns.def"
+#include "transforms/lower/patterns.def"
+#include "transforms/simplify/patterns.def"
+#undef PATTERN
+
+}  // namespace opfit::transforms

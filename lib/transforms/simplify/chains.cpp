@@ -1,0 +1,125 @@
+#include <algorithm>
+
+#include "ops/activation.hpp"
+#include "transforms/builders/quantized.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// The node that makes the first input, if it is one of these.
+const Node* chained_from(const Node& node, std::initializer_list<Op> ops) {
+  const Node* first = node.input()->producer();
+  return first != nullptr && std::ranges::count(ops, first->op) > 0 ? first : nullptr;
+}
+
+Outcome rewrite_reshape_chain(const Node& node, Builder& b) {
+  const Node* first = chained_from(node, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS});
+  if (first == nullptr) return no_match();
+  // RESHAPE reads its shape, where the other two go by their input's.
+  const bool has_own_shape = node.op == Op::RESHAPE && node.optional_input(1) != nullptr &&
+                             node.input(1)->is_plain_constant() && node.input(1)->rank() == 1 &&
+                             node.input(1)->dtype() == DType::INT32;
+  if (has_own_shape && !node.input()->is_static()) return b.replace(b.remake(node, {first->input(), node.input(1)}));
+  if (!first->input()->is_static() || !node.output()->is_static() || node.output()->rank() == 0) return no_match();
+  return b.replace(b.reshape(first->input(), node.output()->shape()));
+}
+
+std::optional<Integers> permutation_of(const Node& node) {
+  if (!node.input(1)->is_plain_constant()) return std::nullopt;
+  Integers order = node.input(1)->value().integers();
+  for (int64_t& axis : order) axis = node.input()->shape().axis(axis);
+  return std::ssize(order) == node.input()->rank() ? std::optional(order) : std::nullopt;
+}
+
+Outcome rewrite_transpose_chain(const Node& node, Builder& b) {
+  const Node* first = chained_from(node, {Op::TRANSPOSE});
+  if (first == nullptr) return no_match();
+  const auto inner = permutation_of(*first);
+  auto order = permutation_of(node);
+  if (!inner || !order) return no_match();
+  for (int64_t& axis : *order) axis = inner->at(axis);
+  return b.replace(b.transpose(first->input(), *order));
+}
+
+Outcome rewrite_transpose_of_ones(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  auto order = permutation_of(node);
+  if (!order || !x->is_static()) return no_match();
+  Shape shape;
+  for (const int64_t axis : *order) shape.push_back(x->shape()[axis]);
+  std::erase_if(*order, [&](int64_t axis) { return x->shape()[axis] == 1; });
+  return std::ranges::is_sorted(*order) ? b.replace(b.reshape(x, shape)) : no_match();
+}
+
+// Whether the cast keeps every value, as an integer if it was one, so that a second cast treats it as before.
+bool widens(DType from, DType to) {
+  if (is_float(from)) return is_float(to) && bit_width(to) >= bit_width(from);
+  if (!is_integer(from) || !is_integer(to) || from == DType::UINT64 || to == DType::UINT64) return false;
+  return ops::range_of(to).min <= ops::range_of(from).min && ops::range_of(to).max >= ops::range_of(from).max;
+}
+
+Outcome rewrite_cast_chain(const Node& node, Builder& b) {
+  const Node* first = chained_from(node, {Op::CAST});
+  if (first == nullptr || !widens(first->input()->dtype(), node.input()->dtype())) return no_match();
+  return b.replace(b.cast(first->input(), node.output()->dtype()));
+}
+
+// Whether a QUANTIZE only changes between int8 and uint8, and so keeps every real value.
+bool only_flips_sign(const Node& quantize) {
+  const Tensor* x = quantize.input();
+  if (!is_quantized_byte(x)) return false;
+  const Result flipped = with_other_sign(x->dtype(), x->quant());
+  return quantize.output()->dtype() == flipped.dtype && quantize.output()->quant() == flipped.quant;
+}
+
+Outcome rewrite_sign_flips(const Node& node, Builder& b) {
+  const Node* first = chained_from(node, {Op::QUANTIZE});
+  if (first == nullptr || !only_flips_sign(*first)) return no_match();
+  if (node.op == Op::DEQUANTIZE) return b.replace(b.remake(node, {first->input()}));
+  return only_flips_sign(node) ? b.replace(first->input()) : no_match();
+}
+
+}  // namespace
+
+const Pattern& merge_reshapes() {
+  static const Pattern pattern{.name = "merge-reshapes",
+                               .summary = "Two of RESHAPE, SQUEEZE and EXPAND_DIMS in a row become one RESHAPE",
+                               .ops = {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS},
+                               .apply = rewrite_reshape_chain};
+  return pattern;
+}
+
+const Pattern& merge_transposes() {
+  static const Pattern pattern{.name = "merge-transposes",
+                               .summary = "Two TRANSPOSEs in a row become one, or none",
+                               .ops = {Op::TRANSPOSE},
+                               .apply = rewrite_transpose_chain};
+  return pattern;
+}
+
+const Pattern& transpose_as_reshape() {
+  static const Pattern pattern{.name = "transpose-as-reshape",
+                               .summary = "A TRANSPOSE that moves only dimensions of 1 becomes RESHAPE",
+                               .ops = {Op::TRANSPOSE},
+                               .apply = rewrite_transpose_of_ones};
+  return pattern;
+}
+
+const Pattern& merge_casts() {
+  static const Pattern pattern{.name = "merge-casts",
+                               .summary = "A widening CAST and the CAST after it become one, or none",
+                               .ops = {Op::CAST},
+                               .apply = rewrite_cast_chain};
+  return pattern;
+}
+
+const Pattern& cancel_sign_changes() {
+  static const Pattern pattern{
+      .name = "cancel-sign-changes",
+      .summary = "Removes a change between int8 and uint8 that the next QUANTIZE undoes, or that only DEQUANTIZE reads",
+      .ops = {Op::QUANTIZE, Op::DEQUANTIZE},
+      .apply = rewrite_sign_flips};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

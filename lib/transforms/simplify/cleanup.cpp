@@ -1,0 +1,84 @@
+#include "transforms/simplify/cleanup.hpp"
+
+#include <algorithm>
+
+#include "transforms/patterns.hpp"
+#include "transforms/simplify/duplicates.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// Every pattern simplifies, so these are never reached; they keep a faulty one from hanging a batch job.
+constexpr size_t attempts_per_node = 64;
+constexpr int most_rounds = 8;
+
+// Gives the nodes to look at again.
+std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
+  const auto is_acceptable = [&](const Node* other) {
+    return !scope.is_acceptable || other->is_detached() || scope.is_acceptable(*other);
+  };
+  std::vector<Node*> spared;
+  for (const Tensor* input : node.inputs())
+    if (input != nullptr && input->producer() != nullptr && !scope.covers(*input->producer()))
+      spared.push_back(input->producer());
+
+  std::vector<Node*> users = users_to_revisit(node);
+  const Rewriter::Mark before = rewriter.mark();
+  for (const Pattern* pattern : cleanup_patterns()) {
+    Attempt attempt = rewriter.attempt(*pattern, node);
+    if (!attempt.outcome.applied) continue;
+    std::vector<Node*> refused;
+    std::ranges::remove_copy_if(users, std::back_inserter(refused), is_acceptable);
+    const bool made_well = std::ranges::all_of(attempt.made, is_acceptable);
+    const bool spares = std::ranges::none_of(spared, &Node::is_detached);
+    if (!spares || !made_well || !refused.empty()) {
+      // Whether that is a loss shows only in the graph as it was.
+      rewriter.roll_back(before);
+      if (!spares || (!made_well && is_acceptable(&node)) || std::ranges::any_of(refused, is_acceptable)) continue;
+      attempt = rewriter.attempt(*pattern, node);
+    }
+    users.insert(users.begin(), attempt.made.begin(), attempt.made.end());
+    return users;
+  }
+  return {};
+}
+
+// In waves: first every node, and then those that the wave before made or fed.
+void apply_patterns(Rewriter& rewriter, const CleanupScope& scope) {
+  std::vector<Node*> wave = node_list(rewriter.graph());
+  for (size_t budget = attempts_per_node * wave.size(); !wave.empty() && wave.size() <= budget;) {
+    budget -= wave.size();
+    std::vector<Node*> next;
+    std::unordered_set<const Node*> is_next;
+    for (Node* node : wave) {
+      if (node->is_detached() || !scope.covers(*node)) continue;
+      for (Node* again : simplify(rewriter, *node, scope))
+        if (is_next.insert(again).second) next.push_back(again);
+      rewriter.editor().commit();
+    }
+    wave = std::move(next);
+  }
+}
+
+void drop_dead_nodes(Editor& editor) {
+  Tensors outputs;
+  for (const Node& node : editor.graph().nodes())
+    outputs.insert(outputs.end(), node.outputs().begin(), node.outputs().end());
+  editor.sweep(std::move(outputs));
+  editor.sweep_unattached();
+}
+
+}  // namespace
+
+void clean_up(Rewriter& rewriter, const CleanupScope& scope) {
+  Editor& editor = rewriter.editor();
+  if (scope.whole_graph) drop_dead_nodes(editor);
+  for (int round = 0; round < most_rounds; ++round) {
+    apply_patterns(rewriter, scope);
+    share_equal_constants(editor, scope.whole_graph);
+    if (merge_equal_nodes(rewriter, scope) == 0) break;
+  }
+  editor.commit();
+}
+
+}  // namespace opfit::transforms

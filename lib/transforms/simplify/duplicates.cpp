@@ -1,0 +1,98 @@
+#include "transforms/simplify/duplicates.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ops/operators.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// Keeps the search linear where many candidates share a hash.
+constexpr size_t most_candidates = 8;
+
+size_t mixed(size_t hash, size_t value) { return (hash ^ value) * 0x9e3779b97f4a7c15U + (hash >> 29); }
+
+size_t hash_of(const Type& type) {
+  size_t hash = mixed(static_cast<size_t>(type.dtype), std::hash<float>()(type.quant.scale()));
+  for (const Dim size : type.shape) hash = mixed(hash, size);
+  return hash;
+}
+
+// Large weights from the file are not read, so that they stay on disk; they count as equal only where they share a
+// buffer.
+constexpr size_t largest_compared = size_t{4} << 10;
+
+size_t hash_of_constant(const Tensor& tensor, bool is_new) {
+  return mixed(hash_of(tensor.type), is_new || tensor.data.size() <= largest_compared
+                                         ? std::hash<std::string_view>()(tensor.data.text())
+                                         : std::hash<const void*>()(tensor.data.data()));
+}
+
+bool is_same_constant(const Tensor* a, const Tensor* b) {
+  return a->type == b->type && (a->data.data() == b->data.data() || a->data == b->data);
+}
+
+// onert misreads a constant that IF or WHILE shares with another operator.
+bool is_control_flow(const Use& use) { return use.node->op == Op::IF || use.node->op == Op::WHILE; }
+
+size_t hash_of_node(const Node& node) {
+  auto hash = static_cast<size_t>(node.op);
+  for (const Tensor* input : node.inputs()) hash = mixed(hash, input != nullptr ? input->id() + 1 : 0);
+  for (const Tensor* output : node.outputs()) hash = mixed(hash, hash_of(output->type));
+  return hash;
+}
+
+bool is_same_node(const Node* a, const Node* b) {
+  return a->op == b->op && a->options == b->options && a->inputs() == b->inputs() && !a->is_detached() &&
+         std::ranges::equal(a->outputs(), b->outputs(), {}, &Tensor::type, &Tensor::type);
+}
+
+// The earlier item that is the same as this one. If there is none, remembers this one and gives null.
+template <class T>
+T* find_twin(std::vector<T*>& bucket, T* item, bool (*is_same)(const T*, const T*)) {
+  for (T* earlier : bucket)
+    if (is_same(earlier, item)) return earlier;
+  if (bucket.size() < most_candidates) bucket.push_back(item);
+  return nullptr;
+}
+
+}  // namespace
+
+void share_equal_constants(Editor& editor, bool all) {
+  std::unordered_map<size_t, std::vector<Tensor*>> seen;
+  for (Tensor& tensor : editor.graph().tensors()) {
+    if (tensor.uses().empty() || !tensor.is_plain_constant() || tensor.is_exposed()) continue;
+    if ((!all && !editor.has_made(tensor)) || std::ranges::any_of(tensor.uses(), is_control_flow)) continue;
+    if (Tensor* twin = find_twin(seen[hash_of_constant(tensor, editor.has_made(tensor))], &tensor, is_same_constant)) {
+      editor.move_uses(&tensor, twin);
+      editor.sweep({&tensor});
+    }
+  }
+}
+
+size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
+  Editor& editor = rewriter.editor();
+  std::unordered_map<size_t, std::vector<Node*>> seen;
+  size_t merged = 0;
+  for (Node* node : node_list(editor.graph())) {
+    if (!scope.covers(*node) || node->custom || ops::may_have_effects(*node)) continue;
+
+    const Node* twin = find_twin(seen[hash_of_node(*node)], node, is_same_node);
+    if (twin == nullptr || std::ranges::any_of(node->outputs(), &Tensor::is_exposed)) continue;
+    rewriter.record(common_subexpression(), *node, {});
+    editor.remove(node);
+    for (size_t i = 0; i < node->outputs().size(); ++i) editor.move_uses(node->output(i), twin->output(i));
+    editor.sweep(node->outputs());
+    ++merged;
+  }
+  return merged;
+}
+
+const Pattern& common_subexpression() {
+  static const Pattern pattern{.name = "common-subexpression",
+                               .summary = "An operator that repeats an earlier one goes"};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

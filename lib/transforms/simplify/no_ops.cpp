@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "transforms/engine.hpp"
+#include "transforms/workarounds/overwrites.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+bool is_constant_with(const Tensor* tensor, bool (*holds)(const Integers&)) {
+  return tensor->is_plain_constant() && is_integer(tensor->dtype()) && holds(tensor->value().integers());
+}
+
+// Given that the output has the input's type and shape.
+bool keeps_every_element(const Node& node) {
+  switch (node.op) {
+    case Op::TRANSPOSE:
+      return is_constant_with(node.input(1),
+                              [](const Integers& order) { return order[0] == 0 && std::ranges::is_sorted(order); });
+    case Op::STRIDED_SLICE:
+      return is_constant_with(node.input(3), [](const Integers& strides) { return std::ranges::min(strides) > 0; });
+    case Op::CONCATENATION:
+      return node.inputs().size() == 1 && node.options.activation() == Activation::NONE;
+    case Op::SLICE:
+      return !may_guard_against_overwrite(node);
+    case Op::RESHAPE:
+      return !node.output()->is_exposed();  // it is already the cheapest copy
+    default:
+      return true;
+  }
+}
+
+Outcome rewrite_no_op(const Node& node, Builder& b) {
+  Tensor* x = node.input(node.op == Op::SPLIT ? 1 : 0);
+  const Tensor* y = node.output();
+  const bool has_parameters = std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
+    return input == x || (input != nullptr && input->is_plain_constant() && !input->data.empty());
+  });
+  if (node.outputs().size() != 1 || !has_parameters) return no_match();
+  if (x->type != y->type || !x->is_static() || !y->is_static() || x->rank() == 0) return no_match();
+  return keeps_every_element(node) ? b.replace(x) : no_match();
+}
+
+}  // namespace
+
+const Pattern& remove_no_op() {
+  static const Pattern pattern{
+      .name = "remove-no-op",
+      .summary = "An operator that leaves its input as it is goes",
+      .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE, Op::CONCATENATION,
+              Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::TILE, Op::BROADCAST_TO},
+      .apply = rewrite_no_op};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "transforms/engine.hpp"
+
+// onert gives a tensor's memory to another once its last reader has run, even if the tensor is an output.
+namespace opfit::transforms {
+
+// Whether the tensor is a computed output that an operator also reads.
+bool is_read_output(const Tensor& tensor);
+
+// Makes each such output a copy of a new tensor, which takes over its readers. True if there was one.
+bool copy_read_outputs(Rewriter& rewriter);
+
+}  // namespace opfit::transforms

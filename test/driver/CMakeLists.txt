@@ -1,0 +1,1 @@
+opfit_test(driver test_rewrite_support opfit::driver)

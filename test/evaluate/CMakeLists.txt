@@ -1,0 +1,1 @@
+opfit_test(evaluate test_rewrite_support opfit::evaluate)

@@ -1,1 +1,0 @@
-opfit_test(pipeline test_rewrite_support opfit::pipeline)

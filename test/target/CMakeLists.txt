@@ -1,1 +1,0 @@
-opfit_test(target test_target_support)

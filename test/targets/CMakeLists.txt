@@ -1,0 +1,1 @@
+opfit_test(targets test_target_support)

@@ -1,0 +1,1 @@
+opfit_test(transforms test_rewrite_support)

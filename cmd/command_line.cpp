@@ -4,6 +4,7 @@
 
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit::cmd {
 namespace {
@@ -47,7 +48,7 @@ void add_runtime_flags(CLI::App& app, ops::RunSettings& settings) {
       ->check(CLI::PositiveNumber);
   app.add_option(
          "--work-limit", settings.work_limit,
-         "Most operations in one run (default 1e14; to verify on seeded inputs, what the stored shapes call for)")
+         "Most operations in one run (default 1e14; to verify on generated inputs, what the stored shapes call for)")
       ->check(CLI::PositiveNumber);
 }
 
@@ -83,17 +84,24 @@ void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
       ->check(CLI::NonNegativeNumber);
 }
 
-CLI::Option* add_target(CLI::App& app, const std::string& flag, const targets::Target*& chosen,
+CLI::Option* add_target(CLI::App& app, const std::string& flag, std::shared_ptr<const targets::Target>& chosen,
                         const std::string& help) {
-  std::map<std::string, const targets::Target*> targets;
-  for (const targets::Target* target : targets::all_targets()) targets.emplace(target->name, target);
-  return add_choice(app, flag, chosen, targets, help);
+  const auto load = [&chosen](const std::string& word) {
+    try {
+      chosen = targets::find_target(word);
+    } catch (const Error& error) {
+      if (targets::names_target_file(word)) throw;
+      throw UsageError(error.what());
+    }
+  };
+  return app.add_option_function<std::string>(flag, load, help)
+      ->type_name(cat("TEXT:{", join(targets::builtin_target_names(), ","), "}|FILE.toml"));
 }
 
 // Returns --target.
 CLI::Option* add_transform_flags(CLI::App& app, TransformOptions& options) {
   CLI::Option* target = add_target(app, "--target", options.target, "The backend that the model must fit");
-  app.add_flag("--exact", options.exact, "Use no rewrite that holds only within rounding");
+  app.add_flag("--exact", options.exact, "Use no rewrite that is accurate only within rounding");
   app.add_flag("--io-int32", options.io_int32, "Narrow int64 inputs and outputs to int32");
   add_input_shapes(app, options.input_shapes, "Fix an input's shape, and every shape that follows from it");
   app.add_option("--keep-custom", options.kept_custom, "Leave this custom operator as it is")
@@ -103,7 +111,7 @@ CLI::Option* add_transform_flags(CLI::App& app, TransformOptions& options) {
 }
 
 void add_check(CLI::App& app, CheckCommand& command) {
-  app.description("Say what does not fit a backend, why, and whether convert can mend it");
+  app.description("Show what does not fit a backend, why, and whether convert can fix it");
   add_examples(app, {"check model.tflite --target tim-vx"});
   app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
   add_transform_flags(app, command.options)->required();
@@ -120,8 +128,9 @@ void add_inspect(CLI::App& app, InspectCommand& command) {
 
 void add_targets(CLI::App& app, TargetsCommand& command) {
   app.description("List the targets, or show one's operators, rules and rewrites");
-  add_examples(app, {"targets mlu"});
-  add_target(app, "name", command.chosen, "A target");
+  add_examples(app, {"targets mlu", "targets tim-vx --toml > board.toml"});
+  CLI::Option* name = add_target(app, "name", command.chosen, "A target");
+  app.add_flag("--toml", command.toml, "Print the target's file, to start your own from")->needs(name);
 }
 
 void add_convert(CLI::App& app, ConvertCommand& command) {
@@ -143,14 +152,14 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
              std::map<std::string, FileFormat>{{"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}},
              "Output format (default by the extension of OUT; circle with --out-dir)");
   CLI::Option* target = add_transform_flags(app, options.transform);
-  app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target whole")->needs(target);
+  app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target completely")->needs(target);
   app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");
   for (const char* custom : {"add", "batchmatmul", "matmul", "max_pool_with_argmax", "splitv"})
     app.add_flag(cat("--resolve_customop_", custom))
         ->description("Always done")
         ->group("Accepted for Samsung ONE's scripts");
   CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
-  app.add_option("--input", options.verification.input_files, "Inputs to verify with (default seeded ones)")
+  app.add_option("--input", options.verification.input_files, "Inputs to verify with (default generated ones)")
       ->type_name("FILE")
       ->allow_extra_args(false)
       ->needs(verifies);
@@ -181,11 +190,11 @@ void add_bench(CLI::App& app, BenchCommand& command) {
 
 void add_verify(CLI::App& app, VerifyCommand& command) {
   VerifyOptions& options = command.options;
-  app.description("Run two models on the same inputs, and say where they part");
+  app.description("Run two models on the same inputs, and show where they first differ");
   add_examples(app, {"verify model.tflite model.circle"});
-  app.add_option("A", command.expected, "The model that is taken to be right")->required()->type_name("FILE");
-  app.add_option("B", command.found, "The model to judge")->required()->type_name("FILE");
-  app.add_option("--input", options.input_files, "Inputs, as for run (default seeded ones)")->type_name("FILE");
+  app.add_option("A", command.expected, "The reference model")->required()->type_name("FILE");
+  app.add_option("B", command.found, "The model to check")->required()->type_name("FILE");
+  app.add_option("--input", options.input_files, "Inputs, as for run (default generated ones)")->type_name("FILE");
   add_tolerance_flags(app, options.tolerance);
   app.add_flag("--json", command.json, "Print JSON");
   add_runtime_flags(app, options.settings);
@@ -233,7 +242,7 @@ class Program {
  private:
   void add_log_flags(CLI::App& app) {
     app.add_flag_callback(
-        "-v,-V,--verbose", [this] { verbosity_ = Verbosity::verbose; }, "Log each rewrite");
+        "-v,-V,--verbose", [this] { verbosity_ = Verbosity::verbose; }, "Log each pass, rewrite and warning");
     app.add_flag_callback(
         "-q,--quiet", [this] { verbosity_ = Verbosity::quiet; }, "Log only errors");
   }

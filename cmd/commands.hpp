@@ -40,7 +40,8 @@ struct InspectCommand {
 };
 
 struct TargetsCommand {
-  const targets::Target* chosen = nullptr;
+  std::shared_ptr<const targets::Target> chosen;
+  bool toml = false;
 
   Status execute() const;
 };

@@ -42,6 +42,8 @@ void start_logging(Verbosity verbosity) {
                                                       : level_enum::debug);
 }
 
+bool is_verbose() { return logger().should_log(spdlog::level::debug); }
+
 void log_error(std::string_view message) { log_at(spdlog::level::err, message); }
 void log_warning(std::string_view message) { log_at(spdlog::level::warn, message); }
 void log_info(std::string_view message) { log_at(spdlog::level::info, message); }

@@ -9,6 +9,7 @@ namespace opfit::cmd {
 enum class Verbosity : uint8_t { quiet, normal, verbose };
 
 void start_logging(Verbosity verbosity);
+bool is_verbose();
 void log_error(std::string_view message);
 void log_warning(std::string_view message);
 void log_info(std::string_view message);
@@ -17,7 +18,7 @@ void log_detail(std::string_view message);
 // A failed write is an Error.
 void print(std::string_view text);
 
-// A result that is only a courtesy: -q silences it, and it moves to standard error if standard output carries a file.
+// A summary: -q silences it, and it moves to standard error if standard output carries a file.
 void print_summary(std::string_view text, bool output_is_taken);
 
 // Drawn on standard error if that is a terminal, and not under -q.

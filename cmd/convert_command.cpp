@@ -13,22 +13,27 @@ namespace {
 
 void log_conversion(const Conversion& conversion, bool strict) {
   const std::string file = shown_path(conversion.input) + ": ";
-  for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
-    log_detail(cat(file, rewrite.pattern->name, ": ", rewrite.replaced, " became ",
-                   rewrite.made.empty() ? "nothing" : join(rewrite.made)));
-  for (const std::string& warning : conversion.transformation.warnings) log_warning(file + warning);
-  if (const auto& after = conversion.transformation.after)
-    for (const std::string& leftover : describe_leftovers(*after)) (strict ? log_error : log_warning)(file + leftover);
+  const Transformation& done = conversion.transformation;
+  if (is_verbose() && !done.passes.empty()) {
+    log_detail(file + describe_passes(done));
+    for (const rewrite::Rewrite& rewrite : done.rewrites)
+      log_detail(cat(file, rewrite.pattern->name, ": ", rewrite.replaced, " became ",
+                     rewrite.made.empty() ? "nothing" : join(rewrite.made)));
+  }
+  for (const std::string& warning : done.warning_lines(is_verbose())) log_warning(file + warning);
+  if (done.after)
+    for (const std::string& misfit : describe_misfits(*done.after, is_verbose()))
+      (strict ? log_error : log_warning)(file + misfit);
   if (!conversion.error.empty())
     log_error(conversion.error);
   else if (conversion.status != Status::done)
     log_error(cat(file, "nothing was written: ", describe_refusal(conversion)));
 }
 
-// While it lives, the first request to end lets the files in hand be finished. A second one ends the program at once.
-class GentleStop {
+// While this exists, the first interrupt lets the running conversions finish. A second one ends the program at once.
+class GracefulStop {
  public:
-  GentleStop() {
+  GracefulStop() {
     struct sigaction action {};
     action.sa_flags = SA_RESETHAND | SA_RESTART;
     action.sa_handler = [](int signal) {
@@ -40,7 +45,7 @@ class GentleStop {
       if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
     }
   }
-  ~GentleStop() {
+  ~GracefulStop() {
     for (const auto& [signal, before] : signals_) sigaction(signal, &before, nullptr);
     if (requested) std::raise(received);
   }
@@ -104,11 +109,11 @@ Status convert_many(const ConvertCommand& command) {
   options.lists_operators = report && report->draws_operators();
   options.transform.lists_calls = report.has_value();
 
-  const GentleStop stop;
+  const GracefulStop stop;
   ProgressBar bar(jobs.size());
   const bool output_is_taken = command.report == "-";
   std::map<Status, size_t> counts;
-  run_batch(jobs, options, command.jobs, GentleStop::requested, [&](size_t job, const Conversion& conversion) {
+  run_batch(jobs, options, command.jobs, GracefulStop::requested, [&](size_t job, const Conversion& conversion) {
     bar.hide();
     log_conversion(conversion, options.strict);
     if (conversion.status == Status::done && !bar.replaces_output())
@@ -119,7 +124,7 @@ Status convert_many(const ConvertCommand& command) {
   });
   bar.hide();
   print_summary(describe_batch(counts, jobs.size()), output_is_taken);
-  if (report && !GentleStop::requested) report->commit();
+  if (report && !GracefulStop::requested) report->commit();
   return counts.empty() ? Status::done : counts.rbegin()->first;
 }
 

@@ -7,6 +7,7 @@
 #include "format/model_paths.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit::api {
 namespace {
@@ -42,25 +43,27 @@ Model Model::load(const std::string& path) {
 std::vector<std::string> Model::convert(const ConvertOptions& options) {
   return guarded([&] {
     TransformOptions settled{.kept_custom = options.keep_custom,
-                             .target = options.target.empty() ? nullptr : &targets::target_named(options.target),
+                             .target = options.target.empty() ? nullptr : targets::find_target(options.target),
                              .exact = options.exact,
                              .io_int32 = options.io_int32,
                              .lists_calls = false};
     for (const auto& [input, sizes] : options.input_shapes)
       settled.input_shapes.push_back(InputShape::parse(cat(input, "=", join(sizes, ","))));
     state_->interpreter.reset();
-    return transform(state_->model, settled).warnings;
+    return transform(state_->model, settled).warning_lines();
   });
 }
 
 Fit Model::check(const std::string& target) {
   return guarded([&] {
     rewrite::correct_shapes(state_->model);
-    const targets::Assessment assessment = targets::assess(state_->model, targets::target_named(target), false);
+    const auto chosen = targets::find_target(target);
+    const targets::Assessment assessment = targets::assess(state_->model, *chosen, false);
     Fit fit{assessment.operators(), assessment.count(targets::Placement::backend), assessment.partitions};
     for (const targets::NodeVerdict& node : assessment.nodes)
       if (node.placement == targets::Placement::host)
         fit.problems.push_back(cat(node.label, ": ", join(node.violations)));
+    if (!assessment.violations.empty()) fit.problems.push_back(join(assessment.violations));
     return fit;
   });
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <numeric>
+#include <utility>
 
 namespace opfit {
 namespace {
@@ -56,5 +58,27 @@ std::string printable(std::string_view text) {
 std::string in_quotes(std::string_view name) { return cat("'", printable(name), "'"); }
 
 std::string count_of(size_t count, std::string_view noun) { return cat(count, " ", noun, count == 1 ? "" : "s"); }
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower)
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  return lower;
+}
+
+std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates) {
+  const std::string wanted = lower_case(name.substr(0, 128));
+  const auto edit_distance = [&](const std::string& candidate) {
+    std::vector<size_t> row(wanted.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : lower_case(candidate)) {
+      size_t diagonal = row[0]++;
+      for (size_t i = 1; i < row.size(); ++i)
+        diagonal = std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter != wanted[i - 1])}));
+    }
+    return row.back();
+  };
+  return candidates.empty() ? "" : std::ranges::min(candidates, {}, edit_distance);
+}
 
 }  // namespace opfit

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace opfit {
 
@@ -45,5 +46,10 @@ std::string in_quotes(std::string_view name);
 
 // "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
+
+std::string lower_case(std::string_view text);
+
+// The candidate that the fewest edits turn `name` into, ignoring letter case. Empty if there are none.
+std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);
 
 }  // namespace opfit

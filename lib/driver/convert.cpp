@@ -3,15 +3,11 @@
 #include "base/files.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
+#include "ir/copy.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit {
 namespace {
-
-size_t operator_count(const Model& model) {
-  size_t count = 0;
-  for (const Graph& graph : model.subgraphs) count += graph.nodes().size();
-  return count;
-}
 
 std::vector<ListedOperator> list_operators(const Model& model) {
   std::vector<ListedOperator> listed;
@@ -28,10 +24,46 @@ void name_the_rewrite(FirstDifference& first_difference, const Model& converted)
 }
 
 // Circle's runtime is onert, so that is where a Circle file without a target is likely to go.
-void warn_if_onert_fails(const Model& model, std::vector<std::string>& warnings) {
-  if (const targets::Finding misfit = targets::first_misfit(model, targets::target_named("onert")))
-    warnings.push_back(
-        cat("onert may refuse this model or compute it wrongly; convert with --target onert. ", *misfit));
+void warn_if_onert_fails(const Model& model, Transformation& done) {
+  if (const targets::Finding misfit = targets::first_misfit(model, *targets::find_target("onert")))
+    done.warnings.push_back(
+        {"", cat("onert may refuse this model or compute it wrongly; convert with --target onert. ", *misfit)});
+}
+
+// Allows the differences that the rewrites have declared.
+VerifyOptions verify_options_for(const Transformation& done, const ConvertOptions& options) {
+  VerifyOptions settled = options.verification;
+  settled.narrowed_io = options.transform.io_int32;
+  if (done.exactness() == rewrite::Exactness::within_rounding)
+    settled.tolerance.steps = std::max<int64_t>(settled.tolerance.steps, 1);
+  if (!done.rewrites_with(&rewrite::Effects::drops_input_rounding).empty()) settled.settings.rounds_inputs = false;
+  settled.keeps_state = done.rewrites_with(&rewrite::Effects::drops_state).empty();
+  return settled;
+}
+
+// Repeats the conversion, and verifies after each pass.
+std::string first_failing_pass(const Model& original, const TransformOptions& options, const VerifyOptions& checks) {
+  Model model = clone(original);
+  rewrite::PassContext context(model, options.policy());
+  for (const rewrite::Pass& pass : passes_for(options)) {
+    run_pass(pass, context);
+    const bool is_untouched = context.log.passes.back().rewrites == 0 && options.input_shapes.empty();
+    if (!is_untouched && context.was_edited_at_all() && !verify(original, model, checks).agrees())
+      return std::string(pass.name);
+  }
+  return "write";
+}
+
+// Both models are read afresh, so that the written bytes are judged against the untouched input.
+void verify_conversion(Conversion& conversion, const Bytes& input, const Bytes& output, const Model& converted,
+                       const ConvertOptions& options) {
+  const Model original = read_model(input);
+  const VerifyOptions checks = verify_options_for(conversion.transformation, options);
+  Verification& verification = conversion.verification.emplace(verify(original, read_model(output), checks));
+  if (verification.agrees()) return;
+  conversion.status = Status::results_differ;
+  conversion.failed_pass = first_failing_pass(original, options.transform, checks);
+  if (verification.first_difference) name_the_rewrite(*verification.first_difference, converted);
 }
 
 }  // namespace
@@ -41,10 +73,10 @@ Conversion convert_file(const std::string& input, const std::string& output, con
   const auto in_input = [&](const auto& work) { return within([&] { return shown_path(input); }, work); };
   const Bytes original = read_file(input);
   Model model = in_input([&] { return read_model(original); });
-  conversion.operators_before = operator_count(model);
+  conversion.operators_before = model.operator_count();
   if (options.lists_operators) conversion.listed_before = list_operators(model);
   conversion.transformation = in_input([&] { return transform(model, options.transform); });
-  conversion.operators_after = operator_count(model);
+  conversion.operators_after = model.operator_count();
   if (options.lists_operators) conversion.listed_after = list_operators(model);
   if (const auto& after = conversion.transformation.after; options.strict && after && !after->fits()) {
     conversion.status = Status::does_not_fit;
@@ -54,25 +86,13 @@ Conversion convert_file(const std::string& input, const std::string& output, con
   conversion.input_bytes = original.size();
   for (const Bytes& part : parts) conversion.output_bytes += part.size();
   if (options.format == FileFormat::circle && options.transform.target == nullptr)
-    warn_if_onert_fails(model, conversion.transformation.warnings);
+    warn_if_onert_fails(model, conversion.transformation);
 
   OutputFile file(output);
   file.write(parts);
-  if (options.verifies) {
-    VerifyOptions settled = options.verification;
-    settled.narrowed_io = options.transform.io_int32;
-    if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
-      settled.tolerance.steps = std::max<int64_t>(settled.tolerance.steps, 1);
-    if (!conversion.transformation.rewrites_with(&rewrite::Effects::drops_input_rounding).empty())
-      settled.settings.rounds_inputs = false;
-    settled.keeps_state = conversion.transformation.rewrites_with(&rewrite::Effects::drops_state).empty();
-    // Both are read afresh, so that it is the written bytes that are judged, and against the untouched input.
-    Verification& verification = conversion.verification.emplace(
-        within([&] { return cat(shown_path(input), ": cannot verify"); },
-               [&] { return verify(read_model(original), read_model(file.contents()), settled); }));
-    if (verification.first_difference) name_the_rewrite(*verification.first_difference, model);
-    if (!verification.agrees()) conversion.status = Status::results_differ;
-  }
+  if (options.verifies)
+    within([&] { return cat(shown_path(input), ": cannot verify"); },
+           [&] { verify_conversion(conversion, original, file.contents(), model, options); });
   if (conversion.status != Status::done) return conversion;
   if (options.before_commit) options.before_commit(conversion);
   file.commit();

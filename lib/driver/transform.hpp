@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "report/results.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/shapes/input_shapes.hpp"
@@ -10,13 +12,21 @@ struct TransformOptions {
   rewrite::Patterns custom_patterns = transforms::custom_operator_patterns();
   std::vector<std::string> kept_custom;  // names of custom operators to leave alone
   std::vector<InputShape> input_shapes;
-  const targets::Target* target = nullptr;
-  bool exact = false;  // rules out lowerings that hold only within rounding
+  std::shared_ptr<const targets::Target> target;
+  bool exact = false;  // rules out rewrites that are accurate only within rounding
   bool io_int32 = false;
   bool lists_calls = true;  // in the assessments
+  bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
+
+  rewrite::Policy policy() const {
+    return {exact ? rewrite::Exactness::finite_inputs : rewrite::Exactness::within_rounding, kept_custom};
+  }
 };
 
-// Rewrites the model in place.
+// The steps of a conversion, in order.
+rewrite::Passes passes_for(const TransformOptions& options);
+
+// Runs them on the model.
 Transformation transform(Model& model, const TransformOptions& options);
 
 }  // namespace opfit

@@ -53,6 +53,12 @@ struct Model {
   // Buffers that hold more than their tensor takes. Its data is the start of one, and the whole is written back.
   std::vector<Bytes> oversized_buffers;
 
+  size_t operator_count() const {
+    size_t count = 0;
+    for (const Graph& graph : subgraphs) count += graph.nodes().size();
+    return count;
+  }
+
   Graph& main() { return subgraphs.front(); }
   const Graph& main() const { return subgraphs.front(); }
 };

@@ -1,37 +1,50 @@
 #include "report/fit_text.hpp"
 
 #include "format/model_paths.hpp"
+#include "report/grouping.hpp"
 
 namespace opfit {
 namespace {
 
+using targets::NodeVerdict;
 using targets::Placement;
 
-std::string place_of(const targets::NodeVerdict& node) {
+std::string place_of(const NodeVerdict& node) {
   return node.subgraph == 0 ? node.label : cat(node.label, " in subgraph ", node.subgraph);
 }
 
-std::string broken_rules(const std::vector<targets::Violation>& violations) {
-  std::string text;
+// Empty for a node that fits.
+std::string misfit_cause(const NodeVerdict& node) {
+  if (node.placement != Placement::host) return "";
+  std::string cause = node.op;
+  for (const targets::Violation& violation : node.violations) cause += cat(" ", violation.rule);
+  return cause;
+}
+
+std::string explain(const std::vector<targets::Violation>& violations, const std::string& obstacle = "") {
+  std::string text = join(violations, "; also, ");
+  if (!obstacle.empty()) text += cat(". Tried: ", obstacle);
+  std::string last_remedy;
   for (const targets::Violation& violation : violations)
-    text += cat("\n    ", violation, violation.remedy.empty() ? "" : cat("\n      remedy: ", violation.remedy));
+    if (!violation.remedy.empty() && violation.remedy != last_remedy)
+      text += cat(". Remedy: ", last_remedy = violation.remedy);
   return text;
 }
 
 std::string notes_on(const targets::Assessment& assessment) {
   std::string text;
-  for (const targets::NodeVerdict& node : assessment.nodes) {
-    if (node.placement == Placement::boundary)
-      text += cat("  ", place_of(node), " stays on the host, to give an output its type or shape\n");
-  }
+  const auto at_boundary = [](const NodeVerdict& node) { return node.placement == Placement::boundary ? node.op : ""; };
+  for (const auto& group : grouped(assessment.nodes, false, at_boundary))
+    text +=
+        cat("  on the CPU, only to give an output its type or shape: ", group.subject(place_of(*group.first)), "\n");
   for (const auto& [remark, count] : assessment.remarks()) text += cat("  note on ", count, " x ", remark, "\n");
   return text;
 }
 
 std::string float_islands_of(const Transformation& transformation) {
-  const auto islands = transformation.rewrites_with(&rewrite::Effects::is_float_island);
   std::map<std::string, size_t> counts;
-  for (const rewrite::Rewrite* island : islands) ++counts[island->replaced.substr(0, island->replaced.find(' '))];
+  for (const rewrite::Rewrite* island : transformation.rewrites_with(&rewrite::Effects::is_float_island))
+    ++counts[island->replaced.substr(0, island->replaced.find(' '))];
   std::vector<std::string> parts;
   for (const auto& [op, count] : counts) parts.push_back(cat(count, " x ", op));
   return parts.empty() ? "" : cat("  quantised operators that now run in float: ", join(parts), "\n");
@@ -44,39 +57,34 @@ std::string describe_fit(const Transformation& transformation) {
              notes_on(*transformation.after), float_islands_of(transformation));
 }
 
-std::vector<std::string> describe_leftovers(const targets::Assessment& assessment) {
-  std::vector<std::string> messages;
-  for (const targets::NodeVerdict& node : assessment.nodes)
-    if (node.placement == Placement::host)
-      messages.push_back(cat(place_of(node), " does not fit ", assessment.target->name, ":",
-                             broken_rules(node.violations),
-                             node.obstacle.empty() ? "" : cat("\n    tried ", node.obstacle)));
-  if (!assessment.violations.empty())
-    messages.push_back(
-        cat("the model does not fit ", assessment.target->name, ":", broken_rules(assessment.violations)));
-  return messages;
+std::vector<std::string> describe_misfits(const targets::Assessment& assessment, bool lists_all) {
+  std::vector<std::string> lines;
+  for (const auto& group : grouped(assessment.nodes, lists_all, misfit_cause))
+    lines.push_back(
+        cat(group.subject(place_of(*group.first)), ": ", explain(group.first->violations, group.first->obstacle)));
+  if (!assessment.violations.empty()) lines.push_back(cat("the model: ", explain(assessment.violations)));
+  return lines;
 }
 
-std::string describe(const Check& check) {
-  const std::string_view target = check.as_is().target->name;
+std::string describe(const Check& check, bool lists_all) {
+  const std::string& target = check.as_is().target->name;
   const std::string_view outlook =
-      check.converted().fits() ? "; convert can make it fit" : ", and convert cannot make it fit whole";
+      check.converted().fits() ? "; convert can make it fit" : ", and convert cannot make all of it fit";
   std::string text = cat(shown_path(check.model),
                          check.as_is().fits() ? cat(" fits ", target) : cat(" does not fit ", target, outlook), "\n",
                          describe_fit(check.trial));
-  for (size_t i = 0; i < check.left_on_host.size(); ++i) {
-    const targets::NodeVerdict& node = check.as_is().nodes[i];
-    if (node.placement != Placement::host) continue;
-    text += cat("  ", place_of(node),
-                check.left_on_host[i] ? (check.as_is().target->has_fallback ? " stays on the host:" : " does not fit:")
-                                      : " is mended by convert:",
-                broken_rules(node.violations), "\n");
-    if (!check.left_on_host[i]) continue;
-    const std::string& obstacle = check.converted().nodes[*check.left_on_host[i]].obstacle;
-    if (!obstacle.empty()) text += cat("    tried ", obstacle, "\n");
-  }
-  if (!check.as_is().violations.empty())
-    text += cat("  the model does not fit:", broken_rules(check.as_is().violations), "\n");
+
+  const std::vector<NodeVerdict>& nodes = check.as_is().nodes;
+  const auto fixed_cause = [&](const NodeVerdict& node) {
+    return check.left_on_host[&node - nodes.data()] ? "" : misfit_cause(node);
+  };
+  for (const auto& group : grouped(nodes, lists_all, fixed_cause))
+    text += cat("  convert fixes ", group.subject(place_of(*group.first)), ": ",
+                join(group.first->violations, "; also, "), "\n");
+  if (!check.as_is().violations.empty() && check.converted().violations.empty())
+    text += cat("  convert fixes the model: ", join(check.as_is().violations, "; also, "), "\n");
+  for (const std::string& misfit : describe_misfits(check.converted(), lists_all))
+    text += cat("  convert cannot fix ", misfit, "\n");
   return text;
 }
 

@@ -2,15 +2,15 @@
 
 #include "report/results.hpp"
 
-// How a model fits a target, as text for a person.
+// How a model fits a target, as text. Operators that break the same rules share a line, unless `lists_all`.
 namespace opfit {
 
-// The share of operators on the backend and the partitions, before and after, and the remarks. Whole lines.
+// The share of operators on the backend before and after, and the notes. Whole lines.
 std::string describe_fit(const Transformation& transformation);
 
-// One message for each operator that stays on the host: every rule that it breaks, what was found, and any remedy.
-std::vector<std::string> describe_leftovers(const targets::Assessment& assessment);
+// What does not fit, why, what was tried, and any remedy.
+std::vector<std::string> describe_misfits(const targets::Assessment& assessment, bool lists_all);
 
-std::string describe(const Check& check);
+std::string describe(const Check& check, bool lists_all);
 
 }  // namespace opfit

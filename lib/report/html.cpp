@@ -3,6 +3,7 @@
 #include <map>
 
 #include "format/model_paths.hpp"
+#include "report/text.hpp"
 
 namespace opfit {
 namespace {
@@ -56,12 +57,13 @@ Verdict verdict_of(const Conversion& conversion) {
   const auto& fit = conversion.transformation.after;
   const std::string left = fit ? count_of(fit->count(Placement::host), "operator") : "";
   if (conversion.status == Status::bad_input) return {"bad", "Not written: the conversion failed"};
-  if (conversion.status == Status::results_differ) return {"bad", "Not written: results differ"};
-  if (conversion.status == Status::does_not_fit) return {"bad", cat("Not written: ", left, " would stay on the host")};
-  const std::string_view checked = conversion.verification ? "results agree" : "not verified";
+  if (conversion.status == Status::results_differ) return {"bad", "Not written: outputs differ"};
+  if (conversion.status == Status::does_not_fit) return {"bad", cat("Not written: ", describe_refusal(conversion))};
+  const std::string_view checked = conversion.verification ? "outputs match" : "not verified";
   if (!fit) return {conversion.transformation.warnings.empty() ? "good" : "fair", cat("Converted; ", checked)};
   if (fit->fits()) return {"good", cat("Fits ", fit->target->name, "; ", checked)};
-  return {"fair", cat("Converted for ", fit->target->name, ", with ", left, " on the host; ", checked)};
+  if (!fit->target->has_fallback) return {"bad", cat("Converted, with ", *fit)};
+  return {"fair", cat("Converted for ", fit->target->name, ", with ", left, " on the CPU; ", checked)};
 }
 
 std::string html_cell(std::string_view kind, bool is_new, const std::string& tip) {
@@ -92,8 +94,8 @@ std::string operators_picture(const Conversion& conversion) {
   const auto key = [](std::string_view kind, std::string_view meaning) {
     return cat("<i class=\"", kind, "\"></i>", meaning);
   };
-  const std::string legend = done.after ? key("backend", "backend") + key("host", "host") +
-                                              key("boundary", "last cast or reshape, on the host") +
+  const std::string legend = done.after ? key("backend", "backend") + key("host", "CPU") +
+                                              key("boundary", "last cast or reshape, on the CPU") +
                                               key("load-time", "folded at load")
                                         : key("builtin", "builtin") + key("custom", "custom");
   return cat(
@@ -126,10 +128,10 @@ std::string leftovers_part(const targets::Assessment& assessment) {
     if (node.placement == Placement::boundary) reasons.emplace_back("It only gives an output its type or shape.");
     for (const targets::Violation& violation : node.violations)
       reasons.push_back(escaped(violation, violation.remedy.empty() ? "" : ". Remedy: ", violation.remedy));
-    if (!node.obstacle.empty()) reasons.push_back(escaped("Tried ", node.obstacle));
+    if (!node.obstacle.empty()) reasons.push_back(escaped("Tried: ", node.obstacle));
     by_operator[node.op].add({escaped(node.label), join(reasons, "<br>")});
   }
-  std::string html = by_operator.empty() ? "" : "<h2>Left on the host</h2>\n";
+  std::string html = by_operator.empty() ? "" : "<h2>Left on the CPU</h2>\n";
   for (const auto& [op, group] : by_operator)
     html += html_fold(escaped(group.count, " × ", op), group.count, html_table({"Operator", "Why"}, group.rows));
   return html;
@@ -149,7 +151,7 @@ std::string rewrites_part(const Transformation& done) {
 }
 
 std::string verification_part(const Verification& verification) {
-  std::string html = cat("<h2>Verification</h2>\n<p>On ", escaped(join(verification.inputs)), " inputs.</p>\n");
+  std::string html = cat("<h2>Verification</h2>\n<p>On ", escaped(describe_inputs(verification)), ".</p>\n");
   if (!verification.failure.empty())
     return cat(html, "<p>The converted model fails: ", escaped(verification.failure), "</p>\n");
   std::string rows;
@@ -157,7 +159,7 @@ std::string verification_part(const Verification& verification) {
     rows += html_row({escaped(output.name), escaped(output.difference)});
   html += html_table({"Output", "Result"}, rows);
   return verification.first_difference
-             ? cat(html, "<p>The models part at ", escaped(*verification.first_difference), "</p>\n")
+             ? cat(html, "<p>The first difference is in ", escaped(*verification.first_difference), "</p>\n")
              : html;
 }
 
@@ -165,7 +167,12 @@ std::string section_body(const Conversion& conversion) {
   std::string html = cat("<p>", escaped(shown_path(conversion.input), " → ", conversion.output), "</p>\n");
   if (!conversion.error.empty()) return cat(html, "<p>", escaped(conversion.error), "</p>\n");
   const Transformation& done = conversion.transformation;
-  for (const std::string& warning : done.warnings) html += cat("<p><b>Warning:</b> ", escaped(warning), "</p>\n");
+  for (const std::string& warning : done.warning_lines())
+    html += cat("<p><b>Warning:</b> ", escaped(warning), "</p>\n");
+  if (!conversion.failed_pass.empty())
+    html += cat("<p>The outputs first differ after the pass ", escaped(conversion.failed_pass), ".</p>\n");
+  if (done.after && !done.after->violations.empty())
+    html += cat("<p><b>The model does not fit:</b> ", escaped(join(done.after->violations)), "</p>\n");
   if (done.after)
     for (const auto& [remark, count] : done.after->remarks())
       html += cat("<p><b>Note</b> on ", escaped(count, " × ", remark), "</p>\n");

@@ -70,7 +70,10 @@ Json assessment_json(const targets::Assessment& assessment) {
 
 void add_transformation(Json& json, const Transformation& transformation) {
   json["exactness"] = cat(transformation.exactness());
-  json["warnings"] = transformation.warnings;
+  json["warnings"] = transformation.warning_lines();
+  Json& passes = json["passes"] = Json::array();
+  for (const rewrite::PassRecord& pass : transformation.passes)
+    passes.push_back({{"name", pass.name}, {"rewrites", pass.rewrites}, {"operators", pass.operators}});
   Json& rewrites = json["rewrites"] = Json::array();
   for (const rewrite::Rewrite& rewrite : transformation.rewrites)
     rewrites.push_back({{"name", rewrite.pattern->name},
@@ -78,7 +81,8 @@ void add_transformation(Json& json, const Transformation& transformation) {
                         {"subgraph", rewrite.subgraph},
                         {"original_index", rewrite.original_node},
                         {"replaced", rewrite.replaced},
-                        {"made", rewrite.made}});
+                        {"made", rewrite.made},
+                        {"pass", rewrite.pass}});
   if (!transformation.after) return;
   json["target"] = transformation.after->target->name;
   Json& islands = json["float_islands"] = Json::array();
@@ -101,6 +105,7 @@ Json conversion_json(const Conversion& conversion) {
   if (!conversion.error.empty()) json["error"] = conversion.error;
   add_transformation(json, conversion.transformation);
   if (conversion.verification) json["verification"] = verification_json(*conversion.verification);
+  if (!conversion.failed_pass.empty()) json["verification"]["pass"] = conversion.failed_pass;
   return json;
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "report/grouping.hpp"
+
 namespace opfit {
 
 rewrite::Exactness Transformation::exactness() const {
@@ -15,6 +17,16 @@ std::vector<const rewrite::Rewrite*> Transformation::rewrites_with(bool rewrite:
   for (const rewrite::Rewrite& rewrite : rewrites)
     if (rewrite.pattern->effects.*effect) found.push_back(&rewrite);
   return found;
+}
+
+std::vector<std::string> Transformation::warning_lines(bool lists_all) const {
+  std::vector<std::string> lines;
+  for (const auto& group :
+       grouped(warnings, lists_all, [](const rewrite::Warning& warning) { return warning.cause; })) {
+    const auto& [subject, cause] = *group.first;
+    lines.push_back(subject.empty() ? cause : cat(group.subject(subject), ": ", cause));
+  }
+  return lines;
 }
 
 }  // namespace opfit

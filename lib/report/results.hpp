@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "evaluate/verify.hpp"
-#include "rewrite/rewriter.hpp"
+#include "rewrite/pass.hpp"
 #include "targets/assessment.hpp"
 
 // What the driver produces. The text, JSON and HTML reports are all made from these.
@@ -12,14 +12,15 @@ namespace opfit {
 // The process's exit status.
 enum class Status : uint8_t { done = 0, bad_input = 1, usage = 2, does_not_fit = 3, results_differ = 4 };
 
-struct Transformation {
-  std::vector<rewrite::Rewrite> rewrites;  // by subgraph and original node
-  std::vector<std::string> warnings;
-  // With a target.
+// The rewrites are sorted by subgraph and original node.
+struct Transformation : rewrite::PassLog {
+  std::shared_ptr<const targets::Target> target;  // if null, so are the assessments
   std::optional<targets::Assessment> before;
   std::optional<targets::Assessment> after;
 
   rewrite::Exactness exactness() const;
+  // One line for each cause, with a count and an example. With `lists_all`, one for each warning.
+  std::vector<std::string> warning_lines(bool lists_all = false) const;
   // The rewrites that have an effect.
   std::vector<const rewrite::Rewrite*> rewrites_with(bool rewrite::Effects::*effect) const;
 };
@@ -43,13 +44,14 @@ struct Conversion {
   std::vector<ListedOperator> listed_after;
   Transformation transformation;
   std::optional<Verification> verification;
+  std::string failed_pass;  // the first after which the outputs differ
 };
 
 // How a model fits a target as it is, and how it would after a conversion.
 struct Check {
   std::string model;
   Transformation trial;
-  // For each node as it is: the first node that a conversion would leave of it on the host, if any.
+  // For each original node: the first node made from it that would still not fit after a conversion, if any.
   std::vector<std::optional<size_t>> left_on_host;
 
   const targets::Assessment& as_is() const { return *trial.before; }

@@ -1,5 +1,7 @@
 #include "report/text.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -37,13 +39,28 @@ std::string growth_of(const Conversion& conversion) {
 
 }  // namespace
 
+std::string describe_inputs(const Verification& verification) {
+  if (verification.inputs == std::vector<std::string>{"given"}) return "the given inputs";
+  return cat(count_of(verification.inputs.size(), "kind"), " of generated input (", join(verification.inputs), ")");
+}
+
+std::string describe_passes(const Transformation& transformation) {
+  std::string text = "passes:";
+  for (const rewrite::PassRecord& pass : transformation.passes)
+    text += fmt::format("\n  {:<26} {:>9.2f} ms  {}, leaving {}", pass.name, pass.milliseconds,
+                        count_of(pass.rewrites, "rewrite"), count_of(pass.operators, "operator"));
+  return text;
+}
+
 std::string describe(const Verification& verification) {
   std::string text =
-      cat(verification.agrees() ? "results agree" : "results differ", " on ", join(verification.inputs), " inputs\n");
+      cat(verification.agrees() ? "Outputs match" : "Outputs differ", " on ", describe_inputs(verification), "\n");
   if (!verification.failure.empty()) return cat(text, "  the second model fails: ", verification.failure, "\n");
   for (const OutputVerdict& output : verification.outputs)
     text += cat("  output ", in_quotes(output.name), ": ", output.difference, "\n");
-  return verification.first_difference ? cat(text, "  they part at ", *verification.first_difference, "\n") : text;
+  return verification.first_difference
+             ? cat(text, "  the first difference is in ", *verification.first_difference, "\n")
+             : text;
 }
 
 std::string describe(const Conversion& conversion) {
@@ -59,34 +76,37 @@ std::string describe(const Conversion& conversion) {
 
 std::string describe_briefly(const Conversion& conversion) {
   const auto& fit = conversion.transformation.after;
-  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", conversion.verification ? "; results agree\n" : "\n");
+  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", conversion.verification ? "; outputs match\n" : "\n");
 }
 
 std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) {
   static const std::map<Status, std::string_view> outcomes{{Status::done, "converted"},
                                                            {Status::bad_input, "failed"},
                                                            {Status::does_not_fit, "did not fit"},
-                                                           {Status::results_differ, "gave other results"}};
+                                                           {Status::results_differ, "gave different outputs"}};
   std::vector<std::string> parts;
   size_t left = jobs;
   for (const auto& [status, count] : counts) {
     parts.push_back(cat(count, " ", outcomes.at(status)));
     left -= count;
   }
-  if (left > 0) parts.push_back(cat(left, " not begun"));
+  if (left > 0) parts.push_back(cat(left, " not started"));
   return cat(count_of(jobs, "model"), ": ", join(parts), "\n");
 }
 
 std::string describe_refusal(const Conversion& conversion) {
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
-    return fit.target->has_fallback
-               ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the host")
+    return fit.target->has_fallback && fit.violations.empty()
+               ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the CPU")
                : cat(fit);
   }
-  std::string text = describe(*conversion.verification);
+  std::string text = cat(describe(*conversion.verification), "  the outputs first differ after the pass ",
+                         conversion.failed_pass, "\n");
   if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
-    text += "  some rewrites hold only within rounding, which later operators can magnify; --exact rules them out\n";
+    text +=
+        "  some rewrites are accurate only within rounding, and later operators can magnify that; --exact rules them "
+        "out\n";
   text.pop_back();
   return text;
 }

@@ -1,11 +1,17 @@
 #pragma once
 
+#include "evaluate/benchmark.hpp"
 #include "report/results.hpp"
 
 // Results as lines of text for a person.
 namespace opfit {
 
+// "the given inputs", or which kinds were generated.
+std::string describe_inputs(const Verification& verification);
 std::string describe(const Verification& verification);
+// A table of what each pass did, without a final newline.
+std::string describe_passes(const Transformation& transformation);
+std::string describe(const Benchmark& benchmark);
 std::string describe(const Conversion& conversion);
 // One line.
 std::string describe_briefly(const Conversion& conversion);

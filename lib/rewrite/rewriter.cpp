@@ -16,8 +16,16 @@ std::vector<Node*> users_to_revisit(const Node& node) {
   return users;
 }
 
+bool is_custom_named(const Node& node, const std::string& name) {
+  return node.op == Op::CUSTOM && !name.empty() && (node.custom->name == name || node.custom->kind == name);
+}
+
+bool Policy::keeps(const Node& node) const {
+  return std::ranges::any_of(kept_custom, [&](const std::string& name) { return is_custom_named(node, name); });
+}
+
 Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
-  if (!pattern.concerns(node)) return {};
+  if (!pattern.concerns(node) || policy_.keeps(node)) return {};
   const Mark before = mark();
   Builder builder(editor_, &node, pattern.name);
   Attempt result;
@@ -27,6 +35,8 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
   } catch (const Error& error) {
     result.outcome = decline(error.what());
   }
+  if (result.outcome.applied && pattern.exactness > policy_.least)
+    result.outcome = decline("it is accurate only within rounding, which --exact rules out");
   if (!result.outcome.applied) {
     roll_back(before);
     return result;
@@ -39,6 +49,7 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
 void Rewriter::record(const Pattern& pattern, const Node& replaced, const std::vector<Node*>& made) {
   Rewrite& rewrite = record_.emplace_back(Rewrite{&pattern, subgraph_, replaced.origin.node, replaced.label()});
   for (const Node* node : made) rewrite.made.push_back(node->op_name());
+  is_clean_ = false;
 }
 
 Attempt Rewriter::attempt(const Patterns& patterns, Node& node) {
@@ -55,6 +66,7 @@ Attempt Rewriter::attempt(const Patterns& patterns, Node& node) {
 void Rewriter::roll_back(Mark mark) {
   editor_.roll_back(mark.edits);
   record_.resize(mark.rewrites);
+  is_clean_ = mark.was_clean;
 }
 
 std::vector<Node*> node_list(Graph& graph) {

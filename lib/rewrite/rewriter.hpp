@@ -12,6 +12,7 @@ struct Rewrite {
   size_t original_node = 0;
   std::string replaced;           // the node's label
   std::vector<std::string> made;  // operator names
+  std::string_view pass;
 };
 
 struct Attempt {
@@ -19,16 +20,28 @@ struct Attempt {
   std::vector<Node*> made;
 };
 
-// Applies patterns to one graph, and keeps the record of those that stand.
+// What the user allows. It holds for every pattern of every pass.
+struct Policy {
+  Exactness least = Exactness::within_rounding;  // less exact patterns are declined
+  std::vector<std::string> kept_custom;          // custom operators to leave alone
+
+  bool keeps(const Node& node) const;
+};
+
+// Whether the node is a custom operator with this name, as the file or as opfit spells it.
+bool is_custom_named(const Node& node, const std::string& name);
+
+// Applies patterns to one graph, and records those that are not rolled back.
 class Rewriter {
  public:
   struct Mark {
     Editor::Mark edits;
     size_t rewrites;
+    bool was_clean;
   };
 
-  Rewriter(Graph& graph, size_t subgraph, std::vector<Rewrite>& record)
-      : editor_(graph), subgraph_(subgraph), record_(record) {}
+  Rewriter(Graph& graph, size_t subgraph, std::vector<Rewrite>& record, Policy policy = {})
+      : editor_(graph), subgraph_(subgraph), record_(record), policy_(std::move(policy)) {}
 
   Editor& editor() { return editor_; }
   Graph& graph() { return editor_.graph(); }
@@ -42,13 +55,19 @@ class Rewriter {
   // For a rewrite that is made through the editor alone.
   void record(const Pattern& pattern, const Node& replaced, const std::vector<Node*>& made);
 
-  Mark mark() const { return {editor_.mark(), record_.size()}; }
+  Mark mark() const { return {editor_.mark(), record_.size(), is_clean_}; }
   void roll_back(Mark mark);
+
+  // Whether nothing was rewritten since the last clean-up, so that another would find nothing.
+  bool is_clean() const { return is_clean_; }
+  void set_clean() { is_clean_ = true; }
 
  private:
   Editor editor_;
   size_t subgraph_;
   std::vector<Rewrite>& record_;
+  Policy policy_;
+  bool is_clean_ = false;
 };
 
 // The nodes as they are now, to walk while the graph changes. Skip those that have become detached.

@@ -5,6 +5,14 @@
 namespace opfit::targets {
 namespace {
 
+std::string call_for(const Node& node, const Backend& backend) {
+  try {
+    return backend.call != nullptr ? backend.call(node) : "";
+  } catch (const Error&) {
+    return node.op_name();  // a user's file can allow more than the backend's code knows
+  }
+}
+
 NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls) {
   NodeVerdict verdict{.origin = node.origin,
                       .op = node.op_name(),
@@ -12,16 +20,15 @@ NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls)
                       .label = node.label(),
                       .placement = placement_of(node, target)};
   if (verdict.placement == Placement::backend) {
-    if (lists_calls && target.backend_call != nullptr)
-      verdict.call = within([&] { return node.label(); }, [&] { return target.backend_call(node); });
-    if (target.remark != nullptr) verdict.remark = target.remark(node).value_or("");
+    if (lists_calls) verdict.call = call_for(node, target.backend);
+    if (target.backend.remark != nullptr) verdict.remark = target.backend.remark(node).value_or("");
   } else if (verdict.placement != Placement::load_time) {
     verdict.violations = violations_of(node, target);
   }
   return verdict;
 }
 
-// Each node joins the earliest partition that its inputs allow. A host node pushes what follows it to the next one.
+// Each node joins the earliest partition that its inputs allow. What follows a CPU node goes to the next one.
 size_t partitions_of(const Graph& graph, std::span<const NodeVerdict> verdicts) {
   std::vector<size_t> earliest(graph.tensors().size(), 0);  // the first partition that may read the tensor
   std::vector<size_t> finished(graph.tensors().size(), 0);  // how many partitions must have run before it exists
@@ -69,13 +76,14 @@ void append_text(std::string& text, const Assessment& assessment) {
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
 }
 
-Assessment assess(const Model& model, const Target& target, bool lists_calls) {
+Assessment assess(const Model& model, const Target& target, bool lists_calls, const rewrite::Obstacles& obstacles) {
   Assessment assessment{.target = &target, .violations = violations_of(model, target)};
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const size_t first = assessment.nodes.size();
     if (first == 0) assessment.nodes.reserve(model.subgraphs[subgraph].nodes().size());
     for (const Node& node : model.subgraphs[subgraph].nodes()) {
       NodeVerdict& verdict = assessment.nodes.emplace_back(verdict_on(node, target, lists_calls));
+      if (verdict.placement == Placement::host && obstacles.contains(&node)) verdict.obstacle = obstacles.at(&node);
       verdict.subgraph = subgraph;
       verdict.index = assessment.nodes.size() - 1 - first;
     }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/model.hpp"
+#include "rewrite/pass.hpp"
 #include "targets/fit.hpp"
 
 namespace opfit::targets {
@@ -25,15 +26,15 @@ struct NodeVerdict {
 struct Assessment {
   const Target* target = nullptr;
   std::vector<NodeVerdict> nodes;
-  // The fewest stretches on the backend that the work on the host leaves, summed over the subgraphs.
+  // A partition is a group of operators that the backend runs without returning to the CPU. Summed over the subgraphs.
   size_t partitions = 0;
   std::vector<Violation> violations;  // of the rules on the whole model
 
   size_t count(Placement placement) const;
-  // Those that run each time: nodes that are folded at load count for neither side.
+  // Not counting those that the backend folds as it loads the model.
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
   bool fits() const { return count(Placement::host) == 0 && violations.empty(); }
-  // Each distinct remark, led by its operator, with how often it is made.
+  // Each distinct remark, after its operator's name, with how often it is made.
   std::map<std::string, size_t> remarks() const;
 };
 
@@ -41,6 +42,7 @@ struct Assessment {
 void append_text(std::string& text, const Assessment& assessment);
 
 // Spelling out the backend's calls is a good part of the work, so it can be left out.
-Assessment assess(const Model& model, const Target& target, bool lists_calls = true);
+Assessment assess(const Model& model, const Target& target, bool lists_calls = true,
+                  const rewrite::Obstacles& obstacles = {});
 
 }  // namespace opfit::targets

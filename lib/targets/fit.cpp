@@ -10,7 +10,7 @@ namespace {
 
 std::vector<Violation> find_violations(const Node& node, const Target& target, bool stops_at_first) {
   if (std::ranges::count(target.operators, node.op) == 0)
-    return {{"operator", cat("the operator must be one that ", target.name, " has"), cat("it is ", node.op_name())}};
+    return {{"operator", cat(target.product, " does not support ", node.op_name()), cat("it is ", node.op_name())}};
   std::vector<Violation> violations;
   try {
     ops::check_node(node);
@@ -28,7 +28,7 @@ std::vector<Violation> find_violations(const Node& node, const Target& target, b
   return violations;
 }
 
-// Merged, such a tail is a RESHAPE and a CAST. Longer ones are not followed, so that the walk stays short.
+// After the clean-up such a chain is one RESHAPE and one CAST, so `room` keeps the walk short.
 bool only_finishes_indices(const Node& node, int room = 3) {
   if ((node.op != Op::CAST && node.op != Op::RESHAPE) || node.outputs().size() != 1 || room == 0) return false;
   const Tensor* output = node.output();
@@ -46,7 +46,8 @@ void append_text(std::string& text, Placement placement) {
 }
 
 void append_text(std::string& text, const Violation& violation) {
-  text += cat(violation.must, "; ", violation.found, " [", violation.rule, "]");
+  text +=
+      cat(violation.must, violation.rule == "operator" ? "" : cat("; ", violation.found), " [", violation.rule, "]");
 }
 
 std::vector<Violation> violations_of(const Node& node, const Target& target) {
@@ -69,8 +70,8 @@ Finding first_misfit(const Model& model, const Target& target) {
 }
 
 Placement placement_of(const Node& node, const Target& target) {
-  if (target.folds_at_load != nullptr && !node.inputs().empty() && node.inputs()[0] != nullptr &&
-      node.outputs().size() == 1 && target.folds_at_load(node))
+  if (target.backend.folds_at_load != nullptr && !node.inputs().empty() && node.inputs()[0] != nullptr &&
+      node.outputs().size() == 1 && target.backend.folds_at_load(node))
     return Placement::load_time;
   if (find_violations(node, target, true).empty()) return Placement::backend;
   return target.has_fallback && only_finishes_indices(node) ? Placement::boundary : Placement::host;

@@ -8,8 +8,8 @@ namespace opfit::targets {
 enum class Placement : uint8_t {
   backend,
   load_time,  // the backend folds it as it loads the model
-  boundary,   // on the host, but only a CAST or RESHAPE that gives indices the type and shape of the model's output
-  host,
+  boundary,   // on the CPU, but only a CAST or RESHAPE that gives indices the type and shape of the model's output
+  host,       // on the CPU, or nowhere if the backend has no fallback
 };
 
 void append_text(std::string& text, Placement placement);
@@ -29,7 +29,7 @@ std::vector<Violation> violations_of(const Node& node, const Target& target);
 // The rules on the whole model that it breaks.
 std::vector<Violation> violations_of(const Model& model, const Target& target);
 
-// Why the first operator that does not fit does not, or why the model as a whole does not. Nothing if it fits.
+// The first broken rule in the model, with its operator. Nothing if the model fits.
 Finding first_misfit(const Model& model, const Target& target);
 
 Placement placement_of(const Node& node, const Target& target);

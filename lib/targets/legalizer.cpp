@@ -2,46 +2,55 @@
 
 #include <algorithm>
 
-#include "targets/fit.hpp"
-
 namespace opfit::targets {
 namespace {
 
-// These bound the search from one node, which keeps the whole linear in the graph.
-constexpr int deepest_chain = 24;
-constexpr size_t most_failures = 32;
+// These bound the search from one node, so the whole takes time linear in the graph.
+constexpr size_t deepest_chain = 24;
+constexpr size_t most_failures = 64;
+constexpr size_t most_reasons = 3;
 
-// Such as a piece whose shape is dynamic because the node's own is: the user has been told that already.
-bool only_repeats_own_fault(const std::string& problem, const Node& node, const Target& target) {
-  return std::ranges::any_of(violations_of(node, target), [&](const Violation& own) {
-    return own.rule != "operator" && problem.ends_with(cat("[", own.rule, "]"));
-  });
+bool breaks_rule(const std::vector<Violation>& violations, const std::string& rule) {
+  return std::ranges::count(violations, rule, &Violation::rule) > 0;
+}
+
+std::vector<Type> main_types(const Node& node) {
+  std::vector<Type> types;
+  for (const Tensor* tensor : {node.optional_input(0), node.optional_input(1)})
+    if (tensor != nullptr) types.push_back({tensor->dtype(), tensor->shape()});
+  if (!node.outputs().empty()) types.push_back({node.output()->dtype(), node.output()->shape()});
+  return types;
 }
 
 }  // namespace
 
-Legalizer::Legalizer(rewrite::Rewriter& rewriter, const Target& target, rewrite::Exactness least)
-    : rewriter_(rewriter), target_(target), least_(least) {}
+// What the attempts on one node share.
+struct Legalizer::Search {
+  Node& node;
+  std::vector<std::string>& reasons;
+  std::vector<Violation> violations;
+  std::vector<Node*> fitting_users;
+};
 
-bool Legalizer::run(const std::function<bool(const Node&)>& may_change) {
-  may_change_ = &may_change;
-  obstacles_.clear();
+bool Legalizer::run() {
   bool changed = false;
-  for (const bool improves : {true, false})
+  for (const bool on_every_node : {true, false}) {
+    if (on_every_node && target_.always.empty()) continue;
     for (Node* node : rewrite::node_list(rewriter_.graph())) {
-      if (node->is_detached() || !may_change(*node) || (!improves && is_known_to_fit(*node))) continue;
+      if (node->is_detached() || (!on_every_node && is_known_to_fit(*node))) continue;
       failures_left_ = most_failures;
-      std::string obstacle;
-      if (lower(*node, improves ? target_.improvements : target_.lowerings, 0, obstacle))
+      std::vector<std::string> reasons;
+      if (lower(*node, on_every_node ? target_.always : lowerings_, reasons))
         changed = true;
-      else if (!obstacle.empty())
-        obstacles_[node] = std::move(obstacle);
+      else if (!on_every_node)
+        obstacles_[node] = join(std::span(reasons).first(std::min(reasons.size(), most_reasons)), "; ");
       rewriter_.editor().commit();
     }
+  }
   return changed;
 }
 
-// Neither a lowering nor the clean-up lets a node stop fitting, so later passes need not check it again.
+// Neither a lowering nor the clean-up lets a node stop fitting, so later runs need not check it again.
 bool Legalizer::is_known_to_fit(const Node& node) {
   if (node.outputs().empty()) return fits(node, target_);
   on_backend_.resize(rewriter_.graph().tensors().size());
@@ -52,59 +61,94 @@ bool Legalizer::is_known_to_fit(const Node& node) {
   return placement != Placement::host;
 }
 
-std::string Legalizer::obstacle_for(const Node& node) const {
-  const auto found = obstacles_.find(&node);
-  return found == obstacles_.end() ? "" : found->second;
-}
+// Patterns that fix a broken rule come first. The rest, such as making an unsupported operator float, can only prepare
+// for another lowering, and would be needless if one of the first works.
+bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, std::vector<std::string>& reasons) {
+  const auto concerns = [&](const rewrite::Pattern* pattern) { return pattern->concerns(node); };
+  if (chain_.size() > deepest_chain || std::ranges::none_of(patterns, concerns)) return false;
+  Search search{node, reasons, {}, rewrite::users_to_revisit(node)};
+  if (&patterns == &lowerings_) search.violations = violations_of(node, target_);
+  // Further down the graph may yet be rolled back, so nothing is cached there.
+  std::erase_if(search.fitting_users,
+                [&](const Node* user) { return !(chain_.empty() ? is_known_to_fit(*user) : fits(*user, target_)); });
 
-bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, int depth, std::string& obstacle) {
-  if (depth > deepest_chain) return false;
-  std::optional<std::vector<Node*>> fitting_users;
+  rewrite::Patterns preparing;
   for (const rewrite::Pattern* pattern : patterns) {
-    if (!pattern->concerns(node) || failures_left_ == 0) continue;
-    if (!fitting_users) {
-      fitting_users = rewrite::users_to_revisit(node);
-      // Deeper down, the graph may yet be rolled back, so nothing is remembered of it.
-      std::erase_if(*fitting_users,
-                    [&](const Node* user) { return !(depth == 0 ? is_known_to_fit(*user) : fits(*user, target_)); });
-    }
-    const rewrite::Rewriter::Mark before = rewriter_.mark();
-    rewrite::Attempt attempt = rewriter_.attempt(*pattern, node);
-    std::string problem = attempt.outcome.reason;
-    if (attempt.outcome.applied) {
-      attempt.made.insert(attempt.made.end(), fitting_users->begin(), fitting_users->end());
-      const bool settled = settle(attempt.made, depth, problem);
-      if (settled && pattern->exactness <= least_) return true;
-      if (settled) problem = cat("it is only ", pattern->exactness, ", which --exact rules out");
-      rewriter_.roll_back(before);
-      if (depth == 0 && only_repeats_own_fault(problem, node, target_)) problem.clear();
-      failures_left_ -= std::min<size_t>(failures_left_, 1);
-    }
-    if (!problem.empty()) obstacle += cat(obstacle.empty() ? "" : "; ", pattern->name, ": ", problem);
+    const Trial trial = concerns(pattern) ? try_pattern(*pattern, search, true) : Trial::failed;
+    if (trial == Trial::kept) return true;
+    if (trial == Trial::fixes_nothing) preparing.push_back(pattern);
   }
-  return false;
+  std::vector<std::string> ignored;
+  Search quiet{node, ignored, search.violations, search.fitting_users};
+  return std::ranges::any_of(
+      preparing, [&](const rewrite::Pattern* pattern) { return try_pattern(*pattern, quiet, false) == Trial::kept; });
 }
 
-bool Legalizer::settle(const std::vector<Node*>& pieces, int depth, std::string& obstacle) {
+Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule) {
+  if (failures_left_ == 0) return Trial::failed;
+  Node& node = search.node;
+  const rewrite::Rewriter::Mark before = rewriter_.mark();
+  rewrite::Attempt attempt = rewriter_.attempt(pattern, node);
+  if (!attempt.outcome.applied) {
+    if (!attempt.outcome.reason.empty())
+      search.reasons.push_back(cat(pattern.name, " does not apply: ", attempt.outcome.reason));
+    return Trial::failed;
+  }
+
+  const auto is_no_better = [&](const Node* piece) {
+    if (piece->op != node.op || search.violations.empty() || fits(*piece, target_)) return false;
+    const std::vector<Violation> left = violations_of(*piece, target_);
+    return std::ranges::all_of(search.violations, [&](const Violation& own) { return breaks_rule(left, own.rule); });
+  };
+  Step step{&pattern, node.op, node.inputs().size(), main_types(node)};
+  const bool is_cycle = std::ranges::count(chain_, step) > 0;
+  if (is_cycle || (must_fix_a_rule && std::ranges::any_of(attempt.made, is_no_better))) {
+    rewriter_.roll_back(before);
+    return is_cycle ? Trial::failed : Trial::fixes_nothing;
+  }
+
+  attempt.made.insert(attempt.made.end(), search.fitting_users.begin(), search.fitting_users.end());
+  std::vector<std::string> inner;
+  chain_.push_back(std::move(step));
+  const Node* stuck = first_stuck(attempt.made, inner);
+  chain_.pop_back();
+  if (stuck == nullptr) return Trial::kept;
+
+  const Violation cause = violations_of(*stuck, target_).front();
+  const auto ruled_out =
+      std::ranges::find_if(inner, [](const std::string& reason) { return reason.ends_with("--exact rules out"); });
+  const std::string need = cat(pattern.name, " would need ", stuck->op_name());
+  if (ruled_out != inner.end())
+    search.reasons.push_back(cat(need, ", and ", *ruled_out));
+  else if (cause.rule == "operator")
+    search.reasons.push_back(cat(need, ", which ", target_.product, " does not support"));
+  else if (!breaks_rule(search.violations, cause.rule))  // or the user has been told of that rule already
+    search.reasons.push_back(cat(need, ", where ", cause));
+  rewriter_.roll_back(before);
+  failures_left_ -= std::min<size_t>(failures_left_, 1);
+  return Trial::failed;
+}
+
+// Lowers the pieces that do not fit, and returns the first that cannot be.
+const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, std::vector<std::string>& reasons) {
   for (Node* piece : pieces) {
     if (piece->is_detached() || fits(*piece, target_)) continue;
-    std::string inner;
-    if (lower(*piece, target_.lowerings, depth + 1, inner) || absorb(*piece, depth + 1)) continue;
-    obstacle = cat("it needs ", piece->op_name(), ", where ",
-                   inner.empty() ? cat(violations_of(*piece, target_).front()) : inner);
-    return false;
+    reasons.clear();
+    if (!lower(*piece, lowerings_, reasons) && !lower_users(*piece)) return piece;
   }
-  return true;
+  return nullptr;
 }
 
-// Such as the CAST after a narrowed ARG_MAX, which dies once the GATHER after it reads the narrow indices.
-bool Legalizer::absorb(Node& piece, int depth) {
-  for (Node* user : rewrite::users_to_revisit(piece)) {
-    if (user->is_detached() || fits(*user, target_)) continue;
-    std::string ignored;
-    if (!(*may_change_)(*user) || !lower(*user, target_.lowerings, depth, ignored)) return false;
-  }
-  return piece.is_detached() || fits(piece, target_);
+// A piece can become dead code when its users are lowered, as the CAST after a narrowed ARG_MAX does once the GATHER
+// after it reads int32 indices.
+bool Legalizer::lower_users(Node& piece) {
+  const rewrite::Rewriter::Mark before = rewriter_.mark();
+  std::vector<std::string> ignored;
+  for (Node* user : rewrite::users_to_revisit(piece))
+    if (!user->is_detached() && !fits(*user, target_) && !lower(*user, lowerings_, ignored)) break;
+  if (piece.is_detached() || fits(piece, target_)) return true;
+  rewriter_.roll_back(before);
+  return false;
 }
 
 }  // namespace opfit::targets

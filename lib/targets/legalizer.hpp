@@ -1,40 +1,48 @@
 #pragma once
 
-#include <unordered_map>
-
-#include "rewrite/rewriter.hpp"
-#include "targets/target.hpp"
+#include "rewrite/pass.hpp"
+#include "targets/fit.hpp"
 
 namespace opfit::targets {
 
-// Brings a graph into a target's operator set by a search over its lowerings.
+// Makes a graph fit a target, by a depth-first search over all lowerings.
 //
-// A lowering stands only if every piece that it makes fits, is lowered in turn, or is absorbed by lowering the nodes
-// that read it; and if no neighbour that fitted has stopped fitting. Otherwise all of it is taken back.
+// A lowering is kept only if every operator that it makes fits or can be lowered in turn, and no neighbour that fitted
+// has stopped fitting. Otherwise it is rolled back.
 class Legalizer {
  public:
-  // Patterns that are less exact than `least` are not used.
-  Legalizer(rewrite::Rewriter& rewriter, const Target& target, rewrite::Exactness least);
+  Legalizer(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
+            rewrite::Obstacles& obstacles)
+      : rewriter_(rewriter), target_(target), lowerings_(lowerings), obstacles_(obstacles) {}
 
-  // One pass over the nodes that `may_change`. True if anything changed.
-  bool run(const std::function<bool(const Node&)>& may_change);
-
-  // Why the last pass could not lower the node; empty if no lowering concerned it.
-  std::string obstacle_for(const Node& node) const;
+  // Visits every node once. True if anything changed.
+  bool run();
 
  private:
+  // A pattern on one form of an operator. Meeting it again further down the same chain means a cycle.
+  struct Step {
+    const rewrite::Pattern* pattern;
+    Op op;
+    size_t inputs;
+    std::vector<Type> types;
+    bool operator==(const Step&) const = default;
+  };
+  enum class Trial : uint8_t { kept, failed, fixes_nothing };
+  struct Search;
+
   bool is_known_to_fit(const Node& node);
-  bool lower(Node& node, const rewrite::Patterns& patterns, int depth, std::string& obstacle);
-  bool settle(const std::vector<Node*>& pieces, int depth, std::string& obstacle);
-  bool absorb(Node& piece, int depth);
+  bool lower(Node& node, const rewrite::Patterns& patterns, std::vector<std::string>& reasons);
+  Trial try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule);
+  const Node* first_stuck(const std::vector<Node*>& pieces, std::vector<std::string>& reasons);
+  bool lower_users(Node& piece);
 
   rewrite::Rewriter& rewriter_;
   const Target& target_;
-  rewrite::Exactness least_;
-  const std::function<bool(const Node&)>* may_change_ = nullptr;
+  const rewrite::Patterns& lowerings_;
+  rewrite::Obstacles& obstacles_;
+  std::vector<Step> chain_;
   size_t failures_left_ = 0;
   std::vector<const Node*> on_backend_;  // by the id of the node's first output
-  std::unordered_map<const Node*, std::string> obstacles_;
 };
 
 }  // namespace opfit::targets

@@ -16,18 +16,6 @@ Rule on_every_operand(std::string id, std::string must, std::function<Finding(co
           .violation = [inspect = std::move(inspect)](const Node& node) { return find_in_operands(node, inspect); }};
 }
 
-}  // namespace
-
-Tensor* data_of(const Node& node) { return node.input(ops::find_definition(node)->data_operand); }
-
-Finding find_in_operands(const Node& node, const std::function<Finding(const Tensor&)>& inspect) {
-  for (const Tensors* side : {&node.inputs(), &node.outputs()})
-    for (const Tensor* tensor : *side)
-      if (const Finding found = tensor != nullptr ? inspect(*tensor) : std::nullopt)
-        return cat(in_quotes(tensor->name), " ", *found);
-  return std::nullopt;
-}
-
 Rule static_shapes() {
   const auto inspect = [](const Tensor& tensor) -> Finding {
     if (has_known_shape(tensor)) return std::nullopt;
@@ -44,6 +32,39 @@ Rule no_empty_tensors() {
   });
 }
 
+Finding encoded_data(const Tensor& tensor) {
+  if (!tensor.annotations || !tensor.annotations->encodes_data()) return std::nullopt;
+  const Annotations& annotations = *tensor.annotations;
+  if (annotations.sparsity) return "is sparse";
+  if (annotations.external_buffer != 0) return "is stored in another file";
+  if (annotations.compression != 0) return "is compressed";
+  const bool is_blockwise = std::holds_alternative<BlockQuantization>(annotations.quantization_details);
+  return is_blockwise ? cat("has blockwise ", tensor.dtype(), " weights") : "has custom quantisation";
+}
+
+Finding stale_depth_multiplier(const Node& node) {
+  const int64_t stated = node.options.integer("depth_multiplier");
+  return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
+}
+
+}  // namespace
+
+const ops::Definition& definition_of(const Operation& operation) {
+  static const ops::Definition unknown;
+  const ops::Definition* definition = ops::find_definition(operation);
+  return definition != nullptr ? *definition : unknown;
+}
+
+Tensor* data_of(const Node& node) { return node.input(definition_of(node).data_operand); }
+
+Finding find_in_operands(const Node& node, const std::function<Finding(const Tensor&)>& inspect) {
+  for (const Tensors* side : {&node.inputs(), &node.outputs()})
+    for (const Tensor* tensor : *side)
+      if (const Finding found = tensor != nullptr ? inspect(*tensor) : std::nullopt)
+        return cat(in_quotes(tensor->name), " ", *found);
+  return std::nullopt;
+}
+
 Rule rank_at_most(int limit) {
   return on_every_operand("rank", cat("the rank must be at most ", limit), [limit](const Tensor& tensor) -> Finding {
     if (tensor.rank() <= limit) return std::nullopt;
@@ -51,51 +72,16 @@ Rule rank_at_most(int limit) {
   });
 }
 
-Rule dense_operands() {
-  return on_every_operand("dense",
-                          "tensors must be dense, in the file, and quantised per tensor or per channel if at all",
-                          [](const Tensor& tensor) -> Finding {
-                            if (!tensor.annotations || !tensor.annotations->encodes_data()) return std::nullopt;
-                            return tensor.annotations->sparsity ? "is sparse" : "is stored in another way";
-                          });
-}
-
-Rule softmax_beta_of_one() {
-  return {.id = "softmax-beta", .ops = {Op::SOFTMAX}, .must = "beta must be 1", .violation = [](const Node& node) {
-            return finding_when(node.options.real("beta") != 1, "it is ", node.options.real("beta"));
-          }};
-}
-
-Rule constant_operands(std::string id, std::vector<Op> ops, std::vector<size_t> operands, std::string_view what) {
-  return {.id = std::move(id),
-          .ops = std::move(ops),
-          .must = cat(what, " must be constant"),
-          .violation = [operands = std::move(operands)](const Node& node) -> Finding {
-            for (const size_t index : operands)
-              if (const Tensor* operand = node.optional_input(index); operand != nullptr && !operand->is_constant())
-                return cat(in_quotes(operand->name), " is computed");
-            return std::nullopt;
-          }};
-}
-
-Rule fused_activation_among(std::string id, std::vector<Op> ops, std::vector<Activation> allowed) {
-  std::erase(allowed, Activation::NONE);
-  std::vector<std::string_view> names;
-  for (const Activation activation : allowed) names.emplace_back(fb::EnumNameActivationFunctionType(activation));
-  return {.id = std::move(id),
-          .ops = std::move(ops),
-          .must = names.empty() ? "there must be no fused activation"
-                                : cat("a fused activation must be one of ", join(names)),
-          .violation = [allowed = std::move(allowed)](const Node& node) -> Finding {
-            const Activation activation = node.options.activation();
-            if (activation == Activation::NONE || std::ranges::count(allowed, activation) > 0) return std::nullopt;
-            return cat("it is ", fb::EnumNameActivationFunctionType(activation));
-          }};
-}
-
-Finding stale_depth_multiplier(const Node& node) {
-  const int64_t stated = node.options.integer("depth_multiplier");
-  return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
+std::vector<Rule> common_rules() {
+  return {static_shapes(),
+          no_empty_tensors(),
+          on_every_operand(
+              "dense", "tensors must be dense, stored in the file, and quantised per tensor or per channel if at all",
+              encoded_data),
+          {.id = "depth-multiplier",
+           .ops = {Op::DEPTHWISE_CONV_2D},
+           .must = "depth_multiplier must be the output channels over the input channels",
+           .violation = stale_depth_multiplier}};
 }
 
 }  // namespace opfit::targets

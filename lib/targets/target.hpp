@@ -8,7 +8,7 @@
 
 namespace opfit::targets {
 
-// What a rule found on a node that breaks it, such as "it is 4x4"; nothing if the node keeps it.
+// What a rule found on a node that breaks it, such as "it is 4x4". Nothing if the node follows the rule.
 using Finding = std::optional<std::string>;
 
 // One constraint of a backend. The same value is the check, the user's message and the row in the docs:
@@ -18,7 +18,7 @@ struct Rule {
   std::vector<Op> ops;  // empty for every operator
   std::string must;
   std::string remedy;  // what the user can do that `convert` cannot, if anything
-  // Only nodes of accepted operators that are valid by their definitions are checked.
+  // Called only for valid nodes of operators that the target has.
   std::function<Finding(const Node&)> violation;
 
   bool applies_to(Op op) const;
@@ -31,39 +31,48 @@ struct ModelRule {
   std::function<Finding(const Model&)> violation;
 };
 
-// A backend, as data.
-struct Target {
-  std::string_view name;
-  std::string_view title;
-  std::string_view provenance;  // what the rules were taken from, and what they were tried on
-  // Whether operators that do not fit run on the CPU instead. If not, one of them stops the whole model.
-  bool has_fallback = true;
-  std::vector<Op> operators;
+// What needs code about a backend. A target file names it, and the rules of it that apply. Any function may be null.
+struct Backend {
   std::vector<Rule> rules;
   std::vector<ModelRule> model_rules;
 
-  // Tried in order on each node that does not fit. They chain, and one stands only if all its pieces end up fitting.
-  rewrite::Patterns lowerings;
-  // Tried first, on every node, whether it fits or not.
-  rewrite::Patterns improvements;
-  // Runs after the lowerings, to mend what breaks a rule on the whole model. True if it changed anything. May be null.
+  // Runs after the lowerings, to fix what breaks a rule on the whole model. True if it changed anything.
   bool (*workaround)(rewrite::Rewriter&) = nullptr;
-  // For lowerings that are known to cost more than they save in some places: what the summary tells the user.
-  std::vector<std::pair<const rewrite::Pattern*, std::string_view>> cautions;
-
-  // Whether the backend computes the node once, as it loads the model. May be null.
+  // Whether the backend computes the node once, as it loads the model.
   bool (*folds_at_load)(const Node&) = nullptr;
-  // For a node that fits: the call in the backend's own terms, such as "even_split3 axis=3". May be null.
-  std::string (*backend_call)(const Node&) = nullptr;
-  // For a node that fits: anything more that the user must know, or nothing. May be null.
+  // For a node that fits: the call in the backend's own terms, such as "even_split3 axis=3".
+  std::string (*call)(const Node&) = nullptr;
+  // For a node that fits: anything more that the user must know.
   Finding (*remark)(const Node&) = nullptr;
 };
 
-const std::vector<const Target*>& all_targets();
-// An unknown name is an Error.
-const Target& target_named(std::string_view name);
+// What a target file describes; docs/target-files.md gives the keys.
+struct Target {
+  std::string name;
+  std::string product;  // as messages name it, such as "XNNPACK"
+  std::string title;
+  std::string provenance;  // where the rules come from, and what they were tried on
+  std::string source;      // the file's text
 
-// The operators, rules and lowerings, in Markdown.
+  // Whether operators that do not fit run on the CPU instead. If not, one of them stops the whole model.
+  bool has_fallback = true;
+
+  std::vector<Op> operators;
+  std::vector<Rule> rules;
+  std::vector<ModelRule> model_rules;
+  Backend backend;
+
+  rewrite::Patterns preferred;  // tried before the other lowerings
+  rewrite::Patterns forbidden;
+  rewrite::Patterns always;  // tried on every node, even if it fits
+  // A warning to give when a lowering is used.
+  std::vector<std::pair<const rewrite::Pattern*, std::string>> cautions;
+
+  // Every lowering that the legaliser may use, in the order in which it tries them.
+  rewrite::Patterns lowerings() const;
+};
+
+// The operators and rules, in Markdown.
 std::string manual_of(const Target& target);
 
 }  // namespace opfit::targets

@@ -3,7 +3,7 @@
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
-#include "rewrite/rewriter.hpp"
+#include "rewrite/pass.hpp"
 
 // Transforms use the rewrite engine's names unqualified.
 namespace opfit::transforms {

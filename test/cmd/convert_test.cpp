@@ -35,7 +35,7 @@ TEST_CASE("convert rewrites, verifies and writes the same bytes every time") {
   const Finished done = shell.opfit({"convert", segnet_model, shell.path("a.circle"), "--verify"});
   CHECK(done.status == 0);
   CHECK(done.said("2 x argmax-pool-by-gather (exact)"));
-  CHECK(done.said("results agree on random, negative, ties, extremes inputs"));
+  CHECK(done.said("Outputs match on 4 kinds of generated input (random, negative, ties, extremes)"));
   CHECK(shell.contents("a.circle").substr(4, 4) == "CIR0");
   CHECK(shell.opfit({"convert", "-q", segnet_model, "-", "--to", "circle"}).out == shell.contents("a.circle"));
 }
@@ -50,8 +50,9 @@ TEST_CASE("a wrong rewrite fails --verify with status 4, and leaves no output") 
   const Finished failed = shell.opfit({"convert", input, shell.path("out.circle"), "--verify"}, wrong);
   CHECK(failed.status == 4);
   CHECK(failed.said("output 'out0': identical"));
-  CHECK(failed.said("they part at tensor 'out1'"));
+  CHECK(failed.said("the first difference is in tensor 'out1'"));
   CHECK(failed.said("from the rewrite corner-guess"));
+  CHECK(failed.said("the outputs first differ after the pass resolve-custom-ops"));
   CHECK(shell.listing() == "in.tflite");
 
   CHECK(shell.opfit({"convert", input, shell.save("old.circle", "earlier"), "--verify"}, wrong).status == 4);

@@ -27,7 +27,7 @@ TEST_CASE("check says what does not fit and whether convert mends it") {
   CHECK(before.status == 3);
   CHECK(before.said("convert can make it fit"));
   CHECK(before.said("before: 0 of 1 operator (0%) on xnnpack, in 0 partitions"));
-  CHECK(before.said("SPLIT 'out0' is mended by convert"));
+  CHECK(before.said("convert fixes SPLIT 'out0'"));
   CHECK(shell.opfit({"check", model, "--target", "xnnpack", "--json"}).said(R"("convert_mends_it": true)"));
 
   const std::string output = shell.path("out.tflite");
@@ -44,7 +44,7 @@ TEST_CASE("an operator that cannot fit is a warning, or with --strict an error t
   const std::string model = save_misfit(shell, true);
   const Finished strict = shell.opfit({"convert", model, shell.path("out.tflite"), "--target", "xnnpack", "--strict"});
   CHECK(strict.status == 3);
-  CHECK(strict.said("it is CUMSUM [operator]"));
+  CHECK(strict.said("XNNPACK does not support CUMSUM [operator]"));
   CHECK(shell.listing() == "in.tflite");
 
   const Finished lenient = shell.opfit({"convert", model, shell.path("out.tflite"), "--target", "xnnpack"});

@@ -23,7 +23,7 @@ TEST_CASE("verify reports mismatches in steps, as text and as JSON") {
 
   const Finished text = shell.opfit({"verify", a, b});
   CHECK(text.status == 4);
-  CHECK(text.said("they part at tensor 'out0', written by ADD, on random inputs"));
+  CHECK(text.said("the first difference is in tensor 'out0', written by ADD, on random inputs"));
 
   const Finished json = shell.opfit({"verify", a, b, "--json"});
   CHECK(json.status == 4);

@@ -3,6 +3,7 @@
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
 #include "support/single_op.hpp"
+#include "targets/target_file.hpp"
 
 using namespace opfit;
 using namespace opfit::test;
@@ -63,8 +64,11 @@ TEST_CASE("an unknown custom operator is kept with one warning, and a kept one w
   CHECK(trial.after.main().nodes().front().op == Op::CUSTOM);
 
   const Transformation done = transform(trial.after, {.kept_custom = {"Absent"}});
-  CHECK(done.warnings == std::vector<std::string>{"the custom operator 'Odd\\x0a' is unknown, and is kept (2 nodes)",
-                                                  "there is no custom operator 'Absent' to keep"});
+  CHECK(done.warning_lines(true).size() == 3);
+  REQUIRE(done.warning_lines().size() == 2);
+  CHECK(done.warning_lines()[0].ends_with(
+      " and 1 more: opfit does not know the custom operator 'Odd\\x0a', and keeps it"));
+  CHECK(done.warning_lines()[1] == "there is no custom operator 'Absent' to keep");
   CHECK(operator_names(trial.after.main()) == "MAX_POOL_2D Odd\\x0a Odd\\x0a");
 }
 
@@ -73,7 +77,7 @@ TEST_CASE("a custom operator whose operands make no sense is kept, with a warnin
   trial.after.main().inputs()[0]->type.shape = {4, 4};
   const Transformation done = transform(trial.after, {.kept_custom = {"Odd\n"}});
   REQUIRE(done.warnings.size() == 1);
-  CHECK(done.warnings[0].ends_with("stays a custom operator: the input has shape [4,4], expected rank 4"));
+  CHECK(done.warnings[0].cause.ends_with("stays a custom operator: the input has shape [4,4], expected rank 4"));
 }
 
 TEST_CASE("a copy keeps LiteRT from writing over a tensor that is read again later") {
@@ -101,7 +105,7 @@ TEST_CASE("no rewrite moves the reading of a variable, and none is made where an
   state->is_variable = true;
   Tensor* flat = sketch.reshape(state, {6});
   sketch.output(sketch.reshape(flat, {3, 2}));
-  const TransformOptions options{.target = &targets::target_named("xnnpack")};
+  const TransformOptions options{.target = targets::find_target("xnnpack")};
   CHECK(transform(model, options).rewrites.empty());
   flat->is_variable = true;
   CHECK_FAILS_WITH(transform(model, options), "its result is a variable tensor");
@@ -114,7 +118,7 @@ TEST_CASE("an input that was marked dynamic afterwards makes dynamic what follow
   Tensor* positive = sketch.make(Op::RELU, {x});
   sketch.output(sketch.make(Op::REVERSE_V2, {positive, sketch.int32s({1})}));
   x->signature = {1, dynamic_dim};
-  transform(model, {.target = &targets::target_named("xnnpack")});
+  transform(model, {.target = targets::find_target("xnnpack")});
   CHECK(positive->signature == Shape{1, dynamic_dim});
   CHECK(operator_names(model.main()) == "RELU REVERSE_V2");
 }
@@ -129,7 +133,7 @@ TEST_CASE("a subgraph is not lowered for a size that --input-shape has taken fro
                            caller.input({DType::FLOAT32, {4}})};
     caller.output(caller.make(Op::IF, operands, {{"then_subgraph_index", 1}, {"else_subgraph_index", 1}},
                               rewrite::Result(DType::FLOAT32).shaped({4})));
-    transform(model, {.input_shapes = {{"", {length}}}, .target = &targets::target_named("xnnpack")});
+    transform(model, {.input_shapes = {{"", {length}}}, .target = targets::find_target("xnnpack")});
     CHECK((operator_names(model.subgraphs[1]) == "REVERSE_V2") == (length == 6));
     const Array x = Random(1).array({DType::FLOAT32, {length}});
     Reals reversed = x.reals();

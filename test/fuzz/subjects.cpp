@@ -19,6 +19,7 @@
 #include "runtime/interpreter.hpp"
 #include "support/message.hpp"
 #include "support/model_bytes.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit::test {
 namespace {
@@ -147,9 +148,11 @@ void convert_and_run(const Bytes& file, const TransformOptions& options) {
 void convert_and_run_as_chosen(const Bytes& file) {
   const size_t choice = std::accumulate(file.text().begin(), file.text().end(), size_t{0},
                                         [](size_t sum, char byte) { return sum + static_cast<uint8_t>(byte); });
-  const auto& targets = targets::all_targets();
-  const size_t target = choice / 2 % (targets.size() + 1);
-  convert_and_run(file, {.target = target < targets.size() ? targets[target] : nullptr, .exact = choice % 2 == 0});
+  const std::vector<std::string> names = targets::builtin_target_names();
+  const size_t target = choice / 2 % (names.size() + 1);
+  convert_and_run(file, {.target = target < names.size() ? targets::find_target(names[target]) : nullptr,
+                         .exact = choice % 2 == 0,
+                         .checks_invariants = true});
 }
 
 template <void (*Work)(const Bytes&)>

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+os.environ["OPFIT_CHECK_IR"] = "1"  # every conversion checks the graph after each pass
+
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
 DATA = ROOT / "test" / "data"

@@ -146,7 +146,7 @@ def test_a_rewrite_that_would_grow_too_much_is_declined(tmp_path):
     (tmp_path / "in.tflite").write_bytes(graph.model.to_bytes())
     done = run_capped("check", tmp_path / "in.tflite", "--target", "tim-vx", memory=2 << 30)
     assert done.returncode == 3
-    assert "a margin of [134217728] is too large" in done.stdout
+    assert "padding of shape [134217728] is too large" in done.stdout
     assert "new constants would pass the limit of 512 MiB plus 16 times the model's own" in done.stdout
 
 

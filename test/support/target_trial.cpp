@@ -7,7 +7,8 @@ namespace opfit::test {
 
 TargetTrial::TargetTrial(std::string_view target, uint64_t seed, const Build& build, TransformOptions given)
     : RewriteTrial(seed, build), options(std::move(given)) {
-  if (options.target == nullptr) options.target = &targets::target_named(target);
+  if (options.target == nullptr) options.target = targets::find_target(std::string(target));
+  options.checks_invariants = true;
   done = transform(after, options);
 }
 

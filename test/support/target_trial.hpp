@@ -2,6 +2,7 @@
 
 #include "driver/transform.hpp"
 #include "support/rewrite_trial.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit::test {
 

@@ -22,12 +22,13 @@ const Pattern toy_circle{.name = "abs-as-abs", .ops = {Op::ABS}, .apply = [](con
                            return b.replace(b.make(Op::ABS, {node.input()}));
                          }};
 
-targets::Target toy_target(std::vector<Op> operators) {
-  return {.name = "toy",
-          .operators = std::move(operators),
-          .rules = {targets::rank_at_most(2), targets::static_shapes()},
-          .lowerings = {&toy_subtraction, &toy_negation, &toy_circle},
-          .backend_call = [](const Node& node) { return node.op_name(); }};
+std::shared_ptr<const targets::Target> toy_target(std::vector<Op> operators) {
+  targets::Target toy = targets::parse_target("format = 1\nmax_rank = 2\nchecks = ['static-shape']", "toy.toml");
+  toy.operators = std::move(operators);
+  toy.preferred = {&toy_subtraction, &toy_negation, &toy_circle};
+  toy.forbidden = transforms::lowering_patterns();
+  toy.backend.call = [](const Node& node) { return node.op_name(); };
+  return std::make_shared<targets::Target>(std::move(toy));
 }
 
 // (x + x - x) + x, and on the side a second output that needs nothing from the host.
@@ -39,8 +40,8 @@ void toy_graph(Sketch& sketch, Random& /*random*/) {
 }  // namespace
 
 TEST_CASE("lowerings chain until every piece fits") {
-  const targets::Target toy = toy_target({Op::ADD, Op::MUL});
-  TargetTrial trial("", 1, toy_graph, {.target = &toy});
+  const auto toy = toy_target({Op::ADD, Op::MUL});
+  TargetTrial trial("", 1, toy_graph, {.target = toy});
   CHECK(trial.calls() == "ADD; MUL; ADD; ADD; ADD");
   CHECK(trial.done.before->partitions == 2);
   CHECK(trial.done.after->partitions == 1);
@@ -50,46 +51,46 @@ TEST_CASE("lowerings chain until every piece fits") {
 }
 
 TEST_CASE("a lowering whose pieces do not fit is not applied, and the obstacle is told") {
-  const targets::Target toy = toy_target({Op::ADD});
-  const TargetTrial trial("", 1, toy_graph, {.target = &toy});
+  const auto toy = toy_target({Op::ADD});
+  const TargetTrial trial("", 1, toy_graph, {.target = toy});
   CHECK(operator_names(trial.after.main()) == operator_names(trial.before.main()));
   CHECK(trial.done.rewrites.empty());
-  CHECK(trial.leftovers().find("sub-as-add: it needs NEG, where neg-as-mul: it needs MUL") != std::string::npos);
+  CHECK(trial.leftovers().find("sub-as-add would need NEG, which toy does not support") != std::string::npos);
 }
 
 TEST_CASE("--exact rules out a chain with one inexact link") {
-  const targets::Target toy = toy_target({Op::ADD, Op::MUL});
-  const TargetTrial trial("", 1, toy_graph, {.target = &toy, .exact = true});
+  const auto toy = toy_target({Op::ADD, Op::MUL});
+  const TargetTrial trial("", 1, toy_graph, {.target = toy, .exact = true});
   CHECK(trial.done.rewrites.empty());
   CHECK(trial.leftovers().find("within rounding, which --exact rules out") != std::string::npos);
 }
 
 TEST_CASE("a lowering that leads to itself ends, and every broken rule is listed") {
-  const targets::Target toy = toy_target({Op::ABS});
+  const auto toy = toy_target({Op::ABS});
   const auto build = [](Sketch& sketch, Random&) {
     sketch.output(sketch.make(Op::ABS, {sketch.input({DType::FLOAT32, {dynamic_dim, 2, 2}})}));
   };
-  const TargetTrial trial("", 1, build, {.target = &toy});
+  const TargetTrial trial("", 1, build, {.target = toy});
   CHECK(trial.done.rewrites.empty());
   CHECK(trial.broken_rules() == "rank static-shape");
 }
 
 TEST_CASE("a final index CAST may stay on the host, unless --io-int32 does away with it") {
-  const targets::Target toy = toy_target({Op::ARG_MAX});
+  const auto toy = toy_target({Op::ARG_MAX});
   const auto build = [](Sketch& sketch, Random&) {
     sketch.output(sketch.cast(sketch.arg_max(sketch.input({DType::FLOAT32, {2, 3}}), 1), DType::INT64));
   };
-  const TargetTrial kept("", 1, build, {.target = &toy});
+  const TargetTrial kept("", 1, build, {.target = toy});
   CHECK(kept.done.after->fits());
   CHECK(kept.done.after->count(targets::Placement::boundary) == 1);
 
-  const TargetTrial narrowed("", 1, build, {.target = &toy, .io_int32 = true});
+  const TargetTrial narrowed("", 1, build, {.target = toy, .io_int32 = true});
   CHECK(narrowed.after.main().outputs()[0]->dtype() == DType::INT32);
   CHECK(narrowed.after.main().outputs()[0]->name == "out0");
   CHECK(operator_names(narrowed.after.main()) == "ARG_MAX");
 }
 
 TEST_CASE("each target's page in the docs is current", "[docs]") {
-  for (const targets::Target* target : targets::all_targets())
-    check_generated(cat("docs/targets/", target->name, ".md"), "rules", manual_of(*target));
+  for (const std::string& name : targets::builtin_target_names())
+    check_generated(cat("docs/targets/", name, ".md"), "rules", manual_of(*targets::find_target(name)));
 }

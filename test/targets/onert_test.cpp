@@ -238,10 +238,10 @@ TEST_CASE("an LSTM is unrolled for onert with a warning, unless each run is one 
   TargetTrial sequence = onert_trial([](Sketch& s, Random& r) { return onert_lstm(s, r, 3); });
   CHECK(sequence.leftovers().empty());
   CHECK(sequence.difference() <= 1e-5);
-  CHECK(join(sequence.done.warnings).find("starts from a zero state") != std::string::npos);
+  CHECK(join(sequence.done.warning_lines()).find("starts from a zero state") != std::string::npos);
 
   const TargetTrial streaming = onert_trial([](Sketch& s, Random& r) { return onert_lstm(s, r, 1); });
-  CHECK(streaming.leftovers().find("needs its state from the run before") != std::string::npos);
+  CHECK(streaming.leftovers().find("needs the state of the previous run") != std::string::npos);
 }
 
 TEST_CASE("an output that an operator reads is copied for onert") {

@@ -28,7 +28,7 @@ struct Tensor {
 
 // As the flags of `opfit convert`.
 struct ConvertOptions {
-  std::string target;  // empty for none
+  std::string target;  // a name or a target file; empty for none
   bool exact = false;
   bool io_int32 = false;
   std::map<std::string, std::vector<std::int64_t>> input_shapes;
@@ -39,7 +39,7 @@ struct Fit {
   std::size_t operators = 0;
   std::size_t on_backend = 0;
   std::size_t partitions = 0;
-  std::vector<std::string> problems;  // one for each operator on the host; none if the model fits
+  std::vector<std::string> problems;  // one for each operator that does not fit; none if the model fits
 };
 
 // A TFLite or Circle model. Its weights stay in the mapped file. Use each object from one thread at a time.

@@ -62,8 +62,7 @@ Finding constant_data(const Node& node) {
 
 Finding wide_parameters(const Node& node) {
   Tensors parameters;
-  for (const size_t index : ops::find_definition(node)->shape_operands)
-    parameters.push_back(node.optional_input(index));
+  for (const size_t index : definition_of(node).shape_operands) parameters.push_back(node.optional_input(index));
   return first_of(parameters, [](const Tensor& tensor) {
     return tensor.dtype() == DType::INT64 ? Finding{"is int64"} : std::nullopt;
   });
@@ -111,26 +110,14 @@ Finding negative_axis(const Node& node) {
   return axis < 0 ? Finding{cat("it is ", axis)} : std::nullopt;
 }
 
-Finding wide_indices(const Node& node) {
-  const DType dtype = node.output()->dtype();
-  return dtype == DType::INT32 ? std::nullopt : Finding{cat("it is ", dtype)};
-}
-
-Finding half_pixels(const Node& node) {
-  return node.options.flag("half_pixel_centers") ? Finding{"it is set"} : std::nullopt;
-}
-
 }  // namespace
 
 std::vector<Rule> rules() {
   const std::vector<Op> weighted{CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED};
   return {
-      static_shapes(),
-      no_empty_tensors(),
       {.id = "rank",
        .must = "the rank must be at most 4, except where RESHAPE reads an input or writes an output of the model",
        .violation = too_many_axes},
-      dense_operands(),
       {.id = "quantised",
        .must = "activations must not be quantised",
        .remedy = "convert the float model that this one was quantised from; the device quantises in its own way",
@@ -140,10 +127,6 @@ std::vector<Rule> rules() {
        .must = "data must not be constant, except as the second operand of ADD or MUL",
        .violation = constant_data},
       {.id = "int32-parameters", .must = "axes, sizes and bounds must be int32", .violation = wide_parameters},
-      fused_activation_among(
-          "fused-activation",
-          {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, AVERAGE_POOL_2D, CONCATENATION, ADD, MUL}, {}),
-      constant_operands("constant-weights", weighted, {1, 2}, "the weights and the bias"),
       {.id = "float-weights",
        .ops = weighted,
        .must = "the weights and the bias must be float",
@@ -165,20 +148,15 @@ std::vector<Rule> rules() {
        .ops = {ADD, MUL},
        .must = "the ranks must be equal, unless the second operand is a constant scalar or vector",
        .violation = unequal_ranks},
-      constant_operands(
-          "constant-parameters",
-          {ARG_MAX, SPLIT_V, SLICE, STRIDED_SLICE, RESHAPE, EXPAND_DIMS, TRANSPOSE, RESIZE_NEAREST_NEIGHBOR}, {1, 2, 3},
-          "axes, sizes and bounds"),
-      constant_operands("split-axis", {SPLIT}, {0}, "the axis"),
       {.id = "slice-stride", .ops = {STRIDED_SLICE}, .must = "the strides must be 1", .violation = long_strides},
       {.id = "argmax-axis", .ops = {ARG_MAX}, .must = "the axis must not be negative", .violation = negative_axis},
-      {.id = "argmax-int32", .ops = {ARG_MAX}, .must = "the result must be int32", .violation = wide_indices},
-      softmax_beta_of_one(),
-      {.id = "half-pixel",
-       .ops = {RESIZE_NEAREST_NEIGHBOR},
-       .must = "half_pixel_centers must be off",
-       .violation = half_pixels},
   };
 }
 
 }  // namespace opfit::targets::cnml
+
+namespace opfit::targets {
+
+Backend mlu_backend() { return {.rules = cnml::rules(), .call = cnml::backend_call, .remark = cnml::remark}; }
+
+}  // namespace opfit::targets

@@ -6,7 +6,6 @@
 namespace opfit::targets::nnfw {
 
 bool knows_type(DType dtype);
-std::vector<Op> operators();
 std::vector<Rule> type_rules();
 std::vector<Rule> parameter_rules();
 std::vector<ModelRule> model_rules();

@@ -12,13 +12,6 @@ namespace {
 
 using enum fb::BuiltinOperator;
 
-Finding computed_parameter(const Node& node) {
-  for (const size_t index : ops::find_definition(node)->shape_operands)
-    if (const Tensor* operand = node.optional_input(index); operand != nullptr && !operand->is_constant())
-      return cat(in_quotes(operand->name), " is computed");
-  return std::nullopt;
-}
-
 Finding narrow_or_wide_parameter(const Node& node) {
   const Tensor* given = node.input(1);
   const bool takes_int64 = node.op == GATHER;
@@ -112,21 +105,7 @@ Finding too_many_bytes(const Model& model) {
 
 std::vector<Rule> parameter_rules() {
   const std::vector<Op> reductions{MEAN, SUM, REDUCE_MAX, REDUCE_PROD, REDUCE_ANY, REDUCE_ALL};
-  Rule rank_4 = rank_at_most(4);
-  rank_4.id = "rank-4";
-  rank_4.ops = {MAXIMUM,     MINIMUM,       POW,          FLOOR_DIV, FLOOR_MOD, SQUARED_DIFFERENCE,
-                LOGICAL_AND, LOGICAL_OR,    EQUAL,        NOT_EQUAL, LESS,      LESS_EQUAL,
-                GREATER,     GREATER_EQUAL, SELECT,       SELECT_V2, PAD,       PADV2,
-                SLICE,       STRIDED_SLICE, BATCH_MATMUL, MEAN,      SUM,       REDUCE_MAX,
-                REDUCE_PROD, REDUCE_ANY,    REDUCE_ALL};
   return {
-      no_empty_tensors(),
-      rank_at_most(6),
-      rank_4,
-      {.id = "constant-parameters",
-       .must = "axes, sizes and bounds must be constant",
-       .remedy = "fix the inputs' shapes with --input-shape",
-       .violation = computed_parameter},
       {.id = "int32-parameters",
        .ops = {PAD, PADV2, ARG_MAX, ARG_MIN, GATHER, BROADCAST_TO, TILE, STRIDED_SLICE, REVERSE_V2},
        .must = "axes, sizes and bounds must be int32, and indices int32 or int64",
@@ -137,7 +116,6 @@ std::vector<Rule> parameter_rules() {
                ONE_HOT, MEAN, SUM,        REDUCE_MAX, REDUCE_PROD,   REDUCE_ANY,      REDUCE_ALL},
        .must = "the operator must have an options table",
        .violation = missing_options},
-      fused_activation_among("fused-activation", {CONCATENATION, L2_NORMALIZATION}, {}),
       {.id = "bias",
        .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED},
        .must = "there must be a bias vector; FULLY_CONNECTED may omit it as input -1",
@@ -147,10 +125,6 @@ std::vector<Rule> parameter_rules() {
        .ops = {CONV_2D},
        .must = "an int8 filter must be constant",
        .violation = computed_int8_filter},
-      {.id = "depth-multiplier",
-       .ops = {DEPTHWISE_CONV_2D},
-       .must = "depth_multiplier must agree with the shapes",
-       .violation = stale_depth_multiplier},
       {.id = "matrix-input",
        .ops = {FULLY_CONNECTED},
        .must = "the input must have rank 2 or more, the result rank 2, and the weights must not be shuffled",
@@ -166,10 +140,6 @@ std::vector<Rule> parameter_rules() {
        .ops = {SELECT},
        .must = "the condition must be a scalar or have the rank of the values",
        .violation = condition_on_rows},
-      {.id = "not-scalar",
-       .ops = {SQUARED_DIFFERENCE},
-       .must = "the result must not be a scalar",
-       .violation = [](const Node& node) { return finding_when(node.output()->rank() == 0, "it is"); }},
       {.id = "one-hot-indices",
        .ops = {ONE_HOT},
        .must = "the indices must be int32",
@@ -197,24 +167,10 @@ std::vector<Rule> parameter_rules() {
            [](const Node& node) {
              return finding_when(node.input(1)->shape().elements() != 1, "it has ", node.input(1)->shape().elements());
            }},
-      {.id = "batch-dims",
-       .ops = {GATHER},
-       .must = "batch_dims must be 0",
-       .violation =
-           [](const Node& node) {
-             return finding_when(node.options.integer("batch_dims") != 0, "it is ", node.options.integer("batch_dims"));
-           }},
       {.id = "shared-input",
        .ops = {IF, WHILE},
        .must = "no other kind of operator may read an input, unless it is an input of the graph",
        .violation = shared_control_flow_input},
-      {.id = "image-rank",
-       .ops = {SPACE_TO_BATCH_ND, BATCH_TO_SPACE_ND},
-       .must = "the input must have rank 4",
-       .violation =
-           [](const Node& node) {
-             return finding_when(node.input()->rank() != 4, "it has rank ", node.input()->rank());
-           }},
   };
 }
 

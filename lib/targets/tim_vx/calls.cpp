@@ -104,7 +104,10 @@ constexpr auto vx_operations = std::to_array<VxOperation>({
     {Op::UNIDIRECTIONAL_SEQUENCE_LSTM, "UnidirectionalSequenceLstm"},
 });
 
-std::string vx_name(Op op) { return std::string(std::ranges::find(vx_operations, op, &VxOperation::op)->name); }
+std::string vx_name(Op op) {
+  const auto* found = std::ranges::find(vx_operations, op, &VxOperation::op);
+  return found != vx_operations.end() ? std::string(found->name) : cat(op);
+}
 
 std::string vx_list(const std::vector<int64_t>& values) { return cat("{", join(values, ","), "}"); }
 
@@ -189,12 +192,6 @@ std::string vx_operation(const Node& node) {
 }
 
 }  // namespace
-
-std::vector<Op> tim_vx_operators() {
-  std::vector<Op> operators;
-  for (const VxOperation& operation : vx_operations) operators.push_back(operation.op);
-  return operators;
-}
 
 // The delegate makes an operation of its own of each fused activation.
 std::string tim_vx_call(const Node& node) {

@@ -110,10 +110,6 @@ bool are_all_within(const std::vector<int64_t>& values, const Tensor& /*data*/) 
   return std::ranges::all_of(values, [](int64_t value) { return value >= Least && value <= Most; });
 }
 
-Finding count_outside(size_t count, size_t most) {
-  return count >= 2 && count <= most ? Finding() : cat("it has ", count);
-}
-
 }  // namespace
 
 std::vector<Rule> xnnpack_parameter_rules() {
@@ -122,18 +118,6 @@ std::vector<Rule> xnnpack_parameter_rules() {
   std::vector<Op> weighted = xnnpack_filter_ops();
   weighted.push_back(PRELU);
   return {
-      static_shapes(),
-      no_empty_tensors(),
-      rank_at_most(6),
-      dense_operands(),
-      {.id = "not-scalar",
-       .ops = {PAD, TRANSPOSE, SLICE, STRIDED_SLICE, CONCATENATION, SOFTMAX},
-       .must = "the input must have an axis",
-       .violation = [](const Node& node) { return node.input()->rank() > 0 ? Finding() : "it is a scalar"; }},
-      fused_activation_among("activation",
-                             {ADD, SUB, MUL, DIV, CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, FULLY_CONNECTED,
-                              MAX_POOL_2D, AVERAGE_POOL_2D},
-                             {Activation::RELU, Activation::RELU6, Activation::RELU_N1_TO_1}),
       {.id = "constant-parameters",
        .ops = {MEAN, SUM, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, SLICE, STRIDED_SLICE, RESHAPE, TRANSPOSE, PAD,
                TRANSPOSE_CONV},
@@ -148,10 +132,6 @@ std::vector<Rule> xnnpack_parameter_rules() {
        .ops = {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV},
        .must = "the bias must be a vector, which only TRANSPOSE_CONV may omit",
        .violation = unfit_bias_shape},
-      {.id = "depth-multiplier",
-       .ops = {DEPTHWISE_CONV_2D},
-       .must = "depth_multiplier must be the output channels over the input channels",
-       .violation = stale_depth_multiplier},
       {.id = "deconvolution",
        .ops = {TRANSPOSE_CONV},
        .must =
@@ -174,7 +154,6 @@ std::vector<Rule> xnnpack_parameter_rules() {
            [](const Node& node) {
              return node.input(1)->rank() <= 1 ? Finding() : cat("they are ", node.input(1)->type);
            }},
-      softmax_beta_of_one(),
       {.id = "leaky-alpha",
        .ops = {LEAKY_RELU},
        .must = "alpha must be a normal number other than 0",
@@ -183,15 +162,6 @@ std::vector<Rule> xnnpack_parameter_rules() {
              const float alpha = node.options.real("alpha");
              return std::isnormal(alpha) ? Finding() : cat("it is ", alpha);
            }},
-      {.id = "split-outputs",
-       .ops = {SPLIT},
-       .must = "there must be 2 to 4 outputs",
-       .violation = [](const Node& node) { return count_outside(node.outputs().size(), 4); }},
-      {.id = "concat-inputs",
-       .ops = {CONCATENATION},
-       .must = "there must be 2 to 5 inputs",
-       .violation = [](const Node& node) { return count_outside(node.inputs().size(), 5); }},
-      fused_activation_among("concat-activation", {CONCATENATION}, {}),
       on_parameter("slice-size", {SLICE}, 2, "sizes must be positive, and so not -1", are_all_within<1>),
       on_parameter("slice-strides", {STRIDED_SLICE}, 3, "all strides must be 1", are_all_within<1, 1>),
       {.id = "slice-masks",
@@ -207,14 +177,6 @@ std::vector<Rule> xnnpack_parameter_rules() {
        .must = "the new shape must be a vector other than [-1]",
        .violation = unfit_new_shape},
       on_parameter("pad-amounts", {PAD}, 1, "amounts must not be negative", are_all_within<0>),
-      {.id = "block-size",
-       .ops = {DEPTH_TO_SPACE, SPACE_TO_DEPTH},
-       .must = "the block size must be at least 2",
-       .violation =
-           [](const Node& node) {
-             const int64_t block = node.options.integer("block_size");
-             return block >= 2 ? Finding() : cat("it is ", block);
-           }},
   };
 }
 

@@ -9,7 +9,6 @@ std::vector<Rule> xnnpack_type_rules();
 std::vector<Rule> xnnpack_parameter_rules();
 std::string xnnpack_call(const Node& node);
 
-bool xnnpack_folds_at_load(const Node& node);
 // A constant, or what the delegate expands from one as it loads the model.
 bool is_known_at_load(const Tensor& tensor);
 

@@ -4,7 +4,7 @@
 
 namespace opfit::transforms {
 
-// Makes the graph's int64 inputs and outputs int32, under the same names, with a CAST between each and the graph.
-void narrow_inputs_and_outputs(Rewriter& rewriter);
+// Makes the int64 inputs and outputs of every entry point int32. They keep their names, and each gets a CAST.
+Pass narrow_io();
 
 }  // namespace opfit::transforms

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "rewrite/stale_shapes.hpp"
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
@@ -18,9 +19,7 @@ bool settle_outputs(const Node& node, bool strictly) {
   }
 }
 
-}  // namespace
-
-void freeze_shapes(Rewriter& rewriter, const Tensors& resized) {
+void propagate_in_graph(Rewriter& rewriter, const Tensors& resized) {
   std::unordered_set<const Tensor*> changed(resized.begin(), resized.end());
   for (Node* node : node_list(rewriter.graph())) {
     if (node->is_detached()) continue;
@@ -46,6 +45,31 @@ void freeze_shapes(Rewriter& rewriter, const Tensors& resized) {
       for (const Use& reader : readers) changed.insert(reader.node->inputs()[reader.operand]);
     rewriter.editor().commit();
   }
+}
+
+// Gives the inputs their shapes, and returns those of them whose fixed dimensions changed.
+Tensors apply_input_shapes(Model& model, const std::vector<InputShape>& shapes) {
+  const EntryPoint entry = EntryPoint::of(model);
+  Tensors resized;
+  for (const InputShape& given : shapes) {
+    Tensor* input = input_for(given, entry);
+    const auto allows = [](Dim stored, Dim size) { return stored == dynamic_dim || stored == size; };
+    if (!std::ranges::equal(open_shape(input), given.shape, allows)) resized.push_back(input);
+    resize_input(given, entry);
+  }
+  return resized;
+}
+
+}  // namespace
+
+Pass propagate_shapes(std::vector<InputShape> shapes) {
+  return {"propagate-shapes", [shapes = std::move(shapes)](PassContext& context) {
+            context.correct_stale_shapes();
+            const Tensors resized = apply_input_shapes(context.model, shapes);
+            if (!resized.empty()) correct_shapes(context.model, resized);
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+              propagate_in_graph(context.rewriter(i), i == 0 ? resized : Tensors{});
+          }};
 }
 
 }  // namespace opfit::transforms

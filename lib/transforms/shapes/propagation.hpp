@@ -1,13 +1,14 @@
 #pragma once
 
 #include "transforms/engine.hpp"
+#include "transforms/shapes/input_shapes.hpp"
 
 namespace opfit::transforms {
 
-// Works out every shape that follows from static ones, folding the arithmetic on shapes as it goes.
+// Gives the inputs these shapes, infers every shape that follows from static ones, and folds arithmetic on shapes.
 //
-// `resized` are inputs that were given another size where the file had a fixed one. What the file says of the tensors
-// after them is void: a node that cannot take the new size is an Error, and a shape that cannot be inferred is dynamic.
-void freeze_shapes(Rewriter& rewriter, const Tensors& resized);
+// Where a fixed size changes, the stored shapes after it no longer count: an operator that cannot take the new size is
+// an Error, and a shape that cannot be inferred becomes dynamic.
+Pass propagate_shapes(std::vector<InputShape> shapes);
 
 }  // namespace opfit::transforms

@@ -79,6 +79,15 @@ void clean_up(Rewriter& rewriter, const CleanupScope& scope) {
     if (merge_equal_nodes(rewriter, scope) == 0) break;
   }
   editor.commit();
+  rewriter.set_clean();
+}
+
+Pass clean_up(CleanupScope scope) {
+  return {"clean-up", [scope = std::move(scope)](PassContext& context) {
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+              if ((scope.whole_graph || context.was_edited(i)) && !context.rewriter(i).is_clean())
+                clean_up(context.rewriter(i), scope);
+          }};
 }
 
 }  // namespace opfit::transforms

@@ -5,9 +5,9 @@
 namespace opfit::transforms {
 
 struct CleanupScope {
-  // Otherwise only the nodes and constants that a rewrite made are touched.
+  // If false, only the nodes and constants that a rewrite made are touched.
   bool whole_graph = false;
-  // If given, a node for which this holds is never replaced by nodes for which it does not, nor made to fail it.
+  // Whether a node fits the target, if there is one. The clean-up never turns nodes that fit into nodes that do not.
   std::function<bool(const Node&)> is_acceptable;
 
   bool covers(const Node& node) const { return whole_graph || !node.origin.rewrite.empty(); }
@@ -15,5 +15,8 @@ struct CleanupScope {
 
 // Applies the clean-up patterns until none applies, merges equal constants and equal nodes, and drops dead ones.
 void clean_up(Rewriter& rewriter, const CleanupScope& scope);
+
+// The same for every subgraph in scope.
+Pass clean_up(CleanupScope scope);
 
 }  // namespace opfit::transforms

@@ -91,7 +91,7 @@ size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
 
 const Pattern& common_subexpression() {
   static const Pattern pattern{.name = "common-subexpression",
-                               .summary = "An operator that repeats an earlier one goes"};
+                               .summary = "Removes duplicate operators (common subexpression elimination)"};
   return pattern;
 }
 

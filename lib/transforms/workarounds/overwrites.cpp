@@ -27,14 +27,7 @@ bool has_one_reader(const Tensor& tensor) { return tensor.uses().size() == 1 && 
 const Pattern overwrite_guard{.name = "overwrite-guard",
                               .summary = "A copy keeps LiteRT from writing over a tensor that is still needed"};
 
-}  // namespace
-
-bool may_guard_against_overwrite(const Node& node) {
-  return node.op == Op::SLICE && shares_memory(node.input()->producer()) && has_one_reader(*node.output()) &&
-         writes_in_place(node.output()->uses()[0].node);
-}
-
-void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope, bool only_if_acceptable) {
+void insert_guards(Rewriter& rewriter, const CleanupScope& scope, bool only_if_acceptable) {
   const std::vector<Node*> nodes = node_list(rewriter.graph());
   const size_t tensors = rewriter.graph().tensors().size();
   std::vector<const Tensor*> viewed(tensors);  // for the output of a RESHAPE or the like: the tensor that it shows
@@ -76,6 +69,20 @@ void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope, boo
   }
   if (rewriter.graph().tensors().size() > tensors) share_equal_constants(rewriter.editor(), scope.whole_graph);
   rewriter.editor().commit();
+}
+
+}  // namespace
+
+bool may_guard_against_overwrite(const Node& node) {
+  return node.op == Op::SLICE && shares_memory(node.input()->producer()) && has_one_reader(*node.output()) &&
+         writes_in_place(node.output()->uses()[0].node);
+}
+
+Pass guard_against_overwrites(CleanupScope scope, bool only_if_acceptable) {
+  return {"guard-against-overwrites", [scope = std::move(scope), only_if_acceptable](PassContext& context) {
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+              if (context.was_edited(i)) insert_guards(context.rewriter(i), scope, only_if_acceptable);
+          }};
 }
 
 }  // namespace opfit::transforms

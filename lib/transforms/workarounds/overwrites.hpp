@@ -10,11 +10,11 @@
 // MUL can destroy `a` before POOL reads it. The model is valid, but we must not write one that LiteRT gets wrong.
 namespace opfit::transforms {
 
-// Puts a copy, as a whole SLICE, before each such writer that a node in scope has a part in. A backend
-// that does not run inside LiteRT gets only the copies that it accepts.
-void guard_against_overwrites(Rewriter& rewriter, const CleanupScope& scope, bool only_if_acceptable = false);
+// Inserts a copy, as a whole SLICE, before each such writer in scope. With `only_if_acceptable`, for a backend that
+// does not run inside LiteRT, only copies that fit the target are made.
+Pass guard_against_overwrites(CleanupScope scope, bool only_if_acceptable);
 
-// Whether the node stands where such a copy does, so that it is no no-op.
+// Whether the node is where such a copy would be, so that the clean-up must keep it.
 bool may_guard_against_overwrite(const Node& node);
 
 }  // namespace opfit::transforms

@@ -2,32 +2,26 @@
 
 #include <algorithm>
 
+#include "ir/retype.hpp"
 #include "transforms/engine.hpp"
 
 namespace opfit::transforms {
 namespace {
 
-const Pattern output_copy{.name = "copy-read-output",
-                          .summary = "An output that an operator also reads becomes a copy"};
+const Pattern output_copy{.name = "copy-read-output", .summary = "Copies an output that an operator also reads"};
 
 void copy_output(Rewriter& rewriter, Tensor* output) {
   Editor& editor = rewriter.editor();
-  Node* producer = output->producer();
-  Tensor* inner = editor.add_tensor(output->name, "inner", output->type);
-  inner->signature = output->signature;
-  editor.move_uses(output, inner);
-  editor.set_output(producer, std::ranges::find(producer->outputs(), output) - producer->outputs().begin(), inner);
-
-  Operation copy{
-      .op = Op::SQUEEZE, .options = Options("SqueezeOptions", {}), .origin = {producer->origin.node, output_copy.name}};
-  Tensors inputs{inner};
+  Operation copy{.op = Op::SQUEEZE, .options = Options("SqueezeOptions", {}), .origin = {.rewrite = output_copy.name}};
+  Tensor* inner = editor.add_tensor(output->name, "inner", {});
+  Tensors parameters;
   if (output->rank() > 0) {
     const Shape shape = open_shape(output);
     copy.op = Op::RESHAPE;
     copy.options = Options("ReshapeOptions", {{"new_shape", Integers(shape)}});
-    inputs.push_back(Builder(editor, producer).int32s(shape));
+    parameters.push_back(Builder(editor, output->producer()).int32s(shape));
   }
-  Node* made = editor.add_node(std::move(copy), inputs, {output}, rewriter.graph().next(producer));
+  Node* made = retype(rewriter.graph(), output, output->type, inner, std::move(copy), parameters);
   rewriter.record(output_copy, *made, {made});
 }
 

@@ -1,0 +1,28 @@
+#include "targets/passes.hpp"
+
+#include "driver/transform.hpp"
+#include "transforms/custom_ops/resolve.hpp"
+#include "transforms/interface/narrow_io.hpp"
+#include "transforms/shapes/propagation.hpp"
+#include "transforms/workarounds/overwrites.hpp"
+
+namespace opfit {
+
+rewrite::Passes passes_for(const TransformOptions& options) {
+  using namespace transforms;
+  const targets::Target* target = options.target.get();
+  // A plain conversion is lossless: it cleans up only what it made itself.
+  const CleanupScope scope =
+      target != nullptr ? targets::cleanup_scope(*target) : CleanupScope{.whole_graph = !options.input_shapes.empty()};
+
+  Passes passes{check_custom_ops(options.custom_patterns)};
+  if (scope.whole_graph) passes.push_back(propagate_shapes(options.input_shapes));
+  if (options.io_int32) passes.push_back(narrow_io());
+  if (target != nullptr) passes.insert(passes.end(), {clean_up(scope), targets::lower_custom_ops(*target)});
+  passes.insert(passes.end(), {resolve_custom_ops(options.custom_patterns), clean_up(scope)});
+  if (target != nullptr) passes.push_back(targets::legalize(*target));
+  passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
+  return passes;
+}
+
+}  // namespace opfit

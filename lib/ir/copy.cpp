@@ -1,0 +1,131 @@
+#include "ir/copy.hpp"
+
+#include <algorithm>
+
+namespace opfit {
+namespace {
+
+class GraphCopier {
+ public:
+  GraphCopier(const Graph& source, Graph& copy) : copy_(copy), copies_(source.tensors().size()) {
+    copy.name = source.name;
+    copy.debug_metadata = source.debug_metadata;
+    copy.channels_first = source.channels_first;
+  }
+
+  // Copies the tensor on first use.
+  Tensor* operator()(const Tensor* tensor) {
+    if (tensor == nullptr) return nullptr;
+    if (copies_[tensor->id()] == nullptr) copy_tensor(*tensor);
+    return copies_[tensor->id()];
+  }
+
+  void copy_node(const Node& node) {
+    Operation operation = node;
+    operation.intermediates = copy_all(node.intermediates);
+    const Tensors inputs = copy_all(node.inputs());
+    copy_.add_node(std::move(operation), inputs, copy_all(node.outputs()));
+  }
+
+  // Block quantisation refers to other tensors, which can come later.
+  void link_quantization() {
+    for (size_t id = 0; id < copy_.tensors().size(); ++id) {
+      Tensor& tensor = copy_.tensors()[id];
+      if (!tensor.annotations || !std::holds_alternative<BlockQuantization>(tensor.annotations->quantization_details))
+        continue;
+      const auto linked = std::make_shared<Annotations>(*tensor.annotations);
+      auto& blocks = std::get<BlockQuantization>(linked->quantization_details);
+      blocks.scales = (*this)(blocks.scales);
+      blocks.zero_points = (*this)(blocks.zero_points);
+      tensor.annotations = linked;
+    }
+  }
+
+ private:
+  void copy_tensor(const Tensor& tensor) {
+    Tensor* made = copies_[tensor.id()] = copy_.add_tensor(tensor.name, tensor.type, tensor.data);
+    made->signature = tensor.signature;
+    made->has_rank = tensor.has_rank;
+    made->is_variable = tensor.is_variable;
+    made->annotations = tensor.annotations;
+    Graph::set_retired(made, tensor.is_retired());
+  }
+
+  Tensors copy_all(Tensors tensors) {
+    for (Tensor*& tensor : tensors) tensor = (*this)(tensor);
+    return tensors;
+  }
+
+  Graph& copy_;
+  Tensors copies_;  // by the original's id
+};
+
+void clone_graph(const Graph& source, Graph& copy) {
+  GraphCopier copy_of(source, copy);
+  for (const Tensor& tensor : source.tensors())
+    if (Tensor* made = copy_of(&tensor); tensor.is_exposed()) Graph::expose(made);
+  for (const Tensor* input : source.inputs()) copy.add_input(copy_of(input));
+  for (const Node& node : source.nodes()) copy_of.copy_node(node);
+  for (const Tensor* output : source.outputs()) copy.add_output(copy_of(output));
+  copy_of.link_quantization();
+}
+
+void extract_graph(const Graph& source, Graph& copy, const Tensors& inputs, const Tensors& outputs) {
+  std::vector<bool> is_needed(source.tensors().size()), is_fed(source.tensors().size());
+  for (const Tensor* output : outputs) is_needed[output->id()] = true;
+  for (const Tensor* input : inputs) is_fed[input->id()] = true;
+  const auto must_be_computed = [&](const Tensor* tensor) { return is_needed[tensor->id()] && !is_fed[tensor->id()]; };
+  std::vector<const Node*> kept;
+  for (auto node = source.nodes().rbegin(); node != source.nodes().rend(); ++node) {
+    if (std::ranges::none_of(node->outputs(), must_be_computed)) continue;
+    for (const Tensor* output : node->outputs())
+      if (is_fed[output->id()])
+        fail(in_quotes(output->name), " cannot be an input, since ", node->label(), " is needed");
+    kept.push_back(&*node);
+    for (const Tensor* input : node->inputs())
+      if (input != nullptr) is_needed[input->id()] = true;
+  }
+
+  GraphCopier copy_of(source, copy);
+  for (const Tensor* input : inputs) {
+    copy.add_input(copy_of(input));
+    copy_of(input)->data = {};
+  }
+  for (const Tensor* input : source.inputs())
+    if (must_be_computed(input)) copy.add_input(copy_of(input));
+  std::for_each(kept.rbegin(), kept.rend(), [&](const Node* node) { copy_of.copy_node(*node); });
+  for (const Tensor* output : outputs) copy.add_output(copy_of(output));
+  copy_of.link_quantization();
+}
+
+Model without_graphs(const Model& model) {
+  return {.source_format = model.source_format,
+          .description = model.description,
+          .metadata = model.metadata,
+          .unnamed_metadata = model.unnamed_metadata,
+          .external_groups = model.external_groups,
+          .external_buffers = model.external_buffers,
+          .appended_zip = model.appended_zip,
+          .oversized_buffers = model.oversized_buffers};
+}
+
+}  // namespace
+
+Model clone(const Model& model) {
+  Model copy = without_graphs(model);
+  for (const Graph& graph : model.subgraphs) clone_graph(graph, copy.subgraphs.emplace_back());
+  copy.signatures = model.signatures;
+  for (Signature& signature : copy.signatures)
+    for (auto* ports : {&signature.inputs, &signature.outputs})
+      for (SignaturePort& port : *ports) port.tensor = &copy.subgraphs[signature.subgraph].tensors()[port.tensor->id()];
+  return copy;
+}
+
+Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs) {
+  Model part = without_graphs(model);
+  extract_graph(model.main(), part.subgraphs.emplace_back(), inputs, outputs);
+  for (size_t i = 1; i < model.subgraphs.size(); ++i) clone_graph(model.subgraphs[i], part.subgraphs.emplace_back());
+  return part;
+}
+
+}  // namespace opfit

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/model.hpp"
+
+// Copies of a model or of a part. They share the constants' bytes with the original.
+namespace opfit {
+
+// Every tensor keeps its id.
+Model clone(const Model& model);
+
+// A model whose main subgraph computes `outputs`, which are tensors of the main subgraph. Its inputs are `inputs`,
+// followed by the original inputs that it still needs. It has no signatures.
+Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs);
+
+}  // namespace opfit

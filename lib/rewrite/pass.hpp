@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <unordered_map>
+
+#include "ir/model.hpp"
+#include "rewrite/rewriter.hpp"
+
+namespace opfit::rewrite {
+
+// Reports show the warnings that share a cause as one line.
+struct Warning {
+  std::string subject;  // the operator that it is about; empty if it is about the model
+  std::string cause;
+};
+
+struct PassRecord {
+  std::string_view name;
+  size_t rewrites = 0;
+  size_t operators = 0;  // in the model afterwards
+  double milliseconds = 0;
+};
+
+// What the passes did.
+struct PassLog {
+  std::vector<PassRecord> passes;
+  std::vector<Rewrite> rewrites;
+  std::vector<Warning> warnings;
+};
+
+// Why no lowering made a node fit.
+using Obstacles = std::unordered_map<const Node*, std::string>;
+
+// What the passes of one conversion share.
+class PassContext {
+ public:
+  PassContext(Model& converted, Policy allowed) : model(converted), policy(std::move(allowed)) {}
+
+  // The way to edit a subgraph. Stale shapes are corrected before the first edit.
+  Rewriter& rewriter(size_t subgraph);
+  bool was_edited(size_t subgraph) const { return rewriters_.contains(subgraph); }
+  bool was_edited_at_all() const { return !rewriters_.empty(); }
+
+  // Does that now, unless it is done.
+  void correct_stale_shapes();
+
+  void warn(std::string cause) { log.warnings.push_back({"", std::move(cause)}); }
+  void warn(const Node& node, std::string cause) { log.warnings.push_back({node.label(), std::move(cause)}); }
+
+  Model& model;
+  const Policy policy;
+  PassLog log;
+  Obstacles obstacles;
+  bool checks_invariants = false;  // after each pass
+
+ private:
+  std::map<size_t, Rewriter> rewriters_;
+  bool shapes_are_corrected_ = false;
+};
+
+// One named step of a conversion. It must leave a model that runs.
+struct Pass {
+  std::string_view name;
+  std::function<void(PassContext&)> run;
+};
+
+using Passes = std::vector<Pass>;
+
+// Runs the pass, and logs what it did and how long it took.
+void run_pass(const Pass& pass, PassContext& context);
+
+}  // namespace opfit::rewrite

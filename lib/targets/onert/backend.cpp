@@ -1,0 +1,15 @@
+#include "targets/onert/onert.hpp"
+#include "transforms/workarounds/read_outputs.hpp"
+
+namespace opfit::targets {
+
+Backend onert_backend() {
+  Backend backend{.rules = nnfw::type_rules(),
+                  .model_rules = nnfw::model_rules(),
+                  .workaround = transforms::copy_read_outputs,
+                  .remark = nnfw::remark};
+  for (Rule& rule : nnfw::parameter_rules()) backend.rules.push_back(std::move(rule));
+  return backend;
+}
+
+}  // namespace opfit::targets

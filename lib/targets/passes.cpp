@@ -1,0 +1,63 @@
+#include "targets/passes.hpp"
+
+#include <algorithm>
+
+#include "targets/legalizer.hpp"
+
+namespace opfit::targets {
+namespace {
+
+// Lowering and cleaning up can each enable the other. Two rounds are usual.
+constexpr int most_lowering_rounds = 6;
+
+void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
+                       rewrite::Obstacles& obstacles) {
+  const transforms::CleanupScope scope = cleanup_scope(target);
+  Legalizer legalizer(rewriter, target, lowerings, obstacles);
+  for (int round = 0; round < most_lowering_rounds && legalizer.run(); ++round) clean_up(rewriter, scope);
+  if (target.backend.workaround != nullptr && target.backend.workaround(rewriter)) {
+    clean_up(rewriter, scope);
+    target.backend.workaround(rewriter);  // in case the clean-up undid any of it
+  }
+}
+
+void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
+  const std::vector<rewrite::Rewrite>& rewrites = context.log.rewrites;
+  for (const auto& [pattern, caution] : target.cautions)
+    if (std::ranges::count(rewrites, pattern, &rewrite::Rewrite::pattern) > 0)
+      context.warn(cat(pattern->name, ": ", caution));
+  for (const rewrite::Rewrite& rewrite : rewrites)
+    if (rewrite.pattern->effects.drops_state)
+      context.log.warnings.push_back({rewrite.replaced,
+                                      "every run now starts from a zero state. If you feed one sequence over several "
+                                      "runs, the results differ; --exact rules this out"});
+}
+
+}  // namespace
+
+transforms::CleanupScope cleanup_scope(const Target& target) {
+  return {.whole_graph = true, .is_acceptable = [&target](const Node& node) { return fits(node, target); }};
+}
+
+rewrite::Pass lower_custom_ops(const Target& target) {
+  return {"lower-custom-ops", [&target](rewrite::PassContext& context) {
+            const rewrite::Patterns lowerings = target.lowerings();
+            const auto is_known_custom = [](const Node& node) {
+              return node.op == Op::CUSTOM && !node.custom->kind.empty();
+            };
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+              if (std::ranges::any_of(context.model.subgraphs[i].nodes(), is_known_custom))
+                Legalizer(context.rewriter(i), target, lowerings, context.obstacles).run();
+          }};
+}
+
+rewrite::Pass legalize(const Target& target) {
+  return {"legalize", [&target](rewrite::PassContext& context) {
+            const rewrite::Patterns lowerings = target.lowerings();
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+              legalize_subgraph(context.rewriter(i), target, lowerings, context.obstacles);
+            warn_of_lowerings(context, target);
+          }};
+}
+
+}  // namespace opfit::targets

@@ -1,0 +1,222 @@
+#include "targets/target_file.hpp"
+
+#include <filesystem>
+#include <map>
+#include <mutex>
+
+#include "base/files.hpp"
+#include "targets/constraints.hpp"
+#include "targets/rules.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::targets {
+
+#define BACKEND(name, function) Backend function();
+#include "targets/backends.def"
+#undef BACKEND
+
+namespace {
+
+constexpr int64_t file_format = 1;
+constexpr size_t largest_target_file = size_t{1} << 20;
+
+const std::map<std::string, std::string_view>& builtin_files() {
+  static const std::map<std::string, std::string_view> files{
+#include "builtin_targets.inc"
+  };
+  return files;
+}
+
+Backend backend_in(const toml::node& value) {
+  using Entry = std::pair<std::string_view, Backend (*)()>;
+  const std::vector<Entry> backends{
+#define BACKEND(name, function) {name, function},
+#include "targets/backends.def"
+#undef BACKEND
+  };
+  return choice_in(value, "backend", backends, [](const Entry& entry) { return entry.first; }).second();
+}
+
+toml::table parse_toml(std::string_view text, const std::string& path) {
+  if (text.size() > largest_target_file) fail(printable(path), ": a target file can have at most 1 MiB");
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail(printable(path), ": the file is saved as UTF-16; save it as UTF-8");
+  try {
+    return toml::parse(text, path);
+  } catch (const toml::parse_error& error) {
+    fail_at(error.source(), printable(error.description()));
+  }
+}
+
+void check_format(const toml::table& file, const std::string& path) {
+  const toml::node* format = file.get("format");
+  if (format != nullptr && count_in(*format) != file_format)
+    fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
+  require_known_keys(file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title",
+                            "provenance", "fallback", "backend", "checks", "operators", "rules", "lowerings"});
+  if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
+}
+
+// Reads one file's keys on top of the target that it extends.
+class TargetReader {
+ public:
+  TargetReader(const toml::table& file, Target& target) : file_(file), target_(target) {}
+
+  void read() {
+    if (const toml::node* value = file_.get("fallback")) target_.has_fallback = flag_in(*value);
+    if (const toml::node* value = file_.get("backend")) target_.backend = backend_in(*value);
+    if (const toml::node* value = file_.get("checks")) add_checks(*value);
+    if (const toml::node* value = file_.get("max_rank")) {
+      remove_rule("rank");
+      target_.rules.push_back(rank_at_most(static_cast<int>(count_in(*value))));
+    }
+    if (const toml::node* value = file_.get("without_rules"))
+      for (const std::string& id :
+           choices_in(*value, "rule", rule_ids(target_.rules, target_.model_rules), std::identity()))
+        remove_rule(id);
+    if (const toml::node* value = file_.get("operators")) add_operators(table_in(*value));
+    if (const toml::node* value = file_.get("rules"))
+      for (const toml::node* entry : list_in(*value)) add_named_rule(table_in(*entry));
+    if (const toml::node* value = file_.get("without"))
+      for (const Op op : operators_in(*value)) std::erase(target_.operators, op);
+    if (const toml::node* value = file_.get("lowerings")) read_lowerings(table_in(*value));
+  }
+
+ private:
+  static std::vector<std::string> rule_ids(const std::vector<Rule>& rules, const std::vector<ModelRule>& model_rules) {
+    std::vector<std::string> ids;
+    for (const Rule& rule : rules) ids.push_back(rule.id);
+    for (const ModelRule& rule : model_rules) ids.push_back(rule.id);
+    return ids;
+  }
+
+  void remove_rule(const std::string& id) {
+    std::erase_if(target_.rules, [&](const Rule& rule) { return rule.id == id; });
+    std::erase_if(target_.model_rules, [&](const ModelRule& rule) { return rule.id == id; });
+  }
+
+  void add_checks(const toml::node& value) {
+    std::vector<Rule> rules = target_.backend.rules;
+    for (Rule& rule : common_rules()) rules.push_back(std::move(rule));
+    const std::vector<ModelRule>& model_rules = target_.backend.model_rules;
+    const std::vector<std::string> ids = rule_ids(rules, model_rules);
+    for (const toml::node* item : list_in(value)) {
+      const size_t position = position_of(text_in(*item), item->source(), "check", ids);
+      if (position < rules.size())
+        target_.rules.push_back(rules[position]);
+      else
+        target_.model_rules.push_back(model_rules[position - rules.size()]);
+    }
+  }
+
+  // Operators with the same constraint share one rule, and so one row in the docs.
+  void add_operators(const toml::table& table) {
+    std::map<std::string, size_t> rule_by_text;
+    for (const auto& [key, constraints] : table) {
+      const Op op = operator_named(key.str(), key.source());
+      if (std::ranges::count(target_.operators, op) == 0) target_.operators.push_back(op);
+      for (Rule& rule : constraints_in(table_in(constraints), {op})) {
+        const auto [known, is_new] = rule_by_text.try_emplace(rule.must, target_.rules.size());
+        if (is_new)
+          target_.rules.push_back(std::move(rule));
+        else
+          target_.rules[known->second].ops.push_back(op);
+      }
+    }
+  }
+
+  void add_named_rule(const toml::table& table) {
+    const toml::node* named = table.get("operators");
+    const std::vector<Op> operators = named != nullptr ? operators_in(*named) : std::vector<Op>();
+    if (named != nullptr && operators.empty())
+      fail_at(named->source(), "the list is empty; leave it out to mean all operators");
+    std::vector<Rule> rules = constraints_in(table, operators, {"id", "operators", "must", "remedy"});
+    if (rules.empty()) fail_at(table.source(), "the rule has no constraint, such as types or max_rank");
+    for (Rule& rule : rules) {
+      for (const auto& [key, field] : {std::pair("id", &rule.id), {"must", &rule.must}, {"remedy", &rule.remedy}})
+        if (const toml::node* value = table.get(key)) *field = text_in(*value);
+      target_.rules.push_back(std::move(rule));
+    }
+  }
+
+  void read_lowerings(const toml::table& table) {
+    require_known_keys(table, {"prefer", "forbid", "always", "cautions"});
+    const rewrite::Patterns& known = transforms::lowering_patterns();
+    std::vector<std::string> names;
+    for (const rewrite::Pattern* pattern : known) names.emplace_back(pattern->name);
+    const auto listed = [&](const char* key) {
+      rewrite::Patterns patterns;
+      if (const toml::node* value = table.get(key))
+        for (const toml::node* item : list_in(*value))
+          patterns.push_back(known[position_of(text_in(*item), item->source(), "lowering", names)]);
+      return patterns;
+    };
+
+    const rewrite::Patterns preferred = listed("prefer");
+    for (const rewrite::Pattern* pattern : preferred) std::erase(target_.forbidden, pattern);
+    target_.preferred.insert(target_.preferred.begin(), preferred.begin(), preferred.end());
+    std::ranges::copy(listed("always"), std::back_inserter(target_.always));
+    for (const rewrite::Pattern* pattern : listed("forbid")) {
+      target_.forbidden.push_back(pattern);
+      std::erase(target_.always, pattern);
+    }
+    if (const toml::node* cautions = table.get("cautions"))
+      for (const auto& [key, text] : table_in(*cautions))
+        target_.cautions.emplace_back(known[position_of(key.str(), key.source(), "lowering", names)], text_in(text));
+  }
+
+  const toml::table& file_;
+  Target& target_;
+};
+
+}  // namespace
+
+std::vector<std::string> builtin_target_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : builtin_files()) names.push_back(name);
+  return names;
+}
+
+bool names_target_file(std::string_view word) {
+  return lower_case(word).ends_with(".toml") || word.find('/') != std::string_view::npos;
+}
+
+std::shared_ptr<const Target> find_target(const std::string& word) {
+  if (names_target_file(word)) return std::make_shared<Target>(parse_target(read_file(word).text(), word));
+  const auto file = builtin_files().find(word);
+  if (file == builtin_files().end())
+    fail("there is no target ", in_quotes(word), "; choose from ", join(builtin_target_names()),
+         " or give a .toml file");
+
+  static std::recursive_mutex mutex;  // one of our files may extend another
+  static std::map<std::string, std::shared_ptr<const Target>> parsed;
+  const std::scoped_lock lock(mutex);
+  std::shared_ptr<const Target>& target = parsed[word];
+  if (!target) target = std::make_shared<Target>(parse_target(file->second, word + ".toml"));
+  return target;
+}
+
+Target parse_target(std::string_view text, const std::string& path) {
+  const toml::table file = parse_toml(text, path);
+  check_format(file, path);
+  Target target;
+  const toml::node* base = file.get("extends");
+  if (base != nullptr)
+    target = *find_target(choice_in(*base, "target", builtin_target_names(), std::identity()));
+  else if (!file.contains("operators"))
+    target.operators = builtin_operators();
+
+  const auto text_or = [&](const char* key, const std::string& otherwise) {
+    return file.contains(key) ? text_in(*file.get(key)) : otherwise;
+  };
+  const std::string base_name = target.name;
+  target.name = text_or("name", printable(std::filesystem::path(path).stem().native()));
+  target.product = text_or("product", target.name);
+  target.title = text_or("title", target.name);
+  target.provenance = text_or("provenance", base != nullptr ? cat("It extends ", base_name, ".") : "");
+  target.source = text;
+  TargetReader(file, target).read();
+  return target;
+}
+
+}  // namespace opfit::targets

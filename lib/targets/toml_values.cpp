@@ -1,0 +1,79 @@
+#include "targets/toml_values.hpp"
+
+namespace opfit::targets {
+namespace {
+
+[[noreturn]] void fail_as_unknown(std::string_view name, const toml::source_region& place, std::string_view noun,
+                                  const std::vector<std::string>& known) {
+  fail_at(place, "unknown ", noun, " ", in_quotes(name),
+          known.empty() ? "" : cat("; did you mean ", in_quotes(nearest_name(name, known)), "?"));
+}
+
+}  // namespace
+
+const toml::table& table_in(const toml::node& value) {
+  if (!value.is_table()) fail_at(value.source(), "expected a table, such as {} or { max = 3 }");
+  return *value.as_table();
+}
+
+std::string text_in(const toml::node& value) {
+  if (!value.is_string()) fail_at(value.source(), "expected text in quotes");
+  return printable(value.as_string()->get());
+}
+
+bool flag_in(const toml::node& value) {
+  if (!value.is_boolean()) fail_at(value.source(), "expected true or false");
+  return value.as_boolean()->get();
+}
+
+int64_t count_in(const toml::node& value) {
+  const int64_t count = value.is_integer() ? value.as_integer()->get() : -1;
+  if (count < 0 || count > INT32_MAX) fail_at(value.source(), "expected a whole number from 0 to ", INT32_MAX);
+  return count;
+}
+
+std::vector<const toml::node*> list_in(const toml::node& value) {
+  if (!value.is_array()) return {&value};
+  std::vector<const toml::node*> items;
+  for (const toml::node& item : *value.as_array()) items.push_back(&item);
+  return items;
+}
+
+size_t position_of(std::string_view name, const toml::source_region& place, std::string_view noun,
+                   const std::vector<std::string>& known) {
+  const std::string wanted = lower_case(name);
+  for (size_t i = 0; i < known.size(); ++i)
+    if (known[i].size() == wanted.size() && lower_case(known[i]) == wanted) return i;
+  fail_as_unknown(name, place, noun, known);
+}
+
+void require_known_keys(const toml::table& table, const std::vector<std::string>& known) {
+  for (const auto& [key, value] : table)
+    if (std::ranges::count(known, key.str()) == 0) fail_as_unknown(key.str(), key.source(), "key", known);
+}
+
+const std::vector<Op>& builtin_operators() {
+  static const std::vector<Op> operators = [] {
+    std::vector<Op> all(std::begin(fb::EnumValuesBuiltinOperator()), std::end(fb::EnumValuesBuiltinOperator()));
+    std::erase(all, Op::CUSTOM);
+    return all;
+  }();
+  return operators;
+}
+
+Op operator_named(std::string_view name, const toml::source_region& place) {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all;
+    for (const Op op : builtin_operators()) all.push_back(cat(op));
+    return all;
+  }();
+  return builtin_operators()[position_of(name, place, "operator", names)];
+}
+
+std::vector<Op> operators_in(const toml::node& value) {
+  std::vector<Op> named;
+  for (const toml::node* item : list_in(value)) named.push_back(operator_named(text_in(*item), item->source()));
+  return named;
+}
+
+}  // namespace opfit::targets

@@ -1,0 +1,55 @@
+#include "transforms/custom_ops/resolve.hpp"
+
+#include <algorithm>
+
+namespace opfit::transforms {
+namespace {
+
+bool is_resolvable(const Node& node, const Patterns& patterns, const Policy& policy) {
+  return node.op == Op::CUSTOM && !policy.keeps(node) &&
+         std::ranges::any_of(patterns, [&](const Pattern* pattern) { return pattern->concerns(node); });
+}
+
+void check_custom_nodes(PassContext& context, const Patterns& patterns) {
+  std::vector<std::string> absent = context.policy.kept_custom;
+  for (const Graph& graph : context.model.subgraphs)
+    for (const Node& node : graph.nodes()) {
+      if (node.op != Op::CUSTOM) continue;
+      if (node.custom->kind.empty() && !context.policy.keeps(node))
+        context.warn(node,
+                     cat("opfit does not know the custom operator ", in_quotes(node.custom->name), ", and keeps it"));
+      if (!node.custom->fault.empty() && is_resolvable(node, patterns, context.policy))
+        fail(node.label(), ": ", node.custom->fault);
+      std::erase_if(absent, [&](const std::string& name) { return is_custom_named(node, name); });
+    }
+  for (const std::string& name : absent) context.warn(cat("there is no custom operator ", in_quotes(name), " to keep"));
+}
+
+// From the last node to the first, so that an unpooling can drop its pooling's indices before the pooling is rewritten.
+void resolve_in_subgraph(PassContext& context, size_t subgraph, const Patterns& patterns) {
+  std::vector<Node*> nodes = node_list(context.model.subgraphs[subgraph]);
+  std::erase_if(nodes, [&](const Node* node) { return !is_resolvable(*node, patterns, context.policy); });
+  std::ranges::reverse(nodes);
+  for (Node* node : nodes) {
+    if (node->is_detached()) continue;
+    Rewriter& rewriter = context.rewriter(subgraph);
+    const Outcome outcome = rewriter.attempt(patterns, *node).outcome;
+    if (!outcome.applied) context.warn(*node, cat("it stays a custom operator: ", outcome.reason));
+    rewriter.editor().commit();
+  }
+}
+
+}  // namespace
+
+Pass check_custom_ops(Patterns patterns) {
+  return {"check-custom-ops",
+          [patterns = std::move(patterns)](PassContext& context) { check_custom_nodes(context, patterns); }};
+}
+
+Pass resolve_custom_ops(Patterns patterns) {
+  return {"resolve-custom-ops", [patterns = std::move(patterns)](PassContext& context) {
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i) resolve_in_subgraph(context, i, patterns);
+          }};
+}
+
+}  // namespace opfit::transforms

@@ -18,7 +18,7 @@
 namespace opfit {
 namespace {
 
-// The live results of map(). Dropping pages is harmless inside them, and would zero any other memory.
+// The live mappings made by map(). Dropping pages is harmless inside them, but would zero any other memory.
 class Mappings {
  public:
   static Mappings& all() {
@@ -36,7 +36,7 @@ class Mappings {
     sizes_.erase(start);
   }
 
-  // One call for each mapping covers its pieces, and the neighbouring pages that the kernel mapped along with them.
+  // One call per mapping drops the given pieces, and the neighbouring pages that the kernel mapped with them.
   void drop_pages(const std::vector<iovec>& pieces) {
     constexpr size_t huge_page = size_t{2} << 20;
     const std::scoped_lock lock(mutex_);
@@ -60,7 +60,8 @@ class Mappings {
   std::map<std::byte*, size_t> sizes_;
 };
 
-// While it lives, a closed pipe or a limit on file size makes this thread's write fail instead of ending the process.
+// While this object exists, a closed pipe or a file size limit fails this thread's write instead of killing the
+// process.
 class WriteSignalsMuted {
  public:
   WriteSignalsMuted() {
@@ -147,7 +148,7 @@ void Descriptor::write(const std::vector<Bytes>& parts) const {
     Mappings::all().drop_pages(batch);
     batch.clear();
     if (room > 0) return;
-    // A hint that sets the disk to work now, leaving little for the final sync.
+    // Asks the kernel to start writing to disk now, so that the final sync is short.
     sync_file_range(number_, 0, 0, SYNC_FILE_RANGE_WRITE);
     room = batch_bytes;
   };

@@ -10,7 +10,7 @@ namespace opfit {
 // Fails with the text of errno unless the system call succeeded.
 void require_system(bool succeeded);
 
-// If the bytes are part of a mapped file, they stop counting as resident until they are next read.
+// If the bytes are part of a mapped file, releases their pages from memory until they are next read.
 void release_pages(const Bytes& bytes);
 
 // An open file. Its errors give only the cause, since it does not know its name.
@@ -29,11 +29,11 @@ class Descriptor {
   bool is_open() const { return number_ >= 0; }
   int number() const { return number_; }
 
-  // All of a regular file, wherever the position is. The result outlives the descriptor.
+  // Maps the whole of a regular file, regardless of the file position. The result outlives the descriptor.
   Bytes map() const;
-  // From the position to the end, copied into memory.
+  // Reads from the file position to the end, into memory.
   Bytes read_rest() const;
-  // Parts that lie in the result of a map() do not stay resident.
+  // Parts that come from map() are released from memory once written.
   void write(const std::vector<Bytes>& parts) const;
 
  private:

@@ -17,14 +17,14 @@ template <class... Parts>
   throw Error(cat(parts...));
 }
 
-// The parts are evaluated even when the condition holds: where they cost something, write `if (...) fail(...)`.
+// The message's parts are evaluated even if the condition holds. If they are expensive, write `if (...) fail(...)`.
 template <class... Parts>
 void require(bool holds, const Parts&... parts) {
   if (!holds) [[unlikely]]
     fail(parts...);
 }
 
-// Runs `work`, and puts `place()` before the message of any Error, so that inner code states only the cause.
+// Runs `work`, and prefixes the message of any Error with `place()`, so that inner code states only the cause.
 template <class Place, class Work>
 decltype(auto) within(const Place& place, const Work& work) {
   try {

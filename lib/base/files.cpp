@@ -31,7 +31,7 @@ std::string folder_of(const std::string& path) { return (std::filesystem::path("
 
 std::string proc_link_to(const Descriptor& file) { return cat("/proc/self/fd/", file.number()); }
 
-// The regular file, existing or not, that a write to the path reaches. Empty if it reaches a stream.
+// The regular file, existing or not, that the path resolves to. Empty if it resolves to a stream.
 std::string regular_destination(const std::string& path) {
   if (path == "-") return {};
   require(!path.empty(), "the name is empty");
@@ -45,7 +45,7 @@ std::string regular_destination(const std::string& path) {
   }
   // stat() has ruled out a loop. The last link may dangle, which canonical() would refuse.
   for (std::filesystem::path step = path;;) {
-    // Names such as /dev/stdout stand for a file that the caller holds open, and would not see replaced.
+    // Paths such as /dev/stdout name a file that the caller holds open; the caller would not see a replacement.
     if (step.native().starts_with("/proc/") || step.native().starts_with("/dev/fd/")) return {};
     std::error_code not_a_link;
     const std::filesystem::path target = std::filesystem::read_symlink(step, not_a_link);
@@ -54,7 +54,7 @@ std::string regular_destination(const std::string& path) {
   }
 }
 
-// Not open where such a file cannot be made (NFS, FAT) or could not be given a name later (no /proc).
+// The result is not open if unnamed files are unsupported (NFS, FAT) or cannot be linked later (no /proc).
 Descriptor open_unnamed(const std::string& folder) {
   const int number = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, new_file_mode);
   if (number < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) return {};
@@ -73,14 +73,14 @@ Descriptor open_scratch() {
 void inherit_permissions(const Descriptor& file, const std::string& replaced) {
   struct stat status {};
   if (stat(replaced.c_str(), &status) != 0) return;
-  // As far as we may: only root gives files away, and some file systems have no permissions.
+  // Best effort: only root can change a file's owner, and some file systems have no permissions.
   [[maybe_unused]] const bool owned =
       fchown(file.number(), status.st_uid, status.st_gid) == 0 || fchown(file.number(), -1, status.st_gid) == 0;
   fchmod(file.number(), status.st_mode & ACCESSPERMS);
 }
 
-// A name beside the destination for a file on its way there. The file is removed if that fails, or if a signal ends
-// the process. There is one such name at a time, so that the signal handler can find it without a lock.
+// A temporary file name beside the destination. The file is removed if the rename fails or a signal ends the process.
+// Only one exists at a time, so that the signal handler can find it without a lock.
 class TransitName {
  public:
   explicit TransitName(const std::string& destination) : destination_(destination) {

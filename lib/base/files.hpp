@@ -13,7 +13,7 @@ namespace opfit {
 // A regular file is mapped; anything else is read whole.
 Bytes read_file(const std::string& path);
 
-// A file that appears whole or not at all: nothing changes at the path, or beside it, before commit().
+// A file that is written atomically: nothing changes at the path, or beside it, before commit().
 // It may replace a file that is still mapped. Symbolic links are followed, and an existing file's permissions are kept.
 class OutputFile {
  public:
@@ -22,7 +22,7 @@ class OutputFile {
   // Appends. Parts that are views into a file mapped by read_file() do not stay resident.
   void write(const std::vector<Bytes>& parts);
 
-  // What has been written, mapped, so that it can be checked first.
+  // Maps what has been written so far, so that it can be checked before commit().
   Bytes contents() const;
 
   // Syncs the file and puts it in place, or sends the bytes to a device, a FIFO or standard output. Call it once.

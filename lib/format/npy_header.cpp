@@ -160,7 +160,7 @@ std::string write_npy_header(const Type& type) {
       cat("{'descr': '", element_size(type.dtype) == 1 ? "|" : "<", code->text, "', 'fortran_order': False, 'shape': (",
           join(type.shape), type.shape.rank() == 1 ? "," : "", "), }");
 
-  // Spaces and a newline put the elements on a multiple of 64 bytes.
+  // Pad with spaces and a newline so that the elements start at a multiple of 64 bytes.
   const size_t before_fields = npy_magic.size() + 4;
   fields.append(63 - (before_fields + fields.size()) % 64, ' ') += '\n';
   const std::string version_and_length{1, 0, static_cast<char>(fields.size()), static_cast<char>(fields.size() >> 8)};

@@ -9,10 +9,10 @@ namespace opfit {
 
 enum class TensorFileKind { npy, npz, raw };
 
-// By the first bytes: whatever is not NumPy's is raw.
+// Detects the kind from the first bytes. Anything but .npy or .npz is raw.
 TensorFileKind tensor_file_kind(const Bytes& file);
 
-// Any version, element order and byte order. The result is a view into the file unless it had to be rearranged.
+// Reads any .npy version, element order and byte order. The result is a view into the file unless it was rearranged.
 Array read_npy(const Bytes& file);
 Bytes write_npy(const Array& array);
 

@@ -60,7 +60,7 @@ std::string blob_line(std::string_view kind, const Json& blob) {
              blob.contains("lines") ? ", " + count_of(blob["lines"], "line") : "", "\n");
 }
 
-// In a label Graphviz gives meaning to backslashes, quotes and entities.
+// Escapes backslashes, quotes and entities, which are special in a Graphviz label.
 std::string dot_text(std::string_view text) {
   std::string safe;
   for (const char letter : printable(text.substr(0, 80)))

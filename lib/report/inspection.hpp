@@ -2,7 +2,7 @@
 
 #include "ir/model.hpp"
 
-// What a model holds, in three forms.
+// Describes a model as text, JSON or DOT.
 namespace opfit {
 
 std::string inspection_text(const Model& model);

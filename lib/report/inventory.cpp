@@ -40,7 +40,7 @@ Json option_json(const schema::OptionField& field, const OptionValue& value) {
       value);
 }
 
-// `room` bounds the work, since a FlexBuffer's offsets may lead in circles.
+// `room` limits the number of values, since a FlexBuffer's offsets may form a cycle.
 Json flex_json(const format::FlexValue& value, int& room) {
   require(--room > 0, "too many values");
   if (value.is_bool()) return value.integer() != 0;
@@ -70,7 +70,7 @@ Json custom_options_json(const Node& node) {
     if (const auto root = format::FlexValue::root(bytes); root.is_map() || root.is_vector())
       return flex_json(root, room);
   } catch (const Error&) {
-    // A raw struct, then.
+    // Not a FlexBuffer, so probably a raw struct.
   }
   return {{"bytes", bytes.size()},
           {"start", std::vector<uint8_t>(bytes.begin(), bytes.begin() + std::min<size_t>(bytes.size(), 64))}};

@@ -29,7 +29,7 @@ Bytes file_of_tensors(flatbuffers::FlatBufferBuilder& builder,
 
 }  // namespace
 
-TEST_CASE("a file that is not a model is told for what it is") {
+TEST_CASE("the error for a file that is not a model says what it is") {
   CHECK_FAILS_WITH(read_model({}), "empty");
   CHECK_FAILS_WITH(read_model(text_bytes("abc")), "only 3 bytes");
   CHECK_FAILS_WITH(read_model(text_bytes("version https://git-lfs.github.com/spec/v1")), "Git LFS");

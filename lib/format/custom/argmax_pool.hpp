@@ -3,7 +3,7 @@
 #include "format/custom/attributes.hpp"
 #include "ir/graph.hpp"
 
-// TensorFlow's MaxPoolWithArgmax, to ArgmaxPoolOptions.
+// Decodes the options of TensorFlow's MaxPoolWithArgmax to ArgmaxPoolOptions.
 namespace opfit {
 
 inline constexpr std::string_view argmax_pool_kind = "MaxPoolWithArgmax";

@@ -17,8 +17,8 @@ struct OtherAttribute {};
 using Attribute =
     std::variant<std::monostate, OtherAttribute, bool, int64_t, double, std::string, std::vector<int64_t>, DType>;
 
-// A custom operator's attributes by name, whatever their encoding. One that is missing, damaged or of another kind than
-// asked for is an Error that names it.
+// A custom operator's attributes by name, whatever their encoding. Reading one that is missing, damaged or of the wrong
+// kind throws an Error that names it.
 class Attributes {
  public:
   using Lookup = std::function<Attribute(std::string_view name)>;

@@ -5,13 +5,13 @@
 #include "format/custom/attributes.hpp"
 #include "ir/options.hpp"
 
-// Options that are the bytes of one of LiteRT's C structs, as it lay in memory.
+// Options stored as the raw bytes of one of LiteRT's C structs.
 namespace opfit::format {
 
-// `fields` name its first members, an int32 each, and must outlive the result. What follows them is not read.
+// `fields` names the struct's leading int32 members, and must outlive the result. Later members are not read.
 Attributes struct_attributes(const Bytes& options, std::span<const std::string_view> fields);
 
-// The field `padding`, whose numbers are not the schema's.
+// Reads the field `padding`, which is numbered differently from the schema's enum.
 Padding struct_padding(const Attributes& attributes);
 
 // A table with these sizes and strides set, each of which must be at least 1.

@@ -10,7 +10,7 @@ inline constexpr size_t max_small_custom_options = 64 << 10;
 // Every name under which a custom operator is known.
 std::vector<std::string_view> known_custom_names();
 
-// If we know the operator, sets its kind and either the node's options or its fault.
+// For a known operator, sets its kind, and either the node's options or the decoding error (its fault).
 void decode_custom_operator(CustomOperator& custom, Node& node);
 
 }  // namespace opfit::format

@@ -3,7 +3,7 @@
 #include "format/custom/attributes.hpp"
 #include "ir/graph.hpp"
 
-// The last operator of SSD object detectors, to DetectionOptions.
+// Decodes the options of TFLite_Detection_PostProcess, the last operator of SSD detectors, to DetectionOptions.
 namespace opfit {
 
 inline constexpr std::string_view detection_kind = "TFLite_Detection_PostProcess";

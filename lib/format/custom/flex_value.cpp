@@ -30,7 +30,7 @@ FlexValue FlexValue::root(std::string_view buffer) {
   return {buffer, buffer.size() - 2 - width, width, static_cast<uint8_t>(buffer[buffer.size() - 2])};
 }
 
-// A position before the start has wrapped round, and so fails like one beyond the end.
+// A negative position has wrapped around, so it fails the same check as one past the end.
 uint64_t FlexValue::load(size_t position, size_t width) const {
   require(std::has_single_bit(width) && width <= 8 && position < buffer_.size() && width <= buffer_.size() - position,
           damaged_flexbuffer);

@@ -70,7 +70,7 @@ Attribute read_attr_value(pbf_reader value) {
   }
 }
 
-// Of two entries with one key the later counts, as in any protobuf map.
+// If a key is repeated, the last entry wins, as in any protobuf map.
 Attribute find_attr(pbf_reader node, std::string_view name) {
   Attribute found;
   while (node.next()) {

@@ -3,7 +3,7 @@
 #include "format/custom/attributes.hpp"
 #include "ir/graph.hpp"
 
-// The operators whose options are the bytes of LiteRT's C struct for pooling, to PoolStructOptions.
+// Decodes options stored as LiteRT's C struct for pooling to PoolStructOptions.
 namespace opfit {
 
 inline constexpr std::string_view window_argmax_pool_kind = "MaxPoolingWithArgmax2D";

@@ -6,7 +6,7 @@
 
 namespace opfit {
 
-// Newer structs go on with an activation, which neither MediaPipe's kernel nor XNNPACK applies.
+// Newer structs end with an activation field, which neither MediaPipe's kernel nor XNNPACK applies.
 format::Attributes transpose_conv_struct(const Bytes& options) {
   static constexpr auto fields = std::to_array<std::string_view>({"padding", "stride_w", "stride_h"});
   return format::struct_attributes(options, fields);

@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "format/zip_archive.hpp"
 
-// libzip cannot move an archive without writing it anew, so the few offsets are patched here and all else is kept.
+// libzip cannot relocate an archive without rewriting it, so the offsets are patched here and all other bytes are kept.
 namespace opfit::format {
 namespace {
 
@@ -49,7 +49,7 @@ bool is_zip64(std::string_view bytes, size_t end_record) {
 struct ZipOffsets {
   std::vector<size_t> fields;  // where each offset is stored
   size_t start = 0;            // where the archive begins
-  int64_t start_offset = 0;    // what its offsets call that place
+  int64_t start_offset = 0;    // that same position, as the archive's offsets count it
 };
 
 ZipOffsets find_zip_offsets(std::string_view bytes, size_t end_record) {
@@ -103,7 +103,7 @@ Bytes detach_zip(const Bytes& file, size_t model_end) {
 Bytes place_zip(const Bytes& archive, uint64_t position) {
   const std::optional<size_t> end_record = find_end_record(archive.text());
   if (!end_record) fail(damaged_zip);
-  // Where 32 bits do not reach, offsets stay relative to the archive, as in one that was simply concatenated.
+  // If the offsets would exceed 32 bits, they stay relative to the archive, as if it had simply been concatenated.
   if (position + archive.size() >= std::numeric_limits<uint32_t>::max() || is_zip64(archive.text(), *end_record))
     return archive;
   return rebase_zip(archive.text(), *end_record, static_cast<int64_t>(position));

@@ -5,10 +5,10 @@
 // The zip of label files that may follow a model. Its offsets count from the start of the whole file.
 namespace opfit::format {
 
-// The archive that lies after the first `model_end` bytes, made to stand alone. Empty if there is none.
+// Extracts the archive after the first `model_end` bytes as a standalone zip. Empty if there is none.
 Bytes detach_zip(const Bytes& file, size_t model_end);
 
-// The archive as it must be in order to start at `position` in a file.
+// The archive with its offsets adjusted to start at `position` in a file.
 Bytes place_zip(const Bytes& archive, uint64_t position);
 
 }  // namespace opfit::format

@@ -75,7 +75,7 @@ void add_scalar_option(flatbuffers::FlatBufferBuilder& builder, size_t slot, con
                        const OptionField& field) {
   with_stored_type(field.scalar, [&]<class T>(T) {
     const T stored = narrow_option<T>(option_as<Held<T>>(value, field), field);
-    if constexpr (std::is_floating_point_v<T>)  // as bits, or -0 would pass for the default
+    if constexpr (std::is_floating_point_v<T>)  // compare bits, or -0 would equal the default
       builder.AddElement(vtable_offset(slot), std::bit_cast<uint32_t>(stored),
                          std::bit_cast<uint32_t>(static_cast<float>(field.default_real)));
     else

@@ -36,8 +36,7 @@ fb::TensorType type_for_file(DType dtype, FileFormat format) {
 }
 
 Op op_from_file(int8_t narrow, Op wide, FileFormat format) {
-  // A field that its writer left out reads as zero. Where both hold a number, Circle trusts the old one and TFLite the
-  // larger.
+  // An omitted field reads as zero. If both code fields are set, Circle uses the old one and TFLite the larger.
   int32_t code = static_cast<int32_t>(wide);
   if (narrow < 0 || (narrow > 0 && narrow != wide_opcode_marker && format == FileFormat::circle))
     code = narrow;

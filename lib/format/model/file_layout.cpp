@@ -6,10 +6,10 @@ namespace opfit::format {
 namespace {
 
 constexpr size_t payload_alignment = 16;
-// XNNPACK reads this far past the end of a constant, which must not leave the mapped file.
+// XNNPACK reads this far past the end of a constant, and that read must stay within the mapped file.
 constexpr size_t final_padding = 16;
 
-// The pieces that follow the tables.
+// The data that follows the flatbuffer's tables.
 class Tail {
  public:
   explicit Tail(uint64_t start) : end_(start) {}

@@ -6,8 +6,8 @@
 
 namespace opfit::format {
 
-// Keeps bulky data out of the builder. It is laid out after the flatbuffer's tables, each piece aligned to 16 bytes,
-// and the fields that lead to it are filled in last.
+// Keeps large data out of the FlatBufferBuilder. The data goes after the tables, each piece aligned to 16 bytes, and
+// the offsets that point to it are patched last.
 class FileLayout {
  public:
   explicit FileLayout(flatbuffers::FlatBufferBuilder& builder) : builder_(builder) {}

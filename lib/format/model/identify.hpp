@@ -4,7 +4,7 @@
 
 namespace opfit::format {
 
-// Goes by the file identifier. Any other file is an Error that says what it seems to be.
+// Detects the format from the file identifier. For any other file, throws an Error that says what it seems to be.
 FileFormat identify(const Bytes& file);
 
 }  // namespace opfit::format

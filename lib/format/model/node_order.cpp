@@ -17,7 +17,7 @@ bool may_have_state(const Node& node) {
   return std::ranges::any_of(node.inputs(), is_state) || std::ranges::any_of(node.outputs(), &Tensor::is_variable);
 }
 
-// A variable that is read before it is written gives the previous run's value, so it orders nothing.
+// Reading a variable before it is written gives the previous run's value, so that is not a dependency.
 const Node* awaited_producer(const Tensor* input) {
   return input == nullptr || input->is_variable ? nullptr : input->producer();
 }

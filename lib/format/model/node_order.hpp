@@ -4,8 +4,8 @@
 
 namespace opfit::format {
 
-// Puts producers first, and otherwise keeps the order, which each node's Origin gives. Nodes with state never pass each
-// other. A cycle is an Error.
+// Sorts nodes topologically, otherwise keeping the order of their Origins. Stateful nodes keep their relative order.
+// Throws on a cycle.
 void sort_nodes(Graph& graph);
 
 }  // namespace opfit::format

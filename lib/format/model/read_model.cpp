@@ -16,10 +16,10 @@ namespace {
 
 flatbuffers::Verifier verifier_for(const Bytes& file) {
   const auto* start = reinterpret_cast<const uint8_t*>(file.data());
-  // In a larger file the flatbuffer is a prefix.
+  // In a file above the flatbuffer size limit, the flatbuffer is only the first part.
   const size_t size = std::min<uint64_t>(file.size(), max_flatbuffer_size);
   constexpr size_t max_depth = 16;
-  constexpr size_t smallest_table = 8;  // with the offset that leads to it, so only reusing tables exceeds the limit
+  constexpr size_t smallest_table = 8;  // including its offset, so only a file that reuses tables hits the limit
   return flatbuffers::Verifier(start, size, max_depth, size / smallest_table + 1024);
 }
 
@@ -57,8 +57,8 @@ class ModelReader {
     require(passed, "the ", name_of(source_.format()), " file is truncated or damaged: its flatbuffer does not verify");
   }
 
-  // These tables lie among the weights, and touching one maps up to two megabytes around it. Verified in one sweep with
-  // the rest, they would make much of a large model resident.
+  // Buffer tables lie among the weights, and touching one maps up to 2 MB around it. Verifying them in one pass with
+  // the other tables would make much of a large model resident.
   void read_buffers(const TableList<fb::Buffer>* tables, flatbuffers::Verifier& verifier) {
     constexpr size_t bytes_between_releases = size_t{16} << 20;
     size_t passed = 0;

@@ -92,7 +92,7 @@ void check_quantization(const Tensor& tensor, const QuantizationDetails& details
   quant.require_fit(tensor.shape());
 }
 
-// LiteRT accepts data that is longer than the tensor. It is cut here, so that the rest of the program need not care.
+// LiteRT accepts data that is longer than the tensor. Truncate it here, so that other code can rely on the size.
 void fit_contents(Tensor& tensor, std::vector<Bytes>& oversized) {
   if (tensor.data.empty()) return;
   require(!tensor.is_variable, "it is a variable, yet has data");
@@ -108,7 +108,7 @@ void fit_contents(Tensor& tensor, std::vector<Bytes>& oversized) {
   tensor.data = tensor.data.slice(0, size);
 }
 
-// The one slot that means something else in each format.
+// Reads the one field whose slot has a different meaning in TFLite and Circle.
 void read_storage(const fb::tflite::Tensor& stored, Annotations& notes) {
   require_known_slots(&stored, slots_through(fb::tflite::Tensor::VT_EXTERNAL_BUFFER), "Tensor");
   notes.external_buffer = stored.external_buffer();
@@ -157,7 +157,7 @@ std::vector<Bytes> read_tensors(Source& source, const TableList<Stored>* stored,
                                 Graph& graph) {
   std::vector<Bytes> oversized;
   if (stored == nullptr) return oversized;
-  // All are made first, because block quantisation may refer to a later one.
+  // Create all tensors first, because block quantisation may refer to a later one.
   for (const Stored* tensor : *stored) graph.add_tensor(source.text(tensor->name()), {});
   for (Tensor& tensor : graph.tensors())
     within([&] { return cat("tensor ", tensor.id(), " ", in_quotes(tensor.name)); },

@@ -12,7 +12,7 @@ template <class Stored>
 std::vector<Bytes> read_tensors(Source& source, const TableList<Stored>* stored, const std::vector<Bytes>& buffers,
                                 Graph& graph);
 
-// An index out of range is an Error.
+// Throws if the index is out of range.
 Tensor* tensor_at(Graph& graph, int64_t index);
 // The same, but -1 gives null.
 Tensor* optional_tensor_at(Graph& graph, int64_t index);

@@ -5,7 +5,7 @@
 namespace opfit::format {
 namespace {
 
-// A file that shares nothing takes at most its own size. The rest is room for writers that share names and shapes.
+// A file without shared data expands to at most its own size. The rest allows for writers that share names and shapes.
 constexpr uint64_t unfolding_factor = 4;
 constexpr uint64_t unfolding_slack = 4 << 20;
 
@@ -69,7 +69,7 @@ Bytes Source::payload(const flatbuffers::Vector<uint8_t>* stored, uint64_t offse
   if (offset <= 1 || size == 0) return {};
   require(offset <= file_.size() && size <= file_.size() - offset, "its ", size, " bytes at offset ", offset,
           " lie beyond the end of the file, which may be truncated");
-  // Equal views stay shared when they are written, so they count once.
+  // Identical views stay shared when written, so they count once.
   if (payloads_.emplace(offset, size).second) take(file_.data() + offset, size);
   return file_.slice(offset, size);
 }

@@ -13,31 +13,31 @@ namespace opfit::format {
 template <class Table>
 using TableList = flatbuffers::Vector<flatbuffers::Offset<Table>>;
 
-// An index from a file. One that is not below `count` is an Error.
+// Checks an index read from a file. Throws unless it is below `count`.
 size_t checked_index(int64_t index, size_t count, std::string_view noun);
 
-// An Error if a table holds anything beyond its first `slots` slots.
+// Throws if a table has a field beyond its first `slots` slots.
 void require_known_slots(const void* table, size_t slots, std::string_view name);
 
 // The number of slots in a table, given its last field's VT_ constant.
 constexpr size_t slots_through(flatbuffers::voffset_t field) { return field / 2 - 1; }
 
-// Calls `visit(table)` for each of a list that may be absent. Errors get the noun and the position before them.
+// Calls `visit(table)` for each table of an optional list. Errors are prefixed with the noun and the index.
 template <class Table, class Visit>
 void for_each_table(const TableList<Table>* list, std::string_view noun, const Visit& visit) {
   for (flatbuffers::uoffset_t index = 0; list != nullptr && index < list->size(); ++index)
     within([&] { return cat(noun, " ", index); }, [&] { visit(*list->Get(index)); });
 }
 
-// A verified model file. All that is taken from it is counted, because many offsets may lead to the same bytes, and a
-// small file could otherwise unfold into a huge model. Absent vectors and strings read as empty.
+// A verified model file. Every byte read from it counts against a limit, because many offsets may point to the same
+// bytes, and a small file could otherwise expand into a huge model. Absent vectors and strings read as empty.
 class Source {
  public:
   Source(Bytes file, FileFormat format);
 
   FileFormat format() const { return format_; }
   const Bytes& file() const { return file_; }
-  // Where the last byte that was taken ends.
+  // The end of the furthest data read so far.
   size_t extent() const { return extent_; }
 
   void charge(size_t bytes);

@@ -11,7 +11,7 @@ TensorNumbering::TensorNumbering(const Graph& graph, FileFormat format) : indice
   if (format == FileFormat::circle) make_names_unique();
 }
 
-// Samsung's compiler refuses empty and repeated names. Users address inputs and outputs by theirs, so those stay.
+// Samsung's compiler refuses empty and repeated names. Inputs and outputs keep their names, since users rely on them.
 void TensorNumbering::make_names_unique() {
   const auto is_interface = [](const Tensor* tensor) { return tensor->is_input() || tensor->is_exposed(); };
   std::unordered_map<std::string_view, const Tensor*> owners(written_.size());

@@ -11,10 +11,10 @@ class TensorNumbering {
  public:
   TensorNumbering(const Graph& graph, FileFormat format);
 
-  // All but the retired ones, in order.
+  // The tensors in order, except those that were removed from the graph.
   const std::vector<const Tensor*>& written() const { return written_; }
 
-  // Null is -1. A retired tensor is an Error.
+  // Returns -1 for null. Throws for a removed tensor.
   int32_t index_of(const Tensor* tensor) const;
   std::vector<int32_t> indices_of(const Tensors& tensors) const;
 

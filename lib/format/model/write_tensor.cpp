@@ -4,7 +4,7 @@
 
 #include "format/model/dialect.hpp"
 
-// No call here has two arguments that write to the builder: their order, and so the file, would depend on the compiler.
+// Never pass two arguments that both write to the builder: their order, and so the file, would depend on the compiler.
 namespace opfit::format {
 namespace {
 
@@ -90,7 +90,7 @@ Offset<Stored> write_quantization(FlatBufferBuilder& builder, const Tensor& tens
   const Quantization& quant = tensor.quant();
   quant.require_fit(tensor.shape());
   const bool has_details = notes.quantization_details.index() != 0;
-  // LiteRT wants a zero point for each scale, and an axis within the rank even beside a single scale.
+  // LiteRT requires a zero point for each scale, and a valid axis even if there is only one scale.
   std::vector<int64_t> zero_point_values = quant.zero_points;
   if (!quant.empty()) zero_point_values.resize(quant.scales.size(), quant.zero_point());
   const bool is_stray_axis = quant.scales.size() == 1 && (quant.axis < 0 || quant.axis >= tensor.rank());

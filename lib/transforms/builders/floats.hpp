@@ -2,12 +2,12 @@
 
 #include "transforms/engine.hpp"
 
-// Pieces for lowerings into float ADD, MUL, SLICE and CONCATENATION.
+// Helpers for lowerings to float ADD, MUL, SLICE and CONCATENATION.
 namespace opfit::transforms {
 
-// These are an Error, which declines the pattern, unless all the node's operands have known shapes and some elements.
+// Throws, which declines the pattern, unless every operand of the node has a known, non-empty shape.
 void require_static_operands(const Node& node);
-// Its first input and its output must be float32 as well.
+// Also requires the node's first input and its output to be float32.
 void require_static_floats(const Node& node);
 
 // Dequantises, unless `x` is float32 already.
@@ -15,10 +15,10 @@ Tensor* as_float(Builder& b, Tensor* x);
 Tensor* times(Builder& b, Tensor* x, float factor);
 Tensor* plus(Builder& b, Tensor* x, double offset);
 
-// Cuts or repeats `x` along each axis until it has the shape. Where only ones grow, that is broadcasting.
+// Slices or repeats `x` along each axis until it has `shape`. If only axes of size 1 grow, this is broadcasting.
 Tensor* repeated_to(Builder& b, Tensor* x, const Shape& shape);
 
-// Zeros that are computed from the finite `x`, for backends that take no constant in their place.
+// Zeros computed from `x`, which must be finite. For backends that do not accept a constant there.
 Tensor* zeros_from(Builder& b, Tensor* x, const Shape& shape);
 
 }  // namespace opfit::transforms

@@ -17,7 +17,7 @@ Tensor* take_run(Builder& b, Tensor* x, int axis, Dim begin, Dim count) {
   return b.reshape(b.slice(b.reshape(x, x->shape().around(axis)), 1, begin, count), x->shape().with(axis, count));
 }
 
-// The axis is folded into rows of `step` elements, of which one column is kept.
+// Reshapes the axis into rows of `step` elements and keeps one column.
 Tensor* take_steps(Builder& b, Tensor* x, int axis, const AxisRange& range) {
   const auto [begin, count, step] = range;
   const Shape& shape = x->shape();
@@ -37,14 +37,14 @@ Tensor* repeat_each(Builder& b, Tensor* x, int axis, Dim times) {
                    x->shape().with(axis, x->shape()[axis] * times));
 }
 
-// Whether the places rise by one step, with each of them `times` in a row.
+// Whether the indices rise by `step`, with each one repeated `times` times.
 bool rises_evenly(const Integers& places, Dim times, Dim step) {
   for (Dim i = 0; i < std::ssize(places); ++i)
     if (places[i] != places[0] + i / times * step) return false;
   return step > 0 && std::ssize(places) % times == 0;
 }
 
-// Whether each place lies one and the same step after the place `period` before it, as in overlapping frames.
+// Whether every index exceeds the one `period` before it by the same amount, as in overlapping frames.
 bool has_period(const Integers& places, Dim period) {
   const Dim step = places[period] - places[0];
   for (Dim i = period; i < std::ssize(places); ++i)
@@ -52,7 +52,7 @@ bool has_period(const Integers& places, Dim period) {
   return step > 0 && std::ssize(places) % period == 0;
 }
 
-// Each place of the first period starts an even range, and these are interleaved.
+// Takes a strided range from each index of the first period, and interleaves the ranges.
 Tensor* take_periods(Builder& b, Tensor* x, int axis, const Integers& places, Dim period) {
   Tensors columns;
   for (Dim i = 0; i < period; ++i) {
@@ -133,7 +133,7 @@ Tensor* take_places(Builder& b, Tensor* x, int axis, const Integers& places) {
 }
 
 Tensor* tiled(Builder& b, Tensor* x, int axis, Dim count) {
-  // Long rows of copies are made from blocks of four, so that there are few operands and each copy is large.
+  // Many copies are concatenated in blocks of four, so that there are few operands and each copy is large.
   constexpr Dim block = 4;
   if (count <= block + 1) return b.concatenate(Tensors(count, x), axis);
   Tensors parts(count % block, x);

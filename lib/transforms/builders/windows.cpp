@@ -7,8 +7,8 @@
 namespace opfit::transforms {
 namespace {
 
-// The windows along one axis, cut to the image. A window that reaches into the padding repeats its last real cell
-// instead. A repeat comes after its original and so never wins a tie, whatever the data.
+// The windows along one axis, clipped to the image. A window that reaches into the padding repeats its last real cell
+// instead. A repeat comes after its original, so it never wins a tie.
 struct ClippedWindows {
   ops::WindowAxis axis;
 

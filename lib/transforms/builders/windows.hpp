@@ -5,10 +5,10 @@
 #include "ops/window.hpp"
 #include "transforms/engine.hpp"
 
-// Pieces of the patterns that take pooling windows apart. Images are NHWC, and only their batch may be dynamic.
+// Helpers for patterns that decompose pooling windows. Images are NHWC, and only their batch may be dynamic.
 namespace opfit::transforms {
 
-// An Error unless `x` is such an image, with few enough elements for int32 positions.
+// Throws unless `x` is such an image, and small enough for int32 indices.
 void require_sized_image(const Tensor* x);
 
 // An int32 constant of `outer` times `inner` entries.
@@ -21,12 +21,12 @@ Settings pool_settings(const Options& options);
 // The same windows over an image to which the padding has been added.
 ops::WindowAxis with_padding_as_input(ops::WindowAxis axis);
 
-// Each window's cells side by side, as [batch * rows, cells, columns, channels]. Windows are cut to the image, and
-// filled up with repeats of their last row and column, which never win a tie.
+// Each window's cells side by side, as [batch * rows, cells, columns, channels]. Windows are clipped to the image and
+// padded with repeats of their last row and column, which never win a tie.
 Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window);
 
-// `winner` has the pooled shape, and numbers one cell of each window as window_cells() does. Gives that cell's position
-// within its image, plus `image_step` for each earlier image.
+// Converts indices within windows to flat indices within the image, plus `image_step` for each earlier image. `winner`
+// has the pooled shape, and numbers cells as window_cells() does.
 Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step);
 
 // The valid MaxPoolWithArgmax, or for floats MaxPoolingWithArgmax2D, that gave these indices. They may since have been

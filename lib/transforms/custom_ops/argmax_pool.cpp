@@ -11,9 +11,9 @@
 namespace opfit::transforms {
 namespace {
 
-// Sums each window with all but its winner set to zero. Unlike a look-up by position, this needs no RANGE over a
-// dynamic batch, which onert cannot run. The batch has an axis to itself, since Samsung's compiler infers 1 for a
-// dynamic size after EQUAL, and then rejects the last RESHAPE if that axis also counted rows.
+// Picks each window's maximum by zeroing its other cells and summing. Unlike a GATHER by index, this needs no RANGE
+// over a dynamic batch, which onert cannot run. The batch keeps its own axis: Samsung's compiler infers 1 for a dynamic
+// size after EQUAL, and would reject the last RESHAPE if that axis also counted rows.
 Tensor* winning_values(Builder& b, Tensor* cells, Tensor* winner) {
   const Dim count = cells->shape()[1];
   const Shape rows{dynamic_dim, winner->shape()[1], count, cells->shape().elements(2, 4)};
@@ -72,7 +72,7 @@ Outcome rewrite_by_gather(const Node& node, Builder& b) {
 }
 
 // MaxPoolingWithArgmax2D(x)  ->  MAX_POOL_2D                  the values
-//                                GREATER, SELECT_V2, PADV2    the lowest float for all that can never win
+//                                GREATER, SELECT_V2, PADV2    the lowest float in cells that must not win
 //                                GATHER, GATHER, ARG_MAX      which cell wins
 //                                CAST, ADD                    its number + 0.1
 Outcome rewrite_window_argmax(const Node& node, Builder& b) {
@@ -100,7 +100,7 @@ Outcome rewrite_window_argmax(const Node& node, Builder& b) {
 
 const Pattern& argmax_pool_values_only() {
   static const Pattern pattern{.name = "argmax-pool-values-only",
-                               .summary = "MaxPoolWithArgmax whose indices nobody reads becomes MAX_POOL_2D",
+                               .summary = "Replaces MaxPoolWithArgmax with MAX_POOL_2D if its indices are unused",
                                .exactness = Exactness::finite_inputs,
                                .custom_kind = "MaxPoolWithArgmax",
                                .apply = rewrite_values_only};
@@ -110,19 +110,19 @@ const Pattern& argmax_pool_values_only() {
 const Pattern& argmax_pool_by_gather() {
   static const Pattern pattern{
       .name = "argmax-pool-by-gather",
-      .summary = "MaxPoolWithArgmax becomes ARG_MAX over gathered windows, and int32 arithmetic",
+      .summary = "Replaces MaxPoolWithArgmax with ARG_MAX over gathered windows, and int32 arithmetic",
       .custom_kind = "MaxPoolWithArgmax",
       .apply = rewrite_by_gather};
   return pattern;
 }
 
 const Pattern& window_argmax_pool() {
-  static const Pattern pattern{
-      .name = "window-argmax-pool",
-      .summary =
-          "MaxPoolingWithArgmax2D becomes MAX_POOL_2D, and ARG_MAX over gathered windows if its indices are read",
-      .custom_kind = "MaxPoolingWithArgmax2D",
-      .apply = rewrite_window_argmax};
+  static const Pattern pattern{.name = "window-argmax-pool",
+                               .summary =
+                                   "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D, plus ARG_MAX over gathered "
+                                   "windows if its indices are used",
+                               .custom_kind = "MaxPoolingWithArgmax2D",
+                               .apply = rewrite_window_argmax};
   return pattern;
 }
 

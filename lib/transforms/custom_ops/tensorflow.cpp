@@ -3,8 +3,8 @@
 // MatMul, BatchMatMulV2   ->  BATCH_MATMUL
 // SplitV(x, sizes, axis)  ->  SPLIT_V, with int32 sizes and axis
 //
-// TensorFlow takes more types and ranks than LiteRT's builtins do; such nodes stay. ADD and FULLY_CONNECTED turn an
-// infinity into the largest finite value, which TensorFlow does not.
+// TensorFlow accepts more types and ranks than LiteRT's builtins; such nodes are left unchanged. Unlike TensorFlow, ADD
+// and FULLY_CONNECTED clamp an infinity to the largest finite value.
 #include <algorithm>
 
 #include "transforms/engine.hpp"
@@ -61,7 +61,7 @@ Outcome rewrite_as_fully_connected(const Node& node, Builder& b) {
   return b.replace(b.make(Op::FULLY_CONNECTED, {x, weights, nullptr}, {}, same_as(node.output())));
 }
 
-// A constant that does not fit is an Error, where CAST would wrap it around.
+// Converts to int32. Throws for a constant that does not fit, which CAST would wrap around.
 Tensor* narrowed(Builder& b, Tensor* x) {
   require(x->dtype() == INT32 || x->dtype() == INT64, "tensor ", in_quotes(x->name), " is ", x->dtype(),
           ", expected int32 or int64");
@@ -83,7 +83,7 @@ Outcome rewrite_split_v(const Node& node, Builder& b) {
 
 const Pattern& add_v2_of_integers() {
   static const Pattern pattern{.name = "add-v2-of-integers",
-                               .summary = "AddV2 on integers becomes ADD",
+                               .summary = "Replaces AddV2 on integers with ADD",
                                .custom_kind = "AddV2",
                                .apply = rewrite_integer_add_v2};
   return pattern;
@@ -91,7 +91,7 @@ const Pattern& add_v2_of_integers() {
 
 const Pattern& add_v2_of_floats() {
   static const Pattern pattern{.name = "add-v2-of-floats",
-                               .summary = "AddV2 on floats becomes ADD",
+                               .summary = "Replaces AddV2 on floats with ADD",
                                .exactness = Exactness::finite_inputs,
                                .custom_kind = "AddV2",
                                .apply = rewrite_float_add_v2};
@@ -100,7 +100,7 @@ const Pattern& add_v2_of_floats() {
 
 const Pattern& matmul_by_constant() {
   static const Pattern pattern{.name = "matmul-by-constant",
-                               .summary = "MatMul with a constant right side becomes FULLY_CONNECTED",
+                               .summary = "Replaces MatMul with FULLY_CONNECTED if its right operand is constant",
                                .exactness = Exactness::finite_inputs,
                                .custom_kind = "MatMul",
                                .apply = rewrite_as_fully_connected};
@@ -109,7 +109,7 @@ const Pattern& matmul_by_constant() {
 
 const Pattern& matmul() {
   static const Pattern pattern{.name = "matmul",
-                               .summary = "MatMul becomes BATCH_MATMUL",
+                               .summary = "Replaces MatMul with BATCH_MATMUL",
                                .custom_kind = "MatMul",
                                .apply = rewrite_as_batch_matmul};
   return pattern;
@@ -117,7 +117,7 @@ const Pattern& matmul() {
 
 const Pattern& batch_matmul_v2() {
   static const Pattern pattern{.name = "batch-matmul-v2",
-                               .summary = "BatchMatMulV2 becomes BATCH_MATMUL",
+                               .summary = "Replaces BatchMatMulV2 with BATCH_MATMUL",
                                .custom_kind = "BatchMatMulV2",
                                .apply = rewrite_as_batch_matmul};
   return pattern;
@@ -125,7 +125,7 @@ const Pattern& batch_matmul_v2() {
 
 const Pattern& split_v() {
   static const Pattern pattern{
-      .name = "split-v", .summary = "SplitV becomes SPLIT_V", .custom_kind = "SplitV", .apply = rewrite_split_v};
+      .name = "split-v", .summary = "Replaces SplitV with SPLIT_V", .custom_kind = "SplitV", .apply = rewrite_split_v};
   return pattern;
 }
 

@@ -1,7 +1,7 @@
 // Convolution2DTransposeBias(x, filter, bias)  ->  TRANSPOSE_CONV(size, filter, x, bias)
 //
-// Along an axis, MediaPipe's SAME size is stride * (n - 1) + min(k, (n - 1) % stride + 1). That is always one of the
-// sizes from which a SAME convolution leads back to n, and TRANSPOSE_CONV then crops the very same cells.
+// Along an axis, MediaPipe's SAME output size is stride * (n - 1) + min(k, (n - 1) % stride + 1). A SAME convolution
+// always maps that size back to n, so TRANSPOSE_CONV crops the same cells.
 #include "ops/custom/transpose_conv_bias.hpp"
 
 #include "transforms/engine.hpp"
@@ -38,7 +38,7 @@ Outcome rewrite_transpose_conv_bias(const Node& node, Builder& b) {
   const Dim channels = filter->shape()[0];
   const Shape shape{open_shape(x)[0], x->is_dynamic(1) ? dynamic_dim : window.y.output,
                     x->is_dynamic(2) ? dynamic_dim : window.x.output, channels};
-  // VALID wherever it is the same, since XNNPACK refuses SAME with a filter smaller than the stride.
+  // Prefer VALID where it is equivalent, since XNNPACK refuses SAME with a filter smaller than the stride.
   const bool crops = node.options.choice<Padding>("padding") == Padding::SAME &&
                      (x->is_dynamic(1) || x->is_dynamic(2) || is_cropped(window.y) || is_cropped(window.x));
   Tensor* size = x->is_static() ? b.int32s(shape) : computed_size(b, x, window, channels, crops);
@@ -52,7 +52,7 @@ Outcome rewrite_transpose_conv_bias(const Node& node, Builder& b) {
 
 const Pattern& transpose_conv_bias() {
   static const Pattern pattern{.name = "transpose-conv-bias",
-                               .summary = "Convolution2DTransposeBias becomes TRANSPOSE_CONV",
+                               .summary = "Replaces Convolution2DTransposeBias with TRANSPOSE_CONV",
                                .exactness = Exactness::finite_inputs,
                                .custom_kind = "Convolution2DTransposeBias",
                                .apply = rewrite_transpose_conv_bias};

@@ -1,4 +1,4 @@
-// Both operators named MaxUnpooling2D, alone or together with the pooling that gives their indices.
+// Rewrites for MediaPipe's and LiteRT's MaxUnpooling2D, alone or together with the pooling that produces the indices.
 #include "ops/nn/unpooling.hpp"
 
 #include <algorithm>
@@ -29,7 +29,7 @@ bool feeds_only_unpoolings(const Tensor* indices) {
   });
 }
 
-// What a node stores of its output's shape may be stale.
+// Inferred, because the stored output shape may be stale.
 Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().front(); }
 
 // MaxUnpooling2D(v, indices of pooling x)  ->  MAX_POOL_2D, SUB, FLOOR   0 at a window's maxima, -1 or less elsewhere
@@ -51,7 +51,8 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   if (has_cell_indices(node) && !ops::unpooling_window(node.input()->shape(), node.options).tiles_image())
     return no_match();
 
-  // A strip is one row of windows. Four axes suit more runtimes than five, so a window's columns lie with the channels.
+  // A strip is one row of windows. A window's columns share an axis with the channels, since more runtimes support rank
+  // 4 than rank 5.
   const Dim channels = x->shape()[3];
   const Dim strips = x->is_static() ? x->shape()[0] * rows.output : dynamic_dim;
   const auto as_strips = [&](Tensor* image) {
@@ -84,8 +85,8 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));
 }
 
-// A vector of `size` zeros, with each of `values` at its target. SCATTER_ND would sum the values that share one, so
-// unless none do, they are sorted by target, and all but the last of each run become zero. TOPK_V2 keeps ties in order.
+// Scatters `values` into a vector of `size` zeros. SCATTER_ND sums values with the same target, so if targets may
+// repeat, the values are sorted by target and all but the last of each are zeroed. TOPK_V2 is a stable sort.
 Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
   const Dim count = values->shape().elements();
   values = b.reshape(values, {count});
@@ -113,7 +114,7 @@ Tensor* unpool_by_positions(Builder& b, const Node& node) {
   return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
 }
 
-// Draws on a canvas that holds every window whole, and cuts the image out of it.
+// Scatters into a padded image that contains every window, then crops the padding.
 Tensor* unpool_by_cells(Builder& b, const Node& node) {
   const Shape& pooled = node.input()->shape();
   const ops::Window window = ops::unpooling_window(pooled, node.options);
@@ -143,8 +144,8 @@ const Pattern& unpooling_by_mask() {
   static const Pattern pattern{
       .name = "unpooling-by-mask",
       .summary =
-          "MaxUnpooling2D after a pooling that tiles the image becomes a float mask of the maxima, which XNNPACK "
-          "runs; where subnormals are flushed, values less than 2^-126 apart count as a tie",
+          "Replaces MaxUnpooling2D with a float mask of the maxima, which XNNPACK runs, if the pooling's windows tile "
+          "the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
       .exactness = Exactness::finite_inputs,
       .custom_kind = "MaxUnpooling2D",
       .apply = rewrite_pair_by_mask};
@@ -154,7 +155,7 @@ const Pattern& unpooling_by_mask() {
 const Pattern& unpooling_by_scatter() {
   static const Pattern pattern{
       .name = "unpooling-by-scatter",
-      .summary = "MaxUnpooling2D becomes SCATTER_ND, after a TOPK_V2 sort where targets may repeat",
+      .summary = "Replaces MaxUnpooling2D with SCATTER_ND, after sorting with TOPK_V2 if indices may repeat",
       .custom_kind = "MaxUnpooling2D",
       .apply = rewrite_by_scatter};
   return pattern;

@@ -6,7 +6,7 @@
 namespace opfit::transforms {
 namespace {
 
-// The node that makes the first input, if it is one of these.
+// The producer of the node's first input, if it is one of `ops`.
 const Node* chained_from(const Node& node, std::initializer_list<Op> ops) {
   const Node* first = node.input()->producer();
   return first != nullptr && std::ranges::count(ops, first->op) > 0 ? first : nullptr;
@@ -15,7 +15,7 @@ const Node* chained_from(const Node& node, std::initializer_list<Op> ops) {
 Outcome rewrite_reshape_chain(const Node& node, Builder& b) {
   const Node* first = chained_from(node, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS});
   if (first == nullptr) return no_match();
-  // RESHAPE reads its shape, where the other two go by their input's.
+  // RESHAPE has an explicit shape, whereas SQUEEZE and EXPAND_DIMS derive theirs from the input.
   const bool has_own_shape = node.op == Op::RESHAPE && node.optional_input(1) != nullptr &&
                              node.input(1)->is_plain_constant() && node.input(1)->rank() == 1 &&
                              node.input(1)->dtype() == DType::INT32;
@@ -51,7 +51,7 @@ Outcome rewrite_transpose_of_ones(const Node& node, Builder& b) {
   return std::ranges::is_sorted(*order) ? b.replace(b.reshape(x, shape)) : no_match();
 }
 
-// Whether the cast keeps every value, as an integer if it was one, so that a second cast treats it as before.
+// Whether the cast preserves every value and keeps integers as integers, so that a following cast is unaffected.
 bool widens(DType from, DType to) {
   if (is_float(from)) return is_float(to) && bit_width(to) >= bit_width(from);
   if (!is_integer(from) || !is_integer(to) || from == DType::UINT64 || to == DType::UINT64) return false;
@@ -82,16 +82,17 @@ Outcome rewrite_sign_flips(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& merge_reshapes() {
-  static const Pattern pattern{.name = "merge-reshapes",
-                               .summary = "Two of RESHAPE, SQUEEZE and EXPAND_DIMS in a row become one RESHAPE",
-                               .ops = {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS},
-                               .apply = rewrite_reshape_chain};
+  static const Pattern pattern{
+      .name = "merge-reshapes",
+      .summary = "Merges two consecutive RESHAPE, SQUEEZE or EXPAND_DIMS operators into one RESHAPE",
+      .ops = {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS},
+      .apply = rewrite_reshape_chain};
   return pattern;
 }
 
 const Pattern& merge_transposes() {
   static const Pattern pattern{.name = "merge-transposes",
-                               .summary = "Two TRANSPOSEs in a row become one, or none",
+                               .summary = "Merges two consecutive TRANSPOSEs, or removes both if they cancel",
                                .ops = {Op::TRANSPOSE},
                                .apply = rewrite_transpose_chain};
   return pattern;
@@ -99,7 +100,7 @@ const Pattern& merge_transposes() {
 
 const Pattern& transpose_as_reshape() {
   static const Pattern pattern{.name = "transpose-as-reshape",
-                               .summary = "A TRANSPOSE that moves only dimensions of 1 becomes RESHAPE",
+                               .summary = "Replaces a TRANSPOSE that moves only axes of size 1 with RESHAPE",
                                .ops = {Op::TRANSPOSE},
                                .apply = rewrite_transpose_of_ones};
   return pattern;
@@ -107,7 +108,7 @@ const Pattern& transpose_as_reshape() {
 
 const Pattern& merge_casts() {
   static const Pattern pattern{.name = "merge-casts",
-                               .summary = "A widening CAST and the CAST after it become one, or none",
+                               .summary = "Merges a widening CAST with the next CAST, or removes both if they cancel",
                                .ops = {Op::CAST},
                                .apply = rewrite_cast_chain};
   return pattern;
@@ -116,7 +117,8 @@ const Pattern& merge_casts() {
 const Pattern& cancel_sign_changes() {
   static const Pattern pattern{
       .name = "cancel-sign-changes",
-      .summary = "Removes a change between int8 and uint8 that the next QUANTIZE undoes, or that only DEQUANTIZE reads",
+      .summary =
+          "Removes a conversion between int8 and uint8 that the next QUANTIZE undoes, or that only DEQUANTIZE reads",
       .ops = {Op::QUANTIZE, Op::DEQUANTIZE},
       .apply = rewrite_sign_flips};
   return pattern;

@@ -5,7 +5,7 @@ namespace opfit::transforms {
 namespace {
 
 Outcome rewrite_constant_node(const Node& node, Builder& b) {
-  // Weights are stored small on purpose; and RESHAPE is how a constant reaches an output.
+  // Folding these would expand compressed weights. A constant needs its RESHAPE to become a graph output.
   if (node.op == Op::DEQUANTIZE || node.op == Op::DENSIFY) return no_match();
   if (node.op == Op::RESHAPE && node.output()->is_exposed()) return no_match();
   const auto values = try_fold(node);
@@ -18,10 +18,11 @@ Outcome rewrite_constant_node(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& fold_constants() {
-  static const Pattern pattern{
-      .name = "fold-constants",
-      .summary = "An operator whose result is known becomes that constant, unless it is much larger",
-      .apply = rewrite_constant_node};
+  static const Pattern pattern{.name = "fold-constants",
+                               .summary =
+                                   "Replaces an operator whose result is known with a constant (constant folding), "
+                                   "unless that is much larger than its inputs",
+                               .apply = rewrite_constant_node};
   return pattern;
 }
 

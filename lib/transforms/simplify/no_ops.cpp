@@ -10,7 +10,7 @@ bool is_constant_with(const Tensor* tensor, bool (*holds)(const Integers&)) {
   return tensor->is_plain_constant() && is_integer(tensor->dtype()) && holds(tensor->value().integers());
 }
 
-// Given that the output has the input's type and shape.
+// Assumes that the output has the input's type and shape.
 bool keeps_every_element(const Node& node) {
   switch (node.op) {
     case Op::TRANSPOSE:
@@ -45,7 +45,7 @@ Outcome rewrite_no_op(const Node& node, Builder& b) {
 const Pattern& remove_no_op() {
   static const Pattern pattern{
       .name = "remove-no-op",
-      .summary = "An operator that leaves its input as it is goes",
+      .summary = "Removes operators that do nothing",
       .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE, Op::CONCATENATION,
               Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::TILE, Op::BROADCAST_TO},
       .apply = rewrite_no_op};

@@ -42,7 +42,7 @@ void check_code_lowering(const rewrite::Pattern& pattern, size_t fewest, Tensor*
 
 }  // namespace
 
-TEST_CASE("quantised pooling keeps every code") {
+TEST_CASE("quantised pooling keeps every quantised value") {
   check_code_lowering(transforms::quantized_average_pool(), 60, [](Sketch& s, Random& r, Tensor* x) {
     return s.make(Op::AVERAGE_POOL_2D, {x}, any_code_pool(r), rewrite::Result::like(x));
   });
@@ -56,7 +56,7 @@ TEST_CASE("quantised pooling keeps every code") {
   });
 }
 
-TEST_CASE("quantised clamps and extremes keep every code") {
+TEST_CASE("quantised clamps and extremes keep every quantised value") {
   check_code_lowering(transforms::quantized_clamp_as_add(), 58, [](Sketch& s, Random& r, Tensor* x) {
     return s.make(r.pick({Op::RELU, Op::RELU6, Op::RELU_N1_TO_1}), {x});
   });

@@ -125,7 +125,7 @@ TEST_CASE("two equal chains of any length become one") {
   CHECK(model.main().nodes().size() == 41);
 }
 
-TEST_CASE("a constant that is joined to itself again and again stops being folded") {
+TEST_CASE("a constant that is concatenated with itself again and again stops being folded") {
   Model model;
   Sketch sketch(model);
   Tensor* x = sketch.floats({1}, {1});

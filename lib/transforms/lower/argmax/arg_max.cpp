@@ -12,7 +12,7 @@ int searched_axis(const Node& node) {
   return node.input()->shape().axis(node.input(1)->value().integer());
 }
 
-// Pooling and broadcasting work along the last axis, and are slow where that is short.
+// Pooling and broadcasting are vectorised along the last axis, so they are slow if it is short.
 Tensor* as_long_rows(Builder& b, Tensor* x, int axis) {
   constexpr Dim short_row = 16;
   const Shape shape = x->shape().around(axis).with_inserted(2, 1);
@@ -30,7 +30,7 @@ Tensor* first_maxima_of_floats(Builder& b, Tensor* rows) {
   return numbers_from_scores(b, tile_maxima(b, scores, length, 1));
 }
 
-// The scores stay in 8 bits. Zero is their highest code, and one step of the input is 128 of theirs.
+// Keeps the scores in 8 bits. Their zero point is the type's maximum, and their scale is 1/128 of the input's.
 Tensor* first_maxima_of_codes(Builder& b, Tensor* rows) {
   const Dim length = rows->shape()[1];
   const int top = rows->dtype() == DType::INT8 ? INT8_MAX : UINT8_MAX;
@@ -53,11 +53,12 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
   require_comparable(node.input());
   Tensor* rows = as_long_rows(b, node.input(), searched_axis(node));
   const Dim length = rows->shape()[1];
-  if (length > most_scored_cells) return decline("its axis of ", length, " is longer than float32 can count");
+  if (length > most_scored_cells)
+    return decline("the axis has ", length, " elements, too many for exact float32 indices");
   if (node.op == Op::ARG_MIN) rows = b.make(Op::NEG, {as_float(b, rows)});
   const bool stays_coded = rows->type.is_quantized() && length <= most_coded_cells;
   Tensor* indices = stays_coded ? first_maxima_of_codes(b, rows) : first_maxima_of_floats(b, rows);
-  // Few backends reshape to a scalar, so that is left to the host along with the CAST.
+  // Few backends can reshape to a scalar, so that RESHAPE runs on the CPU along with the CAST.
   const Shape& shape = node.output()->shape();
   return b.replace(
       b.reshape(b.cast(b.reshape(indices, shape.empty() ? Shape{1} : shape), node.output()->dtype()), shape));
@@ -85,20 +86,19 @@ Outcome lower_arg_max_form(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& arg_max_by_pooling() {
-  static const Pattern pattern{
-      .name = "arg-max-by-pooling",
-      .summary =
-          "ARG_MAX and ARG_MIN become two MAX_POOL_2D, arithmetic and a final CAST; where subnormals are "
-          "flushed, floats less than 2^-126 apart count as a tie",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::ARG_MAX, Op::ARG_MIN},
-      .apply = lower_arg_max_by_pooling};
+  static const Pattern pattern{.name = "arg-max-by-pooling",
+                               .summary =
+                                   "Replaces ARG_MAX or ARG_MIN with two MAX_POOL_2Ds, arithmetic and a final CAST; if "
+                                   "subnormals are flushed, floats less than 2^-126 apart count as a tie",
+                               .exactness = Exactness::finite_inputs,
+                               .ops = {Op::ARG_MAX, Op::ARG_MIN},
+                               .apply = lower_arg_max_by_pooling};
   return pattern;
 }
 
 const Pattern& arg_min_as_arg_max() {
   static const Pattern pattern{.name = "arg-min-as-arg-max",
-                               .summary = "ARG_MIN becomes ARG_MAX of the negated input",
+                               .summary = "Replaces ARG_MIN with ARG_MAX of the negated input",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::ARG_MIN},
                                .apply = lower_arg_min};
@@ -108,7 +108,7 @@ const Pattern& arg_min_as_arg_max() {
 const Pattern& plain_arg_max() {
   static const Pattern pattern{
       .name = "plain-arg-max",
-      .summary = "ARG_MAX gets an axis counted from the front, rank 4 at most and an int32 result",
+      .summary = "Normalises ARG_MAX to a non-negative axis, rank 4 at most and an int32 result",
       .ops = {Op::ARG_MAX},
       .apply = lower_arg_max_form};
   return pattern;

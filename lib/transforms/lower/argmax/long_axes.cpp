@@ -3,8 +3,8 @@
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
-// For backends that read at most 65,535 along any axis but the first. Not even a RESHAPE may read more, so these
-// patterns start from what the long tensor was reshaped from.
+// For backends that limit every axis but the first to 65,535 elements. The limit applies to the input of a RESHAPE too,
+// so these patterns start from the tensor that the long one was reshaped from.
 namespace opfit::transforms {
 namespace {
 
@@ -36,7 +36,7 @@ Outcome rewrite_long_elementwise(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.remake(node, inputs).front(), shape));
 }
 
-// The axis is cut into blocks. The first block with the best value wins, and the first such value within it:
+// Splits the axis into blocks, and takes the first extreme value of the first block that has one:
 //   SUM(ONE_HOT(ARG_MAX(REDUCE_MAX(blocks))) * (ARG_MAX(blocks) + the blocks' starts))
 Outcome rewrite_long_search(const Node& node, Builder& b) {
   Tensor* x = node.input();
@@ -68,7 +68,7 @@ Outcome rewrite_long_search(const Node& node, Builder& b) {
 
 const Pattern& flatten_long_axis() {
   static const Pattern pattern{.name = "flatten-long-axis",
-                               .summary = "An elementwise operator with an inner axis above 65,535 works on vectors",
+                               .summary = "Flattens an elementwise operator that has an inner axis longer than 65,535",
                                .ops = ops::operators_with(ops::elementwise),
                                .apply = rewrite_long_elementwise};
   return pattern;
@@ -77,7 +77,8 @@ const Pattern& flatten_long_axis() {
 const Pattern& search_in_two_stages() {
   static const Pattern pattern{
       .name = "search-in-two-stages",
-      .summary = "ARG_MAX or ARG_MIN along more than 65,535 searches blocks, and then among the blocks",
+      .summary =
+          "Splits ARG_MAX or ARG_MIN over more than 65,535 elements into two stages: within blocks, then across them",
       .exactness = Exactness::finite_inputs,
       .ops = {Op::ARG_MAX, Op::ARG_MIN},
       .apply = rewrite_long_search};

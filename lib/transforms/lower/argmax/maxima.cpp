@@ -8,8 +8,8 @@ namespace {
 
 constexpr Dim longest_window_side = 256;
 
-// From [outer, input, 1, inner] to [outer, windows, size, inner]. The padding repeats the edge, so that it exceeds no
-// window's maximum. Cut into pieces of one stride, the axis gives each window a run of neighbouring pieces.
+// Rearranges [outer, input, 1, inner] to [outer, windows, size, inner]. Padding repeats the edge, so it never exceeds a
+// window's maximum. The axis is cut into stride-sized pieces; each window is a run of adjacent pieces.
 Tensor* lay_windows_apart(Builder& b, Tensor* x, const ops::WindowAxis& axis) {
   const Dim stride = axis.output == 1 ? axis.size : axis.stride;
   const Dim pieces = axis.output - 1 + ceil_div(axis.size, stride);
@@ -26,7 +26,7 @@ Tensor* lay_windows_apart(Builder& b, Tensor* x, const ops::WindowAxis& axis) {
   return b.concatenate(views, 2);
 }
 
-// What one axis adds to the scores. `counts` and `steps` are for the images, the cells of all windows, and the
+// One axis's contribution to the scores. `counts` and `steps` have three entries: images, the cells of all windows, and
 // channels.
 std::vector<float> axis_scores(const ops::WindowAxis& axis, bool within_window, const Shape& counts,
                                const Shape& steps) {
@@ -55,7 +55,7 @@ Tensor* shortfall_by_floor(Builder& b, Tensor* x, Tensor* maxima) {
 
 Tensor* shortfall_by_scaling(Builder& b, Tensor* x, Tensor* maxima) {
   require(x->dtype() == DType::FLOAT32, "the input is ", x->dtype(), ", expected float32");
-  constexpr float gain = 0x1p100F;  // twice over, it lifts the smallest subnormal above 1
+  constexpr float gain = 0x1p100F;  // applied twice, it lifts the smallest subnormal above 1
   Tensor* gap = b.add(b.mul(x, b.scalar(-1)), maxima);
   return b.mul(b.make(Op::RELU6, {b.mul(gap, b.scalar(gain))}), b.scalar(-gain));
 }

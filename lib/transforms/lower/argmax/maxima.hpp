@@ -4,30 +4,30 @@
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/windows.hpp"
 
-// Finding the first maximum with arithmetic alone. Each cell gets a score: minus its number times `score_step` where
-// it holds a maximum, and -1 or less elsewhere. The highest score then names the winner.
+// Argmax using only arithmetic. Each cell gets a score: -index * `score_step` if it holds a maximum, and -1 or less
+// otherwise. The highest score then encodes the index of the first maximum.
 namespace opfit::transforms {
 
-// Cells are numbered below this, so that float32 holds their scores exactly.
+// Indices must be below this for float32 to hold their scores exactly.
 inline constexpr Dim most_scored_cells = Dim{1} << 24;
 inline constexpr float score_step = 1.0F / most_scored_cells;
 
-// Gives 0 where `x` equals `maxima`, which broadcasts to it, and -1 or less where it is lower.
+// Returns 0 where `x` equals `maxima`, which broadcasts to it, and -1 or less where `x` is lower.
 using Shortfall = Tensor* (*)(Builder&, Tensor* x, Tensor* maxima);
 // For float32 and quantised values. An infinity counts as the largest float of its sign.
 Tensor* shortfall_by_floor(Builder& b, Tensor* x, Tensor* maxima);
 // For float32, with nothing but ADD, MUL and RELU6.
 Tensor* shortfall_by_scaling(Builder& b, Tensor* x, Tensor* maxima);
 
-// An Error unless `x` has a fixed size, and is float32 or has 8-bit codes that stay apart when dequantised.
+// Throws unless `x` has a static shape, and is float32 or has 8-bit values that stay distinct when dequantised.
 void require_comparable(const Tensor* x);
 
 // The maxima of windows that tile the image.
 Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width);
-// The numbers of the winners, as floats.
+// Decodes the best scores to indices, as floats.
 Tensor* numbers_from_scores(Builder& b, Tensor* best);
 
-// A cell's number is the sum of what its image, row, column and channel add.
+// A cell's index is the sum of its image, row, column and channel, each times a step.
 struct CellNumbering {
   Dim per_image = 0;
   Dim per_row = 0;
@@ -44,7 +44,7 @@ class TiledWindows {
   TiledWindows(Builder& b, Tensor* image, const ops::Window& window);
 
   Tensor* cells() const { return cells_; }
-  // From strips to the pooled shape, and back by repetition.
+  // maxima() pools strips to the output shape; spread() repeats pooled values back into strips.
   Tensor* maxima(Tensor* strips) const;
   Tensor* spread(Tensor* pooled) const;
   // The score of every cell, given the maxima of cells(). Padding never wins.

@@ -9,7 +9,7 @@ bool searches_a_vector(const Node& node) {
          has_known_shape(*node.input());
 }
 
-// As a column, since only the first axis may be long.
+// Reshapes the vector to a column, since only the first axis may be long.
 Tensor* search_as_column(const Node& node, Builder& b) {
   return b.remake(node, {b.reshape(node.input(), {node.input()->shape()[0], 1}), b.int32(0)}).front();
 }
@@ -19,7 +19,8 @@ Outcome rewrite_vector_search(const Node& node, Builder& b) {
   return searches_a_vector(node) ? b.replace(b.reshape(search_as_column(node, b), {})) : no_match();
 }
 
-// The scalar as a vector of one, if it comes from a search or a RESHAPE, perhaps through CASTs. Otherwise null.
+// The scalar as a one-element vector, if it comes from ARG_MAX, ARG_MIN or RESHAPE, perhaps through CASTs. Otherwise
+// null.
 Tensor* scalar_as_vector(const Tensor* x, Builder& b, int room = 3) {
   const Node* producer = x->producer();
   if (x->rank() != 0 || producer == nullptr || room == 0) return nullptr;
@@ -48,7 +49,7 @@ Outcome rewrite_scalar_reader(const Node& node, Builder& b) {
 const Pattern& search_vector_as_column() {
   static const Pattern pattern{
       .name = "search-vector-as-column",
-      .summary = "ARG_MAX or ARG_MIN of a vector searches a column, and a RESHAPE makes the scalar",
+      .summary = "Runs ARG_MAX or ARG_MIN of a vector on an [n, 1] matrix, and reshapes the result to a scalar",
       .ops = {Op::ARG_MAX, Op::ARG_MIN},
       .apply = rewrite_vector_search};
   return pattern;
@@ -57,7 +58,7 @@ const Pattern& search_vector_as_column() {
 const Pattern& read_scalar_as_vector() {
   static const Pattern pattern{
       .name = "read-scalar-as-vector",
-      .summary = "An operator that reads a scalar index or a reshaped scalar reads a vector of one",
+      .summary = "Replaces an operand that is a scalar index or a reshaped scalar with a one-element vector",
       .ops = {Op::GATHER, Op::ONE_HOT, Op::RESHAPE, Op::EXPAND_DIMS, Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::MAXIMUM,
               Op::MINIMUM, Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER, Op::GREATER_EQUAL},
       .apply = rewrite_scalar_reader};

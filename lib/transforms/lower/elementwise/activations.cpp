@@ -29,7 +29,7 @@ Outcome rewrite_tanh_from_logistic(const Node& node, Builder& b) {
   return b.replace(plus(b, times(b, b.make(Op::LOGISTIC, {times(b, node.input(), 2)}), 2), -1));
 }
 
-// Each half of the range is stretched over that of RELU6, and back. A shift instead would round small values away.
+// Scales each half of the range to RELU6's range, and back. Shifting instead would round small values away.
 Outcome rewrite_clamp_from_relu6(const Node& node, Builder& b) {
   require_static_floats(node);
   const auto half = [&](float stretch) {
@@ -57,7 +57,7 @@ Outcome rewrite_softmax_beta(const Node& node, Builder& b) {
 const Pattern& prelu_from_relu() {
   static const Pattern pattern{
       .name = "prelu-from-relu",
-      .summary = "PRELU becomes the sum of its two halves, each from RELU, or LEAKY_RELU if it has one slope",
+      .summary = "Replaces PRELU with a weighted sum of two RELUs, or with LEAKY_RELU if it has one slope",
       .exactness = Exactness::finite_inputs,
       .ops = {Op::PRELU},
       .apply = rewrite_prelu_from_relu};
@@ -66,7 +66,7 @@ const Pattern& prelu_from_relu() {
 
 const Pattern& hard_swish_from_relu6() {
   static const Pattern pattern{.name = "hard-swish-from-relu6",
-                               .summary = "HARD_SWISH becomes x * RELU6(x + 3) / 6",
+                               .summary = "Replaces HARD_SWISH with x * RELU6(x + 3) / 6",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::HARD_SWISH},
                                .apply = rewrite_hard_swish_from_relu6};
@@ -75,7 +75,7 @@ const Pattern& hard_swish_from_relu6() {
 
 const Pattern& tanh_from_logistic() {
   static const Pattern pattern{.name = "tanh-from-logistic",
-                               .summary = "TANH becomes 2 * LOGISTIC(2x) - 1",
+                               .summary = "Replaces TANH with 2 * LOGISTIC(2x) - 1",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::TANH},
                                .apply = rewrite_tanh_from_logistic};
@@ -83,17 +83,18 @@ const Pattern& tanh_from_logistic() {
 }
 
 const Pattern& clamp_from_relu6() {
-  static const Pattern pattern{.name = "clamp-from-relu6",
-                               .summary = "RELU_N1_TO_1 and RELU_0_TO_1 become RELU6 of a scaled input, scaled back",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::RELU_N1_TO_1, Op::RELU_0_TO_1},
-                               .apply = rewrite_clamp_from_relu6};
+  static const Pattern pattern{
+      .name = "clamp-from-relu6",
+      .summary = "Replaces RELU_N1_TO_1 or RELU_0_TO_1 with RELU6 of a scaled input, scaled back",
+      .exactness = Exactness::within_rounding,
+      .ops = {Op::RELU_N1_TO_1, Op::RELU_0_TO_1},
+      .apply = rewrite_clamp_from_relu6};
   return pattern;
 }
 
 const Pattern& clamp_from_extremes() {
   static const Pattern pattern{.name = "clamp-from-extremes",
-                               .summary = "RELU_N1_TO_1 and RELU_0_TO_1 become MAXIMUM and MINIMUM",
+                               .summary = "Replaces RELU_N1_TO_1 or RELU_0_TO_1 with MAXIMUM and MINIMUM",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::RELU_N1_TO_1, Op::RELU_0_TO_1},
                                .apply = rewrite_clamp_from_extremes};
@@ -102,7 +103,7 @@ const Pattern& clamp_from_extremes() {
 
 const Pattern& softmax_beta_as_mul() {
   static const Pattern pattern{.name = "softmax-beta-as-mul",
-                               .summary = "The beta of a SOFTMAX becomes a MUL before it",
+                               .summary = "Replaces the beta of a SOFTMAX with a MUL before it",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::SOFTMAX},
                                .apply = rewrite_softmax_beta};

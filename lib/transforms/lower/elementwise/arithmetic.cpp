@@ -51,7 +51,7 @@ Outcome rewrite_abs_as_leaky_relu(const Node& node, Builder& b) {
 
 const Pattern& sub_as_add() {
   static const Pattern pattern{.name = "sub-as-add",
-                               .summary = "SUB becomes ADD of the second operand times -1",
+                               .summary = "Replaces SUB with ADD of the second operand times -1",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::SUB},
                                .apply = rewrite_sub_as_add};
@@ -60,7 +60,7 @@ const Pattern& sub_as_add() {
 
 const Pattern& neg_as_mul() {
   static const Pattern pattern{.name = "neg-as-mul",
-                               .summary = "NEG becomes MUL by -1",
+                               .summary = "Replaces NEG with MUL by -1",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::NEG},
                                .apply = rewrite_neg_as_mul};
@@ -69,7 +69,7 @@ const Pattern& neg_as_mul() {
 
 const Pattern& div_as_mul() {
   static const Pattern pattern{.name = "div-as-mul",
-                               .summary = "DIV by a constant becomes MUL by its reciprocal",
+                               .summary = "Replaces DIV by a constant with MUL by its reciprocal",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::DIV},
                                .apply = rewrite_div_as_mul};
@@ -78,7 +78,7 @@ const Pattern& div_as_mul() {
 
 const Pattern& square_as_mul() {
   static const Pattern pattern{.name = "square-as-mul",
-                               .summary = "SQUARE and SQUARED_DIFFERENCE become MUL of a value by itself",
+                               .summary = "Replaces SQUARE or SQUARED_DIFFERENCE with MUL of a value by itself",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::SQUARE, Op::SQUARED_DIFFERENCE},
                                .apply = rewrite_square_as_mul};
@@ -87,7 +87,7 @@ const Pattern& square_as_mul() {
 
 const Pattern& abs_as_leaky_relu() {
   static const Pattern pattern{.name = "abs-as-leaky-relu",
-                               .summary = "ABS becomes LEAKY_RELU with a slope of -1",
+                               .summary = "Replaces ABS with LEAKY_RELU with a slope of -1",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::ABS},
                                .apply = rewrite_abs_as_leaky_relu};

@@ -46,33 +46,36 @@ Outcome rewrite_constant_parts(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& swap_operands() {
-  static const Pattern pattern{.name = "swap-operands",
-                               .summary = "ADD and MUL get the computed operand that has the result's shape first",
-                               .ops = {Op::ADD, Op::MUL},
-                               .apply = rewrite_swapped_operands};
+  static const Pattern pattern{
+      .name = "swap-operands",
+      .summary = "Swaps the operands of ADD or MUL so that the first is non-constant and has the result's shape",
+      .ops = {Op::ADD, Op::MUL},
+      .apply = rewrite_swapped_operands};
   return pattern;
 }
 
 const Pattern& equalize_ranks() {
   static const Pattern pattern{.name = "equalize-ranks",
-                               .summary = "The operands of ADD and MUL are reshaped to the result's rank",
+                               .summary = "Reshapes the operands of ADD or MUL to the result's rank",
                                .ops = {Op::ADD, Op::MUL},
                                .apply = rewrite_equal_ranks};
   return pattern;
 }
 
 const Pattern& broadcast_by_concatenation() {
-  static const Pattern pattern{.name = "broadcast-by-concatenation",
-                               .summary = "An operand of ADD or MUL is repeated until it has the result's shape",
-                               .ops = {Op::ADD, Op::MUL},
-                               .apply = rewrite_explicit_broadcast};
+  static const Pattern pattern{
+      .name = "broadcast-by-concatenation",
+      .summary = "Broadcasts an operand of ADD or MUL explicitly, by repeating it to the result's shape",
+      .ops = {Op::ADD, Op::MUL},
+      .apply = rewrite_explicit_broadcast};
   return pattern;
 }
 
 const Pattern& compute_constant_parts() {
   static const Pattern pattern{
       .name = "compute-constant-parts",
-      .summary = "A constant input of CONCATENATION is added to a zeroed slice of another input",
+      .summary =
+          "Makes a constant input of CONCATENATION non-constant, by adding it to a zeroed slice of another input",
       .exactness = Exactness::finite_inputs,
       .ops = {Op::CONCATENATION},
       .apply = rewrite_constant_parts};

@@ -26,7 +26,7 @@ Outcome rewrite_fused_activation(const Node& node, Builder& b) {
 const Pattern& unfuse_activation() {
   static const Pattern pattern{
       .name = "unfuse-activation",
-      .summary = "A fused activation becomes an operator of its own",
+      .summary = "Moves a fused activation into a separate operator",
       .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::CONV_3D, Op::FULLY_CONNECTED, Op::MAX_POOL_2D,
               Op::AVERAGE_POOL_2D, Op::L2_POOL_2D, Op::ADD, Op::SUB, Op::MUL, Op::DIV},
       .apply = rewrite_fused_activation};

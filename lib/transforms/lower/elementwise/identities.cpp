@@ -1,7 +1,7 @@
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
-// Rarer operators from their more common relatives.
+// Rewrites uncommon operators in terms of common ones.
 namespace opfit::transforms {
 namespace {
 
@@ -49,7 +49,7 @@ Outcome divide_rows_by_length(const Node& node, Builder& b) {
 
 const Pattern& cos_from_sin() {
   static const Pattern pattern{.name = "cos-from-sin",
-                               .summary = "COS comes from the SIN of half the angle",
+                               .summary = "Replaces COS(x) with 1 - 2 * SIN(x / 2)^2",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::COS},
                                .apply = rewrite_cosine};
@@ -58,7 +58,7 @@ const Pattern& cos_from_sin() {
 
 const Pattern& ceil_from_floor() {
   static const Pattern pattern{.name = "ceil-from-floor",
-                               .summary = "CEIL becomes FLOOR between two NEGs",
+                               .summary = "Replaces CEIL with FLOOR between two NEGs",
                                .ops = {Op::CEIL},
                                .apply = rewrite_ceiling};
   return pattern;
@@ -66,7 +66,7 @@ const Pattern& ceil_from_floor() {
 
 const Pattern& l2_pool_from_average() {
   static const Pattern pattern{.name = "l2-pool-from-average",
-                               .summary = "L2_POOL_2D becomes SQUARE, AVERAGE_POOL_2D and SQRT",
+                               .summary = "Replaces L2_POOL_2D with SQUARE, AVERAGE_POOL_2D and SQRT",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::L2_POOL_2D},
                                .apply = rewrite_l2_pool};
@@ -75,7 +75,7 @@ const Pattern& l2_pool_from_average() {
 
 const Pattern& log_softmax_from_exp() {
   static const Pattern pattern{.name = "log-softmax-from-exp",
-                               .summary = "LOG_SOFTMAX is written out with REDUCE_MAX, EXP, SUM and LOG",
+                               .summary = "Replaces LOG_SOFTMAX with REDUCE_MAX, EXP, SUM and LOG",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::LOG_SOFTMAX},
                                .apply = rewrite_log_softmax};
@@ -83,11 +83,12 @@ const Pattern& log_softmax_from_exp() {
 }
 
 const Pattern& l2_normalization_from_sum() {
-  static const Pattern pattern{.name = "l2-normalization-from-sum",
-                               .summary = "L2_NORMALIZATION divides by the root of a SUM of squares",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::L2_NORMALIZATION},
-                               .apply = divide_rows_by_length};
+  static const Pattern pattern{
+      .name = "l2-normalization-from-sum",
+      .summary = "Replaces L2_NORMALIZATION with a division by the square root of a SUM of squares",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::L2_NORMALIZATION},
+      .apply = divide_rows_by_length};
   return pattern;
 }
 

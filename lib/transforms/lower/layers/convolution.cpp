@@ -1,4 +1,4 @@
-// Convolutions and matrix products, in the forms that more backends take.
+// Rewrites convolutions and matrix products into forms that more backends support.
 #include <numeric>
 
 #include "rewrite/folding.hpp"
@@ -107,7 +107,7 @@ Outcome rewrite_constant_on_the_right(const Node& node, Builder& b) {
 
 const Pattern& explicit_bias() {
   static const Pattern pattern{.name = "explicit-bias",
-                               .summary = "A convolution or FULLY_CONNECTED without a bias gets a vector of zeros",
+                               .summary = "Adds a zero bias to a convolution or FULLY_CONNECTED that has none",
                                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED},
                                .apply = rewrite_explicit_bias};
   return pattern;
@@ -115,7 +115,7 @@ const Pattern& explicit_bias() {
 
 const Pattern& fully_connected_as_conv() {
   static const Pattern pattern{.name = "fully-connected-as-conv",
-                               .summary = "An int8 FULLY_CONNECTED becomes a 1x1 CONV_2D",
+                               .summary = "Replaces an int8 FULLY_CONNECTED with a 1x1 CONV_2D",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::FULLY_CONNECTED},
                                .apply = rewrite_fully_connected_as_conv};
@@ -124,7 +124,7 @@ const Pattern& fully_connected_as_conv() {
 
 const Pattern& convolve_each_group() {
   static const Pattern pattern{.name = "convolve-each-group",
-                               .summary = "A grouped CONV_2D becomes one CONV_2D for each group",
+                               .summary = "Replaces a grouped CONV_2D with one CONV_2D for each group",
                                .ops = {Op::CONV_2D},
                                .apply = rewrite_grouped_convolution};
   return pattern;
@@ -132,17 +132,18 @@ const Pattern& convolve_each_group() {
 
 const Pattern& one_batch_axis() {
   static const Pattern pattern{.name = "one-batch-axis",
-                               .summary = "The batch axes of a BATCH_MATMUL of rank 5 or more are merged",
+                               .summary = "Merges the batch axes of a BATCH_MATMUL of rank 5 or more",
                                .ops = {Op::BATCH_MATMUL},
                                .apply = rewrite_one_batch_axis};
   return pattern;
 }
 
 const Pattern& constant_on_the_right() {
-  static const Pattern pattern{.name = "constant-on-the-right",
-                               .summary = "A BATCH_MATMUL with a constant left operand computes the transposed product",
-                               .ops = {Op::BATCH_MATMUL},
-                               .apply = rewrite_constant_on_the_right};
+  static const Pattern pattern{
+      .name = "constant-on-the-right",
+      .summary = "Swaps and transposes the operands of a BATCH_MATMUL whose left operand is constant",
+      .ops = {Op::BATCH_MATMUL},
+      .apply = rewrite_constant_on_the_right};
   return pattern;
 }
 

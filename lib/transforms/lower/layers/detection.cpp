@@ -1,4 +1,4 @@
-// TFLite_Detection_PostProcess from builtins. Non-maximum suppression becomes one round for each detection.
+// Lowers TFLite_Detection_PostProcess to builtins. Non-maximum suppression is unrolled, one round per detection.
 #include <cmath>
 
 #include "transforms/builders/floats.hpp"
@@ -36,7 +36,7 @@ Tensor* areas_of(Builder& b, BoxCorners boxes) {
   return b.make(Op::REDUCE_PROD, {sides, b.int32s({1})});
 }
 
-// Intersection over union. Two empty boxes give NaN, which is above no threshold.
+// Intersection over union. Two empty boxes give NaN, which never exceeds a threshold.
 Tensor* overlaps_with(Builder& b, BoxCorners boxes, Tensor* areas, Tensor* chosen) {
   Tensor* shared = areas_of(b, {b.make(Op::MAXIMUM, {boxes.low, b.gather(boxes.low, chosen, 0)}),
                                 b.make(Op::MINIMUM, {boxes.high, b.gather(boxes.high, chosen, 0)})});
@@ -48,8 +48,8 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
   const Options& options = node.options;
   const Dim rounds = options.integer("max_detections");
   const Dim classes = options.integer("num_classes");
-  if (options.flag("use_regular_nms")) return decline("it suppresses within each class (use_regular_nms)");
-  if (options.integer("max_classes_per_detection") != 1) return decline("it gives several classes for each box");
+  if (options.flag("use_regular_nms")) return decline("it uses per-class non-maximum suppression (use_regular_nms)");
+  if (options.integer("max_classes_per_detection") != 1) return decline("max_classes_per_detection is not 1");
   if (rounds > most_rounds) return decline("max_detections is ", rounds, ", and the limit is ", most_rounds);
   require_static_operands(node);
   const auto compare = [&](Op op, Tensor* x, Tensor* y) { return b.make(op, {x, y}, {}, DType::BOOL); };
@@ -91,12 +91,13 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& unroll_detection() {
-  static const Pattern pattern{
-      .name = "unroll-detection",
-      .summary = "TFLite_Detection_PostProcess with fast suppression becomes one round of ARG_MAX for each detection",
-      .exactness = Exactness::within_rounding,
-      .custom_kind = "TFLite_Detection_PostProcess",
-      .apply = rewrite_detection};
+  static const Pattern pattern{.name = "unroll-detection",
+                               .summary =
+                                   "Replaces TFLite_Detection_PostProcess with builtins, one ARG_MAX per detection, if "
+                                   "it uses fast non-maximum suppression",
+                               .exactness = Exactness::within_rounding,
+                               .custom_kind = "TFLite_Detection_PostProcess",
+                               .apply = rewrite_detection};
   return pattern;
 }
 

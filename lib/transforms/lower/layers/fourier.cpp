@@ -9,7 +9,7 @@
 namespace opfit::transforms {
 namespace {
 
-// The RFFT2D whose result this is, perhaps reshaped. Null if there is none.
+// The RFFT2D that produces `spectrum`, perhaps through a RESHAPE. Null if there is none.
 const Node* transform_behind(const Tensor* spectrum) {
   const Node* source = spectrum->producer();
   if (source != nullptr && (source->op == Op::RESHAPE || source->op == Op::SQUEEZE))
@@ -54,12 +54,13 @@ Outcome rewrite_fourier_as_products(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& fourier_as_products() {
-  static const Pattern pattern{
-      .name = "fourier-as-products",
-      .summary = "COMPLEX_ABS, REAL or IMAG of a one-dimensional RFFT2D becomes FULLY_CONNECTED with cosines and sines",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::COMPLEX_ABS, Op::REAL, Op::IMAG},
-      .apply = rewrite_fourier_as_products};
+  static const Pattern pattern{.name = "fourier-as-products",
+                               .summary =
+                                   "Replaces COMPLEX_ABS, REAL or IMAG of a one-dimensional RFFT2D with "
+                                   "FULLY_CONNECTED by cosine and sine matrices",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::COMPLEX_ABS, Op::REAL, Op::IMAG},
+                               .apply = rewrite_fourier_as_products};
   return pattern;
 }
 

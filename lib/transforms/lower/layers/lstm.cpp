@@ -109,7 +109,7 @@ Outcome rewrite_unrolled_lstm(const Node& node, Builder& b) {
   const auto with_other_major = [&](Tensor* x) { return is_time_major ? x : b.transpose(x, {1, 0, 2}); };
   Tensor* x = with_other_major(node.input());
   const Shape shape = x->shape();
-  if (shape[0] == 1) return decline("it takes one step in each run, so it needs its state from the run before");
+  if (shape[0] == 1) return decline("it has one time step, so it needs the state of the previous run");
   if (shape[0] > most_steps) return decline("it has ", shape[0], " steps, and the limit is ", most_steps);
   if (node.input(at::from_state + 1)->rank() != 2) return decline("its recurrent weights are diagonal");
   if (node.output()->shape().elements() > largest_new_constant) return decline("its state is too large");
@@ -125,7 +125,7 @@ Outcome rewrite_unrolled_lstm(const Node& node, Builder& b) {
 const Pattern& unroll_lstm() {
   static const Pattern pattern{
       .name = "unroll-lstm",
-      .summary = "A float or dynamic-range LSTM of 2 to 1,024 steps is unrolled, and starts each run from a zero state",
+      .summary = "Unrolls a float or dynamic-range LSTM of 2 to 1,024 steps; each run then starts from a zero state",
       .exactness = Exactness::within_rounding,
       .effects = {.drops_input_rounding = true, .drops_state = true},
       .ops = {Op::UNIDIRECTIONAL_SEQUENCE_LSTM},

@@ -16,7 +16,7 @@ Quantization repeated_scales(Quantization quant, Dim times) {
   return quant;
 }
 
-// One filter for each place within a stride: every stride-th tap, reversed, and filled up with zeros.
+// One filter for each phase (offset within a stride): every stride-th tap, reversed and padded with zeros.
 Tensor* filters_by_phase(Builder& b, const Array& filter, Dim down, Dim across) {
   const Shape& old = filter.type.shape;
   const Shape shape{checked_mul(checked_mul(down, across), old[0]), ceil_div(old[1], down), ceil_div(old[2], across),
@@ -76,14 +76,14 @@ Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
   return b.replace(b.slice(b.slice(x, 1, rows.pad_before, result[1]), 2, columns.pad_before, result[2]));
 }
 
-// With the edges and then every pixel repeated, the two neighbours of each new pixel are two slices.
+// After repeating the edges and then every pixel, the two neighbours of each output pixel come from two slices.
 Tensor* interpolated(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
   const Shape shape = x->shape();
   if (shape[axis] == 1 || shape[axis] == length) return repeated_to(b, x, shape.with(axis, length));
   const Dim corner = options.flag("align_corners") ? 1 : 0;
   const Dim factor = (length - corner) / (shape[axis] - corner);
   require(factor > 0 && factor * (shape[axis] - corner) == length - corner, "the factor from ", shape[axis], " to ",
-          length, " pixels is not whole");
+          length, " pixels is not an integer");
   require(length <= largest_new_constant, "the size ", length, " is too large");
   const bool centres = options.flag("half_pixel_centers");
 
@@ -116,20 +116,22 @@ Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& transpose_conv_as_conv() {
-  static const Pattern pattern{.name = "transpose-conv-as-conv",
-                               .summary = "TRANSPOSE_CONV becomes a CONV_2D whose channels are spread out as pixels",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::TRANSPOSE_CONV},
-                               .apply = rewrite_transpose_conv_as_conv};
+  static const Pattern pattern{
+      .name = "transpose-conv-as-conv",
+      .summary = "Replaces TRANSPOSE_CONV with a CONV_2D whose channels are rearranged into pixels (depth to space)",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::TRANSPOSE_CONV},
+      .apply = rewrite_transpose_conv_as_conv};
   return pattern;
 }
 
 const Pattern& bilinear_resize_as_blend() {
-  static const Pattern pattern{.name = "bilinear-resize-as-blend",
-                               .summary = "RESIZE_BILINEAR by a whole factor becomes weighted sums of repeated pixels",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::RESIZE_BILINEAR},
-                               .apply = rewrite_bilinear_resize};
+  static const Pattern pattern{
+      .name = "bilinear-resize-as-blend",
+      .summary = "Replaces RESIZE_BILINEAR by an integer factor with weighted sums of repeated pixels",
+      .exactness = Exactness::within_rounding,
+      .ops = {Op::RESIZE_BILINEAR},
+      .apply = rewrite_bilinear_resize};
   return pattern;
 }
 

@@ -22,7 +22,7 @@ Outcome rewrite_stored_weights(const Node& node, Builder& b) {
 const Pattern& expand_weights() {
   static const Pattern pattern{
       .name = "expand-weights",
-      .summary = "Sparse weights, and float16 or quantised ones behind a DEQUANTIZE, become plain constants",
+      .summary = "Expands sparse weights, and float16 or quantised weights behind a DEQUANTIZE, into plain constants",
       .ops = {Op::DEQUANTIZE, Op::DENSIFY, Op::FULLY_CONNECTED, Op::CONV_2D, Op::DEPTHWISE_CONV_2D},
       .apply = rewrite_stored_weights};
   return pattern;

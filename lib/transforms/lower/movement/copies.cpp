@@ -7,7 +7,7 @@
 namespace opfit::transforms {
 namespace {
 
-// The input pixel that each output pixel copies. LiteRT works this out in float32, and its rounding counts.
+// The input pixel that each output pixel copies. Computed in float32 to match LiteRT's rounding.
 Integers nearest_places(Dim input, Dim output, const Options& options) {
   constexpr Dim longest_side = Dim{1} << 20;
   require(output <= longest_side, "a side of ", output, " pixels is too long");
@@ -29,7 +29,7 @@ Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
   if (!node.input(1)->is_plain_constant()) return decline("the size is not constant");
   require_fixed_layout(node, x);
   const Shape& size = node.output()->shape();
-  // Columns are moved in small pieces, so that is done while there are fewest rows.
+  // Columns go first, while there are fewest rows, because they are copied in small pieces.
   const int first = size[1] < x->shape()[1] ? 1 : 2;
   for (const int axis : {first, 3 - first})
     x = take_places(b, x, axis, nearest_places(x->shape()[axis], size[axis], node.options));
@@ -40,7 +40,7 @@ Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
 Outcome rewrite_mirror_pad_as_slices(const Node& node, Builder& b) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
-  const Integers margins = constant_integers(node.input(1), "the margins");
+  const Integers margins = constant_integers(node.input(1), "the paddings");
   const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
   for (int axis = x->rank() - 1; axis >= 0; --axis) {
     const Dim before = margins.at(2 * static_cast<size_t>(axis));
@@ -104,18 +104,18 @@ Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& nearest_resize_as_copies() {
-  static const Pattern pattern{
-      .name = "nearest-resize-as-copies",
-      .summary =
-          "RESIZE_NEAREST_NEIGHBOR by simple ratios, or of a small image, becomes SLICE, RESHAPE and CONCATENATION",
-      .ops = {Op::RESIZE_NEAREST_NEIGHBOR},
-      .apply = rewrite_nearest_resize_as_copies};
+  static const Pattern pattern{.name = "nearest-resize-as-copies",
+                               .summary =
+                                   "Replaces RESIZE_NEAREST_NEIGHBOR by simple ratios, or of a small image, with "
+                                   "SLICE, RESHAPE and CONCATENATION",
+                               .ops = {Op::RESIZE_NEAREST_NEIGHBOR},
+                               .apply = rewrite_nearest_resize_as_copies};
   return pattern;
 }
 
 const Pattern& mirror_pad_as_slices() {
   static const Pattern pattern{.name = "mirror-pad-as-slices",
-                               .summary = "MIRROR_PAD becomes concatenated slices",
+                               .summary = "Replaces MIRROR_PAD with concatenated slices",
                                .ops = {Op::MIRROR_PAD},
                                .apply = rewrite_mirror_pad_as_slices};
   return pattern;
@@ -123,19 +123,19 @@ const Pattern& mirror_pad_as_slices() {
 
 const Pattern& tile_as_concatenation() {
   static const Pattern pattern{.name = "tile-as-concatenation",
-                               .summary = "TILE or BROADCAST_TO becomes CONCATENATION",
+                               .summary = "Replaces TILE or BROADCAST_TO with CONCATENATION",
                                .ops = {Op::TILE, Op::BROADCAST_TO},
                                .apply = rewrite_tile_as_concatenation};
   return pattern;
 }
 
 const Pattern& copies_as_gather() {
-  static const Pattern pattern{
-      .name = "copies-as-gather",
-      .summary =
-          "RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 becomes a GATHER with constant indices for each axis",
-      .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2},
-      .apply = rewrite_copies_as_gather};
+  static const Pattern pattern{.name = "copies-as-gather",
+                               .summary =
+                                   "Replaces RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 with a GATHER with "
+                                   "constant indices for each axis",
+                               .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2},
+                               .apply = rewrite_copies_as_gather};
   return pattern;
 }
 

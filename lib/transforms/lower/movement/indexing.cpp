@@ -1,4 +1,4 @@
-// Operators that read or write by computed indices, from plain GATHER and comparisons.
+// Lowers operators that read or write at computed indices to plain GATHER and comparisons.
 #include "ops/nn/unpooling.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"
@@ -9,7 +9,7 @@
 namespace opfit::transforms {
 namespace {
 
-// Indices into the first axes of `shape`, as [count, axes], become positions along those axes once they are merged.
+// Flattens [count, axes] indices into the leading axes of `shape` to one index each.
 Tensor* merged_indices(Builder& b, Tensor* indices, const Shape& shape) {
   const int axes = static_cast<int>(indices->shape().back());
   const Dim count = indices->shape().elements() / axes;
@@ -127,7 +127,7 @@ Outcome rewrite_unpooling_by_comparison(const Node& node, Builder& b) {
 
 const Pattern& gather_nd_as_gather() {
   static const Pattern pattern{.name = "gather-nd-as-gather",
-                               .summary = "GATHER_ND becomes a GATHER of rows, by indices merged into one",
+                               .summary = "Replaces GATHER_ND with a GATHER of rows, using flattened indices",
                                .ops = {Op::GATHER_ND},
                                .apply = rewrite_gather_nd};
   return pattern;
@@ -135,7 +135,7 @@ const Pattern& gather_nd_as_gather() {
 
 const Pattern& gather_without_batches() {
   static const Pattern pattern{.name = "gather-without-batches",
-                               .summary = "A GATHER with batch_dims becomes a GATHER of rows",
+                               .summary = "Replaces a GATHER that has batch_dims with a GATHER of rows",
                                .ops = {Op::GATHER},
                                .apply = rewrite_batched_gather};
   return pattern;
@@ -143,7 +143,7 @@ const Pattern& gather_without_batches() {
 
 const Pattern& embedding_as_gather() {
   static const Pattern pattern{.name = "embedding-as-gather",
-                               .summary = "EMBEDDING_LOOKUP becomes GATHER; an int8 table stays int8",
+                               .summary = "Replaces EMBEDDING_LOOKUP with GATHER; an int8 table stays int8",
                                .ops = {Op::EMBEDDING_LOOKUP},
                                .apply = rewrite_embedding_lookup};
   return pattern;
@@ -151,24 +151,25 @@ const Pattern& embedding_as_gather() {
 
 const Pattern& one_hot_by_comparison() {
   static const Pattern pattern{.name = "one-hot-by-comparison",
-                               .summary = "ONE_HOT becomes EQUAL and SELECT_V2",
+                               .summary = "Replaces ONE_HOT with EQUAL and SELECT_V2",
                                .ops = {Op::ONE_HOT},
                                .apply = rewrite_one_hot};
   return pattern;
 }
 
 const Pattern& scatter_by_comparison() {
-  static const Pattern pattern{.name = "scatter-by-comparison",
-                               .summary = "A small SCATTER_ND compares each index with each position, and sums",
-                               .ops = {Op::SCATTER_ND},
-                               .apply = rewrite_small_scatter};
+  static const Pattern pattern{
+      .name = "scatter-by-comparison",
+      .summary = "Replaces a small SCATTER_ND with a comparison of every index with every position, and a SUM",
+      .ops = {Op::SCATTER_ND},
+      .apply = rewrite_small_scatter};
   return pattern;
 }
 
 const Pattern& unpooling_by_comparison() {
   static const Pattern pattern{
       .name = "unpooling-by-comparison",
-      .summary = "MediaPipe's MaxUnpooling2D, with windows that tile the image, becomes EQUAL and SELECT_V2",
+      .summary = "Replaces MediaPipe's MaxUnpooling2D with EQUAL and SELECT_V2 if its windows tile the image",
       .custom_kind = "MaxUnpooling2D",
       .apply = rewrite_unpooling_by_comparison};
   return pattern;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int merged_rank = 4;
 
-// Each of the functions named merged_* gives a node's elements, in order, from operators of a low rank.
+// Each merged_* function computes a node's elements, in the same order, with operators of lower rank.
 
 // Neighbouring axes merge if the same operands broadcast along them.
 Tensor* merged_elementwise(const Node& node, Builder& b) {
@@ -29,12 +29,12 @@ Tensor* merged_elementwise(const Node& node, Builder& b) {
     }
     previous = axis;
   }
-  require(merged[0].rank() <= merged_rank, "its operands broadcast in ", merged[0].rank(), " runs of axes");
+  require(merged[0].rank() <= merged_rank, "broadcasting still needs rank ", merged[0].rank(), " after merging axes");
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = b.reshape(inputs[i], merged[i]);
   return b.remake(node, inputs).front();
 }
 
-// Axes that stay neighbours merge. If too many are left, they are moved into place one at a time.
+// Merges axes that stay adjacent. If the rank is still too high, moves the axes into place one at a time.
 Tensor* merged_transpose(const Node& node, Builder& b) {
   struct Run {
     int first;
@@ -143,7 +143,8 @@ Outcome rewrite_merged_axes(const Node& node, Builder& b) {
   return b.replace(b.reshape(merged_result(node, b), node.output()->shape()));
 }
 
-// Where two branches of a high rank join, neither can be lowered until the other has been. This reaches back for it.
+// Where two high-rank branches meet, each blocks the lowering of the other. So this pattern starts at a RESHAPE and
+// lowers its producer.
 Outcome rewrite_merged_producer(const Node& node, Builder& b) {
   const Tensor* x = node.input();
   const Node* producer = x->producer();
@@ -166,17 +167,18 @@ std::vector<Op> mergeable_operators() {
 
 const Pattern& merge_axes() {
   static const Pattern pattern{.name = "merge-axes",
-                               .summary = "An operator of rank 5 or more works on merged axes, between two RESHAPEs",
+                               .summary = "Merges the axes of an operator of rank 5 or more, between two RESHAPEs",
                                .ops = mergeable_operators(),
                                .apply = rewrite_merged_axes};
   return pattern;
 }
 
 const Pattern& merge_axes_of_producer() {
-  static const Pattern pattern{.name = "merge-axes-of-producer",
-                               .summary = "The same for the operator whose result a RESHAPE reads",
-                               .ops = {Op::RESHAPE},
-                               .apply = rewrite_merged_producer};
+  static const Pattern pattern{
+      .name = "merge-axes-of-producer",
+      .summary = "Merges the axes of an operator of rank 5 or more whose only consumer is a RESHAPE",
+      .ops = {Op::RESHAPE},
+      .apply = rewrite_merged_producer};
   return pattern;
 }
 

@@ -75,7 +75,7 @@ Outcome rewrite_filled_margins(const Node& node, Builder& b) {
     for (const size_t side : {0U, 1U}) {
       const Shape shape = x->shape().with(axis, margins.at(2 * static_cast<size_t>(axis) + side));
       if (shape[axis] == 0) continue;
-      if (shape.elements() > largest_new_constant) return decline("a margin of ", shape, " is too large");
+      if (shape.elements() > largest_new_constant) return decline("padding of shape ", shape, " is too large");
       parts.insert(side == 0 ? parts.begin() : parts.end(),
                    b.constant(filled_with(element, x->type.with_shape(shape))));
     }
@@ -89,7 +89,7 @@ Outcome rewrite_filled_margins(const Node& node, Builder& b) {
 const Pattern& uneven_padding_as_pad() {
   static const Pattern pattern{
       .name = "uneven-padding-as-pad",
-      .summary = "A convolution whose SAME padding is uneven becomes PAD and a VALID convolution",
+      .summary = "Replaces a convolution that has asymmetric SAME padding with PAD and a VALID convolution",
       .exactness = Exactness::finite_inputs,
       .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D},
       .apply = rewrite_uneven_padding};
@@ -98,7 +98,7 @@ const Pattern& uneven_padding_as_pad() {
 
 const Pattern& pad_by_concatenation() {
   static const Pattern pattern{.name = "pad-by-concatenation",
-                               .summary = "PAD becomes CONCATENATION with slices of its input that are multiplied by 0",
+                               .summary = "Replaces PAD with a CONCATENATION of the input and zeroed slices of it",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::PAD, Op::PADV2},
                                .apply = rewrite_pad_by_concatenation};
@@ -107,7 +107,7 @@ const Pattern& pad_by_concatenation() {
 
 const Pattern& pad_with_constants() {
   static const Pattern pattern{.name = "pad-with-constants",
-                               .summary = "PAD or PADV2 becomes CONCATENATION with constant margins",
+                               .summary = "Replaces PAD or PADV2 with a CONCATENATION of the input and constants",
                                .ops = {Op::PAD, Op::PADV2},
                                .apply = rewrite_filled_margins};
   return pattern;

@@ -5,7 +5,7 @@
 namespace opfit::transforms {
 namespace {
 
-// Either way, the columns of blocks and the rows within a block change places.
+// Both DEPTH_TO_SPACE and SPACE_TO_DEPTH swap two axes: the block's column, and the row within a block.
 Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
   require_static_operands(node);
   const Dim block = node.options.integer("block_size");
@@ -30,7 +30,7 @@ Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (!x->is_static() || x->shape()[0] < 2 || x->shape()[3] == node.input(1)->shape()[3]) return no_match();
   const Dim batch = x->shape()[0];
-  if (batch > 256) return decline("a batch of ", batch, " is too large to take apart");
+  if (batch > 256) return decline("a batch of ", batch, " is too large to split");
   Tensors images = b.make_all(Op::SPLIT, {b.int32(0), x}, {{"num_splits", batch}}, std::vector(batch, Result::like(x)));
   Tensors inputs = node.inputs();
   for (Tensor*& image : images) {
@@ -56,23 +56,24 @@ Outcome rewrite_one_spatial_axis(const Node& node, Builder& b) {
 const Pattern& blocks_as_transpose() {
   static const Pattern pattern{
       .name = "blocks-as-transpose",
-      .summary = "DEPTH_TO_SPACE and SPACE_TO_DEPTH become a TRANSPOSE of rank 4 between two RESHAPEs",
+      .summary = "Replaces DEPTH_TO_SPACE or SPACE_TO_DEPTH with a TRANSPOSE of rank 4 between two RESHAPEs",
       .ops = {Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
       .apply = rewrite_blocks_as_transpose};
   return pattern;
 }
 
 const Pattern& flatten_fully_connected() {
-  static const Pattern pattern{.name = "flatten-fully-connected",
-                               .summary = "FULLY_CONNECTED reads its input as a matrix, between two RESHAPEs",
-                               .ops = {Op::FULLY_CONNECTED},
-                               .apply = rewrite_flat_fully_connected};
+  static const Pattern pattern{
+      .name = "flatten-fully-connected",
+      .summary = "Flattens the input of FULLY_CONNECTED to a matrix, and reshapes the result back",
+      .ops = {Op::FULLY_CONNECTED},
+      .apply = rewrite_flat_fully_connected};
   return pattern;
 }
 
 const Pattern& convolve_each_image() {
   static const Pattern pattern{.name = "convolve-each-image",
-                               .summary = "A grouped CONV_2D over a batch is done one image at a time",
+                               .summary = "Splits a batched, grouped CONV_2D into one CONV_2D per image",
                                .ops = {Op::CONV_2D},
                                .apply = rewrite_grouped_batch};
   return pattern;
@@ -81,7 +82,7 @@ const Pattern& convolve_each_image() {
 const Pattern& two_spatial_axes() {
   static const Pattern pattern{
       .name = "two-spatial-axes",
-      .summary = "SPACE_TO_BATCH_ND or BATCH_TO_SPACE_ND of rank 3 gets a second spatial axis of 1",
+      .summary = "Adds a second spatial axis of size 1 to a rank-3 SPACE_TO_BATCH_ND or BATCH_TO_SPACE_ND",
       .ops = {Op::SPACE_TO_BATCH_ND, Op::BATCH_TO_SPACE_ND},
       .apply = rewrite_one_spatial_axis};
   return pattern;

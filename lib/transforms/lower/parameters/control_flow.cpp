@@ -28,7 +28,7 @@ Outcome rewrite_private_operands(const Node& node, Builder& b) {
 
 const Pattern& copy_control_flow_inputs() {
   static const Pattern pattern{.name = "copy-control-flow-inputs",
-                               .summary = "IF or WHILE gets its own copy of each input that another operator reads",
+                               .summary = "Copies each input of IF or WHILE that another operator also reads",
                                .ops = {Op::IF, Op::WHILE},
                                .apply = rewrite_private_operands};
   return pattern;

@@ -6,7 +6,7 @@
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
-// The same operators with their shorthands written out, for backends that misread those.
+// Makes implicit parameters explicit (negative axes, sizes of -1, masks), for backends that misread them.
 namespace opfit::transforms {
 namespace {
 
@@ -70,7 +70,7 @@ Outcome rewrite_permutation(const Node& node, Builder& b) {
   return b.replace(b.remake(node, {node.input(), b.int32s(order)}));
 }
 
-// LiteRT goes by the shapes, so files come with any multiplier.
+// LiteRT derives the multiplier from the shapes, so the stored one may be wrong.
 Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
   if (!has_known_input_shapes(node) || node.input()->shape()[3] == 0) return no_match();
   const Dim multiplier = node.input(1)->shape()[3] / node.input()->shape()[3];
@@ -145,7 +145,7 @@ Outcome rewrite_shape_operand(const Node& node, Builder& b) {
   return b.replace(b.remake(node, {node.input(), b.int32s(shape)}));
 }
 
-// LiteRT reads a missing table as all zeros.
+// LiteRT treats a missing options table as all zeros.
 Outcome rewrite_missing_options(const Node& node, Builder& b) {
   const ops::Definition* definition = ops::find_definition(node);
   if (node.options.table() != nullptr || definition == nullptr || definition->options_table.empty()) return no_match();
@@ -174,7 +174,7 @@ Outcome rewrite_wide_parameters(const Node& node, Builder& b) {
 
 const Pattern& explicit_split_sizes() {
   static const Pattern pattern{.name = "explicit-split-sizes",
-                               .summary = "A SPLIT_V size of -1 is written out, and unused empty parts go",
+                               .summary = "Resolves a size of -1 in SPLIT_V, and removes unused empty outputs",
                                .ops = {Op::SPLIT_V},
                                .apply = rewrite_split_sizes};
   return pattern;
@@ -183,8 +183,8 @@ const Pattern& explicit_split_sizes() {
 const Pattern& slice_forwards() {
   static const Pattern pattern{.name = "slice-forwards",
                                .summary =
-                                   "A slice becomes a STRIDED_SLICE without masks or negative numbers, after a "
-                                   "REVERSE_V2 where it ran backwards",
+                                   "Rewrites a slice as a STRIDED_SLICE without masks or negative numbers, using "
+                                   "REVERSE_V2 for negative strides",
                                .ops = {Op::SLICE, Op::STRIDED_SLICE},
                                .apply = rewrite_forward_slice};
   return pattern;
@@ -192,7 +192,7 @@ const Pattern& slice_forwards() {
 
 const Pattern& explicit_permutation() {
   static const Pattern pattern{.name = "explicit-permutation",
-                               .summary = "The negative axes of a TRANSPOSE are counted from the front",
+                               .summary = "Makes the negative axes of a TRANSPOSE non-negative",
                                .ops = {Op::TRANSPOSE},
                                .apply = rewrite_permutation};
   return pattern;
@@ -200,7 +200,7 @@ const Pattern& explicit_permutation() {
 
 const Pattern& explicit_depth_multiplier() {
   static const Pattern pattern{.name = "explicit-depth-multiplier",
-                               .summary = "A depth_multiplier is set to what the shapes say",
+                               .summary = "Sets depth_multiplier to the value that the shapes imply",
                                .ops = {Op::DEPTHWISE_CONV_2D},
                                .apply = rewrite_depth_multiplier};
   return pattern;
@@ -208,7 +208,7 @@ const Pattern& explicit_depth_multiplier() {
 
 const Pattern& align_condition_ranks() {
   static const Pattern pattern{.name = "align-condition-ranks",
-                               .summary = "The operands of a comparison or a selection are reshaped to one rank",
+                               .summary = "Reshapes the operands of a comparison or selection to the same rank",
                                .ops = {Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER,
                                        Op::GREATER_EQUAL, Op::SELECT, Op::SELECT_V2},
                                .apply = rewrite_unequal_ranks};
@@ -216,16 +216,17 @@ const Pattern& align_condition_ranks() {
 }
 
 const Pattern& transpose_one_adjoint() {
-  static const Pattern pattern{.name = "transpose-one-adjoint",
-                               .summary = "A BATCH_MATMUL of two adjoints gets a TRANSPOSE for the first",
-                               .ops = {Op::BATCH_MATMUL},
-                               .apply = rewrite_two_adjoints};
+  static const Pattern pattern{
+      .name = "transpose-one-adjoint",
+      .summary = "Replaces adj_x with a TRANSPOSE in a BATCH_MATMUL that has both adj_x and adj_y",
+      .ops = {Op::BATCH_MATMUL},
+      .apply = rewrite_two_adjoints};
   return pattern;
 }
 
 const Pattern& explicit_new_shape() {
   static const Pattern pattern{.name = "explicit-new-shape",
-                               .summary = "A RESHAPE is given every size, in an int32 vector",
+                               .summary = "Gives RESHAPE its full output shape as an int32 vector",
                                .ops = {Op::RESHAPE},
                                .apply = spell_out_new_shape};
   return pattern;
@@ -233,7 +234,7 @@ const Pattern& explicit_new_shape() {
 
 const Pattern& distinct_reduced_axes() {
   static const Pattern pattern{.name = "distinct-reduced-axes",
-                               .summary = "A reduction is given each axis once, in an int32 vector",
+                               .summary = "Gives a reduction its axes as an int32 vector without duplicates",
                                .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN},
                                .apply = spell_out_reduced_axes};
   return pattern;
@@ -241,7 +242,7 @@ const Pattern& distinct_reduced_axes() {
 
 const Pattern& scalar_by_squeeze() {
   static const Pattern pattern{.name = "scalar-by-squeeze",
-                               .summary = "A RESHAPE to a scalar becomes SQUEEZE",
+                               .summary = "Replaces a RESHAPE to a scalar with SQUEEZE",
                                .ops = {Op::RESHAPE},
                                .apply = rewrite_scalar_reshape};
   return pattern;
@@ -249,7 +250,7 @@ const Pattern& scalar_by_squeeze() {
 
 const Pattern& reshape_with_shape_input() {
   static const Pattern pattern{.name = "reshape-with-shape-input",
-                               .summary = "A RESHAPE that has its shape only in its options gets it as an input too",
+                               .summary = "Adds a shape input to a RESHAPE that has its shape only in its options",
                                .ops = {Op::RESHAPE},
                                .apply = rewrite_shape_operand};
   return pattern;
@@ -257,14 +258,14 @@ const Pattern& reshape_with_shape_input() {
 
 const Pattern& explicit_options() {
   static const Pattern pattern{.name = "explicit-options",
-                               .summary = "An operator without an options table gets one",
+                               .summary = "Adds an options table to an operator that has none",
                                .apply = rewrite_missing_options};
   return pattern;
 }
 
 const Pattern& int32_parameters() {
   static const Pattern pattern{.name = "int32-parameters",
-                               .summary = "Constant int64 axes, sizes and paddings become int32",
+                               .summary = "Converts constant int64 axes, sizes and paddings to int32",
                                .apply = rewrite_wide_parameters};
   return pattern;
 }

@@ -27,7 +27,7 @@ bool clamps_at_zero(const Node& node) {
   }
 }
 
-// Looks back through a few operators that only pick among their input's values.
+// Looks back through a few operators whose output values are a subset of their input's.
 bool is_never_negative(const Tensor* x, int room = 8) {
   if (x->type.is_quantized() && x->quant().zero_point() == ops::range_of(x->dtype()).min) return true;
   const Node* producer = x->producer();
@@ -72,8 +72,8 @@ Outcome rewrite_padded_window(const Node& node, Builder& b) {
 const Pattern& fold_pad() {
   static const Pattern pattern{.name = "fold-pad",
                                .summary =
-                                   "A PAD by just what SAME adds goes into the convolution after it, or into a "
-                                   "MAX_POOL_2D where a zero cannot win",
+                                   "Folds a PAD that equals SAME padding into the next convolution, or into a "
+                                   "MAX_POOL_2D if zeros cannot change the maxima",
                                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::MAX_POOL_2D},
                                .apply = rewrite_padded_window};
   return pattern;

@@ -26,7 +26,7 @@ Outcome lower_pool_positions(const Node& node, Builder& b) {
   const ops::Window window = comparable_windows(node);
   const Shape& shape = node.input()->shape();
   if (const Dim count = shape.elements(counts_batch(node) ? 0 : 1, 4); count > most_scored_cells)
-    return decline("its ", count, " positions are more than float32 can count");
+    return decline("the input has ", count, " positions, too many for exact float32 indices");
 
   const TiledWindows tiles(b, node.input(), window);
   Tensor* values = tiles.maxima(tiles.cells());
@@ -35,13 +35,13 @@ Outcome lower_pool_positions(const Node& node, Builder& b) {
   return b.replace({values, b.cast(numbers_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
 }
 
-// The same for MediaPipe's pooling, whose indices are the winners' numbers within their windows, plus 0.1.
+// The same for MediaPipe's pooling, whose indices count within each window and have 0.1 added.
 template <Shortfall shortfall>
 Outcome lower_pool_cells(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
   if (window.rows.pad_before > 0 || window.columns.pad_before > 0)
-    return decline("its indices can name the padding before the image");
+    return decline("its indices can point into the padding before the image");
 
   const TiledWindows tiles(b, node.input(), window);
   Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
@@ -91,7 +91,7 @@ using Apply = Outcome (*)(const Node&, Builder&);
 Pattern pool_positions_pattern(std::string_view name, Apply apply) {
   return {.name = name,
           .summary =
-              "MaxPoolWithArgmax becomes two MAX_POOL_2D, float32 arithmetic and a final CAST; where subnormals "
+              "Replaces MaxPoolWithArgmax with two MAX_POOL_2Ds, float32 arithmetic and a final CAST; if subnormals "
               "are flushed, floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
           .custom_kind = pool_with_positions,
@@ -101,7 +101,7 @@ Pattern pool_positions_pattern(std::string_view name, Apply apply) {
 Pattern pool_cells_pattern(std::string_view name, Apply apply) {
   return {.name = name,
           .summary =
-              "MaxPoolingWithArgmax2D becomes MAX_POOL_2D and float32 arithmetic; where subnormals are flushed, "
+              "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D and float32 arithmetic; if subnormals are flushed, "
               "floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
           .custom_kind = pool_with_cells,
@@ -111,8 +111,8 @@ Pattern pool_cells_pattern(std::string_view name, Apply apply) {
 Pattern unpooling_pattern(std::string_view name, Apply apply) {
   return {.name = name,
           .summary =
-              "SCATTER_ND or MaxUnpooling2D through the indices of a pooling that tiles the image becomes a MUL "
-              "by a mask of the maxima; where subnormals are flushed, floats less than 2^-126 apart count as a tie",
+              "Replaces SCATTER_ND or MaxUnpooling2D with a MUL by a mask of the maxima, if its indices come from a "
+              "pooling that tiles the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
           .ops = {Op::SCATTER_ND},
           .custom_kind = "MaxUnpooling2D",

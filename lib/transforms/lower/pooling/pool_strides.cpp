@@ -9,7 +9,7 @@ ops::Window fixed_pool_window(const Node& node) {
   return ops::Window::of_pool(node.input()->shape(), node.options);
 }
 
-// Of the windows at every place of an axis, those that the stride visits.
+// Which of the stride-1 windows along an axis the real stride visits.
 ops::AxisRange visited_windows(const ops::WindowAxis& axis, Padding padding) {
   const auto dense = ops::WindowAxis::of(axis.input, axis.size, 1, 1, padding);
   return {dense.pad_before - axis.pad_before, axis.output, axis.stride};
@@ -53,7 +53,7 @@ Outcome rewrite_pool_with_gaps(const Node& node, Builder& b) {
 
 const Pattern& one_cell_pool_as_slices() {
   static const Pattern pattern{.name = "one-cell-pool-as-slices",
-                               .summary = "A pooling with a 1x1 window becomes SLICE and RESHAPE",
+                               .summary = "Replaces a pooling that has a 1x1 window with SLICE and RESHAPE",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D},
                                .apply = rewrite_one_cell_pool};
@@ -63,7 +63,7 @@ const Pattern& one_cell_pool_as_slices() {
 const Pattern& pool_without_gaps() {
   static const Pattern pattern{
       .name = "pool-without-gaps",
-      .summary = "A pooling with a stride above its window gets stride 1, and slices pick from its result",
+      .summary = "Replaces a pooling whose stride exceeds its window with a stride-1 pooling and slices",
       .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::L2_POOL_2D},
       .apply = rewrite_pool_with_gaps};
   return pattern;

@@ -1,4 +1,4 @@
-// Quantised operators with weights, axes or sizes, computed in float.
+// Runs quantised operators that have weights, axes or sizes in float.
 #include <algorithm>
 
 #include "transforms/builders/floats.hpp"
@@ -37,7 +37,7 @@ Outcome rewrite_extreme_in_float(const Node& node, Builder& b) {
   return b.replace(float_as_stored_values(b, result, node.output()));
 }
 
-// The int8 reference kernel keeps positions with 10 fraction bits, which moves them enough to show in the result.
+// Imitates the int8 reference kernel, which rounds positions to 10 fraction bits. That is enough to change the result.
 Tensor* resized_as_int8_is(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
   constexpr Dim one = 1 << 10;
   const Dim last = x->shape()[axis] - 1;
@@ -76,7 +76,8 @@ Outcome rewrite_resize_in_float(const Node& node, Builder& b) {
 const Pattern& dequantize_weights() {
   static const Pattern pattern{
       .name = "dequantize-weights",
-      .summary = "A dynamic-range operator gets float32 weights, and no longer rounds its input to 8 bits",
+      .summary =
+          "Converts the weights of a dynamic-range operator to float32, so its input is no longer rounded to 8 bits",
       .exactness = Exactness::within_rounding,
       .effects = {.drops_input_rounding = true},
       .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED, Op::BATCH_MATMUL},
@@ -87,7 +88,7 @@ const Pattern& dequantize_weights() {
 const Pattern& layer_in_float() {
   static const Pattern pattern{
       .name = "layer-in-float",
-      .summary = "An 8-bit convolution, matrix product, sum or mean runs between DEQUANTIZE and QUANTIZE",
+      .summary = "Runs an 8-bit convolution, matrix product, sum or mean in float, between DEQUANTIZE and QUANTIZE",
       .exactness = Exactness::within_rounding,
       .effects = {.is_float_island = true},
       .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED, Op::BATCH_MATMUL, Op::SUM,
@@ -98,7 +99,7 @@ const Pattern& layer_in_float() {
 
 const Pattern& reduce_extreme_in_float() {
   static const Pattern pattern{.name = "reduce-extreme-in-float",
-                               .summary = "An 8-bit REDUCE_MAX or REDUCE_MIN runs on its stored values as floats",
+                               .summary = "Runs an 8-bit REDUCE_MAX or REDUCE_MIN in float, on the quantised values",
                                .effects = {.is_float_island = true},
                                .ops = {Op::REDUCE_MAX, Op::REDUCE_MIN},
                                .apply = rewrite_extreme_in_float};
@@ -107,7 +108,7 @@ const Pattern& reduce_extreme_in_float() {
 
 const Pattern& resize_in_float() {
   static const Pattern pattern{.name = "resize-in-float",
-                               .summary = "An 8-bit RESIZE_BILINEAR runs on its stored values as floats",
+                               .summary = "Runs an 8-bit RESIZE_BILINEAR in float, on the quantised values",
                                .exactness = Exactness::within_rounding,
                                .effects = {.is_float_island = true},
                                .ops = {Op::RESIZE_BILINEAR},

@@ -28,7 +28,7 @@ Outcome rewrite_as_lookup_table(const Node& node, Builder& b) {
 const Pattern& lookup_table() {
   static const Pattern pattern{
       .name = "lookup-table",
-      .summary = "An 8-bit function of one value becomes a GATHER from a table of its 256 results",
+      .summary = "Replaces an 8-bit unary function with a GATHER from a table of its 256 results",
       .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::LEAKY_RELU, Op::ELU, Op::GELU, Op::HARD_SWISH,
               Op::LOGISTIC, Op::TANH, Op::ABS, Op::EXP, Op::LOG, Op::SQRT, Op::RSQRT},
       .apply = rewrite_as_lookup_table};

@@ -1,4 +1,4 @@
-// Operators on 8-bit codes, for backends that have them only in float or only for some scales.
+// Lowers 8-bit quantised operators for backends that support them only in float, or only for some scales.
 #include <algorithm>
 #include <cmath>
 
@@ -26,7 +26,7 @@ Tensor* quantized_like(Builder& b, Tensor* x, const Tensor* like) {
   return b.make(Op::QUANTIZE, {x}, {}, Result::like(like));
 }
 
-// Quantises, and holds the result to codes within `bounds`.
+// Quantises `x`, clamping the quantised values to `bounds`.
 Tensor* quantized_within(Builder& b, Tensor* x, const Tensor* like, CodeBounds bounds) {
   const CodeBounds whole = ops::range_of(like->dtype());
   if (bounds.min > whole.min) x = b.make(Op::MAXIMUM, {x, b.scalar(real_of_code(bounds.min, like))});
@@ -34,13 +34,13 @@ Tensor* quantized_within(Builder& b, Tensor* x, const Tensor* like, CodeBounds b
   return quantized_like(b, x, like);
 }
 
-// The stored values themselves, as whole floats.
+// The quantised values of `x`, as whole-number floats.
 Tensor* codes_as_floats(Builder& b, Tensor* x) {
   Tensor* steps = b.make(Op::ROUND, {b.mul(as_float(b, x), b.scalar(1 / x->quant().scale()))});
   return plus(b, steps, static_cast<double>(x->quant().zero_point()));
 }
 
-// The way back, to the node's output and with its fused activation.
+// Replaces the node with quantised values that were computed as floats, and applies its fused activation.
 Outcome replace_by_codes(Builder& b, const Node& node, Tensor* codes) {
   const Tensor* y = node.output();
   Tensor* steps = plus(b, codes, -static_cast<double>(y->quant().zero_point()));
@@ -55,15 +55,15 @@ Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Res
   return b.make_all(std::move(operation), inputs, {result}).front();
 }
 
-// What an elementwise operator of one operand gives for each code, from the lowest.
+// The result of a unary elementwise operator for each of the 256 inputs, from the lowest.
 Integers code_table_of(const Node& node) {
   return mapped_by(node, every_value_of(node.input()), node.output()->type).integers();
 }
 
-// q -> DEQUANTIZE, whole codes, AVERAGE_POOL_2D, ROUND, QUANTIZE
+// q -> DEQUANTIZE, quantised values as floats, AVERAGE_POOL_2D, ROUND, QUANTIZE
 //
-// The reference averages stored values and rounds halves away from zero, but ROUND sends them to the even side. So the
-// mean is stretched by more than float rounding can move it, and by less than any other mean lies from a half.
+// The reference kernel rounds halves away from zero, but ROUND rounds them to even. So the mean is scaled up slightly:
+// by more than the float rounding error, but too little to push any other mean past a half.
 Outcome average_codes_in_float(const Node& node, Builder& b) {
   if (!is_all_codes(node)) return no_match();
   constexpr Dim most_cells = 1024;
@@ -74,8 +74,8 @@ Outcome average_codes_in_float(const Node& node, Builder& b) {
   return replace_by_codes(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
 }
 
-// These operators pass stored values on whatever the output's scale is. So they keep their input's, and the same codes
-// are then given the other one.
+// These operators copy quantised values and ignore the output's scale. So run them with the input's scale, then give
+// the same quantised values the output's scale.
 Outcome relabel_moved_codes(const Node& node, Builder& b) {
   const Tensor* x = node.input();
   const Tensor* y = node.output();
@@ -93,15 +93,15 @@ Outcome clamp_codes_by_add(const Node& node, Builder& b) {
                                                        : Activation::RELU_N1_TO_1;
   const double top = (node.op == Op::RELU6 ? 6.0 : 1.0) / x->quant().scale();
   if (node.op != Op::RELU && top < 256 && std::abs(top - std::floor(top) - 0.5) < 1e-3)
-    return decline("its limit lies halfway between two codes, which backends round differently");
+    return decline("its limit lies halfway between two quantised values, which backends round differently");
   Tensor* zero = b.constant(Array::of_integers(x->type.with_shape({}), {x->quant().zero_point()}));
   return b.replace(b.make(Op::ADD, {x, zero}, {{"fused_activation_function", activation}}));
 }
 
 // q -> DEQUANTIZE, ADD offset, clamp, QUANTIZE
 //
-// Fixed-point rescaling rounds twice, which moves the edges between codes. The offset moves them likewise: it is the
-// middle of those with which all 256 codes come out right.
+// Fixed-point rescaling rounds twice, which shifts the rounding thresholds. An offset imitates that: it is the middle
+// of the range of offsets for which all 256 inputs give the right result.
 Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers& table) {
   const CodeBounds bounds{std::ranges::min(table), std::ranges::max(table)};
   const double step = y->quant().scale();
@@ -113,7 +113,7 @@ Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers
     if (wanted < bounds.max) offsets.max = std::min(offsets.max, gap + 0.5);
   }
   constexpr double float_error = 0x1p-13;  // in steps: eight roundings of a value below 256
-  require(offsets.max - offsets.min >= 2 * float_error, "no offset makes float rounding match its own");
+  require(offsets.max - offsets.min >= 2 * float_error, "no offset makes float rounding match the fixed-point kernel");
   const bool needs_offset = offsets.min > -float_error || offsets.max < float_error;
   const double offset = needs_offset ? (offsets.min + offsets.max) / 2 * step : 0;
   return quantized_within(b, plus(b, as_float(b, x), offset), y, bounds);
@@ -138,11 +138,11 @@ bool has_one_quantization(const Node& node) {
 
 Outcome choose_codes_in_float(const Node& node, Builder& b) {
   if (!is_all_codes(node)) return no_match();
-  if (!has_one_quantization(node)) return decline("it compares codes of different scales");
+  if (!has_one_quantization(node)) return decline("its inputs and output are quantised differently");
   return replace_by_float_form(node, b);
 }
 
-// The most steps by which an elementwise operator's fixed-point form is off the float one.
+// The largest difference, in quantisation steps, between an elementwise operator's fixed-point and float results.
 int64_t fixed_point_error_of(const Node& node) {
   Array reals = mapped_by({.op = Op::DEQUANTIZE}, every_value_of(node.input()), {});
   if (node.op != Op::QUANTIZE) reals = mapped_by(node, reals, {});
@@ -157,14 +157,14 @@ Outcome compute_codes_in_float(const Node& node, Builder& b) {
   if (!is_all_codes(node)) return no_match();
   switch (node.op) {
     case Op::AVERAGE_POOL_2D:
-      if (!has_one_quantization(node)) return decline("it gives its input's codes another scale");
+      if (!has_one_quantization(node)) return decline("its input and output are quantised differently");
       break;
     case Op::ADD:
     case Op::SUB:
       // The reference keeps 19 bits below the coarser input's step.
       if (std::max(node.input(0)->quant().scale(), node.input(1)->quant().scale()) >
           node.output()->quant().scale() * 0x1p16F)
-        return decline("its output's scale is finer than its fixed-point sum");
+        return decline("its output scale is finer than the precision of the fixed-point sum");
       break;
     case Op::MUL:
     case Op::PRELU:
@@ -174,7 +174,7 @@ Outcome compute_codes_in_float(const Node& node, Builder& b) {
       break;
     default:
       if (const int64_t steps = fixed_point_error_of(node); steps > 1)
-        return decline("in float it would differ by ", steps, " steps");
+        return decline("in float it would differ by ", steps, " quantisation steps");
   }
   return replace_by_float_form(node, b);
 }
@@ -188,7 +188,7 @@ Tensor* rescaled_as_joined(Builder& b, Tensor* part, const Tensor* whole) {
 template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
 Outcome requantize_joined_parts(const Node& node, Builder& b) {
   if (!is_all_codes(node) || has_one_quantization(node)) return no_match();
-  if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 parts");
+  if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 inputs");
   Tensors parts = node.inputs();
   for (Tensor*& part : parts)
     if (part->quant() != node.output()->quant()) part = Rescale(b, part, node.output());
@@ -200,7 +200,7 @@ Outcome requantize_joined_parts(const Node& node, Builder& b) {
 const Pattern& quantized_average_pool() {
   static const Pattern pattern{
       .name = "quantized-average-pool",
-      .summary = "An 8-bit average pooling averages its codes in float, and rounds as the integer kernel does",
+      .summary = "Runs an 8-bit average pooling in float on the quantised values, rounding as the integer kernel does",
       .effects = {.is_float_island = true},
       .ops = {Op::AVERAGE_POOL_2D},
       .apply = average_codes_in_float};
@@ -210,8 +210,8 @@ const Pattern& quantized_average_pool() {
 const Pattern& relabel_codes() {
   static const Pattern pattern{.name = "relabel-codes",
                                .summary =
-                                   "An operator that passes 8-bit codes on under another scale keeps its input's, and "
-                                   "the codes are relabelled in float",
+                                   "Gives an operator that copies 8-bit values its input's scale, then applies the "
+                                   "output's scale to the same values in float",
                                .effects = {.is_float_island = true},
                                .ops = {Op::MAX_POOL_2D, Op::RESHAPE, Op::SLICE, Op::STRIDED_SLICE, Op::TRANSPOSE,
                                        Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
@@ -222,7 +222,7 @@ const Pattern& relabel_codes() {
 const Pattern& quantized_clamp_as_add() {
   static const Pattern pattern{
       .name = "quantized-clamp-as-add",
-      .summary = "An 8-bit RELU, RELU6 or RELU_N1_TO_1 that keeps its scale is fused into an ADD of zero",
+      .summary = "Fuses an 8-bit RELU, RELU6 or RELU_N1_TO_1 that keeps its scale into an ADD of zero",
       .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1},
       .apply = clamp_codes_by_add};
   return pattern;
@@ -232,7 +232,7 @@ const Pattern& rescale_in_float() {
   static const Pattern pattern{
       .name = "rescale-in-float",
       .summary =
-          "An 8-bit clamp or requantisation runs in float, with an offset that makes all 256 codes come out the same",
+          "Runs an 8-bit clamp or requantisation in float, with an offset that keeps the results for all 256 inputs",
       .effects = {.is_float_island = true},
       .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::QUANTIZE},
       .apply = rescale_codes_in_float};
@@ -241,7 +241,7 @@ const Pattern& rescale_in_float() {
 
 const Pattern& extreme_through_float() {
   static const Pattern pattern{.name = "extreme-through-float",
-                               .summary = "An 8-bit MAXIMUM or MINIMUM runs between DEQUANTIZE and QUANTIZE",
+                               .summary = "Runs an 8-bit MAXIMUM or MINIMUM in float, between DEQUANTIZE and QUANTIZE",
                                .effects = {.is_float_island = true},
                                .ops = {Op::MAXIMUM, Op::MINIMUM},
                                .apply = choose_codes_in_float};
@@ -251,7 +251,7 @@ const Pattern& extreme_through_float() {
 const Pattern& through_float() {
   static const Pattern pattern{
       .name = "through-float",
-      .summary = "An 8-bit operator runs between DEQUANTIZE and QUANTIZE",
+      .summary = "Runs an 8-bit operator in float, between DEQUANTIZE and QUANTIZE",
       .exactness = Exactness::within_rounding,
       .effects = {.is_float_island = true},
       .ops = {Op::ADD, Op::SUB, Op::MUL, Op::SQUARED_DIFFERENCE, Op::PRELU, Op::SOFTMAX, Op::L2_NORMALIZATION,
@@ -262,18 +262,19 @@ const Pattern& through_float() {
 }
 
 const Pattern& rescale_parts_in_float() {
-  static const Pattern pattern{
-      .name = "rescale-parts-in-float",
-      .summary = "The inputs of a uint8 CONCATENATION get the output's scale in float, with all 256 codes the same",
-      .effects = {.is_float_island = true},
-      .ops = {Op::CONCATENATION},
-      .apply = requantize_joined_parts<rescaled_as_joined>};
+  static const Pattern pattern{.name = "rescale-parts-in-float",
+                               .summary =
+                                   "Rescales the inputs of a uint8 CONCATENATION to the output's scale in float, "
+                                   "keeping the results for all 256 values",
+                               .effects = {.is_float_island = true},
+                               .ops = {Op::CONCATENATION},
+                               .apply = requantize_joined_parts<rescaled_as_joined>};
   return pattern;
 }
 
 const Pattern& requantize_parts() {
   static const Pattern pattern{.name = "requantize-parts",
-                               .summary = "The inputs of a uint8 CONCATENATION are brought to the output's scale first",
+                               .summary = "Requantises the inputs of a uint8 CONCATENATION to the output's scale",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::CONCATENATION},
                                .apply = requantize_joined_parts<quantized_like>};

@@ -10,7 +10,7 @@ namespace {
 
 bool is_int8(const Tensor* x) { return x != nullptr && x->dtype() == DType::INT8; }
 
-// QUANTIZE needs a scale, so plain int8 values get one for the way.
+// QUANTIZE needs a scale, so unquantised int8 values temporarily get a scale of 1.
 Quantization scale_or_one(const Tensor* x) { return x->quant().empty() ? Quantization::per_tensor(1, 0) : x->quant(); }
 
 // OP(int8)  ->  QUANTIZE to uint8, OP, QUANTIZE to int8
@@ -55,7 +55,7 @@ Outcome rewrite_cast_of_bytes(const Node& node, Builder& b) {
 const Pattern& int8_as_uint8() {
   static const Pattern pattern{
       .name = "int8-as-uint8",
-      .summary = "An int8 operator that only moves or compares values runs in uint8",
+      .summary = "Runs an int8 operator that only moves or compares values in uint8",
       .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values),
       .apply = rewrite_as_uint8};
   return pattern;
@@ -63,7 +63,7 @@ const Pattern& int8_as_uint8() {
 
 const Pattern& int8_arithmetic_as_uint8() {
   static const Pattern pattern{.name = "int8-arithmetic-as-uint8",
-                               .summary = "An int8 mean, normalisation or FULLY_CONNECTED runs in uint8",
+                               .summary = "Runs an int8 mean, normalisation or FULLY_CONNECTED in uint8",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::MEAN, Op::L2_NORMALIZATION, Op::LOG_SOFTMAX, Op::FULLY_CONNECTED},
                                .apply = rewrite_as_uint8};
@@ -73,7 +73,7 @@ const Pattern& int8_arithmetic_as_uint8() {
 const Pattern& quantize_in_two_steps() {
   static const Pattern pattern{
       .name = "quantize-in-two-steps",
-      .summary = "QUANTIZE to int8 goes through uint8, and QUANTIZE from uint8 to uint8 goes through int8",
+      .summary = "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it is from uint8 to uint8",
       .ops = {Op::QUANTIZE},
       .apply = rewrite_quantize_in_two_steps};
   return pattern;
@@ -81,7 +81,7 @@ const Pattern& quantize_in_two_steps() {
 
 const Pattern& cast_by_dequantize() {
   static const Pattern pattern{.name = "cast-by-dequantize",
-                               .summary = "CAST from int8 or uint8 becomes DEQUANTIZE with a scale of 1",
+                               .summary = "Replaces CAST from int8 or uint8 with a DEQUANTIZE of scale 1",
                                .ops = {Op::CAST},
                                .apply = rewrite_cast_of_bytes};
   return pattern;

@@ -17,7 +17,7 @@ Tensor* pooled_over(Builder& b, Op pool, Tensor* x, Dim height, Dim width) {
                  {"filter_width", width}});
 }
 
-// Pools `x` over the node's axes: H and W as they are, and others once they have been brought together as H.
+// Pools `x` over the node's axes. H and W are pooled directly; other axes are first merged into H.
 Tensor* reduced_by_pool(const Node& node, Builder& b, Op pool, Tensor* x) {
   require(node.input(1)->is_plain_constant(), "the axes are computed");
   const Shape shape = x->shape();
@@ -73,17 +73,18 @@ Outcome rewrite_extreme_as_pool(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& reduction_as_pool() {
-  static const Pattern pattern{.name = "reduction-as-pool",
-                               .summary = "MEAN, REDUCE_MAX and REDUCE_MIN become a pool whose window covers the axes",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::MEAN, Op::REDUCE_MAX, Op::REDUCE_MIN},
-                               .apply = rewrite_reduction_as_pool};
+  static const Pattern pattern{
+      .name = "reduction-as-pool",
+      .summary = "Replaces MEAN, REDUCE_MAX or REDUCE_MIN with a pooling whose window covers the reduced axes",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::MEAN, Op::REDUCE_MAX, Op::REDUCE_MIN},
+      .apply = rewrite_reduction_as_pool};
   return pattern;
 }
 
 const Pattern& sum_as_pool() {
   static const Pattern pattern{.name = "sum-as-pool",
-                               .summary = "SUM becomes an average pool times the number of terms",
+                               .summary = "Replaces SUM with an average pool times the number of terms",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::SUM},
                                .apply = rewrite_sum_as_pool};
@@ -93,7 +94,7 @@ const Pattern& sum_as_pool() {
 const Pattern& extreme_as_pool() {
   static const Pattern pattern{
       .name = "extreme-as-pool",
-      .summary = "MAXIMUM and MINIMUM become a max pool over both operands, or RELU if one is 0",
+      .summary = "Replaces MAXIMUM or MINIMUM with a max pooling over both operands, or with RELU if one is 0",
       .exactness = Exactness::finite_inputs,
       .ops = {Op::MAXIMUM, Op::MINIMUM},
       .apply = rewrite_extreme_as_pool};

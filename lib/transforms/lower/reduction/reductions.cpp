@@ -71,7 +71,7 @@ Outcome rewrite_top_k(const Node& node, Builder& b) {
 const Pattern& plain_reduction() {
   static const Pattern pattern{
       .name = "plain-reduction",
-      .summary = "A reduction keeps its axes, has at least one and rank 4 at most; a RESHAPE drops them",
+      .summary = "Normalises a reduction to keep_dims, at least one axis and rank 4 at most, followed by a RESHAPE",
       .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_PROD, Op::REDUCE_ANY, Op::REDUCE_ALL},
       .apply = rewrite_plain_reduction};
   return pattern;
@@ -79,7 +79,7 @@ const Pattern& plain_reduction() {
 
 const Pattern& reduce_min_from_max() {
   static const Pattern pattern{.name = "reduce-min-from-max",
-                               .summary = "REDUCE_MIN becomes REDUCE_MAX of the negated input",
+                               .summary = "Replaces REDUCE_MIN with REDUCE_MAX of the negated input",
                                .ops = {Op::REDUCE_MIN},
                                .apply = rewrite_reduce_min};
   return pattern;
@@ -87,7 +87,7 @@ const Pattern& reduce_min_from_max() {
 
 const Pattern& top_k_by_arg_max() {
   static const Pattern pattern{.name = "top-k-by-arg-max",
-                               .summary = "TOPK_V2 becomes k rounds of ARG_MAX, for k up to 512",
+                               .summary = "Replaces TOPK_V2 with k rounds of ARG_MAX, for k up to 512",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::TOPK_V2},
                                .apply = rewrite_top_k};

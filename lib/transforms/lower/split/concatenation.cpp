@@ -10,7 +10,8 @@ constexpr size_t widest_concatenation = 5;
 
 using JoinedParts = std::span<Tensor* const>;
 
-// At most `widest_concatenation` groups of neighbours. Only a part that is alone in its group is copied just once.
+// Groups adjacent inputs into at most `widest_concatenation` groups. Inputs that share a group are copied more than
+// once.
 std::vector<JoinedParts> concatenation_groups(JoinedParts parts) {
   const auto elements = [](const Tensor* part) { return part->shape().elements(); };
   Dim total = 0;
@@ -56,7 +57,8 @@ Outcome rewrite_pack_as_concatenation(const Node& node, Builder& b) {
   const int axis = y->shape().axis(node.options.integer("axis"));
   Tensors parts;
   for (Tensor* x : node.inputs()) {
-    if (x->quant() != y->quant() && !is_float(x->dtype())) return decline("an input is quantised unlike the output");
+    if (x->quant() != y->quant() && !is_float(x->dtype()))
+      return decline("an input and the output are quantised differently");
     parts.push_back(axis < x->rank() ? x : b.reshape(x, y->shape().with(axis, 1)));
   }
   return b.replace(b.reshape(b.concatenate(parts, axis), y->shape()));
@@ -72,16 +74,17 @@ Outcome rewrite_unit_axes_as_reshape(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& concatenation_as_tree() {
-  static const Pattern pattern{.name = "concatenation-as-tree",
-                               .summary = "CONCATENATION becomes a tree of them with 2 to 5 inputs each, none empty",
-                               .ops = {Op::CONCATENATION},
-                               .apply = rewrite_concatenation_as_tree};
+  static const Pattern pattern{
+      .name = "concatenation-as-tree",
+      .summary = "Replaces CONCATENATION with a tree of CONCATENATIONs, each with 2 to 5 non-empty inputs",
+      .ops = {Op::CONCATENATION},
+      .apply = rewrite_concatenation_as_tree};
   return pattern;
 }
 
 const Pattern& pack_as_concatenation() {
   static const Pattern pattern{.name = "pack-as-concatenation",
-                               .summary = "PACK becomes CONCATENATION and RESHAPE",
+                               .summary = "Replaces PACK with CONCATENATION and RESHAPE",
                                .ops = {Op::PACK},
                                .apply = rewrite_pack_as_concatenation};
   return pattern;
@@ -89,7 +92,7 @@ const Pattern& pack_as_concatenation() {
 
 const Pattern& squeeze_as_reshape() {
   static const Pattern pattern{.name = "squeeze-as-reshape",
-                               .summary = "SQUEEZE or EXPAND_DIMS becomes RESHAPE",
+                               .summary = "Replaces SQUEEZE or EXPAND_DIMS with RESHAPE",
                                .ops = {Op::SQUEEZE, Op::EXPAND_DIMS},
                                .apply = rewrite_unit_axes_as_reshape};
   return pattern;

@@ -52,16 +52,17 @@ Outcome rewrite_gather_as_slices(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& explicit_slice() {
-  static const Pattern pattern{.name = "explicit-slice",
-                               .summary = "SLICE gets int32 bounds, no size of -1, and its input's quantisation",
-                               .ops = {Op::SLICE},
-                               .apply = rewrite_explicit_slice};
+  static const Pattern pattern{
+      .name = "explicit-slice",
+      .summary = "Normalises SLICE to int32 bounds, no size of -1, and its input's quantisation",
+      .ops = {Op::SLICE},
+      .apply = rewrite_explicit_slice};
   return pattern;
 }
 
 const Pattern& strided_slice_as_slices() {
   static const Pattern pattern{.name = "strided-slice-as-slices",
-                               .summary = "STRIDED_SLICE becomes SLICE, RESHAPE and CONCATENATION",
+                               .summary = "Replaces STRIDED_SLICE with SLICE, RESHAPE and CONCATENATION",
                                .ops = {Op::STRIDED_SLICE},
                                .apply = rewrite_strided_slice_as_slices};
   return pattern;
@@ -69,7 +70,7 @@ const Pattern& strided_slice_as_slices() {
 
 const Pattern& reverse_as_slices() {
   static const Pattern pattern{.name = "reverse-as-slices",
-                               .summary = "REVERSE_V2 of short axes becomes concatenated slices",
+                               .summary = "Replaces REVERSE_V2 of short axes with concatenated slices",
                                .ops = {Op::REVERSE_V2},
                                .apply = rewrite_reverse_as_slices};
   return pattern;
@@ -78,7 +79,7 @@ const Pattern& reverse_as_slices() {
 const Pattern& gather_as_slices() {
   static const Pattern pattern{
       .name = "gather-as-slices",
-      .summary = "GATHER with constant indices, regular or in few runs, becomes concatenated slices",
+      .summary = "Replaces GATHER with concatenated slices if its indices are constant, and regular or in few runs",
       .ops = {Op::GATHER},
       .apply = rewrite_gather_as_slices};
   return pattern;

@@ -78,16 +78,17 @@ Outcome rewrite_unpack_as_split(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& split_as_tree() {
-  static const Pattern pattern{.name = "split-as-tree",
-                               .summary = "An even SPLIT or SPLIT_V of up to 16 parts becomes SPLITs into 2, 3 or 4",
-                               .ops = {Op::SPLIT, Op::SPLIT_V},
-                               .apply = rewrite_split_as_tree};
+  static const Pattern pattern{
+      .name = "split-as-tree",
+      .summary = "Replaces an even SPLIT or SPLIT_V of up to 16 parts with SPLITs into 2, 3 or 4",
+      .ops = {Op::SPLIT, Op::SPLIT_V},
+      .apply = rewrite_split_as_tree};
   return pattern;
 }
 
 const Pattern& split_as_slices() {
   static const Pattern pattern{.name = "split-as-slices",
-                               .summary = "SPLIT or SPLIT_V becomes one SLICE for each used output",
+                               .summary = "Replaces SPLIT or SPLIT_V with one SLICE for each used output",
                                .ops = {Op::SPLIT, Op::SPLIT_V},
                                .apply = rewrite_split_as_slices};
   return pattern;
@@ -95,7 +96,7 @@ const Pattern& split_as_slices() {
 
 const Pattern& unpack_as_split() {
   static const Pattern pattern{.name = "unpack-as-split",
-                               .summary = "UNPACK becomes SPLIT and RESHAPE",
+                               .summary = "Replaces UNPACK with SPLIT and RESHAPE",
                                .ops = {Op::UNPACK},
                                .apply = rewrite_unpack_as_split};
   return pattern;

@@ -1,4 +1,4 @@
-// For backends that select and move floats, but only add, multiply and compare integers.
+// For backends that can select and move floats, but can only add, multiply and compare integers.
 #include <algorithm>
 
 #include "transforms/engine.hpp"
@@ -57,7 +57,7 @@ std::vector<Op> with_arg_extremes(std::vector<Op> operators) {
 const Pattern& select_by_arithmetic() {
   static const Pattern pattern{
       .name = "select-by-arithmetic",
-      .summary = "An int32 or int64 SELECT, MAXIMUM, MINIMUM or ABS multiplies its choices by 0 and 1, and adds them",
+      .summary = "Replaces an int32 or int64 SELECT, MAXIMUM, MINIMUM or ABS with c * x + (1 - c) * y",
       .ops = {Op::SELECT, Op::SELECT_V2, Op::MAXIMUM, Op::MINIMUM, Op::ABS},
       .apply = rewrite_integer_selection};
   return pattern;
@@ -65,7 +65,7 @@ const Pattern& select_by_arithmetic() {
 
 const Pattern& bool_as_float() {
   static const Pattern pattern{.name = "bool-as-float",
-                               .summary = "An operator that moves or searches bool values does so in float32",
+                               .summary = "Runs a data movement operator, ARG_MAX or ARG_MIN on bool values in float32",
                                .ops = with_arg_extremes(ops::operators_with(ops::moves_values)),
                                .apply = rewrite_bool_as_float};
   return pattern;

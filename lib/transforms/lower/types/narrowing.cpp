@@ -9,7 +9,7 @@
 namespace opfit::transforms {
 namespace {
 
-// Results of these are indices, bools or input values, so they fit int32 if the inputs do.
+// These operators produce indices, bools or input values, so their results fit int32 if their inputs do.
 constexpr ops::Traits keeps_width = ops::moves_values | ops::selects_extreme | ops::compares_values;
 
 // These may overflow.
@@ -19,7 +19,7 @@ bool is_wide(const Tensor* x) { return x != nullptr && x->dtype() == DType::INT6
 
 bool can_overflow(Op op) { return std::ranges::count(width_growers, op) > 0; }
 
-// Computes int64 values again in int32. What cannot be proved to fit is an Error.
+// Recomputes int64 values in int32. Throws if a value cannot be proved to fit.
 class Narrower {
  public:
   explicit Narrower(Builder& b) : b_(b) {}
@@ -27,7 +27,7 @@ class Narrower {
   // The node's results, with int32 for int64.
   const Tensors& results_of(const Node& node) {
     if (const auto known = done_.find(&node); known != done_.end()) return known->second;
-    require(--nodes_left_ >= 0, "the int64 values come too long a way");
+    require(--nodes_left_ >= 0, "the int64 values pass through too many operators");
     ops::check_node(node);
     Tensors inputs;
     for (Tensor* input : node.inputs()) inputs.push_back(is_wide(input) ? narrow(input) : input);
@@ -38,7 +38,7 @@ class Narrower {
   Tensor* narrow(Tensor* x) {
     if (x->is_plain_constant()) return b_.int32s(x->value().integers(), x->shape());
     const Node* producer = x->producer();
-    if (producer == nullptr || !narrow_int64().concerns(*producer)) fail(in_quotes(x->name), " may hold any int64");
+    if (producer == nullptr || !narrow_int64().concerns(*producer)) fail(in_quotes(x->name), " may not fit int32");
     return results_of(*producer).at(std::ranges::find(producer->outputs(), x) - producer->outputs().begin());
   }
 
@@ -106,8 +106,8 @@ std::vector<Op> narrowed_operators() {
 const Pattern& narrow_int64() {
   static const Pattern pattern{.name = "narrow-int64",
                                .summary =
-                                   "int64 indices, constants and what is computed from them become int32 where they "
-                                   "provably fit, and the CAST back moves towards the output",
+                                   "Narrows int64 indices, constants and values computed from them to int32 where they "
+                                   "provably fit, moving the CAST to int64 towards the output",
                                .ops = narrowed_operators(),
                                .apply = rewrite_wide_node};
   return pattern;
@@ -116,7 +116,7 @@ const Pattern& narrow_int64() {
 const Pattern& floor_mod_from_floor_div() {
   static const Pattern pattern{
       .name = "floor-mod-from-floor-div",
-      .summary = "An int32 FLOOR_MOD becomes FLOOR_DIV, MUL and SUB, where these cannot overflow",
+      .summary = "Replaces an int32 FLOOR_MOD with FLOOR_DIV, MUL and SUB if these cannot overflow",
       .ops = {Op::FLOOR_MOD},
       .apply = rewrite_integer_remainder};
   return pattern;

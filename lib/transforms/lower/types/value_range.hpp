@@ -7,8 +7,8 @@ namespace opfit::transforms {
 
 using ValueRange = ops::Bounds<int64_t>;
 
-// Bounds on what an int32 node's result would be without overflow, from the constants and indices that lead to it.
-// Nothing for an operator whose result is not followed.
+// Bounds an int32 node's result, as if it could not overflow, from the constants and indices that feed it. Empty for an
+// operator that the analysis does not handle.
 std::optional<ValueRange> true_range(const Node& node);
 
 bool fits_int32(ValueRange range);

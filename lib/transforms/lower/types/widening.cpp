@@ -1,4 +1,4 @@
-// Operators that only pick among bool or 8-bit values, done in a wider type.
+// Runs operators that only select among bool or 8-bit values in a wider type.
 
 #include "transforms/builders/slicing.hpp"
 #include "transforms/engine.hpp"
@@ -42,7 +42,7 @@ Outcome rewrite_plain_bytes(const Node& node, Builder& b) {
 const Pattern& select_wider_values() {
   static const Pattern pattern{
       .name = "select-wider-values",
-      .summary = "A selection among bool or 8-bit values is made in int32, or in float if they are quantised",
+      .summary = "Runs a selection among bool or 8-bit values in int32, or in float if they are quantised",
       .ops = {Op::SELECT, Op::SELECT_V2},
       .apply = rewrite_byte_selection};
   return pattern;
@@ -51,7 +51,7 @@ const Pattern& select_wider_values() {
 const Pattern& plain_bytes_as_float() {
   static const Pattern pattern{
       .name = "plain-bytes-as-float",
-      .summary = "An operator that picks among bool or unquantised 8-bit values does so in float",
+      .summary = "Runs an operator that selects among bool or unquantised 8-bit values in float",
       .ops = {Op::MAX_POOL_2D, Op::ARG_MAX, Op::ARG_MIN, Op::SPLIT, Op::SPLIT_V, Op::RESIZE_NEAREST_NEIGHBOR,
               Op::SPACE_TO_DEPTH, Op::DEPTH_TO_SPACE},
       .apply = rewrite_plain_bytes};

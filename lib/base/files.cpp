@@ -81,9 +81,9 @@ void inherit_permissions(const Descriptor& file, const std::string& replaced) {
 
 // A temporary file name beside the destination. The file is removed if the rename fails or a signal ends the process.
 // Only one exists at a time, so that the signal handler can find it without a lock.
-class TransitName {
+class TemporaryName {
  public:
-  explicit TransitName(const std::string& destination) : destination_(destination) {
+  explicit TemporaryName(const std::string& destination) : destination_(destination) {
     const auto now = std::chrono::system_clock::now().time_since_epoch().count();
     const std::string name = cat(folder_of(destination), "/.opfit-", getpid(), "-", now);
     require(name.size() < name_.size(), "the path is too long");
@@ -95,8 +95,8 @@ class TransitName {
     }
     in_use_ = true;
   }
-  TransitName(const TransitName&) = delete;
-  ~TransitName() {
+  TemporaryName(const TemporaryName&) = delete;
+  ~TemporaryName() {
     unlink(name_.data());
     in_use_ = false;
   }
@@ -176,13 +176,13 @@ void OutputFile::link_into_place() const {
   };
   if (link_as(destination_.c_str())) return;
   require_system(errno == EEXIST);  // only rename() can replace a file
-  const TransitName transit(destination_);
+  const TemporaryName transit(destination_);
   require_system(link_as(transit.c_str()));
   transit.move_into_place();
 }
 
 void OutputFile::copy_into_place() const {
-  const TransitName transit(destination_);
+  const TemporaryName transit(destination_);
   const Descriptor file(open(transit.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, new_file_mode));
   inherit_permissions(file, destination_);
   file.write(held_);

@@ -90,7 +90,7 @@ Tensor* take_range(Builder& b, Tensor* x, int axis, const AxisRange& range) {
   require_few_parts(range.count);
   Integers places;
   for (Dim i = 0; i < range.count; ++i) places.push_back(range.begin + i * range.step);
-  return take_places(b, x, axis, places);
+  return take_indices(b, x, axis, places);
 }
 
 Tensor* take_ranges(Builder& b, Tensor* x, const std::vector<AxisRange>& ranges) {
@@ -111,7 +111,7 @@ Tensor* take_ranges(Builder& b, Tensor* x, const std::vector<AxisRange>& ranges)
   return x;
 }
 
-Tensor* take_places(Builder& b, Tensor* x, int axis, const Integers& places) {
+Tensor* take_indices(Builder& b, Tensor* x, int axis, const Integers& places) {
   const Dim count = std::ssize(places);
   const Dim times = std::ranges::find_if(places, [&](Dim place) { return place != places[0]; }) - places.begin();
   const Dim step = times < count ? places[times] - places[0] : 1;

@@ -18,7 +18,7 @@ Tensor* take_range(Builder& b, Tensor* x, int axis, const ops::AxisRange& range)
 Tensor* take_ranges(Builder& b, Tensor* x, const std::vector<ops::AxisRange>& ranges);
 
 // Gathers these indices along an axis, using few copies. Throws if they are too scattered.
-Tensor* take_places(Builder& b, Tensor* x, int axis, const Integers& places);
+Tensor* take_indices(Builder& b, Tensor* x, int axis, const Integers& places);
 
 // `count` copies of `x`, one after the other along an axis.
 Tensor* tiled(Builder& b, Tensor* x, int axis, Dim count);

@@ -87,8 +87,8 @@ Outcome rewrite_window_argmax(const Node& node, Builder& b) {
   Tensor* image =
       b.make(Op::SELECT_V2, {b.make(Op::GREATER, {x, lowest}, {}, DType::BOOL), x, lowest}, {}, DType::FLOAT32);
   if (window.is_padded()) {
-    const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
-    image = b.make(Op::PADV2, {image, b.int32s(margins, {4, 2}), lowest});
+    const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+    image = b.make(Op::PADV2, {image, b.int32s(paddings, {4, 2}), lowest});
     require_sized_image(image);
   }
   Tensor* cells = window_cells(b, image, {with_padding_as_input(rows), with_padding_as_input(columns)});

@@ -77,9 +77,9 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
                           : b.make(Op::ADD, {left, b.mul(right, b.scalar(-1))}, settings);
   };
   const Settings relu{{"fused_activation_function", Activation::RELU}};
-  Tensor* shortfall = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
+  Tensor* penalty = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
   Tensor* table = b.floats(std::move(ranks), {1, rows.size, 1, columns.size * channels});
-  Tensor* ranked = b.make(Op::ADD, {shortfall, table}, relu);
+  Tensor* ranked = b.make(Op::ADD, {penalty, table}, relu);
   Tensor* runner_up = minus(maxima(ranked), b.scalar(step));
   Tensor* mask = b.make(Op::CEIL, {minus(ranked, spread(runner_up), relu)});
   return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));

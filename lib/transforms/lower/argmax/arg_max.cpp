@@ -5,9 +5,9 @@
 namespace opfit::transforms {
 namespace {
 
-constexpr Dim most_coded_cells = 128;
+constexpr Dim most_quantized_cells = 128;
 
-int searched_axis(const Node& node) {
+int arg_max_axis(const Node& node) {
   require(node.input(1)->is_plain_constant(), "the axis is computed");
   return node.input()->shape().axis(node.input(1)->value().integer());
 }
@@ -25,24 +25,24 @@ Tensor* first_maxima_of_floats(Builder& b, Tensor* rows) {
   const Dim length = rows->shape()[1];
   std::vector<float> table;
   for (Dim i = 0; i < length; ++i) table.push_back(static_cast<float>(-i) * score_step);
-  Tensor* shortfall = shortfall_by_floor(b, rows, tile_maxima(b, rows, length, 1));
-  Tensor* scores = b.add(shortfall, b.floats(std::move(table), {1, length, 1, 1}));
-  return numbers_from_scores(b, tile_maxima(b, scores, length, 1));
+  Tensor* penalty = penalty_by_floor(b, rows, tile_maxima(b, rows, length, 1));
+  Tensor* scores = b.add(penalty, b.floats(std::move(table), {1, length, 1, 1}));
+  return indices_from_scores(b, tile_maxima(b, scores, length, 1));
 }
 
 // Keeps the scores in 8 bits. Their zero point is the type's maximum, and their scale is 1/128 of the input's.
-Tensor* first_maxima_of_codes(Builder& b, Tensor* rows) {
+Tensor* first_maxima_of_quantized(Builder& b, Tensor* rows) {
   const Dim length = rows->shape()[1];
   const int top = rows->dtype() == DType::INT8 ? INT8_MAX : UINT8_MAX;
-  const float step = rows->quant().scale() / most_coded_cells;
+  const float step = rows->quant().scale() / most_quantized_cells;
   const Result scored{rows->dtype(), Quantization::per_tensor(step, top)};
   std::vector<uint8_t> codes;
   for (Dim i = 0; i < length; ++i) codes.push_back(static_cast<uint8_t>(top - i));
   Array table = Array::of(Shape{1, length, 1, 1}, std::move(codes));
   table.type = {rows->dtype(), table.type.shape, scored.quant};
 
-  Tensor* shortfall = b.make(Op::SUB, {rows, tile_maxima(b, rows, length, 1)}, {}, scored);
-  Tensor* best = tile_maxima(b, b.add(shortfall, b.constant(table)), length, 1);
+  Tensor* penalty = b.make(Op::SUB, {rows, tile_maxima(b, rows, length, 1)}, {}, scored);
+  Tensor* best = tile_maxima(b, b.add(penalty, b.constant(table)), length, 1);
   return b.make(Op::ROUND, {b.mul(as_float(b, best), b.scalar(-1 / step))});
 }
 
@@ -51,13 +51,13 @@ Tensor* first_maxima_of_codes(Builder& b, Tensor* rows) {
 //                 MUL, RESHAPE, CAST         its index
 Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
   require_comparable(node.input());
-  Tensor* rows = as_long_rows(b, node.input(), searched_axis(node));
+  Tensor* rows = as_long_rows(b, node.input(), arg_max_axis(node));
   const Dim length = rows->shape()[1];
   if (length > most_scored_cells)
     return decline("the axis has ", length, " elements, too many for exact float32 indices");
   if (node.op == Op::ARG_MIN) rows = b.make(Op::NEG, {as_float(b, rows)});
-  const bool stays_coded = rows->type.is_quantized() && length <= most_coded_cells;
-  Tensor* indices = stays_coded ? first_maxima_of_codes(b, rows) : first_maxima_of_floats(b, rows);
+  const bool stays_coded = rows->type.is_quantized() && length <= most_quantized_cells;
+  Tensor* indices = stays_coded ? first_maxima_of_quantized(b, rows) : first_maxima_of_floats(b, rows);
   // Few backends can reshape to a scalar, so that RESHAPE runs on the CPU along with the CAST.
   const Shape& shape = node.output()->shape();
   return b.replace(
@@ -68,14 +68,14 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
 Outcome lower_arg_min(const Node& node, Builder& b) {
   if (node.input()->dtype() != DType::FLOAT32)
     return decline("the input is ", node.input()->dtype(), ", expected float32");
-  return b.replace(b.cast(b.arg_max(b.mul(node.input(), b.scalar(-1)), searched_axis(node)), node.output()->dtype()));
+  return b.replace(b.cast(b.arg_max(b.mul(node.input(), b.scalar(-1)), arg_max_axis(node)), node.output()->dtype()));
 }
 
 // ARG_MAX(x)  ->  RESHAPE above rank 4, ARG_MAX to int32 along a positive int32 axis, RESHAPE, CAST
 Outcome lower_arg_max_form(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (!x->is_static()) return no_match();
-  const int axis = searched_axis(node);
+  const int axis = arg_max_axis(node);
   const bool plain_axis = node.input(1)->dtype() == DType::INT32 && node.input(1)->value().integers()[0] == axis;
   if (x->rank() <= 4 && plain_axis && node.output()->dtype() == DType::INT32) return no_match();
   Tensor* indices =

@@ -10,7 +10,7 @@ constexpr Dim longest_window_side = 256;
 
 // Rearranges [outer, input, 1, inner] to [outer, windows, size, inner]. Padding repeats the edge, so it never exceeds a
 // window's maximum. The axis is cut into stride-sized pieces; each window is a run of adjacent pieces.
-Tensor* lay_windows_apart(Builder& b, Tensor* x, const ops::WindowAxis& axis) {
+Tensor* unfold_windows(Builder& b, Tensor* x, const ops::WindowAxis& axis) {
   const Dim stride = axis.output == 1 ? axis.size : axis.stride;
   const Dim pieces = axis.output - 1 + ceil_div(axis.size, stride);
   const Dim length = pieces * stride - axis.pad_before;
@@ -44,7 +44,7 @@ std::vector<float> axis_scores(const ops::WindowAxis& axis, bool within_window, 
 
 }  // namespace
 
-Tensor* shortfall_by_floor(Builder& b, Tensor* x, Tensor* maxima) {
+Tensor* penalty_by_floor(Builder& b, Tensor* x, Tensor* maxima) {
   const auto finite = [&](Tensor* values) {
     if (values->type.is_quantized()) return as_float(b, values);
     constexpr float largest = std::numeric_limits<float>::max();
@@ -53,7 +53,7 @@ Tensor* shortfall_by_floor(Builder& b, Tensor* x, Tensor* maxima) {
   return b.make(Op::FLOOR, {b.make(Op::SUB, {finite(x), finite(maxima)})});
 }
 
-Tensor* shortfall_by_scaling(Builder& b, Tensor* x, Tensor* maxima) {
+Tensor* penalty_by_scaling(Builder& b, Tensor* x, Tensor* maxima) {
   require(x->dtype() == DType::FLOAT32, "the input is ", x->dtype(), ", expected float32");
   constexpr float gain = 0x1p100F;  // applied twice, it lifts the smallest subnormal above 1
   Tensor* gap = b.add(b.mul(x, b.scalar(-1)), maxima);
@@ -81,7 +81,7 @@ Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width) {
                  {"stride_w", width}});
 }
 
-Tensor* numbers_from_scores(Builder& b, Tensor* best) { return b.mul(best, b.scalar(-1 / score_step)); }
+Tensor* indices_from_scores(Builder& b, Tensor* best) { return b.mul(best, b.scalar(-1 / score_step)); }
 
 TiledWindows::TiledWindows(Builder& b, Tensor* image, const ops::Window& window)
     : b_(b), window_(window), batch_(image->shape()[0]), channels_(image->shape()[3]) {
@@ -91,8 +91,8 @@ TiledWindows::TiledWindows(Builder& b, Tensor* image, const ops::Window& window)
           "its window or stride is longer than ", longest_window_side);
   const Shape strips{batch_ * rows.output, rows.size, columns.output, columns.size * channels_};
   require(strips.elements() <= INT32_MAX, "its windows hold ", strips.elements(), " cells, more than one tensor can");
-  Tensor* x = lay_windows_apart(b, b.reshape(image, {batch_, rows.input, 1, columns.input * channels_}), rows);
-  x = lay_windows_apart(b, b.reshape(x, {strips[0] * strips[1], columns.input, 1, channels_}), columns);
+  Tensor* x = unfold_windows(b, b.reshape(image, {batch_, rows.input, 1, columns.input * channels_}), rows);
+  x = unfold_windows(b, b.reshape(x, {strips[0] * strips[1], columns.input, 1, channels_}), columns);
   cells_ = b.reshape(x, strips);
 }
 
@@ -108,7 +108,7 @@ Tensor* TiledWindows::spread(Tensor* pooled) const {
                         3);
 }
 
-Tensor* TiledWindows::scores(Tensor* pooled, Shortfall shortfall, const CellNumbering& numbering) const {
+Tensor* TiledWindows::scores(Tensor* pooled, MaxPenalty penalty, const CellNumbering& numbering) const {
   const auto& [rows, columns] = window_;
   const auto& [per_image, per_row, per_column, per_channel, within_window] = numbering;
   const Shape& strips = cells_->shape();
@@ -118,7 +118,7 @@ Tensor* TiledWindows::scores(Tensor* pooled, Shortfall shortfall, const CellNumb
   Tensor* of_column = b_.floats(
       axis_scores(columns, within_window, {1, columns.output * columns.size, channels_}, {0, per_column, per_channel}),
       {1, 1, strips[2], strips[3]});
-  return b_.add(b_.add(shortfall(b_, cells_, spread(pooled)), of_row), of_column);
+  return b_.add(b_.add(penalty(b_, cells_, spread(pooled)), of_row), of_column);
 }
 
 }  // namespace opfit::transforms

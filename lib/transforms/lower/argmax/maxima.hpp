@@ -13,11 +13,11 @@ inline constexpr Dim most_scored_cells = Dim{1} << 24;
 inline constexpr float score_step = 1.0F / most_scored_cells;
 
 // Returns 0 where `x` equals `maxima`, which broadcasts to it, and -1 or less where `x` is lower.
-using Shortfall = Tensor* (*)(Builder&, Tensor* x, Tensor* maxima);
+using MaxPenalty = Tensor* (*)(Builder&, Tensor* x, Tensor* maxima);
 // For float32 and quantised values. An infinity counts as the largest float of its sign.
-Tensor* shortfall_by_floor(Builder& b, Tensor* x, Tensor* maxima);
+Tensor* penalty_by_floor(Builder& b, Tensor* x, Tensor* maxima);
 // For float32, with nothing but ADD, MUL and RELU6.
-Tensor* shortfall_by_scaling(Builder& b, Tensor* x, Tensor* maxima);
+Tensor* penalty_by_scaling(Builder& b, Tensor* x, Tensor* maxima);
 
 // Throws unless `x` has a static shape, and is float32 or has 8-bit values that stay distinct when dequantised.
 void require_comparable(const Tensor* x);
@@ -25,7 +25,7 @@ void require_comparable(const Tensor* x);
 // The maxima of windows that tile the image.
 Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width);
 // Decodes the best scores to indices, as floats.
-Tensor* numbers_from_scores(Builder& b, Tensor* best);
+Tensor* indices_from_scores(Builder& b, Tensor* best);
 
 // A cell's index is the sum of its image, row, column and channel, each times a step.
 struct CellNumbering {
@@ -48,7 +48,7 @@ class TiledWindows {
   Tensor* maxima(Tensor* strips) const;
   Tensor* spread(Tensor* pooled) const;
   // The score of every cell, given the maxima of cells(). Padding never wins.
-  Tensor* scores(Tensor* pooled, Shortfall shortfall, const CellNumbering& numbering) const;
+  Tensor* scores(Tensor* pooled, MaxPenalty penalty, const CellNumbering& numbering) const;
 
  private:
   Builder& b_;

@@ -4,19 +4,19 @@
 namespace opfit::transforms {
 namespace {
 
-bool searches_a_vector(const Node& node) {
+bool is_arg_extreme_of_vector(const Node& node) {
   return (node.op == Op::ARG_MAX || node.op == Op::ARG_MIN) && node.input()->rank() == 1 &&
          has_known_shape(*node.input());
 }
 
 // Reshapes the vector to a column, since only the first axis may be long.
-Tensor* search_as_column(const Node& node, Builder& b) {
+Tensor* arg_extreme_of_column(const Node& node, Builder& b) {
   return b.remake(node, {b.reshape(node.input(), {node.input()->shape()[0], 1}), b.int32(0)}).front();
 }
 
 // ARG_MAX([n])  ->  RESHAPE(ARG_MAX([n, 1]), [])
 Outcome rewrite_vector_search(const Node& node, Builder& b) {
-  return searches_a_vector(node) ? b.replace(b.reshape(search_as_column(node, b), {})) : no_match();
+  return is_arg_extreme_of_vector(node) ? b.replace(b.reshape(arg_extreme_of_column(node, b), {})) : no_match();
 }
 
 // The scalar as a one-element vector, if it comes from ARG_MAX, ARG_MIN or RESHAPE, perhaps through CASTs. Otherwise
@@ -24,7 +24,7 @@ Outcome rewrite_vector_search(const Node& node, Builder& b) {
 Tensor* scalar_as_vector(const Tensor* x, Builder& b, int room = 3) {
   const Node* producer = x->producer();
   if (x->rank() != 0 || producer == nullptr || room == 0) return nullptr;
-  if (searches_a_vector(*producer)) return search_as_column(*producer, b);
+  if (is_arg_extreme_of_vector(*producer)) return arg_extreme_of_column(*producer, b);
   if (producer->op == Op::RESHAPE && producer->input()->rank() > 0 && producer->input()->is_static() &&
       producer->input()->shape().elements() == 1)
     return b.reshape(producer->input(), {1});

@@ -6,12 +6,12 @@
 namespace opfit::transforms {
 namespace {
 
-bool can_lead(const Node& node, size_t index) {
+bool can_be_first_operand(const Node& node, size_t index) {
   return !node.input(index)->is_constant() && node.input(index)->shape() == node.output()->shape();
 }
 
 Outcome rewrite_swapped_operands(const Node& node, Builder& b) {
-  if (can_lead(node, 0) || !can_lead(node, 1)) return no_match();
+  if (can_be_first_operand(node, 0) || !can_be_first_operand(node, 1)) return no_match();
   require_static_floats(node);
   return b.replace(b.remake(node, {node.input(1), node.input(0)}));
 }
@@ -27,7 +27,8 @@ Outcome rewrite_equal_ranks(const Node& node, Builder& b) {
 // [4,1] + [1,3]  ->  [4,3] + [1,3]
 Outcome rewrite_explicit_broadcast(const Node& node, Builder& b) {
   const size_t lead = node.input(0)->is_constant() ? 1 : 0;
-  if (can_lead(node, 0) || can_lead(node, 1) || node.input(lead)->is_constant()) return no_match();
+  if (can_be_first_operand(node, 0) || can_be_first_operand(node, 1) || node.input(lead)->is_constant())
+    return no_match();
   require_static_floats(node);
   return b.replace(b.remake(node, {repeated_to(b, node.input(lead), node.output()->shape()), node.input(1 - lead)}));
 }

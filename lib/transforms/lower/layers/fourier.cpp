@@ -10,7 +10,7 @@ namespace opfit::transforms {
 namespace {
 
 // The RFFT2D that produces `spectrum`, perhaps through a RESHAPE. Null if there is none.
-const Node* transform_behind(const Tensor* spectrum) {
+const Node* producing_rfft(const Tensor* spectrum) {
   const Node* source = spectrum->producer();
   if (source != nullptr && (source->op == Op::RESHAPE || source->op == Op::SQUEEZE))
     source = source->input()->producer();
@@ -19,7 +19,7 @@ const Node* transform_behind(const Tensor* spectrum) {
 
 // REAL(RFFT2D(x))  ->  FULLY_CONNECTED(x, cosines); IMAG takes the sines, and COMPLEX_ABS both
 Outcome rewrite_fourier_as_products(const Node& node, Builder& b) {
-  const Node* transform = transform_behind(node.input());
+  const Node* transform = producing_rfft(node.input());
   if (transform == nullptr) return no_match();
   ops::check_node(*transform);
   require_static_operands(*transform);

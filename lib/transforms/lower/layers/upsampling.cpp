@@ -61,9 +61,9 @@ Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
                                        : zero_bias(b, x, filters, filters->shape()[0]);
   const Dim height = ceil_div(rows.pad_before + result[1], rows.stride);
   const Dim width = ceil_div(columns.pad_before + result[2], columns.stride);
-  const Integers margins{
+  const Integers paddings{
       0, 0, filters->shape()[1] - 1, height - x->shape()[1], filters->shape()[2] - 1, width - x->shape()[2], 0, 0};
-  if (margins != Integers(margins.size())) x = b.make(Op::PAD, {x, b.int32s(margins, {4, 2})});
+  if (paddings != Integers(paddings.size())) x = b.make(Op::PAD, {x, b.int32s(paddings, {4, 2})});
   x = b.make(Op::CONV_2D, {x, filters, bias},
              {{"padding", Padding::VALID},
               {"stride_h", 1},

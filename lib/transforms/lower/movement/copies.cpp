@@ -8,7 +8,7 @@ namespace opfit::transforms {
 namespace {
 
 // The input pixel that each output pixel copies. Computed in float32 to match LiteRT's rounding.
-Integers nearest_places(Dim input, Dim output, const Options& options) {
+Integers nearest_indices(Dim input, Dim output, const Options& options) {
   constexpr Dim longest_side = Dim{1} << 20;
   require(output <= longest_side, "a side of ", output, " pixels is too long");
   const bool aligns = options.flag("align_corners");
@@ -32,7 +32,7 @@ Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
   // Columns go first, while there are fewest rows, because they are copied in small pieces.
   const int first = size[1] < x->shape()[1] ? 1 : 2;
   for (const int axis : {first, 3 - first})
-    x = take_places(b, x, axis, nearest_places(x->shape()[axis], size[axis], node.options));
+    x = take_indices(b, x, axis, nearest_indices(x->shape()[axis], size[axis], node.options));
   return b.replace(stored_as(b, x, node.output()));
 }
 
@@ -40,11 +40,11 @@ Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
 Outcome rewrite_mirror_pad_as_slices(const Node& node, Builder& b) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
-  const Integers margins = constant_integers(node.input(1), "the paddings");
+  const Integers paddings = constant_integers(node.input(1), "the paddings");
   const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
   for (int axis = x->rank() - 1; axis >= 0; --axis) {
-    const Dim before = margins.at(2 * static_cast<size_t>(axis));
-    const Dim after = margins.at(2 * static_cast<size_t>(axis) + 1);
+    const Dim before = paddings.at(2 * static_cast<size_t>(axis));
+    const Dim after = paddings.at(2 * static_cast<size_t>(axis) + 1);
     Tensors parts;
     if (before > 0) parts.push_back(take_range(b, x, axis, {before - 1 + edge, before, -1}));
     parts.push_back(x);
@@ -65,11 +65,11 @@ Outcome rewrite_tile_as_concatenation(const Node& node, Builder& b) {
 }
 
 // The input positions that an axis of the output copies.
-Integers copied_places(const Node& node, int axis) {
+Integers copied_indices(const Node& node, int axis) {
   const Dim length = node.input()->shape()[axis];
   const Dim count = node.output()->shape()[axis];
   if (node.op == Op::RESIZE_NEAREST_NEIGHBOR && (axis == 1 || axis == 2))
-    return nearest_places(length, count, node.options);
+    return nearest_indices(length, count, node.options);
   require(count <= largest_new_constant, "an axis of ", count, " is too long");
   const Integers parameters = node.input(1)->value().integers();
   const bool reverses = node.op == Op::REVERSE_V2 && std::ranges::any_of(parameters, [&](int64_t given) {
@@ -94,7 +94,7 @@ Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
   if (!node.input(1)->is_plain_constant()) return decline(in_quotes(node.input(1)->name), " is computed");
   require_fixed_layout(node, x);
   for (int axis = x->rank() - 1; axis >= 0; --axis) {
-    const Integers places = copied_places(node, axis);
+    const Integers places = copied_indices(node, axis);
     if (!std::ranges::equal(places, std::views::iota(Dim{0}, x->shape()[axis])))
       x = b.gather(x, b.int32s(places), axis);
   }

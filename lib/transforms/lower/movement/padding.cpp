@@ -15,13 +15,13 @@ Outcome rewrite_uneven_padding(const Node& node, Builder& b) {
   const Shape& filter = node.input(1)->shape();
   const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
   if (rows.pad_before == rows.pad_after && columns.pad_before == columns.pad_after) return no_match();
-  const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+  const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
   Tensors inputs = node.inputs();
-  inputs[0] = b.make(Op::PAD, {inputs[0], b.int32s(margins, {4, 2})});
+  inputs[0] = b.make(Op::PAD, {inputs[0], b.int32s(paddings, {4, 2})});
   return b.replace(b.remake(node, inputs, {{"padding", Padding::VALID}}));
 }
 
-Tensor* with_margins(Builder& b, Tensor* x, int axis, Dim before, Dim after, float value) {
+Tensor* padded_along(Builder& b, Tensor* x, int axis, Dim before, Dim after, float value) {
   const auto margin = [&](Dim width) { return plus(b, zeros_from(b, x, x->shape().with(axis, width)), value); };
   Tensors parts{x};
   if (before > 0) parts.insert(parts.begin(), margin(before));
@@ -38,15 +38,15 @@ Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
   const float value = filler != nullptr ? static_cast<float>(filler->value().real()) : 0;
   if (!std::isfinite(value)) return decline("the padding value is ", value);
 
-  const Integers margins = node.input(1)->value().integers();
+  const Integers paddings = node.input(1)->value().integers();
   Tensor* x = node.input();
   Shape shape = x->shape();
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    const Dim before = margins.at(2 * static_cast<size_t>(axis));
-    const Dim after = margins.at(2 * static_cast<size_t>(axis) + 1);
+    const Dim before = paddings.at(2 * static_cast<size_t>(axis));
+    const Dim after = paddings.at(2 * static_cast<size_t>(axis) + 1);
     if (before == 0 && after == 0) continue;
     const bool merges = shape.rank() > 4;
-    x = with_margins(b, merges ? b.reshape(x, shape.around(axis)) : x, merges ? 1 : axis, before, after, value);
+    x = padded_along(b, merges ? b.reshape(x, shape.around(axis)) : x, merges ? 1 : axis, before, after, value);
     shape[axis] += before + after;
   }
   return b.replace(b.reshape(x, shape));
@@ -69,11 +69,11 @@ Outcome rewrite_filled_margins(const Node& node, Builder& b) {
     return decline("the paddings or their value are computed");
   const Bytes element =
       filler != nullptr ? filler->data : Array::of_integers({x->dtype()}, {x->quant().zero_point()}).data;
-  const Integers margins = node.input(1)->value().integers();
+  const Integers paddings = node.input(1)->value().integers();
   for (int axis = 0; axis < x->rank(); ++axis) {
     Tensors parts{x};
     for (const size_t side : {0U, 1U}) {
-      const Shape shape = x->shape().with(axis, margins.at(2 * static_cast<size_t>(axis) + side));
+      const Shape shape = x->shape().with(axis, paddings.at(2 * static_cast<size_t>(axis) + side));
       if (shape[axis] == 0) continue;
       if (shape.elements() > largest_new_constant) return decline("padding of shape ", shape, " is too large");
       parts.insert(side == 0 ? parts.begin() : parts.end(),

@@ -44,10 +44,10 @@ Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
 Outcome rewrite_one_spatial_axis(const Node& node, Builder& b) {
   if (node.input()->rank() != 3) return no_match();
   const Integers block = constant_integers(node.input(1), "the block sizes");
-  const Integers margins = constant_integers(node.input(2), "the paddings");
+  const Integers paddings = constant_integers(node.input(2), "the paddings");
   require_static_operands(node);
   const Tensors inputs{b.reshape(node.input(), node.input()->shape().with_inserted(2, 1)), b.int32s({block.at(0), 1}),
-                       b.int32s({margins.at(0), margins.at(1), 0, 0}, {2, 2})};
+                       b.int32s({paddings.at(0), paddings.at(1), 0, 0}, {2, 2})};
   return b.replace(b.reshape(b.remake(node, inputs).front(), node.output()->shape()));
 }
 

@@ -56,8 +56,8 @@ Outcome rewrite_padded_window(const Node& node, Builder& b) {
   const auto [rows, columns] =
       pools ? ops::Window::of_pool(x->shape(), options)
             : ops::Window::of(x->shape(), options, node.input(1)->shape()[1], node.input(1)->shape()[2]);
-  const Integers margins{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
-  if (pad->input(1)->value().integers() != margins) return no_match();
+  const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+  if (pad->input(1)->value().integers() != paddings) return no_match();
   // SAME skips the cells that PAD fills with zeros, and a zero would beat negative data.
   if (pools && !is_never_negative(x) && !(clamps_at_zero(node) && x->quant() == node.output()->quant()))
     return no_match();

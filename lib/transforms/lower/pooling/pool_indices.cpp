@@ -20,7 +20,7 @@ ops::Window comparable_windows(const Node& pooling) {
 //                           MAX_POOL_2D             the values
 //                           ..., ADD, ADD           each cell's score, from tables for its row and its column
 //                           MAX_POOL_2D, MUL, CAST  the winner's position
-template <Shortfall shortfall>
+template <MaxPenalty penalty>
 Outcome lower_pool_positions(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
@@ -31,12 +31,12 @@ Outcome lower_pool_positions(const Node& node, Builder& b) {
   const TiledWindows tiles(b, node.input(), window);
   Tensor* values = tiles.maxima(tiles.cells());
   const Shape steps = shape.strides();
-  Tensor* scores = tiles.scores(values, shortfall, {counts_batch(node) ? steps[0] : 0, steps[1], steps[2], 1});
-  return b.replace({values, b.cast(numbers_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
+  Tensor* scores = tiles.scores(values, penalty, {counts_batch(node) ? steps[0] : 0, steps[1], steps[2], 1});
+  return b.replace({values, b.cast(indices_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
 }
 
 // The same for MediaPipe's pooling, whose indices count within each window and have 0.1 added.
-template <Shortfall shortfall>
+template <MaxPenalty penalty>
 Outcome lower_pool_cells(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
@@ -44,11 +44,11 @@ Outcome lower_pool_cells(const Node& node, Builder& b) {
     return decline("its indices can point into the padding before the image");
 
   const TiledWindows tiles(b, node.input(), window);
-  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
+  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));
   Settings settings = pool_settings(node.options);
   settings.emplace_back("fused_activation_function", node.options.integer("fused_activation_function"));
   return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, settings),
-                    b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
+                    b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
 }
 
 // Whether the node puts one value at each of the pooling's maxima, in an otherwise empty image.
@@ -66,7 +66,7 @@ bool undoes_pooling(const Node& node, const Node& pooling, const ops::Window& wi
 // SCATTER_ND(indices of pooling x, v)  ->  the scores of x's cells, MAX_POOL_2D
 // MaxUnpooling2D(v, the same)              ADD, MUL, ADD, RELU    1 where a cell has its window's best score, else 0
 //                                          MUL                    v there
-template <Shortfall shortfall>
+template <MaxPenalty penalty>
 Outcome lower_unpooling(const Node& node, Builder& b) {
   const bool scatters = node.op == Op::SCATTER_ND;
   Tensor* indices = node.input(scatters ? 0 : 1);
@@ -79,8 +79,8 @@ Outcome lower_unpooling(const Node& node, Builder& b) {
   if (!window.tiles_image() || !undoes_pooling(node, *pooling, window)) return no_match();
 
   const TiledWindows tiles(b, pooling->input(), window);
-  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
-  Tensor* cutoff = b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(1));
+  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));
+  Tensor* cutoff = b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(1));
   Tensor* mask = b.make(Op::RELU, {b.add(b.mul(scores, b.scalar(1 / score_step)), tiles.spread(cutoff))});
   const Shape& image = pooling->input()->shape();
   return b.replace(b.reshape(b.mul(mask, tiles.spread(values)), scatters ? Shape{image.elements()} : image));
@@ -123,33 +123,33 @@ Pattern unpooling_pattern(std::string_view name, Apply apply) {
 
 const Pattern& pool_positions_by_floor() {
   static const Pattern pattern =
-      pool_positions_pattern("pool-positions-by-floor", lower_pool_positions<shortfall_by_floor>);
+      pool_positions_pattern("pool-positions-by-floor", lower_pool_positions<penalty_by_floor>);
   return pattern;
 }
 
 const Pattern& pool_cells_by_floor() {
-  static const Pattern pattern = pool_cells_pattern("pool-cells-by-floor", lower_pool_cells<shortfall_by_floor>);
+  static const Pattern pattern = pool_cells_pattern("pool-cells-by-floor", lower_pool_cells<penalty_by_floor>);
   return pattern;
 }
 
 const Pattern& unpooling_by_floor() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<shortfall_by_floor>);
+  static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<penalty_by_floor>);
   return pattern;
 }
 
 const Pattern& pool_positions_by_scaling() {
   static const Pattern pattern =
-      pool_positions_pattern("pool-positions-by-scaling", lower_pool_positions<shortfall_by_scaling>);
+      pool_positions_pattern("pool-positions-by-scaling", lower_pool_positions<penalty_by_scaling>);
   return pattern;
 }
 
 const Pattern& pool_cells_by_scaling() {
-  static const Pattern pattern = pool_cells_pattern("pool-cells-by-scaling", lower_pool_cells<shortfall_by_scaling>);
+  static const Pattern pattern = pool_cells_pattern("pool-cells-by-scaling", lower_pool_cells<penalty_by_scaling>);
   return pattern;
 }
 
 const Pattern& unpooling_by_scaling() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-scaling", lower_unpooling<shortfall_by_scaling>);
+  static const Pattern pattern = unpooling_pattern("unpooling-by-scaling", lower_unpooling<penalty_by_scaling>);
   return pattern;
 }
 

@@ -38,7 +38,7 @@ Outcome rewrite_extreme_in_float(const Node& node, Builder& b) {
 }
 
 // Imitates the int8 reference kernel, which rounds positions to 10 fraction bits. That is enough to change the result.
-Tensor* resized_as_int8_is(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
+Tensor* resized_like_int8_kernel(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
   constexpr Dim one = 1 << 10;
   const Dim last = x->shape()[axis] - 1;
   const Dim corner = options.flag("align_corners") && length > 1 ? 1 : 0;
@@ -67,7 +67,7 @@ Outcome rewrite_resize_in_float(const Node& node, Builder& b) {
   if (dtype == DType::UINT8)
     x = b.make_all(node, {x, node.input(1)}, {DType::FLOAT32}).front();
   else
-    for (const int axis : {2, 1}) x = resized_as_int8_is(b, x, axis, node.output()->shape()[axis], node.options);
+    for (const int axis : {2, 1}) x = resized_like_int8_kernel(b, x, axis, node.output()->shape()[axis], node.options);
   return b.replace(float_as_stored_values(b, x, node.output()));
 }
 

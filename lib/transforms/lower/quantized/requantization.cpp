@@ -12,13 +12,13 @@
 namespace opfit::transforms {
 namespace {
 
-using CodeBounds = ops::Bounds<int64_t>;
+using QuantizedBounds = ops::Bounds<int64_t>;
 
-bool is_all_codes(const Node& node) {
+bool is_all_quantized_bytes(const Node& node) {
   return std::ranges::all_of(node.inputs(), is_quantized_byte) && is_quantized_byte(node.output());
 }
 
-float real_of_code(int64_t code, const Tensor* x) {
+float dequantize_value(int64_t code, const Tensor* x) {
   return x->quant().scale() * static_cast<float>(code - x->quant().zero_point());
 }
 
@@ -27,21 +27,21 @@ Tensor* quantized_like(Builder& b, Tensor* x, const Tensor* like) {
 }
 
 // Quantises `x`, clamping the quantised values to `bounds`.
-Tensor* quantized_within(Builder& b, Tensor* x, const Tensor* like, CodeBounds bounds) {
-  const CodeBounds whole = ops::range_of(like->dtype());
-  if (bounds.min > whole.min) x = b.make(Op::MAXIMUM, {x, b.scalar(real_of_code(bounds.min, like))});
-  if (bounds.max < whole.max) x = b.make(Op::MINIMUM, {x, b.scalar(real_of_code(bounds.max, like))});
+Tensor* quantized_within(Builder& b, Tensor* x, const Tensor* like, QuantizedBounds bounds) {
+  const QuantizedBounds whole = ops::range_of(like->dtype());
+  if (bounds.min > whole.min) x = b.make(Op::MAXIMUM, {x, b.scalar(dequantize_value(bounds.min, like))});
+  if (bounds.max < whole.max) x = b.make(Op::MINIMUM, {x, b.scalar(dequantize_value(bounds.max, like))});
   return quantized_like(b, x, like);
 }
 
 // The quantised values of `x`, as whole-number floats.
-Tensor* codes_as_floats(Builder& b, Tensor* x) {
+Tensor* quantized_values_as_floats(Builder& b, Tensor* x) {
   Tensor* steps = b.make(Op::ROUND, {b.mul(as_float(b, x), b.scalar(1 / x->quant().scale()))});
   return plus(b, steps, static_cast<double>(x->quant().zero_point()));
 }
 
 // Replaces the node with quantised values that were computed as floats, and applies its fused activation.
-Outcome replace_by_codes(Builder& b, const Node& node, Tensor* codes) {
+Outcome replace_by_quantized_values(Builder& b, const Node& node, Tensor* codes) {
   const Tensor* y = node.output();
   Tensor* steps = plus(b, codes, -static_cast<double>(y->quant().zero_point()));
   return b.replace(quantized_within(b, b.mul(steps, b.scalar(y->quant().scale())), y,
@@ -56,7 +56,7 @@ Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Res
 }
 
 // The result of a unary elementwise operator for each of the 256 inputs, from the lowest.
-Integers code_table_of(const Node& node) {
+Integers result_table_of(const Node& node) {
   return mapped_by(node, every_value_of(node.input()), node.output()->type).integers();
 }
 
@@ -65,13 +65,13 @@ Integers code_table_of(const Node& node) {
 // The reference kernel rounds halves away from zero, but ROUND rounds them to even. So the mean is scaled up slightly:
 // by more than the float rounding error, but too little to push any other mean past a half.
 Outcome average_codes_in_float(const Node& node, Builder& b) {
-  if (!is_all_codes(node)) return no_match();
+  if (!is_all_quantized_bytes(node)) return no_match();
   constexpr Dim most_cells = 1024;
   const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
   const Dim cells = std::min(rows.size, rows.input) * std::min(columns.size, columns.input);
   if (cells > most_cells) return decline("float32 cannot round the mean of ", cells, " cells exactly");
-  Tensor* mean = remade_as(b, node, {codes_as_floats(b, node.input())}, DType::FLOAT32, false);
-  return replace_by_codes(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
+  Tensor* mean = remade_as(b, node, {quantized_values_as_floats(b, node.input())}, DType::FLOAT32, false);
+  return replace_by_quantized_values(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
 }
 
 // These operators copy quantised values and ignore the output's scale. So run them with the input's scale, then give
@@ -81,13 +81,14 @@ Outcome relabel_moved_codes(const Node& node, Builder& b) {
   const Tensor* y = node.output();
   if (!is_quantized_byte(x) || !is_quantized_byte(y) || x->dtype() != y->dtype() || x->quant() == y->quant())
     return no_match();
-  return replace_by_codes(b, node, codes_as_floats(b, remade_as(b, node, node.inputs(), Result::like(x), false)));
+  return replace_by_quantized_values(
+      b, node, quantized_values_as_floats(b, remade_as(b, node, node.inputs(), Result::like(x), false)));
 }
 
 // RELU(q) -> ADD(q, 0) with RELU fused
 Outcome clamp_codes_by_add(const Node& node, Builder& b) {
   Tensor* x = node.input();
-  if (!is_all_codes(node) || x->quant() != node.output()->quant()) return no_match();
+  if (!is_all_quantized_bytes(node) || x->quant() != node.output()->quant()) return no_match();
   const Activation activation = node.op == Op::RELU    ? Activation::RELU
                                 : node.op == Op::RELU6 ? Activation::RELU6
                                                        : Activation::RELU_N1_TO_1;
@@ -103,12 +104,12 @@ Outcome clamp_codes_by_add(const Node& node, Builder& b) {
 // Fixed-point rescaling rounds twice, which shifts the rounding thresholds. An offset imitates that: it is the middle
 // of the range of offsets for which all 256 inputs give the right result.
 Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers& table) {
-  const CodeBounds bounds{std::ranges::min(table), std::ranges::max(table)};
+  const QuantizedBounds bounds{std::ranges::min(table), std::ranges::max(table)};
   const double step = y->quant().scale();
   ops::Bounds<double> offsets{-0.5, 0.5};
   int64_t code = ops::range_of(x->dtype()).min;
   for (const int64_t wanted : table) {
-    const double gap = static_cast<double>(wanted - y->quant().zero_point()) - real_of_code(code++, x) / step;
+    const double gap = static_cast<double>(wanted - y->quant().zero_point()) - dequantize_value(code++, x) / step;
     if (wanted > bounds.min) offsets.min = std::max(offsets.min, gap - 0.5);
     if (wanted < bounds.max) offsets.max = std::min(offsets.max, gap + 0.5);
   }
@@ -120,8 +121,8 @@ Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers
 }
 
 Outcome rescale_codes_in_float(const Node& node, Builder& b) {
-  if (!is_all_codes(node)) return no_match();
-  return b.replace(rescaled_as_table(b, node.input(), node.output(), code_table_of(node)));
+  if (!is_all_quantized_bytes(node)) return no_match();
+  return b.replace(rescaled_as_table(b, node.input(), node.output(), result_table_of(node)));
 }
 
 // op(q...) -> DEQUANTIZE each, op, QUANTIZE
@@ -137,7 +138,7 @@ bool has_one_quantization(const Node& node) {
 }
 
 Outcome choose_codes_in_float(const Node& node, Builder& b) {
-  if (!is_all_codes(node)) return no_match();
+  if (!is_all_quantized_bytes(node)) return no_match();
   if (!has_one_quantization(node)) return decline("its inputs and output are quantised differently");
   return replace_by_float_form(node, b);
 }
@@ -147,14 +148,14 @@ int64_t fixed_point_error_of(const Node& node) {
   Array reals = mapped_by({.op = Op::DEQUANTIZE}, every_value_of(node.input()), {});
   if (node.op != Op::QUANTIZE) reals = mapped_by(node, reals, {});
   const Integers by_float = mapped_by({.op = Op::QUANTIZE}, reals, node.output()->type).integers();
-  const Integers table = code_table_of(node);
+  const Integers table = result_table_of(node);
   int64_t worst = 0;
   for (size_t i = 0; i < table.size(); ++i) worst = std::max(worst, std::abs(table[i] - by_float[i]));
   return worst;
 }
 
 Outcome compute_codes_in_float(const Node& node, Builder& b) {
-  if (!is_all_codes(node)) return no_match();
+  if (!is_all_quantized_bytes(node)) return no_match();
   switch (node.op) {
     case Op::AVERAGE_POOL_2D:
       if (!has_one_quantization(node)) return decline("its input and output are quantised differently");
@@ -179,7 +180,7 @@ Outcome compute_codes_in_float(const Node& node, Builder& b) {
   return replace_by_float_form(node, b);
 }
 
-Tensor* rescaled_as_joined(Builder& b, Tensor* part, const Tensor* whole) {
+Tensor* rescaled_like_concatenation(Builder& b, Tensor* part, const Tensor* whole) {
   const Operation join{.op = Op::CONCATENATION, .options = Options("ConcatenationOptions", {})};
   return rescaled_as_table(b, part, whole, mapped_by(join, every_value_of(part), whole->type).integers());
 }
@@ -187,7 +188,7 @@ Tensor* rescaled_as_joined(Builder& b, Tensor* part, const Tensor* whole) {
 // CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
 template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
 Outcome requantize_joined_parts(const Node& node, Builder& b) {
-  if (!is_all_codes(node) || has_one_quantization(node)) return no_match();
+  if (!is_all_quantized_bytes(node) || has_one_quantization(node)) return no_match();
   if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 inputs");
   Tensors parts = node.inputs();
   for (Tensor*& part : parts)
@@ -268,7 +269,7 @@ const Pattern& rescale_parts_in_float() {
                                    "keeping the results for all 256 values",
                                .effects = {.is_float_island = true},
                                .ops = {Op::CONCATENATION},
-                               .apply = requantize_joined_parts<rescaled_as_joined>};
+                               .apply = requantize_joined_parts<rescaled_like_concatenation>};
   return pattern;
 }
 

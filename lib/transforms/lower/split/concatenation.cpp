@@ -8,11 +8,11 @@ namespace {
 
 constexpr size_t widest_concatenation = 5;
 
-using JoinedParts = std::span<Tensor* const>;
+using ConcatenationInputs = std::span<Tensor* const>;
 
 // Groups adjacent inputs into at most `widest_concatenation` groups. Inputs that share a group are copied more than
 // once.
-std::vector<JoinedParts> concatenation_groups(JoinedParts parts) {
+std::vector<ConcatenationInputs> concatenation_groups(ConcatenationInputs parts) {
   const auto elements = [](const Tensor* part) { return part->shape().elements(); };
   Dim total = 0;
   for (const Tensor* part : parts) total = checked_add(total, elements(part));
@@ -22,7 +22,7 @@ std::vector<JoinedParts> concatenation_groups(JoinedParts parts) {
 
   size_t capacity = 1;
   while (capacity * widest_concatenation < parts.size()) capacity *= widest_concatenation;
-  std::vector<JoinedParts> groups;
+  std::vector<ConcatenationInputs> groups;
   for (size_t places = std::min(widest_concatenation, parts.size()); places > 0; --places) {
     groups.push_back(parts.first(std::min(capacity, parts.size() - (places - 1))));
     parts = parts.subspan(groups.back().size());
@@ -31,11 +31,11 @@ std::vector<JoinedParts> concatenation_groups(JoinedParts parts) {
 }
 
 // Each group takes the output's quantisation, so that no value is rescaled twice.
-Tensors joined_groups(const Node& node, Builder& b, JoinedParts parts) {
+Tensors concatenated_groups(const Node& node, Builder& b, ConcatenationInputs parts) {
   Tensors joined;
-  for (const JoinedParts group : concatenation_groups(parts)) {
+  for (const ConcatenationInputs group : concatenation_groups(parts)) {
     if (group.size() == 1) joined.push_back(group[0]);
-    if (group.size() > 1) joined.push_back(b.remake(node, joined_groups(node, b, group)).front());
+    if (group.size() > 1) joined.push_back(b.remake(node, concatenated_groups(node, b, group)).front());
   }
   return joined;
 }
@@ -47,7 +47,7 @@ Outcome rewrite_concatenation_as_tree(const Node& node, Builder& b) {
   std::erase_if(parts, [](const Tensor* part) { return part->is_static() && part->shape().elements() == 0; });
   if (parts.size() == 1 && parts[0]->type == node.output()->type) return b.replace(parts[0]);
   if (parts.empty() || (parts == node.inputs() && parts.size() <= widest_concatenation)) return no_match();
-  return b.replace(b.remake(node, joined_groups(node, b, parts)));
+  return b.replace(b.remake(node, concatenated_groups(node, b, parts)));
 }
 
 // PACK(a, b)  ->  RESHAPE(CONCATENATION(a, b)); for a new last axis, the inputs are reshaped instead

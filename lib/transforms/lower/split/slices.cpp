@@ -46,7 +46,7 @@ Outcome rewrite_gather_as_slices(const Node& node, Builder& b) {
   const Integers places = node.input(1)->value().integers();
   const auto [least, most] = std::ranges::minmax(places);
   if (least < 0 || most >= x->shape()[axis]) return decline("an index is outside axis ", axis, " of ", x->shape());
-  return b.replace(stored_as(b, take_places(b, x, axis, places), node.output()));
+  return b.replace(stored_as(b, take_indices(b, x, axis, places), node.output()));
 }
 
 }  // namespace

@@ -13,11 +13,11 @@ namespace {
 constexpr ops::Traits keeps_width = ops::moves_values | ops::selects_extreme | ops::compares_values;
 
 // These may overflow.
-constexpr std::array width_growers{Op::ADD, Op::SUB, Op::MUL, Op::NEG, Op::SUM, Op::FLOOR_DIV, Op::FLOOR_MOD};
+constexpr std::array overflowing_operators{Op::ADD, Op::SUB, Op::MUL, Op::NEG, Op::SUM, Op::FLOOR_DIV, Op::FLOOR_MOD};
 
 bool is_wide(const Tensor* x) { return x != nullptr && x->dtype() == DType::INT64; }
 
-bool can_overflow(Op op) { return std::ranges::count(width_growers, op) > 0; }
+bool can_overflow(Op op) { return std::ranges::count(overflowing_operators, op) > 0; }
 
 // Recomputes int64 values in int32. Throws if a value cannot be proved to fit.
 class Narrower {
@@ -97,7 +97,7 @@ Outcome rewrite_integer_remainder(const Node& node, Builder& b) {
 std::vector<Op> narrowed_operators() {
   std::vector<Op> all = ops::operators_with(keeps_width);
   all.push_back(Op::CAST);
-  all.insert(all.end(), width_growers.begin(), width_growers.end());
+  all.insert(all.end(), overflowing_operators.begin(), overflowing_operators.end());
   return all;
 }
 

@@ -85,24 +85,4 @@ Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, 
   return b.add(b.add(b.gather(in_window, winner, 0), of_row), of_column);
 }
 
-const Node* pooling_that_gave(const Tensor* indices) {
-  constexpr int longest_path = 8;
-  const bool are_cells = indices->dtype() == DType::FLOAT32;
-  for (int step = 0; step < longest_path && indices->producer() != nullptr; ++step) {
-    const Node* source = indices->producer();
-    if (source->is_custom(are_cells ? "MaxPoolingWithArgmax2D" : "MaxPoolWithArgmax")) {
-      ops::check_node(*source);
-      return source->output(1) == indices && source->input()->rank() == 4 ? source : nullptr;
-    }
-    const bool is_wide = indices->dtype() == DType::INT32 || indices->dtype() == DType::INT64;
-    if (source->op != Op::RESHAPE && !(source->op == Op::CAST && is_wide)) break;
-    indices = source->input();
-  }
-  return nullptr;
-}
-
-bool counts_batch(const Node& pooling) {
-  return pooling.is_custom("MaxPoolWithArgmax") && pooling.options.flag("include_batch_in_index");
-}
-
 }  // namespace opfit::transforms

@@ -29,11 +29,4 @@ Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window);
 // has the pooled shape, and numbers cells as window_cells() does.
 Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step);
 
-// The valid MaxPoolWithArgmax, or for floats MaxPoolingWithArgmax2D, that gave these indices. They may since have been
-// reshaped or changed in width. Null if there is none.
-const Node* pooling_that_gave(const Tensor* indices);
-
-// Whether such a pooling's indices go on from one image to the next.
-bool counts_batch(const Node& pooling);
-
 }  // namespace opfit::transforms

@@ -6,6 +6,7 @@
 // All index arithmetic is int32, and the constants grow with the image's sides, not with its area.
 #include <limits>
 
+#include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
 
 namespace opfit::transforms {

@@ -1,10 +1,10 @@
 // Rewrites for MediaPipe's and LiteRT's MaxUnpooling2D, alone or together with the pooling that produces the indices.
 #include "ops/nn/unpooling.hpp"
 
-#include <algorithm>
 #include <bit>
 
 #include "ops/operators.hpp"
+#include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
 
 namespace opfit::transforms {
@@ -12,21 +12,9 @@ namespace {
 
 bool has_cell_indices(const Node& unpooling) { return unpooling.input(1)->dtype() == DType::FLOAT32; }
 
-// The pooling whose indices these are, if it counts them as the unpooling does.
-const Node* pooling_behind(const Node& unpooling) {
-  const Node* pooling = pooling_that_gave(unpooling.input(1));
-  if (pooling == nullptr || open_shape(pooling->output(1)) != open_shape(unpooling.input(1))) return nullptr;
-  return counts_batch(*pooling) && open_shape(pooling->input())[0] != 1 ? nullptr : pooling;
-}
-
-bool feeds_only_unpoolings(const Tensor* indices) {
-  return !indices->is_exposed() && std::ranges::all_of(indices->uses(), [&](const Use& use) {
-    if (use.node->op == Op::CAST && indices->dtype() == DType::INT64) {
-      const Tensor* narrowed = use.node->output();
-      return narrowed->dtype() == DType::INT32 && feeds_only_unpoolings(narrowed);
-    }
-    return use.node->is_custom("MaxUnpooling2D") && use.operand == 1;
-  });
+// A RESHAPE between the two may have changed which index belongs to which value.
+bool keeps_index_shape(const Node& unpooling, const Node& pooling) {
+  return open_shape(pooling.output(1)) == open_shape(unpooling.input(1));
 }
 
 // Inferred, because the stored output shape may be stale.
@@ -38,8 +26,9 @@ Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().
 //                                              MUL                       v there
 Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   constexpr Dim most_cells = 1024;
-  const Node* pooling = pooling_behind(node);
-  if (pooling == nullptr || !feeds_only_unpoolings(pooling->output(1))) return no_match();
+  const Node* pooling = pooling_undone_by(node);
+  if (pooling == nullptr || !keeps_index_shape(node, *pooling) || !feeds_only_unpoolings(pooling->output(1)))
+    return no_match();
   Tensor* x = pooling->input();
   if (x->dtype() != DType::FLOAT32 || node.input()->dtype() != DType::FLOAT32) return no_match();
   require_sized_image(x);
@@ -108,9 +97,9 @@ Tensor* unpool_by_positions(Builder& b, const Node& node) {
   if (shape[0] > 1)
     targets =
         b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
-  const Node* pooling = pooling_behind(node);
-  const bool distinct =
-      pooling != nullptr && ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
+  const Node* pooling = pooling_undone_by(node);
+  const bool distinct = pooling != nullptr && keeps_index_shape(node, *pooling) &&
+                        ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
   return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
 }
 

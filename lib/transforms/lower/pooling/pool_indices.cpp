@@ -1,6 +1,7 @@
 // Pooling with indices, and the unpooling that follows it, for backends without integer arithmetic.
 #include "ops/nn/unpooling.hpp"
 #include "ops/operators.hpp"
+#include "transforms/builders/pooling_indices.hpp"
 #include "transforms/lower/argmax/maxima.hpp"
 #include "transforms/patterns.hpp"
 
@@ -51,16 +52,12 @@ Outcome lower_pool_cells(const Node& node, Builder& b) {
                     b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
 }
 
-// Whether the node puts one value at each of the pooling's maxima, in an otherwise empty image.
-bool undoes_pooling(const Node& node, const Node& pooling, const ops::Window& window) {
+// Whether a MaxUnpooling2D expands the pooled shape back to the pooling's input, one tile for each value.
+bool restores_pooled_image(const Node& unpooling, const Node& pooling, const ops::Window& window) {
   const Shape& image = pooling.input()->shape();
   const Shape pooled = window.output_shape(image[0], image[3]);
-  if (node.op == Op::SCATTER_ND)
-    return (counts_batch(pooling) || image[0] == 1) && node.input(0)->rank() > 1 &&
-           node.input(0)->shape().back() == 1 && ops::infer_shapes(node) == ops::Shapes{Shape{image.elements()}};
-  if (node.input()->shape() != pooled || ops::infer_shapes(node) != ops::Shapes{image}) return false;
-  if (pooling.is_custom(pool_with_cells)) return ops::unpooling_window(pooled, node.options).tiles_image();
-  return !counts_batch(pooling) || image[0] == 1;
+  if (unpooling.input()->shape() != pooled || ops::infer_shapes(unpooling) != ops::Shapes{image}) return false;
+  return !pooling.is_custom(pool_with_cells) || ops::unpooling_window(pooled, unpooling.options).tiles_image();
 }
 
 // SCATTER_ND(indices of pooling x, v)  ->  the scores of x's cells, MAX_POOL_2D
@@ -71,12 +68,12 @@ Outcome lower_unpooling(const Node& node, Builder& b) {
   const bool scatters = node.op == Op::SCATTER_ND;
   Tensor* indices = node.input(scatters ? 0 : 1);
   Tensor* values = node.input(scatters ? 1 : 0);
-  const Node* pooling = pooling_that_gave(indices);
+  const Node* pooling = pooling_undone_by(node);
   if (pooling == nullptr || values->dtype() != DType::FLOAT32 || !values->is_static() || !indices->is_static())
     return no_match();
 
   const ops::Window window = comparable_windows(*pooling);
-  if (!window.tiles_image() || !undoes_pooling(node, *pooling, window)) return no_match();
+  if (!window.tiles_image() || (!scatters && !restores_pooled_image(node, *pooling, window))) return no_match();
 
   const TiledWindows tiles(b, pooling->input(), window);
   Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));

@@ -36,9 +36,9 @@ Tensor* first_maxima_of_quantized(Builder& b, Tensor* rows) {
   const int top = rows->dtype() == DType::INT8 ? INT8_MAX : UINT8_MAX;
   const float step = rows->quant().scale() / most_quantized_cells;
   const Result scored{rows->dtype(), Quantization::per_tensor(step, top)};
-  std::vector<uint8_t> codes;
-  for (Dim i = 0; i < length; ++i) codes.push_back(static_cast<uint8_t>(top - i));
-  Array table = Array::of(Shape{1, length, 1, 1}, std::move(codes));
+  std::vector<uint8_t> scores;
+  for (Dim i = 0; i < length; ++i) scores.push_back(static_cast<uint8_t>(top - i));
+  Array table = Array::of(Shape{1, length, 1, 1}, std::move(scores));
   table.type = {rows->dtype(), table.type.shape, scored.quant};
 
   Tensor* penalty = b.make(Op::SUB, {rows, tile_maxima(b, rows, length, 1)}, {}, scored);

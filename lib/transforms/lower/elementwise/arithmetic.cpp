@@ -87,7 +87,7 @@ const Pattern& square_as_mul() {
 
 const Pattern& abs_as_leaky_relu() {
   static const Pattern pattern{.name = "abs-as-leaky-relu",
-                               .summary = "Replaces ABS with LEAKY_RELU with a slope of -1",
+                               .summary = "Replaces ABS with a LEAKY_RELU of slope -1",
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::ABS},
                                .apply = rewrite_abs_as_leaky_relu};

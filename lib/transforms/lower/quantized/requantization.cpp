@@ -18,8 +18,8 @@ bool is_all_quantized_bytes(const Node& node) {
   return std::ranges::all_of(node.inputs(), is_quantized_byte) && is_quantized_byte(node.output());
 }
 
-float dequantize_value(int64_t code, const Tensor* x) {
-  return x->quant().scale() * static_cast<float>(code - x->quant().zero_point());
+float dequantize_value(int64_t value, const Tensor* x) {
+  return x->quant().scale() * static_cast<float>(value - x->quant().zero_point());
 }
 
 Tensor* quantized_like(Builder& b, Tensor* x, const Tensor* like) {
@@ -41,9 +41,9 @@ Tensor* quantized_values_as_floats(Builder& b, Tensor* x) {
 }
 
 // Replaces the node with quantised values that were computed as floats, and applies its fused activation.
-Outcome replace_by_quantized_values(Builder& b, const Node& node, Tensor* codes) {
+Outcome replace_by_quantized_values(Builder& b, const Node& node, Tensor* values) {
   const Tensor* y = node.output();
-  Tensor* steps = plus(b, codes, -static_cast<double>(y->quant().zero_point()));
+  Tensor* steps = plus(b, values, -static_cast<double>(y->quant().zero_point()));
   return b.replace(quantized_within(b, b.mul(steps, b.scalar(y->quant().scale())), y,
                                     ops::integer_bounds(node.options.activation(), y->type)));
 }
@@ -64,7 +64,7 @@ Integers result_table_of(const Node& node) {
 //
 // The reference kernel rounds halves away from zero, but ROUND rounds them to even. So the mean is scaled up slightly:
 // by more than the float rounding error, but too little to push any other mean past a half.
-Outcome average_codes_in_float(const Node& node, Builder& b) {
+Outcome average_quantized_in_float(const Node& node, Builder& b) {
   if (!is_all_quantized_bytes(node)) return no_match();
   constexpr Dim most_cells = 1024;
   const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
@@ -76,7 +76,7 @@ Outcome average_codes_in_float(const Node& node, Builder& b) {
 
 // These operators copy quantised values and ignore the output's scale. So run them with the input's scale, then give
 // the same quantised values the output's scale.
-Outcome relabel_moved_codes(const Node& node, Builder& b) {
+Outcome relabel_copied_values(const Node& node, Builder& b) {
   const Tensor* x = node.input();
   const Tensor* y = node.output();
   if (!is_quantized_byte(x) || !is_quantized_byte(y) || x->dtype() != y->dtype() || x->quant() == y->quant())
@@ -86,7 +86,7 @@ Outcome relabel_moved_codes(const Node& node, Builder& b) {
 }
 
 // RELU(q) -> ADD(q, 0) with RELU fused
-Outcome clamp_codes_by_add(const Node& node, Builder& b) {
+Outcome clamp_quantized_by_add(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (!is_all_quantized_bytes(node) || x->quant() != node.output()->quant()) return no_match();
   const Activation activation = node.op == Op::RELU    ? Activation::RELU
@@ -107,9 +107,9 @@ Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers
   const QuantizedBounds bounds{std::ranges::min(table), std::ranges::max(table)};
   const double step = y->quant().scale();
   ops::Bounds<double> offsets{-0.5, 0.5};
-  int64_t code = ops::range_of(x->dtype()).min;
+  int64_t value = ops::range_of(x->dtype()).min;
   for (const int64_t wanted : table) {
-    const double gap = static_cast<double>(wanted - y->quant().zero_point()) - dequantize_value(code++, x) / step;
+    const double gap = static_cast<double>(wanted - y->quant().zero_point()) - dequantize_value(value++, x) / step;
     if (wanted > bounds.min) offsets.min = std::max(offsets.min, gap - 0.5);
     if (wanted < bounds.max) offsets.max = std::min(offsets.max, gap + 0.5);
   }
@@ -120,7 +120,7 @@ Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers
   return quantized_within(b, plus(b, as_float(b, x), offset), y, bounds);
 }
 
-Outcome rescale_codes_in_float(const Node& node, Builder& b) {
+Outcome rescale_quantized_in_float(const Node& node, Builder& b) {
   if (!is_all_quantized_bytes(node)) return no_match();
   return b.replace(rescaled_as_table(b, node.input(), node.output(), result_table_of(node)));
 }
@@ -137,7 +137,7 @@ bool has_one_quantization(const Node& node) {
   return std::ranges::all_of(node.inputs(), [&](const Tensor* x) { return x->quant() == node.output()->quant(); });
 }
 
-Outcome choose_codes_in_float(const Node& node, Builder& b) {
+Outcome choose_quantized_in_float(const Node& node, Builder& b) {
   if (!is_all_quantized_bytes(node)) return no_match();
   if (!has_one_quantization(node)) return decline("its inputs and output are quantised differently");
   return replace_by_float_form(node, b);
@@ -154,7 +154,7 @@ int64_t fixed_point_error_of(const Node& node) {
   return worst;
 }
 
-Outcome compute_codes_in_float(const Node& node, Builder& b) {
+Outcome compute_quantized_in_float(const Node& node, Builder& b) {
   if (!is_all_quantized_bytes(node)) return no_match();
   switch (node.op) {
     case Op::AVERAGE_POOL_2D:
@@ -187,7 +187,7 @@ Tensor* rescaled_like_concatenation(Builder& b, Tensor* part, const Tensor* whol
 
 // CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
 template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
-Outcome requantize_joined_parts(const Node& node, Builder& b) {
+Outcome requantize_concatenation_inputs(const Node& node, Builder& b) {
   if (!is_all_quantized_bytes(node) || has_one_quantization(node)) return no_match();
   if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 inputs");
   Tensors parts = node.inputs();
@@ -204,7 +204,7 @@ const Pattern& quantized_average_pool() {
       .summary = "Runs an 8-bit average pooling in float on the quantised values, rounding as the integer kernel does",
       .effects = {.is_float_island = true},
       .ops = {Op::AVERAGE_POOL_2D},
-      .apply = average_codes_in_float};
+      .apply = average_quantized_in_float};
   return pattern;
 }
 
@@ -216,7 +216,7 @@ const Pattern& relabel_codes() {
                                .effects = {.is_float_island = true},
                                .ops = {Op::MAX_POOL_2D, Op::RESHAPE, Op::SLICE, Op::STRIDED_SLICE, Op::TRANSPOSE,
                                        Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
-                               .apply = relabel_moved_codes};
+                               .apply = relabel_copied_values};
   return pattern;
 }
 
@@ -225,7 +225,7 @@ const Pattern& quantized_clamp_as_add() {
       .name = "quantized-clamp-as-add",
       .summary = "Fuses an 8-bit RELU, RELU6 or RELU_N1_TO_1 that keeps its scale into an ADD of zero",
       .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1},
-      .apply = clamp_codes_by_add};
+      .apply = clamp_quantized_by_add};
   return pattern;
 }
 
@@ -236,7 +236,7 @@ const Pattern& rescale_in_float() {
           "Runs an 8-bit clamp or requantisation in float, with an offset that keeps the results for all 256 inputs",
       .effects = {.is_float_island = true},
       .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::QUANTIZE},
-      .apply = rescale_codes_in_float};
+      .apply = rescale_quantized_in_float};
   return pattern;
 }
 
@@ -245,7 +245,7 @@ const Pattern& extreme_through_float() {
                                .summary = "Runs an 8-bit MAXIMUM or MINIMUM in float, between DEQUANTIZE and QUANTIZE",
                                .effects = {.is_float_island = true},
                                .ops = {Op::MAXIMUM, Op::MINIMUM},
-                               .apply = choose_codes_in_float};
+                               .apply = choose_quantized_in_float};
   return pattern;
 }
 
@@ -258,7 +258,7 @@ const Pattern& through_float() {
       .ops = {Op::ADD, Op::SUB, Op::MUL, Op::SQUARED_DIFFERENCE, Op::PRELU, Op::SOFTMAX, Op::L2_NORMALIZATION,
               Op::AVERAGE_POOL_2D, Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::LEAKY_RELU,
               Op::HARD_SWISH, Op::GELU, Op::ABS, Op::EXP, Op::QUANTIZE},
-      .apply = compute_codes_in_float};
+      .apply = compute_quantized_in_float};
   return pattern;
 }
 
@@ -269,7 +269,7 @@ const Pattern& rescale_parts_in_float() {
                                    "keeping the results for all 256 values",
                                .effects = {.is_float_island = true},
                                .ops = {Op::CONCATENATION},
-                               .apply = requantize_joined_parts<rescaled_like_concatenation>};
+                               .apply = requantize_concatenation_inputs<rescaled_like_concatenation>};
   return pattern;
 }
 
@@ -278,7 +278,7 @@ const Pattern& requantize_parts() {
                                .summary = "Requantises the inputs of a uint8 CONCATENATION to the output's scale",
                                .exactness = Exactness::within_rounding,
                                .ops = {Op::CONCATENATION},
-                               .apply = requantize_joined_parts<quantized_like>};
+                               .apply = requantize_concatenation_inputs<quantized_like>};
   return pattern;
 }
 

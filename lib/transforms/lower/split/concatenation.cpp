@@ -32,12 +32,12 @@ std::vector<ConcatenationInputs> concatenation_groups(ConcatenationInputs parts)
 
 // Each group takes the output's quantisation, so that no value is rescaled twice.
 Tensors concatenated_groups(const Node& node, Builder& b, ConcatenationInputs parts) {
-  Tensors joined;
+  Tensors groups;
   for (const ConcatenationInputs group : concatenation_groups(parts)) {
-    if (group.size() == 1) joined.push_back(group[0]);
-    if (group.size() > 1) joined.push_back(b.remake(node, concatenated_groups(node, b, group)).front());
+    if (group.size() == 1) groups.push_back(group[0]);
+    if (group.size() > 1) groups.push_back(b.remake(node, concatenated_groups(node, b, group)).front());
   }
-  return joined;
+  return groups;
 }
 
 // CONCATENATION(a, b, c, d, e, f)  ->  CONCATENATION(CONCATENATION(a, b), c, d, e, f)

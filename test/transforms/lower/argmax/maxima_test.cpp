@@ -122,7 +122,7 @@ TEST_CASE("MaxPoolWithArgmax by arithmetic declines positions that float32 canno
     sketch.output(argmax_pool(sketch, {DType::FLOAT32, {1, 512, 512, 65}}, pool_window(2, 2, 2, 2)));
   });
   CHECK(trial.apply({&transforms::pool_positions_by_floor()}) == 0);
-  CHECK(trial.reason.find("more than float32 can count") != std::string::npos);
+  CHECK(trial.reason.find("too many for exact float32 indices") != std::string::npos);
 }
 
 TEST_CASE("SCATTER_ND through a pooling's indices becomes a mask, if each image has positions of its own") {

@@ -1,10 +1,10 @@
-// Both operators named MaxUnpooling2D, alone or together with the pooling that gives their indices.
+// Rewrites for MediaPipe's and LiteRT's MaxUnpooling2D, alone or together with the pooling that produces the indices.
 #include "ops/nn/unpooling.hpp"
 
-#include <algorithm>
 #include <bit>
 
 #include "ops/operators.hpp"
+#include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
 
 namespace opfit::transforms {
@@ -12,24 +12,12 @@ namespace {
 
 bool has_cell_indices(const Node& unpooling) { return unpooling.input(1)->dtype() == DType::FLOAT32; }
 
-// The pooling whose indices these are, if it counts them as the unpooling does.
-const Node* pooling_behind(const Node& unpooling) {
-  const Node* pooling = pooling_that_gave(unpooling.input(1));
-  if (pooling == nullptr || open_shape(pooling->output(1)) != open_shape(unpooling.input(1))) return nullptr;
-  return counts_batch(*pooling) && open_shape(pooling->input())[0] != 1 ? nullptr : pooling;
+// A RESHAPE between the two may have changed which index belongs to which value.
+bool keeps_index_shape(const Node& unpooling, const Node& pooling) {
+  return open_shape(pooling.output(1)) == open_shape(unpooling.input(1));
 }
 
-bool feeds_only_unpoolings(const Tensor* indices) {
-  return !indices->is_exposed() && std::ranges::all_of(indices->uses(), [&](const Use& use) {
-    if (use.node->op == Op::CAST && indices->dtype() == DType::INT64) {
-      const Tensor* narrowed = use.node->output();
-      return narrowed->dtype() == DType::INT32 && feeds_only_unpoolings(narrowed);
-    }
-    return use.node->is_custom("MaxUnpooling2D") && use.operand == 1;
-  });
-}
-
-// What a node stores of its output's shape may be stale.
+// Inferred, because the stored output shape may be stale.
 Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().front(); }
 
 // MaxUnpooling2D(v, indices of pooling x)  ->  MAX_POOL_2D, SUB, FLOOR   0 at a window's maxima, -1 or less elsewhere
@@ -38,8 +26,9 @@ Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().
 //                                              MUL                       v there
 Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   constexpr Dim most_cells = 1024;
-  const Node* pooling = pooling_behind(node);
-  if (pooling == nullptr || !feeds_only_unpoolings(pooling->output(1))) return no_match();
+  const Node* pooling = pooling_undone_by(node);
+  if (pooling == nullptr || !keeps_index_shape(node, *pooling) || !feeds_only_unpoolings(pooling->output(1)))
+    return no_match();
   Tensor* x = pooling->input();
   if (x->dtype() != DType::FLOAT32 || node.input()->dtype() != DType::FLOAT32) return no_match();
   require_sized_image(x);
@@ -51,7 +40,8 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   if (has_cell_indices(node) && !ops::unpooling_window(node.input()->shape(), node.options).tiles_image())
     return no_match();
 
-  // A strip is one row of windows. Four axes suit more runtimes than five, so a window's columns lie with the channels.
+  // A strip is one row of windows. A window's columns share an axis with the channels, since more runtimes support rank
+  // 4 than rank 5.
   const Dim channels = x->shape()[3];
   const Dim strips = x->is_static() ? x->shape()[0] * rows.output : dynamic_dim;
   const auto as_strips = [&](Tensor* image) {
@@ -76,16 +66,16 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
                           : b.make(Op::ADD, {left, b.mul(right, b.scalar(-1))}, settings);
   };
   const Settings relu{{"fused_activation_function", Activation::RELU}};
-  Tensor* shortfall = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
+  Tensor* penalty = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
   Tensor* table = b.floats(std::move(ranks), {1, rows.size, 1, columns.size * channels});
-  Tensor* ranked = b.make(Op::ADD, {shortfall, table}, relu);
+  Tensor* ranked = b.make(Op::ADD, {penalty, table}, relu);
   Tensor* runner_up = minus(maxima(ranked), b.scalar(step));
   Tensor* mask = b.make(Op::CEIL, {minus(ranked, spread(runner_up), relu)});
   return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));
 }
 
-// A vector of `size` zeros, with each of `values` at its target. SCATTER_ND would sum the values that share one, so
-// unless none do, they are sorted by target, and all but the last of each run become zero. TOPK_V2 keeps ties in order.
+// Scatters `values` into a vector of `size` zeros. SCATTER_ND sums values with the same target, so if targets may
+// repeat, the values are sorted by target and all but the last of each are zeroed. TOPK_V2 is a stable sort.
 Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
   const Dim count = values->shape().elements();
   values = b.reshape(values, {count});
@@ -107,13 +97,13 @@ Tensor* unpool_by_positions(Builder& b, const Node& node) {
   if (shape[0] > 1)
     targets =
         b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
-  const Node* pooling = pooling_behind(node);
-  const bool distinct =
-      pooling != nullptr && ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
+  const Node* pooling = pooling_undone_by(node);
+  const bool distinct = pooling != nullptr && keeps_index_shape(node, *pooling) &&
+                        ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
   return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
 }
 
-// Draws on a canvas that holds every window whole, and cuts the image out of it.
+// Scatters into a padded image that contains every window, then crops the padding.
 Tensor* unpool_by_cells(Builder& b, const Node& node) {
   const Shape& pooled = node.input()->shape();
   const ops::Window window = ops::unpooling_window(pooled, node.options);
@@ -143,8 +133,8 @@ const Pattern& unpooling_by_mask() {
   static const Pattern pattern{
       .name = "unpooling-by-mask",
       .summary =
-          "MaxUnpooling2D after a pooling that tiles the image becomes a float mask of the maxima, which XNNPACK "
-          "runs; where subnormals are flushed, values less than 2^-126 apart count as a tie",
+          "Replaces MaxUnpooling2D with a float mask of the maxima, which XNNPACK runs, if the pooling's windows tile "
+          "the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
       .exactness = Exactness::finite_inputs,
       .custom_kind = "MaxUnpooling2D",
       .apply = rewrite_pair_by_mask};
@@ -154,7 +144,7 @@ const Pattern& unpooling_by_mask() {
 const Pattern& unpooling_by_scatter() {
   static const Pattern pattern{
       .name = "unpooling-by-scatter",
-      .summary = "MaxUnpooling2D becomes SCATTER_ND, after a TOPK_V2 sort where targets may repeat",
+      .summary = "Replaces MaxUnpooling2D with SCATTER_ND, after sorting with TOPK_V2 if indices may repeat",
       .custom_kind = "MaxUnpooling2D",
       .apply = rewrite_by_scatter};
   return pattern;

@@ -6,12 +6,12 @@
 namespace opfit::transforms {
 namespace {
 
-bool can_lead(const Node& node, size_t index) {
+bool can_be_first_operand(const Node& node, size_t index) {
   return !node.input(index)->is_constant() && node.input(index)->shape() == node.output()->shape();
 }
 
 Outcome rewrite_swapped_operands(const Node& node, Builder& b) {
-  if (can_lead(node, 0) || !can_lead(node, 1)) return no_match();
+  if (can_be_first_operand(node, 0) || !can_be_first_operand(node, 1)) return no_match();
   require_static_floats(node);
   return b.replace(b.remake(node, {node.input(1), node.input(0)}));
 }
@@ -27,7 +27,8 @@ Outcome rewrite_equal_ranks(const Node& node, Builder& b) {
 // [4,1] + [1,3]  ->  [4,3] + [1,3]
 Outcome rewrite_explicit_broadcast(const Node& node, Builder& b) {
   const size_t lead = node.input(0)->is_constant() ? 1 : 0;
-  if (can_lead(node, 0) || can_lead(node, 1) || node.input(lead)->is_constant()) return no_match();
+  if (can_be_first_operand(node, 0) || can_be_first_operand(node, 1) || node.input(lead)->is_constant())
+    return no_match();
   require_static_floats(node);
   return b.replace(b.remake(node, {repeated_to(b, node.input(lead), node.output()->shape()), node.input(1 - lead)}));
 }
@@ -46,33 +47,36 @@ Outcome rewrite_constant_parts(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& swap_operands() {
-  static const Pattern pattern{.name = "swap-operands",
-                               .summary = "ADD and MUL get the computed operand that has the result's shape first",
-                               .ops = {Op::ADD, Op::MUL},
-                               .apply = rewrite_swapped_operands};
+  static const Pattern pattern{
+      .name = "swap-operands",
+      .summary = "Swaps the operands of ADD or MUL so that the first is non-constant and has the result's shape",
+      .ops = {Op::ADD, Op::MUL},
+      .apply = rewrite_swapped_operands};
   return pattern;
 }
 
 const Pattern& equalize_ranks() {
   static const Pattern pattern{.name = "equalize-ranks",
-                               .summary = "The operands of ADD and MUL are reshaped to the result's rank",
+                               .summary = "Reshapes the operands of ADD or MUL to the result's rank",
                                .ops = {Op::ADD, Op::MUL},
                                .apply = rewrite_equal_ranks};
   return pattern;
 }
 
 const Pattern& broadcast_by_concatenation() {
-  static const Pattern pattern{.name = "broadcast-by-concatenation",
-                               .summary = "An operand of ADD or MUL is repeated until it has the result's shape",
-                               .ops = {Op::ADD, Op::MUL},
-                               .apply = rewrite_explicit_broadcast};
+  static const Pattern pattern{
+      .name = "broadcast-by-concatenation",
+      .summary = "Broadcasts an operand of ADD or MUL explicitly, by repeating it to the result's shape",
+      .ops = {Op::ADD, Op::MUL},
+      .apply = rewrite_explicit_broadcast};
   return pattern;
 }
 
 const Pattern& compute_constant_parts() {
   static const Pattern pattern{
       .name = "compute-constant-parts",
-      .summary = "A constant input of CONCATENATION is added to a zeroed slice of another input",
+      .summary =
+          "Makes a constant input of CONCATENATION non-constant, by adding it to a zeroed slice of another input",
       .exactness = Exactness::finite_inputs,
       .ops = {Op::CONCATENATION},
       .apply = rewrite_constant_parts};

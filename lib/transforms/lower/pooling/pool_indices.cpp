@@ -1,6 +1,7 @@
 // Pooling with indices, and the unpooling that follows it, for backends without integer arithmetic.
 #include "ops/nn/unpooling.hpp"
 #include "ops/operators.hpp"
+#include "transforms/builders/pooling_indices.hpp"
 #include "transforms/lower/argmax/maxima.hpp"
 #include "transforms/patterns.hpp"
 
@@ -20,67 +21,63 @@ ops::Window comparable_windows(const Node& pooling) {
 //                           MAX_POOL_2D             the values
 //                           ..., ADD, ADD           each cell's score, from tables for its row and its column
 //                           MAX_POOL_2D, MUL, CAST  the winner's position
-template <Shortfall shortfall>
+template <MaxPenalty penalty>
 Outcome lower_pool_positions(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
   const Shape& shape = node.input()->shape();
   if (const Dim count = shape.elements(counts_batch(node) ? 0 : 1, 4); count > most_scored_cells)
-    return decline("its ", count, " positions are more than float32 can count");
+    return decline("the input has ", count, " positions, too many for exact float32 indices");
 
   const TiledWindows tiles(b, node.input(), window);
   Tensor* values = tiles.maxima(tiles.cells());
   const Shape steps = shape.strides();
-  Tensor* scores = tiles.scores(values, shortfall, {counts_batch(node) ? steps[0] : 0, steps[1], steps[2], 1});
-  return b.replace({values, b.cast(numbers_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
+  Tensor* scores = tiles.scores(values, penalty, {counts_batch(node) ? steps[0] : 0, steps[1], steps[2], 1});
+  return b.replace({values, b.cast(indices_from_scores(b, tiles.maxima(scores)), node.output(1)->dtype())});
 }
 
-// The same for MediaPipe's pooling, whose indices are the winners' numbers within their windows, plus 0.1.
-template <Shortfall shortfall>
+// The same for MediaPipe's pooling, whose indices count within each window and have 0.1 added.
+template <MaxPenalty penalty>
 Outcome lower_pool_cells(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
   if (window.rows.pad_before > 0 || window.columns.pad_before > 0)
-    return decline("its indices can name the padding before the image");
+    return decline("its indices can point into the padding before the image");
 
   const TiledWindows tiles(b, node.input(), window);
-  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
+  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));
   Settings settings = pool_settings(node.options);
   settings.emplace_back("fused_activation_function", node.options.integer("fused_activation_function"));
   return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, settings),
-                    b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
+                    b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
 }
 
-// Whether the node puts one value at each of the pooling's maxima, in an otherwise empty image.
-bool undoes_pooling(const Node& node, const Node& pooling, const ops::Window& window) {
+// Whether a MaxUnpooling2D expands the pooled shape back to the pooling's input, one tile for each value.
+bool restores_pooled_image(const Node& unpooling, const Node& pooling, const ops::Window& window) {
   const Shape& image = pooling.input()->shape();
   const Shape pooled = window.output_shape(image[0], image[3]);
-  if (node.op == Op::SCATTER_ND)
-    return (counts_batch(pooling) || image[0] == 1) && node.input(0)->rank() > 1 &&
-           node.input(0)->shape().back() == 1 && ops::infer_shapes(node) == ops::Shapes{Shape{image.elements()}};
-  if (node.input()->shape() != pooled || ops::infer_shapes(node) != ops::Shapes{image}) return false;
-  if (pooling.is_custom(pool_with_cells)) return ops::unpooling_window(pooled, node.options).tiles_image();
-  return !counts_batch(pooling) || image[0] == 1;
+  if (unpooling.input()->shape() != pooled || ops::infer_shapes(unpooling) != ops::Shapes{image}) return false;
+  return !pooling.is_custom(pool_with_cells) || ops::unpooling_window(pooled, unpooling.options).tiles_image();
 }
 
 // SCATTER_ND(indices of pooling x, v)  ->  the scores of x's cells, MAX_POOL_2D
 // MaxUnpooling2D(v, the same)              ADD, MUL, ADD, RELU    1 where a cell has its window's best score, else 0
 //                                          MUL                    v there
-template <Shortfall shortfall>
+template <MaxPenalty penalty>
 Outcome lower_unpooling(const Node& node, Builder& b) {
   const bool scatters = node.op == Op::SCATTER_ND;
   Tensor* indices = node.input(scatters ? 0 : 1);
   Tensor* values = node.input(scatters ? 1 : 0);
-  const Node* pooling = pooling_that_gave(indices);
+  const Node* pooling = pooling_undone_by(node);
   if (pooling == nullptr || values->dtype() != DType::FLOAT32 || !values->is_static() || !indices->is_static())
     return no_match();
 
   const ops::Window window = comparable_windows(*pooling);
-  if (!window.tiles_image() || !undoes_pooling(node, *pooling, window)) return no_match();
+  if (!window.tiles_image() || (!scatters && !restores_pooled_image(node, *pooling, window))) return no_match();
 
   const TiledWindows tiles(b, pooling->input(), window);
-  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), shortfall, CellNumbering::of_window(window));
-  Tensor* cutoff = b.add(numbers_from_scores(b, tiles.maxima(scores)), b.scalar(1));
+  Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));
+  Tensor* cutoff = b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(1));
   Tensor* mask = b.make(Op::RELU, {b.add(b.mul(scores, b.scalar(1 / score_step)), tiles.spread(cutoff))});
   const Shape& image = pooling->input()->shape();
   return b.replace(b.reshape(b.mul(mask, tiles.spread(values)), scatters ? Shape{image.elements()} : image));
@@ -91,7 +88,7 @@ using Apply = Outcome (*)(const Node&, Builder&);
 Pattern pool_positions_pattern(std::string_view name, Apply apply) {
   return {.name = name,
           .summary =
-              "MaxPoolWithArgmax becomes two MAX_POOL_2D, float32 arithmetic and a final CAST; where subnormals "
+              "Replaces MaxPoolWithArgmax with two MAX_POOL_2Ds, float32 arithmetic and a final CAST; if subnormals "
               "are flushed, floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
           .custom_kind = pool_with_positions,
@@ -101,7 +98,7 @@ Pattern pool_positions_pattern(std::string_view name, Apply apply) {
 Pattern pool_cells_pattern(std::string_view name, Apply apply) {
   return {.name = name,
           .summary =
-              "MaxPoolingWithArgmax2D becomes MAX_POOL_2D and float32 arithmetic; where subnormals are flushed, "
+              "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D and float32 arithmetic; if subnormals are flushed, "
               "floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
           .custom_kind = pool_with_cells,
@@ -111,8 +108,8 @@ Pattern pool_cells_pattern(std::string_view name, Apply apply) {
 Pattern unpooling_pattern(std::string_view name, Apply apply) {
   return {.name = name,
           .summary =
-              "SCATTER_ND or MaxUnpooling2D through the indices of a pooling that tiles the image becomes a MUL "
-              "by a mask of the maxima; where subnormals are flushed, floats less than 2^-126 apart count as a tie",
+              "Replaces SCATTER_ND or MaxUnpooling2D with a MUL by a mask of the maxima, if its indices come from a "
+              "pooling that tiles the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
           .ops = {Op::SCATTER_ND},
           .custom_kind = "MaxUnpooling2D",
@@ -123,33 +120,33 @@ Pattern unpooling_pattern(std::string_view name, Apply apply) {
 
 const Pattern& pool_positions_by_floor() {
   static const Pattern pattern =
-      pool_positions_pattern("pool-positions-by-floor", lower_pool_positions<shortfall_by_floor>);
+      pool_positions_pattern("pool-positions-by-floor", lower_pool_positions<penalty_by_floor>);
   return pattern;
 }
 
 const Pattern& pool_cells_by_floor() {
-  static const Pattern pattern = pool_cells_pattern("pool-cells-by-floor", lower_pool_cells<shortfall_by_floor>);
+  static const Pattern pattern = pool_cells_pattern("pool-cells-by-floor", lower_pool_cells<penalty_by_floor>);
   return pattern;
 }
 
 const Pattern& unpooling_by_floor() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<shortfall_by_floor>);
+  static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<penalty_by_floor>);
   return pattern;
 }
 
 const Pattern& pool_positions_by_scaling() {
   static const Pattern pattern =
-      pool_positions_pattern("pool-positions-by-scaling", lower_pool_positions<shortfall_by_scaling>);
+      pool_positions_pattern("pool-positions-by-scaling", lower_pool_positions<penalty_by_scaling>);
   return pattern;
 }
 
 const Pattern& pool_cells_by_scaling() {
-  static const Pattern pattern = pool_cells_pattern("pool-cells-by-scaling", lower_pool_cells<shortfall_by_scaling>);
+  static const Pattern pattern = pool_cells_pattern("pool-cells-by-scaling", lower_pool_cells<penalty_by_scaling>);
   return pattern;
 }
 
 const Pattern& unpooling_by_scaling() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-scaling", lower_unpooling<shortfall_by_scaling>);
+  static const Pattern pattern = unpooling_pattern("unpooling-by-scaling", lower_unpooling<penalty_by_scaling>);
   return pattern;
 }
 

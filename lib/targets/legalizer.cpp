@@ -32,20 +32,29 @@ struct Legalizer::Search {
   std::vector<Node*> fitting_users;
 };
 
-bool Legalizer::run() {
+bool Legalizer::improve() {
+  if (target_.always.empty()) return false;
   bool changed = false;
-  for (const bool on_every_node : {true, false}) {
-    if (on_every_node && target_.always.empty()) continue;
-    for (Node* node : rewrite::node_list(rewriter_.graph())) {
-      if (node->is_detached() || (!on_every_node && is_known_to_fit(*node))) continue;
-      failures_left_ = most_failures;
-      std::vector<std::string> reasons;
-      if (lower(*node, on_every_node ? target_.always : lowerings_, reasons))
-        changed = true;
-      else if (!on_every_node)
-        obstacles_[node] = join(std::span(reasons).first(std::min(reasons.size(), most_reasons)), "; ");
-      rewriter_.editor().commit();
-    }
+  for (Node* node : rewrite::node_list(rewriter_.graph())) {
+    std::vector<std::string> ignored;
+    failures_left_ = most_failures;
+    changed |= !node->is_detached() && lower(*node, target_.always, ignored);
+    rewriter_.editor().commit();
+  }
+  return changed;
+}
+
+bool Legalizer::legalize(const std::vector<Node*>& nodes) {
+  bool changed = false;
+  for (Node* node : nodes) {
+    if (node->is_detached() || is_known_to_fit(*node)) continue;
+    std::vector<std::string> reasons;
+    failures_left_ = most_failures;
+    if (lower(*node, lowerings_, reasons))
+      changed = true;
+    else if (!reasons.empty())
+      obstacles_[node] = join(std::span(reasons).first(std::min(reasons.size(), most_reasons)), "; ");
+    rewriter_.editor().commit();
   }
   return changed;
 }

@@ -15,8 +15,11 @@ class Legalizer {
             rewrite::Obstacles& obstacles)
       : rewriter_(rewriter), target_(target), lowerings_(lowerings), obstacles_(obstacles) {}
 
-  // Visits every node once. True if anything changed.
-  bool run();
+  // Offers every node to the patterns that the target always applies. True if anything changed.
+  bool improve();
+
+  // Lowers those of the nodes that do not fit, in this order. True if anything changed.
+  bool legalize(const std::vector<Node*>& nodes);
 
  private:
   // A pattern on one form of an operator. Meeting it again further down the same chain means a cycle.

@@ -14,11 +14,30 @@ void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const 
                        rewrite::Obstacles& obstacles) {
   const transforms::CleanupScope scope = cleanup_scope(target);
   Legalizer legalizer(rewriter, target, lowerings, obstacles);
-  for (int round = 0; round < most_lowering_rounds && legalizer.run(); ++round) clean_up(rewriter, scope);
+  for (int round = 0; round < most_lowering_rounds; ++round) {
+    const bool improved = legalizer.improve();
+    if (!legalizer.legalize(rewrite::node_list(rewriter.graph())) && !improved) break;
+    clean_up(rewriter, scope);
+  }
   if (target.backend.workaround != nullptr && target.backend.workaround(rewriter)) {
     clean_up(rewriter, scope);
     target.backend.workaround(rewriter);  // in case the clean-up undid any of it
   }
+}
+
+// From the last node to the first, so that an unpooling is lowered while its pooling is still there to be seen.
+void lower_custom_nodes(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
+                        rewrite::Obstacles& obstacles) {
+  Legalizer legalizer(rewriter, target, lowerings, obstacles);
+  legalizer.improve();
+  rewrite::Patterns on_custom = lowerings;
+  std::erase_if(on_custom, [](const rewrite::Pattern* pattern) { return pattern->custom_kind.empty(); });
+  std::vector<Node*> nodes = rewrite::node_list(rewriter.graph());
+  std::erase_if(nodes, [&](const Node* node) {
+    return std::ranges::none_of(on_custom, [&](const rewrite::Pattern* pattern) { return pattern->concerns(*node); });
+  });
+  std::ranges::reverse(nodes);
+  legalizer.legalize(nodes);
 }
 
 void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
@@ -39,15 +58,16 @@ transforms::CleanupScope cleanup_scope(const Target& target) {
   return {.whole_graph = true, .is_acceptable = [&target](const Node& node) { return fits(node, target); }};
 }
 
-rewrite::Pass lower_custom_ops(const Target& target) {
-  return {"lower-custom-ops", [&target](rewrite::PassContext& context) {
-            const rewrite::Patterns lowerings = target.lowerings();
+rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builtins) {
+  return {"lower-custom-ops", [&target, to_builtins = std::move(to_builtins)](rewrite::PassContext& context) {
+rewrite::Patterns lowerings = to_builtins;
+            std::ranges::copy(target.lowerings(), std::back_inserter(lowerings));
             const auto is_known_custom = [](const Node& node) {
               return node.op == Op::CUSTOM && !node.custom->kind.empty();
             };
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               if (std::ranges::any_of(context.model.subgraphs[i].nodes(), is_known_custom))
-                Legalizer(context.rewriter(i), target, lowerings, context.obstacles).run();
+                lower_custom_nodes(context.rewriter(i), target, lowerings, context.obstacles);
           }};
 }
 

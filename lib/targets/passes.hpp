@@ -9,8 +9,8 @@ namespace opfit::targets {
 // The whole graph, as long as what fits keeps fitting.
 transforms::CleanupScope cleanup_scope(const Target& target);
 
-// Lets the lowerings try custom operators before those are replaced with builtins that the target may lack.
-rewrite::Pass lower_custom_ops(const Target& target);
+// Replaces custom operators with a form that fits: the usual one of `to_builtins` if it does, or else a lowering's.
+rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builtins);
 
 // Lowers every operator that does not fit, and then applies the backend's workaround.
 rewrite::Pass legalize(const Target& target);

@@ -1,8 +1,8 @@
 opfit_layer(kernels PRIVATE Threads::Threads)
 
-# The sources under vector/ are compiled once for each instruction set, and never with the portable ones.
+# The sources in the vector/ folders are compiled once for each instruction set, and never with the portable ones.
 get_target_property(portable_sources opfit_kernels SOURCES)
-list(FILTER portable_sources EXCLUDE REGEX "/kernels/vector/[^/]*$")
+list(FILTER portable_sources EXCLUDE REGEX "/kernels/[^/]*/vector/[^/]*$")
 set_target_properties(opfit_kernels PROPERTIES SOURCES "${portable_sources}")
 
 set(optimization -O3)
@@ -15,7 +15,7 @@ target_compile_options(opfit_kernels PRIVATE ${optimization})
 #
 # Makes the object library opfit_kernels_NAME: the vector kernels in the namespace NAME, on vectors of BYTES bytes.
 function(opfit_vector_kernels name bytes)
-  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/vector/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/*/vector/*.cpp)
   add_library(opfit_kernels_${name} OBJECT ${sources})
   set_target_properties(opfit_kernels_${name} PROPERTIES UNITY_BUILD ON)
   target_include_directories(opfit_kernels_${name} PRIVATE $<TARGET_PROPERTY:opfit_kernels,INCLUDE_DIRECTORIES>)

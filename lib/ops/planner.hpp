@@ -6,8 +6,8 @@
 #include <set>
 #include <span>
 
-#include "kernels/fixed_point.hpp"
-#include "kernels/isa.hpp"
+#include "kernels/cpu/isa.hpp"
+#include "kernels/quantization/fixed_point.hpp"
 #include "ops/call.hpp"
 
 namespace opfit::kernels {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/model.hpp"
-#include "kernels/thread_pool.hpp"
+#include "kernels/cpu/thread_pool.hpp"
 #include "ops/planner.hpp"
 #include "ops/work.hpp"
 #include "runtime/buffer.hpp"

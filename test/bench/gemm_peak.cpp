@@ -6,36 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "kernels/convolution.hpp"
+#include "kernels/convolution/convolution.hpp"
+#include "kernels/cpu/dispatch.hpp"
 #include "peak_loops.hpp"
 
 namespace opfit::kernels {
+
+OPFIT_DEFINE_DISPATCH(PeakLoops, peak_loops_of, peak_loops)
+
 namespace {
 
 constexpr size_t rows = 192, depth = 512, columns = 128;
 constexpr int turns = 50;
-
-const PeakLoops* peak_loops_of(Isa isa) {
-  switch (isa) {
-#if defined(__x86_64__)
-    case Isa::sse4:
-      return &sse4::peak_loops;
-    case Isa::avx2:
-      return &avx2::peak_loops;
-    case Isa::avx512:
-      return &avx512::peak_loops;
-    case Isa::avx512vnni:
-      return &avx512vnni::peak_loops;
-#elif defined(__aarch64__)
-    case Isa::neon:
-      return &neon::peak_loops;
-    case Isa::neondot:
-      return &neondot::peak_loops;
-#endif
-    default:
-      return nullptr;
-  }
-}
 
 // `work` returns how many products it added.
 template <class Work>
@@ -64,7 +46,7 @@ void report(const char* type, Element element, size_t (*PeakLoops::*loop)()) {
   std::vector<T> output(rows * columns);
   std::vector<Contender> contenders;
   for (const Isa isa : runnable_isas()) {
-    contenders.push_back({isa, make_convolution(spec, vector_kernels(isa))});
+    contenders.push_back({isa, make_convolution(spec, convolution_kernels(isa))});
     contenders.back().product->set_weights(weights.data(), nullptr);
   }
 

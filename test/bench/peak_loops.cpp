@@ -1,6 +1,6 @@
 #include "peak_loops.hpp"
 
-#include "kernels/vector/simd.hpp"
+#include "kernels/cpu/vector/simd.hpp"
 
 namespace opfit::kernels::OPFIT_ISA {
 namespace {

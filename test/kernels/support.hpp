@@ -5,36 +5,12 @@
 
 #include <cstring>
 #include <initializer_list>
-#include <string>
-#include <vector>
 
-#include "kernels/aligned_buffer.hpp"
-#include "kernels/isa.hpp"
-#include "kernels/window.hpp"
+#include "kernels/cpu/aligned_buffer.hpp"
+#include "kernels/quantization/element.hpp"
 #include "support/catch.hpp"
 
 namespace opfit::kernels {
-
-// clang-format off
-namespace emulated_avx512 { extern const VectorKernels table; }
-namespace emulated_avx512vnni { extern const VectorKernels table; }
-// clang-format on
-
-struct Variant {
-  std::string name;
-  const VectorKernels* vector;
-};
-
-// Scalar first, then all that this CPU can run or emulate.
-inline std::vector<Variant> variants() {
-  std::vector<Variant> all;
-  for (const Isa isa : runnable_isas()) all.push_back({std::string(name_of(isa)), vector_kernels(isa)});
-#if defined(__x86_64__)
-  all.push_back({"emulated avx512", &emulated_avx512::table});
-  all.push_back({"emulated avx512vnni", &emulated_avx512vnni::table});
-#endif
-  return all;
-}
 
 // Bytes that start or end at an unmapped page.
 class Fenced {

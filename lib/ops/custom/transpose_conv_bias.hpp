@@ -2,7 +2,7 @@
 
 #include "ir/options.hpp"
 #include "ir/shape.hpp"
-#include "kernels/transposed_convolution.hpp"
+#include "kernels/convolution/transposed_convolution.hpp"
 
 namespace opfit::ops {
 

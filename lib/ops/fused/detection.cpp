@@ -1,4 +1,4 @@
-#include "kernels/detection.hpp"
+#include "kernels/reduction/detection.hpp"
 
 #include <algorithm>
 

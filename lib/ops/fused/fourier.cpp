@@ -1,4 +1,4 @@
-#include "kernels/fourier.hpp"
+#include "kernels/matrix/fourier.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "kernels/lstm.hpp"
+#include "kernels/matrix/lstm.hpp"
 
 #include <cmath>
 

@@ -23,7 +23,7 @@ View permuted_view(const Shape& shape, const std::vector<int64_t>& order) {
 View repeating_view(const Shape& box) { return {0, std::vector<int64_t>(box.size())}; }
 
 Moves::Moves(DType dtype, Planner& planner)
-    : dtype_(dtype), vector_(kernels::vector_kernels(planner.isa())), threads_(&planner.threads()) {
+    : dtype_(dtype), vector_(kernels::movement_kernels(planner.isa())), threads_(&planner.threads()) {
   planner.describe(cat("copy ", kernels::name_of(planner.isa())));
 }
 

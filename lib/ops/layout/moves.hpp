@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kernels/strided_copy.hpp"
+#include "kernels/movement/strided_copy.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {
@@ -36,7 +36,7 @@ class Moves {
   };
 
   DType dtype_;
-  const kernels::VectorKernels* vector_;
+  const kernels::MovementKernels* vector_;
   kernels::ThreadPool* threads_;
   std::vector<Move> moves_;
 };

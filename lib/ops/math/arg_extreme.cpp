@@ -1,4 +1,4 @@
-#include "kernels/axis_reduction.hpp"
+#include "kernels/reduction/axis_reduction.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {
@@ -29,7 +29,7 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
   const DType stored = call.in(0).dtype() == BOOL ? UINT8 : call.in(0).dtype();
   planner.describe(cat("search ", kernels::name_of(planner.isa())));
   return dispatch<float, int8_t, uint8_t, int32_t>(stored, [&]<class T>(T) -> Step {
-    return [search, &call, &threads = planner.threads(), vector = kernels::vector_kernels(planner.isa())] {
+    return [search, &call, &threads = planner.threads(), vector = kernels::movement_kernels(planner.isa())] {
       kernels::search_along(search, vector, call.in(0).data<T>(), call.out().bytes, threads);
     };
   });

@@ -1,7 +1,7 @@
 // What the operators that combine two tensors element by element have in common.
 #pragma once
 
-#include "kernels/quantized_arithmetic.hpp"
+#include "kernels/quantization/quantized_arithmetic.hpp"
 #include "ops/broadcast.hpp"
 #include "ops/definition.hpp"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <optional>
 
-#include "kernels/axis_reduction.hpp"
+#include "kernels/reduction/axis_reduction.hpp"
 #include "ops/activation.hpp"
 #include "ops/math/elementwise.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/elementwise.hpp"
-#include "kernels/thread_pool.hpp"
+#include "kernels/cpu/thread_pool.hpp"
+#include "kernels/elementwise/elementwise.hpp"
 #include "ops/broadcast.hpp"
 #include "ops/planner.hpp"
 
@@ -20,7 +20,7 @@ Step vector_binary_step(const Call& call, Planner& planner, kernels::BinaryFunct
   const DType dtype = call.out().dtype();
   function.element = dtype == DType::FLOAT32 ? float32 : dtype == DType::INT8 ? int8 : uint8;
   planner.describe(cat("binary ", kernels::name_of(planner.isa())));
-  return [&call, &threads = planner.threads(), &vector = *kernels::vector_kernels(planner.isa()), function,
+  return [&call, &threads = planner.threads(), &vector = *kernels::elementwise_kernels(planner.isa()), function,
           walk = BroadcastRows(call.in(0).shape(), call.in(1).shape()), count = call.out().size()] {
     const size_t size = size_of(function.element), length = walk.length();
     // Each job is a piece of one row, or whole rows that are evenly spaced.

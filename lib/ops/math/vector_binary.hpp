@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/elementwise_jobs.hpp"
+#include "kernels/elementwise/vector_kernels.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {

@@ -1,7 +1,8 @@
 // An operator's types, window and activation, as the convolution and pooling kernels take them.
 #pragma once
 
-#include "kernels/window.hpp"
+#include "kernels/convolution/window.hpp"
+#include "kernels/quantization/element.hpp"
 #include "ops/activation.hpp"
 #include "ops/call.hpp"
 #include "ops/window.hpp"

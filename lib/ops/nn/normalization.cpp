@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/fixed_functions.hpp"
+#include "kernels/quantization/fixed_point_math.hpp"
 #include "ops/unary/elementwise.hpp"
 
 namespace opfit::ops {

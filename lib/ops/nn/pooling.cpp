@@ -1,4 +1,4 @@
-#include "kernels/pooling.hpp"
+#include "kernels/reduction/pooling.hpp"
 
 #include "ops/definition.hpp"
 #include "ops/nn/kernel_terms.hpp"
@@ -29,7 +29,7 @@ Step prepare_pool(const Call& call, Planner& planner) {
                                   .channels = static_cast<size_t>(input[3]),
                                   .clamp = kernel_clamp(call)};
   planner.describe(cat("pool ", kernels::name_of(planner.isa())));
-  return [&call, &threads = planner.threads(), spec, vector = kernels::vector_kernels(planner.isa())] {
+  return [&call, &threads = planner.threads(), spec, vector = kernels::pooling_kernels(planner.isa())] {
     kernels::pool_windows(spec, vector, call.in().bytes, call.out().bytes, threads);
   };
 }

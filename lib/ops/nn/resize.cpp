@@ -1,4 +1,4 @@
-#include "kernels/resize.hpp"
+#include "kernels/movement/resize.hpp"
 
 #include "ops/definition.hpp"
 #include "ops/nn/kernel_terms.hpp"
@@ -35,7 +35,7 @@ Step prepare_resize(const Call& call, Planner& planner) {
                           .channels = static_cast<size_t>(input[3]),
                           .align_corners = call.options().flag("align_corners"),
                           .half_pixel_centers = call.options().flag("half_pixel_centers")},
-                         kernels::vector_kernels(planner.isa()), planner.threads());
+                         kernels::movement_kernels(planner.isa()), planner.threads());
   planner.describe(cat("resize ", kernels::name_of(planner.isa())));
   return [&call, &threads = planner.threads(), resize = std::move(resize)] {
     resize.run(call.in().bytes, call.out().bytes, threads);

@@ -1,4 +1,4 @@
-#include "kernels/softmax.hpp"
+#include "kernels/elementwise/softmax.hpp"
 
 #include <cmath>
 

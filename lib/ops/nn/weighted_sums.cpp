@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/wide_convolution.hpp"
+#include "kernels/convolution/mixed_precision.hpp"
 #include "ops/nn/kernel_terms.hpp"
 
 namespace opfit::ops {
@@ -55,7 +55,7 @@ kernels::Requantization requantization_of(const Call& call, const WeightedSums& 
 }
 
 Kernel kernel_for(const WeightedSums& sums, const kernels::ConvolutionSpec& spec, const Planner& planner) {
-  const kernels::VectorKernels* vector = kernels::vector_kernels(planner.isa());
+  const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
   if (!sums.transposed) return make_convolution(spec, vector);
   const auto& [batch, y, x] = *sums.transposed;
   constexpr Dim most_phases = 64 * 64;  // each has a kernel of its own

@@ -1,7 +1,7 @@
 // What convolutions and matrix products share: their types, their quantisation and the choice of a kernel.
 #pragma once
 
-#include "kernels/transposed_convolution.hpp"
+#include "kernels/convolution/transposed_convolution.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/fixed_functions.hpp"
+#include "kernels/quantization/fixed_point_math.hpp"
 #include "ops/unary/elementwise.hpp"
 
 namespace opfit::ops {

@@ -3,9 +3,9 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/elementwise.hpp"
-#include "kernels/fixed_functions.hpp"
-#include "kernels/thread_pool.hpp"
+#include "kernels/cpu/thread_pool.hpp"
+#include "kernels/elementwise/elementwise.hpp"
+#include "kernels/quantization/fixed_point_math.hpp"
 #include "ops/planner.hpp"
 
 namespace opfit::ops {
@@ -38,10 +38,10 @@ void require_output_quantization(const Call& call, float scale, int64_t zero_poi
 }
 
 const kernels::ElementwiseKernels* choose_vector_kernel(Planner& planner, std::string_view name) {
-  const kernels::VectorKernels* vector = kernels::vector_kernels(planner.isa());
+  const kernels::ElementwiseKernels* vector = kernels::elementwise_kernels(planner.isa());
   if (!vector) return nullptr;
   planner.describe(cat(name, " ", kernels::name_of(planner.isa())));
-  return &vector->elementwise;
+  return vector;
 }
 
 Step step_in_parts(Planner& planner, size_t count, size_t cost, std::function<void(size_t, size_t)> part) {

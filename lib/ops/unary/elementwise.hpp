@@ -1,7 +1,7 @@
 // What operators share whose one output has the shape of their one input.
 #pragma once
 
-#include "kernels/elementwise_jobs.hpp"
+#include "kernels/elementwise/vector_kernels.hpp"
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
 

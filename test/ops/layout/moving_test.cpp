@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "kernels/strided_copy.hpp"
+#include "kernels/movement/strided_copy.hpp"
 #include "ops/layout/slicing.hpp"
 #include "support/catch.hpp"
 #include "support/random.hpp"

@@ -1,0 +1,141 @@
+// Chooses a convolution's kernel and shares its blocks among threads.
+#include "kernels/convolution/convolution.hpp"
+
+#include <algorithm>
+
+#include "kernels/convolution/blocking.hpp"
+#include "kernels/convolution/convolution_scalar.hpp"
+#include "kernels/convolution/direct_depthwise.hpp"
+#include "kernels/convolution/packed_weights.hpp"
+
+namespace opfit::kernels {
+namespace {
+
+// A depth multiplier that fills a vector does better as a grouped convolution.
+bool suits_depthwise_kernel(const ConvolutionSpec& spec, size_t lanes) {
+  constexpr size_t most_exact_taps = (1 << 24) / (255 * 255);  // That kernel adds 8-bit products as floats.
+  return spec.groups > 1 && spec.group_inputs() == 1 && spec.group_outputs() < lanes &&
+         (spec.element == Element::float32 || spec.window.taps() <= most_exact_taps);
+}
+
+// Channels are taken in slices: a group, or some depthwise channels.
+size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
+  if (!depthwise) return spec.group_inputs();
+  return spec.output_channels < 2 * depthwise_slice ? spec.groups : depthwise_slice / spec.group_outputs();
+}
+
+class VectorConvolution final : public Convolution {
+ public:
+  VectorConvolution(const ConvolutionSpec& spec, const Microkernel& kernel, size_t lanes, bool depthwise)
+      : kernel_(kernel),
+        lanes_(lanes),
+        depthwise_(depthwise),
+        result_size_(spec.result_size()),
+        input_channels_(spec.input_channels),
+        output_channels_(spec.output_channels),
+        slice_inputs_(slice_inputs_of(spec, depthwise)),
+        slice_outputs_((depthwise ? slice_inputs_ : 1) * spec.group_outputs()),
+        slices_(divide_up(output_channels_, slice_outputs_)),
+        cost_of_a_vector_(divide_up(spec.depth(), kernel.depth) + (spec.element == Element::float32 ? 4 : 16)),
+        blocking_(spec, kernel, slice_inputs_, depthwise),
+        weights_(spec, kernel, blocking_, lanes, slice_outputs_) {}
+
+  void set_weights(const void* weights, const void* bias) override { weights_.pack(weights, bias); }
+
+  std::string_view name() const override { return depthwise_ ? "depthwise" : "gemm"; }
+
+  size_t scratch_bytes() const override { return blocking_.scratch_bytes(); }
+
+  void run(const void* input, void* output, ThreadPool& pool) const override {
+    pool.reserve_scratch(scratch_bytes());
+    const size_t vectors = blocking_.window().output_pixels() * slices_ * divide_up(slice_outputs_, lanes_);
+    const Grid grid = grid_for(pool.parts_for(vectors, cost_of_a_vector_), pool.size());
+    const size_t tasks = blocking_.window().batch * grid.down * grid.across * slices_ * grid.shares;
+    pool.run_ranges(tasks, vectors / tasks * cost_of_a_vector_, [&](size_t begin, size_t end, int thread) {
+      for (size_t task = begin; task < end; ++task) run_task(grid, task, input, output, pool.scratch(thread));
+    });
+  }
+
+ private:
+  struct Grid {
+    size_t rows;  // In a block.
+    size_t down;  // Blocks in an image.
+    size_t across;
+    size_t panels;  // In a share of a slice.
+    size_t shares;
+  };
+
+  // Makes about `parts` tasks or more. Threads share out pixels, unless the weights are the larger operand.
+  Grid grid_for(size_t parts, size_t threads) const {
+    constexpr size_t panels_in_a_tile = 4;
+    const Window& window = blocking_.window();
+    const size_t height = window.y.output(), panels = divide_up(slice_outputs_, lanes_);
+    Grid grid{.across = divide_up(window.x.output(), blocking_.max_columns()), .panels = panels};
+    if (!depthwise_ && slice_outputs_ > window.output_pixels()) {
+      grid.panels = round_up(divide_up(panels, std::min(parts, threads)), panels_in_a_tile);
+    }
+    grid.shares = divide_up(panels, grid.panels);
+    const size_t for_threads = grid.shares > 1 ? 1 : divide_up(parts, window.batch * grid.across * slices_);
+    const size_t down = std::max(divide_up(height, blocking_.max_rows()), for_threads);
+    grid.rows = std::min(round_up(divide_up(height, down), blocking_.row_unit()), blocking_.max_rows());
+    grid.down = divide_up(height, grid.rows);
+    return grid;
+  }
+
+  void run_task(const Grid& grid, size_t task, const void* input, void* output, void* scratch) const {
+    const Window& window = blocking_.window();
+    const size_t height = window.y.output(), width = window.x.output();
+    const auto next_digit = [&](size_t base) {
+      const size_t digit = task % base;
+      task /= base;
+      return digit;
+    };
+    const size_t slice = next_digit(slices_);
+    const size_t column = next_digit(grid.across) * blocking_.max_columns();
+    const size_t row = next_digit(grid.down) * grid.rows;
+    const size_t image = next_digit(window.batch);
+    const size_t panel = task * grid.panels;
+    const Block block{.image = image,
+                      .row = row,
+                      .rows = std::min(grid.rows, height - row),
+                      .column = column,
+                      .columns = std::min(blocking_.max_columns(), width - column),
+                      .channel = slice * slice_inputs_,
+                      .channels = std::min(slice_inputs_, input_channels_ - slice * slice_inputs_)};
+    const size_t channel = slice * slice_outputs_ + panel * lanes_;
+
+    ConvolutionJob job{};
+    job.input = blocking_.stage(block, input, scratch);
+    job.output = static_cast<std::byte*>(output) + (blocking_.output_offset(block) + channel) * result_size_;
+    job.channels = std::min({grid.panels * lanes_, slice_outputs_ - panel * lanes_, output_channels_ - channel});
+    blocking_.describe(block, job);
+    weights_.describe(slice, panel, job);
+    kernel_.run(job);
+  }
+
+  Microkernel kernel_;
+  size_t lanes_;
+  bool depthwise_;
+  size_t result_size_;
+  size_t input_channels_;
+  size_t output_channels_;
+  size_t slice_inputs_;
+  size_t slice_outputs_;
+  size_t slices_;
+  size_t cost_of_a_vector_;
+  Blocking blocking_;
+  PackedWeights weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const ConvolutionKernels* vector) {
+  if (!vector || spec.window.output_pixels() == 0) return make_scalar_convolution(spec);
+  if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
+  const bool depthwise = suits_depthwise_kernel(spec, vector->lanes), is_float = spec.element == Element::float32;
+  const Microkernel& kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
+                                        : (is_float ? vector->gemm_float : vector->gemm_bytes);
+  return std::make_unique<VectorConvolution>(spec, kernel, vector->lanes, depthwise);
+}
+
+}  // namespace opfit::kernels

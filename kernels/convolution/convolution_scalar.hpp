@@ -1,0 +1,9 @@
+#pragma once
+
+#include "kernels/convolution/convolution.hpp"
+
+namespace opfit::kernels {
+
+std::unique_ptr<Convolution> make_scalar_convolution(const ConvolutionSpec& spec);
+
+}  // namespace opfit::kernels

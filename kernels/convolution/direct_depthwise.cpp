@@ -1,0 +1,74 @@
+#include "kernels/convolution/direct_depthwise.hpp"
+
+#include <algorithm>
+
+namespace opfit::kernels {
+namespace {
+
+class DirectDepthwise final : public Convolution {
+ public:
+  DirectDepthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector)
+      : spec_(spec),
+        vector_(vector),
+        panels_(round_up(spec.groups, vector.lanes) * (spec.depth() + 1) * sizeof(float)),
+        zeros_(spec.groups) {}
+
+  void set_weights(const void* weights, const void* bias) override {
+    const size_t lanes = vector_.lanes;
+    auto* to = reinterpret_cast<float*>(panels_.data());
+    for (size_t next = 0; next < spec_.groups; next += lanes) {
+      const size_t first = std::min(next, spec_.groups - lanes);
+      for (size_t tap = 0; tap < spec_.depth(); ++tap) {
+        for (size_t i = 0; i < lanes; ++i)
+          *to++ = static_cast<const float*>(weights)[spec_.weight_index(first + i, tap)];
+      }
+      to = std::copy_n(bias ? static_cast<const float*>(bias) + first : zeros_.data(), lanes, to);
+    }
+  }
+
+  std::string_view name() const override { return "depthwise"; }
+
+  size_t scratch_bytes() const override { return 0; }
+
+  void run(const void* input, void* output, ThreadPool& pool) const override {
+    const WindowAxis &y = spec_.window.y, &x = spec_.window.x;
+    const size_t height = y.output(), input_row = x.input * spec_.groups, output_row = x.output() * spec_.groups;
+    const size_t cost = output_row / vector_.lanes * (spec_.depth() + 4);
+    pool.run_ranges(spec_.window.batch * height, cost, [&](size_t begin, size_t end, int) {
+      DirectDepthwiseJob job{.x = x,
+                             .columns = x.output(),
+                             .channels = spec_.groups,
+                             .panels = reinterpret_cast<const float*>(panels_.data()),
+                             .zeros = zeros_.data(),
+                             .clamp = spec_.clamp};
+      for (size_t row = begin; row < end; ++row) {
+        const float* image = static_cast<const float*>(input) + row / height * y.input * input_row;
+        for (int64_t tap = 0; tap < y.size; ++tap) {
+          const int64_t source = y.source(static_cast<int64_t>(row % height), tap);
+          job.rows[tap] = y.holds(source) ? image + source * input_row : nullptr;
+        }
+        job.output = static_cast<float*>(output) + row * output_row;
+        vector_.direct_depthwise(job);
+      }
+    });
+  }
+
+ private:
+  ConvolutionSpec spec_;
+  const ConvolutionKernels& vector_;
+  AlignedBuffer panels_;
+  std::vector<float> zeros_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_direct_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
+  const WindowAxis& x = spec.window.x;
+  const bool channels_suit = spec.groups >= vector.lanes && spec.group_inputs() == 1 && spec.group_outputs() == 1;
+  const bool window_suits = (x.size == 3 || x.size == 5) && spec.window.y.size == x.size &&
+                            (x.stride == 1 || (x.stride == 2 && x.dilation == 1));
+  if (spec.element != Element::float32 || spec.scattered || !channels_suit || !window_suits) return nullptr;
+  return std::make_unique<DirectDepthwise>(spec, vector);
+}
+
+}  // namespace opfit::kernels

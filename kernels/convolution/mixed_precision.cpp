@@ -1,0 +1,173 @@
+#include "kernels/convolution/mixed_precision.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/quantization/dynamic_quantization.hpp"
+
+namespace opfit::kernels {
+namespace {
+
+class OnBytes : public Convolution {
+ public:
+  size_t scratch_bytes() const override { return inner_.kernel->scratch_bytes(); }
+  std::string_view name() const override { return inner_.kernel->name(); }
+
+ protected:
+  explicit OnBytes(ByteConvolution inner)
+      : inner_(std::move(inner)),
+        bytes_(inner_.batch * inner_.inputs),
+        sums_(inner_.batch * inner_.outputs),
+        unit_sums_(inner_.outputs) {}
+
+  void set_byte_weights(const void* weights) {
+    inner_.kernel->set_weights(weights, nullptr);
+    knows_unit_sums_ = false;
+  }
+
+  // An offset in the input adds a multiple of these to the sums. Padding makes them differ from pixel to pixel.
+  void update_unit_sums(ThreadPool& pool) const {
+    if (knows_unit_sums_) return;
+    std::ranges::fill(bytes_, 1);
+    inner_.kernel->run(bytes_.data(), sums_.data(), pool);
+    std::copy_n(sums_.begin(), unit_sums_.size(), unit_sums_.begin());
+    knows_unit_sums_ = true;
+  }
+
+  // Calls f(image, a pixel's first element in the output, the same in its image) for all pixels.
+  template <class F>
+  void for_pixels(ThreadPool& pool, const F& f) const {
+    const size_t pixels = inner_.outputs / inner_.channels;
+    pool.run_ranges(inner_.batch * pixels, inner_.channels, [&](size_t begin, size_t end, int) {
+      for (size_t i = begin; i < end; ++i) f(i / pixels, i * inner_.channels, i % pixels * inner_.channels);
+    });
+  }
+
+  ByteConvolution inner_;
+  mutable std::vector<int8_t> bytes_;
+  mutable std::vector<int32_t> sums_;
+  mutable std::vector<int32_t> unit_sums_;  // Of an image of ones.
+  mutable bool knows_unit_sums_ = false;
+};
+
+class DynamicRangeConvolution final : public OnBytes {
+ public:
+  DynamicRangeConvolution(ByteConvolution inner, DynamicRange range)
+      : OnBytes(std::move(inner)), range_(std::move(range)), bias_(inner_.channels), scales_(inner_.batch) {}
+
+  void set_weights(const void* weights, const void* bias) override {
+    set_byte_weights(weights);
+    for (size_t i = 0; i < bias_.size(); ++i) bias_[i] = bias ? static_cast<const float*>(bias)[i] : 0;
+  }
+
+  void run(const void* input, void* output, ThreadPool& pool) const override {
+    if (range_.asymmetric) update_unit_sums(pool);
+    pool.run_ranges(inner_.batch, inner_.inputs, [&](size_t begin, size_t end, int) {
+      for (size_t image = begin; image < end; ++image) quantize(static_cast<const float*>(input), image);
+    });
+    inner_.kernel->run(bytes_.data(), sums_.data(), pool);
+    for_pixels(pool, [&](size_t image, size_t first, size_t first_in_image) {
+      dequantize(&sums_[first], &unit_sums_[first_in_image], scales_[image], static_cast<float*>(output) + first);
+    });
+  }
+
+ private:
+  void quantize(const float* input, size_t image) const {
+    const size_t count = inner_.inputs;
+    const float* values = input + image * count;
+    int8_t* bytes = &bytes_[image * count];
+    const ByteScale q = scales_[image] = ByteScale::of({values, count}, range_.asymmetric);
+    for (size_t i = 0; i < count; ++i) bytes[i] = q.nearest_byte(values[i]);
+  }
+
+  void dequantize(const int32_t* sums, const int32_t* unit_sums, ByteScale q, float* results) const {
+    const Clamp clamp = range_.clamp;
+    const float early = range_.scales_in_turn ? 1 : q.scale, late = range_.scales_in_turn ? q.scale : 1;
+    for (size_t i = 0; i < inner_.channels; ++i) {
+      const auto sum = static_cast<int32_t>(sums[i] - static_cast<uint32_t>(q.zero_point) * unit_sums[i]);
+      const float value = static_cast<float>(sum) * (range_.weight_scales[i] * early) * late + bias_[i];
+      results[i] = std::min(std::max(value, clamp.min), clamp.max);
+    }
+  }
+
+  DynamicRange range_;
+  std::vector<float> bias_;
+  mutable std::vector<ByteScale> scales_;
+};
+
+// An input is 256 * high + low + 128, for two signed bytes that are convolved apart.
+class Int16Convolution final : public OnBytes {
+ public:
+  Int16Convolution(ByteConvolution inner, const Requantization& q, Clamp clamp, SumWidth width)
+      : OnBytes(std::move(inner)),
+        q_(q),
+        clamp_(clamp),
+        width_(width),
+        bias_(inner_.channels),
+        high_sums_(sums_.size()) {
+    for (size_t i = 0; i < inner_.channels; ++i) multipliers_.push_back(Multiplier::of(q.scale(i)));
+  }
+
+  void set_weights(const void* weights, const void* bias) override {
+    set_byte_weights(weights);
+    if (!bias) {
+      std::ranges::fill(bias_, 0);
+    } else if (width_ == SumWidth::int32) {
+      std::copy_n(static_cast<const int32_t*>(bias), bias_.size(), bias_.begin());
+    } else {
+      std::copy_n(static_cast<const int64_t*>(bias), bias_.size(), bias_.begin());
+    }
+  }
+
+  void run(const void* input, void* output, ThreadPool& pool) const override {
+    update_unit_sums(pool);
+    const auto* values = static_cast<const int16_t*>(input);
+    const auto convolve = [&](std::vector<int32_t>& sums, const auto& byte_of) {
+      std::transform(values, values + bytes_.size(), bytes_.begin(), byte_of);
+      inner_.kernel->run(bytes_.data(), sums.data(), pool);
+    };
+    convolve(high_sums_, [](int16_t value) { return static_cast<int8_t>(value >> 8); });
+    convolve(sums_, [](int16_t value) { return static_cast<int8_t>((value & 255) - 128); });
+    const int64_t offset = 128 - q_.input_zero_point;
+    for_pixels(pool, [&](size_t, size_t first, size_t first_in_image) {
+      for (size_t i = 0; i < inner_.channels; ++i) {
+        const int64_t sum =
+            int64_t{256} * high_sums_[first + i] + sums_[first + i] + offset * unit_sums_[first_in_image + i];
+        static_cast<int16_t*>(output)[first + i] = finish(static_cast<int64_t>(sum + bias_[i]), i);
+      }
+    });
+  }
+
+ private:
+  double scaled(int64_t sum, size_t channel) const {
+    if (width_ == SumWidth::int32) sum = static_cast<int32_t>(sum);
+    if (q_.in_floating_point) return std::round(static_cast<double>(sum) * q_.scale(channel));
+    if (width_ == SumWidth::int32) return rescale(static_cast<int32_t>(sum), multipliers_[channel], q_.rounding);
+    return rescale(sum, multipliers_[channel]);
+  }
+
+  int16_t finish(int64_t sum, size_t channel) const {
+    return static_cast<int16_t>(
+        std::clamp<double>(scaled(sum, channel) + q_.output_zero_point, clamp_.min, clamp_.max));
+  }
+
+  Requantization q_;
+  Clamp clamp_;
+  SumWidth width_;
+  std::vector<uint64_t> bias_;  // Unsigned, to wrap.
+  std::vector<Multiplier> multipliers_;
+  mutable std::vector<int32_t> high_sums_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range) {
+  return std::make_unique<DynamicRangeConvolution>(std::move(bytes), std::move(range));
+}
+
+std::unique_ptr<Convolution> make_int16_convolution(ByteConvolution bytes, const Requantization& requantization,
+                                                    Clamp clamp, SumWidth width) {
+  return std::make_unique<Int16Convolution>(std::move(bytes), requantization, clamp, width);
+}
+
+}  // namespace opfit::kernels

@@ -1,0 +1,18 @@
+// The functions that table.cpp lists.
+#pragma once
+
+#include "kernels/convolution/vector_kernels.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+
+void gemm_float(const ConvolutionJob& job);
+void gemm_bytes(const ConvolutionJob& job);
+void direct_depthwise(const DirectDepthwiseJob& job);
+void depthwise_float(const ConvolutionJob& job);
+void depthwise_bytes(const ConvolutionJob& job);
+
+void stage_floats(const StageJob& job);
+void stage_bytes_for_gemm(const StageJob& job);
+void stage_bytes_as_floats(const StageJob& job);
+
+}  // namespace opfit::kernels::OPFIT_ISA

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "kernels/convolution.hpp"
-
-namespace opfit::kernels {
-
-std::unique_ptr<Convolution> make_scalar_convolution(const ConvolutionSpec& spec);
-
-}  // namespace opfit::kernels

@@ -1,0 +1,38 @@
+#include "kernels/cpu/isa.hpp"
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+#include <array>
+
+namespace opfit::kernels {
+
+std::string_view name_of(Isa isa) {
+  static constexpr std::array names{"scalar", "sse4", "avx2", "avx512", "avx512vnni", "neon", "neondot"};
+  return names.at(static_cast<size_t>(isa));
+}
+
+std::vector<Isa> runnable_isas() {
+  std::vector<Isa> isas{Isa::scalar};
+#if defined(__x86_64__)
+  const bool sse4 = __builtin_cpu_supports("sse4.1");
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (sse4) isas.push_back(Isa::sse4);
+  if (avx2) isas.push_back(Isa::avx2);
+  if (avx512) isas.push_back(Isa::avx512);
+  if (avx512 && __builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::avx512vnni);
+#elif defined(__aarch64__)
+  isas.push_back(Isa::neon);
+#if defined(__linux__)
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::neondot);
+#endif
+#endif
+  return isas;
+}
+
+Isa best_isa() { return runnable_isas().back(); }
+
+}  // namespace opfit::kernels

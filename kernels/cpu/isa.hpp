@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace opfit::kernels {
+
+// An instruction set that kernels are compiled for. `avx2` includes FMA; `avx512` is F, BW, DQ and VL.
+enum class Isa : uint8_t { scalar, sse4, avx2, avx512, avx512vnni, neon, neondot };
+
+std::string_view name_of(Isa isa);
+
+// What this CPU and operating system can run, from worst to best. The first is always `scalar`.
+std::vector<Isa> runnable_isas();
+
+Isa best_isa();
+
+}  // namespace opfit::kernels

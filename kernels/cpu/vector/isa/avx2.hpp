@@ -1,0 +1,32 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "kernels/cpu/vector/isa/x86.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+
+inline constexpr size_t registers = 16;
+
+OPFIT_INLINE __m256i raw(I32 x) { return as<__m256i>(x); }
+
+inline U64 multiply_even_lanes(I32 a, I32 b) { return as<U64>(_mm256_mul_epi32(raw(a), raw(b))); }
+inline I32 multiply_pairs(I32 a, I32 b) { return as<I32>(_mm256_madd_epi16(raw(a), raw(b))); }
+inline I32 blend_even_and_odd(I32 even, I32 odd) { return as<I32>(_mm256_blend_epi32(raw(even), raw(odd), 0xAA)); }
+
+OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+
+OPFIT_INLINE I32 shift_right(I32 x, I32 bits) { return x >> bits; }
+
+OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
+  const auto halve = [k](I32 x, I32 y) {
+    const __m256i sums = _mm256_adds_epi16(_mm256_packs_epi32(raw(x), raw(y)), raw(as<I32>(k)));
+    return as<__m256i>(as<I16>(sums) >> 1);
+  };
+  const I32 order{0, 4, 1, 5, 2, 6, 3, 7};  // Packing works within 128 bits.
+  return as<I8>(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(halve(a, b), halve(c, d)), raw(order)));
+}
+
+using ByteDot = PairDot;
+
+}  // namespace opfit::kernels::OPFIT_ISA

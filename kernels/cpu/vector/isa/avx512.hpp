@@ -1,0 +1,55 @@
+#pragma once
+
+#if defined(OPFIT_EMULATED)
+#include "kernels/emulated_avx512.hpp"  // The tests' stand-in for CPUs without AVX-512.
+#else
+// GCC 12 warns of the vectors that its own intrinsics leave undefined on purpose.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#include "kernels/cpu/vector/isa/x86.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+
+inline constexpr size_t registers = 32;
+
+OPFIT_INLINE __m512i raw(I32 x) { return as<__m512i>(x); }
+
+inline U64 multiply_even_lanes(I32 a, I32 b) { return as<U64>(_mm512_mul_epi32(raw(a), raw(b))); }
+inline I32 multiply_pairs(I32 a, I32 b) { return as<I32>(_mm512_madd_epi16(raw(a), raw(b))); }
+inline I32 blend_even_and_odd(I32 even, I32 odd) {
+  return as<I32>(_mm512_mask_blend_epi32(0xAAAA, raw(even), raw(odd)));
+}
+
+OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+
+OPFIT_INLINE I32 shift_right(I32 x, I32 bits) { return x >> bits; }
+
+OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
+  const auto halve = [k](I32 x, I32 y) {
+    const __m512i sums = _mm512_adds_epi16(_mm512_packs_epi32(raw(x), raw(y)), raw(as<I32>(k)));
+    return as<__m512i>(as<I16>(sums) >> 1);
+  };
+  const I32 order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};  // Packing works within 128 bits.
+  return as<I8>(_mm512_permutexvar_epi32(raw(order), _mm512_packs_epi16(halve(a, b), halve(c, d))));
+}
+
+#if defined(OPFIT_BYTE_DOT)
+struct ByteDot {
+  using Input = uint8_t;
+  using Weight = int8_t;
+  using Sum = I32;
+  static constexpr size_t depth = 4;
+
+  OPFIT_INLINE static I32 inputs(const Input* from) { return splat<I32>(load<int32_t>(from)); }
+  OPFIT_INLINE static I32 weights(const Weight* from) { return load<I32>(from); }
+  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return as<I32>(_mm512_dpbusd_epi32(raw(sum), raw(x), raw(w))); }
+};
+#else
+using ByteDot = PairDot;
+#endif
+
+}  // namespace opfit::kernels::OPFIT_ISA

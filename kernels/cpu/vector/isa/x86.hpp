@@ -1,0 +1,36 @@
+// What SSE4, AVX2 and AVX-512 do alike, on top of a few operations that each defines at its own width.
+#pragma once
+
+#include "kernels/cpu/vector/types.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+
+using U64 = Vector<uint64_t>;
+
+inline U64 multiply_even_lanes(I32 a, I32 b);
+inline I32 blend_even_and_odd(I32 even, I32 odd);
+inline I32 multiply_pairs(I32 a, I32 b);
+
+using ProductRounding = U64;
+
+OPFIT_INLINE ProductRounding product_rounding(bool nearest) { return splat<U64>(uint64_t{nearest} << 30); }
+
+OPFIT_INLINE I32 high_product(I32 x, I32 m, ProductRounding half) {
+  const U64 even = multiply_even_lanes(x, m) + half;
+  const U64 odd = multiply_even_lanes(as<I32>(as<U64>(x) >> 32), as<I32>(as<U64>(m) >> 32)) + half;
+  return blend_even_and_odd(as<I32>(even >> 31), as<I32>(odd + odd));
+}
+
+// Both operands are widened beforehand, since the one multiplication of bytes before VNNI saturates.
+struct PairDot {
+  using Input = int16_t;
+  using Weight = int16_t;
+  using Sum = I32;
+  static constexpr size_t depth = 2;
+
+  OPFIT_INLINE static I32 inputs(const Input* from) { return splat<I32>(load<int32_t>(from)); }
+  OPFIT_INLINE static I32 weights(const Weight* from) { return load<I32>(from); }
+  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return in_register(sum + multiply_pairs(x, w)); }
+};
+
+}  // namespace opfit::kernels::OPFIT_ISA

@@ -1,0 +1,36 @@
+// What the compiler's vector operators lack. Each header in isa/ defines:
+//
+//   registers                      how many vector registers there are
+//   multiply_add(a, b, c)          a * b + c, fused where the CPU can
+//   shift_right(x, bits)           arithmetic, by 0..31 bits in each lane
+//   high_product(x, m, rounding)   x * m / 2^31 for m >= 0
+//   product_rounding(nearest)      its last argument: down, or to nearest with halves upward
+//   halve_to_bytes(a, b, c, d, k)  (lane + k) >> 1 for the lanes of a, b, c and d in turn, saturated to int8
+//   ByteDot                        the CPU's best way to add products of 8-bit values to 32-bit lanes
+#pragma once
+
+#if defined(__aarch64__) && !defined(OPFIT_EMULATED)
+#include "kernels/cpu/vector/isa/neon.hpp"
+#elif OPFIT_VECTOR_BYTES == 64
+#include "kernels/cpu/vector/isa/avx512.hpp"
+#elif OPFIT_VECTOR_BYTES == 32
+#include "kernels/cpu/vector/isa/avx2.hpp"
+#else
+#include "kernels/cpu/vector/isa/sse4.hpp"
+#endif
+
+namespace opfit::kernels::OPFIT_ISA {
+
+// A Dot multiplies `depth` consecutive inputs, the same in every lane, by each lane's `depth` weights.
+struct FloatDot {
+  using Input = float;
+  using Weight = float;
+  using Sum = F32;
+  static constexpr size_t depth = 1;
+
+  OPFIT_INLINE static F32 inputs(const Input* from) { return splat<F32>(*from); }
+  OPFIT_INLINE static F32 weights(const Weight* from) { return load<F32>(from); }
+  OPFIT_INLINE static Sum add(Sum sum, F32 x, F32 w) { return multiply_add(x, w, sum); }
+};
+
+}  // namespace opfit::kernels::OPFIT_ISA

@@ -1,0 +1,227 @@
+// Functions of two operands, element by element.
+#include "kernels/cpu/vector/simd.hpp"
+#include "kernels/elementwise/vector/entries.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+namespace {
+
+using Words = Vector<uint32_t>;
+
+// V is a whole vector of T, whatever its own lanes are.
+template <class T, class V, class Function>
+[[gnu::noinline]] void for_each_pair(const BinaryJob job, const Function function) {
+  constexpr size_t width = sizeof(V) / sizeof(T);
+  // An operand that stays in place, or ends within one vector, is read from a copy.
+  const auto start = [&job](const RowsOperand& operand, size_t row, Vector<T>& copy) {
+    const T* from = static_cast<const T*>(operand.data) + row * operand.pitch;
+    if (operand.step != 0 && job.length >= width) return from;
+    copy = splat<Vector<T>>(*from);
+    if (operand.step != 0) copy_short<sizeof copy>(&copy, from, job.length * sizeof(T));
+    return reinterpret_cast<const T*>(&copy);
+  };
+  const size_t last = max(job.length, width) - width;
+  T* out = static_cast<T*>(job.output);
+  for (size_t row = 0; row < job.rows; ++row, out += job.length) {
+    Vector<T> copy_a, copy_b;
+    const T *a = start(job.a, row, copy_a), *b = start(job.b, row, copy_b);
+    // The last vector may overlap the one before. It is read first, so that the output can replace an input.
+    const V end = function(load<V>(a + last * job.a.step), load<V>(b + last * job.b.step));
+    for (size_t i = 0; i < last; i += width, a += width * job.a.step, b += width * job.b.step)
+      store(out + i, function(load<V>(a), load<V>(b)));
+    if (job.length >= width)
+      store(out + last, end);
+    else
+      copy_short<sizeof end>(out, &end, job.length * sizeof(T));
+  }
+}
+
+void combine_floats(const BinaryFunction& f, const BinaryJob& job) {
+  const auto run = [&job](auto function) { for_each_pair<float, F32>(job, function); };
+  const F32 low = splat<F32>(f.clamp.min), high = splat<F32>(f.clamp.max);
+  switch (f.kind) {
+    case Binary::add:
+      return run([=](F32 a, F32 b) { return clamp(a + b, low, high); });
+    case Binary::subtract:
+      return run([=](F32 a, F32 b) { return clamp(a - b, low, high); });
+    case Binary::multiply:
+      return run([=](F32 a, F32 b) { return clamp(a * b, low, high); });
+    case Binary::divide:
+      return run([=](F32 a, F32 b) { return clamp(a / b, low, high); });
+    case Binary::squared_difference:
+      return run([](F32 a, F32 b) { return (a - b) * (a - b); });
+    case Binary::prelu:
+      return run([](F32 x, F32 alpha) { return x >= 0 ? x : x * alpha; });
+    case Binary::maximum:
+      return run([](F32 a, F32 b) { return max(b, a); });
+    case Binary::minimum:
+      return run([](F32 a, F32 b) { return min(b, a); });
+  }
+}
+
+// Bytes are worked on as 0..255, which for int8 is 128 more than they are.
+int32_t unsigned_offset(const BinaryFunction& f) { return f.element == Element::int8 ? 128 : 0; }
+
+// Makes a function of vectors of bytes from one of 32-bit lanes. Each byte of a lane has its turn, so nothing is
+// shuffled.
+template <class Function>
+OPFIT_INLINE Words on_each_byte(Words a, Words b, int32_t offset, const Function& function) {
+  const uint32_t flip = static_cast<uint32_t>(offset) * 0x01010101;
+  Words result{};
+  OPFIT_UNROLL
+  for (int bit = 0; bit < 32; bit += 8)
+    result |= as<Words>(function(as<I32>((a ^ flip) >> bit & 255), as<I32>((b ^ flip) >> bit & 255))) << bit;
+  return result ^ flip;
+}
+
+// `rescale` of fixed_point.hpp, for magnitudes under 2^30.
+class LaneMultiplier {
+ public:
+  explicit LaneMultiplier(const Multiplier& m)
+      : mantissa_(splat<I32>(m.mantissa)),
+        left_(max(m.shift, 0)),
+        right_(max(-m.shift, 0)),
+        half_(splat<I32>(right_ > 0 ? 1 << (right_ - 1) : 0)),
+        round_down_below_(splat<I32>(right_ > 0 ? 0 : INT32_MIN)) {}
+
+  OPFIT_INLINE I32 operator()(I32 x) const {
+    const I32 high = high_product(x << left_, mantissa_, product_rounding(true));
+    return (high + half_ + (high < round_down_below_)) >> right_;
+  }
+
+ private:
+  I32 mantissa_;
+  int left_;
+  int right_;
+  I32 half_;
+  I32 round_down_below_;
+};
+
+class LaneInput {
+ public:
+  LaneInput(const ScaledInput& input, int32_t offset)
+      : zero_(splat<I32>(input.zero_point + offset)), headroom_(input.headroom), multiplier_(input.multiplier) {}
+
+  OPFIT_INLINE I32 steps(I32 x) const { return x - zero_; }
+  OPFIT_INLINE I32 operator()(I32 x) const { return multiplier_(steps(x) << headroom_); }
+
+ private:
+  I32 zero_;
+  int headroom_;
+  LaneMultiplier multiplier_;
+};
+
+class LaneOutput {
+ public:
+  LaneOutput(const ScaledOutput& output, int32_t offset)
+      : zero_(splat<I32>(output.zero_point + offset)),
+        least_(splat<I32>(output.min - output.zero_point)),
+        most_(splat<I32>(output.max - output.zero_point)),
+        multiplier_(output.multiplier) {}
+
+  OPFIT_INLINE I32 stored(I32 steps) const { return clamp(steps, least_, most_) + zero_; }
+  OPFIT_INLINE I32 operator()(I32 x) const { return stored(multiplier_(x)); }
+
+ private:
+  I32 zero_;
+  I32 least_;
+  I32 most_;
+  LaneMultiplier multiplier_;
+};
+
+// A quantised sum is a linear function, rounded, but for small errors on the way. Those decide the result only beside
+// a half, so the linear function serves for every vector that has no lane there.
+class ByteSum {
+ public:
+  explicit ByteSum(const BinaryFunction& f)
+      : offset_(unsigned_offset(f)),
+        sign_(f.kind == Binary::subtract ? -1 : 1),
+        first_(f.first, offset_),
+        second_(f.second, offset_),
+        output_(f.output, offset_) {
+    const double unit = value_of(f.output.multiplier) * one;
+    const double a = value_of(f.first.multiplier) * (1 << f.first.headroom) * unit;
+    const double b = value_of(f.second.multiplier) * (1 << f.second.headroom) * unit;
+    if (a + b > largest_slope * one || unit * 1024 > one) return;
+    // Each slope is off by a half, times 255 steps; each of the three products by at most one unit.
+    const auto error = static_cast<int32_t>(3 * unit) + 257;
+    const auto slope_a = static_cast<int32_t>(__builtin_round(a));
+    const auto slope_b = static_cast<int32_t>(__builtin_round(b)) * sign_;
+    slope_a_ = splat<I32>(slope_a);
+    slope_b_ = splat<I32>(slope_b);
+    constant_ = splat<I32>(one / 2 + error - slope_a * (f.first.zero_point + offset_) -
+                           slope_b * (f.second.zero_point + offset_));
+    doubtful_below_ = splat<I32>(2 * error + 1);
+  }
+
+  OPFIT_INLINE Words operator()(Words a, Words b) const {
+    I32 least_fraction = splat<I32>(one);
+    const Words result = on_each_byte(a, b, offset_, [&](I32 x, I32 y) {
+      const I32 sum = x * slope_a_ + y * slope_b_ + constant_;
+      least_fraction = min(least_fraction, sum & (one - 1));
+      return output_.stored(sum >> fraction_bits);
+    });
+    const auto doubtful = as<Vector<uint64_t>>(least_fraction < doubtful_below_);
+    uint64_t any = 0;
+    OPFIT_UNROLL
+    for (size_t i = 0; i < lanes / 2; ++i) any |= doubtful[i];
+    if (any != 0) [[unlikely]]
+      return step_by_step(a, b);
+    return result;
+  }
+
+ private:
+  static constexpr int fraction_bits = 20;
+  static constexpr int32_t one = 1 << fraction_bits;
+  static constexpr int32_t largest_slope = 8;  // Times 255 steps, it fits in 31 bits.
+
+  static double value_of(const Multiplier& m) { return __builtin_ldexp(m.mantissa, m.shift - 31); }
+
+  [[gnu::noinline]] Words step_by_step(Words a, Words b) const {
+    return on_each_byte(a, b, offset_, [this](I32 x, I32 y) { return output_(first_(x) + sign_ * second_(y)); });
+  }
+
+  int32_t offset_;
+  int32_t sign_;
+  LaneInput first_;
+  LaneInput second_;
+  LaneOutput output_;
+  I32 slope_a_{};
+  I32 slope_b_{};
+  I32 constant_{};
+  I32 doubtful_below_ = splat<I32>(one);
+};
+
+void combine_bytes(const BinaryFunction& f, const BinaryJob& job) {
+  if (f.kind == Binary::add || f.kind == Binary::subtract) return for_each_pair<uint8_t, Words>(job, ByteSum(f));
+  const int32_t offset = unsigned_offset(f);
+  if (f.kind == Binary::maximum || f.kind == Binary::minimum) {
+    // Flipping every bit reverses the order.
+    using Bytes = Vector<uint8_t>;
+    const auto flip = splat<Bytes>(static_cast<uint8_t>(f.kind == Binary::maximum ? offset : ~offset));
+    return for_each_pair<uint8_t, Bytes>(job, [=](Bytes a, Bytes b) { return max(a ^ flip, b ^ flip) ^ flip; });
+  }
+  const auto run = [&job, offset](auto function) {
+    for_each_pair<uint8_t, Words>(job, [=](Words a, Words b) { return on_each_byte(a, b, offset, function); });
+  };
+  const LaneInput first(f.first, offset), second(f.second, offset);
+  const LaneOutput output(f.output, offset), positive(f.positive, offset);
+  if (f.kind == Binary::multiply) return run([=](I32 a, I32 b) { return output(first.steps(a) * second.steps(b)); });
+  if (f.kind == Binary::prelu)
+    return run([=](I32 a, I32 alpha) {
+      const I32 x = first.steps(a);
+      return x < 0 ? output(x * second.steps(alpha)) : positive(x);
+    });
+  run([=](I32 a, I32 b) {
+    const I32 difference = first(a) - second(b);
+    return output(difference * difference);
+  });
+}
+
+}  // namespace
+
+void binary(const BinaryFunction& function, const BinaryJob& job) {
+  if (function.element == Element::float32) return combine_floats(function, job);
+  combine_bytes(function, job);
+}
+
+}  // namespace opfit::kernels::OPFIT_ISA

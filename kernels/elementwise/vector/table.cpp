@@ -1,0 +1,8 @@
+#include "kernels/elementwise/vector/entries.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+
+extern constinit const ElementwiseKernels elementwise_table{
+    .binary = binary, .unary = unary, .quantize = quantize, .dequantize = dequantize, .softmax = softmax};
+
+}  // namespace opfit::kernels::OPFIT_ISA

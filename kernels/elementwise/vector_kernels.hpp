@@ -1,0 +1,70 @@
+// The jobs and entry points of the vector elementwise kernels. Plain data only; see cpu/dispatch.hpp.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/cpu/isa.hpp"
+#include "kernels/quantization/element.hpp"
+#include "kernels/quantization/quantized_arithmetic.hpp"
+
+namespace opfit::kernels {
+
+enum class Binary : uint8_t { add, subtract, multiply, divide, squared_difference, prelu, maximum, minimum };
+
+// On float32, or except for division on int8 and uint8, where it gives the bits of quantized_arithmetic.hpp.
+struct BinaryFunction {
+  Binary kind;
+  Element element;
+  Clamp clamp;  // For the four basic operations on floats.
+
+  // Products use only the zero points of the inputs. Sums have at most 20 bits of headroom and multipliers under 1.
+  ScaledInput first;
+  ScaledInput second;
+  ScaledOutput output;
+  ScaledOutput positive;  // For PRELU.
+};
+
+// In elements.
+struct RowsOperand {
+  const void* data;
+  size_t step;  // Along a row: 1, or 0 if it is broadcast.
+  size_t pitch;
+};
+
+struct BinaryJob {
+  RowsOperand a;
+  RowsOperand b;
+  void* output;  // Dense.
+  size_t rows;
+  size_t length;
+};
+
+enum class Unary : uint8_t { clamp, leaky_relu, hard_swish, logistic, tanh, exp, elu, square, abs, negate };
+
+// On float32.
+struct UnaryFunction {
+  Unary kind;
+  Clamp clamp;
+  float alpha;
+};
+
+// What int8 or uint8 values stand for. The zero point is in the range of int16.
+struct ByteCoding {
+  Element element;
+  float scale;
+  int32_t zero_point;
+};
+
+struct ElementwiseKernels {
+  void (*binary)(const BinaryFunction&, const BinaryJob&);
+  void (*unary)(const UnaryFunction&, const float* in, size_t count, float* out);
+  void (*quantize)(const ByteCoding&, const float* in, size_t count, uint8_t* out);
+  void (*dequantize)(const ByteCoding&, const uint8_t* in, size_t count, float* out);
+  void (*softmax)(const float* in, size_t rows, size_t depth, float beta, float* out);
+};
+
+// Null for `scalar`. The CPU must be able to run `isa`.
+const ElementwiseKernels* elementwise_kernels(Isa isa);
+
+}  // namespace opfit::kernels

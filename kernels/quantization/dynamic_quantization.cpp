@@ -1,0 +1,23 @@
+#include "kernels/quantization/dynamic_quantization.hpp"
+
+#include <cmath>
+
+namespace opfit::kernels {
+
+// LiteRT's builds take the range in floats and the rest in doubles.
+ByteScale ByteScale::of(std::span<const float> reals, bool asymmetric) {
+  float least = 0, most = 0;
+  for (const float real : reals) {
+    least = std::min(least, real);
+    most = std::max(most, real);
+  }
+  const float reach = std::max(-least, most);
+  if (reach == 0) return {.least_byte = asymmetric ? -128 : -127};
+  if (!asymmetric) return {reach / 127, 127 / reach, 0, -127};
+  const double step = double{most - least} / 255, below = -least / step, above = most / step;
+  const double zero = 128 + below < 127 + above ? below - 128 : 127 - above;
+  const auto rounded = static_cast<float>(step);
+  return {rounded, 1 / rounded, ByteScale().nearest_byte(static_cast<float>(std::round(zero)))};
+}
+
+}  // namespace opfit::kernels

@@ -1,0 +1,80 @@
+#include "kernels/reduction/detection.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
+namespace opfit::kernels {
+namespace {
+
+float area_of(const Box& box) { return (box.bottom - box.top) * (box.right - box.left); }
+
+float overlap_of(const Box& a, const Box& b) {
+  if (area_of(a) <= 0 || area_of(b) <= 0) return 0;
+  const float shared = std::max(std::min(a.bottom, b.bottom) - std::max(a.top, b.top), 0.0F) *
+                       std::max(std::min(a.right, b.right) - std::max(a.left, b.left), 0.0F);
+  return shared / (area_of(a) + area_of(b) - shared);
+}
+
+// No NaN gets here: it fails the test against the least score.
+bool outranks(const Detection& a, const Detection& b) {
+  return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
+}
+
+// Moves the survivors to the front, and counts them.
+size_t suppress(const Suppression& rule, std::span<Detection> candidates, size_t limit) {
+  std::ranges::sort(candidates, outranks);
+  size_t kept = 0;
+  for (const Detection candidate : candidates) {
+    if (kept == limit) break;
+    const auto hides = [&](const Detection& better) {
+      return overlap_of(rule.boxes[better.box], rule.boxes[candidate.box]) > rule.most_overlap;
+    };
+    if (std::ranges::none_of(candidates.first(kept), hides)) candidates[kept++] = candidate;
+  }
+  return kept;
+}
+
+}  // namespace
+
+Box decode_box(const float* encoding, const float* anchor, const std::array<float, 4>& scales) {
+  const auto offset = [&](int field) { return double{encoding[field]} / scales[field]; };
+  const auto centre = [&](int axis) { return static_cast<float>(offset(axis) * anchor[axis + 2] + anchor[axis]); };
+  const auto reach = [&](int axis) { return static_cast<float>(0.5 * std::exp(offset(axis + 2)) * anchor[axis + 2]); };
+  const float half_height = reach(0);
+  const float half_width = reach(1);
+  return {centre(0) - half_height, centre(1) - half_width, centre(0) + half_height, centre(1) + half_width};
+}
+
+std::span<Detection> Suppression::across_classes(size_t limit, Detection* space) const {
+  size_t candidates = 0;
+  for (uint32_t box = 0; box < boxes.size(); ++box) {
+    const float best = std::ranges::max(std::span(scores + box * row_stride, classes));
+    if (best >= least_score) space[candidates++] = {best, 0, box};
+  }
+  return {space, suppress(*this, {space, candidates}, limit)};
+}
+
+std::span<Detection> Suppression::within_classes(size_t limit, size_t limit_per_class, Detection* space) const {
+  size_t kept = 0;
+  for (uint32_t label = 0; label < classes && !boxes.empty(); ++label) {
+    size_t candidates = 0;
+    for (uint32_t box = 0; box < boxes.size(); ++box)
+      if (const float score = scores[box * row_stride + label]; score >= least_score)
+        space[kept + candidates++] = {score, label, box};
+    kept += suppress(*this, {space + kept, candidates}, std::min(limit, limit_per_class));
+    std::sort(space, space + kept, outranks);
+    kept = std::min(kept, limit);
+  }
+  return {space, kept};
+}
+
+// Among several labels, ties fall as a heap leaves them, which is how LiteRT has them.
+void Suppression::rank_labels(size_t box, size_t count, uint32_t* labels) const {
+  const float* row = scores + box * row_stride;
+  std::iota(labels, labels + classes, 0);
+  std::partial_sort(labels, labels + count, labels + classes, [&](uint32_t a, uint32_t b) { return row[a] > row[b]; });
+}
+
+}  // namespace opfit::kernels

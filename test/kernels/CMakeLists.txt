@@ -1,4 +1,4 @@
-opfit_test(kernels opfit::kernels)
+opfit_test(kernels opfit::kernels test_support)
 
 # Few machines that run the tests have AVX-512, so its kernels are also built on emulated intrinsics.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <initializer_list>
 
 #include "kernels/cpu/aligned_buffer.hpp"
 #include "kernels/quantization/element.hpp"
 #include "support/catch.hpp"
+#include "support/random.hpp"
 
 namespace opfit::kernels {
 
@@ -41,44 +41,29 @@ class Fenced {
   uint8_t* data_;
 };
 
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : state_(seed * 0x9E3779B97F4A7C15 + 1) {}
+using test::Random;
 
-  uint32_t bits() {
-    state_ = state_ * 6364136223846793005 + 1442695040888963407;
-    return static_cast<uint32_t>((state_ ^ (state_ >> 22)) >> 29);
-  }
-  int between(int low, int high) { return low + static_cast<int>(bits() % (high - low + 1)); }
-  bool one_in(int n) { return between(1, n) == 1; }
-  template <class T>
-  T pick(std::initializer_list<T> choices) {
-    return choices.begin()[bits() % choices.size()];
-  }
+inline int random_value(Random& random, Element element) {
+  return static_cast<int>(random.between(0, 255)) - (element == Element::uint8 ? 0 : 128);
+}
 
-  int value_of(Element element) { return between(0, 255) - (element == Element::uint8 ? 0 : 128); }
-
-  // Floats are small multiples of 1/8, whose sums of products are exact in any order.
-  void fill(const Fenced& buffer, Element element) {
-    const bool extremes = one_in(5);
-    for (size_t i = 0; i < buffer.size() / size_of(element); ++i) {
-      if (element == Element::float32) {
-        buffer.data<float>()[i] = static_cast<float>(between(-16, 16)) / 8;
-      } else {
-        buffer.data()[i] = extremes ? pick({0, 127, 128, 255}) : bits();
-      }
+// Floats are small multiples of 1/8, whose sums of products are exact in any order.
+inline void fill_randomly(Random& random, const Fenced& buffer, Element element) {
+  const bool extremes = random.one_in(5);
+  for (size_t i = 0; i < buffer.size() / size_of(element); ++i) {
+    if (element == Element::float32) {
+      buffer.data<float>()[i] = static_cast<float>(random.between(-16, 16)) / 8;
+    } else {
+      buffer.data()[i] = extremes ? random.pick({0, 127, 128, 255}) : random.bits();
     }
   }
+}
 
-  Clamp clamp_for(Element element) {
-    const float low = element == Element::uint8 ? 0 : -128;
-    if (one_in(2)) return element == Element::float32 ? Clamp{-1e30F, 1e30F} : Clamp{low, low + 255};
-    if (element == Element::float32) return {-1, 1.5F};
-    return {low + between(0, 100), low + between(150, 255)};
-  }
-
- private:
-  uint64_t state_;
-};
+inline Clamp random_clamp(Random& random, Element element) {
+  const float low = element == Element::uint8 ? 0 : -128;
+  if (random.coin()) return element == Element::float32 ? Clamp{-1e30F, 1e30F} : Clamp{low, low + 255};
+  if (element == Element::float32) return {-1, 1.5F};
+  return {low + random.between(0, 100), low + random.between(150, 255)};
+}
 
 }  // namespace opfit::kernels

@@ -14,6 +14,8 @@ class Random {
   int64_t between(int64_t least, int64_t most);  // both included
   double real(double least, double most);
   bool coin() { return between(0, 1) == 1; }
+  bool one_in(int64_t n) { return between(1, n) == 1; }
+  uint32_t bits() { return static_cast<uint32_t>(next()); }
   template <class T>
   T pick(std::initializer_list<T> choices) {
     return choices.begin()[between(0, std::ssize(choices) - 1)];

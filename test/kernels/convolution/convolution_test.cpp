@@ -11,53 +11,53 @@
 namespace opfit::kernels {
 namespace {
 
-WindowAxis random_axis(Dice& dice, int longest) {
-  WindowAxis axis{.input = dice.between(1, longest), .size = dice.pick({1, 2, 3, 3, 4})};
-  axis.stride = dice.pick({1, 1, 1, 2, 2, 5});
-  axis.dilation = dice.pick({1, 1, 1, 2, 7});
-  if (dice.one_in(3) && axis.span() <= axis.input) return axis;
-  axis.before = dice.between(0, static_cast<int>(axis.span()));
-  axis.after = axis.span() - axis.before + dice.between(0, 1);
+WindowAxis random_axis(Random& random, int longest) {
+  WindowAxis axis{.input = random.between(1, longest), .size = random.pick({1, 2, 3, 3, 4})};
+  axis.stride = random.pick({1, 1, 1, 2, 2, 5});
+  axis.dilation = random.pick({1, 1, 1, 2, 7});
+  if (random.one_in(3) && axis.span() <= axis.input) return axis;
+  axis.before = random.between(0, static_cast<int>(axis.span()));
+  axis.after = axis.span() - axis.before + random.between(0, 1);
   return axis;
 }
 
-ConvolutionSpec random_numbers(Dice& dice, ConvolutionSpec spec) {
-  spec.element = dice.pick({Element::float32, Element::int8, Element::uint8});
-  spec.order = dice.pick({WeightOrder::outputs_first, WeightOrder::outputs_last});
-  spec.clamp = dice.clamp_for(spec.element);
+ConvolutionSpec random_numbers(Random& random, ConvolutionSpec spec) {
+  spec.element = random.pick({Element::float32, Element::int8, Element::uint8});
+  spec.order = random.pick({WeightOrder::outputs_first, WeightOrder::outputs_last});
+  spec.clamp = random_clamp(random, spec.element);
   Requantization& q = spec.requantization;
-  q.input_zero_point = dice.value_of(spec.element);
-  q.output_zero_point = dice.value_of(spec.element);
-  q.weight_zero_point = spec.element == Element::uint8 || dice.one_in(4) ? dice.value_of(spec.element) : 0;
-  q.rounding = dice.pick({Rounding::away_from_zero, Rounding::upward, Rounding::single});
-  q.in_floating_point = dice.one_in(5);
-  q.scales.resize(dice.one_in(3) ? 1 : spec.output_channels);
-  for (double& scale : q.scales) scale = dice.between(100, 999) * 1e-5 / std::sqrt(spec.depth());
+  q.input_zero_point = random_value(random, spec.element);
+  q.output_zero_point = random_value(random, spec.element);
+  q.weight_zero_point = spec.element == Element::uint8 || random.one_in(4) ? random_value(random, spec.element) : 0;
+  q.rounding = random.pick({Rounding::away_from_zero, Rounding::upward, Rounding::single});
+  q.in_floating_point = random.one_in(5);
+  q.scales.resize(random.one_in(3) ? 1 : spec.output_channels);
+  for (double& scale : q.scales) scale = random.between(100, 999) * 1e-5 / std::sqrt(spec.depth());
   return spec;
 }
 
-void check_against_scalar(Dice& dice, const ConvolutionSpec& spec) {
+void check_against_scalar(Random& random, const ConvolutionSpec& spec) {
   static ThreadPool one(1), three(3);
   const Window& w = spec.window;
   const size_t size = size_of(spec.element), output_bytes = w.output_pixels() * spec.output_channels * size;
-  const bool at_end = !dice.one_in(4);
+  const bool at_end = !random.one_in(4);
   const Fenced input(w.batch * w.y.input * w.x.input * spec.input_channels * size, at_end);
   const Fenced weights(spec.output_channels * spec.depth() * size, at_end), bias(spec.output_channels * 4, at_end);
   const Fenced stale(weights.size(), at_end), want(output_bytes, at_end);
-  dice.fill(input, spec.element);
-  dice.fill(weights, spec.element);
-  dice.fill(bias, Element::float32);
+  fill_randomly(random, input, spec.element);
+  fill_randomly(random, weights, spec.element);
+  fill_randomly(random, bias, Element::float32);
   for (size_t i = 0; spec.element != Element::float32 && i < spec.output_channels; ++i) {
-    bias.data<int32_t>()[i] = dice.between(-9000, 9000);
+    bias.data<int32_t>()[i] = random.between(-9000, 9000);
   }
-  const void* chosen_bias = dice.one_in(4) ? nullptr : bias.data();
+  const void* chosen_bias = random.one_in(4) ? nullptr : bias.data();
 
   for (const auto& variant : convolution_variants()) {
     const auto convolution = make_convolution(spec, variant.vector);
     convolution->set_weights(stale.data(), bias.data());
     convolution->set_weights(weights.data(), chosen_bias);
     if (!variant.vector) convolution->run(input.data(), want.data(), one);
-    ThreadPool& pool = !variant.vector || dice.one_in(2) ? three : one;
+    ThreadPool& pool = !variant.vector || random.coin() ? three : one;
     const Fenced got(output_bytes, at_end);
     convolution->run(input.data(), got.data(), pool);
     CAPTURE(variant.name, pool.size());
@@ -117,18 +117,19 @@ TEST_CASE("the rounding modes differ where they should") {
 TEST_CASE("requantisation is exact for any sum and any multiplier") {
   for (int seed = 0; seed < 96; ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    Requantization q{.output_zero_point = dice.value_of(Element::int8),
+    Random random(seed);
+    Requantization q{.output_zero_point = random_value(random, Element::int8),
                      .rounding = static_cast<Rounding>(seed % 3),
                      .in_floating_point = seed % 8 == 7};
     std::vector<int32_t> sums;
     std::vector<int8_t> want;
     for (int i = 0; i < 200; ++i) {
-      const double mantissa = dice.one_in(2) ? dice.pick({0.5, 0.75}) : 0.5 + dice.bits() / 0x1p33;
-      const double scale = std::ldexp(mantissa, dice.between(-34, seed % 2 == 0 ? -1 : dice.pick({3, 33})));
-      const double near_tie = std::clamp((dice.between(-140, 140) + 0.5) / scale + dice.between(-2, 2), -2e9, 2e9);
-      const auto sum = dice.one_in(5) ? dice.pick({INT32_MIN, INT32_MAX, 0, -1, static_cast<int32_t>(dice.bits())})
-                                      : static_cast<int32_t>(near_tie);
+      const double mantissa = random.coin() ? random.pick({0.5, 0.75}) : 0.5 + random.bits() / 0x1p33;
+      const double scale = std::ldexp(mantissa, random.between(-34, seed % 2 == 0 ? -1 : random.pick({3, 33})));
+      const double near_tie = std::clamp((random.between(-140, 140) + 0.5) / scale + random.between(-2, 2), -2e9, 2e9);
+      const auto sum = random.one_in(5)
+                           ? random.pick({INT32_MIN, INT32_MAX, 0, -1, static_cast<int32_t>(random.bits())})
+                           : static_cast<int32_t>(near_tie);
       const double scaled =
           q.in_floating_point ? std::round(sum * scale) : rescale(sum, Multiplier::of(scale), q.rounding);
       q.scales.push_back(scale);
@@ -142,63 +143,64 @@ TEST_CASE("requantisation is exact for any sum and any multiplier") {
 TEST_CASE("convolutions match the scalar kernel") {
   for (int seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    const size_t groups = dice.pick({1, 1, 1, 2, 3});
+    Random random(seed);
+    const size_t groups = random.pick({1, 1, 1, 2, 3});
     check_against_scalar(
-        dice,
-        random_numbers(dice, {.window = {dice.pick<size_t>({1, 1, 2}), random_axis(dice, 6), random_axis(dice, 9)},
-                              .input_channels = groups * dice.between(1, 9),
-                              .output_channels = groups * dice.between(1, groups == 1 ? 90 : 20),
-                              .groups = groups}));
+        random, random_numbers(
+                    random, {.window = {random.pick<size_t>({1, 1, 2}), random_axis(random, 6), random_axis(random, 9)},
+                             .input_channels = groups * random.between(1, 9),
+                             .output_channels = groups * random.between(1, groups == 1 ? 90 : 20),
+                             .groups = groups}));
   }
 }
 
 TEST_CASE("matrix products match the scalar kernel") {
   for (size_t rows = 0; rows < 56; ++rows) {
     CAPTURE(rows);
-    Dice dice(rows);
-    check_against_scalar(dice, random_numbers(dice, {.window = {.batch = rows},
-                                                     .input_channels = 1 + dice.bits() % 70,
-                                                     .output_channels = 1 + dice.bits() % 140}));
+    Random random(rows);
+    check_against_scalar(random, random_numbers(random, {.window = {.batch = rows},
+                                                         .input_channels = 1 + random.bits() % 70,
+                                                         .output_channels = 1 + random.bits() % 140}));
   }
 }
 
 TEST_CASE("depthwise convolutions match the scalar kernel") {
   for (int seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    Window window{dice.pick<size_t>({1, 1, 2}), random_axis(dice, 6), random_axis(dice, 14)};
-    if (dice.one_in(2)) {
-      const int size = dice.pick({3, 3, 5}), stride = dice.between(1, 2);
+    Random random(seed);
+    Window window{random.pick<size_t>({1, 1, 2}), random_axis(random, 6), random_axis(random, 14)};
+    if (random.coin()) {
+      const int size = random.pick({3, 3, 5}), stride = random.between(1, 2);
       for (WindowAxis* axis : {&window.y, &window.x}) *axis = {axis->input, size, stride, 1, size / 2, size / 2};
     }
-    const size_t channels = dice.between(1, dice.pick({20, 110}));
-    check_against_scalar(dice, random_numbers(dice, {.window = window,
-                                                     .input_channels = channels,
-                                                     .output_channels = channels * dice.pick({1, 1, 1, 1, 1, 2, 3, 9}),
-                                                     .groups = channels}));
+    const size_t channels = random.between(1, random.pick({20, 110}));
+    check_against_scalar(random,
+                         random_numbers(random, {.window = window,
+                                                 .input_channels = channels,
+                                                 .output_channels = channels * random.pick({1, 1, 1, 1, 1, 2, 3, 9}),
+                                                 .groups = channels}));
   }
 }
 
 TEST_CASE("float depthwise convolutions that read in place match the scalar kernel") {
   for (int seed = 0; seed < 80; ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    const int size = dice.pick({3, 5});
+    Random random(seed);
+    const int size = random.pick({3, 5});
     const auto axis = [&](int longest) {
-      WindowAxis made{.input = dice.between(1, longest), .size = size, .stride = dice.between(1, 2)};
-      if (made.stride == 1) made.dilation = dice.pick({1, 1, 2, 3, INT32_MAX / 4});
-      made.before = made.span() / 2 - dice.between(0, 2);
-      made.after = made.span() / 2 + dice.between(-1, 1);
+      WindowAxis made{.input = random.between(1, longest), .size = size, .stride = random.between(1, 2)};
+      if (made.stride == 1) made.dilation = random.pick({1, 1, 2, 3, INT32_MAX / 4});
+      made.before = made.span() / 2 - random.between(0, 2);
+      made.after = made.span() / 2 + random.between(-1, 1);
       return made;
     };
-    const size_t channels = dice.between(4, 36);
-    check_against_scalar(dice, {.window = {dice.pick<size_t>({1, 2}), axis(9), axis(30)},
-                                .input_channels = channels,
-                                .output_channels = channels,
-                                .groups = channels,
-                                .order = dice.pick({WeightOrder::outputs_first, WeightOrder::outputs_last}),
-                                .clamp = dice.clamp_for(Element::float32)});
+    const size_t channels = random.between(4, 36);
+    check_against_scalar(random, {.window = {random.pick<size_t>({1, 2}), axis(9), axis(30)},
+                                  .input_channels = channels,
+                                  .output_channels = channels,
+                                  .groups = channels,
+                                  .order = random.pick({WeightOrder::outputs_first, WeightOrder::outputs_last}),
+                                  .clamp = random_clamp(random, Element::float32)});
   }
 }
 
@@ -216,8 +218,8 @@ TEST_CASE("convolutions of many blocks match the scalar kernel", "[threads]") {
        .groups = 3}};
   for (size_t seed = 0; seed < 3 * specs.size(); ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    check_against_scalar(dice, random_numbers(dice, specs[seed % specs.size()]));
+    Random random(seed);
+    check_against_scalar(random, random_numbers(random, specs[seed % specs.size()]));
   }
 }
 
@@ -225,24 +227,25 @@ TEST_CASE("a transposed convolution is an ordinary one, mirrored, over its input
   ThreadPool pool(1);
   for (int seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    Dice dice(seed);
-    TransposedAxis x{.input = dice.between(2, 6), .stride = dice.between(1, 3)};
-    const int64_t unit = dice.one_in(3) ? 1 : x.stride;  // Multiples of the stride let its phases run together.
-    x.size = unit * dice.between(1, 3);
-    x.before = x.size > unit && dice.one_in(2) ? unit : 0;
+    Random random(seed);
+    TransposedAxis x{.input = random.between(2, 6), .stride = random.between(1, 3)};
+    const int64_t unit = random.one_in(3) ? 1 : x.stride;  // Multiples of the stride let its phases run together.
+    x.size = unit * random.between(1, 3);
+    x.before = x.size > unit && random.coin() ? unit : 0;
     x.output = x.input * x.stride;
     const WindowAxis spread{.input = x.output, .size = x.size, .before = x.size - 1 - x.before, .after = x.before};
-    ConvolutionSpec spec =
-        random_numbers(dice, {.window = {.x = spread}, .input_channels = 3, .output_channels = 1 + dice.bits() % 11});
+    ConvolutionSpec spec = random_numbers(
+        random, {.window = {.x = spread}, .input_channels = 3, .output_channels = 1 + random.bits() % 11});
     spec.order = WeightOrder::outputs_first;
 
     const size_t size = size_of(spec.element), pixel = spec.input_channels * size;
     const Fenced input(x.input * pixel, true), weights(spec.output_channels * x.size * pixel, true);
     const Fenced bias(spec.output_channels * 4, true), want(x.output * spec.output_channels * size, true);
-    dice.fill(input, spec.element);
-    dice.fill(weights, spec.element);
-    dice.fill(bias, Element::float32);
-    for (size_t i = 0; size == 1 && i < spec.output_channels; ++i) bias.data<int32_t>()[i] = dice.between(-9000, 9000);
+    fill_randomly(random, input, spec.element);
+    fill_randomly(random, weights, spec.element);
+    fill_randomly(random, bias, Element::float32);
+    for (size_t i = 0; size == 1 && i < spec.output_channels; ++i)
+      bias.data<int32_t>()[i] = random.between(-9000, 9000);
     std::vector<uint8_t> gapped(x.output * pixel, size == 1 ? spec.requantization.input_zero_point : 0);
     std::vector<uint8_t> mirrored(weights.size());
     for (int64_t i = 0; i < x.input; ++i) std::memcpy(&gapped[i * x.stride * pixel], input.data() + i * pixel, pixel);
@@ -268,13 +271,13 @@ TEST_CASE("huge strides and dilations cost no memory") {
   const WindowAxis dilated{.input = 5, .size = 3, .dilation = INT32_MAX, .before = INT32_MAX, .after = INT32_MAX};
   const WindowAxis strided{.input = 5, .size = 2, .stride = INT32_MAX};
   for (int seed = 0; seed < 12; ++seed) {
-    Dice dice(seed);
-    const ConvolutionSpec spec = random_numbers(dice, {.window = {1, dilated, seed % 2 == 0 ? dilated : strided},
-                                                       .input_channels = 4,
-                                                       .output_channels = 4,
-                                                       .groups = dice.pick<size_t>({1, 4})});
+    Random random(seed);
+    const ConvolutionSpec spec = random_numbers(random, {.window = {1, dilated, seed % 2 == 0 ? dilated : strided},
+                                                         .input_channels = 4,
+                                                         .output_channels = 4,
+                                                         .groups = random.pick<size_t>({1, 4})});
     CHECK(make_convolution(spec, convolution_kernels(best_isa()))->scratch_bytes() < 8192);
-    check_against_scalar(dice, spec);
+    check_against_scalar(random, spec);
   }
 }
 
@@ -282,10 +285,10 @@ TEST_CASE("float convolutions keep NaN, clamp infinity and do not depend on the 
   constexpr size_t rows = 101, depth = 64, units = 40;
   const ConvolutionSpec spec{
       .window = {.batch = rows}, .input_channels = depth, .output_channels = units, .clamp = {-FLT_MAX, FLT_MAX}};
-  Dice dice(1);
+  Random random(1);
   std::vector<float> input(rows * depth), weights(units * depth);
-  for (float& x : input) x = static_cast<float>(dice.between(-999, 999)) / 7;
-  for (float& x : weights) x = static_cast<float>(dice.between(1, 999)) / 13;
+  for (float& x : input) x = static_cast<float>(random.between(-999, 999)) / 7;
+  for (float& x : weights) x = static_cast<float>(random.between(1, 999)) / 13;
   input[0] = NAN;
   input[depth] = INFINITY;
   ThreadPool one(1), four(4);

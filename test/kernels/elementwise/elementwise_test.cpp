@@ -42,22 +42,24 @@ uint8_t plain_byte_pair(const BinaryFunction& f, uint8_t bits_a, uint8_t bits_b)
   return QuantizedAdd{f.first, f.second, f.kind == Binary::add ? 1 : -1, f.output}(a, b);
 }
 
-BinaryFunction random_binary(Dice& dice, Binary kind, Element element) {
-  const auto scale = [&] { return std::exp2(dice.one_in(4) ? dice.between(-3, 3) : dice.between(-999, 999) / 500.0); };
+BinaryFunction random_binary(Random& random, Binary kind, Element element) {
+  const auto scale = [&] {
+    return std::exp2(random.one_in(4) ? random.between(-3, 3) : random.between(-999, 999) / 500.0);
+  };
   const double a = scale(), b = scale(), common = 2 * std::max(a, b);
-  const double out = scale() * (dice.one_in(8) ? std::exp2(dice.between(-30, 20)) : 1);
+  const double out = scale() * (random.one_in(8) ? std::exp2(random.between(-30, 20)) : 1);
   const bool is_sum = kind == Binary::add || kind == Binary::subtract;
   const int headroom = is_sum ? 20 : 7;
-  const Clamp clamp = dice.clamp_for(element);
+  const Clamp clamp = random_clamp(random, element);
   if (element == Element::float32) return {kind, element, clamp};
-  const auto output = [&, zero = dice.value_of(element)](double factor) {
+  const auto output = [&, zero = random_value(random, element)](double factor) {
     return ScaledOutput{Multiplier::of(factor), zero, static_cast<int>(clamp.min), static_cast<int>(clamp.max)};
   };
   return {kind,
           element,
           clamp,
-          {dice.value_of(element), headroom, Multiplier::of(a / common)},
-          {dice.value_of(element), headroom, Multiplier::of(b / common)},
+          {random_value(random, element), headroom, Multiplier::of(a / common)},
+          {random_value(random, element), headroom, Multiplier::of(b / common)},
           output(common / std::ldexp(out, headroom)),
           output(a / out)};
 }
@@ -65,26 +67,27 @@ BinaryFunction random_binary(Dice& dice, Binary kind, Element element) {
 }  // namespace
 
 TEST_CASE("vector binary kernels match the plain ones under every broadcast") {
-  Dice dice(1);
+  Random random(1);
   for (int trial = 0; trial < 600; ++trial) {
     const auto kind = static_cast<Binary>(trial % 8);
     const Element element =
-        kind == Binary::divide ? Element::float32 : dice.pick({Element::float32, Element::int8, Element::uint8});
-    const BinaryFunction f = random_binary(dice, kind, element);
-    const size_t length = dice.one_in(4) ? 2499 : dice.between(1, dice.pick({5, 150})),
-                 rows = dice.between(1, 2500 / length);
+        kind == Binary::divide ? Element::float32 : random.pick({Element::float32, Element::int8, Element::uint8});
+    const BinaryFunction f = random_binary(random, kind, element);
+    const size_t length = random.one_in(4) ? 2499 : random.between(1, random.pick({5, 150})),
+                 rows = random.between(1, 2500 / length);
     const size_t size = size_of(element);
     const auto layout = [&] {
-      const size_t step = dice.one_in(3) ? 0 : 1;
-      return RowsOperand{nullptr, step, dice.one_in(2) ? 0 : step == 0 ? 1 : length};
+      const size_t step = random.one_in(3) ? 0 : 1;
+      return RowsOperand{nullptr, step, random.coin() ? 0 : step == 0 ? 1 : length};
     };
     RowsOperand a = layout(), b = layout();
     const auto index = [&](const RowsOperand& x, size_t i) { return i / length * x.pitch + i % length * x.step; };
     const size_t count = rows * length;
-    const Fenced x((index(a, count - 1) + 1) * size, dice.one_in(2)), y((index(b, count - 1) + 1) * size, true);
-    dice.fill(x, element);
-    dice.fill(y, element);
-    if (element == Element::float32) dice.pick({x.data<float>(), y.data<float>()})[0] = dice.pick({NAN, INFINITY, 1.F});
+    const Fenced x((index(a, count - 1) + 1) * size, random.coin()), y((index(b, count - 1) + 1) * size, true);
+    fill_randomly(random, x, element);
+    fill_randomly(random, y, element);
+    if (element == Element::float32)
+      random.pick({x.data<float>(), y.data<float>()})[0] = random.pick({NAN, INFINITY, 1.F});
     a.data = x.data();
     b.data = y.data();
     for (const auto& [name, vector] : vector_elementwise_variants()) {
@@ -104,13 +107,13 @@ TEST_CASE("vector binary kernels match the plain ones under every broadcast") {
 }
 
 TEST_CASE("vector quantised sums are exact for every pair of bytes") {
-  Dice dice(2);
+  Random random(2);
   std::array<uint8_t, 256> bytes{};
   for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = i;
   std::vector<uint8_t> want(65536), got(65536);
   for (int trial = 0; trial < 100; ++trial) {
-    const BinaryFunction f =
-        random_binary(dice, dice.pick({Binary::add, Binary::subtract}), dice.pick({Element::int8, Element::uint8}));
+    const BinaryFunction f = random_binary(random, random.pick({Binary::add, Binary::subtract}),
+                                           random.pick({Element::int8, Element::uint8}));
     for (size_t i = 0; i < want.size(); ++i) want[i] = plain_byte_pair(f, i / 256, i % 256);
     for (const auto& [name, vector] : vector_elementwise_variants()) {
       combine_rows(*vector, f, {{bytes.data(), 0, 1}, {bytes.data(), 1, 0}, got.data(), 256, 256});
@@ -148,14 +151,14 @@ TEST_CASE("vector float functions are within a few roundings") {
 }
 
 TEST_CASE("vector quantisation rounds halves away from zero, and dequantisation is exact") {
-  Dice dice(3);
+  Random random(3);
   for (size_t count = 1; count < 140; ++count) {
-    const Element element = dice.pick({Element::int8, Element::uint8});
-    const ByteCoding coding{element, dice.pick({0.25F, 0.013F}), dice.value_of(element)};
+    const Element element = random.pick({Element::int8, Element::uint8});
+    const ByteCoding coding{element, random.pick({0.25F, 0.013F}), random_value(random, element)};
     const float low = element == Element::int8 ? -128 : 0, zero = coding.zero_point;
     const Fenced in(count * sizeof(float), true), bytes(count, true), back(in.size(), true);
-    dice.fill(in, Element::float32);
-    in.data<float>()[0] = dice.pick({NAN, INFINITY, -1e30F, std::nextafter(0.125F, 0.0F)});
+    fill_randomly(random, in, Element::float32);
+    in.data<float>()[0] = random.pick({NAN, INFINITY, -1e30F, std::nextafter(0.125F, 0.0F)});
     for (const auto& [name, vector] : vector_elementwise_variants()) {
       vector->quantize(coding, in.data<float>(), count, bytes.data());
       vector->dequantize(coding, bytes.data(), count, back.data<float>());
@@ -172,13 +175,13 @@ TEST_CASE("vector quantisation rounds halves away from zero, and dequantisation 
 }
 
 TEST_CASE("vector softmax matches the plain one") {
-  Dice dice(4);
+  Random random(4);
   for (size_t depth = 1; depth < 70; ++depth) {
-    const size_t rows = dice.between(1, 100), count = rows * depth;
-    const float beta = dice.pick({1.0F, 7.5F, -1.0F});
+    const size_t rows = random.between(1, 100), count = rows * depth;
+    const float beta = random.pick({1.0F, 7.5F, -1.0F});
     const Fenced in(count * sizeof(float), true), got(in.size(), true);
-    dice.fill(in, Element::float32);
-    in.data<float>()[0] = dice.pick({NAN, -INFINITY, 0.0F});
+    fill_randomly(random, in, Element::float32);
+    in.data<float>()[0] = random.pick({NAN, -INFINITY, 0.0F});
     std::vector<float> want(count);
     for (size_t at = 0; at < count; at += depth) softmax(in.data<float>() + at, depth, beta, &want[at]);
     for (const auto& [name, vector] : vector_elementwise_variants()) {

@@ -11,11 +11,11 @@ namespace {
 TEST_CASE("transposing, copying runs and filling match the scalar copy", "[threads]") {
   ThreadPool three(3);
   for (int seed = 0; seed < 600; ++seed) {
-    Dice dice(seed);
-    const auto side = [&]() -> int64_t { return dice.between(1, dice.pick({4, 20, 70, 300})); };
-    const int64_t planes = dice.pick({1, 1, 2}), rows = side(), columns = side();
-    const int64_t gap = dice.pick({0, 0, 3}), pitch = columns + dice.pick({0, 0, 5});
-    const auto unit = dice.pick<size_t>({1, 1, 2, 4, 4, 8});
+    Random random(seed);
+    const auto side = [&]() -> int64_t { return random.between(1, random.pick({4, 20, 70, 300})); };
+    const int64_t planes = random.pick({1, 1, 2}), rows = side(), columns = side();
+    const int64_t gap = random.pick({0, 0, 3}), pitch = columns + random.pick({0, 0, 5});
+    const auto unit = random.pick<size_t>({1, 1, 2, 4, 4, 8});
     const std::vector<StridedView> sources{{0, {columns * (rows + gap), 1, rows + gap}},
                                            {0, {rows * (columns + gap), columns + gap, 1}},
                                            {0, {rows, 1, 0}}};
@@ -26,9 +26,9 @@ TEST_CASE("transposing, copying runs and filling match the scalar copy", "[threa
       return ((planes - 1) * view.strides[0] + (rows - 1) * view.strides[1] + (columns - 1) * view.strides[2] + 1) *
              unit;
     };
-    const bool at_end = dice.one_in(2);
+    const bool at_end = random.coin();
     const Fenced input(bytes_under(from), at_end), want(bytes_under(to), at_end);
-    std::generate_n(input.data(), input.size(), [&] { return dice.bits(); });
+    std::generate_n(input.data(), input.size(), [&] { return random.bits(); });
     StridedCopy(unit, box, from, to)(input.data<std::byte>(), want.data<std::byte>());
     for (const auto& variant : movement_variants()) {
       const Fenced got(want.size(), at_end);
@@ -42,21 +42,21 @@ TEST_CASE("transposing, copying runs and filling match the scalar copy", "[threa
 TEST_CASE("resizing matches the scalar kernel bit for bit", "[threads]") {
   ThreadPool one(1), three(3);
   for (int seed = 0; seed < 300; ++seed) {
-    Dice dice(seed);
-    const int placement = dice.between(0, 2);
-    const ResizeSpec spec{dice.one_in(4) ? Interpolation::nearest : Interpolation::bilinear,
-                          dice.pick({Element::float32, Element::int8, Element::uint8, Element::int16}),
-                          dice.pick<size_t>({1, 2}),
-                          {dice.between(1, 6), dice.between(1, 12)},
-                          {dice.between(1, 12), dice.between(1, 50)},
-                          1 + dice.bits() % dice.pick({4U, 24U, 100U}),
+    Random random(seed);
+    const int placement = random.between(0, 2);
+    const ResizeSpec spec{random.one_in(4) ? Interpolation::nearest : Interpolation::bilinear,
+                          random.pick({Element::float32, Element::int8, Element::uint8, Element::int16}),
+                          random.pick<size_t>({1, 2}),
+                          {random.between(1, 6), random.between(1, 12)},
+                          {random.between(1, 12), random.between(1, 50)},
+                          1 + random.bits() % random.pick({4U, 24U, 100U}),
                           placement == 1,
                           placement == 2};
     const size_t pixel = spec.channels * size_of(spec.element);
-    const bool at_end = !dice.one_in(4);
+    const bool at_end = !random.one_in(4);
     const Fenced input(spec.batch * spec.y.input * spec.x.input * pixel, at_end);
     const Fenced want(spec.batch * spec.y.output * spec.x.output * pixel, at_end);
-    dice.fill(input, spec.element == Element::int16 ? Element::int8 : spec.element);
+    fill_randomly(random, input, spec.element == Element::int16 ? Element::int8 : spec.element);
     Resize(spec, nullptr, one).run(input.data(), want.data(), one);
     for (const auto& variant : movement_variants()) {
       const Fenced got(want.size(), at_end);

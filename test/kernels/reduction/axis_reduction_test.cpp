@@ -12,9 +12,9 @@ template <class T, class Total>
 void check_along_axis(Element element) {
   ThreadPool three(3);
   for (int seed = 0; seed < 80; ++seed) {
-    Dice dice(seed);
-    const auto size = [&]() -> size_t { return dice.between(1, dice.pick({3, 40, 300})); };
-    const bool is_last = dice.one_in(2), largest = dice.one_in(2);
+    Random random(seed);
+    const auto size = [&]() -> size_t { return random.between(1, random.pick({3, 40, 300})); };
+    const bool is_last = random.coin(), largest = random.coin();
     const AroundAxis shape{is_last ? size() : 2, size(), is_last ? 1 : size()};
     const size_t lines = shape.outer * shape.inner;
     const Fenced input(lines * shape.length * sizeof(T), true);
@@ -22,7 +22,7 @@ void check_along_axis(Element element) {
     const auto at = [&](size_t line, size_t k) {
       return values[(line / shape.inner * shape.length + k) * shape.inner + line % shape.inner];
     };
-    dice.fill(input, element);
+    fill_randomly(random, input, element);
     CAPTURE(seed);
 
     std::vector<Total> sums(lines), totals(lines, 1);

@@ -34,22 +34,22 @@ TEST_CASE("pooling worked on paper") {
 TEST_CASE("pooling matches the scalar kernel", "[threads]") {
   ThreadPool one(1), three(3);
   for (int seed = 0; seed < 200; ++seed) {
-    Dice dice(seed);
+    Random random(seed);
     const auto axis = [&] {
-      const int size = dice.between(1, 5), before = dice.between(0, size - 1);
-      return WindowAxis{dice.between(1, 12), size, dice.between(1, 3), 1, before, size - 1 - before};
+      const int size = random.between(1, 5), before = random.between(0, size - 1);
+      return WindowAxis{random.between(1, 12), size, random.between(1, 3), 1, before, size - 1 - before};
     };
-    const Element element = dice.pick({Element::float32, Element::int8, Element::uint8});
-    const PoolingSpec spec{dice.pick({Pooling::max, Pooling::average}),
+    const Element element = random.pick({Element::float32, Element::int8, Element::uint8});
+    const PoolingSpec spec{random.pick({Pooling::max, Pooling::average}),
                            element,
-                           {dice.pick<size_t>({1, 2}), axis(), axis()},
-                           1 + dice.bits() % dice.pick({20U, 140U}),
-                           dice.clamp_for(element)};
+                           {random.pick<size_t>({1, 2}), axis(), axis()},
+                           1 + random.bits() % random.pick({20U, 140U}),
+                           random_clamp(random, element)};
     const size_t pixel = spec.channels * size_of(element);
-    const bool at_end = !dice.one_in(4);
+    const bool at_end = !random.one_in(4);
     const Fenced input(spec.window.batch * spec.window.y.input * spec.window.x.input * pixel, at_end);
     const Fenced want(spec.window.output_pixels() * pixel, at_end);
-    dice.fill(input, element);
+    fill_randomly(random, input, element);
     if (element == Element::float32) input.data<float>()[0] = NAN;
     pool_windows(spec, nullptr, input.data(), want.data(), one);
     for (const auto& variant : pooling_variants()) {

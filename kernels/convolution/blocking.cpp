@@ -65,7 +65,7 @@ Blocking::Blocking(const ConvolutionSpec& spec, const Microkernel& kernel, size_
 }
 
 void Blocking::choose_block(bool depthwise) {
-  // A depthwise kernel does so little with each input that it must find it in the first-level cache.
+  // A depthwise kernel does little arithmetic for each load, so its input must fit the L1 cache.
   const size_t budget = depthwise ? 28 << 10 : 64 << 10;
   constexpr size_t least_pixels = 2 * strip_pixels, most_pixels = 64 * strip_pixels, rows_worth_their_halo = 4;
   const auto fits = [&](size_t rows, size_t columns) {

@@ -23,14 +23,14 @@ struct Block {
 };
 
 // Cuts a convolution's output into blocks whose input fits the cache, and stages that input: copies it to scratch
-// memory with its padding written out and its elements converted. Kernels then reach every tap through two offsets, one
-// for the pixel and one for the tap, and meet no borders. Float input that has no padding is read where it is.
+// memory with its padding written out and its elements converted. A kernel then finds each tap (filter position) by
+// adding two offsets, the pixel's and the tap's, and needs no border checks. Unpadded float input is read in place.
 class Blocking {
  public:
   // A block reads at most `channels` channels. `depthwise` kernels read one tap at a time, in whole vectors.
   Blocking(const ConvolutionSpec& spec, const Microkernel& kernel, size_t channels, bool depthwise);
 
-  // The window, as one tall image if its pixels are independent.
+  // The window. A pointwise convolution's is reshaped to one tall image.
   const Window& window() const { return window_; }
   size_t max_rows() const { return y_.block; }
   size_t max_columns() const { return x_.block; }
@@ -49,8 +49,8 @@ class Blocking {
   void describe(const Block& block, ConvolutionJob& job) const;
 
  private:
-  // Staged positions are the stretch of input under the block or, if windows leave such gaps that this is `gathered`,
-  // each window's taps in turn. So a stride or dilation costs no memory.
+  // Normally the whole input range under the block is staged. If a stride or dilation would leave much of it unread,
+  // the axis is `gathered`: only each window's taps are staged, so the gaps cost no memory.
   struct Axis {
     size_t block = 1;
     bool gathered = false;
@@ -91,7 +91,7 @@ class Blocking {
   std::vector<size_t> run_offsets_;
   Offsets whole_;
   Offsets rightmost_;               // For the narrower blocks at the right edge.
-  std::vector<std::byte> padding_;  // One staged row of it.
+  std::vector<std::byte> padding_;  // One staged row of padding.
 };
 
 }  // namespace opfit::kernels

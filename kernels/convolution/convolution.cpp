@@ -65,7 +65,7 @@ class VectorConvolution final : public Convolution {
     size_t shares;
   };
 
-  // Makes about `parts` tasks or more. Threads share out pixels, unless the weights are the larger operand.
+  // Makes about `parts` tasks or more. Work is split by pixels, or by channels if the weights are the larger operand.
   Grid grid_for(size_t parts, size_t threads) const {
     constexpr size_t panels_in_a_tile = 4;
     const Window& window = blocking_.window();

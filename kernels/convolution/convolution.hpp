@@ -16,7 +16,8 @@ enum class WeightOrder : uint8_t {
   outputs_last,   // [y][x][input channel in the group][output channel]: DEPTHWISE_CONV_2D and a matrix product.
 };
 
-// How 8-bit values are read, and how their sums become 8-bit values again. Zero points are values of the element type.
+// The zero points of the 8-bit operands, and how 32-bit sums are rescaled to 8 bits. Zero points are values of the
+// element type.
 struct Requantization {
   int32_t input_zero_point = 0;
   int32_t weight_zero_point = 0;
@@ -28,7 +29,7 @@ struct Requantization {
   double scale(size_t channel) const { return scales[scales.size() == 1 ? 0 : channel]; }
 };
 
-// How many elements apart neighbours lie.
+// Strides, in elements.
 struct Pitches {
   size_t image;
   size_t row;
@@ -49,7 +50,7 @@ struct ConvolutionSpec {
   Clamp clamp{};
   Requantization requantization;     // Unused for float32.
   bool raw_sums = false;             // For 8 bits: the output is int32, neither scaled nor clamped.
-  std::optional<Pitches> scattered;  // For results that lie among others, which are left alone.
+  std::optional<Pitches> scattered;  // Strides of an output that is not dense.
 
   bool requantizes() const { return element != Element::float32 && !raw_sums; }
   size_t result_size() const { return requantizes() ? 1 : 4; }
@@ -72,14 +73,15 @@ class Convolution {
  public:
   virtual ~Convolution() = default;
 
-  // Packs a copy, before the first run and whenever they change. `bias` may be null. Allocates nothing.
+  // Packs a copy of the weights. Call it before the first run and whenever they change. `bias` may be null. Allocates
+  // nothing.
   virtual void set_weights(const void* weights, const void* bias) = 0;
 
   // Allocates nothing once the pool has reserved `scratch_bytes()`.
   virtual void run(const void* input, void* output, ThreadPool& pool) const = 0;
   virtual size_t scratch_bytes() const = 0;
 
-  // Of the kernel that was chosen, for profiles.
+  // The chosen kernel's name, for profiles.
   virtual std::string_view name() const = 0;
 };
 

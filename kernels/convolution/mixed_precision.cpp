@@ -8,13 +8,13 @@
 namespace opfit::kernels {
 namespace {
 
-class OnBytes : public Convolution {
+class MixedPrecisionConvolution : public Convolution {
  public:
   size_t scratch_bytes() const override { return inner_.kernel->scratch_bytes(); }
   std::string_view name() const override { return inner_.kernel->name(); }
 
  protected:
-  explicit OnBytes(ByteConvolution inner)
+  explicit MixedPrecisionConvolution(ByteConvolution inner)
       : inner_(std::move(inner)),
         bytes_(inner_.batch * inner_.inputs),
         sums_(inner_.batch * inner_.outputs),
@@ -46,14 +46,17 @@ class OnBytes : public Convolution {
   ByteConvolution inner_;
   mutable std::vector<int8_t> bytes_;
   mutable std::vector<int32_t> sums_;
-  mutable std::vector<int32_t> unit_sums_;  // Of an image of ones.
+  mutable std::vector<int32_t> unit_sums_;  // The sums for an image of ones.
   mutable bool knows_unit_sums_ = false;
 };
 
-class DynamicRangeConvolution final : public OnBytes {
+class DynamicRangeConvolution final : public MixedPrecisionConvolution {
  public:
   DynamicRangeConvolution(ByteConvolution inner, DynamicRange range)
-      : OnBytes(std::move(inner)), range_(std::move(range)), bias_(inner_.channels), scales_(inner_.batch) {}
+      : MixedPrecisionConvolution(std::move(inner)),
+        range_(std::move(range)),
+        bias_(inner_.channels),
+        scales_(inner_.batch) {}
 
   void set_weights(const void* weights, const void* bias) override {
     set_byte_weights(weights);
@@ -76,11 +79,11 @@ class DynamicRangeConvolution final : public OnBytes {
     const size_t count = inner_.inputs;
     const float* values = input + image * count;
     int8_t* bytes = &bytes_[image * count];
-    const ByteScale q = scales_[image] = ByteScale::of({values, count}, range_.asymmetric);
+    const DynamicQuantization q = scales_[image] = DynamicQuantization::of({values, count}, range_.asymmetric);
     for (size_t i = 0; i < count; ++i) bytes[i] = q.nearest_byte(values[i]);
   }
 
-  void dequantize(const int32_t* sums, const int32_t* unit_sums, ByteScale q, float* results) const {
+  void dequantize(const int32_t* sums, const int32_t* unit_sums, DynamicQuantization q, float* results) const {
     const Clamp clamp = range_.clamp;
     const float early = range_.scales_in_turn ? 1 : q.scale, late = range_.scales_in_turn ? q.scale : 1;
     for (size_t i = 0; i < inner_.channels; ++i) {
@@ -92,14 +95,14 @@ class DynamicRangeConvolution final : public OnBytes {
 
   DynamicRange range_;
   std::vector<float> bias_;
-  mutable std::vector<ByteScale> scales_;
+  mutable std::vector<DynamicQuantization> scales_;
 };
 
-// An input is 256 * high + low + 128, for two signed bytes that are convolved apart.
-class Int16Convolution final : public OnBytes {
+// An input is 256 * high + low + 128, where the two signed bytes are convolved separately.
+class Int16Convolution final : public MixedPrecisionConvolution {
  public:
   Int16Convolution(ByteConvolution inner, const Requantization& q, Clamp clamp, SumWidth width)
-      : OnBytes(std::move(inner)),
+      : MixedPrecisionConvolution(std::move(inner)),
         q_(q),
         clamp_(clamp),
         width_(width),

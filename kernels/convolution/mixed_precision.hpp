@@ -1,5 +1,5 @@
-// Convolutions of float32 or int16 data with int8 weights. Both make bytes of their input, and leave the products to
-// another convolution.
+// Convolutions of float32 or int16 data with int8 weights. Both convert their input to int8 and run an int8 convolution
+// on it.
 #pragma once
 
 #include "kernels/convolution/convolution.hpp"

@@ -73,7 +73,7 @@ int64_t PackedWeights::pack_channel(size_t slot, const Source* weights, size_t p
   return sum;
 }
 
-// Kernels multiply staged inputs as they are; what the input's zero point adds to each sum is taken from the bias.
+// Kernels multiply staged inputs as they are; the input's zero point is folded into the bias.
 template <class Packed, class Source>
 void PackedWeights::pack_quantized(const Source* weights, const int32_t* bias) {
   const Requantization& q = spec_.requantization;

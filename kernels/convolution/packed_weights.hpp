@@ -37,7 +37,7 @@ class PackedWeights {
   size_t slice_slots_;
   size_t slots_;
   size_t panel_pitch_;
-  int32_t unsubtracted_zero_point_ = 0;  // What 8-bit panels have no room for, and so an extra panel holds.
+  int32_t unsubtracted_zero_point_ = 0;  // A weight zero point too large to fold in; it gets its own panel.
   AlignedBuffer panels_;
   AlignedBuffer bias_;
   Scaling scaling_ = Scaling::right_shift;

@@ -1,4 +1,4 @@
-// Each phase of the stride is an ordinary convolution, which writes its results in among those of the others.
+// Each phase of the stride is an ordinary convolution, whose outputs interleave with those of the other phases.
 #include "kernels/convolution/transposed_convolution.hpp"
 
 #include <algorithm>

@@ -12,7 +12,7 @@ struct TransposedAxis {
   int64_t before = 0;
   int64_t output = 1;
 
-  // Outputs that lie a stride apart meet the same taps, and make one phase.
+  // A phase is a set of outputs a stride apart, which all use the same filter taps.
   int64_t phases() const { return stride < output ? stride : output; }
 };
 
@@ -22,7 +22,7 @@ struct TransposedWindow {
   TransposedAxis x;
 };
 
-// `window` stands in for the spec's. There is one group, and the weights have their outputs first.
+// `window` replaces `spec.window`. There is one group, and the weights have their outputs first.
 std::unique_ptr<Convolution> make_transposed_convolution(const ConvolutionSpec& spec, const TransposedWindow& window,
                                                          const ConvolutionKernels* vector);
 

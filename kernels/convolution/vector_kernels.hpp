@@ -20,7 +20,7 @@ struct StageJob {
   size_t from_pitch;  // In elements.
   size_t to_pitch;
   uint8_t flip;       // XORed into 8-bit elements.
-  size_t copies = 1;  // Of each element, side by side. Above 1 only for depthwise kernels, and under a vector.
+  size_t copies = 1;  // Repeats of each element, fewer than a vector. Above 1 only for depthwise kernels.
 };
 
 enum class Scaling : uint8_t {
@@ -64,7 +64,7 @@ struct ConvolutionJob {
   size_t channels;
   const void* panels;
   size_t panel_pitch;
-  const void* zero_point_panel;  // If not null, its sum is taken from every channel's.
+  const void* zero_point_panel;  // If not null, its sum is subtracted from every channel's.
   const void* bias;
   Clamp clamp;
   RequantizeJob requantize;

@@ -11,8 +11,8 @@
 namespace opfit::kernels {
 namespace {
 
-// Waking a thread can take longer than a layer, so workers stay up through the operators that run on one thread.
-constexpr std::chrono::milliseconds worker_patience{2};
+// Waking a thread can take longer than a layer, so workers keep spinning through single-threaded operators.
+constexpr std::chrono::milliseconds spin_duration{2};
 constexpr int spins_before_yielding = 1000;  // Some tens of microseconds.
 
 void pause_briefly() {
@@ -45,7 +45,7 @@ class ThreadPool::Workers {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  // Apart from the constructor, so that the destructor joins the earlier threads if a later one cannot start.
+  // Separate from the constructor, so that the destructor joins the earlier threads if a later one cannot start.
   void start() {
     for (size_t thread = 1; thread < shares_.size(); ++thread) threads_.emplace_back([this, thread] { serve(thread); });
   }
@@ -66,7 +66,7 @@ class ThreadPool::Workers {
   }
 
  private:
-  // Each thread starts on the same part of every job, which its cache may still hold, and then helps the others.
+  // Each thread starts on the same part of every job, which its cache may still hold, and then steals from the others.
   struct alignas(64) Share {
     std::atomic<int64_t> unclaimed{0};
     size_t end = 0;
@@ -79,9 +79,9 @@ class ThreadPool::Workers {
 
   // Yielding between spins leaves the core to others if there are more threads than cores.
   void await_job_after(uint32_t seen) {
-    const auto bedtime = std::chrono::steady_clock::now() + worker_patience;
+    const auto deadline = std::chrono::steady_clock::now() + spin_duration;
     while (!spin_until([&] { return job_ != seen; })) {
-      if (std::chrono::steady_clock::now() < bedtime) {
+      if (std::chrono::steady_clock::now() < deadline) {
         std::this_thread::yield();
         continue;
       }

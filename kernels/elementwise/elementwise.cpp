@@ -11,7 +11,7 @@ constexpr size_t short_row_bytes = 64;
 constexpr size_t joined_row_bytes = 2048;
 constexpr size_t least_bytes_for_a_table = 2048;
 
-// Shows some rows of an operand as one.
+// Presents several rows of an operand as one long row.
 template <class T>
 class JoinedRows {
  public:
@@ -46,14 +46,15 @@ void combine_short_rows(const ElementwiseKernels& vector, const BinaryFunction& 
   }
 }
 
-// For one row of bytes and a scalar. The usual shift by 127.5 steps, all ties, is the vector kernel's slowest case.
+// For one row of bytes and a scalar. The common offset of 127.5 makes every result a rounding tie, the vector kernel's
+// slowest case.
 void combine_by_table(const ElementwiseKernels& vector, const BinaryFunction& function, const BinaryJob& job) {
   std::array<uint8_t, 256> bytes{}, entries{};
   std::iota(bytes.begin(), bytes.end(), 0);
   BinaryJob every_byte{job.a, job.b, entries.data(), 1, bytes.size()};
   const void* row = std::exchange((job.a.step != 0 ? every_byte.a : every_byte.b).data, bytes.data());
   vector.binary(function, every_byte);
-  ByteTable(entries).look_up(static_cast<const uint8_t*>(row), job.length, static_cast<uint8_t*>(job.output));
+  ByteLookupTable(entries).look_up(static_cast<const uint8_t*>(row), job.length, static_cast<uint8_t*>(job.output));
 }
 
 }  // namespace
@@ -69,11 +70,11 @@ void combine_rows(const ElementwiseKernels& vector, const BinaryFunction& functi
   combine_short_rows<uint8_t>(vector, function, job);
 }
 
-ByteTable::ByteTable(const std::array<uint8_t, 256>& entries) : entries_(entries) {
+ByteLookupTable::ByteLookupTable(const std::array<uint8_t, 256>& entries) : entries_(entries) {
   for (size_t i = 0; i < entries.size(); ++i) only_adds_ &= entries[i] == static_cast<uint8_t>(entries[0] + i);
 }
 
-void ByteTable::look_up(const uint8_t* in, size_t count, uint8_t* out) const {
+void ByteLookupTable::look_up(const uint8_t* in, size_t count, uint8_t* out) const {
   if (only_adds_) {
     std::transform(in, in + count, out, [offset = entries_[0]](uint8_t x) { return static_cast<uint8_t>(x + offset); });
     return;

@@ -35,12 +35,12 @@ constexpr double int16_exponent_step = 10.0 / UINT16_MAX;
 Int16Softmax::Int16Softmax(double step) : to_exp_argument_(Multiplier::of(step / int16_exponent_step)) {}
 
 void Int16Softmax::run(const int16_t* in, size_t depth, int16_t* out) const {
-  static const SegmentedFunction exponential(std::function([](double x) { return std::exp(x); }), int16_exponent_step,
-                                             INT16_MAX, 2.0 / UINT16_MAX);
-  static const SegmentedFunction reciprocal_of_mantissa(std::function([](double x) { return 1 / (1 + x); }),
-                                                        1.0 / UINT16_MAX, INT16_MIN, 2.0 / UINT16_MAX);
+  static const Int16LookupTable exponential(std::function([](double x) { return std::exp(x); }), int16_exponent_step,
+                                            INT16_MAX, 2.0 / UINT16_MAX);
+  static const Int16LookupTable reciprocal_of_mantissa(std::function([](double x) { return 1 / (1 + x); }),
+                                                       1.0 / UINT16_MAX, INT16_MIN, 2.0 / UINT16_MAX);
   const auto saturate = [](int64_t x) { return static_cast<int16_t>(std::clamp<int64_t>(x, INT16_MIN, INT16_MAX)); };
-  // Any lower, a difference would overflow when it is rescaled; this one is already far below -10.
+  // A lower difference would overflow when rescaled, and this one is already far below -10.
   const int32_t lowest = INT32_MIN >> std::max(to_exp_argument_.shift, 0);
 
   const int16_t largest = *std::max_element(in, in + depth);

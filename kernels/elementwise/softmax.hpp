@@ -32,7 +32,7 @@ class QuantizedSoftmax {
   template <class In, class Out>
   void run(const In* in, size_t depth, Out* out) const;
 
-  // The logarithms, in sixteenths below the type's largest value.
+  // Log-softmax. The output has scale 1/16, and its zero point is the type's largest value.
   template <class T>
   void run_log(const T* in, size_t depth, T* out) const;
 
@@ -41,7 +41,7 @@ class QuantizedSoftmax {
   template <class In>
   uint64_t sum_of_exps(const In* in, size_t depth, In largest) const;
 
-  // Both by how many steps an element is below its row's maximum.
+  // Both are indexed by the row's maximum minus the element.
   std::array<int32_t, 256> exponent_below_maximum_{};  // Q5.26
   std::array<int32_t, 256> exp_below_maximum_{};       // Q0.31
 };

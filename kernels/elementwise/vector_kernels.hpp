@@ -12,7 +12,7 @@ namespace opfit::kernels {
 
 enum class Binary : uint8_t { add, subtract, multiply, divide, squared_difference, prelu, maximum, minimum };
 
-// On float32, or except for division on int8 and uint8, where it gives the bits of quantized_arithmetic.hpp.
+// For float32, int8 and uint8; division is float32 only. 8-bit results match quantized_arithmetic.hpp bit for bit.
 struct BinaryFunction {
   Binary kind;
   Element element;
@@ -49,8 +49,8 @@ struct UnaryFunction {
   float alpha;
 };
 
-// What int8 or uint8 values stand for. The zero point is in the range of int16.
-struct ByteCoding {
+// The per-tensor quantisation of int8 or uint8 values. The zero point is in the range of int16.
+struct ByteQuantization {
   Element element;
   float scale;
   int32_t zero_point;
@@ -59,8 +59,8 @@ struct ByteCoding {
 struct ElementwiseKernels {
   void (*binary)(const BinaryFunction&, const BinaryJob&);
   void (*unary)(const UnaryFunction&, const float* in, size_t count, float* out);
-  void (*quantize)(const ByteCoding&, const float* in, size_t count, uint8_t* out);
-  void (*dequantize)(const ByteCoding&, const uint8_t* in, size_t count, float* out);
+  void (*quantize)(const ByteQuantization&, const float* in, size_t count, uint8_t* out);
+  void (*dequantize)(const ByteQuantization&, const uint8_t* in, size_t count, float* out);
   void (*softmax)(const float* in, size_t rows, size_t depth, float beta, float* out);
 };
 

@@ -6,7 +6,7 @@
 namespace opfit::kernels {
 namespace {
 
-// The standard product is a library call, for the sake of infinities.
+// std::complex multiplies through a slow library call, to handle infinities.
 std::complex<double> turned(std::complex<double> a, std::complex<double> b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }

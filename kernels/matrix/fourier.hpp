@@ -27,7 +27,7 @@ class RealFourier {
 
   size_t height_;
   size_t width_;
-  std::vector<Complex> roots_;  // half a turn clockwise, in the steps of the longer axis
+  std::vector<Complex> roots_;  // twiddle factors for the longer axis, from 0 to -pi
 };
 
 }  // namespace opfit::kernels

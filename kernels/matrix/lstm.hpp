@@ -1,4 +1,4 @@
-// A layer of long short-term memory, run over a batch of sequences.
+// An LSTM layer, run over a batch of sequences.
 #pragma once
 
 #include <algorithm>
@@ -58,7 +58,7 @@ struct Lstm {
   bool rounds_inputs = true;  // of int8 matrices
 
   // For integer layers only.
-  LstmTensor hidden;          // the quantisation of what is projected
+  LstmTensor hidden;          // the quantisation of the projection's input
   int cell_integer_bits = 0;  // 0 to 6
 
   // Which row of the input and the output belongs to a step of a sequence.
@@ -68,7 +68,8 @@ struct Lstm {
   size_t scratch_bytes() const { return (4 * cells + std::max(cells, inputs + outputs)) * sizeof(float); }
 };
 
-// Everything is float32, except that matrices and peepholes may be int8: what a matrix multiplies is then quantised.
+// Everything is float32, except that matrices and peepholes may be int8: the vectors they multiply are then quantised
+// dynamically.
 void run_float_lstm(const Lstm& lstm, void* scratch);
 
 // Input, output, state and matrices are int8; cell, peepholes and norms int16; biases int32. Sums wrap at 32 bits.

@@ -8,7 +8,7 @@
 namespace opfit::kernels {
 namespace {
 
-// What a matrix multiplies. For int8 matrices it is also quantised, to `scale` times `steps`.
+// The vector of a matrix-vector product. For int8 matrices it is also quantised, to `scale` times `steps`.
 struct LstmVector {
   std::span<const float> reals;
   const int16_t* steps = nullptr;
@@ -90,7 +90,7 @@ class FloatLstm {
  private:
   LstmVector multiplicand(std::span<const float> reals, int16_t* steps) const {
     if (lstm_.gates[Lstm::output_gate].from_input.is_float || !lstm_.rounds_inputs) return {reals};
-    const ByteScale q = ByteScale::of(reals, lstm_.quantizes_asymmetrically);
+    const DynamicQuantization q = DynamicQuantization::of(reals, lstm_.quantizes_asymmetrically);
     for (size_t i = 0; i < reals.size(); ++i) steps[i] = static_cast<int16_t>(q.nearest_byte(reals[i]) - q.zero_point);
     return {reals, steps, q.scale};
   }

@@ -14,7 +14,7 @@ T saturated_to(int64_t value) {
   return static_cast<T>(std::clamp<int64_t>(value, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
 }
 
-// A clip in stored values. One that rounds down to nothing clips nothing.
+// A clip limit as a quantised value. A limit that rounds down to 0 disables clipping.
 template <class T>
 T clipped_to(T value, float steps) {
   if (!(steps >= 1)) return value;
@@ -122,7 +122,7 @@ class IntegerLstm {
 
   const Lstm& lstm_;
   int16_t* gates_;
-  int16_t* input_;  // these two less their zero points
+  int16_t* input_;  // this and the next have their zero points subtracted
   int16_t* state_;
 };
 

@@ -7,7 +7,7 @@
 namespace opfit::kernels {
 namespace {
 
-// Few enough lines of the source and the destination that all stay in the first-level cache.
+// Small enough that a tile's source and destination lines stay in the L1 cache.
 constexpr int64_t transposed_tile_side = 32;
 
 template <int64_t Unit>
@@ -75,7 +75,7 @@ auto vector_copier(const MovementKernels& kernels, CopyAxis rows, CopyAxis colum
   return rows.from == unit && unit <= 4 ? kernels.transpose : nullptr;
 }
 
-// The outermost axis that divides evenly enough. Of a transposed plane it is the longer side, which is the pixels.
+// The outermost axis that divides evenly enough. For a transposed plane it is the longer side, the pixels.
 size_t axis_to_share(const std::vector<CopyAxis>& axes, bool is_transposition) {
   constexpr int64_t long_enough = 16;
   const auto end = axes.end() - (is_transposition ? 2 : 0);

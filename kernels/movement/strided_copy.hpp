@@ -30,7 +30,7 @@ class StridedCopy {
 
  private:
   CopyAxis take_innermost();
-  // Copies the box from `axis` inward, with `share` places along the axis that threads share.
+  // Copies the box from `axis` inward, with `share` indices along the axis that is split among threads.
   void copy_from_axis(size_t axis, int64_t share, const std::byte* from, std::byte* to) const;
 
   std::vector<CopyAxis> axes_;  // the last two make a plane

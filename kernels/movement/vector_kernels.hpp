@@ -16,7 +16,7 @@ struct CopyAxis {
   int64_t to = 0;
 };
 
-// Two axes of a copy, with `unit` bytes at each place.
+// Two axes of a copy, with `unit` bytes for each element.
 struct PlaneJob {
   CopyAxis rows;
   CopyAxis columns;
@@ -29,7 +29,7 @@ struct PlaneJob {
 struct ResizeSource {
   size_t lower;
   size_t upper;
-  float fraction;  // The upper one's share.
+  float fraction;  // The interpolation weight of `upper`.
 };
 
 inline constexpr int resize_fraction_bits = 10;  // For int8 and int16.
@@ -45,7 +45,7 @@ struct ResizeJob {
   Element element;
   const void* top;
   const void* bottom;
-  float down;  // The bottom row's share.
+  float down;  // The interpolation weight of `bottom`.
   size_t input_columns;
   size_t channels;
   const ResizeSource* sources;

@@ -4,8 +4,8 @@
 
 namespace opfit::kernels {
 
-// LiteRT's builds take the range in floats and the rest in doubles.
-ByteScale ByteScale::of(std::span<const float> reals, bool asymmetric) {
+// As in LiteRT's builds, the range is computed in float and the rest in double.
+DynamicQuantization DynamicQuantization::of(std::span<const float> reals, bool asymmetric) {
   float least = 0, most = 0;
   for (const float real : reals) {
     least = std::min(least, real);
@@ -17,7 +17,7 @@ ByteScale ByteScale::of(std::span<const float> reals, bool asymmetric) {
   const double step = double{most - least} / 255, below = -least / step, above = most / step;
   const double zero = 128 + below < 127 + above ? below - 128 : 127 - above;
   const auto rounded = static_cast<float>(step);
-  return {rounded, 1 / rounded, ByteScale().nearest_byte(static_cast<float>(std::round(zero)))};
+  return {rounded, 1 / rounded, DynamicQuantization().nearest_byte(static_cast<float>(std::round(zero)))};
 }
 
 }  // namespace opfit::kernels

@@ -1,4 +1,4 @@
-// Quantisation of floats to 8 bits over their own range, for products with int8 weights.
+// Dynamic quantisation: floats become int8, with a scale taken from their range at run time.
 #pragma once
 
 #include <algorithm>
@@ -7,13 +7,13 @@
 
 namespace opfit::kernels {
 
-struct ByteScale {
+struct DynamicQuantization {
   float scale = 1;
   float inverse = 1;
   int32_t zero_point = 0;
   int32_t least_byte = -128;
 
-  static ByteScale of(std::span<const float> reals, bool asymmetric);
+  static DynamicQuantization of(std::span<const float> reals, bool asymmetric);
 
   // Rounds halves away from zero, then adds the zero point. NaN gives `least_byte`. Unlike std::round, this vectorises.
   int8_t nearest_byte(float real) const {

@@ -12,7 +12,7 @@ constexpr size_t size_of(Element element) {
   return element == Element::float32 ? 4 : element == Element::int16 ? 2 : 1;
 }
 
-// Results are brought into [min, max]; NaN stays NaN. For integer elements both are values of that type.
+// Results are clamped to [min, max]; NaN stays NaN. For integer elements both are values of that type.
 struct Clamp {
   float min;
   float max;

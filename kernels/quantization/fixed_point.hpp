@@ -6,11 +6,11 @@
 
 namespace opfit::kernels {
 
-// How an accumulator times a multiplier becomes an integer.
+// How the product of an accumulator and a multiplier is rounded.
 enum class Rounding : uint8_t {
-  away_from_zero,  // Twice, the final shift taking halves away from zero: TFLite's reference kernels.
-  upward,          // Twice, the final shift taking halves upward: TFLite's ARM kernels.
-  single,          // Once, halves upward: TFLite built with TFLITE_SINGLE_ROUNDING.
+  away_from_zero,  // Double rounding, the final shift's ties away from zero: TFLite's reference kernels.
+  upward,          // Double rounding, the final shift's ties upward: TFLite's ARM kernels.
+  single,          // Single rounding, ties upward: TFLite built with TFLITE_SINGLE_ROUNDING.
 };
 
 // The real number mantissa * 2^(shift - 31).

@@ -31,7 +31,7 @@ const std::array<uint16_t, 256>& logistic_samples() {
   static const auto samples = [] {
     std::array<uint16_t, 256> rounded{};
     for (int i = 0; i < 256; ++i) rounded[i] = static_cast<uint16_t>(to_fixed(1 / (1 + std::exp(-i / 24.0)), 16));
-    // TFLite has these one higher, which offsets the sag of straight lines under the curve.
+    // TFLite has these one higher, which offsets the error of linear interpolation.
     constexpr std::array raised{4,  8,  12, 14, 15, 16, 17, 19, 20,  21,  22,  25,  27,  28, 29,
                                 30, 31, 33, 34, 35, 37, 39, 40, 41,  43,  44,  45,  46,  49, 50,
                                 54, 62, 63, 64, 66, 82, 86, 93, 100, 103, 112, 116, 135, 255};
@@ -41,7 +41,7 @@ const std::array<uint16_t, 256>& logistic_samples() {
   return samples;
 }
 
-// Between the samples: `position` has `bits` fraction bits, and the result 16 more.
+// Interpolates the samples: `position` has `bits` fraction bits, and the result 16 more.
 int32_t logistic_at(int64_t position, int bits, int32_t beyond_samples) {
   const int64_t index = position >> bits;
   if (index >= 255) return beyond_samples;
@@ -127,8 +127,8 @@ int16_t interpolated_logistic(int64_t x) {
 }
 
 template <class Real>
-SegmentedFunction::SegmentedFunction(const std::function<Real(Real)>& function, Real input_scale, int32_t input_zero,
-                                     Real output_scale) {
+Int16LookupTable::Int16LookupTable(const std::function<Real(Real)>& function, Real input_scale, int32_t input_zero,
+                                   Real output_scale) {
   const Real first = input_scale * static_cast<Real>(INT16_MIN - input_zero);
   const Real last = input_scale * static_cast<Real>(INT16_MAX - input_zero);
   const Real width = (last - first) / segments;
@@ -136,7 +136,7 @@ SegmentedFunction::SegmentedFunction(const std::function<Real(Real)>& function, 
   const auto at = [&](Real x) { return function(x) * to_stored; };
   const auto saturate = [](Real y) { return static_cast<int16_t>(std::fmax(std::fmin(y, INT16_MAX), INT16_MIN)); };
   for (int i = 0; i < segments; ++i) {
-    // Each sample moves by half of what its segment would be off in the middle.
+    // Each sample is corrected by half the interpolation error at its segment's midpoint.
     const Real start = first + static_cast<Real>(i) * width;
     const Real sample = std::round(at(start));
     const Real middle = std::round((at(first + static_cast<Real>(i + 1) * width) + sample) / 2);
@@ -145,7 +145,7 @@ SegmentedFunction::SegmentedFunction(const std::function<Real(Real)>& function, 
   samples_[segments] = saturate(std::round(at(last)));
 }
 
-template SegmentedFunction::SegmentedFunction(const std::function<float(float)>&, float, int32_t, float);
-template SegmentedFunction::SegmentedFunction(const std::function<double(double)>&, double, int32_t, double);
+template Int16LookupTable::Int16LookupTable(const std::function<float(float)>&, float, int32_t, float);
+template Int16LookupTable::Int16LookupTable(const std::function<double(double)>&, double, int32_t, double);
 
 }  // namespace opfit::kernels

@@ -1,4 +1,4 @@
-// Transcendental functions in fixed point, giving the bits that TFLite's quantised reference kernels give.
+// Transcendental functions in fixed point, bit-exact with TFLite's quantised reference kernels.
 // Qm.n has m integer bits and n fraction bits beside the sign.
 #pragma once
 
@@ -27,12 +27,12 @@ inline constexpr int sigmoid_steps_per_unit = 12288;
 int16_t interpolated_tanh(int64_t x);
 int16_t interpolated_logistic(int64_t x);
 
-// A function from int16 to int16 as 512 straight segments.
-class SegmentedFunction {
+// A function from int16 to int16, interpolated linearly over 512 segments.
+class Int16LookupTable {
  public:
   // `Real` is float or double: TFLite uses both, and the samples depend on which. The output's zero point is 0.
   template <class Real>
-  SegmentedFunction(const std::function<Real(Real)>& function, Real input_scale, int32_t input_zero, Real output_scale);
+  Int16LookupTable(const std::function<Real(Real)>& function, Real input_scale, int32_t input_zero, Real output_scale);
 
   int16_t operator()(int16_t x) const {
     const int segment = (x - INT16_MIN) >> 7;

@@ -1,4 +1,4 @@
-// The logistic function and tanh in 16-bit arithmetic throughout, giving the bits of TFLite's integer LSTM.
+// The logistic function and tanh in 16-bit arithmetic throughout, bit-exact with TFLite's integer LSTM.
 // Results are Q0.15.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Quantised arithmetic on two stored values, giving the bits that TFLite's reference kernels give. Each struct holds
+// Quantised arithmetic on two stored values, bit-exact with TFLite's reference kernels. Each struct holds
 // all that its operation needs. Values have 8 bits, or 16 bits and a zero point of 0.
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace opfit::kernels {
 
-// From a stored value to a finer scale that both operands share.
+// Rescales a quantised value to a finer scale that both operands share.
 struct ScaledInput {
   int32_t zero_point = 0;
   int headroom = 0;  // bits
@@ -17,7 +17,7 @@ struct ScaledInput {
   constexpr int32_t operator()(int32_t stored) const { return rescale((stored - zero_point) << headroom, multiplier); }
 };
 
-// From an intermediate result to a stored value.
+// Requantises an intermediate result.
 struct ScaledOutput {
   Multiplier multiplier;
   int32_t zero_point = 0;

@@ -11,7 +11,7 @@ namespace {
 // Calls f(first element, first result, count) for groups of at most `most` neighbouring lines. Neighbours are one
 // element apart, or, if the axis is the last, one line.
 template <class F>
-void for_line_groups(AroundAxis shape, size_t most, ThreadPool& pool, const F& f) {
+void for_line_groups(AxisShape shape, size_t most, ThreadPool& pool, const F& f) {
   const bool is_last = shape.inner == 1;
   const size_t slabs = is_last ? 1 : shape.outer, lines = is_last ? shape.outer : shape.inner;
   const size_t groups = divide_up(lines, most), line_pitch = is_last ? shape.length : 1;
@@ -25,7 +25,7 @@ void for_line_groups(AroundAxis shape, size_t most, ThreadPool& pool, const F& f
 
 // Lines side by side keep their sums in registers, and hide the latency of each other's additions.
 template <size_t Width, bool IsLast, class T, class Total>
-void sum_lines(AroundAxis shape, const T* input, size_t lines, Total* totals) {
+void sum_lines(AxisShape shape, const T* input, size_t lines, Total* totals) {
   const size_t line_pitch = IsLast ? shape.length : 1, step = IsLast ? 1 : shape.inner;
   for (; lines >= Width; lines -= Width, input += Width * line_pitch, totals += Width) {
     std::array<std::conditional_t<std::is_integral_v<T>, int32_t, T>, Width> sums{};
@@ -37,7 +37,7 @@ void sum_lines(AroundAxis shape, const T* input, size_t lines, Total* totals) {
 }
 
 constexpr size_t searched_lines = 128;
-constexpr size_t longest_turned_line = 64;
+constexpr size_t longest_transposed_line = 64;
 
 template <class Better, class T>
 size_t search_line(const T* line, size_t length, size_t step) {
@@ -70,14 +70,14 @@ void search_across(const T* input, size_t length, size_t step, size_t lines, uin
 }
 
 template <class Better, class T>
-void search_lines(AroundAxis shape, const MovementKernels* vector, const T* input, size_t lines, uint32_t* found) {
+void search_lines(AxisShape shape, const MovementKernels* vector, const T* input, size_t lines, uint32_t* found) {
   const bool is_last = shape.inner == 1;
-  if (vector == nullptr || lines < 8 || (is_last && shape.length > longest_turned_line)) {
+  if (vector == nullptr || lines < 8 || (is_last && shape.length > longest_transposed_line)) {
     for (size_t i = 0; i < lines; ++i)
       found[i] = search_line<Better>(input + i * (is_last ? shape.length : 1), shape.length, shape.inner);
     return;
   }
-  std::array<T, searched_lines * longest_turned_line> turned;
+  std::array<T, searched_lines * longest_transposed_line> transposed;
   if (is_last) {
     constexpr int64_t unit = sizeof(T);
     const auto length = static_cast<int64_t>(shape.length), count = static_cast<int64_t>(lines);
@@ -85,8 +85,8 @@ void search_lines(AroundAxis shape, const MovementKernels* vector, const T* inpu
                        .columns = {count, length * unit, unit},
                        .unit = unit,
                        .from = reinterpret_cast<const std::byte*>(input),
-                       .to = reinterpret_cast<std::byte*>(turned.data())});
-    input = turned.data();
+                       .to = reinterpret_cast<std::byte*>(transposed.data())});
+    input = transposed.data();
   }
   const size_t step = is_last ? lines : shape.inner;
   if constexpr (sizeof(T) == 1) {
@@ -98,7 +98,7 @@ void search_lines(AroundAxis shape, const MovementKernels* vector, const T* inpu
 }  // namespace
 
 template <class T, class Total>
-void sum_along(AroundAxis shape, const T* input, Total* totals, ThreadPool& pool) {
+void sum_along(AxisShape shape, const T* input, Total* totals, ThreadPool& pool) {
   constexpr size_t widest = 32;
   for_line_groups(shape, widest, pool, [&](size_t from, size_t to, size_t lines) {
     if (shape.inner == 1)
@@ -122,9 +122,9 @@ void search_along(const AxisSearch& search, const MovementKernels* vector, const
   });
 }
 
-template void sum_along(AroundAxis, const float*, float*, ThreadPool&);
-template void sum_along(AroundAxis, const int8_t*, int64_t*, ThreadPool&);
-template void sum_along(AroundAxis, const uint8_t*, int64_t*, ThreadPool&);
+template void sum_along(AxisShape, const float*, float*, ThreadPool&);
+template void sum_along(AxisShape, const int8_t*, int64_t*, ThreadPool&);
+template void sum_along(AxisShape, const uint8_t*, int64_t*, ThreadPool&);
 template void search_along(const AxisSearch&, const MovementKernels*, const float*, void*, ThreadPool&);
 template void search_along(const AxisSearch&, const MovementKernels*, const int8_t*, void*, ThreadPool&);
 template void search_along(const AxisSearch&, const MovementKernels*, const uint8_t*, void*, ThreadPool&);

@@ -1,4 +1,4 @@
-// Sums and searches along the middle axis of an array laid out as [outer][length][inner].
+// Sum, arg-max and arg-min along the middle axis of an array laid out as [outer][length][inner].
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,7 @@
 
 namespace opfit::kernels {
 
-struct AroundAxis {
+struct AxisShape {
   size_t outer;
   size_t length;
   size_t inner;
@@ -20,16 +20,16 @@ inline constexpr size_t longest_summed_axis = INT32_MAX / 256;
 
 // Adds in the order of the axis. For float to float, and for int8_t and uint8_t to int64_t.
 template <class T, class Total>
-void sum_along(AroundAxis shape, const T* input, Total* totals, ThreadPool& pool);
+void sum_along(AxisShape shape, const T* input, Total* totals, ThreadPool& pool);
 
 struct AxisSearch {
-  AroundAxis shape;  // `length` is from 1 to INT32_MAX.
+  AxisShape shape;  // `length` is from 1 to INT32_MAX.
   bool largest;
   bool wide_indices;  // int64_t rather than int32_t.
 };
 
-// The place of each line's largest or smallest value. Only a strictly better value takes over, so the first of equals
-// wins. For float, int8_t, uint8_t and int32_t.
+// The index of each line's largest or smallest value. A tie gives the first index. For float, int8_t, uint8_t and
+// int32_t.
 template <class T>
 void search_along(const AxisSearch& search, const MovementKernels* vector, const T* input, void* indices,
                   ThreadPool& pool);

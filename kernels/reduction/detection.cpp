@@ -17,7 +17,7 @@ float overlap_of(const Box& a, const Box& b) {
   return shared / (area_of(a) + area_of(b) - shared);
 }
 
-// No NaN gets here: it fails the test against the least score.
+// Scores are never NaN here, because NaN fails the score threshold.
 bool outranks(const Detection& a, const Detection& b) {
   return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
 }
@@ -70,7 +70,7 @@ std::span<Detection> Suppression::within_classes(size_t limit, size_t limit_per_
   return {space, kept};
 }
 
-// Among several labels, ties fall as a heap leaves them, which is how LiteRT has them.
+// With several labels, tied scores stay in heap order, to match LiteRT.
 void Suppression::rank_labels(size_t box, size_t count, uint32_t* labels) const {
   const float* row = scores + box * row_stride;
   std::iota(labels, labels + classes, 0);

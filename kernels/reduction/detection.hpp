@@ -1,4 +1,4 @@
-// The end of an SSD object detector: boxes from their anchors, and non-maximum suppression.
+// Post-processing for an SSD object detector: box decoding and non-maximum suppression.
 #pragma once
 
 #include <array>
@@ -37,7 +37,7 @@ struct Suppression {
 
   // Each box competes once, with its best score and label 0. `space` holds a detection for each box.
   std::span<Detection> across_classes(size_t limit, Detection* space) const;
-  // A box suppresses only those of the same class. `space` holds `limit` more.
+  // A box suppresses only those of the same class. `space` needs room for `limit` more detections than above.
   std::span<Detection> within_classes(size_t limit, size_t limit_per_class, Detection* space) const;
 
   // Puts a box's `count` best labels at the front of `labels`, which holds one for each class.

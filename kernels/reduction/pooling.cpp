@@ -8,12 +8,12 @@
 namespace opfit::kernels {
 namespace {
 
-struct Covered {
+struct InputRange {
   size_t first;
   size_t count;
 };
 
-Covered covered_by(const WindowAxis& axis, int64_t position) {
+InputRange covered_by(const WindowAxis& axis, int64_t position) {
   const int64_t start = axis.source(position, 0), first = std::max<int64_t>(start, 0);
   return {static_cast<size_t>(first), static_cast<size_t>(std::min(start + axis.size, axis.input) - first)};
 }

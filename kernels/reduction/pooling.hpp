@@ -7,12 +7,12 @@
 namespace opfit::kernels {
 
 enum class Pooling : uint8_t {
-  max,      // Starts from the lowest finite value, and so passes over NaN.
+  max,      // Starts from the lowest finite value, so NaN is ignored.
   average,  // Padding is not counted. Integer averages round halves away from zero.
   l2,       // The root of the average square, for float32.
 };
 
-// The window is not dilated, and covers some input wherever it stands.
+// The window is not dilated, and overlaps the input at every position.
 struct PoolingSpec {
   Pooling kind = Pooling::max;
   Element element = Element::float32;

@@ -27,7 +27,7 @@ double gmacs_of(const Work& work) {
   return products / std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
 }
 
-struct Contender {
+struct Candidate {
   Isa isa;
   std::unique_ptr<Convolution> product;
   double gemm = 0;
@@ -44,28 +44,28 @@ void report(const char* type, Element element, size_t (*PeakLoops::*loop)()) {
                              .requantization = {.scales = {0.01}}};
   const std::vector<T> input(rows * depth, 3), weights(columns * depth, 2);
   std::vector<T> output(rows * columns);
-  std::vector<Contender> contenders;
+  std::vector<Candidate> candidates;
   for (const Isa isa : runnable_isas()) {
-    contenders.push_back({isa, make_convolution(spec, convolution_kernels(isa))});
-    contenders.back().product->set_weights(weights.data(), nullptr);
+    candidates.push_back({isa, make_convolution(spec, convolution_kernels(isa))});
+    candidates.back().product->set_weights(weights.data(), nullptr);
   }
 
   ThreadPool pool(1);
   for (int turn = 0; turn < turns; ++turn) {
-    for (Contender& contender : contenders) {
+    for (Candidate& candidate : candidates) {
       const auto multiply = [&] {
-        contender.product->run(input.data(), output.data(), pool);
+        candidate.product->run(input.data(), output.data(), pool);
         return rows * depth * columns;
       };
       multiply();  // Warms the caches.
-      contender.gemm = std::max(contender.gemm, gmacs_of(multiply));
-      const PeakLoops* loops = peak_loops_of(contender.isa);
-      if (loops) contender.peak = std::max(contender.peak, gmacs_of(loops->*loop));
+      candidate.gemm = std::max(candidate.gemm, gmacs_of(multiply));
+      const PeakLoops* loops = peak_loops_of(candidate.isa);
+      if (loops) candidate.peak = std::max(candidate.peak, gmacs_of(loops->*loop));
     }
   }
 
-  for (const auto& [isa, product, gemm, peak] : contenders) {
-    std::printf("%-8s %-11s %7.1f %9.1fx", type, std::string(name_of(isa)).c_str(), gemm, gemm / contenders[0].gemm);
+  for (const auto& [isa, product, gemm, peak] : candidates) {
+    std::printf("%-8s %-11s %7.1f %9.1fx", type, std::string(name_of(isa)).c_str(), gemm, gemm / candidates[0].gemm);
     if (peak > 0) std::printf(" %7.1f %7.0f%%", peak, 100 * gemm / peak);
     std::printf("\n");
   }

@@ -45,8 +45,8 @@ void any_window(const ConvolutionJob& shared) {
   }
 }
 
-// Neighbouring windows overlap, so each input is loaded once for all that cover it. A `Pitch` between pixels that is
-// known here, not 0, makes every address a constant offset.
+// Neighbouring windows overlap, so each input is loaded once for all that cover it. A non-zero `Pitch` is the pixel
+// stride at compile time, which makes every address a constant offset.
 template <class Output, size_t Size, size_t Step, size_t Pitch>
 void square_window(const ConvolutionJob& shared) {
   const ConvolutionJob job = shared;

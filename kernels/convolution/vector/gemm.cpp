@@ -6,11 +6,11 @@ namespace opfit::kernels::OPFIT_ISA {
 namespace {
 
 constexpr size_t widest_tile = registers / 8;  // In panels.
-constexpr size_t single_row_tile = 4;          // A lone pixel needs width instead, to keep several sums in flight.
+constexpr size_t single_row_tile = 4;          // One pixel needs a wide tile to hide the multiply-add latency.
 
 constexpr size_t tile_rows(size_t panels) { return panels == widest_tile ? 6 : panels < widest_tile ? 8 : 4; }
 
-// Up to `strip_pixels` pixels of a job, which meet every panel while their input is in the cache.
+// Up to `strip_pixels` pixels of a job, which are multiplied by every panel while their input is in the cache.
 struct Strip {
   const ConvolutionJob& job;
   size_t pixels;

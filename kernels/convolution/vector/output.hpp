@@ -70,8 +70,8 @@ class FloatOutput {
   F32 max_;
 };
 
-// Each way of scaling stops one bit short, at twice the result. Rounding that last bit off and adding the zero point
-// are then done on 16-bit lanes, where they cost half as much and cannot overflow.
+// Each scaling mode leaves out the last bit of its shift, giving twice the result. Rounding that last bit off and
+// adding the zero point are then done on 16-bit lanes, where they cost half as much and cannot overflow.
 class ByteOutput {
  public:
   explicit ByteOutput(const ConvolutionJob& job)
@@ -154,7 +154,7 @@ class ByteOutput {
       const F64 scaled = __builtin_convertvector(halves[i], F64) * load<F64>(q.scales + channel + i * lanes / 2);
       halves[i] = __builtin_convertvector(2 * clamp(scaled, -bound, bound), Half);
     }
-    // Doubled and truncated, an odd number has a half or more: the final shift must take it away from zero.
+    // After doubling and truncating, an odd value means a fraction of at least 0.5, which must round away from zero.
     const I32 twice = load<I32>(halves);
     return twice + (twice < 0);
   }

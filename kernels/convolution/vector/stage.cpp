@@ -32,7 +32,7 @@ void stage(const StageJob& job) {
   }
 }
 
-// Writes whole vectors, whose excess the next element overwrites.
+// Writes whole vectors, and the next element overwrites the surplus lanes.
 template <class From>
 void stage_copies(const StageJob& job) {
   const auto [source, target, length, count, from_pitch, to_pitch, flip, copies] = job;

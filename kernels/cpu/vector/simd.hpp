@@ -1,4 +1,4 @@
-// What the compiler's vector operators lack. Each header in isa/ defines:
+// The SIMD operations that the compiler's vector extensions lack. Each header in isa/ defines:
 //
 //   registers                      how many vector registers there are
 //   multiply_add(a, b, c)          a * b + c, fused where the CPU can

@@ -58,11 +58,11 @@ void combine_floats(const BinaryFunction& f, const BinaryJob& job) {
   }
 }
 
-// Bytes are worked on as 0..255, which for int8 is 128 more than they are.
+// Bytes are processed as 0..255, so int8 values are offset by 128.
 int32_t unsigned_offset(const BinaryFunction& f) { return f.element == Element::int8 ? 128 : 0; }
 
-// Makes a function of vectors of bytes from one of 32-bit lanes. Each byte of a lane has its turn, so nothing is
-// shuffled.
+// Applies a function of 32-bit lanes to vectors of bytes. The four bytes of each lane are processed in turn, which
+// needs no shuffles.
 template <class Function>
 OPFIT_INLINE Words on_each_byte(Words a, Words b, int32_t offset, const Function& function) {
   const uint32_t flip = static_cast<uint32_t>(offset) * 0x01010101;
@@ -128,8 +128,8 @@ class LaneOutput {
   LaneMultiplier multiplier_;
 };
 
-// A quantised sum is a linear function, rounded, but for small errors on the way. Those decide the result only beside
-// a half, so the linear function serves for every vector that has no lane there.
+// A quantised sum equals a rounded linear function, except for small intermediate rounding errors. These change the
+// result only near a rounding tie, so the linear function is used unless a lane is near one.
 class ByteSum {
  public:
   explicit ByteSum(const BinaryFunction& f)
@@ -142,7 +142,7 @@ class ByteSum {
     const double a = value_of(f.first.multiplier) * (1 << f.first.headroom) * unit;
     const double b = value_of(f.second.multiplier) * (1 << f.second.headroom) * unit;
     if (a + b > largest_slope * one || unit * 1024 > one) return;
-    // Each slope is off by a half, times 255 steps; each of the three products by at most one unit.
+    // The error bound: half a unit in each slope, times 255 steps, and one unit in each of the three products.
     const auto error = static_cast<int32_t>(3 * unit) + 257;
     const auto slope_a = static_cast<int32_t>(__builtin_round(a));
     const auto slope_b = static_cast<int32_t>(__builtin_round(b)) * sign_;

@@ -7,8 +7,8 @@ namespace opfit::kernels::OPFIT_ISA {
 
 void binary(const BinaryFunction& function, const BinaryJob& job);
 void unary(const UnaryFunction& function, const float* in, size_t count, float* out);
-void quantize(const ByteCoding& coding, const float* in, size_t count, uint8_t* out);
-void dequantize(const ByteCoding& coding, const uint8_t* in, size_t count, float* out);
+void quantize(const ByteQuantization& coding, const float* in, size_t count, uint8_t* out);
+void dequantize(const ByteQuantization& coding, const uint8_t* in, size_t count, float* out);
 void softmax(const float* in, size_t rows, size_t depth, float beta, float* out);
 
 }  // namespace opfit::kernels::OPFIT_ISA

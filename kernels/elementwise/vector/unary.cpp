@@ -30,7 +30,7 @@ struct SplitExponential {
 
 OPFIT_INLINE SplitExponential split_exponential(F32 x) {
   constexpr float log2_e = 1.44269504F, ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
-  const F32 rounder = splat<F32>(0x1.8p23F);  // A sum with this has no bits left for a fraction.
+  const F32 rounder = splat<F32>(0x1.8p23F);  // Adding this rounds to an integer.
   const F32 rounded = multiply_add(x, splat<F32>(log2_e), rounder), n = rounded - rounder;
   const F32 r = multiply_add(n, splat<F32>(-ln2_low), multiply_add(n, splat<F32>(-ln2_high), x));
   // A least-squares fit of (e^r - 1) / r for |r| <= ln(2) / 2, highest power first.
@@ -48,7 +48,7 @@ constexpr float lowest_exp_argument = -87.33F;
 OPFIT_INLINE F32 exp_of(F32 x) {
   const F32 lowest = opaque_bound(lowest_exp_argument);
   const auto [exponent, excess] = split_exponential(clamp(x, lowest, opaque_bound(89.0F)));
-  const I32 half = exponent >> 1;  // 2^128 is no float.
+  const I32 half = exponent >> 1;  // 2^128 overflows a float.
   return x < lowest ? F32{} : (excess + 1) * power_of_two(half) * power_of_two(exponent - half);
 }
 
@@ -69,7 +69,7 @@ OPFIT_INLINE F32 tanh_of(F32 x) {
   return as<F32>(as<I32>(magnitude_of(m / (m + 2))) | (as<I32>(x) & INT32_MIN));
 }
 
-// `start` must leave any value as it is.
+// `start` must be the identity of `combine`.
 template <class Combine>
 OPFIT_INLINE float fold_row(const float* row, size_t depth, float start, Combine combine) {
   float result = start;
@@ -129,12 +129,12 @@ void unary(const UnaryFunction& function, const float* in, size_t count, float* 
   }
 }
 
-void quantize(const ByteCoding& coding, const float* in, size_t count, uint8_t* out) {
+void quantize(const ByteQuantization& coding, const float* in, size_t count, uint8_t* out) {
   const int32_t offset = coding.element == Element::uint8 ? 128 : 0;
   const auto twice = [scale = coding.scale, zero = coding.zero_point - offset](const float* x) {
     const F32 held =
         min(max(opaque_bound(-0x1p20F), load<F32>(x) / scale), opaque_bound(0x1p20F));  // NaN gives the lowest.
-    // Doubled and truncated, an odd number has a half or more: the final shift must take it away from zero.
+    // After doubling and truncating, an odd value means a fraction of at least 0.5, which must round away from zero.
     const I32 doubled = __builtin_convertvector(held + held, I32);
     return doubled + (doubled < 0) + 2 * zero;
   };
@@ -145,7 +145,7 @@ void quantize(const ByteCoding& coding, const float* in, size_t count, uint8_t* 
 }
 
 // Compilers widen bytes better from a plain loop than from vector types.
-void dequantize(const ByteCoding& coding, const uint8_t* in, size_t count, float* out) {
+void dequantize(const ByteQuantization& coding, const uint8_t* in, size_t count, float* out) {
   const uint8_t flip = coding.element == Element::int8 ? 128 : 0;
   const int32_t zero = coding.zero_point + flip;
   const float scale = coding.scale;

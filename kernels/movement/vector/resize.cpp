@@ -1,5 +1,5 @@
 // Bilinear resizing. The two input rows are weighted once for each output row; a pixel is then a few whole vectors,
-// whose excess the next pixel overwrites.
+// and the next pixel overwrites the surplus lanes.
 #include "kernels/cpu/vector/types.hpp"
 #include "kernels/movement/vector/entries.hpp"
 

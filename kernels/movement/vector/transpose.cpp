@@ -72,7 +72,7 @@ void transpose_in_tiles(const PlaneJob& job) {
   }
 }
 
-// Between pixels of a few channels and one plane for each channel. Compilers vectorise both well.
+// Convert between interleaved and planar layouts of a few channels. Compilers vectorise both well.
 template <class T, int64_t Channels>
 void split_channels(const std::byte* __restrict from, std::byte* __restrict to, int64_t pitch, int64_t pixels) {
   for (int64_t c = 0; c < Channels; ++c)

@@ -89,10 +89,10 @@ Step fold_widened(const Call& call, Planner& planner, int64_t initial, Combine c
 }
 
 // The input as the fast sums take it, if the reduced axes are neighbours.
-std::optional<kernels::AroundAxis> around_summed_axes(const Call& call, const Planner& planner) {
+std::optional<kernels::AxisShape> around_summed_axes(const Call& call, const Planner& planner) {
   if (planner.isa() == kernels::Isa::scalar || call.in().size() == 0) return std::nullopt;
   const Shape &shape = call.in().shape(), kept = with_reduced_axes(call, 1);
-  kernels::AroundAxis around{1, 1, 1};
+  kernels::AxisShape around{1, 1, 1};
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (kept[axis] == shape[axis]) {
       (around.length == 1 ? around.outer : around.inner) *= shape[axis];
@@ -114,7 +114,7 @@ Step float_sum(const Call& call, Planner& planner) {
   };
 }
 
-Step byte_sum(const Call& call, Planner& planner, kernels::AroundAxis shape,
+Step byte_sum(const Call& call, Planner& planner, kernels::AxisShape shape,
               const std::function<int64_t(int64_t)>& finish) {
   const Operand& totals = planner.scratch(call.out().size() * sizeof(int64_t));
   planner.describe("axis sum");

@@ -73,7 +73,7 @@ Step step_by_table(const Call& call, Planner& planner, const std::function<int32
                                               [table = tabulate(int16_t{})](uint8_t bits) { return table[bits]; });
   planner.describe("table");
   return step_in_parts(planner, call.in().size(), 1,
-                       [&call, table = kernels::ByteTable(tabulate(uint8_t{}))](size_t first, size_t count) {
+                       [&call, table = kernels::ByteLookupTable(tabulate(uint8_t{}))](size_t first, size_t count) {
                          table.look_up(call.in().data<uint8_t>() + first, count, call.out().data<uint8_t>() + first);
                        });
 }
@@ -83,7 +83,7 @@ Step step_by_samples(const Call& call, Planner& planner, const std::function<flo
   const float input_scale = call.in().quant().scale();
   const float output_scale = call.out().quant().scale();
   if (call.in().dtype() == DType::INT16)
-    return step_by_elements<int16_t>(call, kernels::SegmentedFunction(function, input_scale, 0, output_scale));
+    return step_by_elements<int16_t>(call, kernels::Int16LookupTable(function, input_scale, 0, output_scale));
   return step_by_table(call, planner, [&](int32_t x) {
     return nearest_integer(function(input_scale * static_cast<float>(x)) * (1 / output_scale));
   });

@@ -43,10 +43,10 @@ class ChannelRuns {
 };
 
 // What the vector kernels take: bytes with one scale. For an operand that ChannelRuns has checked.
-std::optional<kernels::ByteCoding> byte_coding(const Operand& operand) {
+std::optional<kernels::ByteQuantization> byte_coding(const Operand& operand) {
   if (bit_width(operand.dtype()) != 8 || operand.quant().is_per_channel()) return std::nullopt;
-  return kernels::ByteCoding{operand.dtype() == INT8 ? kernels::Element::int8 : kernels::Element::uint8,
-                             operand.quant().scale(), zero_of(operand)};
+  return kernels::ByteQuantization{operand.dtype() == INT8 ? kernels::Element::int8 : kernels::Element::uint8,
+                                   operand.quant().scale(), zero_of(operand)};
 }
 
 template <class T>

@@ -154,7 +154,7 @@ TEST_CASE("vector quantisation rounds halves away from zero, and dequantisation 
   Random random(3);
   for (size_t count = 1; count < 140; ++count) {
     const Element element = random.pick({Element::int8, Element::uint8});
-    const ByteCoding coding{element, random.pick({0.25F, 0.013F}), random_value(random, element)};
+    const ByteQuantization coding{element, random.pick({0.25F, 0.013F}), random_value(random, element)};
     const float low = element == Element::int8 ? -128 : 0, zero = coding.zero_point;
     const Fenced in(count * sizeof(float), true), bytes(count, true), back(in.size(), true);
     fill_randomly(random, in, Element::float32);
@@ -200,7 +200,7 @@ TEST_CASE("a byte table gives its entries, whether or not it only adds") {
       in[i] = i;
       entries[i] = i * factor + 128;
     }
-    ByteTable(entries).look_up(in.data(), in.size(), out.data());
+    ByteLookupTable(entries).look_up(in.data(), in.size(), out.data());
     CHECK(out == entries);
   }
 }

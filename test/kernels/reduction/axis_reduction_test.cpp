@@ -15,7 +15,7 @@ void check_along_axis(Element element) {
     Random random(seed);
     const auto size = [&]() -> size_t { return random.between(1, random.pick({3, 40, 300})); };
     const bool is_last = random.coin(), largest = random.coin();
-    const AroundAxis shape{is_last ? size() : 2, size(), is_last ? 1 : size()};
+    const AxisShape shape{is_last ? size() : 2, size(), is_last ? 1 : size()};
     const size_t lines = shape.outer * shape.inner;
     const Fenced input(lines * shape.length * sizeof(T), true);
     const T* values = input.data<T>();

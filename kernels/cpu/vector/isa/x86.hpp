@@ -1,4 +1,4 @@
-// What SSE4, AVX2 and AVX-512 do alike, on top of a few operations that each defines at its own width.
+// Code that SSE4, AVX2 and AVX-512 share, built on a few operations that each defines at its own width.
 #pragma once
 
 #include "kernels/cpu/vector/types.hpp"
@@ -21,7 +21,7 @@ OPFIT_INLINE I32 high_product(I32 x, I32 m, ProductRounding half) {
   return blend_even_and_odd(as<I32>(even >> 31), as<I32>(odd + odd));
 }
 
-// Both operands are widened beforehand, since the one multiplication of bytes before VNNI saturates.
+// Both operands are widened beforehand, because the only byte multiply before VNNI, pmaddubsw, saturates.
 struct PairDot {
   using Input = int16_t;
   using Weight = int16_t;

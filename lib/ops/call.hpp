@@ -34,7 +34,7 @@ struct Operand {
 };
 
 // Zeros around an image.
-struct ImageMargins {
+struct ImagePaddings {
   Dim top = 0;
   Dim bottom = 0;
   Dim left = 0;
@@ -46,7 +46,7 @@ struct Call {
   const Node& node;
   std::vector<Operand*> inputs;  // null where an optional one is omitted
   std::vector<Operand*> outputs;
-  ImageMargins margins;  // for convolutions: those of a PAD before the first input, which the runtime has left out
+  ImagePaddings paddings;  // for convolutions: those of a PAD before the first input, which the runtime has left out
 
   const Options& options() const { return node.options; }
   // An operand that is missing is an Error.

@@ -2,13 +2,13 @@
 
 namespace opfit::ops {
 
-void append_text(std::string& text, const Typing& typing) {
+void append_text(std::string& text, const TypeSignature& typing) {
   text += cat(typing.data);
   if (typing.weights) text += cat("*", *typing.weights);
   if (typing.result) text += cat("->", *typing.result);
 }
 
-Typings movable_types() {
+TypeSignatures movable_types() {
   using enum fb::TensorType;
   return {FLOAT32, FLOAT16, FLOAT64, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, BOOL, COMPLEX64};
 }

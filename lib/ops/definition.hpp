@@ -12,21 +12,21 @@ namespace opfit::ops {
 using Shapes = std::vector<Shape>;
 
 // A combination of element types that the runtime computes. Parts that are not given match anything.
-struct Typing {
-  Typing(DType data_type) : data(data_type) {}
-  Typing(DType data_type, std::optional<DType> weights_type, std::optional<DType> result_type = std::nullopt)
+struct TypeSignature {
+  TypeSignature(DType data_type) : data(data_type) {}
+  TypeSignature(DType data_type, std::optional<DType> weights_type, std::optional<DType> result_type = std::nullopt)
       : data(data_type), weights(weights_type), result(result_type) {}
 
   DType data;
   std::optional<DType> weights;
   std::optional<DType> result;
 };
-using Typings = std::vector<Typing>;
+using TypeSignatures = std::vector<TypeSignature>;
 
-void append_text(std::string& text, const Typing& typing);  // "float32*int8", "int8->float32"
+void append_text(std::string& text, const TypeSignature& typing);  // "float32*int8", "int8->float32"
 
 // Every type whose elements are 1, 2, 4 or 8 bytes, for operators that only move them.
-Typings movable_types();
+TypeSignatures movable_types();
 
 // `infer` for operators whose one output has the shape of their first input, or its shape and element type.
 Shapes infer_same_shape(const Call& call);
@@ -40,7 +40,7 @@ struct Arity {
 };
 inline constexpr size_t many = SIZE_MAX;
 
-enum class Nature : uint8_t {
+enum class OperatorKind : uint8_t {
   pure,        // the outputs follow from the inputs, so constants give constants
   view,        // the output is the first input's bytes under another shape; needs no `prepare`
   shape_only,  // reads the shapes of its inputs and not their contents
@@ -59,10 +59,11 @@ struct Definition {
   // Otherwise only those beyond the least count may be omitted, and of `many` none.
   bool checks_omitted_inputs = false;
   Arity outputs = 1;
-  Nature nature = Nature::pure;
+  OperatorKind kind = OperatorKind::pure;
 
-  Typings types;
-  size_t data_operand = 0;  // whose type counts as Typing::data; the first output's for an operator without inputs
+  TypeSignatures types;
+  size_t data_operand =
+      0;  // whose type counts as TypeSignature::data; the first output's for an operator without inputs
   std::optional<size_t> weights_operand;
 
   // Inputs whose contents `infer` and `prepare` read. If they are computed, both are called again when they change.

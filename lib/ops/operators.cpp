@@ -10,7 +10,7 @@ namespace opfit::ops {
 
 namespace {
 
-bool covers(const Typing& supported, const Typing& found) {
+bool covers(const TypeSignature& supported, const TypeSignature& found) {
   return supported.data == found.data && (!supported.weights || supported.weights == found.weights) &&
          (!supported.result || supported.result == found.result);
 }
@@ -50,11 +50,11 @@ const Definition* find_definition(const Operation& operation) {
   return found == all_definitions().end() ? nullptr : &*found;
 }
 
-Typing typing_of(const Node& node, const Definition& definition) {
-  Typing typing = (node.inputs().empty() ? node.output() : node.input(definition.data_operand))->dtype();
+TypeSignature typing_of(const Node& node, const Definition& definition) {
+  TypeSignature typing = (node.inputs().empty() ? node.output() : node.input(definition.data_operand))->dtype();
   if (definition.weights_operand) typing.weights = node.input(*definition.weights_operand)->dtype();
   if (!node.outputs().empty() &&
-      std::ranges::any_of(definition.types, [](const Typing& t) { return t.result.has_value(); }))
+      std::ranges::any_of(definition.types, [](const TypeSignature& t) { return t.result.has_value(); }))
     typing.result = node.output()->dtype();
   return typing;
 }
@@ -64,8 +64,8 @@ std::string missing_support(const Node& node) {
   if (definition == nullptr) return node.op == Op::CUSTOM ? cat("custom operator ", node.op_name()) : node.op_name();
   check_operands(node, *definition);
   if (definition->types.empty()) return "";
-  const Typing found = typing_of(node, *definition);
-  const bool runs = std::ranges::any_of(definition->types, [&](const Typing& t) { return covers(t, found); });
+  const TypeSignature found = typing_of(node, *definition);
+  const bool runs = std::ranges::any_of(definition->types, [&](const TypeSignature& t) { return covers(t, found); });
   return runs ? "" : cat(node.op_name(), " on ", found);
 }
 
@@ -80,7 +80,7 @@ int version_for(const Node& node) {
 
 bool may_have_effects(const Node& node) {
   const Definition* definition = find_definition(node);
-  return definition == nullptr || definition->nature == Nature::stateful ||
+  return definition == nullptr || definition->kind == OperatorKind::stateful ||
          std::ranges::any_of(node.inputs(), [](const Tensor* input) { return input != nullptr && input->is_variable; });
 }
 

@@ -12,7 +12,7 @@ const Definition* find_definition(Op op);
 const Definition* find_definition(const Operation& operation);
 
 // The node's types, in the parts that its definition tells apart.
-Typing typing_of(const Node& node, const Definition& definition);
+TypeSignature typing_of(const Node& node, const Definition& definition);
 
 // What the runtime lacks to run the node, such as "SVDF" or "ADD on float64"; empty if nothing.
 std::string missing_support(const Node& node);

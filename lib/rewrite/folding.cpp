@@ -14,9 +14,9 @@ namespace {
 // Room for shape arithmetic and small tables, but not for a FILL or TILE of an image.
 constexpr size_t growth_allowance = size_t{16} << 10;
 
-bool has_known_inputs(const Node& node, ops::Nature nature) {
+bool has_known_inputs(const Node& node, ops::OperatorKind kind) {
   return std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
-    return input == nullptr || input->is_constant() || (nature == ops::Nature::shape_only && has_known_shape(*input));
+    return input == nullptr || input->is_constant() || (kind == ops::OperatorKind::shape_only && has_known_shape(*input));
   });
 }
 
@@ -36,12 +36,12 @@ bool grows_too_much(const Node& node, const ops::Shapes& shapes) {
 
 std::optional<std::vector<Array>> try_fold(const Node& node) {
   if (node.op == Op::CUSTOM || ops::may_have_effects(node)) return std::nullopt;
-  const ops::Nature nature = ops::find_definition(node)->nature;
-  if (!has_known_inputs(node, nature)) return std::nullopt;
+  const ops::OperatorKind kind = ops::find_definition(node)->kind;
+  if (!has_known_inputs(node, kind)) return std::nullopt;
   try {
     const auto shapes = ops::infer_shapes(node);
     if (!shapes || !runtime::missing_for(node).empty() || grows_too_much(node, *shapes)) return std::nullopt;
-    if (nature == ops::Nature::view) return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
+    if (kind == ops::OperatorKind::view) return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
     return runtime::evaluate(node);
   } catch (const Error&) {
     return std::nullopt;  // the node stays, to fail if it ever runs

@@ -11,7 +11,7 @@ namespace opfit::runtime {
 namespace {
 
 // Best fit, with neighbouring gaps merged.
-class Gaps {
+class FreeList {
  public:
   size_t end() const { return end_; }
 
@@ -66,18 +66,18 @@ class Gaps {
 
 }  // namespace
 
-ArenaPlan plan_arena(const std::vector<Tenancy>& tenancies) {
-  std::vector<std::tuple<size_t, bool, size_t>> events;  // step, whether it leaves, tenancy
-  for (size_t i = 0; i < tenancies.size(); ++i) {
-    events.emplace_back(tenancies[i].first, false, i);
-    events.emplace_back(tenancies[i].last, true, i);
+ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes) {
+  std::vector<std::tuple<size_t, bool, size_t>> events;  // step, whether it leaves, lifetime
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    events.emplace_back(lifetimes[i].first, false, i);
+    events.emplace_back(lifetimes[i].last, true, i);
   }
   std::ranges::sort(events);
 
-  Gaps gaps;
-  std::vector<size_t> offsets(tenancies.size());
+  FreeList gaps;
+  std::vector<size_t> offsets(lifetimes.size());
   for (const auto& [step, leaves, i] : events) {
-    const size_t bytes = std::max<size_t>(1, (tenancies[i].bytes + alignment - 1) / alignment) * alignment;
+    const size_t bytes = std::max<size_t>(1, (lifetimes[i].bytes + alignment - 1) / alignment) * alignment;
     if (leaves)
       gaps.give_back(offsets[i], bytes);
     else

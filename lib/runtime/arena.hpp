@@ -8,18 +8,18 @@ namespace opfit::runtime {
 inline constexpr size_t alignment = 64;
 
 // Space that is needed from step `first` to step `last`, both included.
-struct Tenancy {
+struct Lifetime {
   size_t bytes = 0;
   size_t first = 0;
   size_t last = 0;
 };
 
 struct ArenaPlan {
-  std::vector<size_t> offsets;  // one for each tenancy, aligned
+  std::vector<size_t> offsets;  // one for each lifetime, aligned
   size_t bytes = 0;
 };
 
-// Places the tenancies so that none overlap in both time and space. Takes O(n log n).
-ArenaPlan plan_arena(const std::vector<Tenancy>& tenancies);
+// Places the lifetimes so that none overlap in both time and space. Takes O(n log n).
+ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes);
 
 }  // namespace opfit::runtime

@@ -19,7 +19,7 @@ void append_text(std::string& text, const MemoryBudget& budget) {
   text += cat("the memory limit of ", budget.limit >> 20, " MiB (--memory-limit)");
 }
 
-void Charge::add(size_t bytes, MemoryBudget& budget) {
+void Reservation::add(size_t bytes, MemoryBudget& budget) {
   require(bytes <= budget.limit - budget.used, "the model needs ", (budget.used >> 20) + (bytes >> 20), " MiB, over ",
           budget);
   budget.used += bytes;
@@ -27,7 +27,7 @@ void Charge::add(size_t bytes, MemoryBudget& budget) {
   budget_ = &budget;
 }
 
-void Charge::release() {
+void Reservation::release() {
   if (budget_ != nullptr) budget_->used -= bytes_;
   bytes_ = 0;
 }

@@ -14,12 +14,12 @@ struct MemoryBudget {
 void append_text(std::string& text, const MemoryBudget& budget);  // "the memory limit of 8192 MiB (--memory-limit)"
 
 // Bytes that count against a budget until they are released.
-class Charge {
+class Reservation {
  public:
-  Charge() = default;
-  Charge(const Charge&) = delete;
-  Charge& operator=(const Charge&) = delete;
-  ~Charge() { release(); }
+  Reservation() = default;
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation() { release(); }
 
   void add(size_t bytes, MemoryBudget& budget);
   void release();

@@ -16,13 +16,13 @@ class Buffer {
 
   // Room for at least `bytes`, never null. Growing loses the contents. Going over the budget is an Error.
   std::byte* reserve(size_t bytes, MemoryBudget& budget);
-  size_t capacity() const { return charge_.bytes(); }
+  size_t capacity() const { return reservation_.bytes(); }
 
  private:
   void release();
 
   std::byte* data_ = nullptr;
-  Charge charge_;
+  Reservation reservation_;
 };
 
 }  // namespace opfit::runtime

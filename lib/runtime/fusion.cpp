@@ -14,7 +14,7 @@ const Node* only_reader(const Tensor& tensor) {
 
 }  // namespace
 
-std::optional<ops::ImageMargins> margins_for_reader(const ops::Call& pad) {
+std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad) {
   if (pad.node.op != Op::PAD || pad.inputs.size() != 2 || pad.in().rank() != 4 || pad.in().size() == 0)
     return std::nullopt;
   const Node* reader = only_reader(*pad.node.output());
@@ -25,7 +25,7 @@ std::optional<ops::ImageMargins> margins_for_reader(const ops::Call& pad) {
   if (!is_plain || pad.in().quant() != pad.out().quant()) return std::nullopt;
   const std::vector<int64_t> amounts = pad.in(1).integers();
   if (amounts[0] != 0 || amounts[1] != 0 || amounts[6] != 0 || amounts[7] != 0) return std::nullopt;
-  return ops::ImageMargins{amounts[2], amounts[3], amounts[4], amounts[5]};
+  return ops::ImagePaddings{amounts[2], amounts[3], amounts[4], amounts[5]};
 }
 
 std::optional<FusedActivation> activation_after(const Node& node) {

@@ -6,7 +6,7 @@
 namespace opfit::runtime {
 
 // For a PAD whose only reader can pad as it reads: the cells that it adds.
-std::optional<ops::ImageMargins> margins_for_reader(const ops::Call& pad);
+std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad);
 
 struct FusedActivation {
   const Node* node;

@@ -24,10 +24,10 @@ Instruction::Instruction(Context& context, ops::Call call)
     : context_(context), call_(std::move(call)), definition_(*ops::find_definition(call_.node)) {}
 
 bool Instruction::is_constant() const {
-  if (definition_.nature == ops::Nature::stateful) return false;
+  if (definition_.kind == ops::OperatorKind::stateful) return false;
   return std::ranges::all_of(call_.inputs, [&](ops::Operand* input) {
     if (input == nullptr) return true;
-    return definition_.nature == ops::Nature::shape_only ? !slot_of(input).is_dynamic : input->is_constant;
+    return definition_.kind == ops::OperatorKind::shape_only ? !slot_of(input).is_dynamic : input->is_constant;
   });
 }
 
@@ -39,7 +39,7 @@ bool Instruction::has_static_shapes() const {
 }
 
 bool Instruction::is_alias() const {
-  return definition_.nature == ops::Nature::view && !call_.in().is_constant && !call_.in().tensor->is_variable;
+  return definition_.kind == ops::OperatorKind::view && !call_.in().is_constant && !call_.in().tensor->is_variable;
 }
 
 void Instruction::plan() {
@@ -59,7 +59,7 @@ void Instruction::plan() {
 
 void Instruction::count_operand_visits() {
   work_ = ops::work_per_step;
-  if (definition_.nature != ops::Nature::shape_only)
+  if (definition_.kind != ops::OperatorKind::shape_only)
     for (const ops::Operand* input : call_.inputs)
       if (input != nullptr) add_work(static_cast<double>(input->size()));
   if (definition_.infer != nullptr)
@@ -68,10 +68,10 @@ void Instruction::count_operand_visits() {
 
 ops::Step Instruction::prepare() {
   const auto is_empty = [](const ops::Operand* output) { return footprint_of(output->type) == 0; };
-  if (definition_.infer != nullptr && definition_.nature != ops::Nature::stateful &&
+  if (definition_.infer != nullptr && definition_.kind != ops::OperatorKind::stateful &&
       std::ranges::all_of(call_.outputs, is_empty))
     return [] {};
-  if (definition_.nature != ops::Nature::view) return definition_.prepare(call_, *this);
+  if (definition_.kind != ops::OperatorKind::view) return definition_.prepare(call_, *this);
   return [&in = call_.in(), &out = call_.out(), size = call_.out().type.byte_size()] {
     if (in.bytes != out.bytes) std::copy_n(in.bytes, size, out.bytes);
   };

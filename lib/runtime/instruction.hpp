@@ -76,7 +76,7 @@ class Instruction final : public ops::Planner {
   std::string kernel_;
   int64_t macs_ = 0;
   double work_ = 0;
-  Charge held_;
+  Reservation held_;
 };
 
 }  // namespace opfit::runtime

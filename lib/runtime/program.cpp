@@ -12,10 +12,10 @@ namespace {
 constexpr int deepest_nesting = 64;
 
 template <class T>
-class Restored {
+class ScopedValue {
  public:
-  Restored(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
-  ~Restored() { variable_ = before_; }
+  ScopedValue(T& variable, T value) : variable_(variable), before_(std::exchange(variable, value)) {}
+  ~ScopedValue() { variable_ = before_; }
 
  private:
   T& variable_;
@@ -66,7 +66,7 @@ void Program::set_inputs(std::span<const ops::Operand* const> arguments) {
 
 void Program::run(const Observer& observer) {
   require(planned_for_.has_value(), "the inputs have not been set");
-  const Restored running(is_running_, true);
+  const ScopedValue running(is_running_, true);
   if (observer)
     for (const ops::Call& call : constant_calls_) observer({call, "", 0, true});
   for (const Planned& step : steps_) {
@@ -83,7 +83,7 @@ std::span<const ops::Operand* const> Program::call(std::span<const ops::Operand*
   require(++context_.calls <= context_.settings.loop_limit, "the run is over the loop limit of ",
           context_.settings.loop_limit, " subgraph calls (--loop-limit)");
   context_.work.spend(ops::work_per_step);
-  const Restored depth(context_.depth, context_.depth + 1);
+  const ScopedValue depth(context_.depth, context_.depth + 1);
   set_inputs(arguments);
   run();
   return outputs_;
@@ -143,7 +143,7 @@ ops::Call Program::call_of(const Node& node) {
     call.outputs.push_back(&slots_[output->id()]);
   }
   if (const auto found = unpadded_.find(node.optional_input(0)); found != unpadded_.end())
-    std::tie(call.inputs[0], call.margins) = found->second;
+    std::tie(call.inputs[0], call.paddings) = found->second;
   return call;
 }
 
@@ -160,9 +160,9 @@ void Program::plan_node(const Node& node) {
   }
   const bool is_dynamic = !instruction->has_static_shapes();
   if (!is_dynamic) instruction->plan();
-  if (const auto margins =
-          context_.settings.fuses && !is_dynamic ? margins_for_reader(instruction->call()) : std::nullopt) {
-    unpadded_[node.output()] = {instruction->call().inputs[0], *margins};
+  if (const auto paddings =
+          context_.settings.fuses && !is_dynamic ? fusable_paddings(instruction->call()) : std::nullopt) {
+    unpadded_[node.output()] = {instruction->call().inputs[0], *paddings};
     return;
   }
   for (ops::Operand* output : outputs) slot_of(output).is_dynamic = is_dynamic;
@@ -170,15 +170,15 @@ void Program::plan_node(const Node& node) {
 }
 
 void Program::place_in_arena() {
-  std::vector<Tenancy> tenancies;
+  std::vector<Lifetime> lifetimes;
   std::map<ops::Operand*, size_t> tenancy_of;
   std::vector<std::pair<ops::Operand*, const ops::Operand*>> aliases;
   const auto admit = [&](Slot& slot, size_t step) {
-    tenancy_of[&slot] = tenancies.size();
-    tenancies.push_back({slot.footprint(), step, step});
+    tenancy_of[&slot] = lifetimes.size();
+    lifetimes.push_back({slot.footprint(), step, step});
   };
   const auto keep_until = [&](ops::Operand* operand, size_t step) {
-    if (const auto found = tenancy_of.find(operand); found != tenancy_of.end()) tenancies[found->second].last = step;
+    if (const auto found = tenancy_of.find(operand); found != tenancy_of.end()) lifetimes[found->second].last = step;
   };
 
   for (size_t step = 0; step < steps_.size(); ++step) {
@@ -196,9 +196,9 @@ void Program::place_in_arena() {
   }
   for (const Tensor* output : graph_.outputs()) keep_until(&slots_[output->id()], steps_.size());
 
-  const ArenaPlan layout = plan_arena(tenancies);
+  const ArenaPlan layout = plan_arena(lifetimes);
   std::byte* base = arena_.reserve(layout.bytes, context_.memory);
-  for (const auto& [operand, tenancy] : tenancy_of) operand->bytes = base + layout.offsets[tenancy];
+  for (const auto& [operand, lifetime] : tenancy_of) operand->bytes = base + layout.offsets[lifetime];
   for (const auto& [view, source] : aliases) view->bytes = source->bytes;
 }
 

@@ -41,7 +41,7 @@ class Program final : public ops::Subroutine {
   std::vector<Slot> slots_;      // by tensor id
   std::list<Node> fused_nodes_;  // copies that have taken in an activation
   std::set<const Node*> fused_away_;
-  std::map<const Tensor*, std::pair<ops::Operand*, ops::ImageMargins>>
+  std::map<const Tensor*, std::pair<ops::Operand*, ops::ImagePaddings>>
       unpadded_;  // by the output of a PAD that is left out
   std::vector<ops::Call> constant_calls_;
   std::vector<Planned> steps_;

@@ -64,7 +64,7 @@ Definition caller(Op op, std::string_view options_table, Arity inputs, Arity out
           .options_table = options_table,
           .inputs = inputs,
           .outputs = outputs,
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .prepare = prepare};
 }
 

@@ -52,7 +52,7 @@ Definition var_handle() {
   return {.op = Op::VAR_HANDLE,
           .options_table = "VarHandleOptions",
           .inputs = 0,
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .infer = infer_var_handle,
           .prepare = prepare_var_handle};
 }
@@ -60,7 +60,7 @@ Definition var_handle() {
 Definition read_variable() {
   return {.op = Op::READ_VARIABLE,
           .options_table = "ReadVariableOptions",
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .prepare = prepare_read_variable};
 }
 
@@ -69,7 +69,7 @@ Definition assign_variable() {
           .options_table = "AssignVariableOptions",
           .inputs = 2,
           .outputs = 0,
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .prepare = prepare_assign_variable};
 }
 

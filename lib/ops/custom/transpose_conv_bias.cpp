@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -37,14 +37,14 @@ Shapes infer_transpose_conv_bias(const Call& call) {
 Step prepare_transpose_conv_bias(const Call& call, Planner& planner) {
   require(call.in().size() > 0, "the input is empty, but the output is not");
   const Shape& filter = call.in(1).shape();
-  return prepare_weighted_sums(call, planner,
-                               {.input = call.in(0),
-                                .filter = call.in(1),
-                                .bias = &call.in(2),
-                                .spec = {.input_channels = static_cast<size_t>(filter[3]),
-                                         .output_channels = static_cast<size_t>(filter[0]),
-                                         .clamp = {-INFINITY, INFINITY}},
-                                .transposed = transpose_conv_bias_window(call.in().shape(), filter, call.options())});
+  return prepare_linear_layer(call, planner,
+                              {.input = call.in(0),
+                               .filter = call.in(1),
+                               .bias = &call.in(2),
+                               .spec = {.input_channels = static_cast<size_t>(filter[3]),
+                                        .output_channels = static_cast<size_t>(filter[0]),
+                                        .clamp = {-INFINITY, INFINITY}},
+                               .transposed = transpose_conv_bias_window(call.in().shape(), filter, call.options())});
 }
 
 }  // namespace

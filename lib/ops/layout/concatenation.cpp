@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "ops/activation.hpp"
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -56,7 +56,7 @@ Step prepare_concatenation(const Call& call, Planner& planner) {
   const int axis = concatenation_axis(call);
   const Dim rows = out.shape().elements(0, axis);
   const Dim row_length = out.shape().elements(axis, out.rank());
-  Moves moves(out.dtype(), planner);
+  CopyPlan copies(out.dtype(), planner);
   std::vector<RescaledPart> rescaled;
   Dim start = 0;
   for (const Operand* input : call.inputs) {
@@ -65,11 +65,11 @@ Step prepare_concatenation(const Call& call, Planner& planner) {
     if (out.dtype() == UINT8 && input->quant() != out.quant())
       rescaled.push_back({input, start, length, rescaling_table(input->type, out.type)});
     else
-      moves.copy({rows, length}, *input, {0, {length, 1}}, out, {start, {row_length, 1}});
+      copies.copy({rows, length}, *input, {0, {length, 1}}, out, {start, {row_length, 1}});
     start += length;
   }
   return [=, &out] {
-    moves();
+    copies();
     for (const RescaledPart& part : rescaled)
       for (Dim row = 0; row < rows; ++row) {
         const uint8_t* from = part.input->data<uint8_t>() + row * part.length;
@@ -97,14 +97,14 @@ Step prepare_pack(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const int axis = pack_axis(call);
   const Shape part = out.shape().with(axis, 1);
-  Moves moves(out.dtype(), planner);
+  CopyPlan copies(out.dtype(), planner);
   View place = view_of(out.shape());
   for (const Operand* input : call.inputs) {
     require_same_quantization(*input, out);
-    moves.copy(part, *input, view_of(part), out, place);
+    copies.copy(part, *input, view_of(part), out, place);
     place.offset += place.strides[axis];
   }
-  return moves;
+  return copies;
 }
 
 }  // namespace

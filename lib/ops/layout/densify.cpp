@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {

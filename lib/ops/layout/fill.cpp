@@ -1,14 +1,14 @@
 #include <cstring>
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
 
-Moves filled_with(const Operand* value, const Operand& out, Planner& planner) {
-  return Moves(out.dtype(), planner).fill(out.shape(), value, out.quant(), out, view_of(out.shape()));
+CopyPlan filled_with(const Operand* value, const Operand& out, Planner& planner) {
+  return CopyPlan(out.dtype(), planner).fill(out.shape(), value, out.quant(), out, view_of(out.shape()));
 }
 
 Shapes infer_fill(const Call& call) {
@@ -71,7 +71,7 @@ Definition fill() {
 Definition zeros_like() {
   return {.op = Op::ZEROS_LIKE,
           .options_table = "ZerosLikeOptions",
-          .nature = Nature::shape_only,
+          .kind = OperatorKind::shape_only,
           .types = {FLOAT32, INT32, INT64},
           .infer = infer_same_type,
           .prepare = prepare_zeros_like};

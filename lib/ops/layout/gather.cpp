@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -182,7 +182,7 @@ Definition gather_nd() {
 }
 
 Definition embedding_lookup() {
-  Typings types{{INT8, std::nullopt, FLOAT32}};
+  TypeSignatures types{{INT8, std::nullopt, FLOAT32}};
   for (const DType dtype : {FLOAT32, INT8, UINT8, INT16, INT32}) types.emplace_back(dtype, std::nullopt, dtype);
   return {.op = Op::EMBEDDING_LOOKUP,
           .inputs = 2,

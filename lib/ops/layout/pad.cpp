@@ -1,25 +1,25 @@
-#include "ops/layout/margins.hpp"
+#include "ops/layout/paddings.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
 
-Margins pad_margins(const Call& call) { return Margins::read(call.in(1), call.in().rank(), 0, call.in().rank()); }
+Paddings paddings_of_pad(const Call& call) { return Paddings::read(call.in(1), call.in().rank(), 0, call.in().rank()); }
 
 Shapes infer_pad(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   if (const Operand* value = call.optional_in(2)) require_element(*value, call.in().dtype(), "the padding value");
-  return {pad_margins(call).around(call.in().shape())};
+  return {paddings_of_pad(call).around(call.in().shape())};
 }
 
 Step prepare_pad(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const Operand* value = call.optional_in(2);
   if (value != nullptr) require_same_quantization(*value, out);
-  Moves moves(out.dtype(), planner);
-  add_padding(moves, call.in(), pad_margins(call), value, out.quant(), out);
-  return moves;
+  CopyPlan copies(out.dtype(), planner);
+  add_padding(copies, call.in(), paddings_of_pad(call), value, out.quant(), out);
+  return copies;
 }
 
 Definition constant_pad(Op op, std::string_view options_table) {
@@ -46,10 +46,10 @@ Dim unmirrored_edge(const Call& call) {
 
 Shapes infer_mirror_pad(const Call& call) {
   const Shape& shape = call.in().shape();
-  const Margins margins = pad_margins(call);
+  const Paddings paddings = paddings_of_pad(call);
   const Dim edge = unmirrored_edge(call);
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    const Dim widest = std::max(margins.before[axis], margins.after[axis]);
+    const Dim widest = std::max(paddings.before[axis], paddings.after[axis]);
     require(widest == 0 || widest <= shape[axis] - edge, "axis ", axis, " of ", shape, " is too short to mirror ",
             count_of(widest, "element"));
   }
@@ -59,27 +59,27 @@ Shapes infer_mirror_pad(const Call& call) {
 // The input goes in the middle. Then, from the last axis to the first, what the output holds so far is mirrored.
 Step prepare_mirror_pad(const Call& call, Planner& planner) {
   const Operand& out = call.out();
-  const Margins margins = pad_margins(call);
+  const Paddings paddings = paddings_of_pad(call);
   const Dim edge = unmirrored_edge(call);
   Shape box = call.in().shape();
-  View filled = view_of(out.shape(), margins.before);
-  Moves moves(out.dtype(), planner);
-  moves.copy(box, call.in(), view_of(box), out, filled);
+  View filled = view_of(out.shape(), paddings.before);
+  CopyPlan copies(out.dtype(), planner);
+  copies.copy(box, call.in(), view_of(box), out, filled);
   for (int axis = out.rank() - 1; axis >= 0; --axis) {
     const Dim stride = filled.strides[axis];
     const auto mirror = [&](Dim count, Dim from, Dim to) {
       if (count == 0) return;
       View backwards{filled.offset + from * stride, filled.strides};
       backwards.strides[axis] = -stride;
-      moves.copy(box.with(axis, count), out, backwards, out, {filled.offset + to * stride, filled.strides});
+      copies.copy(box.with(axis, count), out, backwards, out, {filled.offset + to * stride, filled.strides});
     };
-    const Dim before = margins.before[axis];
+    const Dim before = paddings.before[axis];
     mirror(before, before - 1 + edge, -before);
-    mirror(margins.after[axis], box[axis] - 1 - edge, box[axis]);
+    mirror(paddings.after[axis], box[axis] - 1 - edge, box[axis]);
     filled.offset -= before * stride;
     box[axis] = out.shape()[axis];
   }
-  return moves;
+  return copies;
 }
 
 }  // namespace

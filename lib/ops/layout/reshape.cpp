@@ -81,7 +81,7 @@ Definition reshape() {
           .traits = data_movement,
           .options_table = "ReshapeOptions",
           .inputs = {1, 2},
-          .nature = Nature::view,
+          .kind = OperatorKind::view,
           .types = movable_types(),
           .shape_operands = {1},
           .infer = infer_reshape};
@@ -91,7 +91,7 @@ Definition squeeze() {
   return {.op = Op::SQUEEZE,
           .traits = data_movement,
           .options_table = "SqueezeOptions",
-          .nature = Nature::view,
+          .kind = OperatorKind::view,
           .types = movable_types(),
           .infer = infer_squeeze,
           .type_versions = {{DType::STRING, 2}}};
@@ -103,7 +103,7 @@ Definition expand_dims() {
           .axes_operand = 1,
           .options_table = "ExpandDimsOptions",
           .inputs = 2,
-          .nature = Nature::view,
+          .kind = OperatorKind::view,
           .types = movable_types(),
           .shape_operands = {1},
           .infer = infer_expand_dims};

@@ -51,7 +51,7 @@ Step prepare_broadcast_args(const Call& call, Planner& /*planner*/) {
 Definition shape() {
   return {.op = Op::SHAPE,
           .options_table = "ShapeOptions",
-          .nature = Nature::shape_only,
+          .kind = OperatorKind::shape_only,
           .types = movable_types(),
           .infer = infer_shape,
           .prepare = prepare_shape};
@@ -60,7 +60,7 @@ Definition shape() {
 Definition rank() {
   return {.op = Op::RANK,
           .options_table = "RankOptions",
-          .nature = Nature::shape_only,
+          .kind = OperatorKind::shape_only,
           .types = movable_types(),
           .infer = infer_rank,
           .prepare = prepare_rank};

@@ -1,15 +1,15 @@
-#include "ops/layout/margins.hpp"
+#include "ops/layout/paddings.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
 
-// Both operators go between an image of [batch, spatial axes..., rest...] with its margins, and a batch of smaller
+// Both operators go between an image of [batch, spatial axes..., rest...] with its paddings, and a batch of smaller
 // ones.
 struct BatchBlocks {
   Shape sizes;  // one for each spatial axis
-  Margins margins;
+  Paddings paddings;
 };
 
 BatchBlocks batch_blocks(const Call& call) {
@@ -17,7 +17,7 @@ BatchBlocks batch_blocks(const Call& call) {
   const Shape sizes = sizes_in(call.in(1), "the block shape");
   require(sizes.rank() < call.in().rank() && sizes.elements() > 0, "block shape ", sizes, " does not suit ",
           call.in().shape());
-  return {sizes, Margins::read(call.in(2), call.in().rank(), 1, sizes.rank())};
+  return {sizes, Paddings::read(call.in(2), call.in().rank(), 1, sizes.rank())};
 }
 
 // The image, with each spatial axis cut into blocks and places within a block, and where that lies in the batched form.
@@ -37,8 +37,8 @@ std::pair<Shape, View> blocked_view(const Shape& batched, const Shape& block) {
 }
 
 Shapes infer_space_to_batch(const Call& call) {
-  const auto [block, margins] = batch_blocks(call);
-  const Shape padded = margins.around(call.in().shape());
+  const auto [block, paddings] = batch_blocks(call);
+  const Shape padded = paddings.around(call.in().shape());
   Shape shape = padded.with(0, checked_mul(padded[0], block.elements()));
   for (int i = 0; i < block.rank(); ++i) {
     require(padded[i + 1] % block[i] == 0, "blocks of ", block, " do not tile the padded input ", padded);
@@ -48,23 +48,23 @@ Shapes infer_space_to_batch(const Call& call) {
 }
 
 Step prepare_space_to_batch(const Call& call, Planner& planner) {
-  const auto [block, margins] = batch_blocks(call);
+  const auto [block, paddings] = batch_blocks(call);
   const Operand& out = call.out();
-  const Operand& padded = margins.empty() ? call.in() : planner.scratch(out.type.byte_size());
-  Moves moves(out.dtype(), planner);
-  if (!margins.empty()) add_padding(moves, call.in(), margins, nullptr, out.quant(), padded);
+  const Operand& padded = paddings.empty() ? call.in() : planner.scratch(out.type.byte_size());
+  CopyPlan copies(out.dtype(), planner);
+  if (!paddings.empty()) add_padding(copies, call.in(), paddings, nullptr, out.quant(), padded);
   const auto [box, view] = blocked_view(out.shape(), block);
-  return moves.copy(box, padded, view_of(box), out, view);
+  return copies.copy(box, padded, view_of(box), out, view);
 }
 
 Shapes infer_batch_to_space(const Call& call) {
-  const auto [block, margins] = batch_blocks(call);
+  const auto [block, paddings] = batch_blocks(call);
   const Shape& in = call.in().shape();
   require(in[0] % block.elements() == 0, "the batch of ", in, " does not fill blocks of ", block);
   Shape shape = in.with(0, in[0] / block.elements());
   for (int axis = 1; axis <= block.rank(); ++axis) {
     const Dim length = checked_mul(in[axis], block[axis - 1]);
-    const Dim cropped = checked_add(margins.before[axis], margins.after[axis]);
+    const Dim cropped = checked_add(paddings.before[axis], paddings.after[axis]);
     require(cropped <= length, "it crops ", cropped, " from an axis of length ", length);
     shape[axis] = length - cropped;
   }
@@ -72,15 +72,15 @@ Shapes infer_batch_to_space(const Call& call) {
 }
 
 Step prepare_batch_to_space(const Call& call, Planner& planner) {
-  const auto [block, margins] = batch_blocks(call);
+  const auto [block, paddings] = batch_blocks(call);
   const Operand& in = call.in();
   const Operand& out = call.out();
   const auto [box, view] = blocked_view(in.shape(), block);
-  if (margins.empty()) return read_through(view, box, in, out, planner);
+  if (paddings.empty()) return read_through(view, box, in, out, planner);
   const Operand& uncropped = planner.scratch(in.type.byte_size());
-  return Moves(out.dtype(), planner)
+  return CopyPlan(out.dtype(), planner)
       .copy(box, in, view, uncropped, view_of(box))
-      .copy(out.shape(), uncropped, view_of(margins.around(out.shape()), margins.before), out, view_of(out.shape()));
+      .copy(out.shape(), uncropped, view_of(paddings.around(out.shape()), paddings.before), out, view_of(out.shape()));
 }
 
 Definition batch_move(Definition definition) {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 using enum fb::TensorType;
 
 // How an input is cut along one axis, with a length for each output.
-struct Cuts {
+struct SplitSizes {
   const Operand& input;
   int axis;
   Shape lengths;
@@ -22,7 +22,7 @@ Dim count_of_parts(const Call& call, std::string_view option) {
   return count;
 }
 
-Cuts split_cuts(const Call& call) {
+SplitSizes split_cuts(const Call& call) {
   const Operand& input = call.in(1);
   const int axis = input.shape().axis(call.in(0).integer());
   const Dim count = count_of_parts(call, "num_splits");
@@ -32,7 +32,7 @@ Cuts split_cuts(const Call& call) {
 }
 
 // One length may be -1, and takes what the others leave.
-Cuts split_v_cuts(const Call& call) {
+SplitSizes split_v_cuts(const Call& call) {
   const Operand& input = call.in(0);
   const int axis = input.shape().axis(call.in(2).integer());
   const Shape given(per_axis(call.in(1), static_cast<int>(count_of_parts(call, "num_splits")), "the list of sizes"));
@@ -45,7 +45,7 @@ Cuts split_v_cuts(const Call& call) {
   return {input, axis, lengths};
 }
 
-Cuts unpack_cuts(const Call& call) {
+SplitSizes unpack_cuts(const Call& call) {
   const Operand& input = call.in();
   const int axis = input.shape().axis(call.options().integer("axis"));
   const Dim count = count_of_parts(call, "num");
@@ -53,7 +53,7 @@ Cuts unpack_cuts(const Call& call) {
   return {input, axis, Shape(count, 1)};
 }
 
-Cuts cuts_of(const Call& call) {
+SplitSizes cuts_of(const Call& call) {
   if (call.node.op == Op::UNPACK) return unpack_cuts(call);
   return call.node.op == Op::SPLIT ? split_cuts(call) : split_v_cuts(call);
 }
@@ -70,14 +70,14 @@ Shapes infer_parts(const Call& call) {
 
 Step prepare_parts(const Call& call, Planner& planner) {
   const auto [input, axis, lengths] = cuts_of(call);
-  Moves moves(input.dtype(), planner);
+  CopyPlan copies(input.dtype(), planner);
   View place = view_of(input.shape());
   for (int i = 0; i < lengths.rank(); ++i) {
     const Shape part = input.shape().with(axis, lengths[i]);
-    if (call.out(i).is_used) moves.copy(part, input, place, call.out(i), view_of(part));
+    if (call.out(i).is_used) copies.copy(part, input, place, call.out(i), view_of(part));
     place.offset += lengths[i] * place.strides[axis];
   }
-  return moves;
+  return copies;
 }
 
 }  // namespace

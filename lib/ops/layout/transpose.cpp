@@ -1,4 +1,4 @@
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {

@@ -93,7 +93,7 @@ Step prepare_right_shift(const Call& call, Planner& /*planner*/) {
   return integer_step(call, bits == 8 ? shifted_right<8> : bits == 16 ? shifted_right<16> : shifted_right<32>);
 }
 
-Definition binary(Op op, std::string_view options_table, Typings types, Step (*prepare)(const Call&, Planner&),
+Definition binary(Op op, std::string_view options_table, TypeSignatures types, Step (*prepare)(const Call&, Planner&),
                   std::vector<std::pair<DType, int>> type_versions = {}) {
   return {.op = op,
           .traits = elementwise,
@@ -113,7 +113,7 @@ Definition binary_extreme(Op op) {
   return definition;
 }
 
-Typings bit_field_types() { return {INT8, UINT8, INT16, UINT16, INT32, UINT32}; }
+TypeSignatures bit_field_types() { return {INT8, UINT8, INT16, UINT16, INT32, UINT32}; }
 
 }  // namespace
 

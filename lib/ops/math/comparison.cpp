@@ -12,7 +12,7 @@ Shapes infer_comparison(const Call& call) {
 }
 
 // What a comparison gives for each way in which two numbers can stand. One loop for a type then serves all six.
-struct Verdicts {
+struct TruthTable {
   bool below = false;
   bool same = false;
   bool above = false;
@@ -32,52 +32,52 @@ kernels::ScaledInput comparable(const Operand& operand, std::string_view role) {
   return {zero_point, 8, kernels::Multiplier::of(scale)};
 }
 
-Step comparison_step(const Call& call, Verdicts verdicts) {
+Step comparison_step(const Call& call, TruthTable truth) {
   const DType dtype = call.in().dtype();
   const bool is_quantized = call.in(0).type.is_quantized() || call.in(1).type.is_quantized();
   // TFLite orders int16 by stored value, and uses its scale only to test for equality.
-  const bool by_scale = is_quantized && is_scaled(call.in().type) && (dtype != INT16 || verdicts.is_symmetric());
+  const bool by_scale = is_quantized && is_scaled(call.in().type) && (dtype != INT16 || truth.is_symmetric());
   if (!by_scale)
     return dispatch<float, int8_t, uint8_t, int16_t, int32_t, int64_t, bool>(
-        dtype, [&]<class T>(T) { return broadcasting_step<T, bool>(call, verdicts); });
-  const auto compare = [verdicts, first = comparable(call.in(0), "the first input"),
+        dtype, [&]<class T>(T) { return broadcasting_step<T, bool>(call, truth); });
+  const auto compare = [truth, first = comparable(call.in(0), "the first input"),
                         second = comparable(call.in(1), "the second input")](int32_t a, int32_t b) {
-    return verdicts(first(a), second(b));
+    return truth(first(a), second(b));
   };
   return dispatch<int8_t, uint8_t, int16_t>(dtype,
                                             [&]<class T>(T) { return broadcasting_step<T, bool>(call, compare); });
 }
 
-template <Verdicts Gives>
+template <TruthTable Truth>
 Definition comparison(Op op, std::string_view options_table, int int16_version) {
-  Typings types{FLOAT32, INT8, UINT8, INT16, INT32, INT64};
-  if (Gives.is_symmetric()) types.emplace_back(BOOL);
+  TypeSignatures types{FLOAT32, INT8, UINT8, INT16, INT32, INT64};
+  if (Truth.is_symmetric()) types.emplace_back(BOOL);
   return {.op = op,
           .traits = elementwise | compares_values,
           .options_table = options_table,
           .inputs = 2,
           .types = types,
           .infer = infer_comparison,
-          .prepare = [](const Call& call, Planner&) { return comparison_step(call, Gives); },
+          .prepare = [](const Call& call, Planner&) { return comparison_step(call, Truth); },
           .type_versions = {{INT8, 2}, {INT16, int16_version}}};
 }
 
 }  // namespace
 
-Definition equal() { return comparison<Verdicts{.same = true}>(Op::EQUAL, "EqualOptions", 5); }
-Definition less() { return comparison<Verdicts{.below = true}>(Op::LESS, "LessOptions", 3); }
-Definition greater() { return comparison<Verdicts{.above = true}>(Op::GREATER, "GreaterOptions", 1); }
+Definition equal() { return comparison<TruthTable{.same = true}>(Op::EQUAL, "EqualOptions", 5); }
+Definition less() { return comparison<TruthTable{.below = true}>(Op::LESS, "LessOptions", 3); }
+Definition greater() { return comparison<TruthTable{.above = true}>(Op::GREATER, "GreaterOptions", 1); }
 
 Definition not_equal() {
-  return comparison<Verdicts{.below = true, .above = true, .unordered = true}>(Op::NOT_EQUAL, "NotEqualOptions", 4);
+  return comparison<TruthTable{.below = true, .above = true, .unordered = true}>(Op::NOT_EQUAL, "NotEqualOptions", 4);
 }
 
 Definition less_equal() {
-  return comparison<Verdicts{.below = true, .same = true}>(Op::LESS_EQUAL, "LessEqualOptions", 1);
+  return comparison<TruthTable{.below = true, .same = true}>(Op::LESS_EQUAL, "LessEqualOptions", 1);
 }
 
 Definition greater_equal() {
-  return comparison<Verdicts{.same = true, .above = true}>(Op::GREATER_EQUAL, "GreaterEqualOptions", 3);
+  return comparison<TruthTable{.same = true, .above = true}>(Op::GREATER_EQUAL, "GreaterEqualOptions", 3);
 }
 
 }  // namespace opfit::ops

@@ -33,9 +33,9 @@ Shapes infer_reduction(const Call& call) {
 }
 
 // Folds the input into a total for each element of the output, in the order of the input's elements.
-class Fold {
+class Reducer {
  public:
-  explicit Fold(const Call& call)
+  explicit Reducer(const Call& call)
       : in_(&call.in()),
         rows_(in_->shape(), with_reduced_axes(call, 1)),
         outputs_(call.out().size()),
@@ -71,7 +71,7 @@ class Fold {
 
 template <class T, class Combine>
 Step fold_in_place(const Call& call, T initial, Combine combine) {
-  return [=, &out = call.out(), fold = Fold(call)] { fold.run<T>(out.data<T>(), initial, combine); };
+  return [=, &out = call.out(), fold = Reducer(call)] { fold.run<T>(out.data<T>(), initial, combine); };
 }
 
 // For integers: totals have 64 bits, and `finish` makes a stored value of each.
@@ -79,7 +79,7 @@ template <class Combine>
 Step fold_widened(const Call& call, Planner& planner, int64_t initial, Combine combine,
                   const std::function<int64_t(int64_t)>& finish = std::identity{}) {
   const Operand& totals = planner.scratch(call.out().size() * sizeof(int64_t));
-  return [=, &totals, &out = call.out(), fold = Fold(call)] {
+  return [=, &totals, &out = call.out(), fold = Reducer(call)] {
     dispatch<int8_t, uint8_t, int16_t, int32_t, int64_t>(out.dtype(), [&]<class T>(T) {
       auto* total = totals.data<int64_t>();
       fold.run<T>(total, initial, combine);
@@ -144,7 +144,7 @@ kernels::Multiplier divided(kernels::Multiplier multiplier, int64_t divisor) {
 Step scaled_sum(const Call& call, Planner& planner, bool averages) {
   const Scaling in = scaling_of(call.in(), "the input");
   kernels::ScaledOutput output = scaled_output(call, double{in.scale} / scaling_of(call.out(), "the output").scale);
-  const int64_t terms = Fold(call).terms();
+  const int64_t terms = Reducer(call).terms();
   if (terms == 0) return integer_sum(call, planner, std::identity{});
   if (averages) output.multiplier = divided(output.multiplier, terms);
   return integer_sum(call, planner,
@@ -158,7 +158,7 @@ Step prepare_sum(const Call& call, Planner& planner) {
 
 Step prepare_mean(const Call& call, Planner& planner) {
   if (is_scaled(call.in().type)) return scaled_sum(call, planner, true);
-  const int64_t terms = Fold(call).terms();
+  const int64_t terms = Reducer(call).terms();
   if (call.out().dtype() != FLOAT32)
     return integer_sum(call, planner, [=](int64_t total) { return total / std::max<int64_t>(terms, 1); });
   return [terms, &out = call.out(), add_up = prepare_sum(call, planner)] {
@@ -172,7 +172,7 @@ Step scaled_product(const Call& call, Planner& planner) {
   constexpr int64_t no_factor_yet = INT64_MIN;
   const Scaling in = scaling_of(call.in(), "the input");
   const double out_scale = scaling_of(call.out(), "the output").scale;
-  const auto terms = static_cast<double>(std::max<int64_t>(Fold(call).terms(), 1));
+  const auto terms = static_cast<double>(std::max<int64_t>(Reducer(call).terms(), 1));
   const kernels::ScaledOutput output = scaled_output(call, in.scale / std::pow(out_scale, 1 / terms));
   const int32_t one = output.stored(static_cast<int32_t>(std::min(std::round(1 / out_scale), 0x1p20)));
   const auto multiply = [=](int64_t total, int64_t stored) -> int64_t {
@@ -198,7 +198,7 @@ Step prepare_extreme(const Call& call, Planner& planner) {
   const auto best = []<class T>(T total, T value) { return Better{}(value, total) ? value : total; };
   const Operand& in = call.in();
   if (in.dtype() == FLOAT32)
-    return [&in, &out = call.out(), best, fold = Fold(call), whole = without_reduced_axes(call).empty()] {
+    return [&in, &out = call.out(), best, fold = Reducer(call), whole = without_reduced_axes(call).empty()] {
       fold.run<float>(out.data<float>(), whole && fold.terms() > 0 ? *in.data<float>() : worst, best);
     };
   require(!is_scaled(in.type) || in.quant() == call.out().quant(), "the input has ", in.quant(), " and the output ",
@@ -210,7 +210,7 @@ Step prepare_extreme(const Call& call, Planner& planner) {
 Step prepare_any(const Call& call, Planner& /*planner*/) { return fold_in_place(call, false, std::logical_or{}); }
 Step prepare_all(const Call& call, Planner& /*planner*/) { return fold_in_place(call, true, std::logical_and{}); }
 
-Definition reduction(Op op, Typings types, Step (*prepare)(const Call&, Planner&), int int16_version = 1) {
+Definition reduction(Op op, TypeSignatures types, Step (*prepare)(const Call&, Planner&), int int16_version = 1) {
   return {.op = op,
           .axes_operand = 1,
           .options_table = "ReducerOptions",
@@ -222,7 +222,7 @@ Definition reduction(Op op, Typings types, Step (*prepare)(const Call&, Planner&
           .type_versions = {{INT8, 2}, {INT16, int16_version}}};
 }
 
-Typings reducible_types() { return {FLOAT32, INT8, UINT8, INT16, INT32, INT64}; }
+TypeSignatures reducible_types() { return {FLOAT32, INT8, UINT8, INT16, INT32, INT64}; }
 
 }  // namespace
 

@@ -31,9 +31,9 @@ Shapes infer_select(const Call& call) {
 
 // An operand with an element for each of the output's, copied out first if it is broadcast.
 template <class T>
-class SpreadOperand {
+class BroadcastOperand {
  public:
-  SpreadOperand(const Operand& operand, const Shape& shape, const Operand& out, Planner& planner)
+  BroadcastOperand(const Operand& operand, const Shape& shape, const Operand& out, Planner& planner)
       : operand_(&operand),
         spread_(operand.size() == out.size() ? nullptr : &planner.scratch(out.size() * sizeof(T))),
         rows_(shape, out.shape()) {}
@@ -59,9 +59,9 @@ class SpreadOperand {
 template <class Bits>
 Step select_bits(const Call& call, const Shape& condition_shape, Planner& planner) {
   const Operand& out = call.out();
-  return [&out, count = out.size(), condition = SpreadOperand<uint8_t>(call.in(0), condition_shape, out, planner),
-          first = SpreadOperand<Bits>(call.in(1), call.in(1).shape(), out, planner),
-          second = SpreadOperand<Bits>(call.in(2), call.in(2).shape(), out, planner)] {
+  return [&out, count = out.size(), condition = BroadcastOperand<uint8_t>(call.in(0), condition_shape, out, planner),
+          first = BroadcastOperand<Bits>(call.in(1), call.in(1).shape(), out, planner),
+          second = BroadcastOperand<Bits>(call.in(2), call.in(2).shape(), out, planner)] {
     const uint8_t* holds = condition.elements();
     const Bits* a = first.elements();
     const Bits* b = second.elements();

@@ -3,7 +3,7 @@
 
 #include "ops/activation.hpp"
 #include "ops/broadcast.hpp"
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -68,15 +68,15 @@ Multiply multiply_on_kernel(const Call& call, Planner& planner, const MatrixProd
     clamp = {static_cast<float>(min), static_cast<float>(max)};
   }
   const Operand& weights = call.in(1);
-  const auto kernel = weighted_sums_kernel(call, planner,
-                                           {.input = call.in(),
-                                            .filter = weights,
-                                            .spec = {.window = {.batch = rows},
-                                                     .input_channels = product.depth,
-                                                     .output_channels = product.columns,
-                                                     .order = product.adjoint_right ? outputs_first : outputs_last,
-                                                     .clamp = clamp},
-                                            .channel_axis = product.column_axis});
+  const auto kernel = linear_layer_kernel(call, planner,
+                                          {.input = call.in(),
+                                           .filter = weights,
+                                           .spec = {.window = {.batch = rows},
+                                                    .input_channels = product.depth,
+                                                    .output_channels = product.columns,
+                                                    .order = product.adjoint_right ? outputs_first : outputs_last,
+                                                    .clamp = clamp},
+                                           .channel_axis = product.column_axis});
   const bool is_packed = weights.is_constant && product.right_batch.elements() == 1;
   if (is_packed) kernel->set_weights(weights.bytes, nullptr);
   return [=, &threads = planner.threads()](const std::byte* left, const std::byte* right, std::byte* result) {

@@ -1,8 +1,8 @@
 // Each output plane is a 2-D convolution, whose channels are those of the input planes under the window, side by side.
 #include <algorithm>
 
-#include "ops/nn/kernel_terms.hpp"
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/kernel_arguments.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -48,15 +48,15 @@ Step prepare_conv_3d(const Call& call, Planner& planner) {
   const Operand &input = call.in(), &filter = call.in(1), *bias = call.optional_in(2);
   const Dim depth = filter.shape()[0], inputs = filter.shape()[3], outputs = filter.shape()[4];
   const Dim pixels = input.shape().elements(2, 4), plane_results = call.out().shape().elements(2, 5);
-  const auto kernel = weighted_sums_kernel(call, planner,
-                                           {.input = input,
-                                            .filter = filter,
-                                            .bias = bias,
-                                            .spec = {.window = kernel_window(1, window.plane),
-                                                     .input_channels = static_cast<size_t>(depth * inputs),
-                                                     .output_channels = static_cast<size_t>(outputs),
-                                                     .order = kernels::WeightOrder::outputs_last,
-                                                     .clamp = kernel_clamp(call)}});
+  const auto kernel = linear_layer_kernel(call, planner,
+                                          {.input = input,
+                                           .filter = filter,
+                                           .bias = bias,
+                                           .spec = {.window = kernel_window(1, window.plane),
+                                                    .input_channels = static_cast<size_t>(depth * inputs),
+                                                    .output_channels = static_cast<size_t>(outputs),
+                                                    .order = kernels::WeightOrder::outputs_last,
+                                                    .clamp = kernel_clamp(call)}});
   const Dim floats = std::max(checked_mul(pixels, depth * inputs), filter.shape().elements());
   const Operand& staged = planner.scratch(checked_mul(floats, sizeof(float)));
   return [=, &call, &input, &filter, &staged, &threads = planner.threads()] {

@@ -3,8 +3,8 @@
 
 #include "ir/annotations.hpp"
 #include "ops/definition.hpp"
-#include "ops/nn/kernel_terms.hpp"
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/kernel_arguments.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -19,7 +19,7 @@ Window filter_window(const Call& call) {
   const Operand& filter = call.in(filter_operand);
   require_rank(filter, 4, "the filter");
   require_rank(call.in(), 4, "the input");
-  const auto [top, bottom, left, right] = call.margins;
+  const auto [top, bottom, left, right] = call.paddings;
   const Shape& input = call.in().shape();
   const Shape padded{input[0], top + input[1] + bottom, left + input[2] + right, input[3]};
   Window window = Window::of(padded, call.options(), filter.shape()[1], filter.shape()[2]);
@@ -70,12 +70,12 @@ Shapes infer_fully_connected(const Call& call) {
 
 Step prepare_layer(const Call& call, Planner& planner, ConvolutionSpec spec, int channel_axis = 0) {
   spec.clamp = kernel_clamp(call);
-  return prepare_weighted_sums(call, planner,
-                               {.input = call.in(),
-                                .filter = call.in(filter_operand),
-                                .bias = call.optional_in(bias_operand),
-                                .spec = spec,
-                                .channel_axis = channel_axis});
+  return prepare_linear_layer(call, planner,
+                              {.input = call.in(),
+                               .filter = call.in(filter_operand),
+                               .bias = call.optional_in(bias_operand),
+                               .spec = spec,
+                               .channel_axis = channel_axis});
 }
 
 ConvolutionSpec image_spec(const Call& call, Dim groups, kernels::WeightOrder order) {
@@ -143,8 +143,8 @@ int fully_connected_version(const Node& node) {
                    hybrid_version(node, node.options.flag("asymmetric_quantize_inputs") ? 9 : 3, 12)});
 }
 
-Typings with_int4_filters(std::initializer_list<DType> data_types) {
-  Typings types = weighted_sum_types();
+TypeSignatures with_int4_filters(std::initializer_list<DType> data_types) {
+  TypeSignatures types = linear_layer_types();
   for (const DType dtype : data_types) types.emplace_back(dtype, INT4, dtype);
   return types;
 }

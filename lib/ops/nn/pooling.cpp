@@ -1,7 +1,7 @@
 #include "kernels/reduction/pooling.hpp"
 
 #include "ops/definition.hpp"
-#include "ops/nn/kernel_terms.hpp"
+#include "ops/nn/kernel_arguments.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -38,7 +38,7 @@ template <kernels::Pooling kind>
 Definition pool_definition(Op op) {
   return {.op = op,
           .options_table = "Pool2DOptions",
-          .types = kind == kernels::Pooling::l2 ? Typings{FLOAT32} : Typings{FLOAT32, INT8, UINT8, INT16},
+          .types = kind == kernels::Pooling::l2 ? TypeSignatures{FLOAT32} : TypeSignatures{FLOAT32, INT8, UINT8, INT16},
           .infer = infer_pool,
           .prepare = prepare_pool<kind>,
           .type_versions = {{INT8, 2}, {INT16, 3}}};

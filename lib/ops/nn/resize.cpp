@@ -1,7 +1,7 @@
 #include "kernels/movement/resize.hpp"
 
 #include "ops/definition.hpp"
-#include "ops/nn/kernel_terms.hpp"
+#include "ops/nn/kernel_arguments.hpp"
 
 namespace opfit::ops {
 namespace {

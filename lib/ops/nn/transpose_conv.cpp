@@ -1,5 +1,5 @@
-#include "ops/nn/kernel_terms.hpp"
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/kernel_arguments.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -48,14 +48,14 @@ Step prepare_transpose_conv(const Call& call, Planner& planner) {
         .input = a.output, .size = a.size, .stride = a.stride, .before = a.pad_before, .output = a.input};
   };
   const kernels::TransposedWindow window{static_cast<size_t>(output[0]), axis(back.rows), axis(back.columns)};
-  return prepare_weighted_sums(call, planner,
-                               {.input = input,
-                                .filter = filter,
-                                .bias = bias,
-                                .spec = {.input_channels = static_cast<size_t>(input.shape()[3]),
-                                         .output_channels = static_cast<size_t>(output[3]),
-                                         .clamp = kernel_clamp(call)},
-                                .transposed = window});
+  return prepare_linear_layer(call, planner,
+                              {.input = input,
+                               .filter = filter,
+                               .bias = bias,
+                               .spec = {.input_channels = static_cast<size_t>(input.shape()[3]),
+                                        .output_channels = static_cast<size_t>(output[3]),
+                                        .clamp = kernel_clamp(call)},
+                               .transposed = window});
 }
 
 int transpose_conv_version(const Node& node) {
@@ -71,7 +71,7 @@ Definition transpose_conv() {
   return {.op = Op::TRANSPOSE_CONV,
           .options_table = "TransposeConvOptions",
           .inputs = {3, 4},
-          .types = weighted_sum_types(),
+          .types = linear_layer_types(),
           .data_operand = 2,
           .weights_operand = 1,
           .shape_operands = {0},

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {

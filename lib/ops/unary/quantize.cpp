@@ -165,7 +165,7 @@ Step prepare_fake_quant(const Call& call, Planner& /*planner*/) {
 }  // namespace
 
 Definition quantize() {
-  Typings types;
+  TypeSignatures types;
   for (const DType from : {FLOAT32, INT8, UINT8})
     for (const DType to : {INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, to);
   for (const DType to : {INT8, INT16, INT32}) types.emplace_back(INT16, std::nullopt, to);
@@ -181,7 +181,7 @@ Definition quantize() {
 }
 
 Definition dequantize() {
-  Typings types;
+  TypeSignatures types;
   for (const DType from : {FLOAT16, INT4, INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, FLOAT32);
   return {.op = Op::DEQUANTIZE,
           .traits = elementwise | monotonic,

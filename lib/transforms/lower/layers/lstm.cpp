@@ -1,4 +1,4 @@
-#include "ops/fused/lstm.hpp"
+#include "ops/nn/lstm.hpp"
 
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"

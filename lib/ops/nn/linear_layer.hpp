@@ -6,7 +6,7 @@
 
 namespace opfit::ops {
 
-struct WeightedSums {
+struct LinearLayer {
   const Operand& input;
   const Operand& filter;
   const Operand* bias = nullptr;
@@ -16,7 +16,7 @@ struct WeightedSums {
 };
 
 // float32, int8 and uint8, and float32 and int16 with an int8 filter.
-Typings weighted_sum_types();
+TypeSignatures linear_layer_types();
 
 // A null bias passes.
 void check_bias_size(const Operand* bias, Dim channels);
@@ -25,10 +25,9 @@ void check_bias_size(const Operand* bias, Dim channels);
 double product_scale(const Operand& input, const Operand& filter, const Operand& output);
 
 // The kernel has no weights yet. It takes int4 ones widened to int8.
-std::shared_ptr<kernels::Convolution> weighted_sums_kernel(const Call& call, Planner& planner,
-                                                           const WeightedSums& sums);
+std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner, const LinearLayer& layer);
 
 // The step that runs that kernel over the whole input.
-Step prepare_weighted_sums(const Call& call, Planner& planner, const WeightedSums& sums);
+Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer& layer);
 
 }  // namespace opfit::ops

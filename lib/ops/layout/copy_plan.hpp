@@ -17,13 +17,14 @@ View permuted_view(const Shape& shape, const std::vector<int64_t>& order);
 View repeating_view(const Shape& box);
 
 // A step that is a list of strided copies, made in order.
-class Moves {
+class CopyPlan {
  public:
-  Moves(DType dtype, Planner& planner);
+  CopyPlan(DType dtype, Planner& planner);
 
-  Moves& copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to, const View& to_view);
+  CopyPlan& copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to, const View& to_view);
   // `value` is a tensor of one element. Without one, the box gets what stands for zero under `quant`.
-  Moves& fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to, const View& view);
+  CopyPlan& fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to,
+                 const View& view);
 
   void operator()() const;
 

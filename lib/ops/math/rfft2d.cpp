@@ -1,9 +1,8 @@
-#include "kernels/matrix/fourier.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "kernels/matrix/fourier.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {

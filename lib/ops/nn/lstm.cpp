@@ -4,7 +4,7 @@
 
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
-#include "ops/fused/lstm.hpp"
+#include "ops/nn/lstm.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -202,7 +202,7 @@ Definition unidirectional_sequence_lstm() {
           .options_table = "UnidirectionalSequenceLSTMOptions",
           .inputs = {20, 24},
           .checks_omitted_inputs = true,
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .types = {{FLOAT32, FLOAT32}, {FLOAT32, INT8}, {INT8, INT8}},
           .weights_operand = lstm_operand::from_input + Lstm::output_gate,
           .infer = infer_lstm,

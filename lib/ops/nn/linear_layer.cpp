@@ -1,10 +1,10 @@
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "kernels/convolution/mixed_precision.hpp"
-#include "ops/nn/kernel_terms.hpp"
+#include "ops/nn/kernel_arguments.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -16,28 +16,28 @@ bool is_matrix_product(const Call& call) {
   return call.node.op == Op::FULLY_CONNECTED || call.node.op == Op::BATCH_MATMUL;
 }
 
-void check_filter_quantization(const Call& call, const WeightedSums& sums) {
-  const Quantization& quant = sums.filter.quant();
-  const size_t channels = sums.spec.output_channels;
-  const DType dtype = sums.filter.dtype();
+void check_filter_quantization(const Call& call, const LinearLayer& layer) {
+  const Quantization& quant = layer.filter.quant();
+  const size_t channels = layer.spec.output_channels;
+  const DType dtype = layer.filter.dtype();
   if (dtype == UINT8 || !quant.is_per_channel()) {
     require_per_tensor({dtype == INT4 ? INT8 : dtype, {}, quant}, "the filter");
   } else {
-    require(quant.scales.size() == channels && quant.axis == sums.channel_axis, "the filter has ", quant.scales.size(),
-            " scales along axis ", quant.axis, ", expected ", channels, " along axis ", sums.channel_axis);
+    require(quant.scales.size() == channels && quant.axis == layer.channel_axis, "the filter has ", quant.scales.size(),
+            " scales along axis ", quant.axis, ", expected ", channels, " along axis ", layer.channel_axis);
     for (const float scale : quant.scales) require(scale >= 0 && std::isfinite(scale), "the filter has scale ", scale);
   }
-  if (dtype == UINT8 || (sums.input.dtype() == INT8 && is_matrix_product(call) && !quant.is_per_channel())) return;
+  if (dtype == UINT8 || (layer.input.dtype() == INT8 && is_matrix_product(call) && !quant.is_per_channel())) return;
   for (const int64_t zero_point : quant.zero_points)
     require(zero_point == 0, "the ", dtype, " filter has zero point ", zero_point, ", expected 0");
 }
 
 // Follows the reference kernels to the last bit: some multiply their scales as floats, and FULLY_CONNECTED scales its
 // sums in doubles. Kernels that round in the other modes all use fixed point.
-kernels::Requantization requantization_of(const Call& call, const WeightedSums& sums, kernels::Rounding rounding) {
-  require_per_tensor(sums.input.type, "the input");
+kernels::Requantization requantization_of(const Call& call, const LinearLayer& layer, kernels::Rounding rounding) {
+  require_per_tensor(layer.input.type, "the input");
   require_per_tensor(call.out().type, "the output");
-  const Quantization &input = sums.input.quant(), &filter = sums.filter.quant(), &output = call.out().quant();
+  const Quantization &input = layer.input.quant(), &filter = layer.filter.quant(), &output = call.out().quant();
   kernels::Requantization result{
       .input_zero_point = static_cast<int32_t>(input.zero_point()),
       .weight_zero_point = static_cast<int32_t>(filter.zero_point()),
@@ -45,80 +45,80 @@ kernels::Requantization requantization_of(const Call& call, const WeightedSums& 
       .rounding = rounding,
       .in_floating_point = call.node.op == Op::FULLY_CONNECTED && rounding == kernels::Rounding::away_from_zero};
   const bool as_floats =
-      is_matrix_product(call) ? !result.in_floating_point && !filter.is_per_channel() : sums.input.dtype() == UINT8;
+      is_matrix_product(call) ? !result.in_floating_point && !filter.is_per_channel() : layer.input.dtype() == UINT8;
   if (as_floats) {
-    result.scales = {product_scale(sums.input, sums.filter, call.out())};
+    result.scales = {product_scale(layer.input, layer.filter, call.out())};
   } else {
     for (const float scale : filter.scales) result.scales.push_back(double{input.scale()} * scale / output.scale());
   }
   return result;
 }
 
-Kernel kernel_for(const WeightedSums& sums, const kernels::ConvolutionSpec& spec, const Planner& planner) {
+Kernel kernel_for(const LinearLayer& layer, const kernels::ConvolutionSpec& spec, const Planner& planner) {
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  if (!sums.transposed) return make_convolution(spec, vector);
-  const auto& [batch, y, x] = *sums.transposed;
+  if (!layer.transposed) return make_convolution(spec, vector);
+  const auto& [batch, y, x] = *layer.transposed;
   constexpr Dim most_phases = 64 * 64;  // each has a kernel of its own
   require(y.phases() * x.phases() <= most_phases, "strides of ", y.stride, "x", x.stride, " are not supported");
-  return make_transposed_convolution(spec, *sums.transposed, vector);
+  return make_transposed_convolution(spec, *layer.transposed, vector);
 }
 
 // An operator's sizes, whether it is transposed or not.
-struct SumCounts {
+struct LinearLayerSizes {
   size_t batch;
   size_t input_pixels;  // in one image
   size_t output_pixels;
   size_t products;  // in one sum, at most
 };
 
-SumCounts counts_of(const WeightedSums& sums) {
+LinearLayerSizes counts_of(const LinearLayer& layer) {
   const auto product = [](Dim a, Dim b) { return static_cast<size_t>(a * b); };
-  if (!sums.transposed) {
-    const auto& [batch, y, x] = sums.spec.window;
-    return {batch, product(y.input, x.input), product(y.output(), x.output()), sums.spec.depth()};
+  if (!layer.transposed) {
+    const auto& [batch, y, x] = layer.spec.window;
+    return {batch, product(y.input, x.input), product(y.output(), x.output()), layer.spec.depth()};
   }
-  const auto& [batch, y, x] = *sums.transposed;
+  const auto& [batch, y, x] = *layer.transposed;
   return {batch, product(y.input, x.input), product(y.output, x.output),
-          product(ceil_div(y.size, y.stride), ceil_div(x.size, x.stride)) * sums.spec.input_channels};
+          product(ceil_div(y.size, y.stride), ceil_div(x.size, x.stride)) * layer.spec.input_channels};
 }
 
-kernels::ByteConvolution byte_convolution(const WeightedSums& sums, Planner& planner) {
-  kernels::ConvolutionSpec spec = sums.spec;
+kernels::ByteConvolution byte_convolution(const LinearLayer& layer, Planner& planner) {
+  kernels::ConvolutionSpec spec = layer.spec;
   spec.element = kernels::Element::int8;
   spec.raw_sums = true;
   spec.clamp = {};
-  const SumCounts counts = counts_of(sums);
+  const LinearLayerSizes counts = counts_of(layer);
   // The input as bytes, and at most three arrays of sums.
-  planner.hold(sums.input.size() + 3 * sizeof(int32_t) * counts.batch * counts.output_pixels * spec.output_channels);
-  return {kernel_for(sums, spec, planner), counts.batch, counts.input_pixels * spec.input_channels,
+  planner.hold(layer.input.size() + 3 * sizeof(int32_t) * counts.batch * counts.output_pixels * spec.output_channels);
+  return {kernel_for(layer, spec, planner), counts.batch, counts.input_pixels * spec.input_channels,
           counts.output_pixels * spec.output_channels, spec.output_channels};
 }
 
 // Matrix products say how their input is quantised. Convolutions use a zero point, except for an ungrouped CONV_2D
 // whose channels all have the same scale.
-Kernel dynamic_range_kernel(const Call& call, const WeightedSums& sums, Planner& planner) {
-  if (sums.bias != nullptr) require_dtype(*sums.bias, FLOAT32, "the bias");
-  kernels::DynamicRange range{.asymmetric = true, .clamp = sums.spec.clamp};
-  for (size_t i = 0; i < sums.spec.output_channels; ++i) range.weight_scales.push_back(sums.filter.quant().scale(i));
+Kernel dynamic_range_kernel(const Call& call, const LinearLayer& layer, Planner& planner) {
+  if (layer.bias != nullptr) require_dtype(*layer.bias, FLOAT32, "the bias");
+  kernels::DynamicRange range{.asymmetric = true, .clamp = layer.spec.clamp};
+  for (size_t i = 0; i < layer.spec.output_channels; ++i) range.weight_scales.push_back(layer.filter.quant().scale(i));
   if (is_matrix_product(call)) {
     range.asymmetric = call.options().flag("asymmetric_quantize_inputs");
   } else if (call.node.op == Op::CONV_2D) {
     range.asymmetric =
-        sums.spec.groups > 1 || std::ranges::min(range.weight_scales) != std::ranges::max(range.weight_scales);
+        layer.spec.groups > 1 || std::ranges::min(range.weight_scales) != std::ranges::max(range.weight_scales);
     range.scales_in_turn = range.asymmetric;
   }
-  return make_dynamic_range_convolution(byte_convolution(sums, planner), std::move(range));
+  return make_dynamic_range_convolution(byte_convolution(layer, planner), std::move(range));
 }
 
 // A float kernel that takes int8 weights, and scales them as it packs them.
 class ScaledWeights : public kernels::Convolution {
  public:
-  ScaledWeights(const WeightedSums& sums, size_t count, Planner& planner)
-      : kernel_(kernel_for(sums, sums.spec, planner)),
-        quant_(sums.filter.quant()),
-        channels_(sums.spec.output_channels),
-        channel_pitch_(sums.spec.order == kernels::WeightOrder::outputs_first ? count / channels_ : 1) {
-    if (sums.bias != nullptr) require_dtype(*sums.bias, FLOAT32, "the bias");
+  ScaledWeights(const LinearLayer& layer, size_t count, Planner& planner)
+      : kernel_(kernel_for(layer, layer.spec, planner)),
+        quant_(layer.filter.quant()),
+        channels_(layer.spec.output_channels),
+        channel_pitch_(layer.spec.order == kernels::WeightOrder::outputs_first ? count / channels_ : 1) {
+    if (layer.bias != nullptr) require_dtype(*layer.bias, FLOAT32, "the bias");
     planner.hold(2 * count * sizeof(float));
     reals_.resize(count);
   }
@@ -143,36 +143,36 @@ class ScaledWeights : public kernels::Convolution {
   std::vector<float> reals_;
 };
 
-size_t weight_count(const WeightedSums& sums) {
-  return sums.transposed ? sums.filter.size() : sums.spec.output_channels * sums.spec.depth();
+size_t weight_count(const LinearLayer& layer) {
+  return layer.transposed ? layer.filter.size() : layer.spec.output_channels * layer.spec.depth();
 }
 
-Kernel int16_kernel(const Call& call, const WeightedSums& sums, Planner& planner) {
+Kernel int16_kernel(const Call& call, const LinearLayer& layer, Planner& planner) {
   const bool names_int32 =
       call.options().has("quantized_bias_type") && call.options().choice<DType>("quantized_bias_type") == INT32;
-  const DType sum_type = sums.bias != nullptr ? sums.bias->dtype() : names_int32 ? INT32 : INT64;
+  const DType sum_type = layer.bias != nullptr ? layer.bias->dtype() : names_int32 ? INT32 : INT64;
   require(sum_type == INT32 || sum_type == INT64, "the bias is ", sum_type, ", expected int32 or int64");
-  const size_t products = counts_of(sums).products;
+  const size_t products = counts_of(layer).products;
   require(products <= kernels::most_int16_products, "each sum has ", products, " products; with int16, at most ",
           kernels::most_int16_products, " are supported");
-  return make_int16_convolution(byte_convolution(sums, planner),
-                                requantization_of(call, sums, planner.settings().rounding), sums.spec.clamp,
+  return make_int16_convolution(byte_convolution(layer, planner),
+                                requantization_of(call, layer, planner.settings().rounding), layer.spec.clamp,
                                 sum_type == INT32 ? kernels::SumWidth::int32 : kernels::SumWidth::int64);
 }
 
-Kernel kernel_for_types(const Call& call, const WeightedSums& sums, Planner& planner) {
-  const DType dtype = sums.input.dtype();
-  const bool is_quantized = sums.filter.dtype() != FLOAT32;
-  if (is_quantized) check_filter_quantization(call, sums);
+Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& planner) {
+  const DType dtype = layer.input.dtype();
+  const bool is_quantized = layer.filter.dtype() != FLOAT32;
+  if (is_quantized) check_filter_quantization(call, layer);
   if (is_quantized && dtype == FLOAT32 && !planner.settings().rounds_inputs)
-    return std::make_unique<ScaledWeights>(sums, weight_count(sums), planner);
-  if (is_quantized && dtype == FLOAT32) return dynamic_range_kernel(call, sums, planner);
-  if (dtype == INT16) return int16_kernel(call, sums, planner);
-  if (sums.bias != nullptr) require_dtype(*sums.bias, is_quantized ? INT32 : FLOAT32, "the bias");
-  kernels::ConvolutionSpec spec = sums.spec;
+    return std::make_unique<ScaledWeights>(layer, weight_count(layer), planner);
+  if (is_quantized && dtype == FLOAT32) return dynamic_range_kernel(call, layer, planner);
+  if (dtype == INT16) return int16_kernel(call, layer, planner);
+  if (layer.bias != nullptr) require_dtype(*layer.bias, is_quantized ? INT32 : FLOAT32, "the bias");
+  kernels::ConvolutionSpec spec = layer.spec;
   spec.element = kernel_element(dtype);
-  if (is_quantized) spec.requantization = requantization_of(call, sums, planner.settings().rounding);
-  return kernel_for(sums, spec, planner);
+  if (is_quantized) spec.requantization = requantization_of(call, layer, planner.settings().rounding);
+  return kernel_for(layer, spec, planner);
 }
 
 // The lower half of a byte comes first.
@@ -185,7 +185,7 @@ const int8_t* widen_int4(const Operand& filter, int8_t* widened) {
 
 }  // namespace
 
-Typings weighted_sum_types() {
+TypeSignatures linear_layer_types() {
   return {{FLOAT32, FLOAT32, FLOAT32},
           {FLOAT32, INT8, FLOAT32},
           {INT8, INT8, INT8},
@@ -204,29 +204,29 @@ double product_scale(const Operand& input, const Operand& filter, const Operand&
   return double{product} / output.quant().scale();
 }
 
-std::shared_ptr<kernels::Convolution> weighted_sums_kernel(const Call& call, Planner& planner,
-                                                           const WeightedSums& sums) {
+std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner,
+                                                          const LinearLayer& layer) {
   // Packed weights, less their padding. Most instruction sets widen bytes to 16 bits.
-  planner.hold(weight_count(sums) * (sums.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
-  Kernel kernel = kernel_for_types(call, sums, planner);
+  planner.hold(weight_count(layer) * (layer.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
+  Kernel kernel = kernel_for_types(call, layer, planner);
   planner.threads().reserve_scratch(kernel->scratch_bytes());
   planner.describe(cat(kernel->name(), " ", kernels::name_of(planner.isa())),
-                   checked_mul(call.out().size(), counts_of(sums).products));
+                   checked_mul(call.out().size(), counts_of(layer).products));
   return kernel;
 }
 
-Step prepare_weighted_sums(const Call& call, Planner& planner, const WeightedSums& sums) {
-  const std::shared_ptr<kernels::Convolution> kernel = weighted_sums_kernel(call, planner, sums);
-  const auto pack = [kernel, &filter = sums.filter, bias = sums.bias](int8_t* widened) {
+Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer& layer) {
+  const std::shared_ptr<kernels::Convolution> kernel = linear_layer_kernel(call, planner, layer);
+  const auto pack = [kernel, &filter = layer.filter, bias = layer.bias](int8_t* widened) {
     const void* weights = filter.bytes;
     if (filter.dtype() == INT4) weights = widen_int4(filter, widened);
     kernel->set_weights(weights, bias ? bias->bytes : nullptr);
   };
-  const auto run = [kernel, &call, &input = sums.input, &threads = planner.threads()] {
+  const auto run = [kernel, &call, &input = layer.input, &threads = planner.threads()] {
     kernel->run(input.bytes, call.out().bytes, threads);
   };
-  const size_t widened_size = sums.filter.dtype() == INT4 ? sums.filter.size() : 0;
-  if (sums.filter.is_constant && (sums.bias == nullptr || sums.bias->is_constant)) {
+  const size_t widened_size = layer.filter.dtype() == INT4 ? layer.filter.size() : 0;
+  if (layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant)) {
     pack(std::vector<int8_t>(widened_size).data());
     return run;
   }

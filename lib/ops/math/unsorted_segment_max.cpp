@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {

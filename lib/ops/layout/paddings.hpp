@@ -1,23 +1,23 @@
 #pragma once
 
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 
 // What is added to, or cropped from, both ends of each axis.
-struct Margins {
+struct Paddings {
   Shape before;
   Shape after;
 
   // From a tensor with a pair for each of `count` axes, starting at `first`. The other axes get none.
-  static Margins read(const Operand& pairs, int rank, int first, int count);
+  static Paddings read(const Operand& pairs, int rank, int first, int count);
 
   bool empty() const;
   Shape around(const Shape& inner) const;
 };
 
-// Adds moves that put `in` into `to` with margins around it. These hold `value`, or else zero under `quant`.
-void add_padding(Moves& moves, const Operand& in, const Margins& margins, const Operand* value,
+// Adds moves that put `in` into `to` with paddings around it. These hold `value`, or else zero under `quant`.
+void add_padding(CopyPlan& copies, const Operand& in, const Paddings& paddings, const Operand* value,
                  const Quantization& quant, const Operand& to);
 
 }  // namespace opfit::ops

@@ -35,7 +35,7 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
   });
 }
 
-Definition arg_extreme(Op op, std::string_view options_table) {
+Definition arg_min_max(Op op, std::string_view options_table) {
   return {.op = op,
           .traits = compares_values,
           .axes_operand = 1,
@@ -50,7 +50,7 @@ Definition arg_extreme(Op op, std::string_view options_table) {
 
 }  // namespace
 
-Definition arg_max() { return arg_extreme(Op::ARG_MAX, "ArgMaxOptions"); }
-Definition arg_min() { return arg_extreme(Op::ARG_MIN, "ArgMinOptions"); }
+Definition arg_max() { return arg_min_max(Op::ARG_MAX, "ArgMaxOptions"); }
+Definition arg_min() { return arg_min_max(Op::ARG_MIN, "ArgMinOptions"); }
 
 }  // namespace opfit::ops

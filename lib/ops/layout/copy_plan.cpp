@@ -1,4 +1,4 @@
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 #include <algorithm>
 
@@ -22,19 +22,19 @@ View permuted_view(const Shape& shape, const std::vector<int64_t>& order) {
 
 View repeating_view(const Shape& box) { return {0, std::vector<int64_t>(box.size())}; }
 
-Moves::Moves(DType dtype, Planner& planner)
+CopyPlan::CopyPlan(DType dtype, Planner& planner)
     : dtype_(dtype), vector_(kernels::movement_kernels(planner.isa())), threads_(&planner.threads()) {
   planner.describe(cat("copy ", kernels::name_of(planner.isa())));
 }
 
-Moves& Moves::copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to,
-                   const View& to_view) {
+CopyPlan& CopyPlan::copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to,
+                         const View& to_view) {
   moves_.push_back({&from, &to, {element_size(dtype_), box, from_view, to_view, vector_}});
   return *this;
 }
 
-Moves& Moves::fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to,
-                   const View& view) {
+CopyPlan& CopyPlan::fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to,
+                         const View& view) {
   moves_.push_back({value, &to, {element_size(dtype_), box, repeating_view(box), view, vector_}});
   if (value == nullptr && is_integer(dtype_) && bit_width(dtype_) <= 16) {
     const int64_t zero = quant.zero_point();
@@ -44,13 +44,13 @@ Moves& Moves::fill(const Shape& box, const Operand* value, const Quantization& q
   return *this;
 }
 
-void Moves::operator()() const {
+void CopyPlan::operator()() const {
   for (const Move& move : moves_)
     move.copy(move.from != nullptr ? move.from->bytes : move.element.data(), move.to->bytes, *threads_);
 }
 
 Step read_through(const View& view, const Shape& box, const Operand& in, const Operand& out, Planner& planner) {
-  return Moves(out.dtype(), planner).copy(box, in, view, out, view_of(box));
+  return CopyPlan(out.dtype(), planner).copy(box, in, view, out, view_of(box));
 }
 
 Shape sizes_in(const Operand& operand, std::string_view role) {

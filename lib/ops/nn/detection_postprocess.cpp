@@ -1,7 +1,6 @@
-#include "kernels/reduction/detection.hpp"
-
 #include <algorithm>
 
+#include "kernels/reduction/detection.hpp"
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
 
@@ -54,7 +53,7 @@ Shapes infer_detection(const Call& call) {
   return {{1, slots, 4}, {1, slots}, {1, slots}, {1}};
 }
 
-// Gives a function that returns the operand's current contents as floats.
+// Truth a function that returns the operand's current contents as floats.
 std::function<const float*()> float_reader(const Operand& operand, std::string_view role, Planner& planner) {
   if (operand.dtype() == FLOAT32) return [&operand] { return operand.data<float>(); };
   require(operand.dtype() == UINT8, role, " are ", operand.dtype(), ", expected float32 or uint8");

@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "ops/math/add_rows.hpp"
+
+namespace opfit::ops {
+namespace {
+
+using enum fb::TensorType;
+
+Shapes infer_segment_sum(const Call& call) {
+  const Shape& shape = call.in().shape();
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  require_dtype(call.in(1), INT32, "the list of segments");
+  require(!shape.empty() && call.in(1).shape() == Shape{shape[0]}, "the list of segments has shape ",
+          call.in(1).shape(), ", expected one entry for each row of ", shape);
+  const std::vector<int64_t> segments = call.in(1).integers();
+  if (segments.empty()) return {shape};
+  require(segments.front() >= 0 && std::ranges::is_sorted(segments), "the segments are negative or out of order");
+  return {shape.with(0, segments.back() + 1)};
+}
+
+Step prepare_segment_sum(const Call& call, Planner& /*planner*/) {
+  return [&in = call.in(), &out = call.out(), add_rows = row_adder(call.in().dtype()), segments = call.in(1).integers(),
+          row = bytes_after_axis(call.in(), 0)] {
+    std::fill_n(out.bytes, out.type.byte_size(), std::byte{0});
+    for (size_t i = 0; i < segments.size(); ++i) {
+      std::byte* total = out.bytes + segments[i] * row;
+      add_rows(total, in.bytes + i * row, row, total);
+    }
+  };
+}
+
+}  // namespace
+
+Definition segment_sum() {
+  return {.op = Op::SEGMENT_SUM,
+          .options_table = "SegmentSumOptions",
+          .inputs = 2,
+          .types = {FLOAT32, INT32},
+          .shape_operands = {1},
+          .infer = infer_segment_sum,
+          .prepare = prepare_segment_sum};
+}
+
+}  // namespace opfit::ops

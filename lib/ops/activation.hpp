@@ -15,9 +15,9 @@ struct Bounds {
 };
 
 // What a fused activation clamps to. With none, floats are still held to the finite range, as in TFLite.
-// TANH and SIGN_BIT are no clamps, and are an Error.
+// TANH and SIGN_BIT are not clamps, and are an Error.
 Bounds<float> float_bounds(Activation activation);
-// The same in stored values, for a quantised or plain integer result.
+// The same bounds for a quantised or plain integer result.
 Bounds<int64_t> integer_bounds(Activation activation, const Type& result);
 
 // All the values of an integer type.

@@ -6,7 +6,7 @@
 
 namespace opfit::ops {
 
-// A walk over two operands that broadcast against each other, as rows that are as long as the shapes allow.
+// Iterates over two broadcast operands in rows that are as long as the shapes allow.
 class BroadcastRows {
  public:
   struct Start {

@@ -6,7 +6,7 @@
 
 namespace opfit::ops {
 
-// A tensor as an operator meets it: with its actual shape, and a place for its elements.
+// A tensor at run time: its actual shape and its memory.
 //
 // While an operator infers and prepares, it may read the contents of constants and of its shape operands. All other
 // addresses are settled later and may change between runs, so a step keeps a reference to the operand, not to its data.
@@ -33,7 +33,7 @@ struct Operand {
   int64_t integer() const;
 };
 
-// Zeros around an image.
+// Zero padding around an image.
 struct ImagePaddings {
   Dim top = 0;
   Dim bottom = 0;
@@ -46,7 +46,7 @@ struct Call {
   const Node& node;
   std::vector<Operand*> inputs;  // null where an optional one is omitted
   std::vector<Operand*> outputs;
-  ImagePaddings paddings;  // for convolutions: those of a PAD before the first input, which the runtime has left out
+  ImagePaddings paddings;  // for convolutions: from a PAD that the runtime has fused into the first input
 
   const Options& options() const { return node.options; }
   // An operand that is missing is an Error.

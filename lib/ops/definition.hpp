@@ -47,16 +47,16 @@ enum class OperatorKind : uint8_t {
   stateful,    // has effects or runs subgraphs, so it is never folded, merged or dropped
 };
 
-// All that the program knows of one operator. Those without a definition pass through conversion untouched.
+// Everything opfit knows about one operator. Those without a definition pass through conversion untouched.
 struct Definition {
   Op op = Op::CUSTOM;
   std::string_view custom_kind;
   Traits traits = 0;
   std::optional<size_t> axes_operand;         // the input that holds axis numbers
   std::optional<size_t> second_data_operand;  // such as the value that PADV2 pads with
-  std::string_view options_table;             // the one that a new node gets, if any
+  std::string_view options_table;             // the options type of a new node, if any
   Arity inputs = 1;
-  // Otherwise only those beyond the least count may be omitted, and of `many` none.
+  // If false, only inputs past the minimum count may be omitted, and none of a variadic operator's.
   bool checks_omitted_inputs = false;
   Arity outputs = 1;
   OperatorKind kind = OperatorKind::pure;

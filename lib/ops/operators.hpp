@@ -2,7 +2,7 @@
 
 #include "ops/definition.hpp"
 
-// The list of definitions, and what follows from it for a node.
+// The operator registry, and the queries about a node that use it.
 namespace opfit::ops {
 
 const std::vector<Definition>& all_definitions();
@@ -11,7 +11,7 @@ const std::vector<Definition>& all_definitions();
 const Definition* find_definition(Op op);
 const Definition* find_definition(const Operation& operation);
 
-// The node's types, in the parts that its definition tells apart.
+// The node's type signature, with only the parts that its definition distinguishes.
 TypeSignature typing_of(const Node& node, const Definition& definition);
 
 // What the runtime lacks to run the node, such as "SVDF" or "ADD on float64"; empty if nothing.
@@ -32,7 +32,7 @@ void check_output_shape(const Shape& shape);
 void check_inferred(const Shapes& shapes, size_t outputs);
 
 // The output shapes that follow from the constants among the inputs, and from `shape_of` for the others.
-// Nothing if that takes running the graph. An invalid node is an Error.
+// Empty if they are known only at run time. An invalid node is an Error.
 std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of);
 std::optional<Shapes> infer_shapes(const Node& node);
 

@@ -16,14 +16,14 @@ class ThreadPool;
 
 namespace opfit::ops {
 
-// The work of one node, with everything decided. Where shapes are static it allocates nothing.
+// A prepared node, ready to run. Where shapes are static it allocates nothing.
 using Step = std::function<void()>;
 
 struct RunSettings {
   kernels::Isa isa = kernels::best_isa();
   kernels::Rounding rounding = kernels::Rounding::away_from_zero;
   int threads = 1;
-  bool fuses = true;          // lets kernels take in a PAD or an activation, whose tensors an observer then never sees
+  bool fuses = true;          // fuses a PAD or an activation into a kernel, hiding its tensor from observers
   bool rounds_inputs = true;  // if not, dynamic-range operators multiply their float inputs as they are
   size_t memory_limit = size_t{8} << 30;  // for all the tensors of a model together
   size_t loop_limit = 1'000'000;          // for all the loop iterations and subgraph calls of one run together
@@ -38,7 +38,7 @@ class Subroutine {
   virtual std::span<const Operand* const> call(std::span<const Operand* const> arguments) = 0;
 };
 
-// What lasts from one run of a model to the next, shared by all its subgraphs.
+// State that persists between runs of a model, shared by all its subgraphs.
 struct ModelState {
   struct Variable {
     std::optional<Type> type;  // none until it is assigned
@@ -59,13 +59,13 @@ class Planner {
   virtual ModelState& state() = 0;
   virtual Subroutine& subroutine(int64_t subgraph) = 0;
 
-  // Space that is the step's own while it runs, aligned to 64 bytes.
+  // Scratch memory that only this step uses while it runs, aligned to 64 bytes.
   virtual const Operand& scratch(size_t bytes) = 0;
-  // Counts memory that a kernel is about to take for itself against the limit, for as long as the step lives.
+  // Counts memory that a kernel is about to allocate against the memory limit, for as long as the step lives.
   virtual void hold(size_t bytes) = 0;
   // For steps that visit their elements many times, other than in multiply-accumulates: the visits in one run.
   virtual void add_work(double visits) = 0;
-  // For steps of operators that have no `infer`: gives an output its shape and a place for its elements.
+  // For steps of operators that have no `infer`: sets an output's shape and allocates it.
   virtual void resize(Operand& output, const Shape& shape) = 0;
   // For profiles: the kernel that was chosen, and the multiply-accumulates in one run.
   virtual void describe(std::string kernel, int64_t macs = 0) = 0;

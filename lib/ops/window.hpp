@@ -17,7 +17,8 @@ struct WindowAxis {
   Dim pad_before = 0;
   Dim pad_after = 0;
 
-  // Applies TFLite's padding rule, which puts an odd cell at the end. Sizes that make no sense are an Error.
+  // Applies TFLite's padding rule, which puts the extra cell of an odd total at the end. Sizes that make no sense are
+  // an Error.
   static WindowAxis of(Dim input, Dim size, Dim stride, Dim dilation, Padding padding);
 
   Dim extent() const { return (size - 1) * dilation + 1; }

@@ -67,7 +67,7 @@ class FreeList {
 }  // namespace
 
 ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes) {
-  std::vector<std::tuple<size_t, bool, size_t>> events;  // step, whether it leaves, lifetime
+  std::vector<std::tuple<size_t, bool, size_t>> events;  // step, whether the lifetime ends, its index
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     events.emplace_back(lifetimes[i].first, false, i);
     events.emplace_back(lifetimes[i].last, true, i);

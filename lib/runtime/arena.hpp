@@ -7,7 +7,7 @@ namespace opfit::runtime {
 
 inline constexpr size_t alignment = 64;
 
-// Space that is needed from step `first` to step `last`, both included.
+// A buffer that is live from step `first` to step `last`, both included.
 struct Lifetime {
   size_t bytes = 0;
   size_t first = 0;
@@ -19,7 +19,7 @@ struct ArenaPlan {
   size_t bytes = 0;
 };
 
-// Places the lifetimes so that none overlap in both time and space. Takes O(n log n).
+// Places the buffers so that none overlap in both time and space. Takes O(n log n).
 ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes);
 
 }  // namespace opfit::runtime

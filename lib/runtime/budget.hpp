@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string>
 
-// What a running model may use up. Going over a limit is an Error that names it.
+// Limits on a running model's memory and work. Going over a limit is an Error that names it.
 namespace opfit::runtime {
 
 struct MemoryBudget {
@@ -35,7 +35,7 @@ struct WorkBudget {
   double limit = 0;
   double spent = 0;
 
-  // For work that is foreseen, so that a run which cannot end is not begun.
+  // Checks estimated work, so that a run that would exceed the limit never starts.
   void require_room(double work) const;
   void spend(double work) { require_room(spent += work); }
 };

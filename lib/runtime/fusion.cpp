@@ -19,7 +19,7 @@ std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad) {
     return std::nullopt;
   const Node* reader = only_reader(*pad.node.output());
   if (reader == nullptr || (reader->op != Op::CONV_2D && reader->op != Op::DEPTHWISE_CONV_2D)) return std::nullopt;
-  // Dynamic-range kernels measure their input, padding and all.
+  // Dynamic-range kernels take their scale from the whole input, including its padding.
   const Tensor& filter = *reader->input(1);
   const bool is_plain = filter.dtype() == pad.in().dtype() && !pad.in().tensor->is_variable;
   if (!is_plain || pad.in().quant() != pad.out().quant()) return std::nullopt;

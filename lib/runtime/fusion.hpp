@@ -2,10 +2,10 @@
 
 #include "ops/call.hpp"
 
-// Neighbours that a kernel can take in at no cost, with the same results. Each saves a pass over a tensor.
+// Operator fusion that leaves results unchanged. Each fusion saves a pass over a tensor.
 namespace opfit::runtime {
 
-// For a PAD whose only reader can pad as it reads: the cells that it adds.
+// The paddings of a PAD, if its only consumer can apply them itself.
 std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad);
 
 struct FusedActivation {
@@ -13,7 +13,7 @@ struct FusedActivation {
   Activation activation;
 };
 
-// The RELU or the like that alone reads the node's output, if the node can clamp instead.
+// The clamping activation, such as RELU, that is the node's only consumer, if it can be fused into the node.
 std::optional<FusedActivation> activation_after(const Node& node);
 
 }  // namespace opfit::runtime

@@ -104,7 +104,7 @@ bool Instruction::inputs_changed() {
 
 void Instruction::set_shape(ops::Operand& output, const Shape& shape) const {
   output.type.shape = shape;
-  // Refused here, before a kernel sizes anything of its own after it.
+  // Checked here, before a kernel allocates buffers in proportion to the output.
   require(slot_of(&output).footprint() <= context_.memory.limit, "the output ", output.type, " is over ",
           context_.memory);
 }
@@ -112,7 +112,7 @@ void Instruction::set_shape(ops::Operand& output, const Shape& shape) const {
 ops::Subroutine& Instruction::subroutine(int64_t subgraph) { return Program::of(context_, subgraph); }
 
 const ops::Operand& Instruction::scratch(size_t bytes) {
-  require(bytes <= context_.memory.limit, "its working space is over ", context_.memory);
+  require(bytes <= context_.memory.limit, "its scratch memory is over ", context_.memory);
   Slot& slot = scratch_.emplace_back();
   slot.type = {DType::UINT8, {static_cast<Dim>(bytes)}};
   return slot;

@@ -23,7 +23,7 @@ struct Slot : ops::Operand {
 
 inline Slot& slot_of(ops::Operand* operand) { return static_cast<Slot&>(*operand); }
 
-// One node on its way from definition to step. All its operands are Slots.
+// One node, which it infers, prepares and runs. All its operands are Slots.
 class Instruction final : public ops::Planner {
  public:
   Instruction(Context& context, ops::Call call);
@@ -35,9 +35,9 @@ class Instruction final : public ops::Planner {
   double work() const { return work_; }
   std::list<Slot>& scratch_slots() { return scratch_; }
 
-  // Whether the outputs follow from what is known before the graph runs.
+  // Whether the outputs can be computed while planning (constant folding).
   bool is_constant() const;
-  // Whether the outputs' shapes do.
+  // Whether the outputs' shapes are known while planning.
   bool has_static_shapes() const;
   // Whether the output can simply be the first input's memory.
   bool is_alias() const;

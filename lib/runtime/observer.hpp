@@ -13,7 +13,7 @@ struct FinishedStep {
   bool is_constant = false;  // computed once, while planning
 };
 
-// Told of the constant nodes as a run begins, and then of each other one as it ends.
+// Called for the constant nodes when a run begins, and then after each other node.
 using Observer = std::function<void(const FinishedStep&)>;
 
 }  // namespace opfit::runtime

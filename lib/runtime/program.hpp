@@ -7,8 +7,8 @@ namespace opfit::runtime {
 
 // One subgraph, planned for the shapes of its latest inputs.
 //
-// Planning takes the nodes in order. One whose result is already determined is computed on the spot. One whose shapes
-// are is prepared, and its outputs share the arena. The rest are dynamic: they are prepared as the graph runs.
+// Planning takes the nodes in order. A node with constant results is computed at once. A node with static shapes is
+// prepared, and its outputs go in the arena. The rest are dynamic: they are prepared as the graph runs.
 class Program final : public ops::Subroutine {
  public:
   // The context's program for that subgraph.
@@ -39,10 +39,9 @@ class Program final : public ops::Subroutine {
   const Graph& graph_;
   std::optional<std::vector<Shape>> planned_for_;
   std::vector<Slot> slots_;      // by tensor id
-  std::list<Node> fused_nodes_;  // copies that have taken in an activation
+  std::list<Node> fused_nodes_;  // copies with a fused activation
   std::set<const Node*> fused_away_;
-  std::map<const Tensor*, std::pair<ops::Operand*, ops::ImagePaddings>>
-      unpadded_;  // by the output of a PAD that is left out
+  std::map<const Tensor*, std::pair<ops::Operand*, ops::ImagePaddings>> unpadded_;  // by the output of a fused PAD
   std::vector<ops::Call> constant_calls_;
   std::vector<Planned> steps_;
   std::vector<const ops::Operand*> outputs_;

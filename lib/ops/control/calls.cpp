@@ -10,7 +10,7 @@ void copy_to_outputs(const Call& call, Planner& planner, Values values) {
   require(values.size() == call.outputs.size(), "it has ", call.outputs.size(), " outputs for ", values.size(),
           " values");
   for (size_t i = 0; i < values.size(); ++i) {
-    require_dtype(*values[i], call.out(i).dtype(), "a value that is passed on");
+    require_dtype(*values[i], call.out(i).dtype(), "a subgraph argument or result");
     planner.resize(call.out(i), values[i]->shape());
     std::copy_n(values[i]->bytes, footprint_of(values[i]->type), call.out(i).bytes);
   }
@@ -18,7 +18,7 @@ void copy_to_outputs(const Call& call, Planner& planner, Values values) {
 
 bool is_true(Values values) {
   require(values.size() == 1 && values[0]->dtype() == DType::BOOL && values[0]->size() == 1,
-          "the condition is not one bool");
+          "the condition is not a single bool");
   return *values[0]->data<uint8_t>() != 0;
 }
 

@@ -23,7 +23,7 @@ Step prepare_var_handle(const Call& call, Planner& planner) {
 ModelState::Variable& variable_of(const Call& call, Planner& planner) {
   require_dtype(call.in(), DType::RESOURCE, "the handle");
   const int32_t index = *call.in().data<int32_t>();
-  require(index >= 0 && index < std::ssize(planner.state().variables), "the handle names no variable");
+  require(index >= 0 && index < std::ssize(planner.state().variables), "the handle does not refer to a variable");
   return planner.state().variables[index];
 }
 

@@ -1,4 +1,4 @@
-// TensorFlow's operators that have a close relative among the builtins, whose code they share.
+// TensorFlow custom operators that share their code with a similar builtin.
 #include "ops/math/elementwise.hpp"
 
 namespace opfit::ops {
@@ -22,7 +22,7 @@ Definition as_custom(std::string_view kind, const Definition& builtin) {
           .prepare = builtin.prepare};
 }
 
-// Unlike ADD, this keeps infinities and knows no scales.
+// Unlike ADD, this does not clamp infinities and has no quantised form.
 Step prepare_add_v2(const Call& call, Planner& /*planner*/) {
   if (call.out().dtype() == FLOAT32) return broadcasting_step<float>(call, std::plus<>());
   for (const Operand* operand : {call.inputs[0], call.inputs[1], call.outputs[0]})

@@ -1,4 +1,4 @@
-// MediaPipe's Convolution2DTransposeBias, which works out its own output size and clamps nothing.
+// MediaPipe's Convolution2DTransposeBias, which computes its own output size and has no activation.
 #include "ops/custom/transpose_conv_bias.hpp"
 
 #include <algorithm>

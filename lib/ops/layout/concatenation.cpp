@@ -9,7 +9,7 @@ namespace {
 
 using enum fb::TensorType;
 
-// Scalars join as vectors of one element.
+// Scalars are concatenated as vectors of one element.
 Shape joined_part(const Operand& input) { return input.rank() == 0 ? Shape{1} : input.shape(); }
 
 int concatenation_axis(const Call& call) { return joined_part(call.in()).axis(call.options().integer("axis")); }
@@ -22,13 +22,13 @@ Shapes infer_concatenation(const Call& call) {
     require_dtype(call.in(i), call.out().dtype(), "an input");
     const Shape part = joined_part(call.in(i));
     require(call.in(i).rank() == call.in().rank() && part.with(axis, 0) == across, "shapes ", call.in().shape(),
-            " and ", call.in(i).shape(), " cannot be joined along axis ", axis);
+            " and ", call.in(i).shape(), " cannot be concatenated along axis ", axis);
     length = checked_add(length, part[axis]);
   }
   return {across.with(axis, length)};
 }
 
-// A uint8 input that is quantised unlike the output.
+// A uint8 input whose quantisation differs from the output's.
 struct RescaledPart {
   const Operand* input;
   Dim start;  // within a row of the output
@@ -51,7 +51,7 @@ std::array<uint8_t, 256> rescaling_table(const Type& from, const Type& to) {
 }
 
 Step prepare_concatenation(const Call& call, Planner& planner) {
-  require(call.options().activation() == Activation::NONE, "it has a fused activation, which LiteRT refuses too");
+  require(call.options().activation() == Activation::NONE, "a fused activation is not supported, here or in LiteRT");
   const Operand& out = call.out();
   const int axis = concatenation_axis(call);
   const Dim rows = out.shape().elements(0, axis);

@@ -13,7 +13,7 @@ using View = kernels::StridedView;
 View view_of(const Shape& shape, const Shape& corner = {});
 // The same, with its axes visited in another order.
 View permuted_view(const Shape& shape, const std::vector<int64_t>& order);
-// One element, at every place of a box.
+// One element, broadcast over a box.
 View repeating_view(const Shape& box);
 
 // A step that is a list of strided copies, made in order.
@@ -22,7 +22,7 @@ class CopyPlan {
   CopyPlan(DType dtype, Planner& planner);
 
   CopyPlan& copy(const Shape& box, const Operand& from, const View& from_view, const Operand& to, const View& to_view);
-  // `value` is a tensor of one element. Without one, the box gets what stands for zero under `quant`.
+  // `value` is a tensor of one element. Without one, the box is filled with the zero point of `quant`.
   CopyPlan& fill(const Shape& box, const Operand* value, const Quantization& quant, const Operand& to,
                  const View& view);
 
@@ -51,7 +51,7 @@ Shape sizes_in(const Operand& operand, std::string_view role);
 std::vector<int64_t> per_axis(const Operand& operand, int count, std::string_view role);
 // Requires one element, of the given type.
 void require_element(const Operand& operand, DType dtype, std::string_view role);
-// For operators that copy stored values where LiteRT insists that they mean the same on both sides.
+// For operators that copy raw values, where LiteRT requires the input and output to have the same quantisation.
 void require_same_quantization(const Operand& input, const Operand& output);
 
 inline void require_index(Dim index, Dim length) {

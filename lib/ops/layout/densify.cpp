@@ -82,7 +82,7 @@ struct SparseExpansion {
   }
 };
 
-// What is not stored is a stored zero, whatever the zero point.
+// Missing elements become a raw 0, whatever the zero point.
 Step prepare_densify(const Call& call, Planner& /*planner*/) {
   const Tensor& sparse = *call.in().tensor;
   require(sparse.annotations && sparse.annotations->sparsity && call.in().is_constant,

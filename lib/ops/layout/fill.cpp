@@ -34,7 +34,7 @@ Shapes infer_one_hot(const Call& call) {
   return {call.in().shape().with_inserted(one_hot_axis(call), depth)};
 }
 
-// An index outside the depth turns nothing on.
+// An index outside the depth gives only off values.
 Step prepare_one_hot(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const int axis = one_hot_axis(call);

@@ -21,7 +21,7 @@ GatherAxes gather_axes(const Call& call) {
   const int64_t batch = given < 0 ? given + indices.rank() : given;
   require(batch >= 0 && batch <= std::min(axis, indices.rank()) &&
               std::equal(data.begin(), data.begin() + batch, indices.begin()),
-          "batch_dims ", given, " does not suit data ", data, ", indices ", indices, " and axis ", axis);
+          "batch_dims ", given, " is invalid for data ", data, ", indices ", indices, " and axis ", axis);
   return {axis, static_cast<int>(batch)};
 }
 
@@ -34,7 +34,8 @@ Shapes infer_gather(const Call& call) {
   return {shape};
 }
 
-// Slices of `size` bytes, out of `length`. A `Size` other than 0 states the same size, and makes each copy one move.
+// Slices of `size` bytes, out of `length`. A non-zero `Size` is `size` at compile time, so each copy is one
+// instruction.
 template <class Index, size_t Size>
 void pick_slices(const std::byte* from, Dim length, std::span<const Index> indices, size_t size, std::byte* out) {
   if (Size != 0) size = Size;
@@ -91,7 +92,7 @@ Shapes infer_gather_nd(const Call& call) {
   require_dtype(call.out(), call.in(0).dtype(), "the output");
   const Shape& data = call.in(0).shape();
   const Shape& indices = call.in(1).shape();
-  require(indices.rank() >= 1 && indices.back() <= data.rank(), "indices ", indices, " cannot address ", data);
+  require(indices.rank() >= 1 && indices.back() <= data.rank(), "indices ", indices, " cannot index shape ", data);
   Shape shape = indices.without(indices.rank() - 1);
   shape.insert(shape.end(), data.begin() + indices.back(), data.end());
   return {shape};
@@ -120,8 +121,8 @@ Step prepare_gather_nd(const Call& call, Planner& /*planner*/) {
 
 Shapes infer_embedding_lookup(const Call& call) {
   const Operand& table = call.in(1);
-  require_dtype(call.in(0), INT32, "the list of rows");
-  require_rank(call.in(0), 1, "the list of rows");
+  require_dtype(call.in(0), INT32, "the index tensor");
+  require_rank(call.in(0), 1, "the index tensor");
   require(table.rank() >= 2, "the table has shape ", table.shape(), ", expected at least rank 2");
   if (!is_float(call.out().dtype())) require_dtype(call.out(), table.dtype(), "the output");
   return {table.shape().with(0, call.in(0).shape()[0])};

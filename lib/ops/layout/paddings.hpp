@@ -4,7 +4,7 @@
 
 namespace opfit::ops {
 
-// What is added to, or cropped from, both ends of each axis.
+// The amounts to pad or crop at both ends of each axis.
 struct Paddings {
   Shape before;
   Shape after;
@@ -16,7 +16,8 @@ struct Paddings {
   Shape around(const Shape& inner) const;
 };
 
-// Adds moves that put `in` into `to` with paddings around it. These hold `value`, or else zero under `quant`.
+// Adds the copies that write `in` to `to` with padding around it. The padding is `value`, or else the zero point of
+// `quant`.
 void add_padding(CopyPlan& copies, const Operand& in, const Paddings& paddings, const Operand* value,
                  const Quantization& quant, const Operand& to);
 

@@ -19,8 +19,8 @@ Dim range_length(const Call& call) {
   const T start = range_bound<T>(call.in(0));
   const T limit = range_bound<T>(call.in(1));
   const T delta = range_bound<T>(call.in(2));
-  require((delta > 0 && start <= limit) || (delta < 0 && start >= limit), "steps of ", delta, " do not lead from ",
-          start, " to ", limit);
+  require((delta > 0 && start <= limit) || (delta < 0 && start >= limit), "delta ", delta, " cannot step from ", start,
+          " to ", limit);
   double length = 0;
   if constexpr (std::is_integral_v<T>) {
     const auto distance = [](uint64_t from, uint64_t to, bool upward) { return upward ? to - from : from - to; };

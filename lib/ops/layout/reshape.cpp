@@ -34,7 +34,7 @@ Shapes infer_reshape(const Call& call) {
   return {to};
 }
 
-// With no axes listed, all of length 1 go.
+// With no axes listed, every axis of length 1 is removed.
 Shapes infer_squeeze(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   const Shape& from = call.in().shape();
@@ -58,14 +58,14 @@ Shapes infer_expand_dims(const Call& call) {
 // The parts of a wider element lie along an extra last axis.
 Shapes infer_bitcast(const Call& call) {
   const DType to = call.out().dtype();
-  require(to != DType::BOOL || call.in().dtype() == to, "not every byte is a bool");
+  require(to != DType::BOOL || call.in().dtype() == to, "cannot bitcast another type to bool");
   const auto from_size = static_cast<Dim>(element_size(call.in().dtype()));
   const auto to_size = static_cast<Dim>(element_size(to));
   const Shape& shape = call.in().shape();
   if (from_size == to_size) return {shape};
   if (from_size > to_size) return {shape.with_inserted(shape.rank(), from_size / to_size)};
   require(shape.rank() > 0 && shape.back() == to_size / from_size, "the last axis of ", call.in().type,
-          " does not make one ", to);
+          " does not have the size of one ", to);
   return {shape.without(shape.rank() - 1)};
 }
 

@@ -12,14 +12,14 @@ Shapes infer_scatter_nd(const Call& call) {
   require_dtype(call.out(), call.in(1).dtype(), "the output");
   const Shape& indices = call.in(0).shape();
   const Shape shape(call.in(2).integers());
-  require(indices.rank() >= 1 && indices.back() <= shape.rank(), "indices ", indices, " cannot address ", shape);
+  require(indices.rank() >= 1 && indices.back() <= shape.rank(), "indices ", indices, " cannot index shape ", shape);
   Shape updates = indices.without(indices.rank() - 1);
   updates.insert(updates.end(), shape.begin() + indices.back(), shape.end());
   require(call.in(1).shape() == updates, "the updates have shape ", call.in(1).shape(), ", expected ", updates);
   return {shape};
 }
 
-// Updates that meet at one place are summed. All else is a stored zero, whatever the zero point.
+// Updates with the same index are summed. Other elements are a raw 0, whatever the zero point.
 Step prepare_scatter_nd(const Call& call, Planner& /*planner*/) {
   const Shape& shape = call.out().shape();
   const Shape& indices = call.in(0).shape();

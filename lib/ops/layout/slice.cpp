@@ -64,7 +64,7 @@ Shapes infer_dynamic_update_slice(const Call& call) {
   return {shape};
 }
 
-// A start from which the update would stick out is moved until it fits.
+// The start indices are clamped so that the update fits.
 Step prepare_dynamic_update_slice(const Call& call, Planner& /*planner*/) {
   const Operand& in = call.in(0);
   const Operand& update = call.in(1);

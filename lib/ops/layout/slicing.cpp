@@ -31,7 +31,8 @@ AxisRange shrunk_range(const SliceEntry& entry, Dim length) {
   return {index, 1, 1};
 }
 
-// With `offset`, the end is a distance from the beginning. That alone settles the count, so it cannot be cut short.
+// With `offset`, the end is a distance from the beginning. The distance alone gives the count, so the end cannot be
+// clamped.
 AxisRange stepped_range(const SliceEntry& entry, Dim length, bool offset) {
   const Dim step = entry.step;
   const Dim begin = slice_bound(entry.begin.value_or(step > 0 ? 0 : -1), length, step);
@@ -41,7 +42,8 @@ AxisRange stepped_range(const SliceEntry& entry, Dim length, bool offset) {
   if (distance == 0 || (distance > 0) != (step > 0)) return normal_range(0, 0, 1);
   const Dim count = checked_add((distance - direction) / step, 1);
   const Dim last = checked_add(begin, (count - 1) * step);
-  require(last >= 0 && last < length, "an offset of ", distance, " from ", begin, " leaves an axis of length ", length);
+  require(last >= 0 && last < length, "an offset of ", distance, " from ", begin, " is outside an axis of length ",
+          length);
   return normal_range(begin, count, step);
 }
 

@@ -5,8 +5,7 @@ namespace {
 
 using enum fb::TensorType;
 
-// Both operators go between an image of [batch, spatial axes..., rest...] with its paddings, and a batch of smaller
-// ones.
+// Both operators convert between a padded image of [batch, spatial axes..., rest...] and a batch of smaller images.
 struct BatchBlocks {
   Shape sizes;  // one for each spatial axis
   Paddings paddings;
@@ -15,12 +14,13 @@ struct BatchBlocks {
 BatchBlocks batch_blocks(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   const Shape sizes = sizes_in(call.in(1), "the block shape");
-  require(sizes.rank() < call.in().rank() && sizes.elements() > 0, "block shape ", sizes, " does not suit ",
+  require(sizes.rank() < call.in().rank() && sizes.elements() > 0, "block shape ", sizes, " is invalid for input ",
           call.in().shape());
   return {sizes, Paddings::read(call.in(2), call.in().rank(), 1, sizes.rank())};
 }
 
-// The image, with each spatial axis cut into blocks and places within a block, and where that lies in the batched form.
+// The image's shape with each spatial axis split into (block, offset in the block), and the matching view of the
+// batched tensor.
 std::pair<Shape, View> blocked_view(const Shape& batched, const Shape& block) {
   const Shape strides = batched.strides();
   const Shape block_strides = block.strides();
@@ -60,7 +60,7 @@ Step prepare_space_to_batch(const Call& call, Planner& planner) {
 Shapes infer_batch_to_space(const Call& call) {
   const auto [block, paddings] = batch_blocks(call);
   const Shape& in = call.in().shape();
-  require(in[0] % block.elements() == 0, "the batch of ", in, " does not fill blocks of ", block);
+  require(in[0] % block.elements() == 0, "the batch of ", in, " is not divisible into blocks of ", block);
   Shape shape = in.with(0, in[0] / block.elements());
   for (int axis = 1; axis <= block.rank(); ++axis) {
     const Dim length = checked_mul(in[axis], block[axis - 1]);

@@ -9,7 +9,7 @@ Shapes infer_tile(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   const Shape& in = call.in().shape();
   Shape shape = sizes_in(call.in(1), "the list of multiples");
-  require(shape.rank() == in.rank(), "multiples ", shape, " do not suit ", in);
+  require(shape.rank() == in.rank(), "multiples ", shape, " do not match the rank of input ", in);
   for (int axis = 0; axis < in.rank(); ++axis) shape[axis] = checked_mul(shape[axis], in[axis]);
   return {shape};
 }

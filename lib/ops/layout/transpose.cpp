@@ -55,11 +55,11 @@ Shapes infer_depth_to_space(const Call& call) {
   const Dim block = depth_block(call);
   const Dim area = checked_mul(block, block);
   const Shape& in = call.in().shape();
-  require(in[3] % area == 0, "the channels of ", in, " do not fill blocks of ", block, "x", block);
+  require(in[3] % area == 0, "the channels of ", in, " are not divisible into blocks of ", block, "x", block);
   return {{in[0], checked_mul(in[1], block), checked_mul(in[2], block), in[3] / area}};
 }
 
-// Either way, the rows within a block and the columns of blocks change places.
+// Both directions swap two axes: the row within a block and the block's column.
 Step prepare_depth_move(const Call& call, Planner& planner) {
   const Dim block = depth_block(call);
   const bool to_depth = call.node.op == Op::SPACE_TO_DEPTH;

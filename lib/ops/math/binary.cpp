@@ -1,4 +1,4 @@
-// The binary operators that work on stored values, whatever their quantisation.
+// The binary operators that work on raw values and ignore quantisation.
 #include <algorithm>
 #include <cmath>
 
@@ -82,7 +82,7 @@ Step prepare_bitwise_xor(const Call& call, Planner& /*planner*/) {
   return integer_step(call, [](int64_t a, int64_t b) { return a ^ b; });
 }
 
-// A shift by more than the type has counts as one by all its bits but one.
+// The shift count is clamped to the type's width minus 1.
 template <int Bits>
 int64_t shifted_right(int64_t value, int64_t by) {
   return value >> std::clamp<int64_t>(by, 0, Bits - 1);

@@ -31,7 +31,7 @@ auto typed_cast(DType from, DType to) -> void (*)(const Operand&, const Operand&
   });
 }
 
-// Quantisation plays no part. Integers wrap; floats are cut towards zero, and saturate where C++ leaves it open.
+// Quantisation is ignored. Integers wrap; floats are truncated towards zero, and saturate where C++ is undefined.
 Step prepare_cast(const Call& call, Planner& /*planner*/) {
   const Operand& in = call.in();
   const Operand& out = call.out();

@@ -11,7 +11,7 @@ Shapes infer_comparison(const Call& call) {
   return {broadcast(call.in(0).shape(), call.in(1).shape())};
 }
 
-// What a comparison gives for each way in which two numbers can stand. One loop for a type then serves all six.
+// A comparison's result for each ordering of two numbers, so that one loop for each type serves all six operators.
 struct TruthTable {
   bool below = false;
   bool same = false;

@@ -10,7 +10,7 @@ namespace opfit::ops {
 // For two inputs and an output that have one element type.
 Shapes infer_elementwise(const Call& call);
 
-// Several operators have a version of their own for this.
+// Several operators need a higher operator version in this case.
 bool broadcasts_past_4d(const Node& node);
 
 template <class In, class Out = In, class Second = In, class Combine>
@@ -20,7 +20,7 @@ Step broadcasting_step(const Call& call, Combine combine) {
   };
 }
 
-// Integers of every width go through one function on 64 bits, whose result is cut to the width.
+// Integers of every width go through one function on 64 bits, whose result is truncated to the type.
 using IntegerFunction = int64_t (*)(int64_t, int64_t);
 // Applies the call's fused activation too, if it has one.
 Step integer_step(const Call& call, IntegerFunction function);
@@ -34,7 +34,7 @@ constexpr T wrapping(T a, T b) {
     return Combine{}(a, b);
 }
 
-// Whether arithmetic on this type goes by its scale: always for 8 bits, and for 16 if it has one.
+// Whether arithmetic on this type is quantised: always for 8 bits, and for 16 bits if it has a scale.
 bool is_scaled(const Type& type);
 
 struct Scaling {

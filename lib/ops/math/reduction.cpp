@@ -32,7 +32,7 @@ Shapes infer_reduction(const Call& call) {
   return {call.options().flag("keep_dims") ? with_reduced_axes(call, 1) : without_reduced_axes(call)};
 }
 
-// Folds the input into a total for each element of the output, in the order of the input's elements.
+// Reduces the input to a total for each element of the output, in the order of the input's elements.
 class Reducer {
  public:
   explicit Reducer(const Call& call)
@@ -88,7 +88,7 @@ Step fold_widened(const Call& call, Planner& planner, int64_t initial, Combine c
   };
 }
 
-// The input as the fast sums take it, if the reduced axes are neighbours.
+// The input's shape for the axis-sum kernel, if the reduced axes are adjacent.
 std::optional<kernels::AxisShape> around_summed_axes(const Call& call, const Planner& planner) {
   if (planner.isa() == kernels::Isa::scalar || call.in().size() == 0) return std::nullopt;
   const Shape &shape = call.in().shape(), kept = with_reduced_axes(call, 1);
@@ -134,7 +134,7 @@ Step integer_sum(const Call& call, Planner& planner, const std::function<int64_t
       call, planner, 0, [](int64_t a, int64_t b) { return wrapping<std::plus<>>(a, b); }, finish);
 }
 
-// The division is folded into the multiplier, cutting its mantissa short as TFLite does.
+// The division is folded into the multiplier, truncating its mantissa as TFLite does.
 kernels::Multiplier divided(kernels::Multiplier multiplier, int64_t divisor) {
   const int magnitude = 63 - std::countl_zero(static_cast<uint64_t>(divisor));
   const int shift = std::min({magnitude, 32, 31 + multiplier.shift});
@@ -190,7 +190,8 @@ Step prepare_product(const Call& call, Planner& planner) {
   return fold_widened(call, planner, 1, IntegerFunction{wrapping<std::multiplies<>, int64_t>});
 }
 
-// As in TFLite, floats start from the last finite value, or from the first element if all axes are reduced.
+// As in TFLite, floats start from the lowest or highest finite value, or from the first element if all axes are
+// reduced.
 template <class Better>
 Step prepare_extreme(const Call& call, Planner& planner) {
   constexpr bool is_max = Better{}(1, 0);

@@ -10,12 +10,12 @@ using enum fb::TensorType;
 Shapes infer_segment_sum(const Call& call) {
   const Shape& shape = call.in().shape();
   require_dtype(call.out(), call.in().dtype(), "the output");
-  require_dtype(call.in(1), INT32, "the list of segments");
-  require(!shape.empty() && call.in(1).shape() == Shape{shape[0]}, "the list of segments has shape ",
-          call.in(1).shape(), ", expected one entry for each row of ", shape);
+  require_dtype(call.in(1), INT32, "segment_ids");
+  require(!shape.empty() && call.in(1).shape() == Shape{shape[0]}, "segment_ids has shape ", call.in(1).shape(),
+          ", expected one entry for each row of ", shape);
   const std::vector<int64_t> segments = call.in(1).integers();
   if (segments.empty()) return {shape};
-  require(segments.front() >= 0 && std::ranges::is_sorted(segments), "the segments are negative or out of order");
+  require(segments.front() >= 0 && std::ranges::is_sorted(segments), "segment_ids has negative or unsorted values");
   return {shape.with(0, segments.back() + 1)};
 }
 

@@ -23,9 +23,9 @@ Shapes infer_select(const Call& call) {
   const Shape& condition = call.in(0).shape();
   const Shape& shape = call.in(1).shape();
   if (std::ranges::all_of(call.inputs, [](const Operand* input) { return input->size() == 1; })) return {shape};
-  require(call.in(2).shape() == shape, "the choices have shapes ", shape, " and ", call.in(2).shape());
+  require(call.in(2).shape() == shape, "the two value inputs have shapes ", shape, " and ", call.in(2).shape());
   require(condition.empty() || condition == shape || (!shape.empty() && condition == Shape{shape[0]}),
-          "the condition has shape ", condition, ", which does not fit choices of shape ", shape);
+          "the condition has shape ", condition, ", which does not match values of shape ", shape);
   return {shape};
 }
 

@@ -21,7 +21,7 @@ Shapes infer_top_k(const Call& call) {
   return {top, top};
 }
 
-// Larger values first, and the earlier of equals. NaN comes last, since sorting needs a total order.
+// Larger values come first, and a tie goes to the lower index. NaN comes last, since sorting needs a total order.
 template <class T>
 void rank_top(const std::byte* row, std::span<int32_t> order, size_t k) {
   const auto* values = reinterpret_cast<const T*>(row);

@@ -10,12 +10,12 @@ using enum fb::TensorType;
 
 Shapes infer_unsorted_segment(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
-  require_dtype(call.in(1), INT32, "the list of segments");
+  require_dtype(call.in(1), INT32, "segment_ids");
   require_dtype(call.in(2), INT32, "the number of segments");
   const Shape& data = call.in().shape();
   const Shape& segments = call.in(1).shape();
   require(segments.rank() <= data.rank() && std::equal(segments.begin(), segments.end(), data.begin()),
-          "the list of segments has shape ", segments, ", which is not how ", data, " begins");
+          "segment_ids has shape ", segments, ", expected a prefix of ", data);
   const Dim count = call.in(2).integer();
   require(count >= 0, "the number of segments is ", count);
   return {Shape(data.begin() + segments.rank(), data.end()).with_inserted(0, count)};

@@ -107,7 +107,7 @@ Step prepare_window_argmax_pool(const Call& call, Planner& planner) {
 
 }  // namespace
 
-// TensorFlow's operator, computed from its definition so that it can judge its own rewrite.
+// TensorFlow's operator, computed from its definition so that it is an independent check on its lowering.
 Definition max_pool_with_argmax() {
   return {.custom_kind = "MaxPoolWithArgmax",
           .outputs = 2,
@@ -116,7 +116,7 @@ Definition max_pool_with_argmax() {
           .prepare = prepare_max_pool_with_argmax};
 }
 
-// MediaPipe's operator, whose indices are floats that count within each window.
+// MediaPipe's operator, whose indices are floats relative to each window.
 Definition max_pooling_with_argmax_2d() {
   return {.custom_kind = "MaxPoolingWithArgmax2D",
           .outputs = 2,

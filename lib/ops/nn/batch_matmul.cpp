@@ -24,8 +24,8 @@ struct MatrixProduct {
     depth = left[left.rank() - (adjoint_left ? 2 : 1)];
     columns = right[column_axis];
     const size_t right_depth = right[right.rank() - (adjoint_right ? 1 : 2)];
-    require(depth == right_depth, "rows of ", depth, " meet columns of ", right_depth, " in shapes ", left, " and ",
-            right);
+    require(depth == right_depth, "the inner dimensions ", depth, " and ", right_depth, " differ in shapes ", left,
+            " and ", right);
   }
 
   bool adjoint_left;
@@ -119,7 +119,7 @@ Step prepare_empty_sums(const Call& call) {
 Step prepare_batch_matmul(const Call& call, Planner& planner) {
   const MatrixProduct product(call);
   if (product.depth == 0) return prepare_empty_sums(call);
-  // Against a single matrix, all those on the left are one tall one.
+  // With a single right matrix, the batch of left matrices is treated as one tall matrix.
   const bool is_tall = product.right_batch.elements() == 1;
   const size_t rows = is_tall ? call.in().size() / product.depth : product.rows;
   const BroadcastRows batches(is_tall ? product.right_batch : product.left_batch, product.right_batch);

@@ -50,7 +50,7 @@ Shapes infer_depthwise_conv_2d(const Call& call) {
   const Shape &input = call.in().shape(), &filter = call.in(filter_operand).shape();
   require(filter[0] == 1, "the filter has shape ", filter, ", expected 1 as its first dimension");
   require(input[3] > 0 && filter[3] % input[3] == 0, "the filter's ", filter[3],
-          " channels are no multiple of the input's ", input[3]);
+          " channels are not a multiple of the input's ", input[3]);
   check_bias_size(call.optional_in(bias_operand), filter[3]);
   return {window.output_shape(input[0], filter[3])};
 }

@@ -101,7 +101,7 @@ Step prepare_detection(const Call& call, Planner& planner) {
   const Operand& decoded = planner.scratch(count * sizeof(kernels::Box));
   const Operand& space = planner.scratch((count + settings.limit) * sizeof(kernels::Detection));
   const Operand& labels = planner.scratch(settings.classes * sizeof(uint32_t));
-  // Each candidate is held against the boxes that are kept so far.
+  // Each candidate is compared with the boxes kept so far.
   const auto kept = static_cast<double>(std::min<size_t>(count, settings.limit));
   planner.add_work(static_cast<double>(settings.is_per_class ? call.in(1).size() : count) * kept);
   const size_t background = count == 0 ? 0 : score_stride - settings.classes;
@@ -125,7 +125,8 @@ Step prepare_detection(const Call& call, Planner& planner) {
 
 }  // namespace
 
-// Box encodings, class scores and anchors give boxes, classes, scores and their number. Unused slots are zero.
+// Inputs: box encodings, class scores, anchors. Outputs: boxes, classes, scores, detection count. Unused slots are
+// zero.
 Definition detection_post_process() {
   return {.custom_kind = "TFLite_Detection_PostProcess",
           .inputs = 3,

@@ -94,8 +94,8 @@ kernels::ByteConvolution byte_convolution(const LinearLayer& layer, Planner& pla
           counts.output_pixels * spec.output_channels, spec.output_channels};
 }
 
-// Matrix products say how their input is quantised. Convolutions use a zero point, except for an ungrouped CONV_2D
-// whose channels all have the same scale.
+// Matrix products have an option for asymmetric input quantisation. Convolutions use a zero point, except for an
+// ungrouped CONV_2D whose channels all have the same scale.
 Kernel dynamic_range_kernel(const Call& call, const LinearLayer& layer, Planner& planner) {
   if (layer.bias != nullptr) require_dtype(*layer.bias, FLOAT32, "the bias");
   kernels::DynamicRange range{.asymmetric = true, .clamp = layer.spec.clamp};
@@ -175,7 +175,7 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   return kernel_for(layer, spec, planner);
 }
 
-// The lower half of a byte comes first.
+// The low nibble comes first.
 const int8_t* widen_int4(const Operand& filter, int8_t* widened) {
   const auto* pairs = filter.data<const int8_t>();
   for (size_t i = 0, count = filter.size(); i < count; ++i)
@@ -206,7 +206,7 @@ double product_scale(const Operand& input, const Operand& filter, const Operand&
 
 std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner,
                                                           const LinearLayer& layer) {
-  // Packed weights, less their padding. Most instruction sets widen bytes to 16 bits.
+  // The size of the packed weights, without padding. Most instruction sets widen bytes to 16 bits.
   planner.hold(weight_count(layer) * (layer.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
   Kernel kernel = kernel_for_types(call, layer, planner);
   planner.threads().reserve_scratch(kernel->scratch_bytes());

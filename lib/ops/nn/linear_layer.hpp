@@ -1,4 +1,4 @@
-// What convolutions and matrix products share: their types, their quantisation and the choice of a kernel.
+// The code that convolutions, FULLY_CONNECTED and BATCH_MATMUL share: types, quantisation and kernel selection.
 #pragma once
 
 #include "kernels/convolution/transposed_convolution.hpp"
@@ -11,7 +11,7 @@ struct LinearLayer {
   const Operand& filter;
   const Operand* bias = nullptr;
   kernels::ConvolutionSpec spec;                        // its shape and clamp; the rest follows from the operands
-  std::optional<kernels::TransposedWindow> transposed;  // stands in for the spec's window
+  std::optional<kernels::TransposedWindow> transposed;  // replaces spec.window
   int channel_axis = 0;                                 // of the filter
 };
 

@@ -34,7 +34,7 @@ Lstm lstm_outline(const Call& call) {
           .quantizes_asymmetrically = call.options().flag("asymmetric_quantize_inputs")};
 }
 
-// One weight or bias: whether the layer has it, and what it is then.
+// One weight or bias operand: whether the layer needs it, and its expected shape and type.
 struct LstmPart {
   size_t operand;
   std::string role;
@@ -82,7 +82,7 @@ Shapes infer_lstm(const Call& call) {
   for (const LstmPart& part : lstm_parts(call, lstm)) {
     const Operand* operand = call.optional_in(part.operand);
     require((operand != nullptr) == part.is_expected, part.role,
-            part.is_expected ? " is missing" : " is given without the operands that go with it");
+            part.is_expected ? " is missing" : " is given without the other operands that it requires");
     if (operand != nullptr)
       require(operand->shape() == part.shape, part.role, " has shape ", operand->shape(), ", expected ", part.shape);
   }

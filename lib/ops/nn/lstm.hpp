@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-// Where the operands of UNIDIRECTIONAL_SEQUENCE_LSTM lie. Those of the gates follow the first in the order input,
+// The operand indices of UNIDIRECTIONAL_SEQUENCE_LSTM. Per-gate operands are consecutive, in the order input,
 // forget, cell, output; the cell gate has no peephole.
 namespace opfit::ops::lstm_operand {
 

@@ -1,5 +1,5 @@
-// The two operators named MaxUnpooling2D. Both put each value where its index says and zero elsewhere, and of values
-// that meet at one place the last stays. They are told apart by their indices:
+// The two operators named MaxUnpooling2D. Both scatter values by index into zeros; if indices repeat, the last value
+// wins. Their index types differ:
 //   float32  MediaPipe's: the number of a cell in the value's own window, with any fraction dropped
 //   int32    LiteRT's: a position in the flattened output image
 #include "ops/nn/unpooling.hpp"

@@ -85,7 +85,7 @@ Step prepare_gelu(const Call& call, Planner& planner) {
                                             : prepare_real_function<exact_gelu_of>(call, planner);
 }
 
-// An input scale that is nearly a power of two, from 2^-12 to `coarsest_snapped`, counts as exactly that.
+// An input scale that is nearly a power of two, from 2^-12 to `coarsest_snapped`, is rounded to that power.
 Step int16_sigmoid(const Call& call, int16_t (*curve)(int64_t), double coarsest_snapped) {
   require_quantized_function(call);
   require_output_quantization(call, 0x1p-15F, 0);

@@ -1,4 +1,4 @@
-// What operators share whose one output has the shape of their one input.
+// Helpers for unary operators, whose output has the shape of the input.
 #pragma once
 
 #include "kernels/elementwise/vector_kernels.hpp"
@@ -13,7 +13,7 @@ Shapes infer_rows_of_same_type(const Call& call);
 
 // Requires one scale on the input and on the output, and for int16 a zero point of 0.
 void require_quantized_function(const Call& call);
-// For kernels whose results have a fixed meaning.
+// For kernels whose output has a fixed scale and zero point.
 void require_output_quantization(const Call& call, float scale, int64_t zero_point);
 
 // For an operand whose quantisation has been checked.
@@ -35,7 +35,7 @@ Step step_by_elements(const Call& call, Function function) {
   };
 }
 
-// Null if the plain loops are to run. Otherwise the profile is told that the kernel `name` does.
+// Null for the scalar instruction set. Otherwise also records `name` as the kernel in the profile.
 const kernels::ElementwiseKernels* choose_vector_kernel(Planner& planner, std::string_view name);
 
 // Shares `count` items, of `cost` elements each, among the threads as calls of part(first, count).
@@ -52,7 +52,7 @@ Step step_by_rows(const Call& call, Row row) {
   };
 }
 
-// In both of these, `function` takes and gives steps from the zero point, and its results saturate.
+// In both of these, `function` takes and returns quantised values minus their zero point, and its results saturate.
 // For an 8-bit input and an 8- or 16-bit output.
 Step step_by_table(const Call& call, Planner& planner, const std::function<int32_t(int32_t)>& function);
 
@@ -65,7 +65,7 @@ Step step_by_integers(const Call& call, Planner& planner, Function function) {
   });
 }
 
-// A real function of quantised values: by table for 8 bits, and in straight segments for 16.
+// A real function of quantised values: a lookup table for 8 bits, and an interpolated one for 16.
 Step step_by_samples(const Call& call, Planner& planner, const std::function<float(float)>& function);
 
 // For float32 or quantised values.

@@ -11,7 +11,7 @@ namespace {
 using enum fb::TensorType;
 using kernels::Unary;
 
-// The lowest integer is its own negative.
+// Negating the lowest integer wraps around to itself.
 template <class T>
 T wrapping_negative(T x) {
   if constexpr (std::is_integral_v<T>)
@@ -49,7 +49,7 @@ Step prepare_sign(const Call& call, Planner& /*planner*/) {
   });
 }
 
-// A quantised root has no NaN to give.
+// A quantised output cannot hold NaN, so a negative input is an error.
 Step refusing_negatives(const Call& call, const Step& step) {
   return dispatch<int8_t, int16_t>(call.in().dtype(), [&]<class T>(T) -> Step {
     return [&in = call.in(), step, size = call.in().size()] {

@@ -111,7 +111,7 @@ Step dequantizing_step(const Call& call, Element element) {
   };
 }
 
-// Whole models come as halves, and looking one up is several times quicker than converting it.
+// Some models store all weights as float16, and a table lookup is several times faster than converting.
 const float* floats_by_half_bits() {
   static const std::vector<float> table = [] {
     std::vector<float> floats(size_t{UINT16_MAX} + 1);

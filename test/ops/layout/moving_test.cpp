@@ -161,7 +161,7 @@ TEST_CASE("blocks of space move to depth or to the batch, and back") {
   const Array batched = quantized(DType::INT8, {2, 2, 1}, 1, -5, {-5, 2, 1, 3});
   CHECK(move(Op::SPACE_TO_BATCH_ND, image, 2) == batched);
   CHECK(move(Op::BATCH_TO_SPACE_ND, batched, 2) == image);
-  CHECK_FAILS_WITH(move(Op::BATCH_TO_SPACE_ND, batched, 0), "does not suit");
+  CHECK_FAILS_WITH(move(Op::BATCH_TO_SPACE_ND, batched, 0), "is invalid for input");
 }
 
 TEST_CASE("FILL, ONE_HOT, WHERE and EMBEDDING_LOOKUP make their elements") {

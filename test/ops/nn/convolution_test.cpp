@@ -225,6 +225,6 @@ TEST_CASE("BATCH_MATMUL broadcasts batches and takes adjoints") {
   CHECK(multiply(square, pair, {{"adj_x", true}}) == floats({2, 2, 1}, {31, 42, 3100, 4200}));
   CHECK(multiply(pair, square, {{"adj_x", true}, {"adj_y", true}}) == floats({2, 1, 2}, {21, 43, 2100, 4300}));
   CHECK(multiply(blank({2, 0}), blank({0, 3})) == blank({2, 3}));
-  CHECK_FAILS_WITH(multiply(pair, square), "rows of 1 meet columns of 2");
+  CHECK_FAILS_WITH(multiply(pair, square), "the inner dimensions 1 and 2 differ");
   CHECK_FAILS_WITH(multiply(blank({2}), square), "ranks of at least 2");
 }

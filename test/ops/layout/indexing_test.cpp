@@ -34,6 +34,6 @@ TEST_CASE("RANGE stops before its limit, and SHAPE lists the dimensions") {
   };
   CHECK(range(7, 0, -3).integers() == Integers{7, 4, 1});
   CHECK(range(2, 2, 1).integers().empty());
-  CHECK_FAILS_WITH(range(0, 4, 0), "do not lead");
+  CHECK_FAILS_WITH(range(0, 4, 0), "cannot step");
   CHECK(SingleOp(Op::SHAPE).input(floats({1, 2}, {0, 0})).output(DType::INT32).run() == int32s({2}, {1, 2}));
 }

@@ -74,7 +74,7 @@ TEST_CASE("CONCATENATION joins, rescales uint8, and refuses what LiteRT refuses"
   CHECK(
       join(quantized(DType::UINT8, {1}, 1, 10, {7}), quantized(DType::UINT8, {3}, 0.5, 100, {0, 99, 105})).integers() ==
       Integers{7, 0, 9, 13});
-  CHECK_FAILS_WITH(join(counting({2, 2}), counting({3, 1})), "cannot be joined");
+  CHECK_FAILS_WITH(join(counting({2, 2}), counting({3, 1})), "cannot be concatenated");
   CHECK_FAILS_WITH(join(quantized(DType::INT8, {1}, 1, 0, {7}), quantized(DType::INT8, {1}, 2, 0, {7})),
                    "not quantised like the output");
   CHECK_FAILS_WITH(join(counting({1}), counting({1}), {{"fused_activation_function", Activation::RELU}}),
@@ -114,7 +114,7 @@ TEST_CASE("a strided slice resolves to a range for each axis") {
   CHECK(mixed.shape == Shape{1, 5, 3});
   CHECK(resolve({3, -9}, {1, 9}, {1, INT64_MAX}, {}).ranges == Ranges{{0, 0, 1}, {0, 1, 1}, {0, 6, 1}});
   CHECK(resolve({1}, {2}, {1}, {{"offset", true}}).ranges[0] == ops::AxisRange{1, 2, 1});
-  CHECK_FAILS_WITH(resolve({3}, {2}, {1}, {{"offset", true}}), "leaves an axis");
+  CHECK_FAILS_WITH(resolve({3}, {2}, {1}, {{"offset", true}}), "is outside an axis");
   CHECK_FAILS_WITH(resolve({0}, {1}, {0}, {}), "is zero");
   CHECK_FAILS_WITH(resolve({4}, {5}, {1}, {{"shrink_axis_mask", 1}}), "index 4 is outside");
 }

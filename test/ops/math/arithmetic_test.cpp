@@ -113,5 +113,5 @@ TEST_CASE("a short condition picks rows for SELECT and columns for SELECT_V2") {
   };
   CHECK(choose(Op::SELECT, int32s({2}, {1, 0})).integers() == Integers{1, 2, 7, 8});
   CHECK(choose(Op::SELECT_V2, int32s({2}, {1, 0})).integers() == Integers{1, 6, 3, 8});
-  CHECK_FAILS_WITH(choose(Op::SELECT, int32s({3}, {1, 0, 1})), "does not fit");
+  CHECK_FAILS_WITH(choose(Op::SELECT, int32s({3}, {1, 0, 1})), "does not match");
 }

@@ -61,7 +61,7 @@ TEST_CASE("SEGMENT_SUM and ADD_N add rows, and check them") {
   const Array x = int32s({3}, {1, 2, 4});
   const auto by = [&](const Array& segments) { return SingleOp(Op::SEGMENT_SUM).input(x).constant(segments).run(); };
   CHECK(by(int32s({3}, {0, 0, 2})).integers() == Integers{3, 0, 4});
-  CHECK_FAILS_WITH(by(int32s({3}, {0, 5, 1})), "out of order");
+  CHECK_FAILS_WITH(by(int32s({3}, {0, 5, 1})), "negative or unsorted");
   CHECK_FAILS_WITH(by(int32s({2}, {0, 1})), "one entry for each row");
   CHECK(SingleOp(Op::ADD_N).input(x).input(x).input(x).run().integers() == Integers{3, 6, 12});
   CHECK_FAILS_WITH(SingleOp(Op::ADD_N).input(x).input(int32s({1}, {1})).run(), "input 1 has shape");

@@ -103,7 +103,7 @@ TEST_CASE("operands that do not fit a convolution are named") {
   CHECK_FAILS_WITH(run(Op::CONV_2D, {2, 4}, blank({2})), "expected rank 4");
   CHECK_FAILS_WITH(run(Op::CONV_2D, {2, 1, 1, 4}, blank({3})), "expected 2 elements");
   CHECK_FAILS_WITH(run(Op::CONV_2D, {1, 1, 1, 4}, int32s({1}, {0})), "the bias is int32");
-  CHECK_FAILS_WITH(run(Op::DEPTHWISE_CONV_2D, {1, 1, 1, 6}, blank({6})), "no multiple");
+  CHECK_FAILS_WITH(run(Op::DEPTHWISE_CONV_2D, {1, 1, 1, 6}, blank({6})), "not a multiple");
   CHECK_FAILS_WITH(run(Op::DEPTHWISE_CONV_2D, {2, 1, 1, 4}, blank({4})), "first dimension");
   CHECK_FAILS_WITH(SingleOp(Op::FULLY_CONNECTED).input(blank({2, 5})).constant(blank({1, 4})).run(), "rows of 4");
 }

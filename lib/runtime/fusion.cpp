@@ -14,18 +14,18 @@ const Node* only_reader(const Tensor& tensor) {
 
 }  // namespace
 
-std::optional<ops::ImageMargins> margins_for_reader(const ops::Call& pad) {
+std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad) {
   if (pad.node.op != Op::PAD || pad.inputs.size() != 2 || pad.in().rank() != 4 || pad.in().size() == 0)
     return std::nullopt;
   const Node* reader = only_reader(*pad.node.output());
   if (reader == nullptr || (reader->op != Op::CONV_2D && reader->op != Op::DEPTHWISE_CONV_2D)) return std::nullopt;
-  // Dynamic-range kernels measure their input, padding and all.
+  // Dynamic-range kernels take their scale from the whole input, including its padding.
   const Tensor& filter = *reader->input(1);
   const bool is_plain = filter.dtype() == pad.in().dtype() && !pad.in().tensor->is_variable;
   if (!is_plain || pad.in().quant() != pad.out().quant()) return std::nullopt;
   const std::vector<int64_t> amounts = pad.in(1).integers();
   if (amounts[0] != 0 || amounts[1] != 0 || amounts[6] != 0 || amounts[7] != 0) return std::nullopt;
-  return ops::ImageMargins{amounts[2], amounts[3], amounts[4], amounts[5]};
+  return ops::ImagePaddings{amounts[2], amounts[3], amounts[4], amounts[5]};
 }
 
 std::optional<FusedActivation> activation_after(const Node& node) {

@@ -23,7 +23,7 @@ Step prepare_var_handle(const Call& call, Planner& planner) {
 ModelState::Variable& variable_of(const Call& call, Planner& planner) {
   require_dtype(call.in(), DType::RESOURCE, "the handle");
   const int32_t index = *call.in().data<int32_t>();
-  require(index >= 0 && index < std::ssize(planner.state().variables), "the handle names no variable");
+  require(index >= 0 && index < std::ssize(planner.state().variables), "the handle does not refer to a variable");
   return planner.state().variables[index];
 }
 
@@ -52,7 +52,7 @@ Definition var_handle() {
   return {.op = Op::VAR_HANDLE,
           .options_table = "VarHandleOptions",
           .inputs = 0,
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .infer = infer_var_handle,
           .prepare = prepare_var_handle};
 }
@@ -60,7 +60,7 @@ Definition var_handle() {
 Definition read_variable() {
   return {.op = Op::READ_VARIABLE,
           .options_table = "ReadVariableOptions",
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .prepare = prepare_read_variable};
 }
 
@@ -69,7 +69,7 @@ Definition assign_variable() {
           .options_table = "AssignVariableOptions",
           .inputs = 2,
           .outputs = 0,
-          .nature = Nature::stateful,
+          .kind = OperatorKind::stateful,
           .prepare = prepare_assign_variable};
 }
 

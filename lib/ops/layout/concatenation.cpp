@@ -2,14 +2,14 @@
 #include <cmath>
 
 #include "ops/activation.hpp"
-#include "ops/layout/moves.hpp"
+#include "ops/layout/copy_plan.hpp"
 
 namespace opfit::ops {
 namespace {
 
 using enum fb::TensorType;
 
-// Scalars join as vectors of one element.
+// Scalars are concatenated as vectors of one element.
 Shape joined_part(const Operand& input) { return input.rank() == 0 ? Shape{1} : input.shape(); }
 
 int concatenation_axis(const Call& call) { return joined_part(call.in()).axis(call.options().integer("axis")); }
@@ -22,13 +22,13 @@ Shapes infer_concatenation(const Call& call) {
     require_dtype(call.in(i), call.out().dtype(), "an input");
     const Shape part = joined_part(call.in(i));
     require(call.in(i).rank() == call.in().rank() && part.with(axis, 0) == across, "shapes ", call.in().shape(),
-            " and ", call.in(i).shape(), " cannot be joined along axis ", axis);
+            " and ", call.in(i).shape(), " cannot be concatenated along axis ", axis);
     length = checked_add(length, part[axis]);
   }
   return {across.with(axis, length)};
 }
 
-// A uint8 input that is quantised unlike the output.
+// A uint8 input whose quantisation differs from the output's.
 struct RescaledPart {
   const Operand* input;
   Dim start;  // within a row of the output
@@ -51,12 +51,12 @@ std::array<uint8_t, 256> rescaling_table(const Type& from, const Type& to) {
 }
 
 Step prepare_concatenation(const Call& call, Planner& planner) {
-  require(call.options().activation() == Activation::NONE, "it has a fused activation, which LiteRT refuses too");
+  require(call.options().activation() == Activation::NONE, "a fused activation is not supported, here or in LiteRT");
   const Operand& out = call.out();
   const int axis = concatenation_axis(call);
   const Dim rows = out.shape().elements(0, axis);
   const Dim row_length = out.shape().elements(axis, out.rank());
-  Moves moves(out.dtype(), planner);
+  CopyPlan copies(out.dtype(), planner);
   std::vector<RescaledPart> rescaled;
   Dim start = 0;
   for (const Operand* input : call.inputs) {
@@ -65,11 +65,11 @@ Step prepare_concatenation(const Call& call, Planner& planner) {
     if (out.dtype() == UINT8 && input->quant() != out.quant())
       rescaled.push_back({input, start, length, rescaling_table(input->type, out.type)});
     else
-      moves.copy({rows, length}, *input, {0, {length, 1}}, out, {start, {row_length, 1}});
+      copies.copy({rows, length}, *input, {0, {length, 1}}, out, {start, {row_length, 1}});
     start += length;
   }
   return [=, &out] {
-    moves();
+    copies();
     for (const RescaledPart& part : rescaled)
       for (Dim row = 0; row < rows; ++row) {
         const uint8_t* from = part.input->data<uint8_t>() + row * part.length;
@@ -97,14 +97,14 @@ Step prepare_pack(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const int axis = pack_axis(call);
   const Shape part = out.shape().with(axis, 1);
-  Moves moves(out.dtype(), planner);
+  CopyPlan copies(out.dtype(), planner);
   View place = view_of(out.shape());
   for (const Operand* input : call.inputs) {
     require_same_quantization(*input, out);
-    moves.copy(part, *input, view_of(part), out, place);
+    copies.copy(part, *input, view_of(part), out, place);
     place.offset += place.strides[axis];
   }
-  return moves;
+  return copies;
 }
 
 }  // namespace

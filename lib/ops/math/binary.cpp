@@ -1,4 +1,4 @@
-// The binary operators that work on stored values, whatever their quantisation.
+// The binary operators that work on raw values and ignore quantisation.
 #include <algorithm>
 #include <cmath>
 
@@ -82,7 +82,7 @@ Step prepare_bitwise_xor(const Call& call, Planner& /*planner*/) {
   return integer_step(call, [](int64_t a, int64_t b) { return a ^ b; });
 }
 
-// A shift by more than the type has counts as one by all its bits but one.
+// The shift count is clamped to the type's width minus 1.
 template <int Bits>
 int64_t shifted_right(int64_t value, int64_t by) {
   return value >> std::clamp<int64_t>(by, 0, Bits - 1);
@@ -93,7 +93,7 @@ Step prepare_right_shift(const Call& call, Planner& /*planner*/) {
   return integer_step(call, bits == 8 ? shifted_right<8> : bits == 16 ? shifted_right<16> : shifted_right<32>);
 }
 
-Definition binary(Op op, std::string_view options_table, Typings types, Step (*prepare)(const Call&, Planner&),
+Definition binary(Op op, std::string_view options_table, TypeSignatures types, Step (*prepare)(const Call&, Planner&),
                   std::vector<std::pair<DType, int>> type_versions = {}) {
   return {.op = op,
           .traits = elementwise,
@@ -113,7 +113,7 @@ Definition binary_extreme(Op op) {
   return definition;
 }
 
-Typings bit_field_types() { return {INT8, UINT8, INT16, UINT16, INT32, UINT32}; }
+TypeSignatures bit_field_types() { return {INT8, UINT8, INT16, UINT16, INT32, UINT32}; }
 
 }  // namespace
 

@@ -3,7 +3,7 @@
 
 #include "ops/activation.hpp"
 #include "ops/broadcast.hpp"
-#include "ops/nn/weighted_sums.hpp"
+#include "ops/nn/linear_layer.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -24,8 +24,8 @@ struct MatrixProduct {
     depth = left[left.rank() - (adjoint_left ? 2 : 1)];
     columns = right[column_axis];
     const size_t right_depth = right[right.rank() - (adjoint_right ? 1 : 2)];
-    require(depth == right_depth, "rows of ", depth, " meet columns of ", right_depth, " in shapes ", left, " and ",
-            right);
+    require(depth == right_depth, "the inner dimensions ", depth, " and ", right_depth, " differ in shapes ", left,
+            " and ", right);
   }
 
   bool adjoint_left;
@@ -68,15 +68,15 @@ Multiply multiply_on_kernel(const Call& call, Planner& planner, const MatrixProd
     clamp = {static_cast<float>(min), static_cast<float>(max)};
   }
   const Operand& weights = call.in(1);
-  const auto kernel = weighted_sums_kernel(call, planner,
-                                           {.input = call.in(),
-                                            .filter = weights,
-                                            .spec = {.window = {.batch = rows},
-                                                     .input_channels = product.depth,
-                                                     .output_channels = product.columns,
-                                                     .order = product.adjoint_right ? outputs_first : outputs_last,
-                                                     .clamp = clamp},
-                                            .channel_axis = product.column_axis});
+  const auto kernel = linear_layer_kernel(call, planner,
+                                          {.input = call.in(),
+                                           .filter = weights,
+                                           .spec = {.window = {.batch = rows},
+                                                    .input_channels = product.depth,
+                                                    .output_channels = product.columns,
+                                                    .order = product.adjoint_right ? outputs_first : outputs_last,
+                                                    .clamp = clamp},
+                                           .channel_axis = product.column_axis});
   const bool is_packed = weights.is_constant && product.right_batch.elements() == 1;
   if (is_packed) kernel->set_weights(weights.bytes, nullptr);
   return [=, &threads = planner.threads()](const std::byte* left, const std::byte* right, std::byte* result) {
@@ -119,7 +119,7 @@ Step prepare_empty_sums(const Call& call) {
 Step prepare_batch_matmul(const Call& call, Planner& planner) {
   const MatrixProduct product(call);
   if (product.depth == 0) return prepare_empty_sums(call);
-  // Against a single matrix, all those on the left are one tall one.
+  // With a single right matrix, the batch of left matrices is treated as one tall matrix.
   const bool is_tall = product.right_batch.elements() == 1;
   const size_t rows = is_tall ? call.in().size() / product.depth : product.rows;
   const BroadcastRows batches(is_tall ? product.right_batch : product.left_batch, product.right_batch);

@@ -1,7 +1,7 @@
-#include "kernels/pooling.hpp"
+#include "kernels/reduction/pooling.hpp"
 
 #include "ops/definition.hpp"
-#include "ops/nn/kernel_terms.hpp"
+#include "ops/nn/kernel_arguments.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -29,7 +29,7 @@ Step prepare_pool(const Call& call, Planner& planner) {
                                   .channels = static_cast<size_t>(input[3]),
                                   .clamp = kernel_clamp(call)};
   planner.describe(cat("pool ", kernels::name_of(planner.isa())));
-  return [&call, &threads = planner.threads(), spec, vector = kernels::vector_kernels(planner.isa())] {
+  return [&call, &threads = planner.threads(), spec, vector = kernels::pooling_kernels(planner.isa())] {
     kernels::pool_windows(spec, vector, call.in().bytes, call.out().bytes, threads);
   };
 }
@@ -38,7 +38,7 @@ template <kernels::Pooling kind>
 Definition pool_definition(Op op) {
   return {.op = op,
           .options_table = "Pool2DOptions",
-          .types = kind == kernels::Pooling::l2 ? Typings{FLOAT32} : Typings{FLOAT32, INT8, UINT8, INT16},
+          .types = kind == kernels::Pooling::l2 ? TypeSignatures{FLOAT32} : TypeSignatures{FLOAT32, INT8, UINT8, INT16},
           .infer = infer_pool,
           .prepare = prepare_pool<kind>,
           .type_versions = {{INT8, 2}, {INT16, 3}}};

@@ -43,10 +43,10 @@ class ChannelRuns {
 };
 
 // What the vector kernels take: bytes with one scale. For an operand that ChannelRuns has checked.
-std::optional<kernels::ByteCoding> byte_coding(const Operand& operand) {
+std::optional<kernels::ByteQuantization> byte_coding(const Operand& operand) {
   if (bit_width(operand.dtype()) != 8 || operand.quant().is_per_channel()) return std::nullopt;
-  return kernels::ByteCoding{operand.dtype() == INT8 ? kernels::Element::int8 : kernels::Element::uint8,
-                             operand.quant().scale(), zero_of(operand)};
+  return kernels::ByteQuantization{operand.dtype() == INT8 ? kernels::Element::int8 : kernels::Element::uint8,
+                                   operand.quant().scale(), zero_of(operand)};
 }
 
 template <class T>
@@ -111,7 +111,7 @@ Step dequantizing_step(const Call& call, Element element) {
   };
 }
 
-// Whole models come as halves, and looking one up is several times quicker than converting it.
+// Some models store all weights as float16, and a table lookup is several times faster than converting.
 const float* floats_by_half_bits() {
   static const std::vector<float> table = [] {
     std::vector<float> floats(size_t{UINT16_MAX} + 1);
@@ -165,7 +165,7 @@ Step prepare_fake_quant(const Call& call, Planner& /*planner*/) {
 }  // namespace
 
 Definition quantize() {
-  Typings types;
+  TypeSignatures types;
   for (const DType from : {FLOAT32, INT8, UINT8})
     for (const DType to : {INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, to);
   for (const DType to : {INT8, INT16, INT32}) types.emplace_back(INT16, std::nullopt, to);
@@ -181,7 +181,7 @@ Definition quantize() {
 }
 
 Definition dequantize() {
-  Typings types;
+  TypeSignatures types;
   for (const DType from : {FLOAT16, INT4, INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, FLOAT32);
   return {.op = Op::DEQUANTIZE,
           .traits = elementwise | monotonic,

@@ -1,0 +1,33 @@
+// The code that convolutions, FULLY_CONNECTED and BATCH_MATMUL share: types, quantisation and kernel selection.
+#pragma once
+
+#include "kernels/convolution/transposed_convolution.hpp"
+#include "ops/definition.hpp"
+
+namespace opfit::ops {
+
+struct LinearLayer {
+  const Operand& input;
+  const Operand& filter;
+  const Operand* bias = nullptr;
+  kernels::ConvolutionSpec spec;                        // its shape and clamp; the rest follows from the operands
+  std::optional<kernels::TransposedWindow> transposed;  // replaces spec.window
+  int channel_axis = 0;                                 // of the filter
+};
+
+// float32, int8 and uint8, and float32 and int16 with an int8 filter.
+TypeSignatures linear_layer_types();
+
+// A null bias passes.
+void check_bias_size(const Operand* bias, Dim channels);
+
+// For data and a filter of one scale each, as TFLite's fixed-point kernels work it out.
+double product_scale(const Operand& input, const Operand& filter, const Operand& output);
+
+// The kernel has no weights yet. It takes int4 ones widened to int8.
+std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner, const LinearLayer& layer);
+
+// The step that runs that kernel over the whole input.
+Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer& layer);
+
+}  // namespace opfit::ops

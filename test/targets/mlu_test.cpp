@@ -176,7 +176,7 @@ TEST_CASE("each MLU rule has an example") {
   std::string shown;
   for (const auto& examples : {mendable_on_mlu(), beyond_mlu()})
     for (const MluExample& example : examples) shown += cat(" ", example.rules, " ");
-  for (const targets::Rule& rule : targets::target_named("mlu").rules) {
+  for (const targets::Rule& rule : (*targets::find_target("mlu")).rules) {
     CAPTURE(rule.id);
     CHECK(shown.find(cat(" ", rule.id, " ")) != std::string::npos);
   }

@@ -196,6 +196,8 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
   app.add_option("B", command.found, "The model to check")->required()->type_name("FILE");
   app.add_option("--input", options.input_files, "Inputs, as for run (default generated ones)")->type_name("FILE");
   add_tolerance_flags(app, options.tolerance);
+  app.add_flag("--by-position", options.interface.by_position,
+               "Pair inputs and outputs by position, whatever their names");
   app.add_flag("--json", command.json, "Print JSON");
   add_runtime_flags(app, options.settings);
 }

@@ -22,7 +22,7 @@ LoadedRun::LoadedRun(const RunSetup& setup) : path_(setup.model) {
   const bool makes_up = files.empty();
   if (makes_up && !entry_.graph->inputs().empty()) log_info("no --input was given, so the inputs are random");
   const std::vector<Array> inputs =
-      makes_up ? in_model([&] { return sample_inputs(*entry_.graph, Sample::random); }) : load_inputs(entry_, files);
+      makes_up ? in_model([&] { return sample_inputs(model_, *entry_.graph); }) : load_inputs(entry_, files);
   watch.lap_ms();
   in_model([&] { interpreter_->set_inputs(inputs); });
   load_ms_ += watch.lap_ms();

@@ -1,10 +1,14 @@
 #include "driver/convert.hpp"
 
+#include <algorithm>
+
 #include "base/files.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
 #include "ir/copy.hpp"
 #include "targets/target_file.hpp"
+#include "transforms/shapes/propagation.hpp"
+#include "transforms/shapes/stored_sizes.hpp"
 
 namespace opfit {
 namespace {
@@ -33,7 +37,9 @@ void warn_if_onert_fails(const Model& model, Transformation& done) {
 // Allows the differences that the rewrites have declared.
 VerifyOptions verify_options_for(const Transformation& done, const ConvertOptions& options) {
   VerifyOptions settled = options.verification;
-  settled.narrowed_io = options.transform.io_int32;
+  settled.interface = {.narrowed_io = options.transform.io_int32, .resized = !options.transform.input_shapes.empty()};
+  settled.runs_samples_apart = done.changed_batch;
+  settled.follows_suspicion = false;  // rewrites may reorder sums
   if (done.exactness() == rewrite::Exactness::within_rounding)
     settled.tolerance.steps = std::max<int64_t>(settled.tolerance.steps, 1);
   if (!done.rewrites_with(&rewrite::Effects::drops_input_rounding).empty()) settled.settings.rounds_inputs = false;
@@ -41,14 +47,32 @@ VerifyOptions verify_options_for(const Transformation& done, const ConvertOption
   return settled;
 }
 
+// The original cannot run at a size that its stored sizes contradict. A new batch is run one sample at a time; for
+// other sizes, the reference has to be the original with those sizes updated.
+std::optional<Model> resized_reference(const Model& original, const Transformation& done,
+                                       const TransformOptions& options) {
+  if (std::ranges::count(done.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) == 0)
+    return std::nullopt;
+  Model model = clone(original);
+  rewrite::PassContext context(model, options.policy());
+  run_pass(
+      transforms::propagate_shapes(done.changed_batch ? transforms::with_original_batch(original, options.input_shapes)
+                                                      : options.input_shapes),
+      context);
+  const bool is_updated =
+      std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) > 0;
+  return is_updated ? std::optional(std::move(model)) : std::nullopt;
+}
+
 // Repeats the conversion, and verifies after each pass.
-std::string first_failing_pass(const Model& original, const TransformOptions& options, const VerifyOptions& checks) {
+std::string first_failing_pass(const Model& original, const Model& reference, const TransformOptions& options,
+                               const VerifyOptions& checks) {
   Model model = clone(original);
   rewrite::PassContext context(model, options.policy());
   for (const rewrite::Pass& pass : passes_for(options)) {
     run_pass(pass, context);
     const bool is_untouched = context.log.passes.back().rewrites == 0 && options.input_shapes.empty();
-    if (!is_untouched && context.was_edited_at_all() && !verify(original, model, checks).agrees())
+    if (!is_untouched && context.was_edited_at_all() && !verify(reference, model, checks).agrees())
       return std::string(pass.name);
   }
   return "write";
@@ -59,10 +83,17 @@ void verify_conversion(Conversion& conversion, const Bytes& input, const Bytes& 
                        const ConvertOptions& options) {
   const Model original = read_model(input);
   const VerifyOptions checks = verify_options_for(conversion.transformation, options);
-  Verification& verification = conversion.verification.emplace(verify(original, read_model(output), checks));
+  const std::optional<Model> resized = resized_reference(original, conversion.transformation, options.transform);
+  const Model& reference = resized ? *resized : original;
+  Verification& verification = conversion.verification.emplace(verify(reference, read_model(output), checks));
+  if (resized)
+    verification.notes.emplace_back(
+        "the original cannot run at the new size, so the updates to its stored sizes were not checked");
+  if (checks.runs_samples_apart)
+    verification.notes.emplace_back("the original ran the batch in pieces of its own batch size");
   if (verification.agrees()) return;
   conversion.status = Status::results_differ;
-  conversion.failed_pass = first_failing_pass(original, options.transform, checks);
+  conversion.failed_pass = first_failing_pass(original, reference, options.transform, checks);
   if (verification.first_difference) name_the_rewrite(*verification.first_difference, converted);
 }
 

@@ -6,21 +6,40 @@
 namespace opfit {
 namespace {
 
-void compare_floats(const Array& expected, const Array& found, double of_peak, Difference& difference) {
+// The largest finite magnitude. Masks are what lies above a hundredfold gap: negative values from -1,000, and huge
+// ones.
+double peak_of(DType dtype, const Bytes& data, bool excludes_masks) {
+  constexpr double gap = 100;
+  double peak = 0;
+  std::vector<double> suspects;
+  for (size_t i = 0, count = data.size() / element_size(dtype); i < count; ++i) {
+    const double value = load_real(dtype, data.data(), i);
+    if (!std::isfinite(value)) continue;
+    if (excludes_masks && (value <= -900 || value >= 1e8))
+      suspects.push_back(std::fabs(value));
+    else
+      peak = std::max(peak, std::fabs(value));
+  }
+  std::ranges::sort(suspects);
+  for (const double suspect : suspects) {
+    if (suspect > gap * std::max(peak, 1.0)) return std::max(peak, 1.0);
+    peak = std::max(peak, suspect);
+  }
+  return peak;
+}
+
+void compare_floats(const Array& expected, const Array& found, const Tolerance& tolerance, Difference& difference) {
   const auto as_stored = [](DType dtype) { return dtype == DType::COMPLEX64 ? DType::FLOAT32 : dtype; };
   const DType dtype = as_stored(expected.type.dtype);
   difference.elements = expected.data.size() / element_size(dtype);
-  double peak = 0;
-  for (size_t i = 0; i < difference.elements; ++i)
-    if (const double value = load_real(dtype, expected.data.data(), i); std::isfinite(value))
-      peak = std::max(peak, std::fabs(value));
+  const double peak = peak_of(dtype, expected.data, tolerance.excludes_masks);
   for (size_t i = 0; i < difference.elements; ++i) {
     const double a = load_real(dtype, expected.data.data(), i);
     const double b = load_real(dtype, found.data.data(), i);
     if (a == b || (std::isnan(a) && std::isnan(b))) continue;
     const double error = std::isnan(a - b) ? INFINITY : std::fabs(a - b);
     difference.largest_error = std::max(difference.largest_error, error);
-    difference.mismatches += error > of_peak * peak ? 1 : 0;
+    difference.mismatches += std::isinf(error) || error > tolerance.of_peak * std::max(peak, std::fabs(a)) ? 1 : 0;
   }
 }
 
@@ -57,7 +76,7 @@ Difference compare(const Array& expected, const Array& found, const Tolerance& t
   else if (expected.data == found.data)
     return difference;
   else if (is_float(type.dtype) || type.dtype == DType::COMPLEX64)
-    compare_floats(expected, found, tolerance.of_peak, difference);
+    compare_floats(expected, found, tolerance, difference);
   else if (is_integer(type.dtype) || type.dtype == DType::BOOL)
     compare_integers(expected, found, difference.in_steps ? tolerance.steps : 0, difference);
   else

@@ -6,8 +6,9 @@ namespace opfit {
 
 // How far two results may lie apart and still count as the same. Integers that are not quantised must be equal.
 struct Tolerance {
-  double of_peak = 1e-4;  // for floats, as a share of the largest finite magnitude in the expected tensor
-  int64_t steps = 0;      // for quantised values
+  double of_peak = 1e-4;       // for floats, as a share of the largest finite magnitude in the expected tensor
+  int64_t steps = 0;           // for quantised values
+  bool excludes_masks = true;  // from that peak: a masked logit of -1e9 must not widen the tolerance of the rest
 };
 
 struct Difference {

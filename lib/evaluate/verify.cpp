@@ -1,34 +1,20 @@
 #include "evaluate/verify.hpp"
 
 #include <algorithm>
-#include <cfloat>
-#include <cmath>
 #include <set>
-#include <unordered_map>
 
+#include "evaluate/lookup_tables.hpp"
+#include "evaluate/model_comparer.hpp"
 #include "evaluate/sample_inputs.hpp"
 #include "evaluate/tensor_io.hpp"
-#include "ir/entry_point.hpp"
 #include "ops/operators.hpp"
 #include "ops/work.hpp"
-#include "runtime/interpreter.hpp"
 
 namespace opfit {
 namespace {
 
-bool has_overflowed(const ops::Operand* output) {
-  return output->is_used && output->dtype() == DType::FLOAT32 &&
-         std::ranges::any_of(std::span(output->data<float>(), output->size()),
-                             [](float value) { return !(std::fabs(value) < FLT_MAX); });
-}
-
-// The arrays in the integer widths of the tensors that they are for. Only --io-int32 makes those differ.
-std::vector<Array> widened_for(std::vector<Array> arrays, const Tensors& tensors) {
-  for (size_t i = 0; i < std::min(arrays.size(), tensors.size()); ++i)
-    if (arrays[i].type.dtype == DType::INT32 && tensors[i]->dtype() == DType::INT64)
-      arrays[i] = Array::of_integers({DType::INT64, arrays[i].type.shape}, arrays[i].integers());
-  return arrays;
-}
+using Overflow = ModelComparer::Overflow;
+using Trial = ModelComparer::Trial;
 
 std::vector<Array> narrowed(std::vector<Array> arrays) {
   for (Array& array : arrays) {
@@ -40,177 +26,215 @@ std::vector<Array> narrowed(std::vector<Array> arrays) {
   return arrays;
 }
 
-// What holds for all the entry points of a model.
-struct Survey {
-  explicit Survey(const Model& model) {
-    const auto is_state = [](const Tensor& tensor) { return tensor.is_variable || tensor.dtype() == DType::RESOURCE; };
-    std::set<size_t> called;
-    for (const Graph& graph : model.subgraphs) {
-      has_state = has_state || std::ranges::any_of(graph.tensors(), is_state);
-      for (const Node& node : graph.nodes())
-        for (const size_t index : ops::called_subgraphs(node))
-          if (index < model.subgraphs.size() && called.insert(index).second)
-            called_work += ops::stored_work(model.subgraphs[index]);
-    }
-  }
-
-  bool has_state = false;
-  double called_work = 0;  // of one run of each subgraph that an operator calls
-};
-
-// A few damaged bytes can make a small model ask for gigabytes and minutes. Its stored shapes then give it away, so a
-// run on made-up inputs may take only so much more than those call for. `fed` has the inputs that will be made up.
-double plausible_work(const Graph& entry, const Survey& survey, const Graph& fed) {
-  constexpr double always_allowed = 4e9;
-  constexpr double margin = 4;
-  constexpr double calls_of_a_subgraph = 1000;
-  double growth = 1;
-  for (size_t i = 0; i < std::min(entry.inputs().size(), fed.inputs().size()); ++i)
-    growth = std::max(growth, static_cast<double>(stretched_shape(*fed.inputs()[i]).elements()) /
-                                  static_cast<double>(std::max<Dim>(entry.inputs()[i]->shape().elements(), 1)));
-  const double stored = ops::stored_work(entry) + calls_of_a_subgraph * survey.called_work;
-  return std::min(always_allowed + margin * growth * stored, ops::default_work_limit);
+// The work of one run of each subgraph that an operator calls.
+double called_work(const Model& model) {
+  std::set<size_t> called;
+  double work = 0;
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      for (const size_t index : ops::called_subgraphs(node))
+        if (index < model.subgraphs.size() && called.insert(index).second)
+          work += ops::stored_work(model.subgraphs[index]);
+  return work;
 }
 
-// One entry point of both models. They keep their state from trial to trial, so stateful models are tested in earnest.
-class EntryVerifier {
+// The work that the stored shapes call for in the costliest entry point, at the sizes that will be generated.
+double expected_work(const Model& model, const std::vector<EntryPair>& entries, double calls_of_a_subgraph) {
+  const double in_calls = calls_of_a_subgraph * called_work(model);
+  double most = 0;
+  for (const EntryPair& entry : entries) {
+    double growth = 1;
+    for (size_t i = 0; i < entry.inputs.size(); ++i)
+      growth = std::max(
+          growth,
+          static_cast<double>(stretched_shape(*entry.found.graph->inputs()[entry.inputs[i]], Stretch::odd).elements()) /
+              static_cast<double>(std::max<Dim>(entry.expected.graph->inputs()[i]->shape().elements(), 1)));
+    most = std::max(most, growth * (ops::stored_work(*entry.expected.graph) + in_calls));
+  }
+  return most;
+}
+
+// A few damaged bytes can make a small model ask for gigabytes and minutes. Its stored shapes then give it away, so a
+// run on generated inputs may take only a few times what those call for.
+double work_limit_for(const Model& model, const std::vector<EntryPair>& entries, const VerifyOptions& options) {
+  constexpr double always_allowed = 4e9;
+  if (!options.input_files.empty()) return ops::default_work_limit;
+  return std::min(always_allowed + 4 * expected_work(model, entries, 1000), ops::default_work_limit);
+}
+
+// Chooses the inputs. Each kind goes to every entry point in turn, so that one sees the state that another leaves.
+class Verifier {
  public:
-  EntryVerifier(const Model& expected, const Model& found, const EntryPoint& entry, bool has_state,
-                const VerifyOptions& options, Verification& result)
-      : expected_{expected, entry},
-        found_{found, EntryPoint::of(found, entry.subgraph == 0 ? "" : entry.signature->key)},
+  Verifier(const Model& expected, const Model& found, const std::vector<EntryPair>& entries,
+           const VerifyOptions& options, Verification& result)
+      : expected_(expected),
+        found_(found),
+        entries_(entries),
         options_(options),
         result_(result),
-        first_verdict_(result.outputs.size()),
-        has_state_(has_state) {
-    for (const Tensor* output : entry.graph->outputs()) result.outputs.push_back({entry.subgraph, output->name});
-  }
+        comparer_(expected, found, entries, options, work_limit_for(expected, entries, options), result),
+        states_(entries.size()),
+        work_(expected_work(expected, entries, 16) * static_cast<double>(entries.size())) {}
 
-  bool agrees() const {
-    const auto differs = [](const OutputVerdict& output) { return output.difference.differs(); };
-    return result_.failure.empty() && std::ranges::none_of(std::span(result_.outputs).subspan(first_verdict_), differs);
-  }
-
-  void try_user_inputs() {
-    restart();
-    const std::vector<Array> inputs = options_.narrowed_io
-                                          ? narrowed(load_inputs(expected_.entry, options_.input_files))
-                                          : load_inputs(found_.entry, options_.input_files);
-    judge("given", inputs, run(expected_, inputs));
-  }
-
-  // A kind that the first model itself cannot take, or that overflows in it, says nothing about the second.
-  void try_samples(const Survey& survey) {
-    using enum Sample;
-    expected_.work_limit = plausible_work(*expected_.entry.graph, survey, *found_.entry.graph);
-    restart();
-    for (const Sample sample : {random, negative, ties}) try_sample(sample, false);
-    if (!try_sample(extremes, false)) try_sample(large, false);
-    if (!has_judged_ && !try_sample(mild, false) && !try_sample(mild, true))
-      fail("the model does not run on made-up inputs (", refusal_, "); give real ones with --input");
+  void run() {
+    for (size_t entry = 0; entry < entries_.size(); ++entry)
+      if (!options_.input_files.empty() && entries_[entry].expected.subgraph == 0)
+        states_[entry].given = given_inputs(entries_[entry]);
+    try_usual_kinds();
+    visit_table_rows();
+    if (has_state(expected_) && options_.keeps_state)
+      try_further_kinds(
+          affordable(4, 24, 2e9), [] { return true; }, true);
+    try_further_kinds(affordable(6, 36, 2e10), [&] { return has_weak_output(); });
+    try_further_kinds(affordable(6, 240, 6e10), [&] { return !comparer_.suspect().empty(); });
+    if (result_.agrees()) conclude();
   }
 
  private:
-  struct Side {
-    const Model& model;
-    EntryPoint entry;
-    double work_limit = ops::default_work_limit;  // unless the user sets one
-    std::unique_ptr<runtime::Interpreter> interpreter;
+  struct EntryState {
+    std::optional<std::vector<Array>> given;
+    bool was_compared = false;
+    bool overflows_anyway = false;  // as a model that masks with infinities does
   };
 
-  std::vector<Array> run(Side& side, const std::vector<Array>& inputs, const runtime::Observer& observer = {}) const {
-    if (!options_.narrowed_io) return side.interpreter->run(inputs, observer);
-    return widened_for(side.interpreter->run(widened_for(inputs, side.entry.graph->inputs()), observer),
-                       expected_.entry.graph->outputs());
+  size_t affordable(size_t least, size_t most, double budget) const {
+    return static_cast<size_t>(
+        std::clamp(budget / std::max(work_, 1.0), static_cast<double>(least), static_cast<double>(most)));
   }
 
-  // Fresh interpreters, brought back to the state after the trials so far.
-  void restart() {
-    ops::RunSettings settings = options_.settings;
-    settings.fuses = false;  // every tensor must be there to compare
-    for (Side* side : {&expected_, &found_}) {
-      settings.work_limit = options_.settings.work_limit.value_or(side->work_limit);
-      side->interpreter = std::make_unique<runtime::Interpreter>(side->model, settings, side->entry.subgraph);
-      for (const std::vector<Array>& inputs : history_) run(*side, inputs);
-    }
+  std::vector<Array> given_inputs(const EntryPair& entry) const {
+    if (options_.interface.narrowed_io && !options_.interface.resized)
+      return narrowed(load_inputs(entry.expected, options_.input_files));
+    return load_inputs(std::ranges::is_sorted(entry.inputs) ? entry.found : entry.expected, options_.input_files);
   }
 
-  bool try_sample(Sample sample, bool even_if_overflowing) {
-    if (!agrees()) return true;
-    const bool is_dynamic = !std::ranges::all_of(found_.entry.graph->inputs(), &Tensor::is_static);
-    for (const bool stretch : {true, false}) {
-      if (stretch && !is_dynamic) continue;
-      // The second model's shapes, since a conversion may have fixed them.
-      const std::vector<Array> inputs = sample_inputs(*found_.entry.graph, sample, stretch);
-      bool overflowed = false;
-      std::optional<std::vector<Array>> outputs;
-      try {
-        outputs = run(expected_, inputs, [&](const runtime::FinishedStep& step) {
-          overflowed = overflowed || (!step.is_constant && std::ranges::any_of(step.call.outputs, has_overflowed));
-        });
-      } catch (const Error& error) {
-        refusal_ = error.what();
+  // In the second model's shapes, since a conversion may have fixed them.
+  std::vector<Array> generated_inputs(const EntryPair& entry, const SampleRequest& request) const {
+    const std::vector<Array> drawn = sample_inputs(found_, *entry.found.graph, request);
+    std::vector<Array> ordered;
+    for (const size_t position : entry.inputs) ordered.push_back(drawn[position]);
+    return ordered;
+  }
+
+  // True if the models were compared.
+  bool try_sample(size_t entry, SampleRequest request, bool allows_overflow = false) {
+    EntryState& state = states_[entry];
+    if (!result_.agrees() || state.given) return true;
+    const bool is_dynamic = !std::ranges::all_of(entries_[entry].found.graph->inputs(), &Tensor::is_static);
+    const Stretch first = request.stretch;
+    for (const Stretch stretch : {first, first == Stretch::odd ? Stretch::even : Stretch::odd, Stretch::none}) {
+      if (stretch != Stretch::none && !is_dynamic) continue;
+      request.stretch = stretch;
+      const std::vector<Array> inputs = generated_inputs(entries_[entry], request);
+      const bool is_excused = allows_overflow || (state.overflows_anyway && request.kind != Sample::extremes);
+      Trial trial = comparer_.compare_on(entry, cat(request.kind), inputs,
+                                         is_excused ? Overflow::is_allowed : Overflow::disqualifies);
+      if (trial == Trial::overflowed && request.kind == Sample::random) {
+        state.overflows_anyway = true;
+        trial = comparer_.compare_on(entry, cat(request.kind), inputs, Overflow::is_allowed);
       }
-      // Some models mask with infinities whatever they are given; for those only the extremes are left out.
-      if (sample == Sample::random && overflowed) overflows_anyway_ = true;
-      const bool excused = even_if_overflowing || (overflows_anyway_ && sample != Sample::extremes);
-      if (outputs && (!overflowed || excused)) return judge(cat(sample), inputs, *outputs), true;
-      if (has_state_ || !outputs) restart();
+      if (trial == Trial::compared) return state.was_compared = true;
+      if (trial == Trial::overflowed) break;
     }
     return false;
   }
 
-  void judge(const std::string& kind, const std::vector<Array>& inputs, const std::vector<Array>& expected) {
-    has_judged_ = true;
-    if (std::ranges::count(result_.inputs, kind) == 0) result_.inputs.push_back(kind);
-    try {
-      const std::vector<Array> found = run(found_, inputs);
-      require(found.size() == expected.size(), "it has ", count_of(found.size(), "output"), ", expected ",
-              expected.size());
-      for (size_t i = 0; i < expected.size(); ++i)
-        result_.outputs[first_verdict_ + i].difference.accumulate(compare(expected[i], found[i], options_.tolerance));
-    } catch (const Error& error) {
-      result_.failure = error.what();
-      return;
+  void try_given(size_t entry) {
+    const std::optional<std::vector<Array>>& given = states_[entry].given;
+    if (!given || !result_.agrees()) return;
+    if (comparer_.compare_on(entry, "given", *given, Overflow::is_allowed) == Trial::refused) fail(comparer_.refusal());
+    states_[entry].was_compared = true;
+  }
+
+  void try_usual_kinds() {
+    using enum Sample;
+    const auto for_each_entry = [&](const auto& work) {
+      for (size_t entry = 0; entry < entries_.size(); ++entry) work(entry, entries_[entry].found.graph->inputs());
+    };
+    for_each_entry([&](size_t entry, const Tensors& inputs) {
+      try_given(entry);
+      try_sample(entry, {random, Stretch::even});
+      if (!std::ranges::all_of(inputs, &Tensor::is_static)) try_sample(entry, {random, Stretch::odd, 1});
+    });
+    for_each_entry([&](size_t entry, const Tensors&) { try_sample(entry, {negative, Stretch::odd}); });
+    for_each_entry([&](size_t entry, const Tensors&) { try_sample(entry, {ties, Stretch::even}); });
+    for_each_entry([&](size_t entry, const Tensors& inputs) {
+      try_sample(entry, {smooth, Stretch::odd});
+      if (std::ranges::any_of(inputs, is_float, &Tensor::dtype)) try_sample(entry, {pixels, Stretch::even});
+    });
+    for_each_entry([&](size_t entry, const Tensors&) {
+      // What a stateful model keeps of 1e30 would drown all later inputs.
+      if (has_state(expected_) || !try_sample(entry, {extremes, Stretch::even}))
+        try_sample(entry, {large, Stretch::even});
+      if (!states_[entry].was_compared && !try_sample(entry, {mild, Stretch::even}) &&
+          !try_sample(entry, {mild, Stretch::even}, true))
+        fail("the model does not run on generated inputs (", comparer_.refusal(), "); give real ones with --input");
+    });
+  }
+
+  // Random ids meet only a few rows of a large table.
+  void visit_table_rows() {
+    for (size_t entry = 0; entry < entries_.size() && result_.agrees(); ++entry) {
+      const Graph& graph = *entries_[entry].found.graph;
+      const std::vector<std::optional<Dim>> bounds = index_bounds(found_, graph);
+      size_t per_run = 0;
+      for (size_t i = 0; i < bounds.size(); ++i)
+        if (bounds[i]) per_run = std::max<size_t>(per_run, stretched_shape(*graph.inputs()[i]).elements());
+      if (per_run == 0 || states_[entry].given) continue;
+      const std::vector<int64_t> rows = rows_to_visit(expected_, found_);
+      const size_t needed = (rows.size() + per_run - 1) / per_run;
+      const size_t runs = std::min(needed, affordable(4, 4096, 2e10));
+      for (size_t run = 0; run < runs; ++run) {
+        const std::span<const int64_t> rest = std::span(rows).subspan(run * needed / runs * per_run);
+        try_sample(entry, {Sample::ids, Stretch::even, run, rest.first(std::min(per_run, rest.size()))});
+      }
+      if (runs < needed)
+        result_.notes.push_back(cat("only ", runs * per_run, " of ", rows.size(), " table rows were looked up"));
     }
-    if (!agrees() && !result_.first_difference) find_first_difference(kind, inputs);
-    if (has_state_ && options_.keeps_state) history_.push_back(inputs);
-    if (has_state_ && !options_.keeps_state) restart();
   }
 
-  void find_first_difference(const std::string& kind, const std::vector<Array>& inputs) {
-    restart();
-    std::unordered_map<std::string_view, std::optional<Array>> seen;  // empty for a name that several tensors bear
-    run(expected_, inputs, [&](const runtime::FinishedStep& step) {
-      for (const ops::Operand* output : step.call.outputs) {
-        if (!output->is_used) continue;
-        const auto [entry, is_new] = seen.try_emplace(output->tensor->name, runtime::snapshot(*output));
-        if (!is_new) entry->second.reset();
+  void try_further_kinds(size_t count, const std::function<bool()>& is_needed, bool repeats_given = false) {
+    using enum Sample;
+    constexpr std::array kinds{unit, faint, smooth, strong, pixels, random};
+    for (size_t i = 0; i < count && result_.agrees() && is_needed(); ++i, ++rounds_)
+      for (size_t entry = 0; entry < entries_.size(); ++entry) {
+        if (repeats_given && i < 3) try_given(entry);
+        try_sample(entry, {kinds[rounds_ % kinds.size()], i % 2 == 0 ? Stretch::even : Stretch::odd, 2 + rounds_});
       }
-    });
-    run(found_, inputs, [&](const runtime::FinishedStep& step) {
-      for (const ops::Operand* output : step.call.outputs) {
-        const auto before = seen.find(output->tensor->name);
-        if (result_.first_difference || !output->is_used || before == seen.end() || !before->second) continue;
-        const Difference difference = compare(*before->second, runtime::snapshot(*output), options_.tolerance);
-        if (options_.narrowed_io && output->dtype() != before->second->type.dtype) continue;
-        if (difference.differs())
-          result_.first_difference = {
-              kind, found_.entry.subgraph, output->tensor->name, step.call.node.op_name(), "", difference};
-      }
-    });
   }
 
-  Side expected_;
-  Side found_;
+  bool has_weak_output() const {
+    return std::ranges::any_of(comparer_.evidence(),
+                               [](const OutputEvidence& output) { return !output.weakness().empty(); });
+  }
+
+  // One constant output among others is usual, such as the number of detections.
+  void conclude() {
+    const std::vector<OutputEvidence>& evidence = comparer_.evidence();
+    const bool has_informative = std::ranges::any_of(evidence, &OutputEvidence::is_informative);
+    for (size_t i = 0; i < evidence.size(); ++i) {
+      if (evidence[i].weakness().empty()) continue;
+      const std::string finding = cat("output ", in_quotes(result_.outputs[i].name), " is ", evidence[i].weakness(),
+                                      " on every input that was tried");
+      if (evidence[i].is_all_nan() || !has_informative)
+        fail(finding, ", so comparing it shows nothing; give ", options_.input_files.empty() ? "real" : "other",
+             " inputs with --input");
+      result_.notes.push_back(finding);
+    }
+    if (!comparer_.suspect().empty() && options_.input_files.empty())
+      result_.notes.push_back(cat("tensor ", in_quotes(comparer_.suspect()),
+                                  " is not identical in the two models; real inputs (--input) may show more"));
+  }
+
+  const Model& expected_;
+  const Model& found_;
+  const std::vector<EntryPair>& entries_;
   const VerifyOptions& options_;
   Verification& result_;
-  size_t first_verdict_;
-  bool has_state_;
-  std::vector<std::vector<Array>> history_;  // the inputs that led to that state
-  bool has_judged_ = false;
-  std::string refusal_;
-  bool overflows_anyway_ = false;
+  ModelComparer comparer_;
+  std::vector<EntryState> states_;
+  double work_;  // of one run of every entry point
+  size_t rounds_ = 0;
 };
 
 }  // namespace
@@ -222,22 +246,20 @@ void append_text(std::string& text, const FirstDifference& first_difference) {
 }
 
 bool Verification::agrees() const {
-  return failure.empty() &&
+  return failure.empty() && interface_change.empty() &&
          std::ranges::none_of(outputs, [](const OutputVerdict& output) { return output.difference.differs(); });
 }
 
 Verification verify(const Model& expected, const Model& found, const VerifyOptions& options) {
   Verification result;
-  const Survey survey(expected);
-  const bool has_state = survey.has_state || Survey(found).has_state;
-  for (const EntryPoint& entry : entry_points(expected)) {
-    EntryVerifier verifier(expected, found, entry, has_state, options, result);
-    if (entry.subgraph == 0 && !options.input_files.empty())
-      verifier.try_user_inputs();
-    else
-      verifier.try_samples(survey);
-    if (!verifier.agrees()) break;
+  std::vector<EntryPair> entries;
+  try {
+    entries = pair_interfaces(expected, found, options.interface);
+  } catch (const Error& error) {
+    result.interface_change = error.what();
+    return result;
   }
+  Verifier(expected, found, entries, options, result).run();
   return result;
 }
 

@@ -1,16 +1,19 @@
 #pragma once
 
 #include "evaluate/comparison.hpp"
+#include "evaluate/interface.hpp"
 #include "ir/model.hpp"
 #include "ops/planner.hpp"
 
 namespace opfit {
 
 struct VerifyOptions {
-  std::vector<std::string> input_files;  // for the main subgraph; without them, seeded inputs of several kinds
+  std::vector<std::string> input_files;  // for the main subgraph; without them, generated inputs of several kinds
   Tolerance tolerance;
-  bool narrowed_io = false;  // the second model has int32 for the first's int64 inputs and outputs
-  bool keeps_state = true;   // from one input to the next
+  InterfaceRules interface;
+  bool runs_samples_apart = false;  // the first model takes the second's batch in pieces of its own batch size
+  bool follows_suspicion = true;    // tries more inputs if tensors inside the models differ
+  bool keeps_state = true;          // from one input to the next
   ops::RunSettings settings;
 };
 
@@ -20,7 +23,7 @@ struct OutputVerdict {
   Difference difference;  // over all the inputs that were tried
 };
 
-// Where two models part: the first tensor that both have, by name, and that differs.
+// The first tensor that both have, by name, and that differs.
 struct FirstDifference {
   std::string inputs;  // the kind that showed it
   size_t subgraph = 0;
@@ -36,12 +39,16 @@ struct Verification {
   std::vector<std::string> inputs;  // the kinds that were tried
   std::vector<OutputVerdict> outputs;
   std::optional<FirstDifference> first_difference;
-  std::string failure;  // why the second model could not run where the first did
+  std::string failure;             // why the second model could not run where the first did
+  std::string interface_change;    // how the second model's signatures, inputs or outputs differ
+  std::vector<std::string> notes;  // what limits the result
+  std::vector<Array> last_inputs;  // those that showed a difference, if there is one
 
   bool agrees() const;
 };
 
-// Runs every entry point of both models on the same inputs. It is an Error if the first cannot run at all.
+// Runs every entry point of both models on the same inputs. It is an Error if the first cannot run at all, or if
+// its outputs say nothing about the models because they are NaN, constant or saturated.
 Verification verify(const Model& expected, const Model& found, const VerifyOptions& options);
 
 }  // namespace opfit

@@ -1,5 +1,7 @@
 #include "report/fit_text.hpp"
 
+#include <algorithm>
+
 #include "format/model_paths.hpp"
 #include "report/grouping.hpp"
 
@@ -23,6 +25,8 @@ std::string misfit_cause(const NodeVerdict& node) {
 
 std::string explain(const std::vector<targets::Violation>& violations, const std::string& obstacle = "") {
   std::string text = join(violations, "; also, ");
+  if (std::ranges::any_of(violations, &targets::Violation::is_fatal))
+    text += ". The model will not load on the backend";
   if (!obstacle.empty()) text += cat(". Tried: ", obstacle);
   std::string last_remedy;
   for (const targets::Violation& violation : violations)

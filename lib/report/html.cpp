@@ -62,7 +62,7 @@ Verdict verdict_of(const Conversion& conversion) {
   const std::string_view checked = conversion.verification ? "outputs match" : "not verified";
   if (!fit) return {conversion.transformation.warnings.empty() ? "good" : "fair", cat("Converted; ", checked)};
   if (fit->fits()) return {"good", cat("Fits ", fit->target->name, "; ", checked)};
-  if (!fit->target->has_fallback) return {"bad", cat("Converted, with ", *fit)};
+  if (!fit->target->has_fallback || fit->first_fatal() != nullptr) return {"bad", cat("Converted, with ", *fit)};
   return {"fair", cat("Converted for ", fit->target->name, ", with ", left, " on the CPU; ", checked)};
 }
 
@@ -154,6 +154,7 @@ std::string verification_part(const Verification& verification) {
   std::string html = cat("<h2>Verification</h2>\n<p>On ", escaped(describe_inputs(verification)), ".</p>\n");
   if (!verification.failure.empty())
     return cat(html, "<p>The converted model fails: ", escaped(verification.failure), "</p>\n");
+  for (const std::string& note : verification.notes) html += cat("<p><b>Note:</b> ", escaped(note), "</p>\n");
   std::string rows;
   for (const OutputVerdict& output : verification.outputs)
     rows += html_row({escaped(output.name), escaped(output.difference)});

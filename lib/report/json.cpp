@@ -27,6 +27,8 @@ Json verification_json(const Verification& verification) {
                                                              first_difference->difference);
     if (!first_difference->rewrite.empty()) first["rewrite"] = first_difference->rewrite;
   }
+  if (!verification.interface_change.empty()) json["interface_change"] = verification.interface_change;
+  if (!verification.notes.empty()) json["notes"] = verification.notes;
   if (!verification.failure.empty()) json["failure"] = verification.failure;
   return json;
 }
@@ -35,6 +37,7 @@ void add_violations(Json& json, const std::vector<targets::Violation>& violation
   for (const targets::Violation& violation : violations) {
     Json& entry = json["violations"].emplace_back(
         Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
+    if (violation.is_fatal) entry["fatal"] = true;
     if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
   }
 }

@@ -53,11 +53,14 @@ std::string describe_passes(const Transformation& transformation) {
 }
 
 std::string describe(const Verification& verification) {
+  if (!verification.interface_change.empty())
+    return cat("The second model has a different interface: ", verification.interface_change, "\n");
   std::string text =
       cat(verification.agrees() ? "Outputs match" : "Outputs differ", " on ", describe_inputs(verification), "\n");
   if (!verification.failure.empty()) return cat(text, "  the second model fails: ", verification.failure, "\n");
   for (const OutputVerdict& output : verification.outputs)
     text += cat("  output ", in_quotes(output.name), ": ", output.difference, "\n");
+  for (const std::string& note : verification.notes) text += cat("  note: ", note, "\n");
   return verification.first_difference
              ? cat(text, "  the first difference is in ", *verification.first_difference, "\n")
              : text;
@@ -97,7 +100,7 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 std::string describe_refusal(const Conversion& conversion) {
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
-    return fit.target->has_fallback && fit.violations.empty()
+    return fit.target->has_fallback && fit.violations.empty() && fit.first_fatal() == nullptr
                ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the CPU")
                : cat(fit);
   }

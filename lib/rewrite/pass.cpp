@@ -1,16 +1,35 @@
 #include "rewrite/pass.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 #include "ir/invariants.hpp"
+#include "ops/operators.hpp"
 #include "rewrite/stale_shapes.hpp"
 
 namespace opfit::rewrite {
+namespace {
+
+// Whether the graph can hand an infinity of its own making to a subgraph, a variable or its caller.
+bool makes_infinities(const Graph& graph) {
+  FloatRanges ranges(false, {});
+  const auto is_infinite = [&](const Tensor* tensor) { return tensor != nullptr && ranges.may_be_infinite(tensor); };
+  return std::ranges::any_of(graph.outputs(), is_infinite) || std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+           return ops::may_have_effects(node) && std::ranges::any_of(node.inputs(), is_infinite);
+         });
+}
+
+}  // namespace
 
 Rewriter& PassContext::rewriter(size_t subgraph) {
   correct_stale_shapes();
-  return rewriters_.try_emplace(subgraph, model.subgraphs.at(subgraph), subgraph, log.rewrites, policy).first->second;
+  const auto crosses_calls = [this] {
+    if (!makes_infinities_) makes_infinities_ = std::ranges::any_of(model.subgraphs, makes_infinities);
+    return makes_infinities_ == true;
+  };
+  return rewriters_.try_emplace(subgraph, model.subgraphs.at(subgraph), subgraph, log.rewrites, policy, crosses_calls)
+      .first->second;
 }
 
 void PassContext::correct_stale_shapes() {

@@ -27,6 +27,7 @@ struct PassLog {
   std::vector<PassRecord> passes;
   std::vector<Rewrite> rewrites;
   std::vector<Warning> warnings;
+  bool changed_batch = false;  // the model now computes a new number of independent samples
 };
 
 // Why no lowering made a node fit.
@@ -57,6 +58,7 @@ class PassContext {
  private:
   std::map<size_t, Rewriter> rewriters_;
   bool shapes_are_corrected_ = false;
+  std::optional<bool> makes_infinities_;
 };
 
 // One named step of a conversion. It must leave a model that runs.

@@ -24,14 +24,33 @@ bool Policy::keeps(const Node& node) const {
   return std::ranges::any_of(kept_custom, [&](const std::string& name) { return is_custom_named(node, name); });
 }
 
-Attempt Rewriter::attempt(const Pattern& pattern, Node& node) {
+// A pattern can reach further back than its node's inputs, as one that undoes a pooling does.
+const Tensor* Rewriter::infinite_operand(const Node& replaced, const std::vector<Node*>& made, size_t first_new) {
+  std::vector<const Node*> readers(made.begin(), made.end());
+  readers.push_back(&replaced);
+  for (const Node* reader : readers)
+    for (const Tensor* input : ops::value_inputs(*reader)) {
+      const bool is_own = input->id() >= first_new || std::ranges::count(replaced.outputs(), input) > 0;
+      if (!is_own && is_float(input->dtype()) && ranges_.may_be_infinite(input)) return input;
+    }
+  return nullptr;
+}
+
+Attempt Rewriter::attempt(const Pattern& pattern, Node& node, bool allows_infinities) {
   if (!pattern.concerns(node) || policy_.keeps(node)) return {};
   const Mark before = mark();
   Builder builder(editor_, &node, pattern.name);
   Attempt result;
+  const bool needs_finite = pattern.exactness == Exactness::finite_inputs && !allows_infinities;
+  const size_t first_new = graph().tensors().size();
   try {
+    // Before the rewrite, which can remove the inputs' producers.
+    if (needs_finite) infinite_operand(node, {}, first_new);
     if (!pattern.is_universal()) ops::check_node(node);
     result.outcome = pattern.apply(node, builder);
+    if (needs_finite && result.outcome.applied)
+      if (const Tensor* infinite = infinite_operand(node, builder.made(), first_new))
+        result.outcome = decline("the model can make ", in_quotes(infinite->name), " infinite");
   } catch (const Error& error) {
     result.outcome = decline(error.what());
   }
@@ -52,10 +71,10 @@ void Rewriter::record(const Pattern& pattern, const Node& replaced, const std::v
   is_clean_ = false;
 }
 
-Attempt Rewriter::attempt(const Patterns& patterns, Node& node) {
+Attempt Rewriter::attempt(const Patterns& patterns, Node& node, bool allows_infinities) {
   std::vector<std::string> reasons;
   for (const Pattern* pattern : patterns) {
-    Attempt result = attempt(*pattern, node);
+    Attempt result = attempt(*pattern, node, allows_infinities);
     if (result.outcome.applied) return result;
     if (!result.outcome.reason.empty() && std::ranges::count(reasons, result.outcome.reason) == 0)
       reasons.push_back(result.outcome.reason);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rewrite/editor.hpp"
+#include "rewrite/float_ranges.hpp"
 #include "rewrite/pattern.hpp"
 
 namespace opfit::rewrite {
@@ -40,17 +41,23 @@ class Rewriter {
     bool was_clean;
   };
 
-  Rewriter(Graph& graph, size_t subgraph, std::vector<Rewrite>& record, Policy policy = {})
-      : editor_(graph), subgraph_(subgraph), record_(record), policy_(std::move(policy)) {}
+  Rewriter(Graph& graph, size_t subgraph, std::vector<Rewrite>& record, Policy policy = {},
+           std::function<bool()> infinities_cross_calls = {})
+      : editor_(graph),
+        subgraph_(subgraph),
+        record_(record),
+        policy_(std::move(policy)),
+        ranges_(subgraph != 0, std::move(infinities_cross_calls)) {}
 
   Editor& editor() { return editor_; }
   Graph& graph() { return editor_.graph(); }
 
   // The graph is as it was unless the pattern applied. An invalid node, or a replacement that cannot be built, counts
   // as declining.
-  Attempt attempt(const Pattern& pattern, Node& node);
+  // So does a pattern that is exact only for finite values, where the model itself may make an infinity.
+  Attempt attempt(const Pattern& pattern, Node& node, bool allows_infinities = false);
   // The first of the patterns that applies; if none does, the outcome has all their reasons.
-  Attempt attempt(const Patterns& patterns, Node& node);
+  Attempt attempt(const Patterns& patterns, Node& node, bool allows_infinities = false);
 
   // For a rewrite that is made through the editor alone.
   void record(const Pattern& pattern, const Node& replaced, const std::vector<Node*>& made);
@@ -63,10 +70,13 @@ class Rewriter {
   void set_clean() { is_clean_ = true; }
 
  private:
+  const Tensor* infinite_operand(const Node& replaced, const std::vector<Node*>& made, size_t first_new);
+
   Editor editor_;
   size_t subgraph_;
   std::vector<Rewrite>& record_;
   Policy policy_;
+  FloatRanges ranges_;
   bool is_clean_ = false;
 };
 

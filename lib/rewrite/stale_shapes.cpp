@@ -27,8 +27,6 @@ bool rules_out(const Tensors& tensors, const std::optional<ops::Shapes>& shapes)
 
 class ShapeCorrector {
  public:
-  explicit ShapeCorrector(const Tensors& resized) : doubted_(resized.begin(), resized.end()) {}
-
   void correct(const Node& node) {
     const bool follows_doubt =
         std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return doubted_.contains(input); });
@@ -97,13 +95,13 @@ bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector
 
 }  // namespace
 
-void correct_shapes(Model& model, const Tensors& resized) {
+void correct_shapes(Model& model) {
   // A doubt takes a round to go into a call, and another to come back.
   constexpr int most_rounds = 128;
   for (Graph& graph : model.subgraphs)
     for (Tensor& tensor : graph.tensors())
       if (!tensor.is_static() && tensor.is_constant()) tensor.signature.clear();
-  ShapeCorrector corrector(resized);
+  ShapeCorrector corrector;
   for (int round = 0; round < most_rounds; ++round) {
     bool changed = false;
     for (const Graph& graph : model.subgraphs)

@@ -6,9 +6,14 @@
 namespace opfit::runtime {
 
 Interpreter::Interpreter(const Model& model, const RunSettings& settings, size_t subgraph)
-    : context_(std::make_unique<Context>(&model, settings)),
-      program_(Program::of(*context_, static_cast<int64_t>(subgraph))) {
-  require_runnable(model, subgraph);
+    : context_(std::make_unique<Context>(&model, settings)) {
+  select(subgraph);
+}
+
+void Interpreter::select(size_t subgraph) {
+  const bool is_new = !context_->programs.contains(static_cast<int64_t>(subgraph));
+  program_ = &Program::of(*context_, static_cast<int64_t>(subgraph));
+  if (is_new) require_runnable(*context_->model, subgraph);
 }
 
 Interpreter::~Interpreter() = default;
@@ -23,18 +28,18 @@ void Interpreter::set_inputs(const std::vector<Array>& inputs) {
     arguments.push_back(&operands.back());
   }
   context_->work.spent = 0;
-  program_.set_inputs(arguments);
+  program_->set_inputs(arguments);
 }
 
 void Interpreter::invoke(const Observer& observer) {
   context_->calls = 0;
   context_->work.spent = 0;
-  program_.run(observer);
+  program_->run(observer);
 }
 
 std::vector<Array> Interpreter::outputs() const {
   std::vector<Array> arrays;
-  for (const ops::Operand* output : program_.outputs()) arrays.push_back(snapshot(*output));
+  for (const ops::Operand* output : program_->outputs()) arrays.push_back(snapshot(*output));
   return arrays;
 }
 
@@ -44,7 +49,7 @@ std::vector<Array> Interpreter::run(const std::vector<Array>& inputs, const Obse
   return outputs();
 }
 
-size_t Interpreter::arena_size() const { return program_.arena_size(); }
+size_t Interpreter::arena_size() const { return program_->arena_size(); }
 
 Array snapshot(const ops::Operand& operand) {
   return {operand.type, Bytes::of(std::vector(operand.bytes, operand.bytes + footprint_of(operand.type)))};

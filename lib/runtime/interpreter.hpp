@@ -18,6 +18,9 @@ class Interpreter {
   explicit Interpreter(const Model& model, const RunSettings& settings = {}, size_t subgraph = 0);
   ~Interpreter();
 
+  // Switches to another subgraph, which shares the variables.
+  void select(size_t subgraph);
+
   // Plans for the inputs' shapes if they are new. Inputs stay set through any number of runs.
   void set_inputs(const std::vector<Array>& inputs);
   void invoke(const Observer& observer = {});
@@ -30,7 +33,7 @@ class Interpreter {
 
  private:
   std::unique_ptr<Context> context_;
-  Program& program_;
+  Program* program_ = nullptr;
 };
 
 // A copy of the operand's present contents.

@@ -58,6 +58,12 @@ size_t Assessment::count(Placement placement) const {
   return std::ranges::count(nodes, placement, &NodeVerdict::placement);
 }
 
+const NodeVerdict* Assessment::first_fatal() const {
+  const auto found = std::ranges::find_if(
+      nodes, [](const NodeVerdict& node) { return std::ranges::any_of(node.violations, &Violation::is_fatal); });
+  return found != nodes.end() ? &*found : nullptr;
+}
+
 std::map<std::string, size_t> Assessment::remarks() const {
   std::map<std::string, size_t> counts;
   for (const NodeVerdict& node : nodes)
@@ -74,6 +80,9 @@ void append_text(std::string& text, const Assessment& assessment) {
     text += cat(", in ", count_of(assessment.partitions, "partition"));
   else if (!assessment.fits())
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
+  if (const NodeVerdict* fatal = assessment.first_fatal())
+    text += cat("; ", assessment.target->product, " claims a ", fatal->op,
+                " that it then fails on, so the model will not load");
 }
 
 Assessment assess(const Model& model, const Target& target, bool lists_calls, const rewrite::Obstacles& obstacles) {

@@ -33,6 +33,7 @@ class Legalizer {
   enum class Trial : uint8_t { kept, failed, fixes_nothing };
   struct Search;
 
+  bool make_harmless(Node& node);
   bool is_known_to_fit(const Node& node);
   bool lower(Node& node, const rewrite::Patterns& patterns, std::vector<std::string>& reasons);
   Trial try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule);
@@ -45,6 +46,7 @@ class Legalizer {
   rewrite::Obstacles& obstacles_;
   std::vector<Step> chain_;
   size_t failures_left_ = 0;
+  bool accepts_cpu_ = false;             // for the pieces of a lowering
   std::vector<const Node*> on_backend_;  // by the id of the node's first output
 };
 

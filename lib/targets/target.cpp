@@ -27,7 +27,8 @@ std::string manual_of(const Target& target) {
       cat(target.title, ".", target.provenance.empty() ? "" : " ", target.provenance,
           "\n\nOperators: ", join(operators), ".\n\n| Rule | Operators | Requirement |\n|---|---|---|\n");
   for (const Rule& rule : target.rules)
-    text += cat("| ", rule.id, " | ", rule.ops.empty() ? "all" : join(rule.ops), " | ", rule.must, " |\n");
+    text += cat("| ", rule.id, " | ", rule.ops.empty() ? "all" : join(rule.ops), " | ", rule.must,
+                rule.is_fatal ? ". Otherwise the model does not load" : "", " |\n");
   for (const ModelRule& rule : target.model_rules) text += cat("| ", rule.id, " | the model | ", rule.must, " |\n");
   return text;
 }

@@ -18,6 +18,8 @@ struct Rule {
   std::vector<Op> ops;  // empty for every operator
   std::string must;
   std::string remedy;  // what the user can do that `convert` cannot, if anything
+  // The backend claims a node that breaks the rule and then fails, so the model does not load at all.
+  bool is_fatal = false;
   // Called only for valid nodes of operators that the target has.
   std::function<Finding(const Node&)> violation;
 

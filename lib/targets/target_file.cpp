@@ -102,10 +102,9 @@ class TargetReader {
     const std::vector<std::string> ids = rule_ids(rules, model_rules);
     for (const toml::node* item : list_in(value)) {
       const size_t position = position_of(text_in(*item), item->source(), "check", ids);
-      if (position < rules.size())
-        target_.rules.push_back(rules[position]);
-      else
-        target_.model_rules.push_back(model_rules[position - rules.size()]);
+      const auto is_named = [&](const auto& rule) { return rule.id == ids[position]; };
+      std::ranges::copy_if(rules, std::back_inserter(target_.rules), is_named);
+      std::ranges::copy_if(model_rules, std::back_inserter(target_.model_rules), is_named);
     }
   }
 
@@ -130,11 +129,12 @@ class TargetReader {
     const std::vector<Op> operators = named != nullptr ? operators_in(*named) : std::vector<Op>();
     if (named != nullptr && operators.empty())
       fail_at(named->source(), "the list is empty; leave it out to mean all operators");
-    std::vector<Rule> rules = constraints_in(table, operators, {"id", "operators", "must", "remedy"});
+    std::vector<Rule> rules = constraints_in(table, operators, {"id", "operators", "must", "remedy", "fatal"});
     if (rules.empty()) fail_at(table.source(), "the rule has no constraint, such as types or max_rank");
     for (Rule& rule : rules) {
       for (const auto& [key, field] : {std::pair("id", &rule.id), {"must", &rule.must}, {"remedy", &rule.remedy}})
         if (const toml::node* value = table.get(key)) *field = text_in(*value);
+      if (const toml::node* value = table.get("fatal")) rule.is_fatal = flag_in(*value);
       target_.rules.push_back(std::move(rule));
     }
   }

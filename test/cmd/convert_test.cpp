@@ -35,7 +35,7 @@ TEST_CASE("convert rewrites, verifies and writes the same bytes every time") {
   const Finished done = shell.opfit({"convert", segnet_model, shell.path("a.circle"), "--verify"});
   CHECK(done.status == 0);
   CHECK(done.said("2 x argmax-pool-by-gather (exact)"));
-  CHECK(done.said("Outputs match on 4 kinds of generated input (random, negative, ties, extremes)"));
+  CHECK(done.said("Outputs match on 6 kinds of generated input (random, negative, ties, smooth, pixels, extremes)"));
   CHECK(shell.contents("a.circle").substr(4, 4) == "CIR0");
   CHECK(shell.opfit({"convert", "-q", segnet_model, "-", "--to", "circle"}).out == shell.contents("a.circle"));
 }

@@ -123,7 +123,7 @@ TEST_CASE("an input that was marked dynamic afterwards makes dynamic what follow
   CHECK(operator_names(model.main()) == "RELU REVERSE_V2");
 }
 
-TEST_CASE("a subgraph is not lowered for a size that --input-shape has taken from its argument") {
+TEST_CASE("a subgraph is lowered for the size that --input-shape gives its argument") {
   for (const Dim length : {4, 6}) {
     Model model;
     Sketch caller(model);
@@ -134,7 +134,7 @@ TEST_CASE("a subgraph is not lowered for a size that --input-shape has taken fro
     caller.output(caller.make(Op::IF, operands, {{"then_subgraph_index", 1}, {"else_subgraph_index", 1}},
                               rewrite::Result(DType::FLOAT32).shaped({4})));
     transform(model, {.input_shapes = {{"", {length}}}, .target = targets::find_target("xnnpack")});
-    CHECK((operator_names(model.subgraphs[1]) == "REVERSE_V2") == (length == 6));
+    CHECK(operator_names(model.subgraphs[1]).starts_with("SLICE"));
     const Array x = Random(1).array({DType::FLOAT32, {length}});
     Reals reversed = x.reals();
     std::ranges::reverse(reversed);

@@ -37,10 +37,10 @@ TEST_CASE("compare counts mismatches, in steps where quantised, and knows NaN fr
   CHECK(cat(compare(floats({1}, {1}), floats({}, {1}), {})) == "float32[1] became float32[]");
 }
 
-TEST_CASE("verify names the first tensor at which two models part") {
+TEST_CASE("verify names the first tensor in which two models differ") {
   const Verification same = verify(parabola(1), parabola(1), {});
   CHECK(same.agrees());
-  CHECK(same.inputs == std::vector<std::string>{"random", "negative", "ties", "large"});
+  CHECK(same.inputs == std::vector<std::string>{"random", "negative", "ties", "smooth", "pixels", "large"});
 
   const Verification different = verify(parabola(1), parabola(1.01), {});
   REQUIRE(!different.agrees());
@@ -50,26 +50,26 @@ TEST_CASE("verify names the first tensor at which two models part") {
   CHECK(different.outputs.at(0).difference.elements == 16);
 }
 
-TEST_CASE("an input too large to make up is refused at once") {
+TEST_CASE("an input too large to generate is refused at once") {
   Model model;
   Sketch(model).input({DType::FLOAT32, {4'000'000, 10, 5}});
-  CHECK_FAILS_WITH(sample_inputs(model.main(), Sample::random), "over the limit of 33554432 elements");
+  CHECK_FAILS_WITH(sample_inputs(model, model.main()), "over the limit of 33554432 elements");
 }
 
-TEST_CASE("made-up indices stay within their table, through casts too") {
+TEST_CASE("generated indices stay within their table, through casts too") {
   Model model;
   Sketch sketch(model);
   Tensor* tokens = sketch.cast(sketch.input({DType::INT64, {200}}), DType::INT32);
   sketch.output(sketch.gather(sketch.floats(std::vector<float>(300), {3, 100}), tokens, 1));
   for (const Sample sample : {Sample::random, Sample::negative, Sample::ties, Sample::extremes}) {
-    const Integers drawn = sample_inputs(model.main(), sample).at(0).integers();
+    const Integers drawn = sample_inputs(model, model.main(), {sample}).at(0).integers();
     CHECK(std::ranges::min(drawn) >= 0);
     CHECK(std::ranges::max(drawn) < 100);
     CHECK(std::ranges::max(drawn) > 0);
   }
 }
 
-TEST_CASE("made-up inputs may cost only what the stored shapes call for") {
+TEST_CASE("generated inputs may cost only what the stored shapes call for") {
   Model model;
   Sketch sketch(model);
   Tensor* multiples = sketch.int32s({2});

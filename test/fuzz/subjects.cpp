@@ -106,7 +106,7 @@ bool is_far_from_overflow(const ops::Operand* operand) {
 }
 
 // Rewrites take the file's word for a shape that cannot be inferred, and many promise nothing about infinities.
-bool breaks_an_assumption(const Bytes& file, const std::string& kind_of_inputs) {
+bool breaks_an_assumption(const Bytes& file, const std::vector<Array>& fed) {
   Model model = read_model(file);
   rewrite::correct_shapes(model);
   bool breaks = false;
@@ -117,13 +117,7 @@ bool breaks_an_assumption(const Bytes& file, const std::string& kind_of_inputs) 
       if (has_known_shape(*output->tensor) && output->shape() != output->tensor->shape())
         breaks |= !has_known_input_shapes(node) || !ops::infer_shapes(node);
   };
-  using enum Sample;
-  for (const Sample sample : {random, negative, ties, extremes, large, mild})
-    for (const bool stretch : {false, true})
-      if (cat(sample) == kind_of_inputs)
-        message_of([&] {
-          runtime::Interpreter(model, tight_limits).run(sample_inputs(model.main(), sample, stretch), examine);
-        });
+  message_of([&] { runtime::Interpreter(model, tight_limits).run(fed, examine); });
   return breaks;
 }
 
@@ -133,11 +127,11 @@ void convert_and_run(const Bytes& file, const TransformOptions& options) {
   const rewrite::Exactness exactness = transform(model, options).exactness();
   const Bytes written = model_bytes(model, model.source_format);
   const Model original = read_model(file);
-  const Verification verdict =
-      verify(original, surely([&] { return read_model(written); }), {.settings = tight_limits});
+  const Verification verdict = verify(original, surely([&] { return read_model(written); }),
+                                      {.follows_suspicion = false, .settings = tight_limits});
   if (verdict.agrees() || verdict.failure.find("limit") != std::string::npos) return;
-  if (breaks_an_assumption(file, verdict.first_difference ? verdict.first_difference->inputs : verdict.inputs.back()))
-    return;
+  promise(verdict.interface_change.empty(), "the interface changes: " + verdict.interface_change);
+  if (breaks_an_assumption(file, verdict.last_inputs)) return;
   promise(verdict.failure.empty(), "the converted model fails: " + verdict.failure);
   promise(exactness == rewrite::Exactness::within_rounding,
           cat("exact rewrites for ", options.target != nullptr ? options.target->name : "no target", " change ",

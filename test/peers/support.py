@@ -13,8 +13,14 @@ BINARY = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
 DATA = ROOT / "test" / "data"
 SEGNET = DATA / "segnet" / "model.tflite"
 
-# Optional. Under cases/ and models/, each folder has model.tflite, inputs.npz and expected.npz.
+# Optional. Under cases/, models/ and pytorch/, each folder has model.tflite, inputs.npz and expected.npz.
 CORPUS = Path(os.environ.get("OPFIT_CORPUS", ROOT.parent / "shared" / "corpus"))
+
+
+def corpus_folders():
+    return sorted(
+        path.parent for name in ("cases", "models", "pytorch") for path in CORPUS.glob(f"{name}/*/model.tflite")
+    )
 
 
 def run_capped(*args, memory):

@@ -144,7 +144,10 @@ def test_a_rewrite_that_would_grow_too_much_is_declined(tmp_path):
         operands = [graph.input("float32", [1]), graph.constant(np.int32([[0, count]])), graph.constant(np.float32(1))]
         graph.node("PADV2", operands, [graph.output("float32", [count + 1])])
     (tmp_path / "in.tflite").write_bytes(graph.model.to_bytes())
-    done = run_capped("check", tmp_path / "in.tflite", "--target", "tim-vx", memory=2 << 30)
+    (target := tmp_path / "t.toml").write_text(
+        "format = 1\nextends = 'tim-vx'\nlowerings.forbid = 'pad-by-concatenation'"
+    )
+    done = run_capped("check", tmp_path / "in.tflite", "--target", target, "-v", memory=2 << 30)
     assert done.returncode == 3
     assert "padding of shape [134217728] is too large" in done.stdout
     assert "new constants would pass the limit of 512 MiB plus 16 times the model's own" in done.stdout

@@ -1,11 +1,12 @@
 """For every target, a random graph and its conversion agree on our runtime and in LiteRT."""
 
 import os
+import subprocess
 
 import numpy as np
 import pytest
 from random_graphs import RandomGraph
-from support import assert_close, load_arrays
+from support import BINARY, assert_close, load_arrays
 from tflite_files import Model, run_litert
 
 COUNT = int(os.environ.get("OPFIT_GRAPHS", "300"))
@@ -25,7 +26,11 @@ def test_conversions_agree(opfit, tmp_path, seed):
     expected = run_litert(original, graph.inputs)
     assert_close(run_ours(source), expected, 1e-4, "our runtime")
     for target in ("xnnpack", "tim-vx", "mlu", "onert"):
-        opfit("convert", source, exact, "--target", target, "--exact", "--verify")
+        command = [BINARY, "convert", source, exact, "--target", target, "--exact"]
+        verified = subprocess.run([*command, "--verify"], capture_output=True, text=True)
+        if verified.returncode != 0:  # some random graphs are constant functions, of which --verify learns nothing
+            assert "so comparing it shows nothing" in verified.stderr
+            opfit(*command[1:])
         assert_close(run_litert(exact.read_bytes(), graph.inputs), expected, 1e-4, target)
         opfit("convert", exact, again, "--target", target, "--exact")
         assert again.read_bytes() == exact.read_bytes(), f"a second conversion for {target} changed the model"

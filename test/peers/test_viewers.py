@@ -45,7 +45,7 @@ def test_report_draws_every_operator_and_keeps_names_as_text(opfit, tmp_path, lo
     report = tmp_path / "report.html"
     opfit("convert", long_model, tmp_path / "out.circle", "--target", "xnnpack", "--verify", "--report", report)
     page = page_after_loading(report.as_uri())
-    assert re.search(r"<body>\s*<h1[^>]*>Converted for xnnpack, with 10 operators on the host; results agree", page)
+    assert re.search(r"<body>\s*<h1[^>]*>Converted for xnnpack, with 10 operators on the CPU; outputs match", page)
     assert len(re.findall(r'<i class="backend" title=', page)) == 2 * 990
     assert len(re.findall(r'<i class="host" title=', page)) == 2 * 10
     assert f"SIGN '{MARKUP}100'" in [unescape(cell) for cell in re.findall(r"<td>([^<]*)</td>", page)]

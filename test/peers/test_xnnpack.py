@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from operator_cases import shaped_case, supported
-from support import BINARY, CORPUS, assert_close, assert_within, load_arrays
+from support import BINARY, assert_close, assert_within, corpus_folders, load_arrays
 from tflite_files import Model, loaded_litert, run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
@@ -76,9 +76,65 @@ def test_single_operator(opfit, tmp_path, op, typing):
             assert_within(got, expected, 0 if is_exact else 1, max(case.tolerance, 1e-4), f"trial {trial}, {result}")
 
 
+def rank_7_case(op):
+    model, shape = Model(), [1, 1, 1, 2, 1, 2, 2]
+    graph = model.main
+    x, ints = graph.input("float32", shape), lambda *values: graph.constant(np.int32(values))
+    operands, result, table, fields = {
+        "FULLY_CONNECTED": (
+            [x, graph.constant(np.eye(2, dtype="f4")), -1],
+            shape,
+            "FullyConnected",
+            {"keep_num_dims": 1},
+        ),
+        "BATCH_MATMUL": ([x, x], shape, "BatchMatMul", {}),
+        "SOFTMAX": ([x], shape, "Softmax", {"beta": 1.0}),
+        "CONCATENATION": ([x, x], [2, *shape[1:]], "Concatenation", {}),
+        "RESHAPE": ([x, ints(8)], [8], "Reshape", {}),
+        "TRANSPOSE": ([x, ints(0, 1, 2, 3, 4, 6, 5)], shape, "Transpose", {}),
+        "SPLIT": ([ints(6), x], [*shape[:-1], 1], "Split", {"num_splits": 2}),
+    }.get(op, ([x, ints(6)], shape[:-1], "Reducer", {}))
+    outputs = [graph.output("float32", result) for _ in range(2 if op == "SPLIT" else 1)]
+    graph.node(op, operands, outputs, f"{table}Options", **fields)
+    return model.to_bytes(), [np.arange(8, dtype="f4").reshape(shape)]
+
+
+def loads(model, inputs, resolver):
+    try:
+        loaded_litert(model, inputs, resolver).invoke()
+    except RuntimeError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize(
-    "folder", sorted(path.parent for path in CORPUS.glob("*/*/model.tflite")), ids=lambda f: f.name
+    "op",
+    [
+        "FULLY_CONNECTED",
+        "BATCH_MATMUL",
+        "SOFTMAX",
+        "CONCATENATION",
+        "RESHAPE",
+        "TRANSPOSE",
+        "SPLIT",
+        "SUM",
+        "MEAN",
+        "REDUCE_MIN",
+    ],
 )
+def test_no_node_remains_that_the_delegate_claims_and_fails_on(opfit, tmp_path, op):
+    source, result = tmp_path / "source.tflite", tmp_path / "result.tflite"
+    model, inputs = rank_7_case(op)
+    if not loads(model, inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
+        pytest.skip("LiteRT has no kernel of rank 7 for this operator")
+    source.write_bytes(model)
+    is_called_fatal = "will not load" in opfit("check", source, "--target", "xnnpack", status=3).stdout
+    assert is_called_fatal == (not loads(model, inputs, OpResolverType.AUTO))
+    convert(opfit, source, result, "--verify")
+    assert loads(result.read_bytes(), inputs, OpResolverType.AUTO)
+
+
+@pytest.mark.parametrize("folder", corpus_folders(), ids=lambda folder: folder.name)
 def test_corpus(opfit, tmp_path, folder):
     source, result = folder / "model.tflite", tmp_path / "result.tflite"
     inputs = load_arrays(folder / "inputs.npz")

@@ -94,3 +94,17 @@ TEST_CASE("each target's page in the docs is current", "[docs]") {
   for (const std::string& name : targets::builtin_target_names())
     check_generated(cat("docs/targets/", name, ".md"), "rules", manual_of(*targets::find_target(name)));
 }
+
+TEST_CASE("a node that would stop the model is replaced even by nodes for the CPU, or the summary says so") {
+  const auto dense_of_rank_7 = [](Sketch& s, Random& r) {
+    const Tensors inputs{s.input({DType::FLOAT32, {1, 1, 1, 1, 1, 2, 3}}),
+                         s.constant(r.array({DType::FLOAT32, {4, 3}})), nullptr};
+    s.output(s.make(Op::FULLY_CONNECTED, inputs, {{"keep_num_dims", true}}));
+  };
+  TargetTrial trial("xnnpack", 1, dense_of_rank_7);
+  CHECK(cat(*trial.done.before)
+            .ends_with("XNNPACK claims a FULLY_CONNECTED that it then fails on, so the model will not load"));
+  CHECK(trial.done.after->first_fatal() == nullptr);
+  CHECK(operator_names(trial.after.main()) == "RESHAPE FULLY_CONNECTED RESHAPE");
+  CHECK(trial.difference() == 0);
+}

@@ -7,8 +7,7 @@
 #include "targets/rules.hpp"
 #include "targets/xnnpack/xnnpack.hpp"
 
-// What XNNPACK asks of types and quantisation. The delegate claims some nodes that break these rules, and the whole
-// model then fails to load.
+// What XNNPACK asks of types and quantisation.
 namespace opfit::targets {
 namespace {
 
@@ -49,6 +48,18 @@ Rule on_flowing(std::string id, std::vector<Op> ops, std::string must,
               if (!keeps(*tensor, *data_of(node))) return Finding(with_its_quantization(*tensor));
             return Finding();
           }};
+}
+
+Rule same_quantization(std::vector<Op> ops) {
+  return on_flowing("same-quantization", std::move(ops), "all data must have the first input's scale and zero point",
+                    [](const Tensor& tensor, const Tensor& first) {
+                      return !is_8_bit_code(tensor) || tensor.quant() == first.quant();
+                    });
+}
+
+Rule fatal(Rule rule) {
+  rule.is_fatal = true;
+  return rule;
 }
 
 Finding mixed_types(const Node& node) {
@@ -155,19 +166,14 @@ std::vector<Rule> xnnpack_type_rules() {
       {.id = "one-type",
        .must = "inputs and outputs must have one type, unless float32 is quantised or dequantised",
        .violation = mixed_types},
-      on_flowing("same-quantization",
-                 {MAX_POOL_2D, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, CONCATENATION, SLICE, STRIDED_SLICE,
-                  RESHAPE, TRANSPOSE, PAD, DEPTH_TO_SPACE, SPACE_TO_DEPTH},
-                 "all data must have the first input's scale and zero point",
-                 [](const Tensor& tensor, const Tensor& first) {
-                   return !is_8_bit_code(tensor) || tensor.quant() == first.quant();
-                 }),
+      same_quantization({REDUCE_MAX, REDUCE_MIN, CONCATENATION, SLICE, STRIDED_SLICE, RESHAPE, PAD}),
+      fatal(same_quantization({MAX_POOL_2D, RESIZE_BILINEAR, SPLIT, TRANSPOSE, DEPTH_TO_SPACE, SPACE_TO_DEPTH})),
       scale_limits("add-scales", {ADD, SUB}, "each input scale", -10, 8, each_input_scale),
       scale_limits("mul-scales", {MUL}, "the product of the input scales", -16, 8, largest_scale_product),
       scale_limits("requantize-scales", {QUANTIZE}, "the input scale", -8, 7, each_input_scale),
       scale_limits("slope-scales", {LEAKY_RELU}, "the input scale, with and without alpha,", -8, 7, both_slope_scales),
-      scale_limits("weight-scales", weighted, "the input scale times the largest weight scale", -32, 8,
-                   largest_scale_product),
+      fatal(scale_limits("weight-scales", weighted, "the input scale times the largest weight scale", -32, 8,
+                         largest_scale_product)),
       {.id = "weight-type",
        .ops = weighted,
        .must = "weights must have the input's type, or be constant int8 under float32 (not depthwise), or be "

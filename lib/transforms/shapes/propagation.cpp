@@ -1,74 +1,245 @@
 #include "transforms/shapes/propagation.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "rewrite/stale_shapes.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
+#include "transforms/shapes/stored_sizes.hpp"
 
 namespace opfit::transforms {
 namespace {
 
-// Whether the outputs' shapes are now known. Only `strictly` is an invalid node an Error.
-bool settle_outputs(const Node& node, bool strictly) {
-  try {
-    return has_known_input_shapes(node) && ops::infer_outputs(node);
-  } catch (const Error& error) {
-    if (strictly) fail(node.label(), ": ", error.what());
-    return false;
-  }
+void make_all_axes_dynamic(Tensor* tensor) { tensor->signature = Shape(tensor->shape().size(), dynamic_dim); }
+
+// Arithmetic on shapes is small. Other folding waits for the clean-up, which knows what a target accepts.
+bool is_small_result(const Tensor* output) {
+  const bool holds_sizes = output->dtype() == DType::INT32 || output->dtype() == DType::INT64;
+  return output->shape().elements() <= 16 && (holds_sizes || !output->is_exposed());
 }
 
-void propagate_in_graph(Rewriter& rewriter, const Tensors& resized) {
-  std::unordered_set<const Tensor*> changed(resized.begin(), resized.end());
-  for (Node* node : node_list(rewriter.graph())) {
-    if (node->is_detached()) continue;
+// One walk over the model, after one change to its inputs.
+class ShapePropagator {
+ public:
+  ShapePropagator(PassContext& context, std::optional<BatchChange> batch)
+      : context_(context), batch_(batch), sizes_(batch) {}
+
+  void run(const std::vector<InputShape>& shapes) {
+    const EntryPoint entry = EntryPoint::of(context_.model);
+    for (const InputShape& given : shapes) {
+      const Tensor* input = input_for(given, entry);
+      const auto allows = [](Dim stored, Dim size) { return stored == dynamic_dim || stored == size; };
+      sizes_.remember(input);
+      if (!std::ranges::equal(open_shape(input), given.shape, allows)) resized_.insert(input);
+      resize_input(given, entry);
+    }
+    walk(0);
+    // A subgraph that is called with several shapes cannot keep static ones.
+    if (!resized_.empty()) correct_shapes(context_.model);
+    for (size_t i = 1; i < context_.model.subgraphs.size(); ++i)
+      if (!callers_.contains(i)) walk(i);
+    judge_batch();
+  }
+
+ private:
+  void walk(size_t subgraph) {
+    constexpr int deepest_call = 64;
+    require(++depth_ <= deepest_call, "subgraphs call each other more than ", deepest_call, " deep");
+    Rewriter& rewriter = context_.rewriter(subgraph);
+    for (Node* node : node_list(rewriter.graph())) {
+      if (node->is_detached()) continue;
+      within([&] { return node->label(); }, [&] { visit(*node, rewriter); });
+      rewriter.editor().commit();
+    }
+    --depth_;
+  }
+
+  void visit(Node& node, Rewriter& rewriter) {
     const bool is_affected =
-        std::ranges::any_of(node->inputs(), [&](const Tensor* input) { return changed.contains(input); });
-    const bool was_dynamic = !std::ranges::all_of(node->outputs(), &Tensor::is_static);
-    const bool is_settled = settle_outputs(*node, is_affected || was_dynamic);
-    if (is_affected) changed.insert(node->outputs().begin(), node->outputs().end());
-    if (is_affected && !is_settled)
-      for (Tensor* output : node->outputs()) output->signature = Shape(output->shape().size(), dynamic_dim);
+        std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return resized_.contains(input); });
+    const bool was_dynamic = !std::ranges::all_of(node.outputs(), &Tensor::is_static);
+    if (is_affected) {
+      for (const Tensor* output : node.outputs()) sizes_.remember(output);
+      resized_.insert(node.outputs().begin(), node.outputs().end());
+      if (!ops::called_subgraphs(node).empty()) return enter_call(node, rewriter);
+    }
 
-    // A constant that takes a tensor's place is a change to the nodes that read it.
+    bool is_inferred = false;
+    try {
+      if (has_known_input_shapes(node)) {
+        if (is_affected || was_dynamic) update_sizes(node, rewriter, is_affected);
+        is_inferred = ops::infer_outputs(node);
+      }
+    } catch (const Error&) {
+      if (is_affected || was_dynamic) throw;  // otherwise it passes through as it is, valid or not
+    }
+    if (is_affected && !is_inferred) std::ranges::for_each(node.outputs(), make_all_axes_dynamic);
+    if (is_affected && is_inferred && mixer_.empty() && sizes_.mixes_samples(node)) mixer_ = node.label();
+    if (is_inferred && std::ranges::all_of(node.outputs(), is_small_result)) fold(node, rewriter, is_affected);
+  }
+
+  void update_sizes(Node& node, Rewriter& rewriter, bool is_affected) {
+    // Sizes that the model computes from its shapes have followed the change by themselves.
+    const bool has_stored_sizes =
+        std::ranges::none_of(node.inputs(), [&](const Tensor* input) { return folded_.contains(input); });
+    const bool has_new_state = resize_state(node, is_affected ? batch_ : std::nullopt);
+    if (!(is_affected && has_stored_sizes && sizes_.update(node, rewriter)) && !has_new_state) return;
+    note_update(node, rewriter);
+    if (has_new_state && !is_affected) context_.log.changed_batch = true;  // the file called its batch dynamic
+  }
+
+  void note_update(Node& node, Rewriter& rewriter) {
+    has_updated_ = true;
+    rewriter.record(update_stored_size(), node, {&node});
+    context_.warn(node, batch_ ? "it stored the old batch size, and now has the new one; --verify checks each sample "
+                                 "against the original model"
+                               : "it stored a size of the old input shape, and now follows the new one; check that "
+                                 "this is what you intend");
+  }
+
+  void fold(Node& node, Rewriter& rewriter, bool is_affected) {
     std::vector<Use> readers;
-    for (const Tensor* output : node->outputs())
+    for (const Tensor* output : node.outputs())
       readers.insert(readers.end(), output->uses().begin(), output->uses().end());
-    // Arithmetic on shapes is small. Other folding waits for the clean-up, which knows what a target accepts.
-    const auto is_small = [](const Tensor* output) {
-      const bool holds_sizes = output->dtype() == DType::INT32 || output->dtype() == DType::INT64;
-      return output->shape().elements() <= 16 && (holds_sizes || !output->is_exposed());
-    };
-    if (is_settled && std::ranges::all_of(node->outputs(), is_small) &&
-        rewriter.attempt(fold_constants(), *node).outcome.applied && is_affected)
-      for (const Use& reader : readers) changed.insert(reader.node->inputs()[reader.operand]);
-    rewriter.editor().commit();
+    if (!rewriter.attempt(fold_constants(), node).outcome.applied || !is_affected) return;
+    // A constant that takes a tensor's place is a change to the nodes that read it.
+    for (const Use& reader : readers) {
+      resized_.insert(reader.node->inputs()[reader.operand]);
+      folded_.insert(reader.node->inputs()[reader.operand]);
+    }
   }
-}
 
-// Gives the inputs their shapes, and returns those of them whose fixed dimensions changed.
-Tensors apply_input_shapes(Model& model, const std::vector<InputShape>& shapes) {
-  const EntryPoint entry = EntryPoint::of(model);
-  Tensors resized;
-  for (const InputShape& given : shapes) {
-    Tensor* input = input_for(given, entry);
-    const auto allows = [](Dim stored, Dim size) { return stored == dynamic_dim || stored == size; };
-    if (!std::ranges::equal(open_shape(input), given.shape, allows)) resized.push_back(input);
-    resize_input(given, entry);
+  void hand_over(std::span<Tensor* const> values, const Tensors& receivers) {
+    for (size_t i = 0; i < std::min(values.size(), receivers.size()); ++i) {
+      if (values[i] == nullptr || !resized_.contains(values[i]) || receivers[i]->is_constant()) continue;
+      sizes_.remember(receivers[i]);
+      sizes_.pass_on(values[i], receivers[i]);
+      resized_.insert(receivers[i]);
+      receivers[i]->type.shape = values[i]->shape();
+      receivers[i]->signature = values[i]->signature;
+    }
   }
-  return resized;
+
+  // Resizes a subgraph for its first caller. Others must agree with that one.
+  const Graph& resize_callee(const Node& caller, int64_t index, std::span<Tensor* const> arguments) {
+    require(index > 0 && std::cmp_less(index, context_.model.subgraphs.size()), "it calls subgraph ", index);
+    const Graph& callee = context_.model.subgraphs[index];
+    if (callers_.try_emplace(index, &caller).first->second == &caller) {
+      hand_over(arguments, callee.inputs());
+      walk(index);
+    } else if (!std::ranges::equal(arguments, callee.inputs(), have_same_shape)) {
+      fail("it shares subgraph ", index, " with another operator, and the two now need different shapes");
+    }
+    return callee;
+  }
+
+  static bool have_same_shape(const Tensor* a, const Tensor* b) {
+    return a != nullptr && open_shape(a) == open_shape(b);
+  }
+
+  void enter_call(Node& node, Rewriter& rewriter) {
+    if (node.op == Op::WHILE) return enter_loop(node, rewriter);
+    const std::span<Tensor* const> arguments = std::span(node.inputs()).subspan(node.op == Op::IF ? 1 : 0);
+    const Tensors* first_results = nullptr;
+    for (const int64_t index : ops::called_subgraphs(node)) {
+      const Tensors& results = resize_callee(node, index, arguments).outputs();
+      if (first_results == nullptr) hand_over(*(first_results = &results), node.outputs());
+      for (size_t i = 0; i < std::min(results.size(), node.outputs().size()); ++i)
+        if (!have_same_shape(results[i], node.output(i))) make_all_axes_dynamic(node.output(i));
+    }
+  }
+
+  // A loop variable that starts as a constant, such as a zero state, shows only in the body that it needs the batch.
+  void enter_loop(Node& node, Rewriter& rewriter) {
+    constexpr int most_rounds = 4;
+    const int64_t body_index = node.options.integer("body_subgraph_index");
+    const Graph* body = nullptr;
+    for (int round = 0, grown = 1; grown > 0 && round < most_rounds; ++round) {
+      require(++loop_walks_ <= 4096, "its loops are nested too deeply to resize");
+      body = &resize_callee(node, body_index, node.inputs());
+      require(body->outputs().size() == node.inputs().size(), "its body has the wrong number of results");
+      grown = 0;
+      for (size_t i = 0; i < node.inputs().size(); ++i) {
+        Tensor* start = node.input(i);
+        Builder b(rewriter.editor(), &node, update_stored_size().name);
+        Tensor* repeated = resized_.contains(start) ? nullptr : sizes_.repeated_for_batch(b, start, body->outputs()[i]);
+        if (repeated == nullptr) continue;
+        rewriter.editor().set_input(&node, i, repeated);
+        rewriter.editor().sweep({start});
+        resized_.insert(repeated);
+        note_update(node, rewriter);
+        ++grown;
+      }
+    }
+    resize_callee(node, node.options.integer("cond_subgraph_index"), node.inputs());
+    hand_over(body->outputs(), node.outputs());
+    for (size_t i = 0; i < std::min(node.inputs().size(), node.outputs().size()); ++i)
+      if (resized_.contains(body->outputs()[i]) && !have_same_shape(node.input(i), node.output(i)))
+        make_all_axes_dynamic(node.output(i));
+  }
+
+  // Axis 0 need not be a batch: a model may well sum over it. But a size of 1 there, or a stored size, says that it is.
+  void judge_batch() {
+    if (!batch_) return;
+    for (const Tensor* output : context_.model.main().outputs())
+      if (mixer_.empty() && !sizes_.has_samples_in_order(output)) mixer_ = cat("output ", in_quotes(output->name));
+    if (mixer_.empty())
+      context_.log.changed_batch = true;
+    else if (batch_->from == 1 || has_updated_)
+      fail(mixer_, " would mix or drop the samples of a batch of ", batch_->to,
+           "; export the model with that batch size");
+    else
+      context_.warn(
+          cat(mixer_, " combines values along the resized axis 0, so that axis is not a batch of independent samples"));
+  }
+
+  PassContext& context_;
+  std::optional<BatchChange> batch_;
+  StoredSizes sizes_;
+  std::unordered_set<const Tensor*> resized_;  // those that depend on a changed fixed size
+  std::unordered_set<const Tensor*> folded_;   // constants computed from such tensors' shapes
+  std::map<size_t, const Node*> callers_;      // by resized subgraph
+  std::string mixer_;                          // the first operator that combines samples
+  bool has_updated_ = false;
+  int depth_ = 0;
+  int loop_walks_ = 0;
+};
+
+// The common change of a fixed axis 0, if there is one. In an input of rank 1 that axis is a length.
+std::optional<BatchChange> batch_change_in(const Model& model, const std::vector<InputShape>& shapes) {
+  std::optional<BatchChange> change;
+  bool has_other_axes = false;
+  for (const InputShape& given : shapes) {
+    const Tensor* input = input_for(given, EntryPoint::of(model));
+    if (input->rank() == 0 || input->is_dynamic(0) || input->shape()[0] == given.shape[0]) continue;
+    if (input->shape()[0] == 0 || (change && (change->from != input->shape()[0] || change->to != given.shape[0])))
+      return std::nullopt;
+    change = {input->shape()[0], given.shape[0]};
+    has_other_axes = has_other_axes || input->rank() > 1;
+  }
+  return has_other_axes ? change : std::nullopt;
 }
 
 }  // namespace
 
+std::vector<InputShape> with_original_batch(const Model& model, std::vector<InputShape> shapes) {
+  for (InputShape& given : shapes)
+    if (const Tensor* input = input_for(given, EntryPoint::of(model)); input->rank() > 0)
+      given.shape[0] = input->shape()[0];
+  return shapes;
+}
+
 Pass propagate_shapes(std::vector<InputShape> shapes) {
   return {"propagate-shapes", [shapes = std::move(shapes)](PassContext& context) {
             context.correct_stale_shapes();
-            const Tensors resized = apply_input_shapes(context.model, shapes);
-            if (!resized.empty()) correct_shapes(context.model, resized);
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              propagate_in_graph(context.rewriter(i), i == 0 ? resized : Tensors{});
+            const std::optional<BatchChange> batch = batch_change_in(context.model, shapes);
+            // The other axes go first, so that the batch is then the only change to follow.
+            const std::vector<InputShape> others = with_original_batch(context.model, shapes);
+            const auto is_change = [&](const InputShape& given) {
+              return open_shape(input_for(given, EntryPoint::of(context.model))) != given.shape;
+            };
+            if (batch && std::ranges::any_of(others, is_change)) ShapePropagator(context, std::nullopt).run(others);
+            ShapePropagator(context, batch).run(shapes);
           }};
 }
 

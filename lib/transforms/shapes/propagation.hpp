@@ -7,8 +7,11 @@ namespace opfit::transforms {
 
 // Gives the inputs these shapes, infers every shape that follows from static ones, and folds arithmetic on shapes.
 //
-// Where a fixed size changes, the stored shapes after it no longer count: an operator that cannot take the new size is
-// an Error, and a shape that cannot be inferred becomes dynamic.
+// Where a fixed size changes, the change is carried into stored sizes and called subgraphs. An operator that cannot
+// take it is an Error, and a shape that cannot be inferred becomes dynamic.
 Pass propagate_shapes(std::vector<InputShape> shapes);
+
+// The same shapes, but with axis 0 as the model has it now.
+std::vector<InputShape> with_original_batch(const Model& model, std::vector<InputShape> shapes);
 
 }  // namespace opfit::transforms

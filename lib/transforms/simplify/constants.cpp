@@ -7,7 +7,7 @@ namespace {
 Outcome rewrite_constant_node(const Node& node, Builder& b) {
   // Folding these would expand compressed weights. A constant needs its RESHAPE to become a graph output.
   if (node.op == Op::DEQUANTIZE || node.op == Op::DENSIFY) return no_match();
-  if (node.op == Op::RESHAPE && node.output()->is_exposed()) return no_match();
+  if ((node.op == Op::RESHAPE || node.op == Op::SQUEEZE) && node.output()->is_exposed()) return no_match();
   const auto values = try_fold(node);
   if (!values) return no_match();
   Tensors results;

@@ -36,6 +36,12 @@ bool is_same_constant(const Tensor* a, const Tensor* b) {
 // onert misreads a constant that IF or WHILE shares with another operator.
 bool is_control_flow(const Use& use) { return use.node->op == Op::IF || use.node->op == Op::WHILE; }
 
+// A target can need an output, or an input of IF or WHILE, to be a copy that nothing else reads.
+bool is_deliberate_copy(const Node& node) {
+  return (node.op == Op::RESHAPE || node.op == Op::SQUEEZE) && node.outputs().size() == 1 &&
+         (node.output()->is_exposed() || std::ranges::any_of(node.output()->uses(), is_control_flow));
+}
+
 size_t hash_of_node(const Node& node) {
   auto hash = static_cast<size_t>(node.op);
   for (const Tensor* input : node.inputs()) hash = mixed(hash, input != nullptr ? input->id() + 1 : 0);
@@ -80,6 +86,7 @@ size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
 
     const Node* twin = find_twin(seen[hash_of_node(*node)], node, is_same_node);
     if (twin == nullptr || std::ranges::any_of(node->outputs(), &Tensor::is_exposed)) continue;
+    if (scope.is_acceptable && (is_deliberate_copy(*node) || is_deliberate_copy(*twin))) continue;
     rewriter.record(common_subexpression(), *node, {});
     editor.remove(node);
     for (size_t i = 0; i < node->outputs().size(); ++i) editor.move_uses(node->output(i), twin->output(i));

@@ -72,7 +72,7 @@ const Pattern& plain_reduction() {
   static const Pattern pattern{
       .name = "plain-reduction",
       .summary = "Normalises a reduction to keep_dims, at least one axis and rank 4 at most, followed by a RESHAPE",
-      .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_PROD, Op::REDUCE_ANY, Op::REDUCE_ALL},
+      .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN, Op::REDUCE_PROD, Op::REDUCE_ANY, Op::REDUCE_ALL},
       .apply = rewrite_plain_reduction};
   return pattern;
 }

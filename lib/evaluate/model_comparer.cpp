@@ -1,0 +1,161 @@
+#include "evaluate/model_comparer.hpp"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "ops/footprint.hpp"
+
+namespace opfit {
+namespace {
+
+bool has_overflowed(const ops::Operand* output) {
+  return output->is_used && output->dtype() == DType::FLOAT32 &&
+         std::ranges::any_of(std::span(output->data<float>(), output->size()),
+                             [](float value) { return !(std::fabs(value) < FLT_MAX); });
+}
+
+// The arrays in the integer widths of the tensors that they are for. Only --io-int32 makes those differ.
+std::vector<Array> widened_for(std::vector<Array> arrays, const Tensors& tensors) {
+  for (size_t i = 0; i < std::min(arrays.size(), tensors.size()); ++i)
+    if (arrays[i].type.dtype == DType::INT32 && tensors[i]->dtype() == DType::INT64)
+      arrays[i] = Array::of_integers({DType::INT64, arrays[i].type.shape}, arrays[i].integers());
+  return arrays;
+}
+
+ops::RunSettings comparing_settings(ops::RunSettings settings, std::optional<double> work_limit) {
+  settings.fuses = false;  // every tensor must be there to compare
+  if (!settings.work_limit) settings.work_limit = work_limit;
+  return settings;
+}
+
+size_t contents_hash(const ops::Operand& operand) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(operand.bytes), ops::footprint_of(operand.type)});
+}
+
+}  // namespace
+
+ModelComparer::ModelComparer(const Model& expected, const Model& found, const std::vector<EntryPair>& entries,
+                             const VerifyOptions& options, double work_limit, Verification& result)
+    : entries_(entries),
+      options_(options),
+      result_(result),
+      expected_(expected, comparing_settings(options.settings, work_limit)),
+      found_(found, comparing_settings(options.settings, std::nullopt)),
+      has_state_(has_state(expected) || has_state(found)) {
+  for (const EntryPair& entry : entries) {
+    first_outputs_.push_back(result.outputs.size());
+    const bool is_given = entry.expected.subgraph == 0 && !options.input_files.empty();
+    const std::vector<bool> varies = outputs_that_vary(*entry.expected.graph);
+    for (size_t i = 0; i < varies.size(); ++i) {
+      const Tensor& output = *entry.expected.graph->outputs()[i];
+      result.outputs.push_back({entry.expected.subgraph, output.name});
+      evidence_.emplace_back(output, varies[i] && !is_given);
+    }
+  }
+}
+
+std::vector<Array> ModelComparer::run_expected(size_t entry, const std::vector<Array>& inputs,
+                                               const runtime::Observer& observer) {
+  const EntryPair& pair = entries_[entry];
+  const std::vector<Array> own = widened_for(inputs, pair.expected.graph->inputs());
+  if (!options_.runs_samples_apart || pair.expected.subgraph != 0) return expected_.run(pair.expected, own, observer);
+  std::vector<Shape> shapes;
+  for (const size_t position : pair.outputs) shapes.push_back(pair.found.graph->outputs()[position]->shape());
+  return expected_.run_in_pieces(pair.expected, own, shapes, observer);
+}
+
+std::vector<Array> ModelComparer::run_found(size_t entry, const std::vector<Array>& inputs,
+                                            const runtime::Observer& observer) {
+  const EntryPair& pair = entries_[entry];
+  std::vector<Array> own(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) own[pair.inputs[i]] = inputs[i];
+  const std::vector<Array> outputs = found_.run(pair.found, widened_for(own, pair.found.graph->inputs()), observer);
+  std::vector<Array> ordered;
+  for (const size_t position : pair.outputs) ordered.push_back(outputs[position]);
+  return options_.interface.narrowed_io ? widened_for(ordered, pair.expected.graph->outputs()) : ordered;
+}
+
+void ModelComparer::restore_state() {
+  expected_.reset_state();
+  found_.reset_state();
+  for (const auto& [entry, inputs] : history_) {
+    run_expected(entry, inputs);
+    run_found(entry, inputs);
+  }
+}
+
+ModelComparer::Trial ModelComparer::compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
+                                               Overflow overflow) {
+  const bool looks_inside = options_.follows_suspicion && suspect_.empty();
+  std::unordered_map<std::string_view, size_t> hashes;
+  bool overflowed = false;
+  std::vector<Array> expected;
+  try {
+    expected = run_expected(entry, inputs, [&](const runtime::FinishedStep& step) {
+      overflowed = overflowed || (overflow == Overflow::disqualifies && !step.is_constant &&
+                                  std::ranges::any_of(step.call.outputs, has_overflowed));
+      for (const ops::Operand* output : step.call.outputs)
+        if (looks_inside && output->is_used && !step.is_constant)
+          hashes[output->tensor->name] += contents_hash(*output);
+    });
+  } catch (const Error& error) {
+    refusal_ = error.what();
+    restore_state();
+    return Trial::refused;
+  }
+  if (overflowed) {
+    if (has_state_) restore_state();
+    return Trial::overflowed;
+  }
+
+  if (std::ranges::count(result_.inputs, kind) == 0) result_.inputs.push_back(kind);
+  result_.last_inputs = inputs;
+  Tolerance tolerance = options_.tolerance;
+  if (kind == "extremes" || kind == "large") tolerance.excludes_masks = false;  // there, huge values are the point
+  try {
+    const std::vector<Array> found = run_found(entry, inputs, [&](const runtime::FinishedStep& step) {
+      for (const ops::Operand* output : step.call.outputs)
+        if (const auto known = hashes.find(output->tensor->name);
+            suspect_.empty() && output->is_used && known != hashes.end() && known->second != contents_hash(*output))
+          suspect_ = output->tensor->name.empty() ? "?" : output->tensor->name;
+    });
+    for (size_t i = 0; i < expected.size(); ++i) {
+      result_.outputs[first_outputs_[entry] + i].difference.accumulate(compare(expected[i], found[i], tolerance));
+      evidence_[first_outputs_[entry] + i].add(expected[i]);
+    }
+  } catch (const Error& error) {
+    result_.failure = error.what();
+    return Trial::compared;
+  }
+  if (!result_.agrees() && !options_.runs_samples_apart) find_first_difference(entry, kind, inputs, tolerance);
+  if (has_state_ && options_.keeps_state) history_.emplace_back(entry, inputs);
+  if (has_state_ && !options_.keeps_state) restore_state();
+  return Trial::compared;
+}
+
+void ModelComparer::find_first_difference(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
+                                          const Tolerance& tolerance) {
+  if (has_state_) restore_state();
+  std::unordered_map<std::string_view, std::optional<Array>> seen;  // empty for a name that several tensors have
+  run_expected(entry, inputs, [&](const runtime::FinishedStep& step) {
+    for (const ops::Operand* output : step.call.outputs) {
+      if (!output->is_used) continue;
+      const auto [known, is_new] = seen.try_emplace(output->tensor->name, runtime::snapshot(*output));
+      if (!is_new) known->second.reset();
+    }
+  });
+  run_found(entry, inputs, [&](const runtime::FinishedStep& step) {
+    for (const ops::Operand* output : step.call.outputs) {
+      const auto before = seen.find(output->tensor->name);
+      if (result_.first_difference || !output->is_used || before == seen.end() || !before->second) continue;
+      if (options_.interface.narrowed_io && output->dtype() != before->second->type.dtype) continue;
+      const Difference difference = compare(*before->second, runtime::snapshot(*output), tolerance);
+      if (difference.differs())
+        result_.first_difference = {
+            kind, entries_[entry].found.subgraph, output->tensor->name, step.call.node.op_name(), "", difference};
+    }
+  });
+}
+
+}  // namespace opfit

@@ -80,7 +80,7 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
     const float* values = input + image * count;
     int8_t* bytes = &bytes_[image * count];
     const DynamicQuantization q = scales_[image] = DynamicQuantization::of({values, count}, range_.asymmetric);
-    for (size_t i = 0; i < count; ++i) bytes[i] = q.nearest_byte(values[i]);
+    q.quantize({values, count}, [bytes](size_t i, int8_t byte) { bytes[i] = byte; });
   }
 
   void dequantize(const int32_t* sums, const int32_t* unit_sums, DynamicQuantization q, float* results) const {

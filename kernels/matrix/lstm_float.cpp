@@ -91,7 +91,7 @@ class FloatLstm {
   LstmVector multiplicand(std::span<const float> reals, int16_t* steps) const {
     if (lstm_.gates[Lstm::output_gate].from_input.is_float || !lstm_.rounds_inputs) return {reals};
     const DynamicQuantization q = DynamicQuantization::of(reals, lstm_.quantizes_asymmetrically);
-    for (size_t i = 0; i < reals.size(); ++i) steps[i] = static_cast<int16_t>(q.nearest_byte(reals[i]) - q.zero_point);
+    q.quantize(reals, [&](size_t i, int8_t byte) { steps[i] = static_cast<int16_t>(byte - q.zero_point); });
     return {reals, steps, q.scale};
   }
 

@@ -32,8 +32,8 @@ void check_filter_quantization(const Call& call, const LinearLayer& layer) {
     require(zero_point == 0, "the ", dtype, " filter has zero point ", zero_point, ", expected 0");
 }
 
-// Follows the reference kernels to the last bit: some multiply their scales as floats, and FULLY_CONNECTED scales its
-// sums in doubles. Kernels that round in the other modes all use fixed point.
+// Follows the reference kernels to the last bit: all multiply their scales as doubles, and FULLY_CONNECTED also scales
+// its sums that way. Kernels that round in the other modes all use fixed point.
 kernels::Requantization requantization_of(const Call& call, const LinearLayer& layer, kernels::Rounding rounding) {
   require_per_tensor(layer.input.type, "the input");
   require_per_tensor(call.out().type, "the output");
@@ -44,13 +44,7 @@ kernels::Requantization requantization_of(const Call& call, const LinearLayer& l
       .output_zero_point = static_cast<int32_t>(output.zero_point()),
       .rounding = rounding,
       .in_floating_point = call.node.op == Op::FULLY_CONNECTED && rounding == kernels::Rounding::away_from_zero};
-  const bool as_floats =
-      is_matrix_product(call) ? !result.in_floating_point && !filter.is_per_channel() : layer.input.dtype() == UINT8;
-  if (as_floats) {
-    result.scales = {product_scale(layer.input, layer.filter, call.out())};
-  } else {
-    for (const float scale : filter.scales) result.scales.push_back(double{input.scale()} * scale / output.scale());
-  }
+  for (const float scale : filter.scales) result.scales.push_back(double{input.scale()} * scale / output.scale());
   return result;
 }
 
@@ -199,9 +193,7 @@ void check_bias_size(const Operand* bias, Dim channels) {
 }
 
 double product_scale(const Operand& input, const Operand& filter, const Operand& output) {
-  const float product = input.quant().scale() * filter.quant().scale();
-  require(std::isfinite(product), "the scales of the input and the filter overflow when multiplied");
-  return double{product} / output.quant().scale();
+  return double{input.quant().scale()} * filter.quant().scale() / output.quant().scale();
 }
 
 std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner,

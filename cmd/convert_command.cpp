@@ -4,6 +4,7 @@
 #include "cmd/console.hpp"
 #include "driver/batch.hpp"
 #include "format/model_paths.hpp"
+#include "format/same_file.hpp"
 #include "report/fit_text.hpp"
 #include "report/report_file.hpp"
 #include "report/text.hpp"
@@ -57,6 +58,21 @@ class GracefulStop {
   std::map<int, struct sigaction> signals_{{SIGINT, {}}, {SIGTERM, {}}, {SIGHUP, {}}};
 };
 
+// A model may be converted in place, but nothing else that is read or written may be replaced.
+void require_separate_paths(const ConvertCommand& command, const BatchJob& job) {
+  const std::string& report = command.report;
+  const auto spare = [](const std::string& output, const std::string& input) {
+    if (would_overwrite(output, input))
+      throw UsageError(cat(in_quotes(output), " needs a path of its own: it would overwrite ", shown_path(input)));
+  };
+  if (!report.empty() && (is_same_output(report, job.output) || would_overwrite(report, job.input)))
+    throw UsageError("the report needs a path of its own");
+  for (const std::string& input : command.options.verification.input_files) {
+    spare(report, input);
+    spare(job.output, input);
+  }
+}
+
 Status convert_one(const ConvertCommand& command) {
   const std::vector<std::string>& paths = command.paths;
   if (paths.size() != 2)
@@ -65,8 +81,7 @@ Status convert_one(const ConvertCommand& command) {
   const std::optional<FileFormat> format = command.format ? command.format : format_of_path(output);
   if (!format)
     throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
-  if (command.report == output || (command.report == paths[0] && command.report != "-"))
-    throw UsageError("the report needs a path of its own");
+  require_separate_paths(command, {paths[0], output});
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, 1, false);
   ConvertOptions options = command.options;
@@ -104,6 +119,7 @@ Status convert_many(const ConvertCommand& command) {
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
+  for (const BatchJob& job : jobs) require_separate_paths(command, job);
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, jobs.size(), true);
   options.lists_operators = report && report->draws_operators();

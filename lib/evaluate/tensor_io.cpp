@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/files.hpp"
+#include "format/foreign_files.hpp"
 #include "format/model_paths.hpp"
 #include "format/tensor_files.hpp"
 
@@ -15,7 +16,10 @@ std::string expectation(const Tensor& input) {
 }
 
 // A raw file has no shape, but its size can settle one dynamic dimension.
-Array raw_input(const Tensor& input, const Bytes& file) {
+Array raw_input(const Tensor& input, const Bytes& file, const std::string& path) {
+  const std::string_view kind = foreign_file_kind(file, path, std::max<size_t>(1, bit_width(input.dtype()) / 8));
+  if (!kind.empty())
+    fail(expectation(input), ", but the file looks like ", kind, ", not raw data; save the values as .npy or .npz");
   Type type = input.type;
   const Shape open = open_shape(&input);
   if (std::ranges::count(open, dynamic_dim) == 1) {
@@ -66,7 +70,7 @@ std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::s
     require(!given[index], "input ", in_quotes(inputs[index]->name), " is given twice");
     given[index] = checked_input(*inputs[index], std::move(array));
   };
-  const auto take_file = [&](const Bytes& file) {
+  const auto take_file = [&](const Bytes& file, const std::string& path) {
     const TensorFileKind kind = tensor_file_kind(file);
     if (kind == TensorFileKind::npz) {
       for (NamedArray& member : read_npz(file)) give(entry.input_named(member.name), std::move(member.array));
@@ -74,11 +78,11 @@ std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::s
     }
     const size_t next = std::ranges::find(given, std::optional<Array>()) - given.begin();
     require(next < inputs.size(), "the model has only ", count_of(inputs.size(), "input"));
-    give(next, kind == TensorFileKind::npy ? read_npy(file) : raw_input(*inputs[next], file));
+    give(next, kind == TensorFileKind::npy ? read_npy(file) : raw_input(*inputs[next], file, path));
   };
   for (const std::string& path : paths) {
     const Bytes file = read_file(path);
-    within([&] { return shown_path(path); }, [&] { take_file(file); });
+    within([&] { return shown_path(path); }, [&] { take_file(file, path); });
   }
 
   std::vector<Array> arrays;
@@ -100,12 +104,19 @@ void save_outputs(const EntryPoint& entry, const std::vector<Array>& outputs, co
   write_file(path, write_npz(members));
 }
 
+std::vector<std::string> raw_output_paths(size_t outputs, const std::string& prefix) {
+  std::vector<std::string> paths;
+  for (size_t i = 0; i < outputs; ++i) paths.insert(paths.end(), {cat(prefix, i), cat(prefix, i, ".shape")});
+  return paths;
+}
+
 void save_raw_outputs(const std::vector<Array>& outputs, const std::string& prefix) {
+  const std::vector<std::string> paths = raw_output_paths(outputs.size(), prefix);
   std::deque<OutputFile> files;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string shape = outputs[i].type.shape.empty() ? "1" : join(outputs[i].type.shape, ",");
-    files.emplace_back(cat(prefix, i)).write({outputs[i].data});
-    files.emplace_back(cat(prefix, i, ".shape")).write({Bytes::of(std::vector(shape.begin(), shape.end()))});
+    files.emplace_back(paths[2 * i]).write({outputs[i].data});
+    files.emplace_back(paths[2 * i + 1]).write({Bytes::of(std::vector(shape.begin(), shape.end()))});
   }
   for (OutputFile& file : files) file.commit();
 }

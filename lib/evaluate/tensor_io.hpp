@@ -16,5 +16,7 @@ void save_outputs(const EntryPoint& entry, const std::vector<Array>& outputs, co
 
 // As Samsung's circle-interpreter does: the bytes in PREFIX0, PREFIX1 and so on, and the shapes in PREFIX0.shape.
 void save_raw_outputs(const std::vector<Array>& outputs, const std::string& prefix);
+// The files that it writes.
+std::vector<std::string> raw_output_paths(size_t outputs, const std::string& prefix);
 
 }  // namespace opfit

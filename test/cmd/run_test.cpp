@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "base/files.hpp"
 #include "evaluate/comparison.hpp"
 #include "format/tensor_files.hpp"
@@ -100,4 +102,27 @@ TEST_CASE("bench reports its runs, and with --profile each operator's kernel and
   for (const char* entry : {R"("runs": 2)", R"("median_ms": )", R"("arena_bytes": )", R"("macs": 2654208)"})
     CHECK(json.said(entry));
   CHECK(shell.opfit({"bench", save_product(shell), "--runs", "3", "--profile"}).said("over 3 runs"));
+}
+
+TEST_CASE("run and --report never overwrite an input, under any name") {
+  const Shell shell;
+  const std::string model = save_product(shell), link = shell.path("link");
+  const std::string left = shell.save("in0", std::string(8, '\0')), right = shell.save("in1", std::string(4, '\0'));
+  const std::string before = shell.contents("product.tflite");
+  std::filesystem::create_symlink(model, link);
+  for (const std::string& output : {model, link, shell.path("./in1")})
+    CHECK(shell.opfit({"run", model, "--input", left, "--input", right, "--output", output}).said("would overwrite"));
+  CHECK(shell.opfit({"run", model, "--input-prefix", shell.path("in"), "--output-prefix", shell.path("in")})
+            .said("would overwrite"));
+  CHECK(shell.opfit({"convert", model, shell.path("out.tflite"), "--report", link}).said("a path of its own"));
+  CHECK(shell.opfit({"convert", model, "--out-dir", shell.path("out"), "--report", link}).said("a path of its own"));
+  CHECK(shell.contents("product.tflite") == before);
+  CHECK(shell.listing() == "in0 in1 link product.tflite");
+}
+
+TEST_CASE("text of the right size is not read as raw data") {
+  const Shell shell;
+  const Finished done = shell.opfit({"run", save_product(shell), "--input", shell.save("x.csv", "1.0,2.0\n")});
+  CHECK(done.status == 1);
+  CHECK(done.said("looks like CSV"));
 }

@@ -23,3 +23,5 @@ add_custom_target(opfit_schema_headers DEPENDS ${generated}.stamp)
 opfit_layer(schema USES opfit::flatbuffers)
 add_dependencies(opfit_schema opfit_schema_headers)
 target_include_directories(opfit_schema SYSTEM PUBLIC ${generated})
+# A FlatBuffer does not store its size, so the reader asks the verifier where it ends.
+target_compile_definitions(opfit_schema PUBLIC FLATBUFFERS_TRACK_VERIFIER_BUFFER_SIZE)

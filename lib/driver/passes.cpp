@@ -3,6 +3,7 @@
 #include "driver/transform.hpp"
 #include "transforms/custom_ops/resolve.hpp"
 #include "transforms/interface/narrow_io.hpp"
+#include "transforms/metadata/update.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/workarounds/overwrites.hpp"
 
@@ -18,10 +19,12 @@ rewrite::Passes passes_for(const TransformOptions& options) {
   Passes passes{check_custom_ops(options.custom_patterns)};
   if (scope.whole_graph) passes.push_back(propagate_shapes(options.input_shapes));
   if (options.io_int32) passes.push_back(narrow_io());
-  if (target != nullptr) passes.insert(passes.end(), {clean_up(scope), targets::lower_custom_ops(*target, options.custom_patterns)});
+  if (target != nullptr)
+    passes.insert(passes.end(), {clean_up(scope), targets::lower_custom_ops(*target, options.custom_patterns)});
   passes.insert(passes.end(), {resolve_custom_ops(options.custom_patterns), clean_up(scope)});
   if (target != nullptr) passes.push_back(targets::legalize(*target));
   passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
+  passes.push_back(update_metadata());
   return passes;
 }
 

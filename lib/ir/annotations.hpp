@@ -41,6 +41,7 @@ struct BlockQuantization {
   Tensor* zero_points = nullptr;
   int32_t block_size = 0;
   std::optional<std::vector<int32_t>> axes;  // present in the multi-axis form, which only TFLite has
+  std::vector<int32_t> block_shape;          // TFLite only: a block's size along each axis
 };
 
 // Only Circle has it.

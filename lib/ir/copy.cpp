@@ -106,7 +106,11 @@ Model without_graphs(const Model& model) {
           .external_groups = model.external_groups,
           .external_buffers = model.external_buffers,
           .appended_zip = model.appended_zip,
-          .oversized_buffers = model.oversized_buffers};
+          .oversized_buffers = model.oversized_buffers,
+          .bytecode = model.bytecode,
+          .unknown_bytes = model.unknown_bytes,
+          .outlines_as_read = model.outlines_as_read,
+          .control_dependencies_as_read = model.control_dependencies_as_read};
 }
 
 }  // namespace

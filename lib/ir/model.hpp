@@ -38,6 +38,36 @@ struct ExternalBuffer {
   std::optional<std::string> packing;
 };
 
+// Bytes that the flatbuffer does not describe, and where they lay in the file that was read.
+struct FileRange {
+  uint64_t offset = 0;
+  Bytes data;
+  uint64_t zeros_before = 0;  // these may be padding, or the start of the data
+};
+
+// Enough of a subgraph to tell later whether operators were removed, or tensors changed.
+struct GraphOutline {
+  size_t operators = 0;
+  uint64_t tensor_hash = 0;  // of each tensor's position, type, shape and size of data
+
+  static GraphOutline of(const Graph& graph) {
+    uint64_t hash = 0;
+    const auto mix = [&](uint64_t value) {
+      hash = (hash + value + 1) * 0x9e3779b97f4a7c15;
+      hash ^= hash >> 32;
+    };
+    for (const Tensor& tensor : graph.tensors()) {
+      if (tensor.is_retired()) continue;
+      mix(tensor.id());
+      mix(static_cast<uint64_t>(tensor.dtype()));
+      mix(tensor.data.size());
+      mix(tensor.rank());
+      for (const Dim size : tensor.shape()) mix(size);
+    }
+    return {graph.nodes().size(), hash};
+  }
+};
+
 // Everything that a model file holds.
 struct Model {
   FileFormat source_format = FileFormat::tflite;
@@ -52,6 +82,15 @@ struct Model {
   Bytes appended_zip;
   // Buffers that hold more than their tensor takes. Its data is the start of one, and the whole is written back.
   std::vector<Bytes> oversized_buffers;
+  // The code for an NPU, which the options of DISPATCH_OP address by offset. Sorted by offset, then size.
+  std::vector<FileRange> bytecode;
+  // Whatever else follows the flatbuffer, apart from zeros.
+  std::vector<FileRange> unknown_bytes;
+
+  // The subgraphs as the metadata knows them. Empty for a model that was not read from a file.
+  std::vector<GraphOutline> outlines_as_read;
+  // Set once `model_control_dependencies` is renumbered, because Origins still count operators the old way.
+  std::optional<Bytes> control_dependencies_as_read;
 
   size_t operator_count() const {
     size_t count = 0;

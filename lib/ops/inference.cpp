@@ -17,6 +17,7 @@ void check_node(const Node& node) {
   const Definition* definition = find_definition(node);
   if (definition == nullptr) return;
   check_operands(node, *definition);
+  require(!has_quant_spec(node), "it has a quant_spec, whose arithmetic opfit does not know");
   if (has_known_input_shapes(node)) infer_shapes(node);
 }
 

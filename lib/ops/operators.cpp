@@ -59,10 +59,16 @@ TypeSignature typing_of(const Node& node, const Definition& definition) {
   return typing;
 }
 
+bool has_quant_spec(const Node& node) {
+  return node.op == Op::FULLY_CONNECTED && node.options.has("quant_spec") &&
+         !node.options.integers("quant_spec").empty();
+}
+
 std::string missing_support(const Node& node) {
   const Definition* definition = find_definition(node);
   if (definition == nullptr) return node.op == Op::CUSTOM ? cat("custom operator ", node.op_name()) : node.op_name();
   check_operands(node, *definition);
+  if (has_quant_spec(node)) return "FULLY_CONNECTED with a quant_spec";
   if (definition->types.empty()) return "";
   const TypeSignature found = typing_of(node, *definition);
   const bool runs = std::ranges::any_of(definition->types, [&](const TypeSignature& t) { return covers(t, found); });

@@ -17,6 +17,9 @@ TypeSignature typing_of(const Node& node, const Definition& definition);
 // What the runtime lacks to run the node, such as "SVDF" or "ADD on float64"; empty if nothing.
 std::string missing_support(const Node& node);
 
+// Whether the node is a FULLY_CONNECTED whose `quant_spec` replaces the usual arithmetic.
+bool has_quant_spec(const Node& node);
+
 // The lowest operator version that covers the node's types and options.
 int version_for(const Node& node);
 

@@ -133,6 +133,7 @@ TEST_CASE("every options table survives with random values") {
           Options& options = written.emplace_back(*table);
           for (size_t slot = 0; round > 0 && slot < table->fields.size(); ++slot)
             options.at_slot(slot) = random_option(table->fields[slot], random);
+          if (options.has("quant_spec")) options.at_slot(5) = {};  // Circle lacks it
           model.main().add_node({.options = options}, {}, {});
         }
   REQUIRE(written.size() > 150 * 8);
@@ -285,12 +286,23 @@ TEST_CASE("Circle gets unique names, and inputs and outputs keep theirs") {
   CHECK_FAILS_WITH(model_bytes(model), "'retired' is in use");
 }
 
-TEST_CASE("metadata that counts operators is dropped once they change") {
+TEST_CASE("quant_spec and block_shape survive TFLite, and Circle refuses them") {
   Model model = small_model();
-  model.metadata = {{"ONE_op_table", counting_bytes(4)}};
-  CHECK(read_model(model_bytes(model)).metadata.size() == 1);
-  model.main().nodes().front().origin.rewrite = "some-pattern";
-  CHECK(read_model(model_bytes(model)).metadata.empty());
+  Graph& graph = model.main();
+  SECTION("quant_spec") {
+    const Options options("FullyConnectedOptions", {{"quant_spec", std::vector<int64_t>{0, 255, 7}}});
+    graph.add_node({.op = Op::FULLY_CONNECTED, .options = options}, {}, {});
+    CHECK(read_model(model_bytes(model)).main().nodes().back().options == options);
+    CHECK_FAILS_WITH(model_bytes(model, FileFormat::circle), "Circle cannot express the option quant_spec");
+  }
+  SECTION("block_shape") {
+    const BlockQuantization blocks{.scales = graph.inputs()[0], .block_shape = {1, 32}};
+    add_annotated(graph, "w", {DType::INT4, {2, 32}}, {.quantization_details = blocks});
+    const Model read = read_model(model_bytes(model));
+    CHECK(std::get<BlockQuantization>(read.main().tensors().back().annotations->quantization_details).block_shape ==
+          blocks.block_shape);
+    CHECK_FAILS_WITH(model_bytes(model, FileFormat::circle), "Circle cannot express a quantisation block_shape");
+  }
 }
 
 TEST_CASE("operators are sorted so that producers come first") {

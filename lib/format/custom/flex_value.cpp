@@ -70,6 +70,13 @@ int64_t FlexValue::integer() const {
   return static_cast<int64_t>(bits << unused_bits) >> unused_bits;
 }
 
+std::string_view FlexValue::storage() const {
+  const bool is_inline = flexbuffers::IsInline(flex_type(type_));
+  const size_t position = is_inline ? position_ : target(), width = is_inline ? width_ : target_width_;
+  load(position, width);  // checks the bounds
+  return buffer_.substr(position, width);
+}
+
 double FlexValue::real() const {
   const size_t width = type_ == flexbuffers::FBT_FLOAT ? width_ : target_width_;
   require(width >= sizeof(float), damaged_flexbuffer);

@@ -28,6 +28,7 @@ class FlexValue {
   FlexValue at(size_t index) const;                            // vector, map
   std::string_view key(size_t index) const;                    // map
   std::optional<FlexValue> find(std::string_view name) const;  // map
+  std::string_view storage() const;                            // integer: the bytes that hold it
 
  private:
   FlexValue(std::string_view buffer, size_t position, size_t width, uint8_t packed_type);

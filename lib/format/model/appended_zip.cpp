@@ -87,17 +87,19 @@ Bytes rebase_zip(std::string_view bytes, size_t end_record, int64_t position) {
 
 }  // namespace
 
-Bytes detach_zip(const Bytes& file, size_t model_end) {
+DetachedZip detach_zip(const Bytes& file, size_t model_end) {
   const std::string_view tail = file.text().substr(model_end);
   const std::optional<size_t> end_record = find_end_record(tail);
   if (!end_record) {
     constexpr size_t longest_padding = 64;
     require(tail.substr(0, longest_padding).find(local_header_magic) == std::string_view::npos, damaged_zip);
-    return {};
+    return {{}, file.size()};
   }
   // An archive that was appended to a very large model has 64-bit offsets, which it does not need on its own.
-  if (is_zip64(tail, *end_record)) return write_zip(read_zip(file));
-  return rebase_zip(tail, *end_record, 0);
+  if (is_zip64(tail, *end_record))
+    return {write_zip(read_zip(file)), model_end + std::min(tail.find(local_header_magic), *end_record)};
+  const Bytes archive = rebase_zip(tail, *end_record, 0);
+  return {archive, file.size() - archive.size()};
 }
 
 Bytes place_zip(const Bytes& archive, uint64_t position) {

@@ -66,6 +66,8 @@ void require_options(const Options& options, FileFormat format) {
   if (table.name == "FullyConnectedOptions" &&
       options.choice<WeightsFormat>("weights_format") == WeightsFormat::SHUFFLED16x1FLOAT32)
     require_format(format, FileFormat::circle, "the weights format SHUFFLED16x1FLOAT32");
+  if (table.name == "FullyConnectedOptions" && !options.integers("quant_spec").empty())
+    require_format(format, FileFormat::tflite, "the option quant_spec");
 }
 
 }  // namespace opfit::format

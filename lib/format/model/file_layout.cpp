@@ -6,8 +6,6 @@ namespace opfit::format {
 namespace {
 
 constexpr size_t payload_alignment = 16;
-// XNNPACK reads this far past the end of a constant, and that read must stay within the mapped file.
-constexpr size_t final_padding = 16;
 
 // The data that follows the flatbuffer's tables.
 class Tail {

@@ -6,6 +6,9 @@
 
 namespace opfit::format {
 
+// XNNPACK reads this far past the end of a constant, and that read must stay within the mapped file.
+inline constexpr size_t final_padding = 16;
+
 // Keeps large data out of the FlatBufferBuilder. The data goes after the tables, each piece aligned to 16 bytes, and
 // the offsets that point to it are patched last.
 class FileLayout {

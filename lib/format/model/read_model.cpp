@@ -4,10 +4,12 @@
 #include "format/custom/decoders.hpp"
 #include "format/model/appended_zip.hpp"
 #include "format/model/builtin_options.hpp"
+#include "format/model/bytecode.hpp"
 #include "format/model/dialect.hpp"
 #include "format/model/identify.hpp"
 #include "format/model/node_order.hpp"
 #include "format/model/read_tensors.hpp"
+#include "format/model/unknown_bytes.hpp"
 #include "format/model_file.hpp"
 
 namespace opfit {
@@ -48,13 +50,21 @@ class ModelReader {
     });
     for (const int32_t index : source_.numbers<int32_t>(root.metadata_buffer()))
       model_.unnamed_metadata.push_back(within([] { return "metadata_buffer"; }, [&] { return buffer_at(index); }));
-    model_.appended_zip = detach_zip(source_.file(), source_.extent());
+    read_appendix(verifier.GetComputedSize());
     return std::move(model_);
   }
 
  private:
   void require_verified(bool passed) const {
     require(passed, "the ", name_of(source_.format()), " file is truncated or damaged: its flatbuffer does not verify");
+  }
+
+  // The verifier rounds the flatbuffer's size up to 4 bytes, and gives 0 if the file is shorter than that.
+  void read_appendix(size_t flatbuffer_size) {
+    model_.bytecode = read_bytecode(source_, model_);
+    const DetachedZip zip = detach_zip(source_.file(), source_.extent());
+    model_.appended_zip = zip.archive;
+    if (flatbuffer_size != 0) model_.unknown_bytes = find_unknown_bytes(source_, flatbuffer_size, zip.start);
   }
 
   // Buffer tables lie among the weights, and touching one maps up to 2 MB around it. Verifying them in one pass with
@@ -118,6 +128,7 @@ class ModelReader {
     for (Tensor* output : read_operands(stored.outputs(), graph, "outputs")) graph.add_output(output);
     for_each_table(stored.operators(), "operator", [&](const fb::Operator& node) { read_node(node, graph); });
     sort_nodes(graph);
+    model_.outlines_as_read.push_back(GraphOutline::of(graph));
   }
 
   void check_external_buffers(const Graph& graph) const {

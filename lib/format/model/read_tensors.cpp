@@ -52,8 +52,11 @@ QuantizationDetails read_quantization_details(Source& source, const auto& stored
     return CustomQuantization{data};
   }
   if (const auto* blocks = stored.details_as_BlockwiseQuantization()) {
-    require_known_slots(blocks, slots_through(fb::BlockwiseQuantization::VT_BLOCK_SIZE), "BlockwiseQuantization");
-    return read_blocks(*blocks, graph);
+    require_known_slots(blocks, slots_through(fb::BlockwiseQuantization::VT_BLOCK_SHAPE), "BlockwiseQuantization");
+    BlockQuantization read = read_blocks(*blocks, graph);
+    read.block_shape = source.numbers<int32_t>(blocks->block_shape());
+    if (!read.block_shape.empty()) require_format(source.format(), FileFormat::tflite, "a quantisation block_shape");
+    return read;
   }
   if constexpr (std::is_same_v<Tag, fb::tflite::QuantizationDetails>) {
     if (const auto* multi_axis = stored.details_as_MultiAxisQuantization()) {

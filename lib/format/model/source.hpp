@@ -39,6 +39,8 @@ class Source {
   const Bytes& file() const { return file_; }
   // The end of the furthest data read so far.
   size_t extent() const { return extent_; }
+  // The offset and size of each payload read so far.
+  const std::set<std::pair<uint64_t, uint64_t>>& payloads() const { return payloads_; }
 
   void charge(size_t bytes);
 

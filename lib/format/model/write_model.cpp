@@ -5,8 +5,10 @@
 #include "format/custom/decoders.hpp"
 #include "format/model/appended_zip.hpp"
 #include "format/model/builtin_options.hpp"
+#include "format/model/bytecode.hpp"
 #include "format/model/dialect.hpp"
 #include "format/model/file_layout.hpp"
+#include "format/model/unknown_bytes.hpp"
 #include "format/model/write_tensor.hpp"
 #include "format/model_file.hpp"
 
@@ -21,23 +23,9 @@ enum class Placement : uint8_t { inline_vector, by_offset };
 
 constexpr std::string_view buffer_location = "buffer_location";
 
-bool nodes_are_as_read(const Model& model) {
-  for (const Graph& graph : model.subgraphs) {
-    size_t position = 0;
-    for (const Node& node : graph.nodes())
-      if (node.origin.node != position++ || !node.origin.rewrite.empty()) return false;
-  }
-  return true;
-}
-
 std::vector<Metadata> metadata_to_write(const Model& model, Placement placement) {
-  const bool positions_hold = nodes_are_as_read(model);
   std::vector<Metadata> entries = model.metadata;
-  std::erase_if(entries, [&](const Metadata& entry) {
-    const bool counts_nodes =
-        entry.name == "ONE_op_table" || entry.name == "ONE_source_table" || entry.name == "ONE_execution_plan_table";
-    return entry.name == buffer_location || (counts_nodes && !positions_hold);
-  });
+  std::erase_if(entries, [](const Metadata& entry) { return entry.name == buffer_location; });
   if (placement == Placement::by_offset) {
     constexpr std::string_view outside = "outside flatbuffers";
     entries.push_back({std::string(buffer_location), Bytes(nullptr, std::as_bytes(std::span(outside)))});
@@ -63,6 +51,9 @@ class ModelWriter {
       builder_.Finish(write_root<fb::circle::Model, fb::circle::SubGraph, fb::circle::Tensor>(),
                       fb::circle::ModelIdentifier());
     std::vector<Bytes> parts = layout_.finish();
+    const size_t parts_without_bytecode = parts.size();
+    bytecode_.append_to(parts);
+    append_unknown_bytes(model_, parts, parts.size() == parts_without_bytecode ? final_padding : 0);
     if (!model_.appended_zip.empty()) parts.push_back(place_zip(model_.appended_zip, total_size(parts)));
     return parts;
   }
@@ -166,8 +157,9 @@ class ModelWriter {
       options = write_options(builder_, node.options);
     }
     const Bytes custom = node.custom ? node.custom->options : Bytes();
+    const Bytes readdressed = bytecode_.options_for(node);
     const bool is_large = custom.size() > max_small_custom_options;
-    const auto small_custom = custom.empty() || is_large ? 0 : write_aligned(builder_, custom);
+    const auto small_custom = custom.empty() || is_large || !readdressed.empty() ? 0 : write_aligned(builder_, custom);
     const auto inputs = builder_.CreateVector(numbering.indices_of(node.inputs()));
     const auto outputs = builder_.CreateVector(numbering.indices_of(node.outputs()));
     const auto intermediates = vector_if_any(builder_, numbering.indices_of(node.intermediates));
@@ -175,7 +167,9 @@ class ModelWriter {
 
     using Stored = fb::Operator;
     Stored::Builder table(builder_);
-    if (is_large)
+    if (!readdressed.empty())
+      layout_.add_vector(Stored::VT_CUSTOM_OPTIONS, readdressed);
+    else if (is_large)
       add_payload(custom, placement_, Stored::VT_CUSTOM_OPTIONS, Stored::VT_LARGE_CUSTOM_OPTIONS_OFFSET,
                   Stored::VT_LARGE_CUSTOM_OPTIONS_SIZE);
     table.add_opcode_index(code);
@@ -251,6 +245,7 @@ class ModelWriter {
   Placement placement_;
   flatbuffers::FlatBufferBuilder builder_;
   FileLayout layout_{builder_};
+  BytecodeWriter bytecode_{model_};
   std::vector<TensorNumbering> numberings_;
   std::map<const std::byte*, Bytes> oversized_;
   std::vector<Offset<fb::Buffer>> buffers_;

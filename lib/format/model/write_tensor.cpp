@@ -74,9 +74,12 @@ std::pair<Tag, Offset<void>> write_quantization_details(FlatBufferBuilder& build
   if (blocks == nullptr) return {};
   const int32_t scales = numbering.index_of(blocks->scales);
   const int32_t zero_points = numbering.index_of(blocks->zero_points);
-  if (!blocks->axes)
+  if (!blocks->axes) {
+    if (!blocks->block_shape.empty()) require_format(format, FileFormat::tflite, "a quantisation block_shape");
+    const auto shape = vector_if_any(builder, blocks->block_shape);
     return {Tag::BlockwiseQuantization,
-            fb::CreateBlockwiseQuantization(builder, scales, zero_points, blocks->block_size).Union()};
+            fb::CreateBlockwiseQuantization(builder, scales, zero_points, blocks->block_size, shape).Union()};
+  }
   require_format(format, FileFormat::tflite, "multi-axis quantisation");
   return {
       static_cast<Tag>(fb::tflite::QuantizationDetails::MultiAxisQuantization),

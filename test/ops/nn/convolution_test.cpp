@@ -1,3 +1,4 @@
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "support/catch.hpp"
 #include "support/random.hpp"
@@ -227,4 +228,31 @@ TEST_CASE("BATCH_MATMUL broadcasts batches and takes adjoints") {
   CHECK(multiply(blank({2, 0}), blank({0, 3})) == blank({2, 3}));
   CHECK_FAILS_WITH(multiply(pair, square), "the inner dimensions 1 and 2 differ");
   CHECK_FAILS_WITH(multiply(blank({2}), square), "ranks of at least 2");
+}
+
+TEST_CASE("uint8 scales are multiplied as doubles") {
+  constexpr float scale = 0.023528477177023888F;
+  const Array result = sliding(Op::CONV_2D, Padding::VALID)
+                           .input(quantized(DType::UINT8, {1, 1, 1, 1}, scale, 0, {1}))
+                           .constant(quantized(DType::UINT8, {1, 1, 1, 1}, 0.0034052450209856033F, 0, {1}))
+                           .constant(int32s({1}, {37147}))
+                           .run();
+  CHECK(result.integers() == Integers{126});
+}
+
+TEST_CASE("dynamic-range inputs just below a half round up, except after the last group of eight") {
+  constexpr float near_half = 0.49999997F;
+  const Array result = sliding(Op::CONV_2D, Padding::VALID)
+                           .input(floats({1, 1, 10, 1}, {127, near_half, -near_half, 2.5, 0, 0, 0, 0, near_half, 0.5}))
+                           .constant(quantized(DType::INT8, {1, 1, 1, 1}, 1, 0, {1}))
+                           .run();
+  CHECK(result == floats({1, 1, 10, 1}, {127, 1, -1, 3, 0, 0, 0, 0, 0, 1}));
+}
+
+TEST_CASE("a FULLY_CONNECTED with a quant_spec is not run as an ordinary one") {
+  SingleOp dense(Op::FULLY_CONNECTED);
+  dense.input(floats({1, 1}, {1})).constant(floats({1, 1}, {1}));
+  dense.node().options.set({"quant_spec", Integers{1}});
+  CHECK_FAILS_WITH(dense.run(), "quant_spec");
+  CHECK_FAILS_WITH(ops::check_node(dense.node()), "quant_spec");
 }

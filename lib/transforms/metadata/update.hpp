@@ -1,0 +1,11 @@
+#pragma once
+
+#include "rewrite/pass.hpp"
+
+namespace opfit::transforms {
+
+// Makes the metadata true of the model as it now is. An entry that the other passes made stale is updated, or dropped
+// with a warning; if neither is safe, that is an Error. It must run last.
+rewrite::Pass update_metadata();
+
+}  // namespace opfit::transforms

@@ -60,6 +60,9 @@ def contents(model):
             for node in graph.get("operators", [])
         ]
     whole["metadata"] = [with_data(entry) for entry in whole.get("metadata", [])]
+    for entry in whole["metadata"]:
+        if entry["name"] == b"min_runtime_version":  # raised where the source understates it
+            del entry["buffer"]
     whole["metadataBuffer"] = [buffers[index] for index in whole.get("metadataBuffer", [])]
     return without_empty(whole)
 

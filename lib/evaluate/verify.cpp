@@ -9,6 +9,7 @@
 #include "evaluate/tensor_io.hpp"
 #include "ops/operators.hpp"
 #include "ops/work.hpp"
+#include "runtime/support.hpp"
 
 namespace opfit {
 namespace {
@@ -259,6 +260,7 @@ Verification verify(const Model& expected, const Model& found, const VerifyOptio
     result.interface_change = error.what();
     return result;
   }
+  for (const EntryPair& entry : entries) runtime::require_runnable(expected, entry.expected.subgraph);
   Verifier(expected, found, entries, options, result).run();
   return result;
 }

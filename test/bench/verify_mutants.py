@@ -66,7 +66,7 @@ def possible_changes(model):
         return lambda rng: (options, name, rng.choice([value for value in values if value != getattr(options, name)]))
 
     for tensor in graph.tensors:
-        if data_of(tensor) is not None and tensor.type in WEIGHT_TYPES and len(tensor.shape) > 1:
+        if data_of(tensor) is not None and tensor.type in WEIGHT_TYPES and np.size(tensor.shape) > 1:
             rows = next((int(size) for size in tensor.shape if size > 1), 1)
             changes["weight row"].append(edit_data(tensor, WEIGHT_TYPES[tensor.type], swap_rows(rows)))
         if tensor.quantization and tensor.quantization.scale is not None and tensor.type != Type.INT32:

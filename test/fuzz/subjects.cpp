@@ -76,13 +76,13 @@ void read_and_write_tensors(const Bytes& file) {
 }
 
 void move_appended_zip(const Bytes& file) {
-  const Bytes archive = format::detach_zip(file, 0);
+  const Bytes archive = format::detach_zip(file, 0).archive;
   require(!archive.empty(), "there is no archive");
   constexpr size_t model_size = 48;
   std::vector<std::byte> moved(model_size);
   const Bytes placed = surely([&] { return format::place_zip(archive, model_size); });
   moved.insert(moved.end(), placed.span().begin(), placed.span().end());
-  promise(surely([&] { return format::detach_zip(Bytes::of(moved), model_size); }) == archive,
+  promise(surely([&] { return format::detach_zip(Bytes::of(moved), model_size).archive; }) == archive,
           "moving changes the archive");
   read_zip(archive);
 }

@@ -68,11 +68,13 @@ Node* Graph::add_node(Operation operation, Tensors inputs, Tensors outputs, Node
 void Graph::set_input(Node* node, size_t index, Tensor* tensor) {
   unlink(node, index);
   node->inputs_[index] = tensor;
+  node->is_checked = false;
   link(node, index);
 }
 
 void Graph::set_output(Node* node, size_t index, Tensor* tensor) {
   node->outputs_[index]->producer_ = nullptr;
+  node->is_checked = node->is_checked && node->outputs_[index]->type == tensor->type;
   node->outputs_[index] = tensor;
   tensor->producer_ = node;
 }

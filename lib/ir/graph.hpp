@@ -117,6 +117,9 @@ class Node : public Operation {
   bool is_custom(std::string_view kind) const { return op == Op::CUSTOM && custom->kind == kind; }
   bool is_detached() const { return is_detached_; }
 
+  // Caches that the node passed its definition's checks. Rewiring clears it, and so must a change of an input's shape.
+  mutable bool is_checked = false;
+
   // "CONV_2D", or a custom operator's name, made printable.
   std::string op_name() const;
   // Nodes have no names of their own, so messages go by the first output: "CONV_2D 'stem'".

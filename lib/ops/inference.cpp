@@ -15,13 +15,15 @@ bool has_static_inputs(const Node& node) {
 
 void check_node(const Node& node) {
   const Definition* definition = find_definition(node);
-  if (definition == nullptr) return;
+  if (definition == nullptr || node.is_checked) return;
   check_operands(node, *definition);
   require(!has_quant_spec(node), "it has a quant_spec, whose arithmetic opfit does not know");
   if (has_known_input_shapes(node)) infer_shapes(node);
+  node.is_checked = true;
 }
 
 bool infer_outputs(const Node& node) {
+  node.is_checked = false;
   const auto shapes = infer_shapes(node);
   if (!shapes) return false;
   for (size_t i = 0; i < shapes->size(); ++i) node.output(i)->quant().require_fit((*shapes)[i]);
@@ -37,6 +39,7 @@ bool infer_outputs(const Node& node) {
     node.output(i)->has_rank = node.output(i)->has_rank || shape.empty();
     node.output(i)->signature = signature == shape ? Shape{} : signature;
   }
+  node.is_checked = !has_quant_spec(node);
   return true;
 }
 

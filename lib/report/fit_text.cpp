@@ -1,7 +1,5 @@
 #include "report/fit_text.hpp"
 
-#include <algorithm>
-
 #include "format/model_paths.hpp"
 #include "report/grouping.hpp"
 
@@ -25,8 +23,7 @@ std::string misfit_cause(const NodeVerdict& node) {
 
 std::string explain(const std::vector<targets::Violation>& violations, const std::string& obstacle = "") {
   std::string text = join(violations, "; also, ");
-  if (std::ranges::any_of(violations, &targets::Violation::is_fatal))
-    text += ". The model will not load on the backend";
+  text += harm_note(worst_harm(violations));
   if (!obstacle.empty()) text += cat(". Tried: ", obstacle);
   std::string last_remedy;
   for (const targets::Violation& violation : violations)

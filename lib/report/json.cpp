@@ -37,7 +37,8 @@ void add_violations(Json& json, const std::vector<targets::Violation>& violation
   for (const targets::Violation& violation : violations) {
     Json& entry = json["violations"].emplace_back(
         Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
-    if (violation.is_fatal) entry["fatal"] = true;
+    if (violation.harm != targets::Harm::none)
+      entry["harm"] = violation.harm == targets::Harm::fails_to_load ? "fails" : "wrong";
     if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
   }
 }

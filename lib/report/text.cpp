@@ -100,7 +100,7 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 std::string describe_refusal(const Conversion& conversion) {
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
-    return fit.target->has_fallback && fit.violations.empty() && fit.first_fatal() == nullptr
+    return fit.target->has_fallback && fit.violations.empty() && fit.most_harmful() == nullptr
                ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the CPU")
                : cat(fit);
   }

@@ -28,6 +28,7 @@ bool rules_out(const Tensors& tensors, const std::optional<ops::Shapes>& shapes)
 class ShapeCorrector {
  public:
   void correct(const Node& node) {
+    node.is_checked = false;
     const bool follows_doubt =
         std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return doubted_.contains(input); });
     bool is_inferred = false;

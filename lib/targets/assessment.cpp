@@ -58,10 +58,10 @@ size_t Assessment::count(Placement placement) const {
   return std::ranges::count(nodes, placement, &NodeVerdict::placement);
 }
 
-const NodeVerdict* Assessment::first_fatal() const {
-  const auto found = std::ranges::find_if(
-      nodes, [](const NodeVerdict& node) { return std::ranges::any_of(node.violations, &Violation::is_fatal); });
-  return found != nodes.end() ? &*found : nullptr;
+const NodeVerdict* Assessment::most_harmful() const {
+  const auto worst =
+      std::ranges::max_element(nodes, {}, [](const NodeVerdict& node) { return worst_harm(node.violations); });
+  return worst != nodes.end() && worst_harm(worst->violations) != Harm::none ? &*worst : nullptr;
 }
 
 std::map<std::string, size_t> Assessment::remarks() const {
@@ -80,9 +80,11 @@ void append_text(std::string& text, const Assessment& assessment) {
     text += cat(", in ", count_of(assessment.partitions, "partition"));
   else if (!assessment.fits())
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
-  if (const NodeVerdict* fatal = assessment.first_fatal())
-    text += cat("; ", assessment.target->product, " claims a ", fatal->op,
-                " that it then fails on, so the model will not load");
+  if (const NodeVerdict* harmful = assessment.most_harmful())
+    text += cat("; ", assessment.target->product, " claims a ", harmful->op,
+                worst_harm(harmful->violations) == Harm::fails_to_load
+                    ? " that it then fails on, so the model will not load"
+                    : " that it computes wrongly, so the results will be wrong");
 }
 
 Assessment assess(const Model& model, const Target& target, bool lists_calls, const rewrite::Obstacles& obstacles) {

@@ -33,8 +33,8 @@ struct Assessment {
   size_t count(Placement placement) const;
   // Not counting those that the backend folds as it loads the model.
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
-  // The first node that the backend claims and then fails on, or null.
-  const NodeVerdict* first_fatal() const;
+  // The first node that does the worst harm, or null if none does any.
+  const NodeVerdict* most_harmful() const;
   bool fits() const { return count(Placement::host) == 0 && violations.empty(); }
   // Each distinct remark, after its operator's name, with how often it is made.
   std::map<std::string, size_t> remarks() const;

@@ -49,7 +49,7 @@ Rule limit_on(std::string id, std::string_view what, const toml::node& value, si
 
 Rule type_rule(std::string id, std::string_view what, const toml::node& value, bool allowed,
                Tensors (*tensors_of)(const Node&)) {
-  const auto types = choices_in(value, "type", fb::EnumValuesTensorType(), [](DType dtype) { return cat(dtype); });
+  const std::vector<DType> types = types_in(value);
   return {.id = std::move(id),
           .must = cat(what, allowed ? " must be " : " must not be ", join(types, " or ")),
           .violation = [=](const Node& node) -> Finding {
@@ -257,8 +257,13 @@ const std::vector<std::pair<std::string, ConstraintReader>>& constraint_keys() {
 std::vector<Rule> constraints_in(const toml::table& table, const std::vector<Op>& operators,
                                  std::vector<std::string> other_keys) {
   if (table.empty()) return {};
-  for (const auto& [key, read] : constraint_keys()) other_keys.push_back(key);
-  require_known_keys(table, other_keys);
+  const auto is_constraint = [](const auto& entry) {
+    return std::ranges::any_of(constraint_keys(), [&](const auto& known) { return known.first == entry.first.str(); });
+  };
+  if (!std::all_of(table.begin(), table.end(), is_constraint)) {
+    for (const auto& [key, read] : constraint_keys()) other_keys.push_back(key);
+    require_known_keys(table, other_keys);
+  }
   std::vector<Rule> rules;
   for (const auto& [key, read] : constraint_keys())
     if (const toml::node* value = table.get(key)) rules.emplace_back(read(*value, operators)).ops = operators;

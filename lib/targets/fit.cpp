@@ -17,7 +17,7 @@ std::vector<Violation> find_violations(const Node& node, const Target& target, b
     for (const Rule& rule : target.rules) {
       if (!rule.applies_to(node.op)) continue;
       if (Finding found = rule.violation(node))
-        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy, rule.is_fatal});
+        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy, rule.harm});
       if (stops_at_first && !violations.empty()) break;
     }
   } catch (const Error& error) {
@@ -69,10 +69,15 @@ Finding first_misfit(const Model& model, const Target& target) {
   return violations.empty() ? Finding() : cat(violations.front());
 }
 
-bool is_fatal(const Node& node, const Target& target) {
-  const auto can_be_fatal = [&](const Rule& rule) { return rule.is_fatal && rule.applies_to(node.op); };
-  return std::ranges::any_of(target.rules, can_be_fatal) &&
-         std::ranges::any_of(violations_of(node, target), &Violation::is_fatal);
+Harm worst_harm(const std::vector<Violation>& violations) {
+  Harm worst = Harm::none;
+  for (const Violation& violation : violations) worst = std::max(worst, violation.harm);
+  return worst;
+}
+
+bool is_harmful(const Node& node, const Target& target) {
+  const auto can_harm = [&](const Rule& rule) { return rule.harm != Harm::none && rule.applies_to(node.op); };
+  return std::ranges::any_of(target.rules, can_harm) && worst_harm(violations_of(node, target)) != Harm::none;
 }
 
 Placement placement_of(const Node& node, const Target& target) {
@@ -80,8 +85,8 @@ Placement placement_of(const Node& node, const Target& target) {
       node.outputs().size() == 1 && target.backend.folds_at_load(node))
     return Placement::load_time;
   if (find_violations(node, target, true).empty()) return Placement::backend;
-  return target.has_fallback && only_finishes_indices(node) && !is_fatal(node, target) ? Placement::boundary
-                                                                                       : Placement::host;
+  return target.has_fallback && only_finishes_indices(node) && !is_harmful(node, target) ? Placement::boundary
+                                                                                         : Placement::host;
 }
 
 }  // namespace opfit::targets

@@ -19,7 +19,7 @@ struct Violation {
   std::string must;
   std::string found;
   std::string remedy;
-  bool is_fatal = false;
+  Harm harm = Harm::none;
 };
 
 void append_text(std::string& text, const Violation& violation);
@@ -33,8 +33,10 @@ std::vector<Violation> violations_of(const Model& model, const Target& target);
 // The first broken rule in the model, with its operator. Nothing if the model fits.
 Finding first_misfit(const Model& model, const Target& target);
 
-// Whether the backend would claim the node and then fail.
-bool is_fatal(const Node& node, const Target& target);
+Harm worst_harm(const std::vector<Violation>& violations);
+
+// Whether the backend would claim the node, and then fail or compute it wrongly.
+bool is_harmful(const Node& node, const Target& target);
 
 Placement placement_of(const Node& node, const Target& target);
 

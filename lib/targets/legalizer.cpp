@@ -50,7 +50,7 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
     if (node->is_detached() || is_known_to_fit(*node)) continue;
     std::vector<std::string> reasons;
     failures_left_ = most_failures;
-    if (lower(*node, lowerings_, reasons) || (is_fatal(*node, target_) && make_harmless(*node)))
+    if (lower(*node, lowerings_, reasons) || (is_harmful(*node, target_) && make_harmless(*node)))
       changed = true;
     else if (!reasons.empty())
       obstacles_[node] = join(std::span(reasons).first(std::min(reasons.size(), most_reasons)), "; ");
@@ -59,18 +59,18 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
   return changed;
 }
 
-// A node that would stop the model must go, even if what replaces it runs on the CPU.
+// A node that would stop the model or spoil its results must go, even if what replaces it runs on the CPU.
 bool Legalizer::make_harmless(Node& node) {
   std::vector<std::string> ignored;
   failures_left_ = most_failures;
   accepts_cpu_ = true;
   const bool lowered = lower(node, lowerings_, ignored);
   accepts_cpu_ = false;
-  on_backend_.clear();
+  forget_what_fits();
   return lowered;
 }
 
-// Neither a lowering nor the clean-up lets a node stop fitting, so later runs need not check it again.
+// Neither a lowering nor a clean-up pattern lets a node stop fitting, so later runs need not check it again.
 bool Legalizer::is_known_to_fit(const Node& node) {
   if (node.outputs().empty()) return fits(node, target_);
   on_backend_.resize(rewriter_.graph().tensors().size());
@@ -152,7 +152,7 @@ Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search&
 // Lowers the pieces that do not fit, and returns the first that cannot be.
 const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, std::vector<std::string>& reasons) {
   for (Node* piece : pieces) {
-    if (piece->is_detached() || fits(*piece, target_) || (accepts_cpu_ && !is_fatal(*piece, target_))) continue;
+    if (piece->is_detached() || fits(*piece, target_) || (accepts_cpu_ && !is_harmful(*piece, target_))) continue;
     reasons.clear();
     if (!lower(*piece, lowerings_, reasons) && !lower_users(*piece)) return piece;
   }

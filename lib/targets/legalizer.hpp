@@ -21,6 +21,9 @@ class Legalizer {
   // Lowers those of the nodes that do not fit, in this order. True if anything changed.
   bool legalize(const std::vector<Node*>& nodes);
 
+  // For when the graph has changed in a way that can make a node stop fitting.
+  void forget_what_fits() { on_backend_.clear(); }
+
  private:
   // A pattern on one form of an operator. Meeting it again further down the same chain means a cycle.
   struct Step {

@@ -17,11 +17,13 @@ void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const 
   for (int round = 0; round < most_lowering_rounds; ++round) {
     const bool improved = legalizer.improve();
     if (!legalizer.legalize(rewrite::node_list(rewriter.graph())) && !improved) break;
-    clean_up(rewriter, scope);
+    if (clean_up(rewriter, scope)) legalizer.forget_what_fits();
   }
   if (target.backend.workaround != nullptr && target.backend.workaround(rewriter)) {
     clean_up(rewriter, scope);
     target.backend.workaround(rewriter);  // in case the clean-up undid any of it
+    legalizer.forget_what_fits();
+    legalizer.legalize(rewrite::node_list(rewriter.graph()));
   }
 }
 
@@ -60,8 +62,12 @@ transforms::CleanupScope cleanup_scope(const Target& target) {
 
 rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builtins) {
   return {"lower-custom-ops", [&target, to_builtins = std::move(to_builtins)](rewrite::PassContext& context) {
-rewrite::Patterns lowerings = to_builtins;
-            std::ranges::copy(target.lowerings(), std::back_inserter(lowerings));
+            rewrite::Patterns lowerings = target.lowerings();
+            const auto is_preferred = [&](const rewrite::Pattern* pattern) {
+              return std::ranges::count(target.preferred, pattern) > 0;
+            };
+            lowerings.insert(std::ranges::find_if_not(lowerings, is_preferred), to_builtins.begin(), to_builtins.end());
+
             const auto is_known_custom = [](const Node& node) {
               return node.op == Op::CUSTOM && !node.custom->kind.empty();
             };

@@ -4,6 +4,7 @@
 
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
+#include "transforms/workarounds/read_outputs.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -47,6 +48,14 @@ Finding stale_depth_multiplier(const Node& node) {
   return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
 }
 
+Finding read_output(const Model& model) {
+  for (const Graph& graph : model.subgraphs)
+    for (const Tensor* output : graph.outputs())
+      if (transforms::is_read_output(*output))
+        return cat(output->uses().front().node->label(), " reads ", in_quotes(output->name));
+  return std::nullopt;
+}
+
 }  // namespace
 
 const ops::Definition& definition_of(const Operation& operation) {
@@ -70,6 +79,10 @@ Rule rank_at_most(int limit) {
     if (tensor.rank() <= limit) return std::nullopt;
     return cat("has rank ", tensor.rank());
   });
+}
+
+ModelRule no_read_output() {
+  return {.id = "read-output", .must = "no operator may read an output", .violation = read_output};
 }
 
 std::vector<Rule> common_rules() {

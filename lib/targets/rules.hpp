@@ -21,6 +21,7 @@ Finding find_in_operands(const Node& node, const std::function<Finding(const Ten
 const ops::Definition& definition_of(const Operation& operation);
 
 Rule rank_at_most(int limit);
+ModelRule no_read_output();
 
 // The checks that any target file can name.
 std::vector<Rule> common_rules();

@@ -6,6 +6,11 @@
 
 namespace opfit::targets {
 
+std::string_view harm_note(Harm harm) {
+  if (harm == Harm::none) return "";
+  return harm == Harm::fails_to_load ? ". Otherwise the model does not load" : ". Otherwise the results are wrong";
+}
+
 bool Rule::applies_to(Op op) const { return ops.empty() || std::ranges::count(ops, op) > 0; }
 
 rewrite::Patterns Target::lowerings() const {
@@ -23,13 +28,16 @@ std::string manual_of(const Target& target) {
   std::vector<std::string> operators;
   for (const Op op : target.operators) operators.push_back(cat(op));
   std::ranges::sort(operators);
-  std::string text =
-      cat(target.title, ".", target.provenance.empty() ? "" : " ", target.provenance,
-          "\n\nOperators: ", join(operators), ".\n\n| Rule | Operators | Requirement |\n|---|---|---|\n");
-  for (const Rule& rule : target.rules)
-    text += cat("| ", rule.id, " | ", rule.ops.empty() ? "all" : join(rule.ops), " | ", rule.must,
-                rule.is_fatal ? ". Otherwise the model does not load" : "", " |\n");
-  for (const ModelRule& rule : target.model_rules) text += cat("| ", rule.id, " | the model | ", rule.must, " |\n");
+  const bool shows_basis = std::ranges::any_of(target.rules, &Rule::is_observed);
+  std::string text = cat(target.title, ".", target.provenance.empty() ? "" : " ", target.provenance,
+                         "\n\nOperators: ", join(operators), ".\n\n| Rule | Operators | Requirement |",
+                         shows_basis ? " Basis |\n|---" : "\n", "|---|---|---|\n");
+  const auto row = [&](const auto& rule, const std::string& scope, std::string_view note) {
+    const std::string_view basis = rule.is_observed ? " | observed" : " | source";
+    text += cat("| ", rule.id, " | ", scope, " | ", rule.must, note, shows_basis ? basis : "", " |\n");
+  };
+  for (const Rule& rule : target.rules) row(rule, rule.ops.empty() ? "all" : join(rule.ops), harm_note(rule.harm));
+  for (const ModelRule& rule : target.model_rules) row(rule, "the model", "");
   return text;
 }
 

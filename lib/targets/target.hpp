@@ -11,6 +11,12 @@ namespace opfit::targets {
 // What a rule found on a node that breaks it, such as "it is 4x4". Nothing if the node follows the rule.
 using Finding = std::optional<std::string>;
 
+// What a backend does with a node that breaks a rule, if it does not leave the node to the CPU.
+enum class Harm : uint8_t { none, wrong_results, fails_to_load };
+
+// A sentence to append, such as ". Otherwise the model does not load"; empty for none.
+std::string_view harm_note(Harm harm);
+
 // One constraint of a backend. The same value is the check, the user's message and the row in the docs:
 //   CONV_2D 'stem': the stride must be at most 3; it is 4x4 [conv-stride]
 struct Rule {
@@ -18,8 +24,8 @@ struct Rule {
   std::vector<Op> ops;  // empty for every operator
   std::string must;
   std::string remedy;  // what the user can do that `convert` cannot, if anything
-  // The backend claims a node that breaks the rule and then fails, so the model does not load at all.
-  bool is_fatal = false;
+  Harm harm = Harm::none;
+  bool is_observed = false;  // on the backend itself, and not only read from its source
   // Called only for valid nodes of operators that the target has.
   std::function<Finding(const Node&)> violation;
 
@@ -30,6 +36,7 @@ struct Rule {
 struct ModelRule {
   std::string id;
   std::string must;
+  bool is_observed = false;
   std::function<Finding(const Model&)> violation;
 };
 

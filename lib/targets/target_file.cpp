@@ -52,8 +52,9 @@ void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title",
-                            "provenance", "fallback", "backend", "checks", "operators", "rules", "lowerings"});
+  require_known_keys(
+      file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title", "provenance",
+             "fallback", "backend", "checks", "observed", "operators", "rules", "lowerings"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -77,6 +78,12 @@ class TargetReader {
     if (const toml::node* value = file_.get("operators")) add_operators(table_in(*value));
     if (const toml::node* value = file_.get("rules"))
       for (const toml::node* entry : list_in(*value)) add_named_rule(table_in(*entry));
+    if (const toml::node* value = file_.get("observed"))
+      for (const std::string& id :
+           choices_in(*value, "rule", rule_ids(target_.rules, target_.model_rules), std::identity())) {
+        for (Rule& rule : target_.rules) rule.is_observed |= rule.id == id;
+        for (ModelRule& rule : target_.model_rules) rule.is_observed |= rule.id == id;
+      }
     if (const toml::node* value = file_.get("without"))
       for (const Op op : operators_in(*value)) std::erase(target_.operators, op);
     if (const toml::node* value = file_.get("lowerings")) read_lowerings(table_in(*value));
@@ -97,7 +104,8 @@ class TargetReader {
 
   void add_checks(const toml::node& value) {
     std::vector<Rule> rules = target_.backend.rules;
-    for (Rule& rule : common_rules()) rules.push_back(std::move(rule));
+    for (Rule& rule : common_rules())
+      if (std::ranges::count(rules, rule.id, &Rule::id) == 0) rules.push_back(std::move(rule));
     const std::vector<ModelRule>& model_rules = target_.backend.model_rules;
     const std::vector<std::string> ids = rule_ids(rules, model_rules);
     for (const toml::node* item : list_in(value)) {
@@ -129,12 +137,14 @@ class TargetReader {
     const std::vector<Op> operators = named != nullptr ? operators_in(*named) : std::vector<Op>();
     if (named != nullptr && operators.empty())
       fail_at(named->source(), "the list is empty; leave it out to mean all operators");
-    std::vector<Rule> rules = constraints_in(table, operators, {"id", "operators", "must", "remedy", "fatal"});
+    std::vector<Rule> rules = constraints_in(table, operators, {"id", "operators", "must", "remedy", "harm"});
     if (rules.empty()) fail_at(table.source(), "the rule has no constraint, such as types or max_rank");
     for (Rule& rule : rules) {
       for (const auto& [key, field] : {std::pair("id", &rule.id), {"must", &rule.must}, {"remedy", &rule.remedy}})
         if (const toml::node* value = table.get(key)) *field = text_in(*value);
-      if (const toml::node* value = table.get("fatal")) rule.is_fatal = flag_in(*value);
+      if (const toml::node* value = table.get("harm"))
+        rule.harm =
+            static_cast<Harm>(position_of(text_in(*value), value->source(), "harm", {"none", "wrong", "fails"}));
       target_.rules.push_back(std::move(rule));
     }
   }

@@ -41,6 +41,7 @@ std::vector<const toml::node*> list_in(const toml::node& value) {
 
 size_t position_of(std::string_view name, const toml::source_region& place, std::string_view noun,
                    const std::vector<std::string>& known) {
+  if (const auto exact = std::ranges::find(known, name); exact != known.end()) return exact - known.begin();
   const std::string wanted = lower_case(name);
   for (size_t i = 0; i < known.size(); ++i)
     if (known[i].size() == wanted.size() && lower_case(known[i]) == wanted) return i;
@@ -73,6 +74,18 @@ Op operator_named(std::string_view name, const toml::source_region& place) {
 std::vector<Op> operators_in(const toml::node& value) {
   std::vector<Op> named;
   for (const toml::node* item : list_in(value)) named.push_back(operator_named(text_in(*item), item->source()));
+  return named;
+}
+
+std::vector<DType> types_in(const toml::node& value) {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all;
+    for (const DType dtype : fb::EnumValuesTensorType()) all.push_back(cat(dtype));
+    return all;
+  }();
+  std::vector<DType> named;
+  for (const toml::node* item : list_in(value))
+    named.push_back(fb::EnumValuesTensorType()[position_of(text_in(*item), item->source(), "type", names)]);
   return named;
 }
 

@@ -47,5 +47,6 @@ auto choices_in(const toml::node& value, std::string_view noun, const Items& kno
 const std::vector<Op>& builtin_operators();
 Op operator_named(std::string_view name, const toml::source_region& place);
 std::vector<Op> operators_in(const toml::node& value);
+std::vector<DType> types_in(const toml::node& value);
 
 }  // namespace opfit::targets

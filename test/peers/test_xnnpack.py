@@ -10,7 +10,7 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from operator_cases import shaped_case, supported
 from support import BINARY, assert_close, assert_within, corpus_folders, load_arrays
-from tflite_files import Model, loaded_litert, run_litert
+from tflite_files import Model, loaded_litert, nodes_outside, run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
 DELEGATE_TYPES = {"float32", "float16", "int8", "uint8"}
@@ -24,19 +24,6 @@ def placed_nodes(path, placement):
     assert done.returncode in (0, 3), done.stderr
     nodes = json.loads(done.stdout)["before"]["nodes"]
     return {node["index"]: node for node in nodes if node["subgraph"] == 0 and node["placement"] == placement}
-
-
-def nodes_outside(interpreter):
-    """The interpreter still lists the nodes that a delegate replaced, so this walks back from the outputs."""
-    nodes = interpreter._get_ops_details()
-    writers = {tensor: node for node in nodes for tensor in node["outputs"]}  # delegates come last, and win
-    reached, tensors = {}, [detail["index"] for detail in interpreter.get_output_details()]
-    while tensors:
-        node = writers.get(tensors.pop())
-        if node is not None and node["index"] not in reached:
-            reached[node["index"]] = node["op_name"]
-            tensors += list(node["inputs"])
-    return {index for index, name in reached.items() if name != "DELEGATE"}
 
 
 def run_delegated(path, inputs):

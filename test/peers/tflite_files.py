@@ -113,3 +113,16 @@ def run_litert(model, inputs, resolver=OpResolverType.BUILTIN_REF):
         interpreter.get_tensor(detail["index"]) if all(detail["shape"]) else np.zeros(detail["shape"], detail["dtype"])
         for detail in interpreter.get_output_details()
     ]
+
+
+def nodes_outside(interpreter):
+    """The interpreter still lists the nodes that a delegate replaced, so this walks back from the outputs."""
+    nodes = interpreter._get_ops_details()
+    writers = {tensor: node for node in nodes for tensor in node["outputs"]}  # delegates come last, and win
+    reached, tensors = {}, [detail["index"] for detail in interpreter.get_output_details()]
+    while tensors:
+        node = writers.get(tensors.pop())
+        if node is not None and node["index"] not in reached:
+            reached[node["index"]] = node["op_name"]
+            tensors += list(node["inputs"])
+    return {index for index, name in reached.items() if name != "DELEGATE"}

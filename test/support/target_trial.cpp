@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "support/catch.hpp"
+
 namespace opfit::test {
 
 TargetTrial::TargetTrial(std::string_view target, uint64_t seed, const Build& build, TransformOptions given)
@@ -40,5 +42,19 @@ std::string TargetTrial::calls() const {
 }
 
 bool TargetTrial::is_settled() { return transform(after, options).rewrites.empty(); }
+
+void check_lowering(std::string_view target, std::string_view pattern, std::string_view rules,
+                    const RewriteTrial::Build& build, double tolerance, uint64_t seeds) {
+  for (uint64_t seed = 0; seed < seeds; ++seed) {
+    TargetTrial trial(target, seed, build);
+    CAPTURE(pattern, seed, operator_names(trial.after.main()));
+    CHECK(trial.broken_rules() == rules);
+    CHECK(trial.used(pattern));
+    INFO(trial.leftovers());
+    CHECK(trial.leftovers().empty());
+    CHECK(trial.difference() <= tolerance);
+    CHECK(trial.is_settled());
+  }
+}
 
 }  // namespace opfit::test

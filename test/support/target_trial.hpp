@@ -24,4 +24,8 @@ struct TargetTrial : RewriteTrial {
   Transformation done;
 };
 
+// Over several seeds: the graph breaks just these rules, and with the pattern it then fits, agrees and is settled.
+void check_lowering(std::string_view target, std::string_view pattern, std::string_view rules,
+                    const RewriteTrial::Build& build, double tolerance = 0, uint64_t seeds = 12);
+
 }  // namespace opfit::test

@@ -104,7 +104,7 @@ TEST_CASE("a node that would stop the model is replaced even by nodes for the CP
   TargetTrial trial("xnnpack", 1, dense_of_rank_7);
   CHECK(cat(*trial.done.before)
             .ends_with("XNNPACK claims a FULLY_CONNECTED that it then fails on, so the model will not load"));
-  CHECK(trial.done.after->first_fatal() == nullptr);
+  CHECK(trial.done.after->most_harmful() == nullptr);
   CHECK(operator_names(trial.after.main()) == "RESHAPE FULLY_CONNECTED RESHAPE");
   CHECK(trial.difference() == 0);
 }

@@ -32,19 +32,9 @@ Tensor* vx_pooled(Sketch& s, Op op, Tensor* x, Padding padding) {
   return s.make(op, {x}, settings);
 }
 
-// Over several seeds: the graph breaks just these rules, and then fits, agrees and is settled.
 void check_vx_lowering(std::string_view pattern, std::string_view rules, const VxBuild& build, double tolerance = 0,
                        uint64_t seeds = 12) {
-  for (uint64_t seed = 0; seed < seeds; ++seed) {
-    TargetTrial trial("tim-vx", seed, build);
-    CAPTURE(pattern, seed, operator_names(trial.after.main()));
-    CHECK(trial.broken_rules() == rules);
-    CHECK(trial.used(pattern));
-    INFO(trial.leftovers());
-    CHECK(trial.leftovers().empty());
-    CHECK(trial.difference() <= tolerance);
-    CHECK(trial.is_settled());
-  }
+  check_lowering("tim-vx", pattern, rules, build, tolerance, seeds);
 }
 
 std::string vx_result(const VxBuild& build) {
@@ -72,14 +62,14 @@ TEST_CASE("tim-vx: int64 indices are narrowed through their readers") {
   });
 }
 
-TEST_CASE("tim-vx: arithmetic stays int64 from the first value that int32 cannot hold") {
+TEST_CASE("tim-vx: arithmetic stays int64 from the first value above 2^24") {
   const auto scaled = [](int64_t factor) {
     return vx_result([=](Sketch& s, Random&) {
       s.output(s.mul(vx_wide_search(s, vx_floats(s, {8, 3}), 1), vx_int64s(s, {factor}, {})));
     });
   };
-  CHECK(scaled((1 << 30) - 1) == "ARG_MAX MUL CAST");
-  CHECK(scaled(1 << 30) == "ARG_MAX MUL");
+  CHECK(scaled(1 << 23) == "ARG_MAX MUL CAST");
+  CHECK(scaled((1 << 23) + 1) == "ARG_MAX MUL");
   CHECK(scaled(int64_t{1} << 40) == "ARG_MAX MUL");
 }
 
@@ -247,13 +237,13 @@ TEST_CASE("tim-vx: a PAD is folded only where that is exact") {
     };
   };
   CHECK(vx_result(padded(Op::MAX_POOL_2D, true, 0)) == "RELU MAX_POOL_2D");
-  CHECK(vx_result(padded(Op::MAX_POOL_2D, true, 1)) == "RELU PAD MAX_POOL_2D");
-  CHECK(vx_result(padded(Op::MAX_POOL_2D, false, 0)) == "PAD MAX_POOL_2D");
+  CHECK(vx_result(padded(Op::MAX_POOL_2D, true, 1)) == "RELU CONCATENATION CONCATENATION MAX_POOL_2D");
+  CHECK(vx_result(padded(Op::MAX_POOL_2D, false, 0)) == "CONCATENATION CONCATENATION MAX_POOL_2D");
   CHECK(TargetTrial("tim-vx", 1, padded(Op::MAX_POOL_2D, true, 0)).calls() ==
         "Relu; Pool2d MAX pad={2,2,0,1} ksize={5,3} stride={1,2} padding=SAME");
   CHECK(TargetTrial("tim-vx", 1, padded(Op::AVERAGE_POOL_2D, true, 0)).calls() ==
-        "Relu; Pad; Pool2d AVG_ANDROID pad={0,0,0,0} ksize={5,3} stride={1,2} padding=explicit (VALID after Pad "
-        "{2,2,0,1})");
+        "Relu; Concat axis=2 inputs=2; Concat axis=1 inputs=3; Pool2d AVG_ANDROID pad={0,0,0,0} ksize={5,3} "
+        "stride={1,2} padding=VALID");
 
   check_vx_lowering(
       "fold-pad", "",
@@ -273,7 +263,8 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
     return broken([&](Sketch& s, Random&) { s.output(s.make(op, {s.input(type)}, settings)); });
   };
   const Quantization quant = Quantization::per_tensor(0.5F, 0);
-  CHECK(unary(Op::RELU, {DType::FLOAT32, {dynamic_dim, 2}}) == "static-shape");
+  CHECK(unary(Op::RELU, {DType::FLOAT32, {2, dynamic_dim}}) == "static-shape");
+  CHECK(unary(Op::RELU, {DType::FLOAT32, {dynamic_dim, 2}}).empty());
   CHECK(unary(Op::RELU, {DType::FLOAT32, {0, 2}}) == "not-empty");
   CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank");
   CHECK(unary(Op::RELU, {DType::INT16, {2}, quant}) == "no-int16-result");

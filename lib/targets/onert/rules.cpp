@@ -5,7 +5,6 @@
 
 #include "ops/operators.hpp"
 #include "targets/onert/onert.hpp"
-#include "transforms/workarounds/read_outputs.hpp"
 
 namespace opfit::targets::nnfw {
 namespace {
@@ -71,14 +70,6 @@ Finding masked_strided_slice(const Node& node) {
     if (node.options.flag(option)) return cat(option, " is set");
   const Dim bounds = node.input(1)->shape().elements();
   return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
-}
-
-Finding read_output(const Model& model) {
-  for (const Graph& graph : model.subgraphs)
-    for (const Tensor* output : graph.outputs())
-      if (transforms::is_read_output(*output))
-        return cat(output->uses().front().node->label(), " reads ", in_quotes(output->name));
-  return std::nullopt;
 }
 
 // The loader fails on these even if no operator uses them.
@@ -175,7 +166,7 @@ std::vector<Rule> parameter_rules() {
 }
 
 std::vector<ModelRule> model_rules() {
-  return {{.id = "read-output", .must = "no operator may read an output", .violation = read_output},
+  return {no_read_output(),
           {.id = "empty-loop", .must = "a loop's body must run at least once", .violation = loop_that_never_runs},
           {.id = "unused-tensor-type",
            .must = "unused tensors too must be float32, uint8, int8, int32, int64 or bool",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "targets/tim_vx/tim_vx.hpp"
+#include "transforms/workarounds/read_outputs.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -118,9 +119,12 @@ Finding misread_slice(const Node& node) {
   for (const int64_t stride : vx_integers(node, 3))
     if (stride < 0) return cat("a stride is ", stride);
   auto masked = static_cast<uint64_t>(node.options.integer("begin_mask"));
+  int axis = 0;
   for (const int64_t begin : vx_integers(node, 1)) {
-    if (begin == -1 && (masked & 1U) == 0) return "a begin is -1";
+    const bool is_below_range = axis < node.input()->rank() && begin < -node.input()->shape()[axis];
+    if ((begin == -1 || is_below_range) && (masked & 1U) == 0) return cat("a begin is ", begin);
     masked >>= 1U;
+    ++axis;
   }
   return std::nullopt;
 }
@@ -165,7 +169,7 @@ VxRules vx_mistranslation_rules() {
        .violation = misread_sizes},
       {.id = "slice-forwards",
        .ops = {STRIDED_SLICE},
-       .must = "strides must be positive, no begin may be -1, and ends must not be offsets",
+       .must = "strides must be positive, no begin may be -1 or before the axis, and ends must not be offsets",
        .violation = misread_slice},
       {.id = "permutation",
        .ops = {TRANSPOSE},
@@ -189,9 +193,14 @@ VxRules vx_mistranslation_rules() {
 }  // namespace
 
 Backend tim_vx_backend() {
-  Backend backend{.call = tim_vx_call};
-  for (const auto group : {vx_tensor_rules, vx_type_rules, vx_parameter_rules, vx_mistranslation_rules})
+  Backend backend{.rules = tim_vx_observed_rules(),
+                  .model_rules = {no_read_output()},
+                  .workaround = transforms::copy_read_outputs,
+                  .call = tim_vx_call,
+                  .remark = tim_vx_remark};
+  for (const auto group : {vx_tensor_rules, vx_type_rules, vx_parameter_rules})
     std::ranges::move(group(), std::back_inserter(backend.rules));
+  for (Rule& rule : vx_mistranslation_rules()) backend.rules.emplace_back(std::move(rule)).harm = Harm::wrong_results;
   return backend;
 }
 

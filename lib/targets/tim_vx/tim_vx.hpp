@@ -4,5 +4,7 @@
 
 namespace opfit::targets {
 
+std::vector<Rule> tim_vx_observed_rules();
+Finding tim_vx_remark(const Node& node);
 std::string tim_vx_call(const Node& node);
 }  // namespace opfit::targets

@@ -58,7 +58,7 @@ Rule same_quantization(std::vector<Op> ops) {
 }
 
 Rule fatal(Rule rule) {
-  rule.is_fatal = true;
+  rule.harm = Harm::fails_to_load;
   return rule;
 }
 

@@ -85,6 +85,13 @@ Integers constant_integers(const Tensor* operand, std::string_view role) {
   return operand->value().integers();
 }
 
+ops::Slicing slicing_of(const Node& node) {
+  const auto bounds = [&](size_t operand) { return constant_integers(node.input(operand), "the bounds and strides"); };
+  const Shape& shape = node.input()->shape();
+  return node.op == Op::SLICE ? ops::resolve_slice(shape, bounds(1), bounds(2))
+                              : ops::resolve_strided_slice(shape, bounds(1), bounds(2), bounds(3), node.options);
+}
+
 Tensor* take_range(Builder& b, Tensor* x, int axis, const AxisRange& range) {
   if (range.step > 0) return take_steps(b, x, axis, range);
   require_few_parts(range.count);

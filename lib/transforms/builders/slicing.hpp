@@ -13,6 +13,9 @@ void require_fixed_layout(const Node& node, const Tensor* data);
 // The values of a constant operand. Throws if it is not constant; `role` is a plural such as "the strides".
 Integers constant_integers(const Tensor* operand, std::string_view role);
 
+// What a SLICE or STRIDED_SLICE selects. Throws unless its parameters are constant.
+ops::Slicing slicing_of(const Node& node);
+
 // The elements of `x` in a range of one axis, or of each.
 Tensor* take_range(Builder& b, Tensor* x, int axis, const ops::AxisRange& range);
 Tensor* take_ranges(Builder& b, Tensor* x, const std::vector<ops::AxisRange>& ranges);

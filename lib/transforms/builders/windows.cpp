@@ -70,19 +70,27 @@ Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window) {
   return b.reshape(cells, x->is_static() ? shape : shape.with(0, dynamic_dim));
 }
 
-Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step) {
+Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step, bool avoids_gather) {
   const ClippedWindows rows{window.rows};
   const ClippedWindows columns{window.columns};
   const Dim images = image_step == 0 ? 1 : winner->shape()[0];
   const Dim channels = winner->shape()[3];
   const Dim row_step = window.columns.input * channels;
-  Tensor* in_window = index_table(b, {rows.size() * columns.size()}, rows.size(), columns.size(),
+  Tensor* in_window = nullptr;
+  if (avoids_gather) {
+    Tensor* row = b.make(Op::FLOOR_DIV, {winner, b.int32(columns.size())});
+    Tensor* skipped = b.mul(row, b.int32(row_step - columns.size() * channels));
+    in_window = b.add(b.mul(winner, b.int32(channels)), skipped);
+  } else {
+    Tensor* offsets = index_table(b, {rows.size() * columns.size()}, rows.size(), columns.size(),
                                   [&](Dim y, Dim x) { return y * row_step + x * channels; });
+    in_window = b.gather(offsets, winner, 0);
+  }
   Tensor* of_row = index_table(b, {images, rows.count(), 1, 1}, images, rows.count(),
                                [&](Dim n, Dim w) { return n * image_step + rows.first(w) * row_step; });
   Tensor* of_column = index_table(b, {1, 1, columns.count(), channels}, columns.count(), channels,
                                   [&](Dim w, Dim c) { return columns.first(w) * channels + c; });
-  return b.add(b.add(b.gather(in_window, winner, 0), of_row), of_column);
+  return b.add(b.add(in_window, of_row), of_column);
 }
 
 }  // namespace opfit::transforms

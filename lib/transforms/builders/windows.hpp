@@ -27,6 +27,7 @@ Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window);
 
 // Converts indices within windows to flat indices within the image, plus `image_step` for each earlier image. `winner`
 // has the pooled shape, and numbers cells as window_cells() does.
-Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step);
+Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step,
+                         bool avoids_gather = false);
 
 }  // namespace opfit::transforms

@@ -70,16 +70,19 @@ void drop_dead_nodes(Editor& editor) {
 
 }  // namespace
 
-void clean_up(Rewriter& rewriter, const CleanupScope& scope) {
+bool clean_up(Rewriter& rewriter, const CleanupScope& scope) {
   Editor& editor = rewriter.editor();
   if (scope.whole_graph) drop_dead_nodes(editor);
+  bool has_merged = false;
   for (int round = 0; round < most_rounds; ++round) {
     apply_patterns(rewriter, scope);
     share_equal_constants(editor, scope.whole_graph);
     if (merge_equal_nodes(rewriter, scope) == 0) break;
+    has_merged = true;
   }
   editor.commit();
   rewriter.set_clean();
+  return has_merged;
 }
 
 Pass clean_up(CleanupScope scope) {

@@ -14,7 +14,8 @@ struct CleanupScope {
 };
 
 // Applies the clean-up patterns until none applies, merges equal constants and equal nodes, and drops dead ones.
-void clean_up(Rewriter& rewriter, const CleanupScope& scope);
+// True if it merged nodes, which changes who reads a tensor without asking `is_acceptable`.
+bool clean_up(Rewriter& rewriter, const CleanupScope& scope);
 
 // The same for every subgraph in scope.
 Pass clean_up(CleanupScope scope);

@@ -20,6 +20,9 @@ bool keeps_every_element(const Node& node) {
       return is_constant_with(node.input(3), [](const Integers& strides) { return std::ranges::min(strides) > 0; });
     case Op::CONCATENATION:
       return node.inputs().size() == 1 && node.options.activation() == Activation::NONE;
+    case Op::MAXIMUM:
+    case Op::MINIMUM:
+      return node.input(0) == node.input(1);
     case Op::SLICE:
       return !may_guard_against_overwrite(node);
     case Op::RESHAPE:
@@ -43,12 +46,12 @@ Outcome rewrite_no_op(const Node& node, Builder& b) {
 }  // namespace
 
 const Pattern& remove_no_op() {
-  static const Pattern pattern{
-      .name = "remove-no-op",
-      .summary = "Removes operators that do nothing",
-      .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE, Op::CONCATENATION,
-              Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::TILE, Op::BROADCAST_TO},
-      .apply = rewrite_no_op};
+  static const Pattern pattern{.name = "remove-no-op",
+                               .summary = "Removes operators that do nothing",
+                               .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE,
+                                       Op::CONCATENATION, Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD,
+                                       Op::TILE, Op::BROADCAST_TO, Op::MAXIMUM, Op::MINIMUM},
+                               .apply = rewrite_no_op};
   return pattern;
 }
 

@@ -35,6 +35,7 @@ bool copy_read_outputs(Rewriter& rewriter) {
   bool changed = false;
   for (Tensor* output : rewriter.graph().outputs()) {
     if (!is_read_output(*output) || !has_known_rank(*output) || !is_deducible(open_shape(output))) continue;
+    if (output->dtype() == DType::RESOURCE) continue;
     copy_output(rewriter, output);
     changed = true;
   }

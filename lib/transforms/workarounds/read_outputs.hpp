@@ -3,6 +3,7 @@
 #include "transforms/engine.hpp"
 
 // onert gives a tensor's memory to another once its last reader has run, even if the tensor is an output.
+// TIM-VX can hand zeros to the readers of an output.
 namespace opfit::transforms {
 
 // Whether the tensor is a computed output that an operator also reads.

@@ -52,7 +52,23 @@ Outcome rewrite_softmax_beta(const Node& node, Builder& b) {
   return b.replace(b.remake(node, {times(b, node.input(), beta)}, {{"beta", 1.0F}}));
 }
 
+// RELU6(x) to another scale  ->  RELU6(QUANTIZE(x))
+Outcome rewrite_rescaling_clamp(const Node& node, Builder& b) {
+  if (!node.input()->type.is_quantized() || node.input()->quant() == node.output()->quant()) return no_match();
+  return b.replace(b.remake(node, {b.make(Op::QUANTIZE, {node.input()}, {}, Result::like(node.output()))}));
+}
+
 }  // namespace
+
+const Pattern& requantize_before_clamp() {
+  static const Pattern pattern{
+      .name = "requantize-before-clamp",
+      .summary = "Moves the change of scale in a RELU6 or RELU_N1_TO_1 into a QUANTIZE before it",
+      .exactness = Exactness::within_rounding,
+      .ops = {Op::RELU6, Op::RELU_N1_TO_1},
+      .apply = rewrite_rescaling_clamp};
+  return pattern;
+}
 
 const Pattern& prelu_from_relu() {
   static const Pattern pattern{

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "transforms/builders/slicing.hpp"
+#include "transforms/builders/windows.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -101,7 +102,25 @@ Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
   return b.replace(stored_as(b, x, node.output()));
 }
 
+// RESHAPE(x)  ->  RESHAPE(GATHER(x, [0, 1, ...])), for a backend on which a RESHAPE shares its input's memory
+Outcome rewrite_reshape_of_copy(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (!node.output()->is_exposed() || x->uses().size() < 2 || x->rank() == 0) return no_match();
+  require_fixed_layout(node, x);
+  const int axis = static_cast<int>(std::ranges::min_element(x->shape()) - x->shape().begin());
+  Tensor* all = index_table(b, {x->shape()[axis]}, x->shape()[axis], 1, [](Dim i, Dim) { return i; });
+  return b.replace(stored_as(b, b.gather(x, all, axis), node.output()));
+}
+
 }  // namespace
+
+const Pattern& copy_by_gather() {
+  static const Pattern pattern{.name = "copy-by-gather",
+                               .summary = "Copies a shared tensor with GATHER before it is reshaped into an output",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_reshape_of_copy};
+  return pattern;
+}
 
 const Pattern& nearest_resize_as_copies() {
   static const Pattern pattern{.name = "nearest-resize-as-copies",

@@ -123,7 +123,21 @@ Outcome rewrite_unpooling_by_comparison(const Node& node, Builder& b) {
   return b.replace(b.reshape(y, node.output()->shape()));
 }
 
+// GATHER(x, int16 indices)  ->  GATHER(x, CAST(indices))
+Outcome rewrite_short_indices(const Node& node, Builder& b) {
+  if (node.input(1)->dtype() != DType::INT16) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.cast(node.input(1), DType::INT32)}));
+}
+
 }  // namespace
+
+const Pattern& widen_indices() {
+  static const Pattern pattern{.name = "widen-indices",
+                               .summary = "Casts the int16 indices of GATHER or GATHER_ND to int32",
+                               .ops = {Op::GATHER, Op::GATHER_ND},
+                               .apply = rewrite_short_indices};
+  return pattern;
+}
 
 const Pattern& gather_nd_as_gather() {
   static const Pattern pattern{.name = "gather-nd-as-gather",

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
@@ -29,7 +30,18 @@ Tensor* merged_elementwise(const Node& node, Builder& b) {
     }
     previous = axis;
   }
-  require(merged[0].rank() <= merged_rank, "broadcasting still needs rank ", merged[0].rank(), " after merging axes");
+  // If too many groups are left, the first two are broadcast by copying, and then merge as well.
+  while (merged[0].rank() > merged_rank) {
+    for (const int axis : {0, 1}) {
+      const Dim size = std::ranges::max(merged, {}, [&](const Shape& shape) { return shape[axis]; })[axis];
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (merged[i][axis] == size) continue;
+        inputs[i] = tiled(b, b.reshape(inputs[i], merged[i].around(axis)), 1, size);
+        merged[i][axis] = size;
+      }
+    }
+    for (Shape& shape : merged) shape = shape.with(1, shape[0] * shape[1]).without(0);
+  }
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = b.reshape(inputs[i], merged[i]);
   return b.remake(node, inputs).front();
 }

@@ -3,6 +3,7 @@
 
 #include "ops/layout/slicing.hpp"
 #include "ops/operators.hpp"
+#include "transforms/builders/slicing.hpp"
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
@@ -42,9 +43,7 @@ Outcome rewrite_forward_slice(const Node& node, Builder& b) {
   if (!has_fixed_parameters(node) || node.input()->rank() == 0) return no_match();
   Tensor* x = node.input();
   const auto operand = [&](size_t index) { return node.input(index)->value().integers(); };
-  const ops::Slicing slicing =
-      node.op == Op::SLICE ? ops::resolve_slice(x->shape(), operand(1), operand(2))
-                           : ops::resolve_strided_slice(x->shape(), operand(1), operand(2), operand(3), node.options);
+  const ops::Slicing slicing = slicing_of(node);
   if (slicing.shape.elements() == 0 || x->rank() > 5) return no_match();
   Integers begins, ends, strides;
   for (int axis = 0; axis < x->rank(); ++axis) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <span>
+#include <unordered_map>
 
 #include "transforms/builders/slicing.hpp"
 
@@ -71,7 +72,36 @@ Outcome rewrite_unit_axes_as_reshape(const Node& node, Builder& b) {
   return b.replace(stored_as(b, node.input(), node.output()));
 }
 
+// CONCATENATION(x, y, x)  ->  GATHER(CONCATENATION(x, y))
+Outcome rewrite_repeated_parts(const Node& node, Builder& b) {
+  require_fixed_layout(node, node.output());
+  const int axis = node.output()->shape().axis(node.options.integer("axis"));
+  if (node.output()->shape()[axis] > largest_new_constant) return no_match();
+  std::unordered_map<const Tensor*, Dim> starts;
+  Tensors distinct;
+  Integers positions;
+  Dim length = 0;
+  for (Tensor* part : node.inputs()) {
+    const auto [start, is_new] = starts.try_emplace(part, length);
+    if (is_new) length += distinct.emplace_back(part)->shape()[axis];
+    for (Dim i = 0; i < part->shape()[axis]; ++i) positions.push_back(start->second + i);
+  }
+  if (distinct.size() == node.inputs().size()) return no_match();
+  const bool is_plain_copy = distinct.size() == 1 && distinct[0]->quant() == node.output()->quant() &&
+                             node.options.activation() == Activation::NONE;
+  return b.replace(b.gather(is_plain_copy ? distinct[0] : b.remake(node, distinct).front(), b.int32s(positions), axis));
+}
+
 }  // namespace
+
+const Pattern& repeats_as_gather() {
+  static const Pattern pattern{
+      .name = "repeats-as-gather",
+      .summary = "Concatenates each input of a CONCATENATION once, and repeats them with GATHER",
+      .ops = {Op::CONCATENATION},
+      .apply = rewrite_repeated_parts};
+  return pattern;
+}
 
 const Pattern& concatenation_as_tree() {
   static const Pattern pattern{

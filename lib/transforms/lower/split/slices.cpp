@@ -21,9 +21,7 @@ Outcome rewrite_explicit_slice(const Node& node, Builder& b) {
 Outcome rewrite_strided_slice_as_slices(const Node& node, Builder& b) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
-  const auto bounds = [&](size_t operand) { return constant_integers(node.input(operand), "the bounds and strides"); };
-  const ops::Slicing slicing = ops::resolve_strided_slice(x->shape(), bounds(1), bounds(2), bounds(3), node.options);
-  return b.replace(stored_as(b, take_ranges(b, x, slicing.ranges), node.output()));
+  return b.replace(stored_as(b, take_ranges(b, x, slicing_of(node).ranges), node.output()));
 }
 
 // REVERSE_V2(x)  ->  CONCATENATION(x[2], x[1], x[0])
@@ -49,7 +47,31 @@ Outcome rewrite_gather_as_slices(const Node& node, Builder& b) {
   return b.replace(stored_as(b, take_indices(b, x, axis, places), node.output()));
 }
 
+// x[1:3, ::2]  ->  GATHER(GATHER(x, [1, 2]), [0, 2, ...])
+Outcome rewrite_slice_as_gather(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  const ops::Slicing slicing = slicing_of(node);
+  for (int axis = 0; axis < x->rank(); ++axis) {
+    const auto [begin, count, step] = slicing.ranges[axis];
+    if (count == x->shape()[axis] && step == 1) continue;
+    if (count > largest_new_constant) return decline("an axis of ", count, " is too long");
+    Integers places;
+    for (Dim i = 0; i < count; ++i) places.push_back(begin + i * step);
+    x = b.gather(x, b.int32s(places), axis);
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
 }  // namespace
+
+const Pattern& slice_as_gather() {
+  static const Pattern pattern{.name = "slice-as-gather",
+                               .summary = "Replaces SLICE or STRIDED_SLICE with a GATHER for each axis that it cuts",
+                               .ops = {Op::SLICE, Op::STRIDED_SLICE},
+                               .apply = rewrite_slice_as_gather};
+  return pattern;
+}
 
 const Pattern& explicit_slice() {
   static const Pattern pattern{

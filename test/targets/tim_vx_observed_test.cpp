@@ -1,0 +1,109 @@
+// Forms that the delegate takes, and that the simulator gets wrong or cannot compile.
+#include "support/catch.hpp"
+#include "support/target_trial.hpp"
+
+using namespace opfit;
+using namespace opfit::test;
+
+namespace {
+
+void check_mended(std::string_view pattern, std::string_view rules, const RewriteTrial::Build& build,
+                  double tolerance = 0, uint64_t seeds = 4) {
+  check_lowering("tim-vx", pattern, rules, build, tolerance, seeds);
+}
+
+Tensor* fed_floats(Sketch& s, Shape shape) { return s.input({DType::FLOAT32, std::move(shape)}); }
+
+Settings square_pool(Dim size, Dim stride) {
+  return {{"padding", Padding::VALID},
+          {"stride_h", stride},
+          {"stride_w", stride},
+          {"filter_height", size},
+          {"filter_width", size}};
+}
+
+}  // namespace
+
+TEST_CASE("tim-vx: no GATHER has more than 65,535 indices") {
+  check_mended(
+      "gather-in-parts", "long-gather",
+      [](Sketch& s, Random& r) {
+        s.output(s.gather(s.constant(r.array({DType::FLOAT32, {3}})), s.arg_max(fed_floats(s, {260, 256, 3}), 2), 0));
+      },
+      0, 1);
+  check_mended(
+      "large-argmax-pool", "operator",
+      [](Sketch& s, Random&) {
+        s.output(s.custom("MaxPoolWithArgmax", Options("ArgmaxPoolOptions", square_pool(2, 2)),
+                          {fed_floats(s, {1, 66, 64, 64})}, {DType::FLOAT32, DType::INT32}));
+      },
+      0, 1);
+}
+
+TEST_CASE("tim-vx: tensors that the driver would share are copied") {
+  check_mended("pack-as-concatenation", "pack-inputs", [](Sketch& s, Random&) {
+    Tensor* x = fed_floats(s, {1, 4});
+    s.output({s.make(Op::PACK, {fed_floats(s, {1, 4}), x}, {{"values_count", 2}}), s.make(Op::ABS, {x})});
+  });
+  check_mended("repeats-as-gather", "repeated-part", [](Sketch& s, Random& r) {
+    Tensor* x = fed_floats(s, {2, r.between(1, 3)});
+    s.output(s.concatenate({x, fed_floats(s, {2, 2}), x}, 1));
+  });
+  check_mended("copy-by-gather", "twin-outputs", [](Sketch& s, Random&) {
+    Tensor* part = s.slice(fed_floats(s, {4, 5}), 1, 0, 2);
+    s.output({s.reshape(part, {8}), s.reshape(part, {2, 4})});
+  });
+  const TargetTrial read("tim-vx", 1, [](Sketch& s, Random&) {
+    Tensor* pooled = s.make(Op::MAX_POOL_2D, {fed_floats(s, {1, 4, 4, 2})}, square_pool(2, 1));
+    s.output({pooled, s.make(Op::MAX_POOL_2D, {pooled}, square_pool(2, 1))});
+  });
+  CHECK(operator_names(read.after.main()) == "MAX_POOL_2D RESHAPE MAX_POOL_2D");
+}
+
+TEST_CASE("tim-vx: data movement that the driver gets wrong") {
+  check_mended("slice-as-gather", "transposed-slice", [](Sketch& s, Random& r) {
+    s.output(s.slice(s.transpose(fed_floats(s, {5, 3}), {1, 0}), 1, r.between(0, 2), 3));
+  });
+  check_mended("unpack-as-split", "unused-part", [](Sketch& s, Random&) {
+    s.output(s.make_all(Op::UNPACK, {fed_floats(s, {2, 3})}, {{"num", 2}}, {{}, {}})[1]);
+  });
+  check_mended("copies-as-gather", "mirror-batch", [](Sketch& s, Random& r) {
+    s.output(s.make(Op::MIRROR_PAD,
+                    {fed_floats(s, {3, 2, 2, 2}), s.int32s({r.between(1, 2), 1, 0, 1, 0, 0, 0, 0}, {4, 2})}));
+  });
+  check_mended("one-cell-pool-as-slices", "one-cell-pool", [](Sketch& s, Random& r) {
+    s.output(s.make(Op::MAX_POOL_2D, {s.input(r.type(DType::INT8, {1, 6, 6, 2}))}, square_pool(1, 3)));
+  });
+  check_mended("squeeze-as-reshape", "empty-squeeze", [](Sketch& s, Random&) {
+    Tensor* x = fed_floats(s, {2, 3});
+    s.output(s.make(Op::MAXIMUM, {x, s.make(Op::SQUEEZE, {x})}));
+  });
+  check_mended("merge-axes", "rank-4", [](Sketch& s, Random&) {
+    s.output(s.add(fed_floats(s, {2, 1, 2, 1, 2}), fed_floats(s, {1, 3, 1, 3, 1})));
+  });
+}
+
+TEST_CASE("tim-vx: arithmetic that the driver rounds differently") {
+  check_mended("div-from-floor-div", "integer-division", [](Sketch& s, Random&) {
+    s.output(s.make(Op::DIV, {s.input({DType::INT32, {16, 4}}), s.int32s({2, -2, 7, -1})}));
+  });
+  check_mended("bool-by-comparison", "cast-types",
+               [](Sketch& s, Random&) { s.output(s.cast(fed_floats(s, {30}), DType::BOOL)); });
+  check_mended(
+      "requantize-before-clamp", "clamp-scale",
+      [](Sketch& s, Random&) {
+        s.output(s.make(Op::RELU6, {s.input({DType::INT8, {200}, Quantization::per_tensor(0.11F, 3)})}, {},
+                        {DType::INT8, Quantization::per_tensor(0.03F, -128)}));
+      },
+      1);
+}
+
+TEST_CASE("tim-vx: an output that is a constant does not fit") {
+  const TargetTrial trial("tim-vx", 1, [](Sketch& s, Random& r) {
+    Tensor* copy = s.reshape(fed_floats(s, {4}), {2, 2});
+    Graph::set_input(copy->producer(), 0, s.constant(r.array({DType::FLOAT32, {4}})));
+    s.output(copy);
+  });
+  CHECK(trial.broken_rules() == "constant-output");
+  CHECK_FALSE(trial.leftovers().empty());
+}

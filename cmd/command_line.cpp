@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cmd/circle2circle_flags.hpp"
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
 #include "targets/target_file.hpp"
@@ -133,6 +134,23 @@ void add_targets(CLI::App& app, TargetsCommand& command) {
   app.add_flag("--toml", command.toml, "Print the target's file, to start your own from")->needs(name);
 }
 
+void add_circle2circle_flags(CLI::App& app, TransformOptions& options) {
+  for (const char* custom : {"add", "batchmatmul", "matmul", "max_pool_with_argmax", "splitv"})
+    app.add_flag(cat("--resolve_customop_", custom))
+        ->description("Always done")
+        ->group("Accepted for Samsung ONE's scripts");
+  // An empty group keeps a flag out of the help.
+  for (const char* name : simplifier_flags)
+    app.add_flag_callback(cat("--", name), [&options] { options.optimize = true; })->group("");
+  for (const char* name : missing_flags)
+    app.add_flag_callback(cat("--", name),
+                          [name] {
+                            throw UsageError(cat("opfit lacks circle2circle's --", name,
+                                                 "; leave it out, or use --target onert to fit that runtime"));
+                          })
+        ->group("");
+}
+
 void add_convert(CLI::App& app, ConvertCommand& command) {
   ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle or TFLite");
@@ -154,10 +172,8 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   CLI::Option* target = add_transform_flags(app, options.transform);
   app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target completely")->needs(target);
   app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");
-  for (const char* custom : {"add", "batchmatmul", "matmul", "max_pool_with_argmax", "splitv"})
-    app.add_flag(cat("--resolve_customop_", custom))
-        ->description("Always done")
-        ->group("Accepted for Samsung ONE's scripts");
+  app.add_flag("--optimize", options.transform.optimize, "Simplify the graph; a target does so anyway");
+  add_circle2circle_flags(app, options.transform);
   CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
   app.add_option("--input", options.verification.input_files, "Inputs to verify with (default generated ones)")
       ->type_name("FILE")

@@ -46,6 +46,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
                              .target = options.target.empty() ? nullptr : targets::find_target(options.target),
                              .exact = options.exact,
                              .io_int32 = options.io_int32,
+                             .optimize = options.optimize,
                              .lists_calls = false};
     for (const auto& [input, sizes] : options.input_shapes)
       settled.input_shapes.push_back(InputShape::parse(cat(input, "=", join(sizes, ","))));

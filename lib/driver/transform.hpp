@@ -15,6 +15,7 @@ struct TransformOptions {
   std::shared_ptr<const targets::Target> target;
   bool exact = false;  // rules out rewrites that are accurate only within rounding
   bool io_int32 = false;
+  bool optimize = false;    // a target implies it
   bool lists_calls = true;  // in the assessments
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 

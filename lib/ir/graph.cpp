@@ -45,6 +45,14 @@ Tensor* Graph::add_tensor(std::string tensor_name, Type type, Bytes data) {
   return &tensor;
 }
 
+void Graph::clear() {
+  nodes_.clear();
+  detached_.clear();
+  tensors_.clear();
+  inputs_.clear();
+  outputs_.clear();
+}
+
 void Graph::add_input(Tensor* tensor) {
   tensor->is_input_ = true;
   inputs_.push_back(tensor);

@@ -74,6 +74,9 @@ class Tensor {
 
 using Tensors = std::vector<Tensor*>;
 
+// The CustomOperator::kind of every operator that has a twin.
+inline constexpr std::string_view twin_kind = "builtin twin";
+
 struct CustomOperator {
   std::string name;  // as in the file
   Bytes options;     // as in the file
@@ -82,6 +85,10 @@ struct CustomOperator {
   // holds the decoded options, unless `fault` says what is wrong with them.
   std::string kind;
   std::string fault;
+  // For a TensorFlow operator that differs from a builtin only in the ranks and types that it takes. Node::options are
+  // then the builtin's, which reads the first `twin_inputs` inputs.
+  std::optional<Op> twin;
+  size_t twin_inputs = 0;
 };
 
 // Where a node came from.
@@ -144,6 +151,7 @@ class Graph {
 
   std::optional<std::string> name;
   int32_t debug_metadata = -1;
+  bool is_callee = false;       // an operator called it, so it may go once none does
   bool channels_first = false;  // only old Circle files say so
 
   std::list<Node>& nodes() { return nodes_; }
@@ -168,6 +176,8 @@ class Graph {
   Node* detach(Node* node);
   void attach(Node* node, Node* before);
   Node* next(const Node* node);
+
+  void clear();
 
  private:
   static void link(Node* node, size_t index);

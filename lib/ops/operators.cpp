@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/custom/twins.hpp"
+
 namespace opfit::ops {
 
 #define OPERATOR(name) Definition name();
@@ -45,6 +47,7 @@ const Definition* find_definition(Op op) {
 
 const Definition* find_definition(const Operation& operation) {
   if (operation.op != Op::CUSTOM) return find_definition(operation.op);
+  if (const std::optional<Op> twin = operation.custom->twin) return &twin_definition(*twin);
   if (operation.custom->kind.empty()) return nullptr;
   const auto found = std::ranges::find(all_definitions(), operation.custom->kind, &Definition::custom_kind);
   return found == all_definitions().end() ? nullptr : &*found;
@@ -140,6 +143,10 @@ std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(c
 
 std::optional<Shapes> infer_shapes(const Node& node) {
   return infer_shapes(node, [](const Tensor& tensor) { return tensor.shape(); });
+}
+
+bool passes_operands_to_callee(const Node& node) {
+  return node.op == Op::WHILE || node.op == Op::IF || node.op == Op::STABLEHLO_COMPOSITE;
 }
 
 std::vector<int64_t> called_subgraphs(const Node& node) {

@@ -39,6 +39,9 @@ void check_inferred(const Shapes& shapes, size_t outputs);
 std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of);
 std::optional<Shapes> infer_shapes(const Node& node);
 
+// Whether a subgraph gets the node's inputs whole, and gives its outputs. That of a scatter combines two elements.
+bool passes_operands_to_callee(const Node& node);
+
 // The indices of the subgraphs that the node runs. They may be out of range.
 std::vector<int64_t> called_subgraphs(const Node& node);
 

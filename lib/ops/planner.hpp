@@ -34,6 +34,7 @@ struct RunSettings {
 class Subroutine {
  public:
   virtual ~Subroutine() = default;
+  virtual const Graph& graph() const = 0;
   // The arguments are copied, and may be the results of the previous call. Results stay valid until the next one.
   virtual std::span<const Operand* const> call(std::span<const Operand* const> arguments) = 0;
 };

@@ -168,6 +168,14 @@ Tensor* Builder::arg_max(Tensor* x, int axis) {
   return make(Op::ARG_MAX, {x, int32(axis)}, {{"output_type", DType::INT32}}, DType::INT32);
 }
 
+const Graph& Builder::callee(int64_t index) const {
+  const Model* model = editor_.model;
+  if (model == nullptr || index < 0 || index >= std::ssize(model->subgraphs) ||
+      &model->subgraphs[index] == &editor_.graph())
+    fail("it calls subgraph ", index);
+  return model->subgraphs[index];
+}
+
 Outcome Builder::replace(const Tensors& results) {
   const Tensors outputs = anchor_->outputs();
   if (results.size() != outputs.size()) fail("the rewrite gives ", count_of(results.size(), "result"));

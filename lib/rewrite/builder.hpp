@@ -57,6 +57,9 @@ class Builder {
   Tensor* gather(Tensor* x, Tensor* indices, int axis) { return make(Op::GATHER, {x, indices}, {{"axis", axis}}); }
   Tensor* arg_max(Tensor* x, int axis);  // as int32
 
+  // Another subgraph of the same model. An Error if there is none.
+  const Graph& callee(int64_t index) const;
+
   // Ends a pattern: one tensor for each of the anchor's outputs, or null for an unused one. The outputs keep their
   // names, and it is an Error unless the types agree.
   Outcome replace(const Tensors& results);

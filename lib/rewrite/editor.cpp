@@ -44,8 +44,9 @@ void Editor::sweep_unattached() {
   std::unordered_set<const Tensor*> referred;
   for (const Node& node : graph_.nodes()) referred.insert(node.intermediates.begin(), node.intermediates.end());
   for (const Tensor& tensor : graph_.tensors())
-    if (const auto* blocks =
-            tensor.annotations ? std::get_if<BlockQuantization>(&tensor.annotations->quantization_details) : nullptr)
+    if (const auto* blocks = tensor.annotations && !tensor.is_retired()
+                                 ? std::get_if<BlockQuantization>(&tensor.annotations->quantization_details)
+                                 : nullptr)
       referred.insert({blocks->scales, blocks->zero_points});
   Tensors loose;
   for (Tensor& tensor : graph_.tensors())

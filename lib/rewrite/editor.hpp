@@ -3,7 +3,7 @@
 #include <functional>
 #include <unordered_set>
 
-#include "ir/graph.hpp"
+#include "ir/model.hpp"
 
 namespace opfit::rewrite {
 
@@ -14,6 +14,8 @@ class Editor {
 
   explicit Editor(Graph& graph);
   Graph& graph() { return graph_; }
+
+  const Model* model = nullptr;  // that the graph is part of, if any
 
   // Its name is new, and made from `stem` and `role`.
   Tensor* add_tensor(std::string_view stem, std::string_view role, Type type, Bytes data = {});

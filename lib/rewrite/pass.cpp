@@ -28,8 +28,21 @@ Rewriter& PassContext::rewriter(size_t subgraph) {
     if (!makes_infinities_) makes_infinities_ = std::ranges::any_of(model.subgraphs, makes_infinities);
     return makes_infinities_ == true;
   };
-  return rewriters_.try_emplace(subgraph, model.subgraphs.at(subgraph), subgraph, log.rewrites, policy, crosses_calls)
-      .first->second;
+  Rewriter& found =
+      rewriters_.try_emplace(subgraph, model.subgraphs.at(subgraph), subgraph, log.rewrites, policy, crosses_calls)
+          .first->second;
+  found.editor().model = &model;
+  return found;
+}
+
+void PassContext::drop_subgraphs(const std::vector<bool>& is_dropped) {
+  for (size_t i = 0; i < is_dropped.size(); ++i) {
+    if (!is_dropped[i]) continue;
+    rewriters_.erase(i);
+    for (const Node& node : model.subgraphs[i].nodes()) obstacles.erase(&node);
+    model.subgraphs[i].clear();
+  }
+  while (is_dropped[model.subgraphs.size() - 1]) model.subgraphs.pop_back();
 }
 
 void PassContext::correct_stale_shapes() {

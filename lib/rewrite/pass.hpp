@@ -43,7 +43,10 @@ class PassContext {
   bool was_edited(size_t subgraph) const { return rewriters_.contains(subgraph); }
   bool was_edited_at_all() const { return !rewriters_.empty(); }
 
-  // Does that now, unless it is done.
+  // Removes the last subgraphs and empties others, so that the rest keep their numbers. The first must stay.
+  void drop_subgraphs(const std::vector<bool>& is_dropped);
+
+  // Corrects stale shapes now, unless that is done.
   void correct_stale_shapes();
 
   void warn(std::string cause) { log.warnings.push_back({"", std::move(cause)}); }

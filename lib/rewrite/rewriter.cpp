@@ -17,7 +17,8 @@ std::vector<Node*> users_to_revisit(const Node& node) {
 }
 
 bool is_custom_named(const Node& node, const std::string& name) {
-  return node.op == Op::CUSTOM && !name.empty() && (node.custom->name == name || node.custom->kind == name);
+  return node.op == Op::CUSTOM && !name.empty() &&
+         (node.custom->name == name || node.custom->name == "Flex" + name || node.custom->kind == name);
 }
 
 bool Policy::keeps(const Node& node) const {

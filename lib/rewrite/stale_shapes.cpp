@@ -81,6 +81,7 @@ class ShapeCorrector {
 };
 
 bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector) {
+  if (!ops::passes_operands_to_callee(node)) return false;
   bool changed = false;
   for (const size_t index : ops::called_subgraphs(node)) {
     if (index >= model.subgraphs.size() || node.inputs().empty()) continue;

@@ -21,6 +21,7 @@ class Program final : public ops::Subroutine {
   std::span<const ops::Operand* const> outputs() const { return outputs_; }
   size_t arena_size() const { return arena_.capacity(); }
 
+  const Graph& graph() const override { return graph_; }
   std::span<const ops::Operand* const> call(std::span<const ops::Operand* const> arguments) override;
 
  private:

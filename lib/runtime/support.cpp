@@ -4,14 +4,16 @@
 #include <set>
 
 #include "ops/operators.hpp"
+#include "ops/weights.hpp"
 
 namespace opfit::runtime {
 namespace {
 
 std::string missing_for_storage(const Tensor& tensor, bool expands_sparse) {
-  if (bit_width(tensor.dtype()) == 0 && tensor.dtype() != DType::RESOURCE) return cat(tensor.dtype(), " tensors");
+  const bool is_handle = tensor.dtype() == DType::RESOURCE || tensor.dtype() == DType::VARIANT;
+  if (bit_width(tensor.dtype()) == 0 && !is_handle) return cat(tensor.dtype(), " tensors");
   if (tensor.is_variable && tensor.producer() != nullptr) return "results in variable tensors";
-  if (tensor.dtype() == DType::RESOURCE && tensor.is_constant()) return "constant resources";
+  if (is_handle && tensor.is_constant()) return cat("constant ", tensor.dtype(), "s");
   if (!tensor.annotations || !tensor.annotations->encodes_data()) return "";
   const Annotations& annotations = *tensor.annotations;
   if (annotations.external_buffer != 0) return "weights in other files";
@@ -20,13 +22,20 @@ std::string missing_for_storage(const Tensor& tensor, bool expands_sparse) {
   return expands_sparse ? "" : "sparse operands without DENSIFY";
 }
 
+bool reads_as_blocks(const Node& node, const Tensor& tensor) {
+  return (node.op == Op::FULLY_CONNECTED || node.op == Op::EMBEDDING_LOOKUP) && ops::blocks_of(tensor) != nullptr &&
+         ops::is_packed(tensor.dtype()) && std::ranges::count(node.inputs(), &tensor) == 1 &&
+         node.optional_input(1) == &tensor;
+}
+
 }  // namespace
 
 std::string missing_for(const Node& node) {
   std::string missing = ops::missing_support(node);
   for (const Tensors* side : {&node.inputs(), &node.outputs()})
     for (const Tensor* tensor : *side)
-      if (tensor != nullptr && missing.empty()) missing = missing_for_storage(*tensor, node.op == Op::DENSIFY);
+      if (tensor != nullptr && missing.empty() && !reads_as_blocks(node, *tensor))
+        missing = missing_for_storage(*tensor, node.op == Op::DENSIFY);
   return missing;
 }
 

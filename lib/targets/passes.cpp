@@ -57,7 +57,9 @@ void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
 }  // namespace
 
 transforms::CleanupScope cleanup_scope(const Target& target) {
-  return {.whole_graph = true, .is_acceptable = [&target](const Node& node) { return fits(node, target); }};
+  return {.whole_graph = true, .optimizes = true, .is_acceptable = [&target](const Node& node) {
+            return fits(node, target);
+          }};
 }
 
 rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builtins) {

@@ -33,16 +33,6 @@ Rule no_empty_tensors() {
   });
 }
 
-Finding encoded_data(const Tensor& tensor) {
-  if (!tensor.annotations || !tensor.annotations->encodes_data()) return std::nullopt;
-  const Annotations& annotations = *tensor.annotations;
-  if (annotations.sparsity) return "is sparse";
-  if (annotations.external_buffer != 0) return "is stored in another file";
-  if (annotations.compression != 0) return "is compressed";
-  const bool is_blockwise = std::holds_alternative<BlockQuantization>(annotations.quantization_details);
-  return is_blockwise ? cat("has blockwise ", tensor.dtype(), " weights") : "has custom quantisation";
-}
-
 Finding stale_depth_multiplier(const Node& node) {
   const int64_t stated = node.options.integer("depth_multiplier");
   return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
@@ -72,6 +62,16 @@ Finding find_in_operands(const Node& node, const std::function<Finding(const Ten
       if (const Finding found = tensor != nullptr ? inspect(*tensor) : std::nullopt)
         return cat(in_quotes(tensor->name), " ", *found);
   return std::nullopt;
+}
+
+Finding encoded_data(const Tensor& tensor) {
+  if (!tensor.annotations || !tensor.annotations->encodes_data()) return std::nullopt;
+  const Annotations& annotations = *tensor.annotations;
+  if (annotations.sparsity) return "is sparse";
+  if (annotations.external_buffer != 0) return "is stored in another file";
+  if (annotations.compression != 0) return "is compressed";
+  const bool is_blockwise = std::holds_alternative<BlockQuantization>(annotations.quantization_details);
+  return is_blockwise ? cat("has blockwise ", tensor.dtype(), " weights") : "has custom quantisation";
 }
 
 Rule rank_at_most(int limit) {

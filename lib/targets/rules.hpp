@@ -20,6 +20,9 @@ Finding find_in_operands(const Node& node, const std::function<Finding(const Ten
 // For an operator without a definition, one with the defaults.
 const ops::Definition& definition_of(const Operation& operation);
 
+// How the tensor is stored, if not as its plain elements.
+Finding encoded_data(const Tensor& tensor);
+
 Rule rank_at_most(int limit);
 ModelRule no_read_output();
 

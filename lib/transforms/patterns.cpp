@@ -18,6 +18,13 @@ const Patterns& cleanup_patterns() {
   return patterns;
 }
 
+const Patterns& optimizing_patterns() {
+  static const Patterns patterns{
+#include "transforms/simplify/optimizations.def"
+  };
+  return patterns;
+}
+
 const Patterns& lowering_patterns() {
   static const Patterns patterns{
 #include "transforms/lower/patterns.def"

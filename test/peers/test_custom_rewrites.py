@@ -11,7 +11,6 @@ from tflite_files import run_litert
 
 # The types that LiteRT's builtins take, where opfit runs more.
 REWRITTEN_TYPES = {
-    "AddV2": {"float32", "int16", "int32", "int64"},
     "SplitV": {"float32", "int8", "uint8", "int16", "int32", "int64"},
 }
 

@@ -33,6 +33,7 @@ struct ConvertOptions {
   bool io_int32 = false;
   std::map<std::string, std::vector<std::int64_t>> input_shapes;
   std::vector<std::string> keep_custom;
+  bool optimize = false;
 };
 
 struct Fit {

@@ -7,6 +7,7 @@
 #include "format/custom/detection.hpp"
 #include "format/custom/pool_struct.hpp"
 #include "format/custom/tensorflow.hpp"
+#include "format/custom/tensorflow_names.hpp"
 #include "format/custom/transpose_conv_bias.hpp"
 
 namespace opfit::format {
@@ -25,6 +26,7 @@ constexpr std::array decoders{
     Decoder{"FlexAddV2", "AddV2", node_def_attributes, decode_add_v2},
     Decoder{"BatchMatMulV2", "BatchMatMulV2", flexbuffer_attributes, decode_batch_matmul_v2},
     Decoder{"FlexBatchMatMulV2", "BatchMatMulV2", node_def_attributes, decode_batch_matmul_v2},
+    Decoder{"FlexBatchMatMulV3", "BatchMatMulV2", node_def_attributes, decode_batch_matmul_v2},
     Decoder{"MatMul", "MatMul", flexbuffer_attributes, decode_matmul},
     Decoder{"FlexMatMul", "MatMul", node_def_attributes, decode_matmul},
     Decoder{"SplitV", "SplitV", flexbuffer_attributes, decode_split_v},
@@ -36,17 +38,25 @@ constexpr std::array decoders{
     Decoder{detection_kind, detection_kind, flexbuffer_attributes, decode_detection},
 };
 
+// ADD lacks these types, so they take the way of other twins, through a wider one.
+bool is_narrow_sum(const Decoder& decoder, const Node& node) {
+  const Tensor* x = node.optional_input(0);
+  return decoder.kind == "AddV2" && x != nullptr && bit_width(x->dtype()) <= 16 && x->dtype() != DType::INT16 &&
+         x->quant().empty();
+}
+
 }  // namespace
 
 std::vector<std::string_view> known_custom_names() {
   std::vector<std::string_view> names(decoders.size());
   std::ranges::transform(decoders, names.begin(), &Decoder::name);
+  std::ranges::copy(tensorflow_names(), std::back_inserter(names));
   return names;
 }
 
 void decode_custom_operator(CustomOperator& custom, Node& node) {
   const auto* decoder = std::ranges::find(decoders, custom.name, &Decoder::name);
-  if (decoder == decoders.end()) return;
+  if (decoder == decoders.end() || is_narrow_sum(*decoder, node)) return decode_tensorflow_operator(custom, node);
   custom.kind = decoder->kind;
   try {
     if (node.options.table() != nullptr) fail("it has a builtin operator's ", node.options.table()->name);

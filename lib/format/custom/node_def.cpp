@@ -23,6 +23,7 @@ constexpr uint32_t attr_value = nested_field(2);
 constexpr uint32_t value_list = nested_field(1);
 constexpr uint32_t value_bytes = nested_field(2);
 constexpr uint32_t value_integer = varint_field(3);
+constexpr uint32_t value_real = protozero::tag_and_type(4U, protozero::pbf_wire_type::fixed32);
 constexpr uint32_t value_bool = varint_field(5);
 constexpr uint32_t value_type = varint_field(6);
 constexpr uint32_t list_packed_integers = nested_field(3);
@@ -61,6 +62,8 @@ Attribute read_attr_value(pbf_reader value) {
       return value.get_string();
     case value_integer:
       return value.get_int64();
+    case value_real:
+      return double{value.get_float()};
     case value_bool:
       return value.get_uint64() != 0;
     case value_type:

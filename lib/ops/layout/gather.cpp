@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "ops/layout/copy_plan.hpp"
+#include "ops/weights.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -136,17 +137,25 @@ Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
   if (out.dtype() == table.dtype()) return gather_step(table, rows, {0, 0}, out);
   const Quantization& quant = table.quant();
   const Dim length = table.shape()[0];
+  if (blocks_of(*table.tensor) != nullptr)
+    return [&rows, &out, length, matrix = BlockwiseMatrix(*table.tensor), width = table.shape()[1]] {
+      for (size_t i = 0; i < rows.size(); ++i) {
+        require_index(rows.data<int32_t>()[i], length);
+        matrix.dequantize_row(rows.data<int32_t>()[i], out.data<float>() + i * width);
+      }
+    };
   require(quant.scales.size() == 1 || (quant.axis == 0 && std::ssize(quant.scales) == length),
           "the table needs one scale, or one for each row");
   require(std::ranges::count(quant.zero_points, 0) == std::ssize(quant.zero_points),
           "the table has a zero point other than 0");
   return [&rows, &table, &out, length, width = table.shape().elements(1, table.rank())] {
     auto* result = out.data<float>();
+    const int bits = bit_width(table.dtype());
     for (const Dim row : std::span(rows.data<int32_t>(), rows.size())) {
       require_index(row, length);
       const float scale = table.quant().scale(row);
-      for (const int8_t value : std::span(table.data<int8_t>() + row * width, width))
-        *result++ = static_cast<float>(value) * scale;
+      for (Dim i = row * width; i < (row + 1) * width; ++i)
+        *result++ = static_cast<float>(packed_value(bits, table.bytes, i)) * scale;
     }
   };
 }
@@ -183,7 +192,7 @@ Definition gather_nd() {
 }
 
 Definition embedding_lookup() {
-  TypeSignatures types{{INT8, std::nullopt, FLOAT32}};
+  TypeSignatures types{{INT8, std::nullopt, FLOAT32}, {INT4, std::nullopt, FLOAT32}, {INT2, std::nullopt, FLOAT32}};
   for (const DType dtype : {FLOAT32, INT8, UINT8, INT16, INT32}) types.emplace_back(dtype, std::nullopt, dtype);
   return {.op = Op::EMBEDDING_LOOKUP,
           .inputs = 2,

@@ -5,6 +5,7 @@
 #include "ops/definition.hpp"
 #include "ops/nn/kernel_arguments.hpp"
 #include "ops/nn/linear_layer.hpp"
+#include "ops/weights.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -139,7 +140,8 @@ int fully_connected_version(const Node& node) {
   const auto& annotations = node.input(filter_operand)->annotations;
   return std::max({node.options.integer("weights_format") != 0 ? 2 : 1, node.options.flag("keep_num_dims") ? 5 : 1,
                    node.inputs().size() == 2 ? 6 : 1, annotations && annotations->sparsity ? 8 : 1,
-                   has_int4_filter(node) ? 10 : 1, names_wide_bias_type(node) ? 11 : 1,
+                   has_int4_filter(node) ? 10 : 1, node.input(filter_operand)->dtype() == INT2 ? 14 : 1,
+                   blocks_of(*node.input(filter_operand)) != nullptr ? 13 : 1, names_wide_bias_type(node) ? 11 : 1,
                    hybrid_version(node, node.options.flag("asymmetric_quantize_inputs") ? 9 : 3, 12)});
 }
 
@@ -176,11 +178,13 @@ Definition depthwise_conv_2d() {
 }
 
 Definition fully_connected() {
+  TypeSignatures types = with_int4_filters({FLOAT32, INT8, INT16});
+  for (const DType dtype : {FLOAT32, INT8}) types.emplace_back(dtype, INT2, dtype);
   return {.op = Op::FULLY_CONNECTED,
           .options_table = "FullyConnectedOptions",
           .inputs = {2, 3},
           .outputs = {1, 2},
-          .types = with_int4_filters({FLOAT32, INT8, INT16}),
+          .types = types,
           .weights_operand = filter_operand,
           .infer = infer_fully_connected,
           .prepare = prepare_fully_connected,

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "kernels/convolution/mixed_precision.hpp"
+#include "kernels/quantization/dynamic_quantization.hpp"
 #include "ops/nn/kernel_arguments.hpp"
+#include "ops/weights.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -21,7 +23,7 @@ void check_filter_quantization(const Call& call, const LinearLayer& layer) {
   const size_t channels = layer.spec.output_channels;
   const DType dtype = layer.filter.dtype();
   if (dtype == UINT8 || !quant.is_per_channel()) {
-    require_per_tensor({dtype == INT4 ? INT8 : dtype, {}, quant}, "the filter");
+    require_per_tensor({is_packed(dtype) ? INT8 : dtype, {}, quant}, "the filter");
   } else {
     require(quant.scales.size() == channels && quant.axis == layer.channel_axis, "the filter has ", quant.scales.size(),
             " scales along axis ", quant.axis, ", expected ", channels, " along axis ", layer.channel_axis);
@@ -169,12 +171,32 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   return kernel_for(layer, spec, planner);
 }
 
-// The low nibble comes first.
-const int8_t* widen_int4(const Operand& filter, int8_t* widened) {
-  const auto* pairs = filter.data<const int8_t>();
-  for (size_t i = 0, count = filter.size(); i < count; ++i)
-    widened[i] = static_cast<int8_t>(static_cast<int8_t>(pairs[i / 2] << (i % 2 == 0 ? 4 : 0)) >> 4);
-  return widened;
+// Float weights and an input that is rounded to 8 bits in each row, which is what LiteRT's blockwise kernel computes.
+Step prepare_blockwise_layer(const Call& call, Planner& planner, const LinearLayer& layer) {
+  struct InFloat {
+    std::vector<float> weights;
+    std::vector<float> rows;
+    Operand filter;
+    Operand input;
+  };
+  const BlockwiseMatrix matrix(*layer.filter.tensor);
+  require_dtype(layer.input, FLOAT32, "the input of blockwise weights");
+  planner.hold((layer.filter.size() + layer.input.size()) * sizeof(float));
+  const auto own = std::make_shared<InFloat>(InFloat{matrix.dequantized(), std::vector<float>(layer.input.size())});
+  own->filter = {{FLOAT32, layer.filter.shape()}, reinterpret_cast<std::byte*>(own->weights.data()), true};
+  own->input = {layer.input.type, reinterpret_cast<std::byte*>(own->rows.data())};
+  const Step product = prepare_linear_layer(call, planner, {own->input, own->filter, layer.bias, layer.spec});
+  if (layer.bias == nullptr || layer.bias->is_constant) own->weights = std::vector<float>();
+  return [own, product, &input = layer.input, depth = layer.spec.depth(), rounds = planner.settings().rounds_inputs] {
+    std::copy_n(input.data<float>(), own->rows.size(), own->rows.data());
+    for (size_t first = 0; rounds && first < own->rows.size(); first += depth) {
+      const std::span<float> row(&own->rows[first], depth);
+      const auto coding = kernels::DynamicQuantization::of(row, true);
+      coding.quantize(
+          row, [&](size_t i, int8_t byte) { row[i] = static_cast<float>(byte - coding.zero_point) * coding.scale; });
+    }
+    product();
+  };
 }
 
 }  // namespace
@@ -208,16 +230,18 @@ std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Plan
 }
 
 Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer& layer) {
+  if (layer.filter.tensor != nullptr && blocks_of(*layer.filter.tensor) != nullptr)
+    return prepare_blockwise_layer(call, planner, layer);
   const std::shared_ptr<kernels::Convolution> kernel = linear_layer_kernel(call, planner, layer);
   const auto pack = [kernel, &filter = layer.filter, bias = layer.bias](int8_t* widened) {
-    const void* weights = filter.bytes;
-    if (filter.dtype() == INT4) weights = widen_int4(filter, widened);
-    kernel->set_weights(weights, bias ? bias->bytes : nullptr);
+    if (is_packed(filter.dtype())) unpack(filter.dtype(), filter.bytes, {widened, filter.size()});
+    kernel->set_weights(is_packed(filter.dtype()) ? static_cast<const void*>(widened) : filter.bytes,
+                        bias ? bias->bytes : nullptr);
   };
   const auto run = [kernel, &call, &input = layer.input, &threads = planner.threads()] {
     kernel->run(input.bytes, call.out().bytes, threads);
   };
-  const size_t widened_size = layer.filter.dtype() == INT4 ? layer.filter.size() : 0;
+  const size_t widened_size = is_packed(layer.filter.dtype()) ? layer.filter.size() : 0;
   if (layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant)) {
     pack(std::vector<int8_t>(widened_size).data());
     return run;

@@ -24,7 +24,7 @@ void check_bias_size(const Operand* bias, Dim channels);
 // For data and a filter of one scale each, as TFLite's fixed-point kernels work it out.
 double product_scale(const Operand& input, const Operand& filter, const Operand& output);
 
-// The kernel has no weights yet. It takes int4 ones widened to int8.
+// The kernel has no weights yet. It takes int4 and int2 ones widened to int8.
 std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner, const LinearLayer& layer);
 
 // The step that runs that kernel over the whole input.

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ops/unary/elementwise.hpp"
+#include "ops/weights.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -126,9 +127,10 @@ Step prepare_dequantize(const Call& call, Planner& planner) {
   if (call.in().dtype() == FLOAT16)
     return step_by_elements<uint16_t, float>(call,
                                              [table = floats_by_half_bits()](uint16_t bits) { return table[bits]; });
-  if (call.in().dtype() == INT4)  // two to a byte, the first in the low bits
-    return dequantizing_step<int8_t>(
-        call, [](const int8_t* in, size_t i) { return static_cast<int8_t>(in[i / 2] << (i % 2 == 0 ? 4 : 0)) >> 4; });
+  if (is_packed(call.in().dtype()))
+    return dequantizing_step<std::byte>(call, [bits = bit_width(call.in().dtype())](const std::byte* in, size_t i) {
+      return packed_value(bits, in, i);
+    });
   Step plain = dispatch<int8_t, uint8_t, int16_t>(call.in().dtype(), [&]<class T>(T) {
     return dequantizing_step<T>(call, [](const T* in, size_t i) { return in[i]; });
   });
@@ -182,7 +184,7 @@ Definition quantize() {
 
 Definition dequantize() {
   TypeSignatures types;
-  for (const DType from : {FLOAT16, INT4, INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, FLOAT32);
+  for (const DType from : {FLOAT16, INT2, INT4, INT8, UINT8, INT16}) types.emplace_back(from, std::nullopt, FLOAT32);
   return {.op = Op::DEQUANTIZE,
           .traits = elementwise | monotonic,
           .options_table = "DequantizeOptions",

@@ -4,6 +4,7 @@
 
 #include "ops/activation.hpp"
 #include "ops/traits.hpp"
+#include "ops/weights.hpp"
 #include "targets/rules.hpp"
 #include "targets/xnnpack/xnnpack.hpp"
 
@@ -107,21 +108,36 @@ int weight_channel_axis(const Node& node) {
   return node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0;
 }
 
+bool has_delegated_blocks(const Node& node) {
+  const BlockQuantization* blocks = node.op == Op::FULLY_CONNECTED ? ops::blocks_of(*node.input(1)) : nullptr;
+  if (blocks == nullptr || node.input(1)->dtype() != DType::INT4 || node.input()->dtype() != DType::FLOAT32)
+    return false;
+  const ops::BlockwiseMatrix is_valid(*node.input(1));
+  return blocks->block_size % 32 == 0;
+}
+
+Finding encoded_operand(const Node& node) {
+  const Tensor* allowed = has_delegated_blocks(node) ? node.input(1) : nullptr;
+  return find_in_operands(node,
+                          [&](const Tensor& tensor) { return &tensor == allowed ? Finding() : encoded_data(tensor); });
+}
+
 Finding unfit_weight_type(const Node& node) {
   const Tensor& weights = *node.input(1);
   const DType data = data_of(node)->dtype();
   const bool is_hybrid = data == DType::FLOAT32 && weights.dtype() == DType::INT8 && weights.is_constant() &&
                          node.op != Op::DEPTHWISE_CONV_2D;
-  const bool is_packed = node.op == Op::FULLY_CONNECTED && weights.dtype() == DType::INT4 && data != DType::UINT8 &&
-                         weights.quant().is_per_channel() && weights.shape().back() % 2 == 0;
-  if (weights.dtype() == data || is_hybrid || is_packed) return std::nullopt;
+  const bool is_packed = node.op == Op::FULLY_CONNECTED && ops::is_packed(weights.dtype()) && data != DType::UINT8 &&
+                         weights.quant().is_per_channel() &&
+                         weights.shape().back() % (8 / bit_width(weights.dtype())) == 0;
+  if (weights.dtype() == data || is_hybrid || is_packed || has_delegated_blocks(node)) return std::nullopt;
   return cat("they are ", weights.dtype(), " and the input is ", data);
 }
 
 Finding unfit_weight_scales(const Node& node) {
   const Tensor& weights = *node.input(1);
   const Quantization& quant = weights.quant();
-  if (is_float(weights.dtype())) return std::nullopt;
+  if (is_float(weights.dtype()) || has_delegated_blocks(node)) return std::nullopt;
   const bool allows_channels = node.op != Op::BATCH_MATMUL || node.input()->dtype() == DType::FLOAT32;
   const bool has_fit_axis = !quant.is_per_channel() || (allows_channels && quant.axis == weight_channel_axis(node));
   const bool is_fit = weights.dtype() == DType::UINT8
@@ -163,6 +179,10 @@ std::vector<Rule> xnnpack_type_rules() {
                  [](const Tensor& tensor, const Tensor&) {
                    return tensor.dtype() == DType::FLOAT32 || (is_8_bit_code(tensor) && has_one_scale(tensor));
                  }),
+      {.id = "dense",
+       .must = "tensors must be dense and stored in the file; only a float FULLY_CONNECTED may have blockwise weights, "
+               "as int4 in blocks of a multiple of 32",
+       .violation = encoded_operand},
       {.id = "one-type",
        .must = "inputs and outputs must have one type, unless float32 is quantised or dequantised",
        .violation = mixed_types},
@@ -177,7 +197,7 @@ std::vector<Rule> xnnpack_type_rules() {
       {.id = "weight-type",
        .ops = weighted,
        .must = "weights must have the input's type, or be constant int8 under float32 (not depthwise), or be "
-               "per-channel int4 in a FULLY_CONNECTED of even depth",
+               "per-channel int4 or int2 in a FULLY_CONNECTED whose rows are whole bytes",
        .violation = unfit_weight_type},
       {.id = "weight-quantization",
        .ops = weighted,

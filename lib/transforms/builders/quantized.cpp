@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ops/activation.hpp"
+#include "ops/weights.hpp"
 #include "rewrite/folding.hpp"
 #include "runtime/interpreter.hpp"
 #include "transforms/builders/floats.hpp"
@@ -48,11 +49,15 @@ Tensor* float_as_stored_values(Builder& b, Tensor* values, const Tensor* like) {
   return with_quantization(b, b.make(Op::QUANTIZE, {values}, {}, {like->dtype(), unit_scale()}), like->quant());
 }
 
+bool has_packed_values(const Tensor* x) {
+  return ops::is_packed(x->dtype()) && x->is_constant() && !(x->annotations && x->annotations->encodes_data()) &&
+         x->data.size() >= x->type.byte_size();
+}
+
 Tensor* dequantized(Builder& b, Tensor* x) {
   if (x->dtype() == DType::FLOAT32 || !is_stored_weight(x)) return as_float(b, x);
-  const bool is_packed =
-      x->dtype() == DType::INT4 && x->is_constant() && !(x->annotations && x->annotations->encodes_data());
-  const Array stored = is_packed ? x->value() : expanded_value(x);
+  if (ops::blocks_of(*x) != nullptr) return b.floats(ops::BlockwiseMatrix(*x).dequantized(), x->shape());
+  const Array stored = has_packed_values(x) ? x->value() : expanded_value(x);
   require(stored.type.is_quantized(), in_quotes(x->name), " has no scale");
   if (bit_width(x->dtype()) > 16) return dequantized_bias(b, stored);
   return b.constant(mapped_by({.op = Op::DEQUANTIZE}, stored, {}));
@@ -72,6 +77,14 @@ Array every_value_of(const Tensor* x) {
   Integers values(256);
   std::iota(values.begin(), values.end(), ops::range_of(x->dtype()).min);
   return Array::of_integers(x->type.with_shape({256}), values);
+}
+
+Array domain_of(const Node& function) {
+  Array all = every_value_of(function.input());
+  if (function.op != Op::SQRT && function.op != Op::RSQRT) return all;
+  Integers values = all.integers();
+  for (int64_t& value : values) value = std::max(value, all.type.quant.zero_point());
+  return Array::of_integers(all.type, values);
 }
 
 Array mapped_by(const Operation& function, const Array& x, const Type& result) {

@@ -20,6 +20,9 @@ Tensor* flip_sign(Builder& b, Tensor* x);
 Tensor* stored_values_as_float(Builder& b, Tensor* x);
 Tensor* float_as_stored_values(Builder& b, Tensor* values, const Tensor* like);
 
+// Whether `x` is an int4 or int2 constant whose scales are its own, and not those of blocks.
+bool has_packed_values(const Tensor* x);
+
 // Constant weights and biases of any type become a float32 constant. Other tensors are dequantised at run time.
 Tensor* dequantized(Builder& b, Tensor* x);
 
@@ -28,6 +31,8 @@ Tensor* zero_bias(Builder& b, const Tensor* x, const Tensor* weights, Dim channe
 
 // All 256 values of an 8-bit tensor's type, from the lowest.
 Array every_value_of(const Tensor* x);
+// The same for the input of a unary operator, but with 0 for the negative values that a root fails on.
+Array domain_of(const Node& function);
 // Evaluates a unary operator on a constant.
 Array mapped_by(const Operation& function, const Array& x, const Type& result);
 

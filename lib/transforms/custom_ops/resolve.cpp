@@ -10,14 +10,22 @@ bool is_resolvable(const Node& node, const Patterns& patterns, const Policy& pol
          std::ranges::any_of(patterns, [&](const Pattern* pattern) { return pattern->concerns(node); });
 }
 
+std::string_view advice_on(const Node& node) {
+  return node.custom->name.starts_with("Flex")
+             ? ". LiteRT's Python packages have no Flex delegate: run the model with TensorFlow's tf.lite.Interpreter, "
+               "link libtensorflowlite_flex, or export it with this step written in other operators"
+             : "";
+}
+
 void check_custom_nodes(PassContext& context, const Patterns& patterns) {
   std::vector<std::string> absent = context.policy.kept_custom;
   for (const Graph& graph : context.model.subgraphs)
     for (const Node& node : graph.nodes()) {
       if (node.op != Op::CUSTOM) continue;
       if (node.custom->kind.empty() && !context.policy.keeps(node))
-        context.warn(node,
-                     cat("opfit does not know the custom operator ", in_quotes(node.custom->name), ", and keeps it"));
+        context.warn(node, cat("opfit does not know the custom operator ", in_quotes(node.custom->name),
+                               node.custom->fault.empty() ? "" : cat(" in this form (", node.custom->fault, ")"),
+                               ", and keeps it", advice_on(node)));
       if (!node.custom->fault.empty() && is_resolvable(node, patterns, context.policy))
         fail(node.label(), ": ", node.custom->fault);
       std::erase_if(absent, [&](const std::string& name) { return is_custom_named(node, name); });
@@ -41,7 +49,7 @@ void resolve_in_subgraph(PassContext& context, size_t subgraph, const Patterns& 
                    "its input can be infinite, and the builtin that replaces it may turn an infinity into the largest "
                    "float; --exact rules this out");
     else if (!outcome.applied)
-      context.warn(*node, cat("it stays a custom operator: ", outcome.reason));
+      context.warn(*node, cat("it stays a custom operator: ", outcome.reason, advice_on(*node)));
     rewriter.editor().commit();
   }
 }

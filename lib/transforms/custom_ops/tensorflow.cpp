@@ -3,11 +3,11 @@
 // MatMul, BatchMatMulV2   ->  BATCH_MATMUL
 // SplitV(x, sizes, axis)  ->  SPLIT_V, with int32 sizes and axis
 //
-// TensorFlow accepts more types and ranks than LiteRT's builtins; such nodes are left unchanged. Unlike TensorFlow, ADD
+// TensorFlow accepts more types than LiteRT's builtins; such nodes are left unchanged. Unlike TensorFlow, ADD
 // and FULLY_CONNECTED clamp an infinity to the largest finite value.
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "transforms/builders/floats.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -39,16 +39,26 @@ Outcome rewrite_float_add_v2(const Node& node, Builder& b) {
   return is_float(node.input()->dtype()) ? rewrite_add_v2(node, b) : no_match();
 }
 
+Tensor* with_one_batch_axis(Builder& b, Tensor* x, Shape full) {
+  std::copy(x->shape().end() - 2, x->shape().end(), full.end() - 2);
+  const Shape stack{full.elements(0, full.rank() - 2), full[full.rank() - 2], full.back()};
+  if (x->shape().elements() == stack.elements(1, 3)) return b.reshape(x, stack.with(0, 1));
+  return b.reshape(x->shape().elements() == full.elements() ? x : b.make(Op::BROADCAST_TO, {x, b.int32s(full)}), stack);
+}
+
 Outcome rewrite_as_batch_matmul(const Node& node, Builder& b) {
   require_plain(node, Op::BATCH_MATMUL, {FLOAT32});
   for (const Tensor* input : {node.input(0), node.input(1)}) {
     if (input->rank() < 2) return decline("the shape of tensor ", in_quotes(input->name), " is not known");
-    if (input->rank() > highest_batch_matmul_rank)
-      return decline("BATCH_MATMUL takes ranks up to ", highest_batch_matmul_rank, ", not ", input->rank());
     if (input->shape().elements() == 0) return decline("an input is empty");
   }
   const Settings settings{{"adj_x", node.options.flag("adj_x")}, {"adj_y", node.options.flag("adj_y")}};
-  return b.replace(b.make(Op::BATCH_MATMUL, node.inputs(), settings, same_as(node.output())));
+  if (node.output()->rank() <= highest_batch_matmul_rank)
+    return b.replace(b.make(Op::BATCH_MATMUL, node.inputs(), settings, same_as(node.output())));
+  require_static_operands(node);
+  const Shape& shape = node.output()->shape();
+  const Tensors stacks{with_one_batch_axis(b, node.input(0), shape), with_one_batch_axis(b, node.input(1), shape)};
+  return b.replace(b.reshape(b.make(Op::BATCH_MATMUL, stacks, settings), shape));
 }
 
 Outcome rewrite_as_fully_connected(const Node& node, Builder& b) {

@@ -56,7 +56,8 @@ std::vector<bool> find_changed_operators(const rewrite::PassContext& context) {
     for (const Node& node : graph.nodes()) differs |= node.origin.node != position++ || !node.origin.rewrite.empty();
     changed.push_back(differs);
   }
-  for (const rewrite::Rewrite& rewrite : context.log.rewrites) changed.at(rewrite.subgraph) = true;
+  for (const rewrite::Rewrite& rewrite : context.log.rewrites)
+    if (rewrite.subgraph < changed.size()) changed[rewrite.subgraph] = true;
   return changed;
 }
 

@@ -61,7 +61,7 @@ class ShapePropagator {
     if (is_affected) {
       for (const Tensor* output : node.outputs()) sizes_.remember(output);
       resized_.insert(node.outputs().begin(), node.outputs().end());
-      if (!ops::called_subgraphs(node).empty()) return enter_call(node, rewriter);
+      if (ops::passes_operands_to_callee(node)) return enter_call(node, rewriter);
     }
 
     bool is_inferred = false;

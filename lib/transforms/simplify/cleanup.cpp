@@ -4,6 +4,7 @@
 
 #include "transforms/patterns.hpp"
 #include "transforms/simplify/duplicates.hpp"
+#include "transforms/simplify/transposes.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -14,31 +15,14 @@ constexpr int most_rounds = 8;
 
 // Gives the nodes to look at again.
 std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
-  const auto is_acceptable = [&](const Node* other) {
-    return !scope.is_acceptable || other->is_detached() || scope.is_acceptable(*other);
-  };
-  std::vector<Node*> spared;
-  for (const Tensor* input : node.inputs())
-    if (input != nullptr && input->producer() != nullptr && !scope.covers(*input->producer()))
-      spared.push_back(input->producer());
-
-  std::vector<Node*> users = users_to_revisit(node);
-  const Rewriter::Mark before = rewriter.mark();
-  for (const Pattern* pattern : cleanup_patterns()) {
-    Attempt attempt = rewriter.attempt(*pattern, node);
-    if (!attempt.outcome.applied) continue;
-    std::vector<Node*> refused;
-    std::ranges::remove_copy_if(users, std::back_inserter(refused), is_acceptable);
-    const bool made_well = std::ranges::all_of(attempt.made, is_acceptable);
-    const bool spares = std::ranges::none_of(spared, &Node::is_detached);
-    if (!spares || !made_well || !refused.empty()) {
-      // Whether that is a loss shows only in the graph as it was.
-      rewriter.roll_back(before);
-      if (!spares || (!made_well && is_acceptable(&node)) || std::ranges::any_of(refused, is_acceptable)) continue;
-      attempt = rewriter.attempt(*pattern, node);
-    }
-    users.insert(users.begin(), attempt.made.begin(), attempt.made.end());
-    return users;
+  for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns()}) {
+    for (const Pattern* pattern : *patterns)
+      if (pattern->concerns(node))
+        if (std::optional<Simplified> done = try_to_simplify(rewriter, *pattern, node, scope)) {
+          done->made.insert(done->made.end(), done->users.begin(), done->users.end());
+          return std::move(done->made);
+        }
+    if (!scope.optimizes) break;
   }
   return {};
 }
@@ -70,14 +54,43 @@ void drop_dead_nodes(Editor& editor) {
 
 }  // namespace
 
+std::optional<Simplified> try_to_simplify(Rewriter& rewriter, const Pattern& pattern, Node& node,
+                                          const CleanupScope& scope) {
+  const auto is_acceptable = [&](const Node* other) {
+    return !scope.is_acceptable || other->is_detached() || scope.is_acceptable(*other);
+  };
+  std::vector<Node*> spared;
+  for (const Tensor* input : node.inputs())
+    if (input != nullptr && input->producer() != nullptr && !scope.covers(*input->producer()))
+      spared.push_back(input->producer());
+
+  const Rewriter::Mark before = rewriter.mark();
+  std::vector<Node*> users = users_to_revisit(node);
+  Attempt attempt = rewriter.attempt(pattern, node);
+  if (!attempt.outcome.applied) return std::nullopt;
+  std::vector<Node*> refused;
+  std::ranges::remove_copy_if(users, std::back_inserter(refused), is_acceptable);
+  const bool made_well = std::ranges::all_of(attempt.made, is_acceptable);
+  const bool spares = std::ranges::none_of(spared, &Node::is_detached);
+  if (!spares || !made_well || !refused.empty()) {
+    // Whether that is a loss shows only in the graph as it was.
+    rewriter.roll_back(before);
+    if (!spares || (!made_well && is_acceptable(&node)) || std::ranges::any_of(refused, is_acceptable))
+      return std::nullopt;
+    attempt = rewriter.attempt(pattern, node);
+  }
+  return Simplified{std::move(attempt.made), std::move(users)};
+}
+
 bool clean_up(Rewriter& rewriter, const CleanupScope& scope) {
   Editor& editor = rewriter.editor();
   if (scope.whole_graph) drop_dead_nodes(editor);
   bool has_merged = false;
   for (int round = 0; round < most_rounds; ++round) {
     apply_patterns(rewriter, scope);
-    share_equal_constants(editor, scope.whole_graph);
-    if (merge_equal_nodes(rewriter, scope) == 0) break;
+    const bool has_sunk = scope.optimizes && sink_transposes(rewriter, scope);
+    share_equal_constants(editor, scope);
+    if (merge_equal_nodes(rewriter, scope) == 0 && !has_sunk) break;
     has_merged = true;
   }
   editor.commit();

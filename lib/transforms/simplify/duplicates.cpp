@@ -19,14 +19,15 @@ size_t hash_of(const Type& type) {
   return hash;
 }
 
-// Large weights from the file are not read, so that they stay on disk; they count as equal only where they share a
-// buffer.
-constexpr size_t largest_compared = size_t{4} << 10;
-
-size_t hash_of_constant(const Tensor& tensor, bool is_new) {
-  return mixed(hash_of(tensor.type), is_new || tensor.data.size() <= largest_compared
-                                         ? std::hash<std::string_view>()(tensor.data.text())
-                                         : std::hash<const void*>()(tensor.data.data()));
+// Only the simplifier reads large weights from the file, and then just their ends unless those are equal. Otherwise
+// they stay on disk, and count as equal only where they share a buffer.
+size_t hash_of_constant(const Tensor& tensor, bool reads_any_size) {
+  constexpr size_t sample = size_t{4} << 10;
+  const std::string_view bytes = tensor.data.text();
+  const std::hash<std::string_view> hash;
+  if (bytes.size() <= sample) return mixed(hash_of(tensor.type), hash(bytes));
+  if (!reads_any_size) return mixed(hash_of(tensor.type), std::hash<const void*>()(bytes.data()));
+  return mixed(mixed(hash_of(tensor.type), hash(bytes.substr(0, sample))), hash(bytes.substr(bytes.size() - sample)));
 }
 
 bool is_same_constant(const Tensor* a, const Tensor* b) {
@@ -65,12 +66,14 @@ T* find_twin(std::vector<T*>& bucket, T* item, bool (*is_same)(const T*, const T
 
 }  // namespace
 
-void share_equal_constants(Editor& editor, bool all) {
+void share_equal_constants(Editor& editor, const CleanupScope& scope) {
   std::unordered_map<size_t, std::vector<Tensor*>> seen;
   for (Tensor& tensor : editor.graph().tensors()) {
     if (tensor.uses().empty() || !tensor.is_plain_constant() || tensor.is_exposed()) continue;
-    if ((!all && !editor.has_made(tensor)) || std::ranges::any_of(tensor.uses(), is_control_flow)) continue;
-    if (Tensor* twin = find_twin(seen[hash_of_constant(tensor, editor.has_made(tensor))], &tensor, is_same_constant)) {
+    if ((!scope.whole_graph && !editor.has_made(tensor)) || std::ranges::any_of(tensor.uses(), is_control_flow))
+      continue;
+    if (Tensor* twin = find_twin(seen[hash_of_constant(tensor, scope.optimizes || editor.has_made(tensor))], &tensor,
+                                 is_same_constant)) {
       editor.move_uses(&tensor, twin);
       editor.sweep({&tensor});
     }

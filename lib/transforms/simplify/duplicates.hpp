@@ -4,8 +4,9 @@
 
 namespace opfit::transforms {
 
-// Makes the users of equal constants use one of them. Unless `all`, only constants that the editor made give way.
-void share_equal_constants(Editor& editor, bool all);
+// Makes the users of equal constants use one of them. Unless the whole graph is in scope, only constants that the
+// editor made give way.
+void share_equal_constants(Editor& editor, const CleanupScope& scope);
 
 // Replaces each node by an earlier one that does the same to the same inputs, and gives their number.
 size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope);

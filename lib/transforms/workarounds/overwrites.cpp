@@ -67,7 +67,7 @@ void insert_guards(Rewriter& rewriter, const CleanupScope& scope, bool only_if_a
       rewriter.record(overwrite_guard, writer, {copy->producer(), &writer});
     }
   }
-  if (rewriter.graph().tensors().size() > tensors) share_equal_constants(rewriter.editor(), scope.whole_graph);
+  if (rewriter.graph().tensors().size() > tensors) share_equal_constants(rewriter.editor(), scope);
   rewriter.editor().commit();
 }
 

@@ -100,5 +100,4 @@ TEST_CASE("TensorFlow's operators stay where LiteRT's builtins would not run") {
   CHECK(reason_to_stay("AddV2", {}, {INT8, {2}}) == "ADD does not take plain int8");
   CHECK(reason_to_stay("AddV2", {}, {FLOAT64, {2}}) == "ADD does not take plain float64");
   CHECK(reason_to_stay("MatMul", product, {INT32, {2, 2}}) == "BATCH_MATMUL does not take plain int32");
-  CHECK(reason_to_stay("BatchMatMulV2", product, {FLOAT32, Shape(6, 2)}) == "BATCH_MATMUL takes ranks up to 5, not 6");
 }

@@ -1,3 +1,5 @@
+#include "transforms/lower/movement/merged_axes.hpp"
+
 #include <algorithm>
 
 #include "transforms/builders/floats.hpp"
@@ -111,6 +113,20 @@ Tensor* merged_slice(const Node& node, Builder& b) {
   return x;
 }
 
+Tensor* merged_pad(const Node& node, Builder& b) {
+  const Integers amounts = constant_integers(node.input(1), "the paddings");
+  Tensors inputs = node.inputs();
+  Shape shape = node.input()->shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (node.output()->shape()[axis] == shape[axis]) continue;
+    inputs[0] = b.reshape(inputs[0], shape.around(static_cast<int>(axis)));
+    inputs[1] = b.int32s({0, 0, amounts.at(2 * axis), amounts.at(2 * axis + 1), 0, 0}, {3, 2});
+    inputs[0] = b.remake(node, inputs).front();
+    shape[axis] = node.output()->shape()[axis];
+  }
+  return inputs[0];
+}
+
 Tensor* merged_softmax(const Node& node, Builder& b) {
   const Shape& shape = node.input()->shape();
   return b.remake(node, {b.reshape(node.input(), {shape.elements() / shape.back(), shape.back()})}).front();
@@ -139,6 +155,9 @@ Tensor* merged_result(const Node& node, Builder& b) {
       return merged_concatenation(node, b);
     case Op::SLICE:
       return merged_slice(node, b);
+    case Op::PAD:
+    case Op::PADV2:
+      return merged_pad(node, b);
     case Op::SOFTMAX:
       return merged_softmax(node, b);
     case Op::ARG_MAX:
@@ -152,7 +171,7 @@ Tensor* merged_result(const Node& node, Builder& b) {
 // The RESHAPEs on both sides merge with their neighbours, so a 5-D channel shuffle ends as one 3-D TRANSPOSE.
 Outcome rewrite_merged_axes(const Node& node, Builder& b) {
   if (!has_too_many_axes(node)) return no_match();
-  return b.replace(b.reshape(merged_result(node, b), node.output()->shape()));
+  return b.replace(with_merged_axes(node, b));
 }
 
 // Where two high-rank branches meet, each blocks the lowering of the other. So this pattern starts at a RESHAPE and
@@ -171,11 +190,16 @@ Outcome rewrite_merged_producer(const Node& node, Builder& b) {
 std::vector<Op> mergeable_operators() {
   std::vector<Op> all = ops::operators_with(ops::elementwise);
   std::erase(all, Op::SELECT);  // a condition of rank 1 selects rows
-  all.insert(all.end(), {Op::TRANSPOSE, Op::CONCATENATION, Op::SLICE, Op::SOFTMAX, Op::ARG_MAX, Op::ARG_MIN});
+  all.insert(all.end(),
+             {Op::TRANSPOSE, Op::CONCATENATION, Op::SLICE, Op::PAD, Op::PADV2, Op::SOFTMAX, Op::ARG_MAX, Op::ARG_MIN});
   return all;
 }
 
 }  // namespace
+
+Tensor* with_merged_axes(const Node& node, Builder& b) {
+  return b.reshape(merged_result(node, b), node.output()->shape());
+}
 
 const Pattern& merge_axes() {
   static const Pattern pattern{.name = "merge-axes",

@@ -1,6 +1,7 @@
 // Runs quantised operators that have weights, axes or sizes in float.
 #include <algorithm>
 
+#include "ops/weights.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"
 #include "transforms/patterns.hpp"
@@ -12,8 +13,9 @@ namespace {
 Outcome rewrite_dynamic_range(const Node& node, Builder& b) {
   Tensors inputs = node.inputs();
   Tensor*& weights = inputs.at(1);
-  if (node.output()->dtype() != DType::FLOAT32 || !weights->type.is_quantized()) return no_match();
-  if (weights->dtype() != DType::INT8 && weights->dtype() != DType::INT4)
+  const bool is_quantized = weights->type.is_quantized() || ops::blocks_of(*weights) != nullptr;
+  if (node.output()->dtype() != DType::FLOAT32 || !is_quantized) return no_match();
+  if (weights->dtype() != DType::INT8 && !ops::is_packed(weights->dtype()))
     return decline("the weights are ", weights->dtype());
   if (std::ranges::any_of(weights->quant().zero_points, [](int64_t zero_point) { return zero_point != 0; }))
     return decline("the weights have a zero point other than 0");

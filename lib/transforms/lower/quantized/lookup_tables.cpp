@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "transforms/builders/quantized.hpp"
 #include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
@@ -11,14 +9,7 @@ namespace {
 Outcome rewrite_as_lookup_table(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (!is_quantized_byte(x) || !is_quantized_byte(node.output()) || !has_known_rank(*x)) return no_match();
-  Array values = every_value_of(x);
-  if (node.op == Op::SQRT || node.op == Op::RSQRT) {
-    // The reference kernel fails on a negative input, so any entry will do there.
-    Integers allowed = values.integers();
-    for (int64_t& value : allowed) value = std::max(value, x->quant().zero_point());
-    values = Array::of_integers(values.type, allowed);
-  }
-  Tensor* table = b.constant(mapped_by(node, values, node.output()->type));
+  Tensor* table = b.constant(mapped_by(node, domain_of(node), node.output()->type));
   Tensor* indices = with_quantization(b, x->dtype() == DType::INT8 ? flip_sign(b, x) : x, {});
   return b.replace(b.gather(table, b.cast(indices, DType::INT32), 0));
 }

@@ -56,9 +56,7 @@ Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Res
 }
 
 // The result of a unary elementwise operator for each of the 256 inputs, from the lowest.
-Integers result_table_of(const Node& node) {
-  return mapped_by(node, every_value_of(node.input()), node.output()->type).integers();
-}
+Integers result_table_of(const Node& node) { return mapped_by(node, domain_of(node), node.output()->type).integers(); }
 
 // q -> DEQUANTIZE, quantised values as floats, AVERAGE_POOL_2D, ROUND, QUANTIZE
 //
@@ -145,7 +143,7 @@ Outcome choose_quantized_in_float(const Node& node, Builder& b) {
 
 // The largest difference, in quantisation steps, between an elementwise operator's fixed-point and float results.
 int64_t fixed_point_error_of(const Node& node) {
-  Array reals = mapped_by({.op = Op::DEQUANTIZE}, every_value_of(node.input()), {});
+  Array reals = mapped_by({.op = Op::DEQUANTIZE}, domain_of(node), {});
   if (node.op != Op::QUANTIZE) reals = mapped_by(node, reals, {});
   const Integers by_float = mapped_by({.op = Op::QUANTIZE}, reals, node.output()->type).integers();
   const Integers table = result_table_of(node);
@@ -168,6 +166,7 @@ Outcome compute_quantized_in_float(const Node& node, Builder& b) {
         return decline("its output scale is finer than the precision of the fixed-point sum");
       break;
     case Op::MUL:
+    case Op::DIV:
     case Op::PRELU:
     case Op::SQUARED_DIFFERENCE:
     case Op::SOFTMAX:
@@ -250,15 +249,33 @@ const Pattern& extreme_through_float() {
 }
 
 const Pattern& through_float() {
-  static const Pattern pattern{
-      .name = "through-float",
-      .summary = "Runs an 8-bit operator in float, between DEQUANTIZE and QUANTIZE",
-      .exactness = Exactness::within_rounding,
-      .effects = {.is_float_island = true},
-      .ops = {Op::ADD, Op::SUB, Op::MUL, Op::SQUARED_DIFFERENCE, Op::PRELU, Op::SOFTMAX, Op::L2_NORMALIZATION,
-              Op::AVERAGE_POOL_2D, Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::LEAKY_RELU,
-              Op::HARD_SWISH, Op::GELU, Op::ABS, Op::EXP, Op::QUANTIZE},
-      .apply = compute_quantized_in_float};
+  static const Pattern pattern{.name = "through-float",
+                               .summary = "Runs an 8-bit operator in float, between DEQUANTIZE and QUANTIZE",
+                               .exactness = Exactness::within_rounding,
+                               .effects = {.is_float_island = true},
+                               .ops = {Op::ADD,
+                                       Op::SUB,
+                                       Op::MUL,
+                                       Op::SQUARED_DIFFERENCE,
+                                       Op::PRELU,
+                                       Op::SOFTMAX,
+                                       Op::L2_NORMALIZATION,
+                                       Op::AVERAGE_POOL_2D,
+                                       Op::RELU,
+                                       Op::RELU6,
+                                       Op::RELU_N1_TO_1,
+                                       Op::RELU_0_TO_1,
+                                       Op::LEAKY_RELU,
+                                       Op::HARD_SWISH,
+                                       Op::GELU,
+                                       Op::ABS,
+                                       Op::EXP,
+                                       Op::LOG,
+                                       Op::SQRT,
+                                       Op::RSQRT,
+                                       Op::DIV,
+                                       Op::QUANTIZE},
+                               .apply = compute_quantized_in_float};
   return pattern;
 }
 

@@ -44,10 +44,13 @@ class Narrower {
 
   Tensor* recast(const Node& node, Tensor* x) {
     if (!is_wide(node.output())) return b_.cast(x, node.output()->dtype());
-    const bool fits = x->dtype() == DType::BOOL || x->dtype() == DType::INT32 ||
+    Tensor* narrowed = b_.cast(x, DType::INT32);
+    const bool is_small_float = x->dtype() == DType::FLOAT32 && narrowed->producer() != nullptr &&
+                                true_range(*narrowed->producer()).value_or(ValueRange{0, INT32_MAX}).max < INT32_MAX;
+    const bool fits = x->dtype() == DType::BOOL || x->dtype() == DType::INT32 || is_small_float ||
                       (is_integer(x->dtype()) && bit_width(x->dtype()) < 32);
     require(fits, "a CAST from ", x->dtype(), " may not fit int32");
-    return b_.cast(x, DType::INT32);
+    return narrowed;
   }
 
   Tensors remake(const Node& node, const Tensors& inputs) {

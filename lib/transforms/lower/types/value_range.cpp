@@ -1,6 +1,7 @@
 #include "transforms/lower/types/value_range.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/traits.hpp"
 
@@ -10,6 +11,26 @@ namespace {
 constexpr ValueRange any_int32{INT32_MIN, INT32_MAX};
 
 ValueRange hull(ValueRange a, ValueRange b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
+
+using RealRange = std::optional<ops::Bounds<double>>;
+
+// With room for rounding in float32.
+RealRange combined_reals(Op op, ops::Bounds<double> a, ops::Bounds<double> b) {
+  if (op == Op::DIV && b.min <= 0 && b.max >= 0) return std::nullopt;
+  const auto apply = [op](double x, double y) {
+    return op == Op::ADD ? x + y : op == Op::SUB ? x - y : op == Op::MUL ? x * y : x / y;
+  };
+  const auto [least, most] =
+      std::minmax({apply(a.min, b.min), apply(a.min, b.max), apply(a.max, b.min), apply(a.max, b.max)});
+  const double operands = op == Op::ADD || op == Op::SUB ? std::max({-a.min, a.max, -b.min, b.max}) : 0;
+  const double slack = 0x1p-20 * std::max({-least, most, operands});
+  return slack < 1e20 ? RealRange({least - slack, most + slack}) : std::nullopt;
+}
+
+ValueRange truncated(RealRange range) {
+  if (!range || range->min < -0x1p30 || range->max > 0x1p30) return any_int32;
+  return {static_cast<int64_t>(range->min) - 1, static_cast<int64_t>(range->max) + 1};
+}
 
 // Every tensor's range lies within int32, so that one step of arithmetic on ranges cannot overflow int64.
 class RangeWalk {
@@ -22,6 +43,7 @@ class RangeWalk {
  private:
   ValueRange of(const Tensor* x) {
     if (x->dtype() == DType::BOOL) return {0, 1};
+    if (x->dtype() == DType::FLOAT32) return truncated(of_reals(x));
     if (!is_integer(x->dtype()) || x->dtype() == DType::UINT32 || bit_width(x->dtype()) > 32) return any_int32;
     if (x->dtype() != DType::INT32) return ops::range_of(x->dtype());
     if (x->is_plain_constant() && !x->data.empty()) {
@@ -29,8 +51,35 @@ class RangeWalk {
       return {least, most};
     }
     if (x->producer() == nullptr || --steps_left_ < 0) return any_int32;
+    if (const Node& top = *x->producer(); top.op == Op::TOPK_V2 && x != top.output())
+      return {0, has_known_shape(*top.input()) ? top.input()->shape().back() - 1 : INT32_MAX};
     const std::optional<ValueRange> range = of_node(*x->producer());
     return range && fits_int32(*range) ? *range : any_int32;
+  }
+
+  // PyTorch divides indices in float.
+  RealRange of_reals(const Tensor* x) {
+    if (x->is_plain_constant() && !x->data.empty()) {
+      const std::vector<double> values = x->value().reals();
+      if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) return std::nullopt;
+      return ops::Bounds<double>{std::ranges::min(values), std::ranges::max(values)};
+    }
+    const Node* node = x->producer();
+    if (node == nullptr || --steps_left_ < 0) return std::nullopt;
+    if (node->op == Op::CAST && !is_float(node->input()->dtype())) {
+      const auto [least, most] = of(node->input());
+      if (least == INT32_MIN || most == INT32_MAX) return std::nullopt;
+      return ops::Bounds<double>{static_cast<double>(least), static_cast<double>(most)};
+    }
+    if (node->op == Op::RESHAPE) return of_reals(node->input());
+    if (node->op == Op::FLOOR || node->op == Op::CEIL || node->op == Op::ROUND) {
+      const RealRange a = of_reals(node->input());
+      return a ? RealRange({a->min - 1, a->max + 1}) : a;
+    }
+    const bool is_arithmetic = node->op == Op::ADD || node->op == Op::SUB || node->op == Op::MUL || node->op == Op::DIV;
+    if (!is_arithmetic || node->options.activation() != Activation::NONE) return std::nullopt;
+    const RealRange a = of_reals(node->input(0)), b = of_reals(node->input(1));
+    return a && b ? combined_reals(node->op, *a, *b) : std::nullopt;
   }
 
   std::optional<ValueRange> before_activation(const Node& node) {

@@ -1,0 +1,189 @@
+#include "format/custom/tensorflow_names.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "format/custom/attributes.hpp"
+#include "format/custom/decoders.hpp"
+
+namespace opfit::format {
+namespace {
+
+using Decode = Options (*)(const Attributes&, const Node&);
+using Numbers = std::vector<int64_t>;
+
+int64_t whole_or(const Attributes& attributes, std::string_view name, int64_t if_missing) {
+  const double value = attributes.has(name) ? attributes.number(name) : static_cast<double>(if_missing);
+  require(value >= INT32_MIN && value <= INT32_MAX, name, " is ", value);
+  return static_cast<int64_t>(value);
+}
+
+int64_t trailing_axis(const Node& node) {
+  require(node.inputs().size() >= 2, "it has ", count_of(node.inputs().size(), "input"));
+  const Tensor* axis = node.input(node.inputs().size() - 1);
+  require(!axis->data.empty(), "its axis is computed");
+  return std::clamp<int64_t>(axis->value().integer(), INT32_MIN, INT32_MAX);
+}
+
+Options strided_slice_masks(const Attributes& attributes, const Node& /*node*/) {
+  Settings masks;
+  for (const char* mask : {"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"})
+    masks.emplace_back(mask, whole_or(attributes, mask, 0));
+  return {"StridedSliceOptions", masks};
+}
+
+Options reduction_flags(const Attributes& attributes, const Node& /*node*/) {
+  return {"ReducerOptions", {{"keep_dims", attributes.flag("keep_dims", false)}}};
+}
+
+Options cumulative_flags(const Attributes& attributes, const Node& /*node*/) {
+  return {"CumsumOptions",
+          {{"exclusive", attributes.flag("exclusive", false)}, {"reverse", attributes.flag("reverse", false)}}};
+}
+
+Options arg_max_type(const Attributes& /*attributes*/, const Node& node) {
+  return {"ArgMaxOptions", {{"output_type", node.output()->dtype()}}};
+}
+
+Options arg_min_type(const Attributes& /*attributes*/, const Node& node) {
+  return {"ArgMinOptions", {{"output_type", node.output()->dtype()}}};
+}
+
+Options concatenation_axis(const Attributes& /*attributes*/, const Node& node) {
+  return {"ConcatenationOptions", {{"axis", trailing_axis(node)}}};
+}
+
+Options gather_axes(const Attributes& attributes, const Node& node) {
+  return {"GatherOptions", {{"axis", trailing_axis(node)}, {"batch_dims", whole_or(attributes, "batch_dims", 0)}}};
+}
+
+Options pack_axis(const Attributes& attributes, const Node& node) {
+  return {"PackOptions", {{"values_count", node.inputs().size()}, {"axis", whole_or(attributes, "axis", 0)}}};
+}
+
+Options split_count(const Attributes& /*attributes*/, const Node& node) {
+  return {"SplitOptions", {{"num_splits", node.outputs().size()}}};
+}
+
+Options mirror_mode(const Attributes& attributes, const Node& /*node*/) {
+  const std::string mode = attributes.text("mode");
+  require(mode == "REFLECT" || mode == "SYMMETRIC", "mode is ", in_quotes(mode));
+  return {"MirrorPadOptions",
+          {{"mode", mode == "REFLECT" ? fb::MirrorPadMode::REFLECT : fb::MirrorPadMode::SYMMETRIC}}};
+}
+
+Options unit_beta(const Attributes& /*attributes*/, const Node& /*node*/) {
+  return {"SoftmaxOptions", {{"beta", 1.0}}};
+}
+
+Options leaky_slope(const Attributes& attributes, const Node& /*node*/) {
+  return {"LeakyReluOptions", {{"alpha", attributes.has("alpha") ? attributes.number("alpha") : 0.2}}};
+}
+
+bool is_channels_first(const Attributes& attributes) {
+  const std::string layout = attributes.has("data_format") ? attributes.text("data_format") : "NHWC";
+  require(layout == "NHWC" || layout == "NCHW" || layout == "NDHWC" || layout == "NCDHW", "data_format is ",
+          in_quotes(layout));
+  return layout[1] == 'C';
+}
+
+Options bias_on_last_axis(const Attributes& attributes, const Node& /*node*/) {
+  require(!is_channels_first(attributes), "its data_format is channels first");
+  return {};
+}
+
+// Drops the `width` entries of the batch and of the channels, which must all be `neutral`.
+Numbers spatial_entries(const Attributes& attributes, std::string_view name, Dim axes, Dim width, int64_t neutral) {
+  const Numbers all = attributes.integers(name);
+  require(std::ssize(all) == (axes + 2) * width, name, " has ", all.size(), " entries");
+  const auto first = all.begin() + width * (is_channels_first(attributes) ? 2 : 1), last = first + axes * width;
+  require(std::count(all.begin(), first, neutral) + std::count(last, all.end(), neutral) == 2 * width, name, " is ",
+          join(all), ", which spans the batch or the channels");
+  require(std::all_of(first, last, [&](int64_t entry) { return entry >= neutral && entry <= INT32_MAX; }), name, " is ",
+          join(all));
+  return {first, last};
+}
+
+template <Dim Axes>
+Options sliding_window(const Attributes& attributes, const Node& /*node*/) {
+  const std::string padding = attributes.text("padding");
+  require(padding == "SAME" || padding == "VALID" || padding == "EXPLICIT", "padding is ", in_quotes(padding));
+  Options options("TensorFlowWindowOptions", {{"padding", padding == "SAME" ? Padding::SAME : Padding::VALID},
+                                              {"strides", spatial_entries(attributes, "strides", Axes, 1, 1)},
+                                              {"dilations", Numbers(Axes, 1)},
+                                              {"channels_first", is_channels_first(attributes)}});
+  for (const auto& [name, field] :
+       {std::pair{"ksize", "sizes"}, {"ksizes", "sizes"}, {"dilations", "dilations"}, {"rates", "dilations"}})
+    if (attributes.has(name)) options.set({field, spatial_entries(attributes, name, Axes, 1, 1)});
+  if (padding == "EXPLICIT") options.set({"paddings", spatial_entries(attributes, "explicit_paddings", Axes, 2, 0)});
+  return options;
+}
+
+Options resize_flags(const Attributes& attributes, const Node& /*node*/) {
+  return {"ResizeBilinearOptions",
+          {{"align_corners", attributes.flag("align_corners", false)},
+           {"half_pixel_centers", attributes.flag("half_pixel_centers", false)}}};
+}
+
+Options crop_method(const Attributes& attributes, const Node& /*node*/) {
+  const std::string method = attributes.has("method") ? attributes.text("method") : "bilinear";
+  require(method == "bilinear" || method == "nearest", "method is ", in_quotes(method));
+  const double outside = attributes.has("extrapolation_value") ? attributes.number("extrapolation_value") : 0;
+  return {"CropOptions", {{"nearest", method == "nearest"}, {"extrapolation_value", outside}}};
+}
+
+struct TensorFlowOperator {
+  std::optional<Op> twin;  // without one, the operator has a definition of its own
+  Decode decode = nullptr;
+};
+
+const std::map<std::string_view, TensorFlowOperator>& tensorflow_operators() {
+  using enum fb::BuiltinOperator;
+  static const std::map<std::string_view, TensorFlowOperator> operators{
+#define TWIN(name, builtin) {#name, {builtin}},
+#define TWIN_WITH(name, builtin, decode) {#name, {builtin, decode}},
+#define OWN(name) {#name, {}},
+#define OWN_WITH(name, decode) {#name, {std::nullopt, decode}},
+#include "format/custom/tensorflow_names.def"
+#undef TWIN
+#undef TWIN_WITH
+#undef OWN
+#undef OWN_WITH
+  };
+  return operators;
+}
+
+// TensorFlow's converter writes the element types among the attributes.
+Attributes attributes_from_converter(const Bytes& options) {
+  Attributes attributes = flexbuffer_attributes(options);
+  require(attributes.has("T") || attributes.has("Tparams") || attributes.has("SrcT"), "it has no attribute T");
+  return attributes;
+}
+
+}  // namespace
+
+std::vector<std::string_view> tensorflow_names() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, known] : tensorflow_operators()) names.push_back(name);
+  return names;
+}
+
+void decode_tensorflow_operator(CustomOperator& custom, Node& node) {
+  const bool is_flex = custom.name.starts_with("Flex");
+  const auto found = tensorflow_operators().find(std::string_view(custom.name).substr(is_flex ? 4 : 0));
+  if (found == tensorflow_operators().end() || node.options.table() != nullptr) return;
+  const auto& [twin, decode] = found->second;
+  try {
+    require(custom.options.size() <= max_small_custom_options, "its options take ", custom.options.size(), " bytes");
+    const Attributes attributes = (is_flex ? node_def_attributes : attributes_from_converter)(custom.options);
+    if (decode != nullptr) node.options = decode(attributes, node);
+  } catch (const Error& error) {
+    custom.fault = error.what();
+    return;
+  }
+  custom.kind = twin ? twin_kind : found->first;
+  custom.twin = twin;
+  custom.twin_inputs = node.inputs().size() - (twin == Op::CONCATENATION || twin == Op::GATHER ? 1 : 0);
+}
+
+}  // namespace opfit::format

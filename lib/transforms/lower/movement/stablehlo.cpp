@@ -1,0 +1,62 @@
+#include "ops/stablehlo/stablehlo.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// STABLEHLO_SCATTER(x, constant, updates)  ->  GATHER(CONCATENATION(x, updates), where each element comes from)
+Outcome rewrite_constant_scatter(const Node& node, Builder& b) {
+  require_static_floats(node);
+  if (ops::combiner_of(b.callee(node.options.integer("update_computation_subgraph_index"))) != ops::Combiner::replace)
+    return decline("it combines the updates with what is there");
+  const Shape &shape = node.input()->shape(), &updates = node.input(2)->shape();
+  if (shape.elements() > largest_new_constant || updates.elements() > largest_new_constant)
+    return decline("it is too large");
+  Integers sources(shape.elements());
+  std::iota(sources.begin(), sources.end(), 0);
+  ops::for_each_scattered(node.options, shape, node.input(1)->shape(), constant_integers(node.input(1), "the indices"),
+                          updates, [&](Dim update, Dim place) { sources[place] = std::ssize(sources) + update; });
+  const Tensors parts{b.reshape(node.input(), {shape.elements()}), b.reshape(node.input(2), {updates.elements()})};
+  Tensor* both = b.concatenate(parts, 0);
+  return b.replace(b.reshape(b.gather(both, b.int32s(sources), 0), shape));
+}
+
+Outcome rewrite_edge_pad(const Node& node, Builder& b) {
+  const Shape before(node.options.integers("edge_padding_low")), after(node.options.integers("edge_padding_high"));
+  const Shape gaps(node.options.integers("interior_padding"));
+  Integers amounts;
+  for (int axis = 0; axis < node.input()->rank(); ++axis) {
+    if (gaps[axis] != 0 || std::min(before[axis], after[axis]) < 0)
+      return decline("it crops, or pads between elements");
+    amounts.insert(amounts.end(), {before[axis], after[axis]});
+  }
+  if (amounts.empty() || amounts.size() > 10) return decline("PADV2 takes ranks from 1 to 5");
+  return b.replace(b.make(Op::PADV2, {node.input(), b.int32s(amounts, {node.input()->rank(), 2}), node.input(1)}));
+}
+
+}  // namespace
+
+const Pattern& scatter_as_gather() {
+  static const Pattern pattern{
+      .name = "scatter-as-gather",
+      .summary = "Replaces a STABLEHLO_SCATTER that overwrites at constant indices with CONCATENATION and GATHER",
+      .ops = {Op::STABLEHLO_SCATTER},
+      .apply = rewrite_constant_scatter};
+  return pattern;
+}
+
+const Pattern& stablehlo_pad_as_pad() {
+  static const Pattern pattern{.name = "stablehlo-pad-as-pad",
+                               .summary = "Replaces a STABLEHLO_PAD of the edges with PADV2",
+                               .ops = {Op::STABLEHLO_PAD},
+                               .apply = rewrite_edge_pad};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

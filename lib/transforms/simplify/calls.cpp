@@ -1,0 +1,201 @@
+#include "transforms/simplify/calls.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "transforms/shapes/propagation.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr int most_iterations = 1024;
+constexpr size_t most_inlined_operators = 100'000;
+constexpr int most_inlining_rounds = 32;
+
+// Copies subgraphs into the caller's graph. The builder infers each copy's shapes afresh, and folds constants.
+class Inliner {
+ public:
+  explicit Inliner(Builder& b) : b_(b) {}
+
+  Tensors call(int64_t subgraph, const Tensors& arguments) {
+    const Graph& callee = b_.callee(subgraph);
+    require(arguments.size() == callee.inputs().size(), "subgraph ", subgraph, " has another number of inputs");
+    require((operators_ += callee.nodes().size()) <= most_inlined_operators, "it would take over ",
+            most_inlined_operators, " operators");
+    values_.clear();
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Tensor* parameter = callee.inputs()[i];
+      require(arguments[i] != nullptr && arguments[i]->dtype() == parameter->dtype() &&
+                  (arguments[i]->quant() == parameter->quant() || is_float(parameter->dtype())),
+              "input ", i, " has another type in subgraph ", subgraph);
+      values_[parameter] = arguments[i];
+    }
+    for (const Node& node : callee.nodes()) copy(node);
+    return values_of(callee.outputs());
+  }
+
+ private:
+  void copy(const Node& node) {
+    const bool is_pure = !ops::may_have_effects(node) || ops::passes_operands_to_callee(node);
+    if (!is_pure || node.outputs().empty() || !node.intermediates.empty()) fail(node.label(), " cannot be copied");
+    std::vector<Result> results;
+    for (const Tensor* output : node.outputs())
+      results.push_back(has_known_rank(*output) ? Result::like(output).shaped(open_shape(output))
+                                                : Result::like(output));
+    const Tensors outputs = b_.make_all(node, values_of(node.inputs()), results);
+    if (Node* made = outputs[0]->producer()) made->version = std::max(made->version, node.version);
+    for (size_t i = 0; i < outputs.size(); ++i) values_[node.output(i)] = outputs[i];
+  }
+
+  Tensors values_of(Tensors tensors) {
+    for (Tensor*& tensor : tensors) {
+      if (tensor == nullptr) continue;
+      const auto found = values_.find(tensor);
+      tensor = found != values_.end() ? found->second : constant_for(tensor);
+    }
+    return tensors;
+  }
+
+  Tensor* constant_for(const Tensor* tensor) {
+    if (!tensor->is_constant() || (tensor->annotations && tensor->annotations->encodes_data()))
+      fail(in_quotes(tensor->name), " is not a plain constant");
+    Tensor*& copy = constants_[tensor];
+    return copy = copy != nullptr ? copy : b_.constant(tensor->value());
+  }
+
+  Builder& b_;
+  std::unordered_map<const Tensor*, Tensor*> values_;
+  std::unordered_map<const Tensor*, Tensor*> constants_;  // shared by all iterations
+  size_t operators_ = 0;
+};
+
+bool known_truth(const Tensors& condition) {
+  require(condition.size() == 1 && condition[0] != nullptr && condition[0]->is_plain_constant(),
+          "its condition is computed");
+  return condition[0]->value().integer() != 0;
+}
+
+Outcome rewrite_composite(const Node& node, Builder& b) {
+  return b.replace(Inliner(b).call(node.options.integer("decomposition_subgraph_index"), node.inputs()));
+}
+
+Outcome rewrite_known_branch(const Node& node, Builder& b) {
+  const char* branch = known_truth({node.input()}) ? "then_subgraph_index" : "else_subgraph_index";
+  return b.replace(Inliner(b).call(node.options.integer(branch), {node.inputs().begin() + 1, node.inputs().end()}));
+}
+
+Outcome rewrite_counted_loop(const Node& node, Builder& b) {
+  if (!has_known_input_shapes(node)) return decline("its shapes are dynamic; fix them with --input-shape");
+  Inliner inliner(b);
+  Tensors values = node.inputs();
+  for (int count = 0; known_truth(inliner.call(node.options.integer("cond_subgraph_index"), values)); ++count) {
+    if (count == most_iterations) return decline("it runs more than ", most_iterations, " times");
+    values = inliner.call(node.options.integer("body_subgraph_index"), values);
+  }
+  return b.replace(values);
+}
+
+// Visits the subgraphs that can run: those that nothing called, and what they call now.
+std::vector<bool> visit_live_subgraphs(const Model& model, const std::function<void(size_t)>& visit) {
+  std::vector<bool> is_live(model.subgraphs.size());
+  std::vector<size_t> pending;
+  const auto reach = [&](size_t index) {
+    if (index >= is_live.size() || is_live[index]) return;
+    is_live[index] = true;
+    pending.push_back(index);
+  };
+  reach(0);
+  for (const Signature& signature : model.signatures) reach(signature.subgraph);
+  for (size_t i = 0; i < is_live.size(); ++i)
+    if (!model.subgraphs[i].is_callee) reach(i);
+  for (size_t next = 0; next < pending.size(); ++next) {
+    visit(pending[next]);
+    for (const Node& node : model.subgraphs[pending[next]].nodes()) {
+      std::ranges::for_each(ops::called_subgraphs(node), reach);
+      if (node.options.has("branch_subgraph_indices"))
+        std::ranges::for_each(node.options.integers("branch_subgraph_indices"), reach);
+      if (node.options.has("subgraph")) reach(node.options.integer("subgraph"));
+    }
+  }
+  return is_live;
+}
+
+void drop_dead_subgraphs(PassContext& context) {
+  std::vector<bool> is_dead = visit_live_subgraphs(context.model, [](size_t) {});
+  is_dead.flip();
+  context.drop_subgraphs(is_dead);
+}
+
+void mark_callees(Model& model) {
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      for (const size_t index : ops::called_subgraphs(node))
+        if (index < model.subgraphs.size()) model.subgraphs[index].is_callee = true;
+}
+
+// True if it inlined any. `room` counts down the tensors that the whole model may still gain.
+bool inline_once(PassContext& context, const std::vector<Op>& kept, Dim& room) {
+  bool changed = false;
+  visit_live_subgraphs(context.model, [&](size_t subgraph) {
+    for (Node* node : node_list(context.model.subgraphs[subgraph])) {
+      if (room <= 0 || node->is_detached() || !ops::passes_operands_to_callee(*node) ||
+          std::ranges::count(kept, node->op) > 0)
+        continue;
+      Rewriter& rewriter = context.rewriter(subgraph);
+      const size_t tensors = rewriter.graph().tensors().size();
+      const Outcome outcome = rewriter.attempt(inlining_patterns(), *node).outcome;
+      rewriter.editor().commit();
+      room -= static_cast<Dim>(rewriter.graph().tensors().size() - tensors);
+      changed |= outcome.applied;
+      if (!outcome.applied) context.obstacles[node] = cat("it cannot be inlined: ", outcome.reason);
+    }
+  });
+  return changed;
+}
+
+const Pattern& inline_composite() {
+  static const Pattern pattern{.name = "inline-composite",
+                               .summary = "Replaces STABLEHLO_COMPOSITE with its decomposition",
+                               .ops = {Op::STABLEHLO_COMPOSITE},
+                               .apply = rewrite_composite};
+  return pattern;
+}
+
+const Pattern& inline_branch() {
+  static const Pattern pattern{.name = "inline-branch",
+                               .summary = "Replaces an IF whose condition is constant with the branch that it takes",
+                               .ops = {Op::IF},
+                               .apply = rewrite_known_branch};
+  return pattern;
+}
+
+const Pattern& unroll_loop() {
+  static const Pattern pattern{.name = "unroll-loop",
+                               .summary = "Unrolls a WHILE whose count is known, up to 1,024 iterations",
+                               .ops = {Op::WHILE},
+                               .apply = rewrite_counted_loop};
+  return pattern;
+}
+
+}  // namespace
+
+const Patterns& inlining_patterns() {
+  static const Patterns patterns{&inline_composite(), &inline_branch(), &unroll_loop()};
+  return patterns;
+}
+
+Pass inline_calls(std::vector<Op> kept) {
+  return {"inline-calls", [kept = std::move(kept)](PassContext& context) {
+            if (context.model.subgraphs.size() == 1) return;
+            mark_callees(context.model);
+            auto room = static_cast<Dim>(4 * most_inlined_operators + 16 * context.model.operator_count());
+            for (int round = 0; round < most_inlining_rounds && inline_once(context, kept, room); ++round) {
+              drop_dead_subgraphs(context);
+              propagate_shapes({}).run(context);
+            }
+          }};
+}
+
+Pass drop_unused_subgraphs() { return {"drop-unused-subgraphs", drop_dead_subgraphs}; }
+
+}  // namespace opfit::transforms

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "transforms/engine.hpp"
+
+namespace opfit::transforms {
+
+// Those that replace an operator with the contents of the subgraphs that it calls.
+const Patterns& inlining_patterns();
+
+// Applies them to the operators that are not `kept`, and works out the shapes that follow.
+Pass inline_calls(std::vector<Op> kept);
+
+// Drops the subgraphs that the model called before inline_calls(), and no longer does.
+Pass drop_unused_subgraphs();
+
+}  // namespace opfit::transforms

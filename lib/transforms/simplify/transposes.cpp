@@ -1,0 +1,237 @@
+#include "transforms/simplify/transposes.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <numeric>
+
+#include "transforms/builders/slicing.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// The permutation that made `x`, if a TRANSPOSE did: axis i of `x` is axis order[i] of the TRANSPOSE's input.
+std::optional<Integers> transposition_of(const Tensor* x) {
+  const Node* node = x->producer();
+  if (node == nullptr || node->op != Op::TRANSPOSE || !node->input(1)->is_plain_constant()) return std::nullopt;
+  if (node->input()->quant() != x->quant() || x->quant().is_per_channel() || node->input()->rank() != x->rank())
+    return std::nullopt;
+  Integers order = node->input(1)->value().integers();
+  for (int64_t& axis : order) axis = x->shape().axis(axis);
+  const bool is_permutation =
+      std::ssize(order) == x->rank() && std::unordered_set(order.begin(), order.end()).size() == order.size();
+  return is_permutation ? std::optional(order) : std::nullopt;
+}
+
+// The positions in the order of their values. For a permutation, that is its inverse.
+Integers sorting_order(const Integers& values) {
+  Integers positions(values.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, {}, [&](int64_t i) { return values[i]; });
+  return positions;
+}
+
+Shape permuted_shape(const Shape& shape, const Integers& order) {
+  Shape permuted;
+  for (const int64_t axis : order) permuted.push_back(shape[axis]);
+  return permuted;
+}
+
+// A TRANSPOSE that merges with one before it, and is a RESHAPE if it moves only axes of size 1.
+Tensor* cheap_transpose(Builder& b, Tensor* x, Integers order) {
+  require(!x->quant().is_per_channel() && has_known_rank(*x), "an operand cannot be transposed");
+  if (x->rank() < std::ssize(order) && x->is_static() && x->shape().elements() == 1) return x;
+  x = b.reshape(x, open_shape(x).widened(static_cast<int>(order.size())));
+  if (const std::optional<Integers> earlier = transposition_of(x)) {
+    for (int64_t& axis : order) axis = earlier->at(axis);
+    x = x->producer()->input();
+  }
+  const Shape shape = open_shape(x);
+  Integers moved = order;
+  std::erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });
+  return std::ranges::is_sorted(moved) && is_deducible(shape) ? b.reshape(x, permuted_shape(shape, order))
+                                                              : b.transpose(x, order);
+}
+
+// Possible if each group of axes that the RESHAPE merges or splits lay together before the TRANSPOSE too.
+Outcome sink_below_reshape(const Node& node, Builder& b, const Integers& order) {
+  require_fixed_layout(node, node.input());
+  const Shape &from = node.input()->shape(), &to = node.output()->shape();
+  Tensor* source = node.input()->producer()->input();
+  Integers origins;  // for each axis of the result, the first axis of the source that its group has
+  Dim taken = 1, given = 1, origin = -1;
+  int axis = 0, previous = -1;
+  for (const Dim size : to) {
+    if (taken == given && size > 1) previous = -1;
+    for (given *= size; taken < given; taken *= from[axis++]) {
+      if (from[axis] == 1) continue;
+      const int next = static_cast<int>(order[axis]);
+      if (previous >= 0 && (next < previous || source->shape().elements(previous + 1, next) > 1)) return no_match();
+      if (previous < 0) origin = next;
+      previous = next;
+    }
+    origins.push_back(origin);
+  }
+  const Integers placed = sorting_order(origins);
+  return b.replace(cheap_transpose(b, b.reshape(source, permuted_shape(to, placed)), sorting_order(placed)));
+}
+
+// Changes the operands and settings that go by axis to the source's axes. Gives the permutation for the result.
+Integers renumber_axes(const Node& node, Builder& b, Integers order, Tensors& inputs, Settings& settings) {
+  const Shape& shape = ops::value_inputs(node).at(0)->shape();
+  const Integers inverse = sorting_order(order);
+  const auto permute_rows = [&](size_t operand, size_t width) {
+    const Integers values = constant_integers(node.input(operand), "the bounds");
+    require(values.size() == width * order.size(), "the bounds leave out axes");
+    Integers moved;
+    for (const int64_t axis : inverse) std::copy_n(&values[axis * width], width, std::back_inserter(moved));
+    inputs[operand] = b.int32s(moved, node.input(operand)->shape());
+  };
+  if (node.op == Op::CONCATENATION) settings.emplace_back("axis", order[shape.axis(node.options.integer("axis"))]);
+  if (node.op == Op::PAD || node.op == Op::PADV2 || node.op == Op::MIRROR_PAD) permute_rows(1, 2);
+  if (node.op == Op::TILE || node.op == Op::SLICE || node.op == Op::STRIDED_SLICE)
+    for (size_t i = 1; i < inputs.size(); ++i) permute_rows(i, 1);
+  if (node.op == Op::STRIDED_SLICE) {
+    for (const char* mask : {"ellipsis_mask", "new_axis_mask", "shrink_axis_mask"})
+      require(node.options.integer(mask) == 0, mask, " is set");
+    for (const char* mask : {"begin_mask", "end_mask"}) {
+      int64_t moved = 0;
+      for (size_t i = 0; i < order.size(); ++i) moved |= (node.options.integer(mask) >> i & 1) << order[i];
+      settings.emplace_back(mask, moved);
+    }
+  }
+  if (const std::optional<size_t> operand = ops::find_definition(node)->axes_operand) {
+    Integers axes = constant_integers(node.input(*operand), "the axes");
+    for (int64_t& axis : axes) axis = order[shape.axis(axis)];
+    inputs[*operand] = b.int32s(axes, node.input(*operand)->shape());
+    if (node.output()->rank() < shape.rank())
+      std::erase_if(order, [&](int64_t axis) { return std::ranges::count(axes, axis) > 0; });
+  }
+  return sorting_order(sorting_order(order));
+}
+
+Outcome rewrite_transposed_operand(const Node& node, Builder& b) {
+  const bool is_elementwise = ops::has_trait(node, ops::elementwise);
+  const Tensors data =
+      is_elementwise || node.op == Op::CONCATENATION ? node.inputs() : Tensors{ops::value_inputs(node).at(0)};
+  const int rank = std::ranges::max(data, {}, &Tensor::rank)->rank();
+  std::optional<Integers> order;
+  for (const Tensor* input : data)
+    if (!order && input->rank() == rank) order = transposition_of(input);
+  if (!order || rank > 6 || !has_known_rank(*node.output()) || node.output()->quant().is_per_channel())
+    return no_match();
+  if (node.op == Op::RESHAPE || node.op == Op::SQUEEZE || node.op == Op::EXPAND_DIMS)
+    return sink_below_reshape(node, b, *order);
+  if (node.op == Op::TRANSPOSE) {
+    const std::optional<Integers> second = transposition_of(node.output());
+    return second ? b.replace(cheap_transpose(b, node.input(), *second)) : no_match();
+  }
+
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : inputs)
+    if (std::ranges::count(data, input) > 0) input = cheap_transpose(b, input, sorting_order(*order));
+  Settings settings;
+  const Integers result_order = renumber_axes(node, b, *order, inputs, settings);
+  Tensors results = b.remake(node, inputs, settings);
+  for (Tensor*& result : results) result = cheap_transpose(b, result, result_order);
+  return b.replace(results);
+}
+
+std::vector<Op> transposable_operators() {
+  using enum fb::BuiltinOperator;
+  std::vector<Op> all = ops::operators_with(ops::elementwise);
+  std::erase(all, SELECT);  // a condition of rank 1 selects rows
+  all.insert(all.end(), {TRANSPOSE, RESHAPE, SQUEEZE, EXPAND_DIMS, CONCATENATION, SPLIT, SPLIT_V, SLICE, STRIDED_SLICE,
+                         TILE, PAD, PADV2, MIRROR_PAD, MEAN, SUM, REDUCE_MAX, REDUCE_MIN, ARG_MAX, ARG_MIN});
+  return all;
+}
+
+// Sinks one TRANSPOSE step by step, and keeps the steps up to the one after which the fewest elements were transposed.
+class SinkTrial {
+ public:
+  SinkTrial(Rewriter& rewriter, const CleanupScope& scope) : rewriter_(rewriter), scope_(scope) {}
+
+  bool run(const Node& seed) {
+    constexpr int most_steps = 64;
+    Rewriter::Mark best = rewriter_.mark();
+    double best_change = 0;
+    follow(seed, {});
+    for (int steps = 0; !pending_.empty() && steps < most_steps; pending_.pop_front()) {
+      if (!step(*pending_.front())) continue;
+      ++steps;
+      if (const double now = change(); now < best_change) {
+        best_change = now;
+        best = rewriter_.mark();
+      }
+    }
+    rewriter_.roll_back(best);
+    rewriter_.editor().commit();
+    return best_change < 0;
+  }
+
+ private:
+  struct Watched {
+    const Node* transpose;
+    bool is_new;
+    double elements;
+  };
+
+  void follow(const Node& transpose, const std::vector<Node*>& made) {
+    constexpr size_t most_readers = 16;
+    if (transpose.output()->uses().size() > most_readers) return;
+    for (Node* user : users_to_revisit(transpose))
+      if (std::ranges::count(made, user) == 0) pending_.push_back(user);
+  }
+
+  void watch(const Node* node, bool is_new) {
+    if (node != nullptr && node->op == Op::TRANSPOSE && std::ranges::count(watched_, node, &Watched::transpose) == 0)
+      watched_.push_back({node, is_new, static_cast<double>(node->input()->shape().elements())});
+  }
+
+  bool step(Node& node) {
+    if (node.is_detached() || !sink_transpose().concerns(node)) return false;
+    watch(&node, false);
+    for (const Tensor* input : node.inputs())
+      if (input != nullptr) watch(input->producer(), false);
+    const std::optional<Simplified> done = try_to_simplify(rewriter_, sink_transpose(), node, scope_);
+    if (!done) return false;
+    for (const Node* made : done->made) {
+      watch(made, true);
+      if (made->op == Op::TRANSPOSE) follow(*made, done->made);
+    }
+    return true;
+  }
+
+  double change() const {
+    double sum = 0;
+    for (const auto& [transpose, is_new, elements] : watched_)
+      if (is_new != transpose->is_detached()) sum += is_new ? elements : -elements;
+    return sum;
+  }
+
+  Rewriter& rewriter_;
+  const CleanupScope& scope_;
+  std::deque<Node*> pending_;
+  std::vector<Watched> watched_;
+};
+
+}  // namespace
+
+bool sink_transposes(Rewriter& rewriter, const CleanupScope& scope) {
+  bool changed = false;
+  for (const Node* node : node_list(rewriter.graph()))
+    if (node->op == Op::TRANSPOSE && !node->is_detached() && node->outputs().size() == 1)
+      changed |= SinkTrial(rewriter, scope).run(*node);
+  return changed;
+}
+
+const Pattern& sink_transpose() {
+  static const Pattern pattern{.name = "sink-transpose",
+                               .summary =
+                                   "Moves a TRANSPOSE below elementwise operators, reshapes, slices, pads and "
+                                   "reductions, until it cancels or shrinks",
+                               .ops = transposable_operators(),
+                               .apply = rewrite_transposed_operand};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -39,6 +39,11 @@ BlockwiseMatrix::BlockwiseMatrix(const Tensor& tensor) : tensor_(tensor), blocks
           "the blockwise weights need one float16 scale for each block");
 }
 
+std::vector<float> BlockwiseMatrix::scales() const {
+  const std::vector<double> reals = blocks_.scales->value().reals();
+  return {reals.begin(), reals.end()};
+}
+
 void BlockwiseMatrix::dequantize_row(Dim row, float* reals) const {
   const Dim width = tensor_.shape()[1], size = blocks_.block_size;
   const int bits = bit_width(tensor_.dtype());

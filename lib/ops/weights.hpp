@@ -24,6 +24,7 @@ class BlockwiseMatrix {
   // An Error unless the tensor is one.
   explicit BlockwiseMatrix(const Tensor& tensor);
 
+  std::vector<float> scales() const;
   void dequantize_row(Dim row, float* reals) const;
   std::vector<float> dequantized() const;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "targets/legalizer.hpp"
+#include "transforms/simplify/duplicates.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -24,6 +25,7 @@ void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const 
     target.backend.workaround(rewriter);  // in case the clean-up undid any of it
     legalizer.forget_what_fits();
     legalizer.legalize(rewrite::node_list(rewriter.graph()));
+    transforms::share_equal_constants(rewriter.editor(), scope);
   }
 }
 
@@ -47,6 +49,11 @@ void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
   for (const auto& [pattern, caution] : target.cautions)
     if (std::ranges::count(rewrites, pattern, &rewrite::Rewrite::pattern) > 0)
       context.warn(cat(pattern->name, ": ", caution));
+  for (const Graph& graph : context.model.subgraphs)
+    for (const Node& node : graph.nodes())
+      if (target.backend.caution != nullptr && !node.origin.rewrite.empty())
+        if (const Finding caution = target.backend.caution(node))
+          context.warn(cat(node.origin.rewrite, ": ", *caution));
   for (const rewrite::Rewrite& rewrite : rewrites)
     if (rewrite.pattern->effects.drops_state)
       context.log.warnings.push_back({rewrite.replaced,

@@ -53,6 +53,8 @@ struct Backend {
   std::string (*call)(const Node&) = nullptr;
   // For a node that fits: anything more that the user must know.
   Finding (*remark)(const Node&) = nullptr;
+  // For a node that a lowering made: why the model may now be slower.
+  Finding (*caution)(const Node&) = nullptr;
 };
 
 // What a target file describes; docs/target-files.md gives the keys.

@@ -129,15 +129,14 @@ TEST_CASE("a subgraph is lowered for the size that --input-shape gives its argum
     Sketch caller(model);
     Sketch branch(model);
     branch.output(branch.make(Op::REVERSE_V2, {branch.input({DType::FLOAT32, {4}}), branch.int32s({0})}));
-    const Tensors operands{caller.constant(Array::of_integers({DType::BOOL}, {1})),
-                           caller.input({DType::FLOAT32, {4}})};
+    const Tensors operands{caller.input({DType::BOOL}), caller.input({DType::FLOAT32, {4}})};
     caller.output(caller.make(Op::IF, operands, {{"then_subgraph_index", 1}, {"else_subgraph_index", 1}},
                               rewrite::Result(DType::FLOAT32).shaped({4})));
-    transform(model, {.input_shapes = {{"", {length}}}, .target = targets::find_target("xnnpack")});
+    transform(model, {.input_shapes = {{"1", {length}}}, .target = targets::find_target("xnnpack")});
     CHECK(operator_names(model.subgraphs[1]).starts_with("SLICE"));
     const Array x = Random(1).array({DType::FLOAT32, {length}});
     Reals reversed = x.reals();
     std::ranges::reverse(reversed);
-    CHECK(runtime::Interpreter(model).run({x})[0].reals() == reversed);
+    CHECK(runtime::Interpreter(model).run({Array::of_integers({DType::BOOL}, {1}), x})[0].reals() == reversed);
   }
 }

@@ -50,6 +50,8 @@ def fault_in_onert(path, inputs, expected, steps=0, tolerance=1e-4):
 
 @pytest.mark.parametrize(("op", "typing"), supported())
 def test_single_operator(opfit, tmp_path, op, typing):
+    if "int2" in typing:
+        pytest.skip("Circle has no int2")
     source, plain, fitted = tmp_path / "source.tflite", tmp_path / "plain.circle", tmp_path / "fitted.circle"
     trials = range(TRIALS if typing.split("*")[0].split("->")[0] in ONERT_TYPES else 1)
     cases = [shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode())) for trial in trials]

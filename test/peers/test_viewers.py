@@ -34,7 +34,7 @@ def long_model(tmp_path):
     for index in range(1000):
         y = model.main.tensor("float32", [4])
         model.main.flat.tensors[y].name = f"{MARKUP}{index}"
-        model.main.node("SIGN" if index % 100 == 0 else "LOGISTIC", [x], [y])
+        model.main.node("SIGN" if index % 100 == 0 else "NEG", [x], [y])
         x = y
     model.main.flat.outputs = [x]
     (path := tmp_path / "long.tflite").write_bytes(model.to_bytes())

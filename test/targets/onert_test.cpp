@@ -231,7 +231,7 @@ TEST_CASE("int8 operators in a row change to uint8 only once") {
   const TargetTrial trial = onert_trial([](Sketch& s, Random& r) {
     return s.slice(s.transpose(onert_input(s, r, DType::INT8, {3, 4}), {1, 0}), 0, 1, 2);
   });
-  CHECK(operator_names(trial.after.main()) == "QUANTIZE TRANSPOSE SLICE QUANTIZE");
+  CHECK(operator_names(trial.after.main()) == "QUANTIZE SLICE TRANSPOSE QUANTIZE");
 }
 
 TEST_CASE("an LSTM is unrolled for onert with a warning, unless each run is one step") {

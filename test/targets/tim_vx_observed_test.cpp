@@ -62,7 +62,8 @@ TEST_CASE("tim-vx: tensors that the driver would share are copied") {
 
 TEST_CASE("tim-vx: data movement that the driver gets wrong") {
   check_mended("slice-as-gather", "transposed-slice", [](Sketch& s, Random& r) {
-    s.output(s.slice(s.transpose(fed_floats(s, {5, 3}), {1, 0}), 1, r.between(0, 2), 3));
+    Tensor* turned = s.transpose(fed_floats(s, {5, 3}), {1, 0});
+    s.output({s.slice(turned, 1, r.between(0, 2), 3), s.make(Op::SOFTMAX, {turned}, {{"beta", 1.F}})});
   });
   check_mended("unpack-as-split", "unused-part", [](Sketch& s, Random&) {
     s.output(s.make_all(Op::UNPACK, {fed_floats(s, {2, 3})}, {{"num", 2}}, {{}, {}})[1]);

@@ -318,3 +318,17 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
               s.make(Op::ONE_HOT, {s.input({DType::INT32, {2}}), s.int32(3), flag, flag}, {{"axis", -1}}, DType::BOOL));
         }) == "one-hot-type");
 }
+
+TEST_CASE("tim-vx: the indices of TOPK_V2 stay bounded through float arithmetic") {
+  const auto has_int64 = [](float factor) {
+    TargetTrial trial("tim-vx", 1, [=](Sketch& s, Random&) {
+      Tensor* top = s.make_all(Op::TOPK_V2, {vx_floats(s, {1, 36}), s.int32(3)}, {}, {DType::FLOAT32, DType::INT32})[1];
+      Tensor* row = s.cast(s.mul(s.cast(top, DType::FLOAT32), s.scalar(factor)), DType::INT64);
+      s.output(s.cast(s.add(row, vx_int64s(s, {1}, {})), DType::FLOAT32));
+    });
+    CHECK(trial.difference() == 0);
+    return !trial.leftovers().empty();
+  };
+  CHECK_FALSE(has_int64(1.F / 3));
+  CHECK(has_int64(1e9));
+}

@@ -1,12 +1,20 @@
 #include "support/generated_docs.hpp"
+#include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/patterns.hpp"
+#include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
+#include "transforms/simplify/transposes.hpp"
 
 using namespace opfit;
 
 TEST_CASE("the tables of rewrites in the docs are current", "[docs]") {
   rewrite::Patterns cleanup = transforms::cleanup_patterns();
   cleanup.push_back(&transforms::common_subexpression());
-  test::check_generated("docs/converting.md", "custom", table_of(transforms::custom_operator_patterns()));
-  test::check_generated("docs/converting.md", "cleanup", table_of(cleanup));
+  rewrite::Patterns custom = transforms::custom_operator_patterns(), simplifier = transforms::inlining_patterns();
+  custom.push_back(&transforms::tensor_list_as_tensor());
+  simplifier.push_back(&transforms::sink_transpose());
+  std::ranges::copy(transforms::optimizing_patterns(), std::back_inserter(simplifier));
+  test::check_generated("docs/custom-operators.md", "custom", table_of(custom));
+  test::check_generated("docs/simplifying.md", "cleanup", table_of(cleanup));
+  test::check_generated("docs/simplifying.md", "simplifier", table_of(simplifier));
 }

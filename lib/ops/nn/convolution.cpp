@@ -3,6 +3,7 @@
 
 #include "ir/annotations.hpp"
 #include "ops/definition.hpp"
+#include "ops/nn/blockwise_product.hpp"
 #include "ops/nn/kernel_arguments.hpp"
 #include "ops/nn/linear_layer.hpp"
 #include "ops/weights.hpp"
@@ -103,6 +104,7 @@ Step prepare_fully_connected(const Call& call, Planner& planner) {
   require(call.outputs.size() == 1, "it has two outputs, but its weights are not shuffled");
   const Shape& filter = call.in(filter_operand).shape();
   const size_t units = filter[0], depth = filter[1];
+  if (blocks_of(*call.node.input(filter_operand)) != nullptr) return prepare_blockwise_product(call, planner);
   return prepare_layer(
       call, planner,
       {.window = {.batch = call.in().size() / depth}, .input_channels = depth, .output_channels = units});

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "kernels/convolution/mixed_precision.hpp"
-#include "kernels/quantization/dynamic_quantization.hpp"
 #include "ops/nn/kernel_arguments.hpp"
 #include "ops/weights.hpp"
 
@@ -171,34 +170,6 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   return kernel_for(layer, spec, planner);
 }
 
-// Float weights and an input that is rounded to 8 bits in each row, which is what LiteRT's blockwise kernel computes.
-Step prepare_blockwise_layer(const Call& call, Planner& planner, const LinearLayer& layer) {
-  struct InFloat {
-    std::vector<float> weights;
-    std::vector<float> rows;
-    Operand filter;
-    Operand input;
-  };
-  const BlockwiseMatrix matrix(*layer.filter.tensor);
-  require_dtype(layer.input, FLOAT32, "the input of blockwise weights");
-  planner.hold((layer.filter.size() + layer.input.size()) * sizeof(float));
-  const auto own = std::make_shared<InFloat>(InFloat{matrix.dequantized(), std::vector<float>(layer.input.size())});
-  own->filter = {{FLOAT32, layer.filter.shape()}, reinterpret_cast<std::byte*>(own->weights.data()), true};
-  own->input = {layer.input.type, reinterpret_cast<std::byte*>(own->rows.data())};
-  const Step product = prepare_linear_layer(call, planner, {own->input, own->filter, layer.bias, layer.spec});
-  if (layer.bias == nullptr || layer.bias->is_constant) own->weights = std::vector<float>();
-  return [own, product, &input = layer.input, depth = layer.spec.depth(), rounds = planner.settings().rounds_inputs] {
-    std::copy_n(input.data<float>(), own->rows.size(), own->rows.data());
-    for (size_t first = 0; rounds && first < own->rows.size(); first += depth) {
-      const std::span<float> row(&own->rows[first], depth);
-      const auto coding = kernels::DynamicQuantization::of(row, true);
-      coding.quantize(
-          row, [&](size_t i, int8_t byte) { row[i] = static_cast<float>(byte - coding.zero_point) * coding.scale; });
-    }
-    product();
-  };
-}
-
 }  // namespace
 
 TypeSignatures linear_layer_types() {
@@ -230,8 +201,6 @@ std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Plan
 }
 
 Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer& layer) {
-  if (layer.filter.tensor != nullptr && blocks_of(*layer.filter.tensor) != nullptr)
-    return prepare_blockwise_layer(call, planner, layer);
   const std::shared_ptr<kernels::Convolution> kernel = linear_layer_kernel(call, planner, layer);
   const auto pack = [kernel, &filter = layer.filter, bias = layer.bias](int8_t* widened) {
     if (is_packed(filter.dtype())) unpack(filter.dtype(), filter.bytes, {widened, filter.size()});

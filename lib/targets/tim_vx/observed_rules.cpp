@@ -103,10 +103,18 @@ Finding subsampling_pool(const Node& node) {
                       "it is ", node.options.integer("stride_h"), "x", node.options.integer("stride_w"));
 }
 
+// Longer chains are folded before they matter, so `room` keeps the walk short.
+bool reads_only_constants(const Node& node, int& room) {
+  return --room >= 0 && std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
+    return input == nullptr || input->is_constant() ||
+           (input->producer() != nullptr && reads_only_constants(*input->producer(), room));
+  });
+}
+
 Finding constant_output(const Node& node) {
   const auto output = std::ranges::find(node.outputs(), true, &Tensor::is_exposed);
-  const auto is_stored = [](const Tensor* input) { return input == nullptr || input->is_constant(); };
-  if (output == node.outputs().end() || !std::ranges::all_of(node.inputs(), is_stored)) return std::nullopt;
+  int room = 64;
+  if (output == node.outputs().end() || !reads_only_constants(node, room)) return std::nullopt;
   return cat(in_quotes((*output)->name), " is");
 }
 

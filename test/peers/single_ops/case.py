@@ -3,6 +3,8 @@
 import numpy as np
 from tflite_files import Graph, Model
 
+PACKED = {"int2": 2, "int4": 4}  # bits in a value
+
 
 class Case:
     """`op` is the operator's name. `dtype`, `weights` and `result` are the parts of a type in `opfit operators`, such
@@ -63,6 +65,10 @@ class Case:
 
     def constant(self, array, quant=None):
         return self.graph.constant(array, quant)
+
+    def packed(self, dtype, shape, quant):
+        size = -(-int(np.prod(shape)) * PACKED[dtype] // 8)
+        return self.graph.tensor(dtype, shape, quant, self.array([size], "uint8").tobytes())
 
     def parameter(self, values, dtype="int32"):
         """Axes, sizes and the like: mostly a constant, and sometimes fed, so that shapes are found at run time."""

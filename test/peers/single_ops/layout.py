@@ -6,6 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from single_ops import generates
+from single_ops.case import PACKED
 
 
 def any_shape(case, least=1, most=5):
@@ -316,7 +317,11 @@ def embedding_lookup(case):
     dequantises = case.result != case.dtype
     if dequantises:
         quant = case.rng.uniform(0.01, 0.1, case.pick(1, shape[0])), 0
-    case.node([rows, case.constant(case.array(shape), quant)], [case.output(quant=None if dequantises else quant)])
+    if case.dtype in PACKED:  # LiteRT starts each row at a whole byte
+        table = case.packed(case.dtype, [*shape[:-1], 4 * shape[-1]], quant)
+    else:
+        table = case.constant(case.array(shape), quant)
+    case.node([rows, table], [case.output(quant=None if dequantises else quant)])
 
 
 @generates("WHERE")

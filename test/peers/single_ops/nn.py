@@ -4,6 +4,7 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import Padding, TensorType
 
 from single_ops import generates
+from single_ops.case import PACKED
 
 
 class Layer:
@@ -26,7 +27,7 @@ class Layer:
             axis,
         )
         if self.input_quant:
-            typical_weight = {"int4": 4, "int16": 2e4}.get(self.dtype, 70)
+            typical_weight = {"int2": 1, "int4": 4, "int16": 2e4}.get(self.dtype, 70)
             gain = 0.01 * typical_weight * np.sqrt(depth) * case.rng.uniform(0.5, 4)
             self.output_quant = self.input_quant[0] * gain, case.quant()[1]
 
@@ -39,9 +40,8 @@ class Layer:
 
     def filter(self, shape):
         case = self.case
-        if self.dtype == "int4":
-            pairs = case.array([(np.prod(shape) + 1) // 2], "uint8")
-            return case.graph.tensor("int4", shape, self.filter_quant, pairs.tobytes())
+        if self.dtype in PACKED:
+            return case.packed(self.dtype, shape, self.filter_quant)
         values = case.array(shape, self.dtype)
         if self.dtype == "int8":
             values = np.maximum(values, -127)  # LiteRT's vector code counts on this
@@ -132,7 +132,7 @@ def transposed_convolution(case):
 @generates("FULLY_CONNECTED")
 def fully_connected(case):
     channels, depth = case.shape(2, 40)
-    layer = Layer(case, channels, depth, weights_offset=case.weights != "int4")
+    layer = Layer(case, channels, depth, weights_offset=case.weights not in PACKED)
     options = {"keep_num_dims": case.coin(), "asymmetric_quantize_inputs": case.coin(), **layer.bias_options()}
     operands = [layer.input([*case.shape(case.between(1, 3)), depth]), layer.filter([channels, depth])]
     layer.node(operands + layer.bias(), "FullyConnectedOptions", **options, **activation(case))

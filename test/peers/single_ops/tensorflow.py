@@ -11,18 +11,27 @@ def nested_field(number, payload):
     return bytes([number << 3 | 2, len(payload)]) + payload
 
 
-def add_node(case, inputs, outputs, **attributes):
-    """The attributes are booleans and integers below 128."""
-    if case.coin():
+def attribute_value(value):
+    if isinstance(value, list):
+        return nested_field(1, nested_field(3, bytes(value)))
+    if isinstance(value, str):
+        return nested_field(2, value.encode())
+    if isinstance(value, float):
+        return bytes([4 << 3 | 5]) + np.float32(value).tobytes()
+    return bytes([(5 if isinstance(value, bool) else 3) << 3, value])
+
+
+def add_node(case, inputs, outputs, op=None, **attributes):
+    """Each byte of a number among the attributes must be below 128, since the NodeDef is stored as text."""
+    op = op or case.op
+    if case.dtype != "any" and case.coin():
         options = flexbuffers.Dumps({"T": getattr(TensorType, case.dtype.upper()), **attributes})
-        case.node(inputs, outputs, custom_options=options)
+        case.graph.node(op, inputs, outputs, custom_options=options)
         return
-    node_def = nested_field(2, case.op.encode())
+    node_def = nested_field(2, op.encode())
     for name, value in attributes.items():
-        encoded = bytes([(5 if isinstance(value, bool) else 3) << 3, value])
-        node_def += nested_field(5, nested_field(1, name.encode()) + nested_field(2, encoded))
-    options = flexbuffers.Dumps([case.op, node_def.decode("ascii")])
-    case.graph.node("Flex" + case.op, inputs, outputs, custom_options=options)
+        node_def += nested_field(5, nested_field(1, name.encode()) + nested_field(2, attribute_value(value)))
+    case.graph.node("Flex" + op, inputs, outputs, custom_options=flexbuffers.Dumps([op, node_def.decode("ascii")]))
 
 
 def broadcasting_shapes(case, highest_rank):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from single_ops import generates
+from single_ops.case import PACKED
 
 
 def any_shape(case):
@@ -137,10 +138,10 @@ def quantize(case):
 def dequantize(case):
     case.tolerance = 0
     shape = case.shape(case.between(1, 4), 7)
-    stored = "int8" if case.dtype == "int4" else case.dtype
+    stored = "int8" if case.dtype in PACKED else case.dtype
     quant = channel_quant(case, shape, stored) if stored in ("int8", "uint8") and case.coin() else case.quant(stored)
-    if case.dtype == "int4":
-        operand = case.graph.tensor("int4", shape, quant, case.rng.bytes((int(np.prod(shape)) + 1) // 2))
+    if case.dtype in PACKED:
+        operand = case.packed(case.dtype, shape, quant)
     else:
         operand = case.pick(case.input, case.constant)(case.array(shape), quant)
     case.node([operand], [case.output()])

@@ -270,7 +270,6 @@ const Pattern& through_float() {
                                        Op::GELU,
                                        Op::ABS,
                                        Op::EXP,
-                                       Op::LOG,
                                        Op::SQRT,
                                        Op::RSQRT,
                                        Op::DIV,

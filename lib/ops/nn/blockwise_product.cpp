@@ -1,0 +1,102 @@
+// Follows LiteRT's kernel step by step, since the next layer's rounding magnifies the last bit of each result.
+#include "ops/nn/blockwise_product.hpp"
+
+#include <numeric>
+
+#include "kernels/quantization/dynamic_quantization.hpp"
+#include "ops/unary/elementwise.hpp"
+#include "ops/weights.hpp"
+
+namespace opfit::ops {
+namespace {
+
+class BlockwiseProduct {
+ public:
+  explicit BlockwiseProduct(const Call& call)
+      : call_(call),
+        units_(call.in(1).shape()[0]),
+        depth_(call.in(1).shape()[1]),
+        block_(blocks_of(*call.node.input(1))->block_size),
+        bounds_(float_bounds(call.options().activation())),
+        weights_(units_ * depth_),
+        scales_(BlockwiseMatrix(*call.node.input(1)).scales()),
+        bytes_(call.in().size()),
+        codings_(call.in().size() / depth_) {
+    unpack(call.in(1).dtype(), call.in(1).bytes, weights_);
+    for (size_t unit = 0; unit < units_; ++unit)
+      weight_sums_.push_back(over_blocks(
+          unit, [&](const int8_t* weights, size_t) { return std::accumulate(weights, weights + block_, 0); }));
+  }
+
+  void round_input() {
+    for (size_t row = 0; row < codings_.size(); ++row) {
+      const std::span<const float> reals(call_.in().data<float>() + row * depth_, depth_);
+      codings_[row] = kernels::DynamicQuantization::of(reals, true);
+      codings_[row].quantize(reals, [&](size_t i, int8_t byte) { bytes_[row * depth_ + i] = byte; });
+    }
+  }
+
+  void compute(size_t unit, bool is_rounded) const {
+    const Operand* bias = call_.optional_in(2);
+    for (size_t row = 0; row < codings_.size(); ++row) {
+      const float sum = is_rounded ? (product(unit, &bytes_[row * depth_], 0) -
+                                      static_cast<float>(codings_[row].zero_point) * weight_sums_[unit]) *
+                                         codings_[row].scale
+                                   : product(unit, call_.in().data<float>() + row * depth_, 0.F);
+      call_.out().data<float>()[row * units_ + unit] =
+          bounds_.clamp(bias != nullptr ? sum + bias->data<float>()[unit] : sum);
+    }
+  }
+
+ private:
+  // The sum of each block's scale times term(its weights, its first column).
+  template <class Term>
+  float over_blocks(size_t unit, const Term& term) const {
+    const float* scale = &scales_[unit * depth_ / block_];
+    float sum = 0;
+    for (size_t first = 0; first < depth_; first += block_)
+      sum += static_cast<float>(term(&weights_[unit * depth_ + first], first)) * *scale++;
+    return sum;
+  }
+
+  template <class Value, class Sum>
+  float product(size_t unit, const Value* row, Sum zero) const {
+    return over_blocks(unit, [&](const int8_t* weights, size_t first) {
+      return std::inner_product(weights, weights + block_, row + first, zero);
+    });
+  }
+
+  const Call& call_;
+  size_t units_;
+  size_t depth_;
+  size_t block_;
+  Bounds<float> bounds_;
+  std::vector<int8_t> weights_;
+  std::vector<float> scales_;
+  std::vector<float> weight_sums_;
+  std::vector<int16_t> bytes_;
+  std::vector<kernels::DynamicQuantization> codings_;  // one for each row of the input
+};
+
+}  // namespace
+
+Step prepare_blockwise_product(const Call& call, Planner& planner) {
+  constexpr int32_t largest_block = 1 << 20;  // keeps a block's sum within int32
+  require_dtype(call.in(), DType::FLOAT32, "the input of blockwise weights");
+  if (const Operand* bias = call.optional_in(2)) require_dtype(*bias, DType::FLOAT32, "the bias");
+  require(blocks_of(*call.node.input(1))->block_size <= largest_block, "its blocks are too large");
+  const Dim units = call.in(1).shape()[0];
+  planner.hold(2 * (call.in(1).size() + call.in().size()));
+  planner.describe("blockwise product", checked_mul(units, static_cast<Dim>(call.in().size())));
+  const auto product = std::make_shared<BlockwiseProduct>(call);
+  const bool rounds = planner.settings().rounds_inputs;
+  const Step multiply = step_in_parts(planner, units, call.in().size(), [product, rounds](size_t first, size_t count) {
+    for (size_t unit = first; unit < first + count; ++unit) product->compute(unit, rounds);
+  });
+  return [product, multiply] {
+    product->round_input();
+    multiply();
+  };
+}
+
+}  // namespace opfit::ops

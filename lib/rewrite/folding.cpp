@@ -16,7 +16,8 @@ constexpr size_t growth_allowance = size_t{16} << 10;
 
 bool has_known_inputs(const Node& node, ops::OperatorKind kind) {
   return std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
-    return input == nullptr || input->is_constant() || (kind == ops::OperatorKind::shape_only && has_known_shape(*input));
+    return input == nullptr || input->is_constant() ||
+           (kind == ops::OperatorKind::shape_only && has_known_shape(*input));
   });
 }
 
@@ -41,7 +42,8 @@ std::optional<std::vector<Array>> try_fold(const Node& node) {
   try {
     const auto shapes = ops::infer_shapes(node);
     if (!shapes || !runtime::missing_for(node).empty() || grows_too_much(node, *shapes)) return std::nullopt;
-    if (kind == ops::OperatorKind::view) return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
+    if (kind == ops::OperatorKind::view)
+      return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
     return runtime::evaluate(node);
   } catch (const Error&) {
     return std::nullopt;  // the node stays, to fail if it ever runs

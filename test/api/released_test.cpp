@@ -1,5 +1,6 @@
 // What opfit.hpp declared in the first release. If this stops compiling, so do users' programs.
 #include <opfit/opfit.hpp>
+
 #include <type_traits>
 
 #include "support/catch.hpp"

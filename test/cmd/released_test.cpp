@@ -1,6 +1,7 @@
 // Scripts that were written for a release, and files that it wrote, keep working.
-#include <fstream>
 #include <nlohmann/json.hpp>
+
+#include <fstream>
 #include <set>
 #include <sstream>
 
@@ -22,7 +23,8 @@ std::map<std::string, std::vector<std::string>> released_names(std::string_view 
   for (std::string line; std::getline(file, line);) {
     std::istringstream words(line);
     std::string first, subject;
-    if (words >> first >> subject && first == kind) names[subject].assign(std::istream_iterator<std::string>(words), {});
+    if (words >> first >> subject && first == kind)
+      names[subject].assign(std::istream_iterator<std::string>(words), {});
   }
   REQUIRE(!names.empty());
   return names;
@@ -50,7 +52,8 @@ TEST_CASE("every released flag is still there") {
 TEST_CASE("every released JSON key is still there") {
   const Shell shell;
   const std::map<std::string, std::vector<std::string>> commands{
-      {"convert", {"convert", segnet_model, "/dev/null", "--to", "circle", "--target", "tim-vx", "--verify", "--report", "-"}},
+      {"convert",
+       {"convert", segnet_model, "/dev/null", "--to", "circle", "--target", "tim-vx", "--verify", "--report", "-"}},
       {"check", {"check", segnet_model, "--target", "xnnpack", "--json"}},
       {"verify", {"verify", segnet_model, released_folder + "segnet.circle", "--json"}},
       {"inspect", {"inspect", segnet_model, "--json"}},
@@ -72,7 +75,8 @@ TEST_CASE("every released rule and rewrite keeps its name") {
       CHECK(std::ranges::count(targets::find_target(target)->rules, id, &targets::Rule::id) > 0);
     }
   std::set<std::string_view> names;
-  for (const auto* patterns : {&transforms::custom_operator_patterns(), &transforms::cleanup_patterns(), &transforms::lowering_patterns()})
+  for (const auto* patterns :
+       {&transforms::custom_operator_patterns(), &transforms::cleanup_patterns(), &transforms::lowering_patterns()})
     for (const rewrite::Pattern* pattern : *patterns) names.insert(pattern->name);
   const auto rewrites = released_names("rewrites");
   for (const std::string& name : rewrites.at("all")) {

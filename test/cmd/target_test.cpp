@@ -79,8 +79,10 @@ TEST_CASE("targets lists the targets, and shows one's rules") {
 
 TEST_CASE("a printed target file can be edited and used, and a broken one is bad input") {
   const Shell shell;
-  const std::string board = shell.save("board.toml", "without = ['SPLIT']\n" + shell.opfit({"targets", "xnnpack", "--toml"}).out);
-  const Finished done = shell.opfit({"convert", save_misfit(shell, false), shell.path("out.tflite"), "--target", board, "--strict", "-v"});
+  const std::string board =
+      shell.save("board.toml", "without = ['SPLIT']\n" + shell.opfit({"targets", "xnnpack", "--toml"}).out);
+  const Finished done = shell.opfit(
+      {"convert", save_misfit(shell, false), shell.path("out.tflite"), "--target", board, "--strict", "-v"});
   CHECK(done.status == 0);
   CHECK(done.said("split-as-slices"));
   CHECK(done.said("\n  legalize "));
@@ -94,7 +96,8 @@ TEST_CASE("operators that break the same rule share a warning, unless -v is give
   Tensor* x = sketch.input({DType::FLOAT32, {4}});
   for (int i = 0; i < 30; ++i) x = sketch.make(Op::CUMSUM, {x, sketch.int32(0)});
   sketch.output(x);
-  std::vector<std::string> words{"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--target", "xnnpack"};
+  std::vector<std::string> words{"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--target",
+                                 "xnnpack"};
   const std::string warnings = shell.opfit(words).err;
   CHECK(std::ranges::count(warnings, '\n') == 1);
   CHECK(warnings.ends_with(" and 29 more: XNNPACK does not support CUMSUM [operator]\n"));

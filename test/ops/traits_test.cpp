@@ -11,7 +11,8 @@ TEST_CASE("every function of one float that claims to be monotonic is") {
   size_t checked = 0;
   for (const Op op : ops::operators_with(ops::monotonic)) {
     const ops::Definition& definition = *ops::find_definition(op);
-    const bool takes_float = !definition.types.empty() && definition.types[0].data == DType::FLOAT32 && !definition.types[0].result;
+    const bool takes_float =
+        !definition.types.empty() && definition.types[0].data == DType::FLOAT32 && !definition.types[0].result;
     if ((definition.traits & ops::elementwise) == 0 || definition.inputs.most != 1 || !takes_float) continue;
     const bool needs_positive = op == Op::SQRT || op == Op::LOG;
     std::vector<float> rising;

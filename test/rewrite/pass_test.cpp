@@ -10,10 +10,12 @@ using namespace opfit::rewrite;
 
 namespace {
 
-const Pattern rounded_negation{
-    .name = "rounded-negation", .exactness = Exactness::within_rounding, .ops = {Op::NEG}, .apply = [](const Node& node, Builder& b) {
-      return b.replace(b.mul(b.mul(node.input(), b.scalar(-3)), b.scalar(1.0F / 3)));
-    }};
+const Pattern rounded_negation{.name = "rounded-negation",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::NEG},
+                               .apply = [](const Node& node, Builder& b) {
+                                 return b.replace(b.mul(b.mul(node.input(), b.scalar(-3)), b.scalar(1.0F / 3)));
+                               }};
 
 const Pass negation_pass{"negate", [](PassContext& context) {
                            context.rewriter(0).attempt(rounded_negation, context.model.main().nodes().front());

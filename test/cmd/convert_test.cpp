@@ -123,3 +123,22 @@ TEST_CASE("a full disk under the output or the report is an error that changes n
       1);
   CHECK(shell.contents("r.json").find("No space left on device") != std::string::npos);
 }
+
+TEST_CASE("--optimize simplifies, as do the flags of circle2circle that it covers; the others are refused") {
+  const Shell shell;
+  Model model;
+  Sketch sketch(model);
+  Tensor* x = sketch.input({DType::FLOAT32, {2, 3}});
+  Tensor* swapped = sketch.make(Op::TRANSPOSE, {x, sketch.int32s({1, 0})});
+  sketch.output(sketch.make(Op::TRANSPOSE, {sketch.make(Op::NEG, {swapped}), sketch.int32s({1, 0})}));
+  const std::string source = shell.save("in.tflite", model);
+
+  for (const char* flag : {"--optimize", "--remove_redundant_transpose"}) {
+    CHECK(shell.opfit({"convert", source, shell.path("out.circle"), flag}).status == 0);
+    CHECK(load_model(shell.path("out.circle")).main().nodes().size() == 1);
+  }
+  const Finished refused = shell.opfit({"convert", source, shell.path("none.circle"), "--fuse_instnorm"});
+  CHECK(refused.status == 2);
+  CHECK(refused.said("opfit lacks circle2circle's --fuse_instnorm"));
+  CHECK(!std::filesystem::exists(shell.path("none.circle")));
+}

@@ -91,7 +91,7 @@ def with_a_huge_input():
         (endless_loop, "over the loop limit of 1000000 subgraph calls (--loop-limit)"),
         (lambda: nested(5000, last_calls=0), "subgraphs nest deeper than the limit of 64"),
         (lambda: nested(3, last_calls=1), "a subgraph calls itself"),
-        (with_a_huge_input, "over the limit of 33554432 elements for made-up inputs"),
+        (with_a_huge_input, "over the limit of 33554432 elements for generated inputs"),
     ],
 )
 def test_a_run_is_refused(tmp_path, make, message):

@@ -25,7 +25,7 @@ def check_everywhere(opfit, folder, case, expected, *flags, tolerance=1e-5):
     (source := folder / "in.tflite").write_bytes(case.model.to_bytes())
     np.savez(folder / "in.npz", *case.inputs)
     opfit("run", source, "--input", folder / "in.npz", "--output", folder / "out.npz")
-    assert_close(load_arrays(folder / "out.npz"), expected, tolerance)
+    assert_close(load_arrays(folder / "out.npz"), expected, 1e-5)
     opfit("convert", source, result := folder / "out.tflite", "--verify", *flags)
     assert_close(run_litert(result.read_bytes(), case.inputs, OpResolverType.AUTO), expected, tolerance)
     return loaded_litert(result.read_bytes(), case.inputs, OpResolverType.AUTO)
@@ -106,8 +106,8 @@ def test_blockwise_fully_connected(opfit, tmp_path, block):
     ]
     case.node(operands, [case.output(shape=[3, 8])], "FullyConnectedOptions")
     expected = run_litert(case.model.to_bytes(), case.inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-    # XNNPACK lacks blocks of 16, so those weights become float, and the input is no longer rounded.
-    tolerance = 2e-2 if block == 16 else 1e-5
+    # XNNPACK rounds the input to 8 bits in its own way. It lacks blocks of 16, and float weights round nothing.
+    tolerance = 2e-2
     assert not nodes_outside(
         check_everywhere(opfit, tmp_path, case, expected, "--target", "xnnpack", "--strict", tolerance=tolerance)
     )

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "transforms/builders/slicing.hpp"
 #include "transforms/builders/windows.hpp"
@@ -96,8 +95,9 @@ Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
   require_fixed_layout(node, x);
   for (int axis = x->rank() - 1; axis >= 0; --axis) {
     const Integers places = copied_indices(node, axis);
-    if (!std::ranges::equal(places, std::views::iota(Dim{0}, x->shape()[axis])))
-      x = b.gather(x, b.int32s(places), axis);
+    Integers unmoved(x->shape()[axis]);
+    std::iota(unmoved.begin(), unmoved.end(), 0);
+    if (places != unmoved) x = b.gather(x, b.int32s(places), axis);
   }
   return b.replace(stored_as(b, x, node.output()));
 }

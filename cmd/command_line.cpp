@@ -113,9 +113,9 @@ CLI::Option* add_transform_flags(CLI::App& app, TransformOptions& options) {
 
 void add_check(CLI::App& app, CheckCommand& command) {
   app.description("Show what does not fit a backend, why, and whether convert can fix it");
-  add_examples(app, {"check model.tflite --target tim-vx"});
+  add_examples(app, {"check model.tflite", "check model.tflite --target tim-vx"});
   app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
-  add_transform_flags(app, command.options)->required();
+  add_transform_flags(app, command.options);
   app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
 }
 

@@ -3,6 +3,7 @@
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
 #include "driver/batch.hpp"
+#include "format/c_array.hpp"
 #include "format/model_paths.hpp"
 #include "format/same_file.hpp"
 #include "report/fit_text.hpp"
@@ -78,7 +79,9 @@ Status convert_one(const ConvertCommand& command) {
   if (paths.size() != 2)
     throw UsageError(cat("expected IN and OUT, or inputs and --out-dir; found ", count_of(paths.size(), "path")));
   const std::string& output = paths[1];
-  const std::optional<FileFormat> format = command.format ? command.format : format_of_path(output);
+  const std::optional<FileFormat> format = command.format           ? command.format
+                                           : names_c_source(output) ? FileFormat::tflite
+                                                                    : format_of_path(output);
   if (!format)
     throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
   require_separate_paths(command, {paths[0], output});

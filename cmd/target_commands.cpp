@@ -8,6 +8,11 @@
 namespace opfit::cmd {
 
 Status CheckCommand::execute() const {
+  if (!options.target) {
+    const Survey survey = survey_file(model, options);
+    print(json ? to_json(survey) : describe(survey));
+    return Status::done;
+  }
   const Check check = check_file(model, options);
   print(json ? to_json(check) : describe(check, is_verbose()));
   return check.as_is().fits() ? Status::done : Status::does_not_fit;

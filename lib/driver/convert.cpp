@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "format/c_array.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
 #include "ir/copy.hpp"
@@ -97,6 +98,12 @@ void verify_conversion(Conversion& conversion, const Bytes& input, const Bytes& 
   if (verification.first_difference) name_the_rewrite(*verification.first_difference, converted);
 }
 
+Bytes joined(const std::vector<Bytes>& parts) {
+  std::vector<std::byte> all;
+  for (const Bytes& part : parts) all.insert(all.end(), part.data(), part.data() + part.size());
+  return Bytes::of(std::move(all));
+}
+
 }  // namespace
 
 Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options) {
@@ -120,10 +127,15 @@ Conversion convert_file(const std::string& input, const std::string& output, con
     warn_if_onert_fails(model, conversion.transformation);
 
   OutputFile file(output);
-  file.write(parts);
+  const bool is_source = names_c_source(output);
+  if (is_source)
+    write_c_array(file, output, parts);
+  else
+    file.write(parts);
   if (options.verifies)
-    within([&] { return cat(shown_path(input), ": cannot verify"); },
-           [&] { verify_conversion(conversion, original, file.contents(), model, options); });
+    within(
+        [&] { return cat(shown_path(input), ": cannot verify"); },
+        [&] { verify_conversion(conversion, original, is_source ? joined(parts) : file.contents(), model, options); });
   if (conversion.status != Status::done) return conversion;
   if (options.before_commit) options.before_commit(conversion);
   file.commit();

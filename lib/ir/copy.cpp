@@ -29,8 +29,8 @@ class GraphCopier {
 
   // Block quantisation refers to other tensors, which can come later.
   void link_quantization() {
-    for (size_t id = 0; id < copy_.tensors().size(); ++id) {
-      Tensor& tensor = copy_.tensors()[id];
+    for (size_t id = 0; id < copy_.tensors().size();) {  // the loop can add tensors
+      Tensor& tensor = copy_.tensors()[id++];
       if (!tensor.annotations || !std::holds_alternative<BlockQuantization>(tensor.annotations->quantization_details))
         continue;
       const auto linked = std::make_shared<Annotations>(*tensor.annotations);

@@ -1,5 +1,7 @@
 #include "report/fit_text.hpp"
 
+#include <fmt/format.h>
+
 #include "format/model_paths.hpp"
 #include "report/grouping.hpp"
 
@@ -36,10 +38,16 @@ std::string notes_on(const targets::Assessment& assessment) {
   std::string text;
   const auto at_boundary = [](const NodeVerdict& node) { return node.placement == Placement::boundary ? node.op : ""; };
   for (const auto& group : grouped(assessment.nodes, false, at_boundary))
-    text +=
-        cat("  on the CPU, only to give an output its type or shape: ", group.subject(place_of(*group.first)), "\n");
+    text += cat("  on the CPU, only to convert an input or output: ", group.subject(place_of(*group.first)), "\n");
   for (const auto& [remark, count] : assessment.remarks()) text += cat("  note on ", count, " x ", remark, "\n");
   return text;
+}
+
+std::string footprint_of(const targets::Assessment& assessment) {
+  if (!assessment.footprint) return "";
+  const auto& [bytes, registrations] = *assessment.footprint;
+  return cat("  tensor arena: about ", bytes, " bytes\n  register ", count_of(registrations.size(), "operator"), ": ",
+             join(registrations), "\n");
 }
 
 std::string float_islands_of(const Transformation& transformation) {
@@ -55,7 +63,7 @@ std::string float_islands_of(const Transformation& transformation) {
 
 std::string describe_fit(const Transformation& transformation) {
   return cat("  before: ", *transformation.before, "\n  after:  ", *transformation.after, "\n",
-             notes_on(*transformation.after), float_islands_of(transformation));
+             notes_on(*transformation.after), float_islands_of(transformation), footprint_of(*transformation.after));
 }
 
 std::vector<std::string> describe_misfits(const targets::Assessment& assessment, bool lists_all) {
@@ -65,6 +73,25 @@ std::vector<std::string> describe_misfits(const targets::Assessment& assessment,
         cat(group.subject(place_of(*group.first)), ": ", explain(group.first->violations, group.first->obstacle)));
   if (!assessment.violations.empty()) lines.push_back(cat("the model: ", explain(assessment.violations)));
   return lines;
+}
+
+std::string first_obstacle(const Check& check) {
+  const targets::Assessment& unfit = check.converted().fits() ? check.as_is() : check.converted();
+  const auto node = std::ranges::find(unfit.nodes, Placement::host, &NodeVerdict::placement);
+  if (node != unfit.nodes.end()) return cat(place_of(*node), ": ", node->violations.front());
+  return unfit.violations.empty() ? "" : cat(unfit.violations.front());
+}
+
+std::string describe(const Survey& survey) {
+  const auto row = [](auto target, auto now, auto later, const std::string& obstacle) {
+    const std::string text = fmt::format("{:<14}{:<10}{:<15}{}", target, now, later, obstacle);
+    return text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
+  };
+  std::string text = row("Target", "Fits now", "After convert", "First obstacle");
+  for (const Survey::Row& found : survey.rows)
+    text +=
+        row(found.target, found.fits ? "yes" : "no", found.convert_makes_it_fit ? "yes" : "no", found.first_obstacle);
+  return text;
 }
 
 std::string describe(const Check& check, bool lists_all) {

@@ -13,4 +13,9 @@ std::vector<std::string> describe_misfits(const targets::Assessment& assessment,
 
 std::string describe(const Check& check, bool lists_all);
 
+// The first operator that a conversion cannot make fit; if there is none, the first that does not fit now.
+std::string first_obstacle(const Check& check);
+
+std::string describe(const Survey& survey);
+
 }  // namespace opfit

@@ -69,6 +69,10 @@ Json assessment_json(const targets::Assessment& assessment) {
             {"nodes", Json::array()}};
   for (const targets::NodeVerdict& node : assessment.nodes) json["nodes"].push_back(node_json(node));
   add_violations(json, assessment.violations);
+  if (assessment.footprint) {
+    json["arena_bytes"] = assessment.footprint->arena_bytes;
+    json["register"] = assessment.footprint->registrations;
+  }
   return json;
 }
 
@@ -139,6 +143,16 @@ std::string to_json(const Check& check) {
   for (size_t i = 0; i < check.left_on_host.size(); ++i)
     if (check.as_is().nodes[i].placement == targets::Placement::host)
       json["before"]["nodes"][i]["convert_mends_it"] = !check.left_on_host[i];
+  return json_text(json);
+}
+
+std::string to_json(const Survey& survey) {
+  Json json{{"model", survey.model}};
+  for (const Survey::Row& row : survey.rows)
+    json["targets"].push_back({{"target", row.target},
+                               {"fits", row.fits},
+                               {"convert_makes_it_fit", row.convert_makes_it_fit},
+                               {"first_obstacle", row.first_obstacle}});
   return json_text(json);
 }
 

@@ -58,4 +58,16 @@ struct Check {
   const targets::Assessment& converted() const { return *trial.after; }
 };
 
+// How a model fits each built-in target.
+struct Survey {
+  struct Row {
+    std::string target;
+    bool fits = false;
+    bool convert_makes_it_fit = false;
+    std::string first_obstacle;
+  };
+  std::string model;
+  std::vector<Row> rows;
+};
+
 }  // namespace opfit

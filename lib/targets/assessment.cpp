@@ -22,6 +22,7 @@ NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls)
   if (verdict.placement == Placement::backend) {
     if (lists_calls) verdict.call = call_for(node, target.backend);
     if (target.backend.remark != nullptr) verdict.remark = target.backend.remark(node).value_or("");
+    if (verdict.remark.empty() && target.remarks.contains(node.op)) verdict.remark = target.remarks.at(node.op);
   } else if (verdict.placement != Placement::load_time) {
     verdict.violations = violations_of(node, target);
   }
@@ -100,6 +101,7 @@ Assessment assess(const Model& model, const Target& target, bool lists_calls, co
     }
     assessment.partitions += partitions_of(model.subgraphs[subgraph], std::span(assessment.nodes).subspan(first));
   }
+  if (target.backend.footprint != nullptr && assessment.fits()) assessment.footprint = target.backend.footprint(model);
   return assessment;
 }
 

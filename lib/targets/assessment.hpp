@@ -28,7 +28,8 @@ struct Assessment {
   std::vector<NodeVerdict> nodes;
   // A partition is a group of operators that the backend runs without returning to the CPU. Summed over the subgraphs.
   size_t partitions = 0;
-  std::vector<Violation> violations;  // of the rules on the whole model
+  std::vector<Violation> violations;   // of the rules on the whole model
+  std::optional<Footprint> footprint;  // if the model fits
 
   size_t count(Placement placement) const;
   // Not counting those that the backend folds as it loads the model.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "targets/rules.hpp"
+#include "targets/type_constraints.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -45,39 +46,6 @@ Rule limit_on(std::string id, std::string_view what, const toml::node& value, si
   return {.id = std::move(id), .must = cat(what, " must be ", limits.text()), .violation = [=](const Node& node) {
             return finding_when(!limits.allow(static_cast<double>(measure(node))), "it is ", measure(node));
           }};
-}
-
-Rule type_rule(std::string id, std::string_view what, const toml::node& value, bool allowed,
-               Tensors (*tensors_of)(const Node&)) {
-  const std::vector<DType> types = types_in(value);
-  return {.id = std::move(id),
-          .must = cat(what, allowed ? " must be " : " must not be ", join(types, " or ")),
-          .violation = [=](const Node& node) -> Finding {
-            for (const Tensor* tensor : tensors_of(node))
-              if (tensor != nullptr && (std::ranges::count(types, tensor->dtype()) > 0) != allowed)
-                return cat(in_quotes(tensor->name), " is ", tensor->dtype());
-            return std::nullopt;
-          }};
-}
-
-template <bool Allowed>
-Rule data_types(const toml::node& value, const Operators& /*operators*/) {
-  return type_rule("data-type", "the data", value, Allowed,
-                   [](const Node& node) { return node.inputs().empty() ? node.outputs() : Tensors{data_of(node)}; });
-}
-
-template <bool Allowed>
-Rule result_types(const toml::node& value, const Operators& /*operators*/) {
-  return type_rule("result-type", "results", value, Allowed, [](const Node& node) { return node.outputs(); });
-}
-
-template <bool Allowed>
-Rule tensor_types(const toml::node& value, const Operators& /*operators*/) {
-  return type_rule("tensor-type", "inputs and outputs", value, Allowed, [](const Node& node) {
-    Tensors all = node.inputs();
-    all.insert(all.end(), node.outputs().begin(), node.outputs().end());
-    return all;
-  });
 }
 
 std::vector<std::string> option_names(Op op) {
@@ -154,7 +122,8 @@ constexpr std::array<OperandRole, 5> operand_roles{
      {"axis", "the axis", [](const Node& node) { return position_if(definition_of(node).axes_operand); }},
      {"parameters", "axes, sizes and bounds", [](const Node& node) { return definition_of(node).shape_operands; }}}};
 
-Rule constant_inputs(const toml::node& value, const Operators& /*operators*/) {
+template <bool IsConstant>
+Rule fixed_or_computed_inputs(const toml::node& value, const Operators& /*operators*/) {
   std::vector<std::function<std::vector<size_t>(const Node&)>> finders;
   std::vector<std::string> nouns;
   for (const toml::node* item : list_in(value)) {
@@ -168,14 +137,34 @@ Rule constant_inputs(const toml::node& value, const Operators& /*operators*/) {
       nouns.emplace_back(role.noun);
     }
   }
-  return {.id = "constant-operands",
-          .must = cat(join(nouns, " and "), " must be constant"),
+  return {.id = IsConstant ? "constant-operands" : "computed-operands",
+          .must = cat(join(nouns, " and "), IsConstant ? " must be constant" : " must not be constant"),
           .violation = [finders](const Node& node) -> Finding {
             for (const auto& positions_in : finders)
               for (const size_t position : positions_in(node))
-                if (const Tensor* input = node.optional_input(position); input != nullptr && !input->is_constant())
-                  return cat(in_quotes(input->name), " is computed");
+                if (const Tensor* input = node.optional_input(position);
+                    input != nullptr && input->is_constant() != IsConstant)
+                  return cat(in_quotes(input->name), IsConstant ? " is computed" : " is");
             return std::nullopt;
+          }};
+}
+
+size_t longest_axis(const Node& node) {
+  Dim longest = 0;
+  for (const Tensors& side : {ops::value_inputs(node), node.outputs()})
+    for (const Tensor* tensor : side)
+      for (const Dim size : tensor->shape()) longest = std::max(longest, size);
+  return longest;
+}
+
+Rule custom_names(const toml::node& value, const Operators& operators) {
+  if (operators != Operators{Op::CUSTOM}) fail_at(value.source(), "names are for the operator CUSTOM");
+  std::vector<std::string> names;
+  for (const toml::node* item : list_in(value)) names.push_back(text_in(*item));
+  return {.id = "custom-name",
+          .must = cat("a custom operator must be ", join(names, " or ")),
+          .violation = [names](const Node& node) {
+            return finding_when(std::ranges::count(names, node.custom->name) == 0, "it is ", node.op_name());
           }};
 }
 
@@ -195,27 +184,10 @@ Rule fused_activations(const toml::node& value, const Operators& /*operators*/) 
           }};
 }
 
-Rule per_channel_scales(const toml::node& value, const Operators& /*operators*/) {
-  if (flag_in(value)) fail_at(value.source(), "per_channel can only be false; leave it out to allow such scales");
-  return {.id = "per-tensor", .must = "quantisation must be per tensor", .violation = [](const Node& node) {
-            return find_in_operands(
-                node, [](const Tensor& x) { return finding_when(x.quant().is_per_channel(), "is per channel"); });
-          }};
-}
-
-using ConstraintReader = Rule (*)(const toml::node& value, const Operators& operators);
-
-const std::vector<std::pair<std::string, ConstraintReader>>& constraint_keys() {
+ConstraintKeys other_constraint_keys() {
   using Value = const toml::node&;
   using Ops = const Operators&;
-  static const std::vector<std::pair<std::string, ConstraintReader>> keys{
-      {"types", data_types<true>},
-      {"not_types", data_types<false>},
-      {"result_types", result_types<true>},
-      {"not_result_types", result_types<false>},
-      {"tensor_types", tensor_types<true>},
-      {"not_tensor_types", tensor_types<false>},
-      {"per_channel", per_channel_scales},
+  return {
       {"max_rank", [](Value v, Ops) { return rank_at_most(static_cast<int>(count_in(v))); }},
       {"rank",
        [](Value v, Ops) {
@@ -246,9 +218,24 @@ const std::vector<std::pair<std::string, ConstraintReader>>& constraint_keys() {
        [](Value v, Ops ops) {
          return axis_limits("window", {"filter_height", "filter_width"}, v, ops);
        }},
-      {"constant", constant_inputs},
+      {"constant", fixed_or_computed_inputs<true>},
+      {"computed", fixed_or_computed_inputs<false>},
+      {"size", [](Value v, Ops) { return limit_on("size", "the longest axis", v, longest_axis); }},
+      {"version",
+       [](Value v, Ops) {
+         return limit_on("version", "the operator's version", v, [](const Node& n) -> size_t { return n.version; });
+       }},
+      {"names", custom_names},
       {"activations", fused_activations},
       {"options", named_options}};
+}
+
+const ConstraintKeys& constraint_keys() {
+  static const ConstraintKeys keys = [] {
+    ConstraintKeys all = type_constraint_keys();
+    std::ranges::copy(other_constraint_keys(), std::back_inserter(all));
+    return all;
+  }();
   return keys;
 }
 

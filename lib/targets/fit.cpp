@@ -38,6 +38,12 @@ bool only_finishes_indices(const Node& node, int room = 3) {
          });
 }
 
+bool converts_at_edge(const Node& node) {
+  if (node.inputs().size() != 1 || node.inputs()[0] == nullptr || node.outputs().size() != 1) return false;
+  if (node.op == Op::QUANTIZE) return node.input()->is_input() && is_float(node.input()->dtype());
+  return node.op == Op::DEQUANTIZE && node.input()->type.is_quantized() && node.output()->is_exposed();
+}
+
 }  // namespace
 
 void append_text(std::string& text, Placement placement) {
@@ -85,8 +91,9 @@ Placement placement_of(const Node& node, const Target& target) {
       node.outputs().size() == 1 && target.backend.folds_at_load(node))
     return Placement::load_time;
   if (find_violations(node, target, true).empty()) return Placement::backend;
-  return target.has_fallback && only_finishes_indices(node) && !is_harmful(node, target) ? Placement::boundary
-                                                                                         : Placement::host;
+  const bool is_at_edge = (target.boundary.indices && only_finishes_indices(node)) ||
+                          (target.boundary.quantization && converts_at_edge(node));
+  return target.has_fallback && is_at_edge && !is_harmful(node, target) ? Placement::boundary : Placement::host;
 }
 
 }  // namespace opfit::targets

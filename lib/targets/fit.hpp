@@ -8,7 +8,7 @@ namespace opfit::targets {
 enum class Placement : uint8_t {
   backend,
   load_time,  // the backend folds it as it loads the model
-  boundary,   // on the CPU, but only a CAST or RESHAPE that gives indices the type and shape of the model's output
+  boundary,   // on the CPU, but only to convert an input or output; see Target::Boundary
   host,       // on the CPU, or nowhere if the backend has no fallback
 };
 

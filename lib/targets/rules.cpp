@@ -38,6 +38,34 @@ Finding stale_depth_multiplier(const Node& node) {
   return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
 }
 
+Finding masked_strided_slice(const Node& node) {
+  for (const char* option : {"ellipsis_mask", "new_axis_mask", "offset"})
+    if (node.options.flag(option)) return cat(option, " is set");
+  const Dim bounds = node.input(1)->shape().elements();
+  return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
+}
+
+Finding lstm_with_extras(const Node& node) {
+  if (node.inputs().size() != 24) return cat("it has ", node.inputs().size(), " inputs");
+  for (size_t i = 0; i < 24; ++i) {
+    const bool is_basic = i < 9 || (i >= 12 && i < 16) || i == 18 || i == 19;
+    if ((node.optional_input(i) != nullptr) != is_basic) return cat(is_basic ? "it lacks input " : "it has input ", i);
+  }
+  if (node.options.flag("diagonal_recurrent_tensors")) return "its recurrent weights are diagonal";
+  return finding_when(node.options.activation() != Activation::TANH, "its activation is ",
+                      fb::EnumNameActivationFunctionType(node.options.activation()));
+}
+
+Finding uncomputed_output(const Model& model) {
+  std::vector<bool> is_listed(model.main().tensors().size());
+  for (const Tensor* output : model.main().outputs()) {
+    if (output->producer() == nullptr) return cat(in_quotes(output->name), " is an input or a constant");
+    if (is_listed[output->id()]) return cat(in_quotes(output->name), " is listed twice");
+    is_listed[output->id()] = true;
+  }
+  return std::nullopt;
+}
+
 Finding read_output(const Model& model) {
   for (const Graph& graph : model.subgraphs)
     for (const Tensor* output : graph.outputs())
@@ -81,6 +109,23 @@ Rule rank_at_most(int limit) {
   });
 }
 
+bool is_plain_slice(const Node& node) {
+  if (masked_strided_slice(node) || node.options.flag("shrink_axis_mask")) return false;
+  if (!std::ranges::all_of(std::span(node.inputs()).subspan(1), &Tensor::is_plain_constant)) return false;
+  const std::vector<int64_t> begins = node.input(1)->value().integers(), ends = node.input(2)->value().integers();
+  const std::vector<int64_t> strides = node.input(3)->value().integers();
+  for (int axis = 0; axis < node.input()->rank(); ++axis)
+    if (strides[axis] < 1 || begins[axis] < 0 || ends[axis] < 0 || ends[axis] > node.input()->shape()[axis])
+      return false;
+  return true;
+}
+
+ModelRule computed_outputs() {
+  return {.id = "computed-output",
+          .must = "an operator must compute each output, and no output may be listed twice",
+          .violation = uncomputed_output};
+}
+
 ModelRule no_read_output() {
   return {.id = "read-output", .must = "no operator may read an output", .violation = read_output};
 }
@@ -94,7 +139,15 @@ std::vector<Rule> common_rules() {
           {.id = "depth-multiplier",
            .ops = {Op::DEPTHWISE_CONV_2D},
            .must = "depth_multiplier must be the output channels over the input channels",
-           .violation = stale_depth_multiplier}};
+           .violation = stale_depth_multiplier},
+          {.id = "slice-masks",
+           .ops = {Op::STRIDED_SLICE},
+           .must = "there must be bounds for each axis, and no ellipsis, new axis or offset",
+           .violation = masked_strided_slice},
+          {.id = "plain-lstm",
+           .ops = {Op::UNIDIRECTIONAL_SEQUENCE_LSTM},
+           .must = "it must have four gates and TANH, and no peephole, projection or normalisation",
+           .violation = lstm_with_extras}};
 }
 
 }  // namespace opfit::targets

@@ -23,7 +23,11 @@ const ops::Definition& definition_of(const Operation& operation);
 // How the tensor is stored, if not as its plain elements.
 Finding encoded_data(const Tensor& tensor);
 
+// Whether a STRIDED_SLICE keeps every axis, and goes forwards between constant bounds that lie within it.
+bool is_plain_slice(const Node& node);
+
 Rule rank_at_most(int limit);
+ModelRule computed_outputs();
 ModelRule no_read_output();
 
 // The checks that any target file can name.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "ir/model.hpp"
@@ -40,6 +41,12 @@ struct ModelRule {
   std::function<Finding(const Model&)> violation;
 };
 
+// What an application must provide for a model, on a runtime that allocates nothing itself.
+struct Footprint {
+  size_t arena_bytes = 0;
+  std::vector<std::string> registrations;  // the resolver's methods, such as "AddConv2D"
+};
+
 // What needs code about a backend. A target file names it, and the rules of it that apply. Any function may be null.
 struct Backend {
   std::vector<Rule> rules;
@@ -53,8 +60,9 @@ struct Backend {
   std::string (*call)(const Node&) = nullptr;
   // For a node that fits: anything more that the user must know.
   Finding (*remark)(const Node&) = nullptr;
-  // For a node that a lowering made: why the model may now be slower.
+  // For a node that a lowering made: why the model may now be slower or less accurate.
   Finding (*caution)(const Node&) = nullptr;
+  Footprint (*footprint)(const Model&) = nullptr;
 };
 
 // What a target file describes; docs/target-files.md gives the keys.
@@ -68,7 +76,14 @@ struct Target {
   // Whether operators that do not fit run on the CPU instead. If not, one of them stops the whole model.
   bool has_fallback = true;
 
+  // What may run on the CPU at the edge of a model that fits.
+  struct Boundary {
+    bool indices = true;        // a CAST or RESHAPE that gives indices the type and shape of an output
+    bool quantization = false;  // a QUANTIZE of a float input, or a DEQUANTIZE to an output
+  } boundary;
+
   std::vector<Op> operators;
+  std::map<Op, std::string> remarks;
   std::vector<Rule> rules;
   std::vector<ModelRule> model_rules;
   Backend backend;

@@ -7,6 +7,7 @@
 #include "base/files.hpp"
 #include "targets/constraints.hpp"
 #include "targets/rules.hpp"
+#include "targets/type_constraints.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::targets {
@@ -54,7 +55,7 @@ void check_format(const toml::table& file, const std::string& path) {
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
   require_known_keys(
       file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title", "provenance",
-             "fallback", "backend", "checks", "observed", "operators", "rules", "lowerings"});
+             "fallback", "boundary", "backend", "checks", "observed", "operators", "rules", "remarks", "lowerings"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -65,6 +66,11 @@ class TargetReader {
 
   void read() {
     if (const toml::node* value = file_.get("fallback")) target_.has_fallback = flag_in(*value);
+    if (const toml::node* value = file_.get("boundary")) {
+      const auto kinds = choices_in(*value, "boundary", std::array{"indices", "quantization"}, std::identity());
+      const auto has = [&](std::string_view kind) { return std::ranges::count(kinds, kind) > 0; };
+      target_.boundary = {has("indices"), has("quantization")};
+    }
     if (const toml::node* value = file_.get("backend")) target_.backend = backend_in(*value);
     if (const toml::node* value = file_.get("checks")) add_checks(*value);
     if (const toml::node* value = file_.get("max_rank")) {
@@ -78,6 +84,8 @@ class TargetReader {
     if (const toml::node* value = file_.get("operators")) add_operators(table_in(*value));
     if (const toml::node* value = file_.get("rules"))
       for (const toml::node* entry : list_in(*value)) add_named_rule(table_in(*entry));
+    if (const toml::node* value = file_.get("remarks"))
+      for (const toml::node* entry : list_in(*value)) add_remark(table_in(*entry));
     if (const toml::node* value = file_.get("observed"))
       for (const std::string& id :
            choices_in(*value, "rule", rule_ids(target_.rules, target_.model_rules), std::identity())) {
@@ -134,12 +142,18 @@ class TargetReader {
 
   void add_named_rule(const toml::table& table) {
     const toml::node* named = table.get("operators");
-    const std::vector<Op> operators = named != nullptr ? operators_in(*named) : std::vector<Op>();
+    std::vector<Op> operators = named != nullptr ? operators_in(*named) : std::vector<Op>();
+    if (const toml::node* spared = table.get("except")) {
+      if (named == nullptr) operators = target_.operators;
+      for (const Op op : operators_in(*spared)) std::erase(operators, op);
+    }
     if (named != nullptr && operators.empty())
       fail_at(named->source(), "the list is empty; leave it out to mean all operators");
-    std::vector<Rule> rules = constraints_in(table, operators, {"id", "operators", "must", "remedy", "harm"});
+    std::vector<Rule> rules =
+        constraints_in(table, operators, {"id", "operators", "except", "for_types", "must", "remedy", "harm"});
     if (rules.empty()) fail_at(table.source(), "the rule has no constraint, such as types or max_rank");
     for (Rule& rule : rules) {
+      if (const toml::node* value = table.get("for_types")) restrict_to_types(rule, *value);
       for (const auto& [key, field] : {std::pair("id", &rule.id), {"must", &rule.must}, {"remedy", &rule.remedy}})
         if (const toml::node* value = table.get(key)) *field = text_in(*value);
       if (const toml::node* value = table.get("harm"))
@@ -147,6 +161,13 @@ class TargetReader {
             static_cast<Harm>(position_of(text_in(*value), value->source(), "harm", {"none", "wrong", "fails"}));
       target_.rules.push_back(std::move(rule));
     }
+  }
+
+  void add_remark(const toml::table& table) {
+    require_known_keys(table, {"operators", "text"});
+    if (!table.contains("operators") || !table.contains("text"))
+      fail_at(table.source(), "a remark needs operators and a text");
+    for (const Op op : operators_in(*table.get("operators"))) target_.remarks[op] = text_in(*table.get("text"));
   }
 
   void read_lowerings(const toml::table& table) {

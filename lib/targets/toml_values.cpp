@@ -63,6 +63,7 @@ const std::vector<Op>& builtin_operators() {
 }
 
 Op operator_named(std::string_view name, const toml::source_region& place) {
+  if (lower_case(name) == "custom") return Op::CUSTOM;
   static const std::vector<std::string> names = [] {
     std::vector<std::string> all;
     for (const Op op : builtin_operators()) all.push_back(cat(op));
@@ -77,15 +78,18 @@ std::vector<Op> operators_in(const toml::node& value) {
   return named;
 }
 
-std::vector<DType> types_in(const toml::node& value) {
+DType type_named(std::string_view name, const toml::source_region& place) {
   static const std::vector<std::string> names = [] {
     std::vector<std::string> all;
     for (const DType dtype : fb::EnumValuesTensorType()) all.push_back(cat(dtype));
     return all;
   }();
+  return fb::EnumValuesTensorType()[position_of(name, place, "type", names)];
+}
+
+std::vector<DType> types_in(const toml::node& value) {
   std::vector<DType> named;
-  for (const toml::node* item : list_in(value))
-    named.push_back(fb::EnumValuesTensorType()[position_of(text_in(*item), item->source(), "type", names)]);
+  for (const toml::node* item : list_in(value)) named.push_back(type_named(text_in(*item), item->source()));
   return named;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// toml++ 3.3 asserts on some malformed keys, which it goes on to report as errors.
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -47,6 +49,7 @@ auto choices_in(const toml::node& value, std::string_view noun, const Items& kno
 const std::vector<Op>& builtin_operators();
 Op operator_named(std::string_view name, const toml::source_region& place);
 std::vector<Op> operators_in(const toml::node& value);
+DType type_named(std::string_view name, const toml::source_region& place);
 std::vector<DType> types_in(const toml::node& value);
 
 }  // namespace opfit::targets

@@ -18,15 +18,16 @@ def supported():
     return [(op, typing.strip("`")) for op, typings in rows for typing in typings.split(", ")]
 
 
-def generate(op, typing, seed, stand_in_for=None):
+def generate(op, typing, seed, stand_in_for=None, fixed=False):
     case = Case(op, typing, seed, stand_in_for)
+    case.has_fixed_parameters = fixed
     GENERATORS[op](case)
     return case
 
 
-def shaped_case(op, typing, seed):
+def shaped_case(op, typing, seed, fixed=False):
     """A random case whose outputs have their true shapes, and its results; None if LiteRT has no kernel for it."""
-    case = generate(op, typing, seed)
+    case = generate(op, typing, seed, fixed=fixed)
     try:
         expected = run_litert(case.model.to_bytes(), case.inputs)
     except (RuntimeError, ValueError):

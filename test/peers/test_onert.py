@@ -7,7 +7,8 @@ import zlib
 
 import numpy as np
 import pytest
-from onert_process import OnertError, run_onert
+from isolated import BackendError
+from onert_process import run_onert
 from onert_witnesses import WITNESSES
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
@@ -43,7 +44,7 @@ def fault_in_onert(path, inputs, expected, steps=0, tolerance=1e-4):
         # Its Python binding returns bool as uint8.
         got = [a.astype(bool) if b.dtype == bool else a for a, b in zip(run_onert(path, inputs), expected, strict=True)]
         assert_within(got, expected, steps, tolerance, "")
-    except (OnertError, AssertionError) as error:
+    except (BackendError, AssertionError) as error:
         return " ".join(str(error).split())[:200]
     return None
 

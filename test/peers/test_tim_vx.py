@@ -3,17 +3,15 @@
 This runs only if VX_DELEGATE names a built delegate; docs/targets/tim-vx.md gives the settings.
 """
 
-import json
 import os
-import subprocess
 import zlib
 
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
+from fitting import difference, fitted_model
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
-from support import BINARY
 from tflite_files import run_litert
 from vx_process import Simulator, SimulatorError
 
@@ -23,25 +21,6 @@ TRIALS = int(os.environ.get("OPFIT_TRIALS", "3"))
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "40"))
 LSTM_STEPS = 4  # its rounding adds up over time
 SIMULATOR = Simulator()
-
-
-def fitted_model(folder, model):
-    """The strict conversion and its report, or nothing if the model does not fit."""
-    (source := folder / "source.tflite").write_bytes(model)
-    command = [BINARY, "convert", source, folder / "fitted.tflite", "--target", "tim-vx", "--strict", "--report", "-"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode in (0, 3), done.stderr
-    return ((folder / "fitted.tflite").read_bytes(), json.loads(done.stdout)) if done.returncode == 0 else None
-
-
-def difference(got, want, steps):
-    """The NPU rounds in its own way: floats may be off by 0.1% of the peak, and quantised values by `steps`."""
-    if got.size != want.size:
-        return f"shape {got.shape} instead of {want.shape}"
-    got, is_float = got.reshape(want.shape).astype("f8"), want.dtype.kind == "f"
-    allowed = 1e-3 * np.abs(want[np.isfinite(want)]).max(initial=1e-2) if is_float else steps * (want.itemsize == 1)
-    wrong = ~np.isclose(got, want, 0, allowed * (want.dtype != bool), equal_nan=True)
-    return wrong.any() and f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:4]} instead of {want[wrong][:4]}"
 
 
 def fault_on_simulator(*trial):
@@ -71,7 +50,7 @@ def test_single_operator(tmp_path, op, typing):
     faults = []
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()))
-        if case is None or not (fitted := fitted_model(tmp_path, case.model.to_bytes())):
+        if case is None or not (fitted := fitted_model("tim-vx", tmp_path, case.model.to_bytes())):
             continue
         if op == "LOG" and case.dtype == "int8":  # the logarithm of a negative value is undefined
             case.inputs[0] = np.maximum(
@@ -91,7 +70,7 @@ def test_single_operator(tmp_path, op, typing):
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_random_graph(tmp_path, seed):
     graph = RandomGraph(seed)
-    if not (fitted := fitted_model(tmp_path, original := graph.model.to_bytes())):
+    if not (fitted := fitted_model("tim-vx", tmp_path, original := graph.model.to_bytes())):
         pytest.skip("the graph does not fit")
     fault = fault_on_simulator(fitted, graph.inputs, run_litert(original, graph.inputs), 1)
     assert not fault, fault

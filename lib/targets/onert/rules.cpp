@@ -65,13 +65,6 @@ Finding odd_reshape(const Node& node) {
                       shape->type);
 }
 
-Finding masked_strided_slice(const Node& node) {
-  for (const char* option : {"ellipsis_mask", "new_axis_mask", "offset"})
-    if (node.options.flag(option)) return cat(option, " is set");
-  const Dim bounds = node.input(1)->shape().elements();
-  return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
-}
-
 // The loader fails on these even if no operator uses them.
 Finding unused_tensor_of_unknown_type(const Model& model) {
   for (const Graph& graph : model.subgraphs)
@@ -147,10 +140,6 @@ std::vector<Rule> parameter_rules() {
        .ops = {RESHAPE},
        .must = "the new shape must be an input: an int32 vector that is not empty",
        .violation = odd_reshape},
-      {.id = "slice-masks",
-       .ops = {STRIDED_SLICE},
-       .must = "there must be bounds for each axis, and no ellipsis, new axis or offset",
-       .violation = masked_strided_slice},
       {.id = "one-axis",
        .ops = {REVERSE_V2},
        .must = "there must be one axis",

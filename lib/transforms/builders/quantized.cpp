@@ -38,6 +38,8 @@ Result with_other_sign(DType dtype, const Quantization& quant) {
           Quantization::per_tensor(quant.scale(), quant.zero_point() + (is_signed ? 128 : -128))};
 }
 
+Quantization scale_or_one(const Tensor* x) { return x->quant().empty() ? unit_scale() : x->quant(); }
+
 Tensor* flip_sign(Builder& b, Tensor* x) {
   require(is_quantized_byte(x), in_quotes(x->name), " has ", x->quant());
   return b.make(Op::QUANTIZE, {x}, {}, with_other_sign(x->dtype(), x->quant()));

@@ -13,7 +13,9 @@ Tensor* with_quantization(Builder& b, Tensor* x, const Quantization& quant);
 
 // The uint8 type that holds the same real values as an int8 type, or the reverse.
 Result with_other_sign(DType dtype, const Quantization& quant);
-// Converts an 8-bit tensor to that type. Nothing is rounded.
+// QUANTIZE needs a scale, so unquantised 8-bit values temporarily get a scale of 1.
+Quantization scale_or_one(const Tensor* x);
+// Converts an 8-bit tensor to the type with the other sign. Nothing is rounded.
 Tensor* flip_sign(Builder& b, Tensor* x);
 
 // Converts stored 8-bit values to whole-number floats, and back. Converting back rounds halves away from zero.

@@ -133,6 +133,16 @@ const Pattern& function_pattern(std::string_view name, std::string_view kind, st
   return pattern;
 }
 
+// GELU(x)  ->  x * (1 + erf(x / sqrt(2))) / 2, or with TANH in place of erf
+Outcome rewrite_gelu(const Node& node, Builder& b) {
+  if (node.input()->dtype() != DType::FLOAT32) return no_match();
+  const Real x{b, node.input()};
+  constexpr std::array cubic{0.7978845608028654, 0.7978845608028654 * 0.044715};
+  const Real sign = node.options.flag("approximate") ? odd_polynomial(x.within(10), cubic).then(Op::TANH)
+                                                     : real_erf(x * 0.7071067811865476);
+  return b.replace(((sign * 0.5 + 0.5) * x).tensor);
+}
+
 // Cumprod(x)  ->  x times itself shifted by 1, that times itself shifted by 2, and so on
 Outcome rewrite_cumprod(const Node& node, Builder& b) {
   Tensor* x = node.input();
@@ -229,6 +239,15 @@ const Pattern& cumprod_by_doubling() {
                                .exactness = Exactness::within_rounding,
                                .custom_kind = "Cumprod",
                                .apply = rewrite_cumprod};
+  return pattern;
+}
+
+const Pattern& gelu_from_tanh() {
+  static const Pattern pattern{.name = "gelu-from-tanh",
+                               .summary = "Replaces GELU with a polynomial and TANH",
+                               .exactness = Exactness::within_rounding,
+                               .ops = {Op::GELU},
+                               .apply = rewrite_gelu};
   return pattern;
 }
 

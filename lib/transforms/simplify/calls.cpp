@@ -108,9 +108,10 @@ std::vector<bool> visit_live_subgraphs(const Model& model, const std::function<v
   for (const Signature& signature : model.signatures) reach(signature.subgraph);
   for (size_t i = 0; i < is_live.size(); ++i)
     if (!model.subgraphs[i].is_callee) reach(i);
-  for (size_t next = 0; next < pending.size(); ++next) {
-    visit(pending[next]);
-    for (const Node& node : model.subgraphs[pending[next]].nodes()) {
+  for (size_t next = 0; next < pending.size();) {
+    const size_t subgraph = pending[next++];
+    visit(subgraph);
+    for (const Node& node : model.subgraphs[subgraph].nodes()) {
       std::ranges::for_each(ops::called_subgraphs(node), reach);
       if (node.options.has("branch_subgraph_indices"))
         std::ranges::for_each(node.options.integers("branch_subgraph_indices"), reach);

@@ -43,7 +43,7 @@ struct Product {
   bool expand(const Node& node, int room) {
     if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return false;
     const std::optional<double> number = node.inputs().size() > 1 ? scalar_value(node.input(1)) : std::nullopt;
-    if (node.op == Op::SQUARE || (node.op == Op::POW && (number == 2 || number == 3))) {
+    if (node.op == Op::SQUARE || (node.op == Op::POW && number && (*number == 2 || *number == 3))) {
       factors.insert(factors.end(), static_cast<size_t>(number.value_or(2)), node.input());
       return true;
     }

@@ -23,6 +23,7 @@ class Case:
         # For a type that LiteRT has no kernel for: a function from the inputs to the list of outputs, in NumPy.
         self.oracle = None
         self.stand_in_for = stand_in_for
+        self.has_fixed_parameters = False
 
     def between(self, least, most):
         return int(self.rng.integers(least, most + 1))
@@ -72,7 +73,7 @@ class Case:
 
     def parameter(self, values, dtype="int32"):
         """Axes, sizes and the like: mostly a constant, and sometimes fed, so that shapes are found at run time."""
-        return self.pick(self.constant, self.constant, self.input)(np.asarray(values, dtype))
+        return self.pick(self.constant, self.constant, self.constant if self.has_fixed_parameters else self.input)(np.asarray(values, dtype))
 
     def output(self, dtype=None, quant=None, shape=()):
         """Both runtimes infer the shape."""

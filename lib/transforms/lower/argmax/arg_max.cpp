@@ -1,4 +1,5 @@
 // ARG_MAX and ARG_MIN for backends that lack them, or that take only one form.
+#include "transforms/builders/quantized.hpp"
 #include "transforms/lower/argmax/maxima.hpp"
 #include "transforms/patterns.hpp"
 
@@ -64,11 +65,21 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
       b.reshape(b.cast(b.reshape(indices, shape.empty() ? Shape{1} : shape), node.output()->dtype()), shape));
 }
 
-// ARG_MIN(x)  ->  ARG_MAX(x * -1)
+// The mirrored zero point keeps all 256 values apart.
+Tensor* negated_bytes(Builder& b, Tensor* x) {
+  const int64_t zero = x->quant().zero_point();
+  const Result mirrored{x->dtype(),
+                        Quantization::per_tensor(x->quant().scale(), (x->dtype() == DType::INT8 ? -1 : 255) - zero)};
+  return b.make(Op::SUB, {b.constant(Array::of_integers(x->type.with_shape({}), {zero})), x}, {}, mirrored);
+}
+
+// ARG_MIN(x)  ->  ARG_MAX(-x)
 Outcome lower_arg_min(const Node& node, Builder& b) {
-  if (node.input()->dtype() != DType::FLOAT32)
-    return decline("the input is ", node.input()->dtype(), ", expected float32");
-  return b.replace(b.cast(b.arg_max(b.mul(node.input(), b.scalar(-1)), arg_max_axis(node)), node.output()->dtype()));
+  Tensor* x = node.input();
+  if (x->dtype() != DType::FLOAT32 && !is_quantized_byte(x))
+    return decline("the input is ", x->dtype(), ", expected float32 or quantised 8-bit values");
+  Tensor* negated = is_quantized_byte(x) ? negated_bytes(b, x) : b.mul(x, b.scalar(-1));
+  return b.replace(b.cast(b.arg_max(negated, arg_max_axis(node)), node.output()->dtype()));
 }
 
 // ARG_MAX(x)  ->  RESHAPE above rank 4, ARG_MAX to int32 along a positive int32 axis, RESHAPE, CAST

@@ -1,6 +1,9 @@
 #include "ops/weights.hpp"
 
+#include <algorithm>
+
 #include "rewrite/folding.hpp"
+#include "runtime/interpreter.hpp"
 #include "transforms/builders/quantized.hpp"
 #include "transforms/patterns.hpp"
 
@@ -34,6 +37,23 @@ Outcome rewrite_packed_weights(const Node& node, Builder& b) {
   return b.replace(b.remake(node, inputs));
 }
 
+// OP(x, DEQUANTIZE(constant))  ->  OP(x, constant)
+Outcome rewrite_expanded_operands(const Node& node, Builder& b) {
+  if (node.op == Op::DEQUANTIZE || node.op == Op::CUSTOM || ops::find_definition(node) == nullptr) return no_match();
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : inputs)
+    if (input != nullptr && input->producer() != nullptr && is_stored_weight(input))
+      input = b.constant(expanded_value(input));
+  return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
+}
+
+Outcome rewrite_fill_as_constant(const Node& node, Builder& b) {
+  const Tensor* y = node.output();
+  if (!has_known_shape(*y) || !std::ranges::all_of(node.inputs(), &Tensor::is_plain_constant)) return no_match();
+  if (y->shape().elements() > largest_new_constant) return decline("it has ", y->shape().elements(), " elements");
+  return b.replace(b.constant(runtime::evaluate(node).at(0)));
+}
+
 }  // namespace
 
 const Pattern& widen_weights() {
@@ -51,6 +71,23 @@ const Pattern& expand_weights() {
       .summary = "Expands sparse weights, and float16 or quantised weights behind a DEQUANTIZE, into plain constants",
       .ops = {Op::DEQUANTIZE, Op::DENSIFY, Op::FULLY_CONNECTED, Op::CONV_2D, Op::DEPTHWISE_CONV_2D},
       .apply = rewrite_stored_weights};
+  return pattern;
+}
+
+const Pattern& expand_operands() {
+  static const Pattern pattern{
+      .name = "expand-operands",
+      .summary = "Replaces the float16 or sparse constants that one operator reads with plain ones",
+      .apply = rewrite_expanded_operands};
+  return pattern;
+}
+
+const Pattern& expand_constant() {
+  static const Pattern pattern{
+      .name = "expand-constant",
+      .summary = "Stores the result of a FILL, TILE or BROADCAST_TO of constants, even if the file grows",
+      .ops = {Op::FILL, Op::TILE, Op::BROADCAST_TO},
+      .apply = rewrite_fill_as_constant};
   return pattern;
 }
 

@@ -14,38 +14,17 @@ constexpr int merged_rank = 4;
 
 // Each merged_* function computes a node's elements, in the same order, with operators of lower rank.
 
-// Neighbouring axes merge if the same operands broadcast along them.
-Tensor* merged_elementwise(const Node& node, Builder& b) {
+Tensor* merged_tile(const Node& node, Builder& b) {
+  Tensor* x = node.input();
   const Shape& result = node.output()->shape();
-  Tensors inputs = node.inputs();
-  std::vector<Shape> full;
-  for (const Tensor* input : inputs) full.push_back(input->shape().widened(result.rank()));
-  std::vector<Shape> merged(inputs.size(), Shape{1});
-  int previous = -1;
-  for (int axis = 0; axis < result.rank(); ++axis) {
-    if (result[axis] == 1) continue;
-    const auto goes_on = [&](const Shape& shape) { return (shape[axis] == 1) == (shape[previous] == 1); };
-    const bool merges = previous < 0 || std::ranges::all_of(full, goes_on);
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!merges) merged[i].push_back(1);
-      merged[i].back() *= full[i][axis];
-    }
-    previous = axis;
+  Shape shape = x->shape().widened(result.rank());
+  for (int axis = result.rank() - 1; axis >= 0; --axis) {
+    if (result[axis] == shape[axis]) continue;
+    x = b.make(Op::TILE, {b.reshape(x, shape.around(axis)), b.int32s({1, result[axis] / shape[axis], 1})});
+    shape[axis] = result[axis];
   }
-  // If too many groups are left, the first two are broadcast by copying, and then merge as well.
-  while (merged[0].rank() > merged_rank) {
-    for (const int axis : {0, 1}) {
-      const Dim size = std::ranges::max(merged, {}, [&](const Shape& shape) { return shape[axis]; })[axis];
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        if (merged[i][axis] == size) continue;
-        inputs[i] = tiled(b, b.reshape(inputs[i], merged[i].around(axis)), 1, size);
-        merged[i][axis] = size;
-      }
-    }
-    for (Shape& shape : merged) shape = shape.with(1, shape[0] * shape[1]).without(0);
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = b.reshape(inputs[i], merged[i]);
-  return b.remake(node, inputs).front();
+  require(x->quant() == node.output()->quant(), "its input and output are quantised differently");
+  return x;
 }
 
 // Merges axes that stay adjacent. If the rank is still too high, moves the axes into place one at a time.
@@ -163,8 +142,11 @@ Tensor* merged_result(const Node& node, Builder& b) {
     case Op::ARG_MAX:
     case Op::ARG_MIN:
       return merged_arg_max(node, b);
+    case Op::TILE:
+    case Op::BROADCAST_TO:
+      return merged_tile(node, b);
     default:
-      return merged_elementwise(node, b);
+      return b.remake(node, merged_operands(node, b, merged_rank)).front();
   }
 }
 
@@ -190,12 +172,46 @@ Outcome rewrite_merged_producer(const Node& node, Builder& b) {
 std::vector<Op> mergeable_operators() {
   std::vector<Op> all = ops::operators_with(ops::elementwise);
   std::erase(all, Op::SELECT);  // a condition of rank 1 selects rows
-  all.insert(all.end(),
-             {Op::TRANSPOSE, Op::CONCATENATION, Op::SLICE, Op::PAD, Op::PADV2, Op::SOFTMAX, Op::ARG_MAX, Op::ARG_MIN});
+  all.insert(all.end(), {Op::TRANSPOSE, Op::CONCATENATION, Op::SLICE, Op::PAD, Op::PADV2, Op::SOFTMAX, Op::ARG_MAX,
+                         Op::ARG_MIN, Op::TILE, Op::BROADCAST_TO});
   return all;
 }
 
 }  // namespace
+
+// Neighbouring axes merge if the same operands broadcast along them.
+Tensors merged_operands(const Node& node, Builder& b, int most_axes) {
+  const Shape& result = node.output()->shape();
+  Tensors inputs = node.inputs();
+  std::vector<Shape> full;
+  for (const Tensor* input : inputs) full.push_back(input->shape().widened(result.rank()));
+  std::vector<Shape> merged(inputs.size(), Shape{1});
+  int previous = -1;
+  for (int axis = 0; axis < result.rank(); ++axis) {
+    if (result[axis] == 1) continue;
+    const auto goes_on = [&](const Shape& shape) { return (shape[axis] == 1) == (shape[previous] == 1); };
+    const bool merges = previous < 0 || std::ranges::all_of(full, goes_on);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!merges) merged[i].push_back(1);
+      merged[i].back() *= full[i][axis];
+    }
+    previous = axis;
+  }
+  // If too many groups are left, the first two are broadcast by copying, and then merge as well.
+  while (merged[0].rank() > most_axes) {
+    for (const int axis : {0, 1}) {
+      const Dim size = std::ranges::max(merged, {}, [&](const Shape& shape) { return shape[axis]; })[axis];
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (merged[i][axis] == size) continue;
+        inputs[i] = tiled(b, b.reshape(inputs[i], merged[i].around(axis)), 1, size);
+        merged[i][axis] = size;
+      }
+    }
+    for (Shape& shape : merged) shape = shape.with(1, shape[0] * shape[1]).without(0);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = b.reshape(inputs[i], merged[i]);
+  return inputs;
+}
 
 Tensor* with_merged_axes(const Node& node, Builder& b) {
   return b.reshape(merged_result(node, b), node.output()->shape());

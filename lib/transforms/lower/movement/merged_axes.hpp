@@ -7,4 +7,7 @@ namespace opfit::transforms {
 // The result of a node that merge_axes() concerns, computed by operators of rank 4 at most.
 Tensor* with_merged_axes(const Node& node, Builder& b);
 
+// The inputs of an elementwise node, reshaped so that they broadcast as before with no more than this many axes.
+Tensors merged_operands(const Node& node, Builder& b, int most_axes);
+
 }  // namespace opfit::transforms

@@ -169,6 +169,11 @@ Outcome rewrite_wide_parameters(const Node& node, Builder& b) {
   return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
 }
 
+Outcome rewrite_needless_version(const Node& node, Builder& b) {
+  if (ops::find_definition(node) == nullptr || node.version <= ops::version_for(node)) return no_match();
+  return b.replace(b.remake(node, node.inputs()));
+}
+
 }  // namespace
 
 const Pattern& explicit_split_sizes() {
@@ -266,6 +271,13 @@ const Pattern& int32_parameters() {
   static const Pattern pattern{.name = "int32-parameters",
                                .summary = "Converts constant int64 axes, sizes and paddings to int32",
                                .apply = rewrite_wide_parameters};
+  return pattern;
+}
+
+const Pattern& lowest_version() {
+  static const Pattern pattern{.name = "lowest-version",
+                               .summary = "Gives an operator the lowest version that its types and options need",
+                               .apply = rewrite_needless_version};
   return pattern;
 }
 

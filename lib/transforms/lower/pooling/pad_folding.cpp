@@ -100,6 +100,15 @@ Outcome rewrite_zero_padding(const Node& node, Builder& b) {
   return b.replace(b.make(Op::PAD, {node.input(), node.input(1)}, {}, Result::like(node.output())));
 }
 
+// POOL(PAD(x))  ->  POOL(PAD(x) * 1), for a backend that would merge the two wrongly
+Outcome rewrite_padded_pool_input(const Node& node, Builder& b) {
+  const Node* source = node.input()->producer();
+  const bool may_pad = source != nullptr && (source->op == Op::PAD || source->op == Op::PADV2 ||
+                                             source->op == Op::CONCATENATION || source->op == Op::RESHAPE);
+  if (!may_pad || node.input()->dtype() != DType::FLOAT32) return no_match();
+  return b.replace(b.remake(node, {b.mul(node.input(), b.scalar(1))}));
+}
+
 }  // namespace
 
 const Pattern& fold_lowest_pad() {
@@ -127,6 +136,14 @@ const Pattern& fold_pad() {
                                    "MAX_POOL_2D if zeros cannot change the maxima",
                                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::MAX_POOL_2D},
                                .apply = rewrite_padded_window};
+  return pattern;
+}
+
+const Pattern& keep_padding_apart() {
+  static const Pattern pattern{.name = "keep-padding-apart",
+                               .summary = "Puts a MUL by 1 between a padding and a pooling",
+                               .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D},
+                               .apply = rewrite_padded_pool_input};
   return pattern;
 }
 

@@ -4,6 +4,7 @@
 #include "ops/weights.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"
+#include "transforms/lower/quantized/bilinear_taps.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
@@ -39,22 +40,10 @@ Outcome rewrite_extreme_in_float(const Node& node, Builder& b) {
   return b.replace(float_as_stored_values(b, result, node.output()));
 }
 
-// Imitates the int8 reference kernel, which rounds positions to 10 fraction bits. That is enough to change the result.
 Tensor* resized_like_int8_kernel(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
-  constexpr Dim one = 1 << 10;
-  const Dim last = x->shape()[axis] - 1;
-  const Dim corner = options.flag("align_corners") && length > 1 ? 1 : 0;
-  const Dim step = (one * (last + 1 - corner) + (length - corner) / 2) / (length - corner);
-  const Dim start = options.flag("half_pixel_centers") ? step / 2 - one / 2 : 0;
-  require(length <= largest_new_constant, "the size ", length, " is too large");
-  Integers lower, upper;
+  const auto [lower, upper, steps] = int8_bilinear_taps(x->shape()[axis], length, options);
   std::vector<float> fractions;
-  for (Dim i = 0; i < length; ++i) {
-    const Dim position = std::clamp<Dim>(start + i * step, 0, last * one);
-    lower.push_back(position / one);
-    upper.push_back(ceil_div(position, one));
-    fractions.push_back(static_cast<float>(position % one) / one);
-  }
+  for (const int64_t step : steps) fractions.push_back(static_cast<float>(step) / BilinearTaps::one);
   Tensor* from = b.gather(x, b.int32s(lower), axis);
   Tensor* rise = b.make(Op::SUB, {b.gather(x, b.int32s(upper), axis), from});
   return b.add(from, b.mul(rise, b.floats(std::move(fractions), Shape(4, 1).with(axis, length))));

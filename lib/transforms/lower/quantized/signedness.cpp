@@ -10,9 +10,6 @@ namespace {
 
 bool is_int8(const Tensor* x) { return x != nullptr && x->dtype() == DType::INT8; }
 
-// QUANTIZE needs a scale, so unquantised int8 values temporarily get a scale of 1.
-Quantization scale_or_one(const Tensor* x) { return x->quant().empty() ? Quantization::per_tensor(1, 0) : x->quant(); }
-
 // OP(int8)  ->  QUANTIZE to uint8, OP, QUANTIZE to int8
 Outcome rewrite_as_uint8(const Node& node, Builder& b) {
   if (std::ranges::none_of(node.inputs(), is_int8)) return no_match();
@@ -36,8 +33,7 @@ Outcome rewrite_as_uint8(const Node& node, Builder& b) {
 Outcome rewrite_quantize_in_two_steps(const Node& node, Builder& b) {
   Tensor* x = node.input();
   const Tensor* y = node.output();
-  const bool is_float_to_int8 = x->dtype() == DType::FLOAT32 && is_int8(y);
-  if (!is_quantized_byte(y) || (x->dtype() != y->dtype() && !is_float_to_int8)) return no_match();
+  if (!is_quantized_byte(y) || (x->dtype() != y->dtype() && x->dtype() != DType::FLOAT32)) return no_match();
   return b.replace(flip_sign(b, b.make(Op::QUANTIZE, {x}, {}, with_other_sign(y->dtype(), y->quant()))));
 }
 
@@ -73,7 +69,7 @@ const Pattern& int8_arithmetic_as_uint8() {
 const Pattern& quantize_in_two_steps() {
   static const Pattern pattern{
       .name = "quantize-in-two-steps",
-      .summary = "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it is from uint8 to uint8",
+      .summary = "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it produces uint8",
       .ops = {Op::QUANTIZE},
       .apply = rewrite_quantize_in_two_steps};
   return pattern;

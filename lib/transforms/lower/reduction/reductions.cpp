@@ -66,6 +66,24 @@ Outcome rewrite_top_k(const Node& node, Builder& b) {
   return b.replace({b.reshape(values, shape), b.cast(b.reshape(indices, shape), node.output(1)->dtype())});
 }
 
+// MEAN(x, any axes)  ->  MEAN(TRANSPOSE(x) as one image, its height and width)
+Outcome rewrite_mean_over_image(const Node& node, Builder& b) {
+  require_static_operands(node);
+  Tensor* x = node.input();
+  Integers order = constant_integers(node.input(1), "the axes");
+  for (int64_t& axis : order) axis = x->shape().axis(axis);
+  std::ranges::sort(order);
+  order.erase(std::unique(order.begin(), order.end()), order.end());
+  for (int axis = 0; axis < x->rank(); ++axis)
+    if (std::ranges::count(order, axis) == 0) order.push_back(axis);
+  const Dim results = node.output()->shape().elements(), terms = x->shape().elements() / results;
+  Dim height = static_cast<Dim>(std::sqrt(terms));
+  while (terms % height != 0) --height;
+  Tensor* image = b.reshape(b.transpose(x, order), {1, height, terms / height, results});
+  return b.replace(
+      b.reshape(b.remake(node, {image, b.int32s({1, 2})}, {{"keep_dims", true}}).front(), node.output()->shape()));
+}
+
 }  // namespace
 
 const Pattern& plain_reduction() {
@@ -91,6 +109,16 @@ const Pattern& top_k_by_arg_max() {
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::TOPK_V2},
                                .apply = rewrite_top_k};
+  return pattern;
+}
+
+const Pattern& mean_over_image() {
+  static const Pattern pattern{
+      .name = "mean-over-image",
+      .summary = "Transposes the input of MEAN so that it reduces the height and width of one image",
+      .exactness = Exactness::within_rounding,
+      .ops = {Op::MEAN},
+      .apply = rewrite_mean_over_image};
   return pattern;
 }
 

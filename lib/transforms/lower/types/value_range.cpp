@@ -40,7 +40,6 @@ class RangeWalk {
     return range && node.options.activation() != Activation::NONE ? hull(*range, {0, 1}) : range;
   }
 
- private:
   ValueRange of(const Tensor* x) {
     if (x->dtype() == DType::BOOL) return {0, 1};
     if (x->dtype() == DType::FLOAT32) return truncated(of_reals(x));
@@ -57,6 +56,7 @@ class RangeWalk {
     return range && fits_int32(*range) ? *range : any_int32;
   }
 
+ private:
   // PyTorch divides indices in float.
   RealRange of_reals(const Tensor* x) {
     if (x->is_plain_constant() && !x->data.empty()) {
@@ -71,7 +71,7 @@ class RangeWalk {
       if (least == INT32_MIN || most == INT32_MAX) return std::nullopt;
       return ops::Bounds<double>{static_cast<double>(least), static_cast<double>(most)};
     }
-    if (node->op == Op::RESHAPE) return of_reals(node->input());
+    if (node->op == Op::RESHAPE || node->op == Op::GATHER || node->op == Op::TRANSPOSE) return of_reals(node->input());
     if (node->op == Op::FLOOR || node->op == Op::CEIL || node->op == Op::ROUND) {
       const RealRange a = of_reals(node->input());
       return a ? RealRange({a->min - 1, a->max + 1}) : a;
@@ -139,6 +139,8 @@ class RangeWalk {
 }  // namespace
 
 std::optional<ValueRange> true_range(const Node& node) { return RangeWalk().of_node(node); }
+
+ValueRange range_of(const Tensor* x) { return RangeWalk().of(x); }
 
 bool fits_int32(ValueRange range) { return range.min >= INT32_MIN && range.max <= INT32_MAX; }
 

@@ -11,6 +11,9 @@ using ValueRange = ops::Bounds<int64_t>;
 // operator that the analysis does not handle.
 std::optional<ValueRange> true_range(const Node& node);
 
+// Bounds the whole numbers in a tensor. Where nothing is known, the range is that of int32.
+ValueRange range_of(const Tensor* x);
+
 bool fits_int32(ValueRange range);
 
 }  // namespace opfit::transforms

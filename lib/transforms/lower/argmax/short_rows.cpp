@@ -1,0 +1,90 @@
+// ARG_MAX for NPUs that search only a short last axis of 8-bit values.
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+constexpr Dim longest_searched_row = 127;
+
+// ARG_MAX(x, axis)  ->  ARG_MAX(TRANSPOSE(x), last axis)
+Outcome rewrite_search_of_last_axis(const Node& node, Builder& b) {
+  require_static_operands(node);
+  Tensor* x = node.input();
+  const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
+  if (axis == x->rank() - 1) return no_match();
+  const Shape view = x->shape().around(axis);
+  Tensor* rows = view[2] == 1 ? b.reshape(x, {view[0], 1, view[1]}) : b.transpose(b.reshape(x, view), {0, 2, 1});
+  return b.replace(b.cast(b.reshape(b.arg_max(rows, 2), node.output()->shape()), node.output()->dtype()));
+}
+
+Tensor* largest_along(Builder& b, Tensor* x, int axis) {
+  return b.make(Op::REDUCE_MAX, {x, b.int32s({axis})}, {{"keep_dims", true}});
+}
+
+// 0 where `x` is the largest along axis 1, and the lowest value elsewhere: with this scale, one step overflows.
+Tensor* shortfall_of(Builder& b, Tensor* x) {
+  const Result fine{DType::INT8, Quantization::per_tensor(x->quant().scale() / 256, INT8_MAX)};
+  return b.make(Op::SUB, {x, largest_along(b, x, 1)}, {}, fine);
+}
+
+// ARG_MAX([n, length])  ->  REDUCE_MAX, ARG_MAX           the first block that holds a maximum
+//                           SUB, ADD, SUB, ADD            every other block sinks to the lowest value
+//                           REDUCE_MAX, ARG_MAX           the place within that block
+//                           MUL, ADD                      the index
+Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
+  require_static_operands(node);
+  Tensor* x = node.input();
+  const Dim length = x->shape().back(), rows = x->shape().elements() / length;
+  const bool is_last = x->shape().axis(constant_integers(node.input(1), "the axes").at(0)) == x->rank() - 1;
+  if (!is_last || length <= longest_searched_row || x->dtype() != DType::INT8 || !is_quantized_byte(x))
+    return no_match();
+  const Dim blocks = ceil_div(length, longest_searched_row), width = ceil_div(length, blocks);
+  if (blocks > longest_searched_row) return decline("the axis has ", length, " values, and the limit is 16,129");
+
+  x = b.reshape(x, {rows, length});
+  if (const Dim missing = blocks * width - length; missing > 0) x = b.concatenate({x, b.slice(x, 1, 0, missing)}, 1);
+  x = b.reshape(x, {rows, blocks, 1, width});
+  Tensor* peaks = largest_along(b, x, 3);
+  Tensor* shortfall = shortfall_of(b, peaks);
+  Integers ranks;
+  for (Dim block = 0; block < blocks; ++block) ranks.push_back(INT8_MAX - block);
+  Tensor* scores =
+      b.add(shortfall, b.constant(Array::of_integers(shortfall->type.with_shape({1, blocks, 1, 1}), ranks)));
+  Tensor* penalty =
+      with_quantization(b, shortfall_of(b, scores), Quantization::per_tensor(x->quant().scale(), INT8_MAX));
+  Tensor* winner = largest_along(b, b.add(x, penalty), 1);
+
+  // An NPU wants a scale on int32 tensors too, which LiteRT ignores.
+  const Result whole{DType::INT32, Quantization::per_tensor(1, 0)};
+  const auto search = [&](Tensor* values, Dim count) {
+    return b.make(Op::ARG_MAX, {b.reshape(values, {rows, count}), b.int32(1)}, {{"output_type", DType::INT32}}, whole);
+  };
+  Tensor* start =
+      b.mul(search(peaks, blocks), b.constant(Array::of_integers({DType::INT32, {}, whole.quant}, {width})));
+  Tensor* indices = b.reshape(b.add(start, search(winner, width)), node.output()->shape(), DType::INT32);
+  return b.replace(b.cast(indices, node.output()->dtype()));
+}
+
+}  // namespace
+
+const Pattern& search_last_axis() {
+  static const Pattern pattern{.name = "search-last-axis",
+                               .summary = "Transposes the input of ARG_MAX so that it searches the last axis",
+                               .ops = {Op::ARG_MAX},
+                               .apply = rewrite_search_of_last_axis};
+  return pattern;
+}
+
+const Pattern& search_in_blocks() {
+  static const Pattern pattern{.name = "search-in-blocks",
+                               .summary = "Splits an int8 ARG_MAX over 128 to 16,129 values into two over at most 127",
+                               .ops = {Op::ARG_MAX},
+                               .apply = rewrite_search_in_blocks};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

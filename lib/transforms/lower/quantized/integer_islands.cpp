@@ -1,0 +1,140 @@
+// Brings float operators between DEQUANTIZE and QUANTIZE back into 8 bits.
+
+#include <algorithm>
+#include <cmath>
+
+#include "rewrite/folding.hpp"
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/quantized.hpp"
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+// The 8-bit tensor of which `x` is the real values, if any.
+Tensor* dequantized_from(const Tensor* x) {
+  const Node* producer = x->producer();
+  return producer != nullptr && producer->op == Op::DEQUANTIZE && is_quantized_byte(producer->input())
+             ? producer->input()
+             : nullptr;
+}
+
+bool only_copies(const Node& node) {
+  return ops::has_trait(node, ops::keeps_quantization) &&
+         ops::has_trait(node, ops::moves_values | ops::selects_extreme) &&
+         node.options.activation() == Activation::NONE && ops::value_inputs(node).size() == 1;
+}
+
+// TRANSPOSE(DEQUANTIZE(q))  ->  DEQUANTIZE(TRANSPOSE(q)), and ARG_MAX(DEQUANTIZE(q))  ->  ARG_MAX(q)
+Outcome rewrite_before_dequantize(const Node& node, Builder& b) {
+  const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
+  if (!searches && !only_copies(node)) return no_match();
+  Tensors inputs = node.inputs();
+  Tensor*& data = inputs.at(ops::find_definition(node)->data_operand);
+  if (data = dequantized_from(data); data == nullptr) return no_match();
+  if (searches) return b.replace(b.remake(node, inputs));
+  Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size()));
+  for (Tensor*& result : results) result = as_float(b, result);
+  return b.replace(results);
+}
+
+// A float constant in 8 bits, if they hold every value to within a millionth.
+Tensor* exact_bytes(Builder& b, const Tensor* constant, DType dtype) {
+  const std::vector<double> reals = constant->value().reals();
+  const auto [least, most] = std::ranges::minmax(reals);
+  const double range = std::max(most, 0.0) - std::min(least, 0.0), scale = range > 0 ? range / 255 : 1;
+  const double zero = (dtype == DType::INT8 ? INT8_MIN : 0) - std::round(std::min(least, 0.0) / scale);
+  std::vector<double> stored;
+  for (const double real : reals) {
+    require(std::abs(real / scale - std::round(real / scale)) <= 255e-6, "8 bits cannot hold ",
+            in_quotes(constant->name));
+    stored.push_back(std::round(real / scale) + zero);
+  }
+  return b.constant(Array::of_reals(
+      {dtype, constant->shape(), Quantization::per_tensor(static_cast<float>(scale), static_cast<int64_t>(zero))},
+      stored));
+}
+
+// Computes float tensors in 8 bits. An operator that computes new values needs a known scale on each side.
+class IslandQuantizer {
+ public:
+  explicit IslandQuantizer(Builder& b) : b_(b) {}
+
+  Tensor* with_type(Tensor* x, const Result& wanted) {
+    if (Tensor* source = dequantized_from(x))
+      return source->dtype() == wanted.dtype && source->quant() == wanted.quant
+                 ? source
+                 : b_.make(Op::QUANTIZE, {source}, {}, wanted);
+    if (x->is_input()) return b_.make(Op::QUANTIZE, {x}, {}, wanted);
+    const Node& node = producer_of(x);
+    Tensors inputs = node.inputs();
+    const Tensors values = ops::value_inputs(node);
+    const bool keeps_scale =
+        ops::has_trait(node, ops::keeps_quantization) && node.options.activation() == Activation::NONE;
+    for (Tensor*& input : inputs)
+      if (input != nullptr && input->dtype() == DType::FLOAT32) {
+        require(std::ranges::count(values, input) > 0, node.label(), " has float weights");
+        input = !keeps_scale                 ? as_it_was(input, *wanted.dtype)
+                : input->is_plain_constant() ? b_.make(Op::QUANTIZE, {input}, {}, wanted)
+                                             : with_type(input, wanted);
+      }
+    return b_.make_all(node, inputs, {wanted}).front();
+  }
+
+ private:
+  const Node& producer_of(const Tensor* x) {
+    require(x->producer() != nullptr && x->producer()->outputs().size() == 1 && x->producer()->op != Op::CUSTOM &&
+                --room_ > 0,
+            in_quotes(x->name), " does not come from 8-bit values");
+    ops::check_node(*x->producer());
+    return *x->producer();
+  }
+
+  Tensor* as_it_was(const Tensor* x, DType dtype) {
+    if (x->is_plain_constant()) return exact_bytes(b_, x, dtype);
+    if (Tensor* source = dequantized_from(x)) return source->dtype() == dtype ? source : flip_sign(b_, source);
+    const Node& node = producer_of(x);
+    require(only_copies(node), "the scale of ", in_quotes(x->name), " is not known");
+    Tensors inputs = node.inputs();
+    Tensor*& data = inputs.at(ops::find_definition(node)->data_operand);
+    data = as_it_was(data, dtype);
+    return b_.make_all(node, inputs, {Result()}).front();
+  }
+
+  Builder& b_;
+  int room_ = 32;
+};
+
+// QUANTIZE(OP(DEQUANTIZE(q)))  ->  OP(q)
+Outcome rewrite_island(const Node& node, Builder& b) {
+  if (node.input()->dtype() != DType::FLOAT32 || node.input()->producer() == nullptr ||
+      !is_quantized_byte(node.output()))
+    return no_match();
+  // Undoing another lowering's island would only lead back to it.
+  if (!node.origin.rewrite.empty() && node.origin.node == node.input()->producer()->origin.node) return no_match();
+  return b.replace(IslandQuantizer(b).with_type(node.input(), Result::like(node.output())));
+}
+
+}  // namespace
+
+const Pattern& move_before_dequantize() {
+  static const Pattern pattern{
+      .name = "move-before-dequantize",
+      .summary = "Runs an operator that only moves or searches values before the DEQUANTIZE that feeds it",
+      .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values),
+      .apply = rewrite_before_dequantize};
+  return pattern;
+}
+
+const Pattern& quantize_island() {
+  static const Pattern pattern{
+      .name = "quantize-island",
+      .summary =
+          "Runs float operators between DEQUANTIZE and QUANTIZE in 8 bits, if only one of them computes new values",
+      .exactness = Exactness::within_rounding,
+      .ops = {Op::QUANTIZE},
+      .apply = rewrite_island};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,59 @@
+"""The ethos-u target against Arm's compiler: what passes --strict, Vela places wholly on the NPU."""
+
+import os
+import zlib
+
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ethosu.vela import vela
+from fitting import difference, fitted_model
+from isolated import BackendError, isolated
+from operator_cases import shaped_case, supported
+from random_graphs import RandomGraph
+from tflite_files import run_litert
+
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "2"))
+GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "100"))
+NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+
+
+def left_on_cpu(folder):
+    arguments = [folder / "fitted.tflite", "--accelerator-config", "ethos-u55-128", "--output-dir", folder]
+    assert vela.main([str(argument) for argument in arguments]) == 0
+    model = schema.ModelT.InitFromPackedBuf((folder / "fitted_vela.tflite").read_bytes(), 0)
+    codes = [model.operatorCodes[node.opcodeIndex] for node in model.subgraphs[0].operators or []]
+    return [NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)] for code in codes if code.customCode != b"ethos-u"]
+
+
+def fault_in_vela(folder, report):
+    nodes = report["after"]["nodes"]
+    try:
+        left = isolated(left_on_cpu, folder, seconds=120)
+    except BackendError as error:
+        left = [str(error)[:200]]
+    for node in nodes:
+        if node["placement"] == "boundary" and node["operator"] in left:
+            left.remove(node["operator"])
+    return left and f"{' '.join(node['operator'] for node in nodes)[:200]}: on the CPU: {left}"
+
+
+@pytest.mark.parametrize(("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32"))])
+def test_single_operator(tmp_path, op, typing):
+    faults = []
+    for trial in range(TRIALS):
+        case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
+        if case is None or not (fitted := fitted_model("ethos-u", tmp_path, case.model.to_bytes())):
+            continue
+        outputs = zip(run_litert(fitted[0], case.inputs), expected, strict=True)
+        wrong = [difference(got, want, fitted[1]["exactness"] == "within rounding") for got, want in outputs]
+        if fault := next(filter(None, wrong), None) or fault_in_vela(tmp_path, fitted[1]):
+            faults.append(f"trial {trial}: {fault}")
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(GRAPHS) if seed % 4 >= 2])  # the quantised ones
+def test_random_graph(tmp_path, seed):
+    if not (fitted := fitted_model("ethos-u", tmp_path, RandomGraph(seed).model.to_bytes())):
+        pytest.skip("the graph does not fit")
+    fault = fault_in_vela(tmp_path, fitted[1])
+    assert not fault, fault

@@ -1,0 +1,70 @@
+"""The gpu and tflite-micro targets against the real software: what passes --strict, it takes whole and gets right."""
+
+import os
+import zlib
+
+import numpy as np
+import pytest
+from fitting import difference, fitted_model
+from gpu_process import run_gpu
+from isolated import BackendError
+from micro_process import run_micro
+from operator_cases import shaped_case, supported
+from random_graphs import RandomGraph
+from tflite_files import run_litert
+
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "2"))
+GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "100"))
+TARGETS = ["gpu", "tflite-micro"]
+FOREIGN_TYPES = ("float64", "uint16", "uint32", "uint64", "complex64")
+
+
+def narrowed(arrays):
+    return [array.astype("int32") if array.dtype == "int64" else array for array in arrays]
+
+
+def fault_on(target, fitted, inputs, expected, steps, share=1e-3):
+    """TFLite Micro gets only the arena that the report estimates."""
+    (model, report), inputs, expected = fitted, narrowed(inputs), narrowed(expected)
+    try:
+        if target == "gpu":
+            outputs = run_gpu(model, inputs, expected)
+        else:
+            outputs = run_micro(model, inputs, expected, report["after"]["arena_bytes"])
+        faults = (difference(got, want, steps, share) for got, want in zip(outputs, expected, strict=True))
+        fault = next(filter(None, faults), None)
+    except BackendError as error:
+        fault = str(error)[:200]
+    return fault and f"{' '.join(node['operator'] for node in report['after']['nodes'])[:200]}: {fault}"
+
+
+@pytest.mark.parametrize(("op", "typing"), [pair for pair in supported() if not pair[1].startswith(FOREIGN_TYPES)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_single_operator(tmp_path, target, op, typing):
+    faults = []
+    for trial in range(TRIALS):
+        case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
+        if case is None or not (fitted := fitted_model(target, tmp_path, case.model.to_bytes(), "--io-int32")):
+            continue
+        if target == "gpu":  # shaders have no NaN
+            case.inputs = [np.nan_to_num(array, posinf=np.inf, neginf=-np.inf) for array in case.inputs]
+        # LiteRT's result for the fitted model, where it differs by rounding. The other peer tests tie the two together.
+        is_rounded = fitted[1]["exactness"] == "within rounding"
+        expected = run_litert(*((fitted[0], narrowed(case.inputs)) if is_rounded else (case.model.to_bytes(), case.inputs)))
+        # The GPU computes in float: it does not round a dynamic-range operator's input, nor a resize's positions.
+        share = 2e-2 if target == "gpu" and typing.startswith("float32*int") else 1e-3
+        steps = 0 if target == "tflite-micro" else 1
+        if fault := fault_on(target, fitted, case.inputs, expected, steps, share):
+            faults.append(f"trial {trial}: {fault}")
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_graph(tmp_path, target, seed):
+    graph = RandomGraph(seed)
+    if not (fitted := fitted_model(target, tmp_path, original := graph.model.to_bytes(), "--io-int32")):
+        pytest.skip("the graph does not fit")
+    is_rounded = not graph.is_float and fitted[1]["exactness"] == "within rounding"
+    fault = fault_on(target, fitted, graph.inputs, run_litert(fitted[0] if is_rounded else original, graph.inputs), 1)
+    assert not fault, fault

@@ -104,3 +104,26 @@ TEST_CASE("operators that break the same rule share a warning, unless -v is give
   words.emplace_back("-v");
   CHECK(std::ranges::count(shell.opfit(words).err, '[') == 30);
 }
+
+TEST_CASE("check without a target has a row for each") {
+  const Shell shell;
+  const Finished done = shell.opfit({"check", save_misfit(shell, false)});
+  CHECK(done.status == 0);
+  CHECK(done.said("\nxnnpack       no        yes            SPLIT 'out0': "));
+  CHECK(done.said("\ntflite-micro  yes       yes\n"));
+  CHECK(done.said("\nethos-u       no        no "));
+}
+
+TEST_CASE("an output named like C source is an aligned array of the model's bytes") {
+  const Shell shell;
+  const std::string model = save_misfit(shell, false);
+  REQUIRE(shell.opfit({"convert", model, shell.path("out.tflite")}).status == 0);
+  REQUIRE(shell.opfit({"convert", model, shell.path("my-model.cc"), "--verify"}).status == 0);
+  const std::string source = shell.contents("my-model.cc");
+  std::string bytes;
+  for (size_t at = source.find("0x"); at != std::string::npos; at = source.find("0x", at + 2))
+    bytes += static_cast<char>(std::stoi(source.substr(at, 4), nullptr, 16));
+  CHECK(bytes == shell.contents("out.tflite"));
+  CHECK(source.find("alignas(16) extern const unsigned char g_my_model[] = {") != std::string::npos);
+  CHECK(source.ends_with(cat("g_my_model_len = ", bytes.size(), ";\n")));
+}

@@ -10,7 +10,18 @@ from support import BINARY
 def fitted_model(target, folder, model, *flags):
     """The strict conversion and its report, or nothing if the model does not fit."""
     (source := folder / "source.tflite").write_bytes(model)
-    command = [BINARY, "convert", source, folder / "fitted.tflite", "--target", target, "--strict", "--report", "-", *flags]
+    command = [
+        BINARY,
+        "convert",
+        source,
+        folder / "fitted.tflite",
+        "--target",
+        target,
+        "--strict",
+        "--report",
+        "-",
+        *flags,
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode in (0, 3), done.stderr
     return ((folder / "fitted.tflite").read_bytes(), json.loads(done.stdout)) if done.returncode == 0 else None

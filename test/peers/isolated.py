@@ -27,7 +27,7 @@ def isolated(function, *args, seconds=10):
                 results.flush()
                 os._exit(0)
             except Exception as error:
-                os.write(2, str(error).encode())
+                os.write(2, f"{error}\n".encode())
             finally:
                 os._exit(1)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

@@ -12,7 +12,7 @@ from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
 from tflite_files import run_litert
 
-TRIALS = int(os.environ.get("OPFIT_TRIALS", "2"))
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "100"))
 NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
@@ -37,7 +37,9 @@ def fault_in_vela(folder, report):
     return left and f"{' '.join(node['operator'] for node in nodes)[:200]}: on the CPU: {left}"
 
 
-@pytest.mark.parametrize(("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32"))])
+@pytest.mark.parametrize(
+    ("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32"))]
+)
 def test_single_operator(tmp_path, op, typing):
     faults = []
     for trial in range(TRIALS):

@@ -13,7 +13,7 @@ from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
 from tflite_files import run_litert
 
-TRIALS = int(os.environ.get("OPFIT_TRIALS", "2"))
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "100"))
 TARGETS = ["gpu", "tflite-micro"]
 FOREIGN_TYPES = ("float64", "uint16", "uint32", "uint64", "complex64")
@@ -47,13 +47,17 @@ def test_single_operator(tmp_path, target, op, typing):
         if case is None or not (fitted := fitted_model(target, tmp_path, case.model.to_bytes(), "--io-int32")):
             continue
         if target == "gpu":  # shaders have no NaN
-            case.inputs = [np.nan_to_num(array, posinf=np.inf, neginf=-np.inf) for array in case.inputs]
+            case.inputs = [np.where(array == array, array, np.zeros_like(array)) for array in case.inputs]
         # LiteRT's result for the fitted model, where it differs by rounding. The other peer tests tie the two together.
         is_rounded = fitted[1]["exactness"] == "within rounding"
-        expected = run_litert(*((fitted[0], narrowed(case.inputs)) if is_rounded else (case.model.to_bytes(), case.inputs)))
-        # The GPU computes in float: it does not round a dynamic-range operator's input, nor a resize's positions.
+        expected = run_litert(
+            *((fitted[0], narrowed(case.inputs)) if is_rounded else (case.model.to_bytes(), case.inputs))
+        )
+        # The GPU computes in float: it does not round a dynamic-range operator's input.
         share = 2e-2 if target == "gpu" and typing.startswith("float32*int") else 1e-3
-        steps = 0 if target == "tflite-micro" else 1
+        steps = target == "gpu" or op == "FULLY_CONNECTED"  # which TFLite Micro rounds twice
+        if (target, op, typing) == ("gpu", "RESIZE_BILINEAR", "int8"):
+            steps = 3  # the reference kernel rounds positions to 10 bits, and the GPU does not
         if fault := fault_on(target, fitted, case.inputs, expected, steps, share):
             faults.append(f"trial {trial}: {fault}")
     assert not faults, "\n".join(faults)

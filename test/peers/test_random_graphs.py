@@ -25,7 +25,7 @@ def test_conversions_agree(opfit, tmp_path, seed):
 
     expected = run_litert(original, graph.inputs)
     assert_close(run_ours(source), expected, 1e-4, "our runtime")
-    for target in ("xnnpack", "tim-vx", "mlu", "onert"):
+    for target in ("xnnpack", "tim-vx", "mlu", "onert", ("gpu", "tflite-micro", "ethos-u")[seed % 3]):
         command = [BINARY, "convert", source, exact, "--target", target, "--exact"]
         verified = subprocess.run([*command, "--verify"], capture_output=True, text=True)
         if verified.returncode != 0:  # some random graphs are constant functions, of which --verify learns nothing

@@ -23,6 +23,16 @@ Finding missing_scales(const Node& node) {
   return std::nullopt;
 }
 
+Finding computed_scalar(const Node& node) {
+  return find_in_operands(node,
+                          [](const Tensor& x) { return finding_when(x.rank() == 0 && !x.is_constant(), "is one"); });
+}
+
+Finding negative_split_axis(const Node& node) {
+  const Tensor* axis = node.input(node.op == SPLIT ? 0 : 2);
+  return finding_when(axis->is_plain_constant() && axis->value().integer() < 0, "it is negative");
+}
+
 bool is_valid_padding(const Node& node) { return node.options.choice<Padding>("padding") == Padding::VALID; }
 
 Finding large_window(const Node& node) {
@@ -44,7 +54,8 @@ Finding odd_search(const Node& node) {
   if (!node.input(1)->is_plain_constant()) return std::nullopt;
   const Shape& shape = node.input()->shape();
   const int axis = shape.axis(node.input(1)->value().integer());
-  return finding_when(axis != shape.rank() - 1 || shape[axis] > 127, "it is axis ", axis, " of ", shape);
+  return finding_when(axis != shape.rank() - 1 || shape[axis] > 127 || (shape.rank() == 4 && shape[0] > 1),
+                      "it is axis ", axis, " of ", shape);
 }
 
 Finding large_mean(const Node& node) {
@@ -64,6 +75,7 @@ Finding large_mean(const Node& node) {
 Finding odd_resize(const Node& node) {
   const Shape& from = node.input()->shape();
   const Shape& to = node.output()->shape();
+  if (from[0] != 1) return cat("the batch is ", from[0]);
   if ((from[1] == 1 && from[2] == 1) || from == to) return std::nullopt;
   const Dim corner = node.options.flag("align_corners") ? 1 : 0;
   const Dim most = node.op == RESIZE_BILINEAR && node.options.flag("half_pixel_centers") ? 2 : 8;
@@ -107,6 +119,12 @@ Finding large_transpose(const Node& node) {
 std::vector<Rule> coded_rules() {
   return {
       {.id = "scales", .must = "the data must have one scale", .violation = missing_scales},
+      {.id = "no-scalars", .must = "only constants may be scalars", .violation = computed_scalar},
+      {.id = "split-axis",
+       .ops = {SPLIT, SPLIT_V},
+       .must = "the axis must be counted from the front",
+       .harm = Harm::fails_to_load,
+       .violation = negative_split_axis},
       {.id = "window-size",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
        .must = "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average with SAME padding",
@@ -117,7 +135,7 @@ std::vector<Rule> coded_rules() {
        .violation = long_stride},
       {.id = "last-axis",
        .ops = {ARG_MAX},
-       .must = "it must search the last axis, of at most 127 values",
+       .must = "it must search the last axis, of at most 127 values, and at rank 4 the batch must be 1",
        .violation = odd_search},
       {.id = "mean-size",
        .ops = {MEAN},
@@ -126,7 +144,8 @@ std::vector<Rule> coded_rules() {
        .violation = large_mean},
       {.id = "resize-factor",
        .ops = {RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR},
-       .must = "both sides must grow by 2, 4 or 8; in bilinear resizing with half-pixel centres, by 2",
+       .must = "the batch must be 1, and both sides must grow by 2, 4 or 8; in bilinear resizing with half-pixel "
+               "centres, by 2",
        .violation = odd_resize},
       {.id = "plain-slice",
        .ops = {STRIDED_SLICE},

@@ -55,7 +55,7 @@ Finding half_precision_caution(const Node& node) {
 
 Backend gpu_backend() {
   return {.rules = gpu::coded_rules(),
-          .model_rules = {computed_outputs(), no_read_output()},
+          .model_rules = {computed_outputs()},
           .folds_at_load = gpu::expands_half_weights,
           .remark = gpu::remark,
           .caution = gpu::half_precision_caution};

@@ -99,7 +99,10 @@ Finding odd_transposed_size(const Node& node) {
   for (const int axis : {1, 2}) {
     const Dim stride = node.options.integer(axis == 1 ? "stride_h" : "stride_w");
     if (filter[axis] < stride) return cat("the filter is ", filter[axis], " for a stride of ", stride);
-    if (node.output()->shape()[axis] != node.input(2)->shape()[axis] * stride + (is_same ? 0 : filter[axis] - stride))
+    // It works out SAME padding from the input's size, where the output's is needed.
+    const Dim input = node.input(2)->shape()[axis], overhang = filter[axis] - stride;
+    const bool is_shifted = is_same && (filter[axis] - 1 - (input - 1) % stride) / 2 != overhang / 2;
+    if (is_shifted || node.output()->shape()[axis] != input * stride + (is_same ? 0 : overhang))
       return cat("it maps ", node.input(2)->shape(), " to ", node.output()->shape());
   }
   return std::nullopt;
@@ -117,6 +120,26 @@ Finding odd_indices(const Node& node) {
   if (node.options.integer("batch_dims") != 0) return "it has batch_dims";
   return finding_when(node.input(1)->rank() != 1 || node.input(1)->dtype() != DType::INT32, "they are ",
                       node.input(1)->type);
+}
+
+// Channels are stored in fours, and these operators also read the spare ones.
+Finding spare_channels(const Node& node) {
+  const Shape& shape = node.input()->shape();
+  if (shape.rank() < 2 || shape.back() % 4 == 0 || !node.input(1)->is_plain_constant()) return std::nullopt;
+  const auto is_last = [&](int64_t axis) { return shape.axis(axis) == shape.rank() - 1; };
+  return finding_when(std::ranges::any_of(node.input(1)->value().integers(), is_last), "it has ", shape.back());
+}
+
+Finding unused_part(const Node& node) {
+  const auto unused = std::ranges::find_if_not(node.outputs(), &Tensor::is_used);
+  return unused != node.outputs().end() ? Finding(cat(in_quotes((*unused)->name), " is not")) : std::nullopt;
+}
+
+Finding repeated_input(const Node& node) {
+  Tensors inputs = node.inputs();
+  std::ranges::sort(inputs, {}, &Tensor::id);
+  const auto twice = std::ranges::adjacent_find(inputs);
+  return twice != inputs.end() ? Finding(cat("it reads ", in_quotes((*twice)->name), " twice")) : std::nullopt;
 }
 
 // It merges the padding into the pooling's own, which neither counts in an average nor wins a maximum.
@@ -186,7 +209,8 @@ std::vector<Rule> coded_rules() {
        .violation = unequal_batches},
       {.id = "transposed-size",
        .ops = {TRANSPOSE_CONV},
-       .must = "the filter must cover the stride, and the result must have the full size",
+       .must = "the filter must cover the stride, the result must have the full size, and SAME padding must start "
+               "alike for the input and the result",
        .harm = Harm::wrong_results,
        .violation = odd_transposed_size},
       {.id = "slope-shape",
@@ -201,6 +225,30 @@ std::vector<Rule> coded_rules() {
        .ops = {STRIDED_SLICE},
        .must = "the slice must keep every axis, and go forwards between bounds that lie within it",
        .violation = [](const Node& node) { return finding_when(!is_plain_slice(node), "it does not"); }},
+      {.id = "spare-channels",
+       .ops = {ARG_MAX, REVERSE_V2},
+       .must = "to work along the last axis, its length must be a multiple of 4",
+       .harm = Harm::wrong_results,
+       .violation = spare_channels},
+      {.id = "unused-part",
+       .ops = {SPLIT, SPLIT_V, UNPACK},
+       .must = "every output must be used",
+       .harm = Harm::fails_to_load,
+       .violation = unused_part},
+      {.id = "distinct-inputs",
+       .ops = {PACK, SELECT, SELECT_V2},
+       .must = "the inputs must be different tensors",
+       .harm = Harm::fails_to_load,
+       .violation = repeated_input},
+      {.id = "batch-padding",
+       .ops = {PAD, PADV2, MIRROR_PAD},
+       .must = "the batch must not be padded",
+       .harm = Harm::wrong_results,
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input()->rank() == 4 && node.input()->shape()[0] != node.output()->shape()[0],
+                                 "it is");
+           }},
       {.id = "padded-pool",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
        .must = "a float input must not come straight from a padding",

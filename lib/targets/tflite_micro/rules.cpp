@@ -25,10 +25,15 @@ Finding unusual_output_scale(const Node& node) {
                       node.output()->quant());
 }
 
-Finding padded_int8_blocks(const Node& node) {
-  if (node.input()->dtype() != DType::INT8 || node.output()->quant().zero_point() == 0) return std::nullopt;
-  return finding_when(node.output()->shape().elements() != node.input()->shape().elements(), "the zero point is ",
-                      node.output()->quant().zero_point());
+// The kernel never sets the value that it pads with.
+Finding padded_blocks(const Node& node) {
+  return finding_when(node.output()->shape().elements() != node.input()->shape().elements(), "it is padded");
+}
+
+Finding several_classes(const Node& node) {
+  if (!node.options.has("max_classes_per_detection")) return std::nullopt;
+  const int64_t classes = node.options.integer("max_classes_per_detection");
+  return finding_when(classes != 1, "it is ", classes);
 }
 
 Finding growing_loop_variable(const Node& node) {
@@ -50,9 +55,14 @@ std::vector<Rule> coded_rules() {
        .violation = unusual_output_scale},
       {.id = "block-padding",
        .ops = {Op::SPACE_TO_BATCH_ND},
-       .must = "int8 data may be padded only if its zero point is 0",
+       .must = "the paddings must be 0",
        .harm = Harm::wrong_results,
-       .violation = padded_int8_blocks},
+       .violation = padded_blocks},
+      {.id = "one-class",
+       .ops = {Op::CUSTOM},
+       .must = "max_classes_per_detection must be 1",
+       .harm = Harm::wrong_results,
+       .violation = several_classes},
       {.id = "fixed-loop-shapes",
        .ops = {Op::WHILE},
        .must = "loop variables must keep their shapes",
@@ -62,8 +72,6 @@ std::vector<Rule> coded_rules() {
 }  // namespace
 }  // namespace micro
 
-Backend tflite_micro_backend() {
-  return {.rules = micro::coded_rules(), .model_rules = {computed_outputs()}, .footprint = micro::footprint_of};
-}
+Backend tflite_micro_backend() { return {.rules = micro::coded_rules(), .footprint = micro::footprint_of}; }
 
 }  // namespace opfit::targets

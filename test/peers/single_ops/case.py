@@ -73,7 +73,9 @@ class Case:
 
     def parameter(self, values, dtype="int32"):
         """Axes, sizes and the like: mostly a constant, and sometimes fed, so that shapes are found at run time."""
-        return self.pick(self.constant, self.constant, self.constant if self.has_fixed_parameters else self.input)(np.asarray(values, dtype))
+        return self.pick(self.constant, self.constant, self.constant if self.has_fixed_parameters else self.input)(
+            np.asarray(values, dtype)
+        )
 
     def output(self, dtype=None, quant=None, shape=()):
         """Both runtimes infer the shape."""

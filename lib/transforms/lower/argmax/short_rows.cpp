@@ -1,8 +1,9 @@
-// ARG_MAX for NPUs that search only a short last axis of 8-bit values.
+// ARG_MAX for backends that limit the axis that it searches.
 
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"
 #include "transforms/builders/slicing.hpp"
+#include "transforms/builders/windows.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
@@ -15,7 +16,7 @@ Outcome rewrite_search_of_last_axis(const Node& node, Builder& b) {
   require_static_operands(node);
   Tensor* x = node.input();
   const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
-  if (axis == x->rank() - 1) return no_match();
+  if (axis == x->rank() - 1 && x->rank() == 3) return no_match();
   const Shape view = x->shape().around(axis);
   Tensor* rows = view[2] == 1 ? b.reshape(x, {view[0], 1, view[1]}) : b.transpose(b.reshape(x, view), {0, 2, 1});
   return b.replace(b.cast(b.reshape(b.arg_max(rows, 2), node.output()->shape()), node.output()->dtype()));
@@ -69,11 +70,23 @@ Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
   return b.replace(b.cast(indices, node.output()->dtype()));
 }
 
+// ARG_MAX(x)  ->  ARG_MAX(GATHER(x, [0, ..., n, n, n])); a repeat never wins a tie
+Outcome rewrite_search_of_whole_fours(const Node& node, Builder& b) {
+  require_static_operands(node);
+  Tensor* x = node.input();
+  const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
+  const Dim length = x->shape()[axis];
+  if (axis != x->rank() - 1 || axis == 0 || length % 4 == 0) return no_match();
+  const Dim filled = ceil_div(length, 4) * 4;
+  Tensor* places = index_table(b, {filled}, filled, 1, [&](Dim i, Dim) { return std::min(i, length - 1); });
+  return b.replace(b.remake(node, {b.gather(x, places, axis), node.input(1)}));
+}
+
 }  // namespace
 
 const Pattern& search_last_axis() {
   static const Pattern pattern{.name = "search-last-axis",
-                               .summary = "Transposes the input of ARG_MAX so that it searches the last axis",
+                               .summary = "Transposes the input of ARG_MAX to rank 3, with the searched axis last",
                                .ops = {Op::ARG_MAX},
                                .apply = rewrite_search_of_last_axis};
   return pattern;
@@ -84,6 +97,15 @@ const Pattern& search_in_blocks() {
                                .summary = "Splits an int8 ARG_MAX over 128 to 16,129 values into two over at most 127",
                                .ops = {Op::ARG_MAX},
                                .apply = rewrite_search_in_blocks};
+  return pattern;
+}
+
+const Pattern& fill_search_axis() {
+  static const Pattern pattern{
+      .name = "fill-search-axis",
+      .summary = "Repeats the last value along the last axis of ARG_MAX until the length is a multiple of 4",
+      .ops = {Op::ARG_MAX},
+      .apply = rewrite_search_of_whole_fours};
   return pattern;
 }
 

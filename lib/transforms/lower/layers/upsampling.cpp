@@ -113,6 +113,26 @@ Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
   return b.replace(x);
 }
 
+// TRANSPOSE_CONV(x) with SAME padding  ->  SLICE(TRANSPOSE_CONV(x) with VALID padding)
+Outcome rewrite_cropped_transpose_conv(const Node& node, Builder& b) {
+  if (node.options.choice<Padding>("padding") != Padding::SAME) return no_match();
+  require_static_operands(node);
+  const Shape& filter = node.input(1)->shape();
+  const Shape& result = node.output()->shape();
+  const ops::Window window = ops::Window::of(result, node.options, filter[1], filter[2]);
+  Shape full = result;
+  Integers begins(4);
+  for (const auto& [axis, along] : {std::pair(1, window.rows), std::pair(2, window.columns)}) {
+    full[axis] = (node.input(2)->shape()[axis] - 1) * along.stride + along.size;
+    begins[axis] = along.pad_before;
+    if (begins[axis] + result[axis] > full[axis]) return decline("the filter does not cover the stride");
+  }
+  Tensors inputs = node.inputs();
+  inputs[0] = b.int32s(full);
+  Tensor* y = b.remake(node, inputs, {{"padding", Padding::VALID}}).front();
+  return b.replace(full == result ? y : b.make(Op::SLICE, {y, b.int32s(begins), b.int32s(result)}));
+}
+
 }  // namespace
 
 const Pattern& transpose_conv_as_conv() {
@@ -132,6 +152,14 @@ const Pattern& bilinear_resize_as_blend() {
       .exactness = Exactness::within_rounding,
       .ops = {Op::RESIZE_BILINEAR},
       .apply = rewrite_bilinear_resize};
+  return pattern;
+}
+
+const Pattern& crop_transpose_conv() {
+  static const Pattern pattern{.name = "crop-transpose-conv",
+                               .summary = "Replaces the SAME padding of TRANSPOSE_CONV with VALID padding and a SLICE",
+                               .ops = {Op::TRANSPOSE_CONV},
+                               .apply = rewrite_cropped_transpose_conv};
   return pattern;
 }
 

@@ -127,6 +127,12 @@ Outcome rescale_quantized_in_float(const Node& node, Builder& b) {
 Outcome replace_by_float_form(const Node& node, Builder& b) {
   Tensors reals;
   for (Tensor* input : node.inputs()) reals.push_back(as_float(b, input));
+  if (node.op == Op::RSQRT) {
+    // The integer kernel gives its highest value for 0, and not every QUANTIZE does so for an infinity.
+    const float highest = 256 * node.output()->quant().scale();
+    reals[0] =
+        b.make(Op::MAXIMUM, {reals[0], b.scalar(std::min(node.input()->quant().scale(), 1 / (highest * highest)))});
+  }
   Tensor* y = node.op == Op::QUANTIZE ? reals[0] : remade_as(b, node, reals, DType::FLOAT32, true);
   return b.replace(quantized_like(b, y, node.output()));
 }

@@ -27,9 +27,20 @@ Outcome replace_by_signed(const Node& node, Builder& b, Tensors inputs) {
   return b.replace(outputs);
 }
 
+// The int8 kernel keeps positions in 10 fraction bits, and the uint8 kernel in float.
+bool resizes_alike(const Node& node) {
+  const auto is_exact = [&](int axis) {
+    const Dim corner = node.options.flag("align_corners") && node.output()->shape()[axis] > 1 ? 1 : 0;
+    return 512 * (node.input()->shape()[axis] - corner) % (node.output()->shape()[axis] - corner) == 0;
+  };
+  return has_known_shape(*node.output()) && node.output()->shape().elements() > 0 && is_exact(1) && is_exact(2);
+}
+
 Outcome rewrite_as_int8(const Node& node, Builder& b) {
   if (std::ranges::none_of(node.inputs(), is_uint8) && std::ranges::none_of(node.outputs(), is_uint8))
     return no_match();
+  if (node.op == Op::RESIZE_BILINEAR && !resizes_alike(node))
+    return decline("the int8 kernel would round the positions");
   const bool rescales = node.op == Op::CONCATENATION && std::ranges::any_of(node.inputs(), [&](const Tensor* part) {
                           return part->quant() != node.output()->quant();
                         });

@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(opfit VERSION 0.1.0 DESCRIPTION "Makes TFLite and Circle models fit a backend, exactly" LANGUAGES C CXX)
+project(opfit VERSION 0.2.0 DESCRIPTION "Makes TFLite and Circle models fit a backend, exactly" LANGUAGES C CXX)
 
 option(OPFIT_TESTS "Build the tests" ON)
 option(OPFIT_MIMALLOC "Link the program with mimalloc, which converts large graphs up to a third faster" ON)

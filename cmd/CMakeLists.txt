@@ -1,4 +1,4 @@
-opfit_layer(cmd USES opfit::driver PRIVATE CLI11::CLI11 spdlog::spdlog)
+opfit_layer(cmd USES opfit::driver PRIVATE CLI11::CLI11 spdlog::spdlog opfit::tomlplusplus)
 get_target_property(sources opfit_cmd SOURCES)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 set_target_properties(opfit_cmd PROPERTIES SOURCES "${sources}")

@@ -6,9 +6,10 @@
 namespace opfit::cmd {
 
 Status BenchCommand::execute() const {
-  LoadedRun run(*this);
-  const Invoke invoke = [&](const runtime::Observer& observer) { run.invoke(observer); };
-  Benchmark benchmark{name_of(settings.isa), settings.threads, run.load_ms(), run.interpreter().arena_size(),
+  const ops::RunSettings settings = resolve(run);
+  LoadedRun loaded(*this, settings);
+  const Invoke invoke = [&](const runtime::Observer& observer) { loaded.invoke(observer); };
+  Benchmark benchmark{name_of(settings.isa), settings.threads, loaded.load_ms(), loaded.interpreter().arena_size(),
                       time_runs(invoke, runs)};
   if (profiles) benchmark.profile = profile_runs(invoke, benchmark.timing.runs);
   print(json ? to_json(benchmark) : describe(benchmark));

@@ -1,18 +1,11 @@
 #include "cmd/command_line.hpp"
 
-#include <CLI/CLI.hpp>
-
 #include "cmd/circle2circle_flags.hpp"
-#include "cmd/commands.hpp"
 #include "cmd/console.hpp"
-#include "targets/target_file.hpp"
+#include "cmd/flag_groups.hpp"
 
 namespace opfit::cmd {
 namespace {
-
-void add_examples(CLI::App& app, const std::vector<std::string>& commands) {
-  app.footer(cat("Examples:\n  opfit ", join(commands, "\n  opfit ")));
-}
 
 std::string version_text() {
   std::vector<std::string_view> names;
@@ -20,121 +13,33 @@ std::string version_text() {
   return cat("opfit " OPFIT_VERSION "\ninstruction sets: ", join(names), "; using ", names.back());
 }
 
-// An option whose value is one of a few words.
-template <class Target, class Value>
-CLI::Option* add_choice(CLI::App& app, const std::string& flag, Target& target,
-                        const std::map<std::string, Value>& choices, const std::string& help) {
-  std::vector<std::string> words;
-  for (const auto& choice : choices) words.push_back(choice.first);
-  return app
-      .add_option_function<std::string>(
-          flag, [&target, choices](const std::string& word) { target = choices.at(word); }, help)
-      ->check(CLI::IsMember(words));
-}
-
-void add_runtime_flags(CLI::App& app, ops::RunSettings& settings) {
-  std::map<std::string, kernels::Isa> isas;
-  for (const kernels::Isa isa : kernels::runnable_isas()) isas.emplace(name_of(isa), isa);
-  app.add_option("--threads", settings.threads, "Threads to run on (default 1)")->check(CLI::Range(1, 256));
-  add_choice(app, "--isa", settings.isa, isas, "Instruction set, of those that this CPU has (default the best)");
-  using kernels::Rounding;
-  add_choice(
-      app, "--rounding", settings.rounding,
-      std::map<std::string, Rounding>{
-          {"away-from-zero", Rounding::away_from_zero}, {"upward", Rounding::upward}, {"single", Rounding::single}},
-      "How quantised convolutions round (default away-from-zero, as the reference kernels)");
-  app.add_option("--memory-limit", settings.memory_limit, "Most bytes for running a model (default 8GiB)")
-      ->transform(CLI::AsSizeValue(false));
-  app.add_option("--loop-limit", settings.loop_limit, "Most subgraph calls in one run (default 1000000)")
-      ->check(CLI::PositiveNumber);
-  app.add_option(
-         "--work-limit", settings.work_limit,
-         "Most operations in one run (default 1e14; to verify on generated inputs, what the stored shapes call for)")
-      ->check(CLI::PositiveNumber);
-}
-
-void add_input_shapes(CLI::App& app, std::vector<InputShape>& shapes, const std::string& help) {
-  const auto parse = [&shapes](const std::vector<std::string>& texts) {
-    try {
-      for (const std::string& text : texts) shapes.push_back(InputShape::parse(text));
-    } catch (const Error& error) {
-      throw UsageError(cat("--input-shape: ", error.what()));
-    }
-  };
-  app.add_option_function<std::vector<std::string>>("--input-shape", parse, help)
-      ->type_name("NAME=1,224,224,3")
-      ->allow_extra_args(false);
-}
-
-void add_run_setup(CLI::App& app, RunSetup& setup) {
-  app.add_option("model", setup.model, "A TFLite or Circle file")->required()->type_name("FILE");
-  app.add_option("--input", setup.input_files, "An .npz, or one .npy or raw file for each input (default random)")
-      ->type_name("FILE");
-  app.add_option("--input-prefix", setup.input_prefix, "Read raw inputs from PREFIX0, PREFIX1 and so on")
-      ->type_name("PREFIX")
-      ->excludes("--input");
-  add_input_shapes(app, setup.input_shapes, "Resize an input");
-  app.add_option("--signature", setup.signature, "The signature to run (default the main subgraph)")->type_name("KEY");
-  add_runtime_flags(app, setup.settings);
-}
-
-void add_tolerance_flags(CLI::App& app, Tolerance& tolerance) {
-  app.add_option("--tolerance", tolerance.of_peak, "For floats, as a share of each output's peak (default 1e-4)")
-      ->check(CLI::NonNegativeNumber);
-  app.add_option("--steps", tolerance.steps, "Tolerance for quantised outputs (default 0)")
-      ->check(CLI::NonNegativeNumber);
-}
-
-CLI::Option* add_target(CLI::App& app, const std::string& flag, std::shared_ptr<const targets::Target>& chosen,
-                        const std::string& help) {
-  const auto load = [&chosen](const std::string& word) {
-    try {
-      chosen = targets::find_target(word);
-    } catch (const Error& error) {
-      if (targets::names_target_file(word)) throw;
-      throw UsageError(error.what());
-    }
-  };
-  return app.add_option_function<std::string>(flag, load, help)
-      ->type_name(cat("TEXT:{", join(targets::builtin_target_names(), ","), "}|FILE.toml"));
-}
-
-// Returns --target.
-CLI::Option* add_transform_flags(CLI::App& app, TransformOptions& options) {
-  CLI::Option* target = add_target(app, "--target", options.target, "The backend that the model must fit");
-  app.add_flag("--exact", options.exact, "Use no rewrite that is accurate only within rounding");
-  app.add_flag("--io-int32", options.io_int32, "Narrow int64 inputs and outputs to int32");
-  add_input_shapes(app, options.input_shapes, "Fix an input's shape, and every shape that follows from it");
-  app.add_option("--keep-custom", options.kept_custom, "Leave this custom operator as it is")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
-  return target;
-}
-
 void add_check(CLI::App& app, CheckCommand& command) {
   app.description("Show what does not fit a backend, why, and whether convert can fix it");
-  add_examples(app, {"check model.tflite", "check model.tflite --target tim-vx"});
-  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  add_examples(app, {"check model.tflite", "check model.tflite --target tim-vx", "check models/ --target gpu"});
+  app.add_option("models", command.models, "TFLite or Circle files, or folders of them")->required()->type_name("FILE");
   add_transform_flags(app, command.options);
   app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
 }
 
 void add_inspect(CLI::App& app, InspectCommand& command) {
   app.description("Show what a model holds");
-  add_examples(app, {"inspect model.tflite", "inspect model.tflite --dot | dot -Tsvg > model.svg"});
+  add_examples(app, {"inspect model.tflite", "inspect model.tflite --tensors | grep logits",
+                     "inspect model.tflite --dot | dot -Tsvg > model.svg"});
   app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
-  CLI::Option* json = app.add_flag("--json", command.json, "Print JSON");
-  app.add_flag("--dot", command.dot, "Print the graph for Graphviz")->excludes(json);
+  app.add_flag("--tensors", command.listing.tensors, "List every tensor");
+  app.add_flag("--operators", command.listing.operators, "List every operator, with its version");
+  app.add_flag("--json", command.json, "Print JSON");
+  app.add_flag("--dot", command.dot, "Print the graph for Graphviz")->excludes("--json", "--tensors", "--operators");
 }
 
 void add_targets(CLI::App& app, TargetsCommand& command) {
   app.description("List the targets, or show one's operators, rules and rewrites");
   add_examples(app, {"targets mlu", "targets tim-vx --toml > board.toml"});
-  CLI::Option* name = add_target(app, "name", command.chosen, "A target");
+  CLI::Option* name = add_target(app, "name", command.name, "A target");
   app.add_flag("--toml", command.toml, "Print the target's file, to start your own from")->needs(name);
 }
 
-void add_circle2circle_flags(CLI::App& app, TransformOptions& options) {
+void add_circle2circle_flags(CLI::App& app, api::ConvertOptions& options) {
   for (const char* custom : {"add", "batchmatmul", "matmul", "max_pool_with_argmax", "splitv"})
     app.add_flag(cat("--resolve_customop_", custom))
         ->description("Always done")
@@ -151,11 +56,24 @@ void add_circle2circle_flags(CLI::App& app, TransformOptions& options) {
         ->group("");
 }
 
+// Every flag that can change an output, with its values.
+std::string deciding_flags(const CLI::App& app) {
+  const std::set<std::string> others{"paths",    "--out-dir", "--jobs",    "--resume", "--report",
+                                     "--config", "--threads", "--verbose", "--quiet"};
+  std::string text = OPFIT_VERSION;
+  for (const CLI::Option* option : app.get_options())
+    if (const std::string name = option->get_lnames().empty() ? "paths" : "--" + option->get_lnames()[0];
+        !option->empty() && !others.contains(name))
+      text += cat("\n", name, " ", join(option->results(), "\t"));
+  return text;
+}
+
 void add_convert(CLI::App& app, ConvertCommand& command) {
-  ConvertOptions& options = command.options;
+  api::ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle or TFLite");
   add_examples(app, {"convert in.tflite out.circle --verify",
                      "convert in.tflite out.tflite --target xnnpack --strict --input-shape image=1,224,224,3",
+                     "convert in.tflite out.tflite --quantize int8 --calibration photos/ --mean 127.5 --std 127.5",
                      "convert models/ --out-dir converted/ -j 4 --report report.html"});
   app.add_option("paths", command.paths,
                  "IN OUT, or with --out-dir any files and folders; - is standard input or output")
@@ -166,32 +84,35 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   app.add_option("-j,--jobs", command.jobs, "Models to convert at once (default 1)")
       ->check(CLI::Range(1, 256))
       ->needs(batch);
-  add_choice(app, "--to", command.format,
-             std::map<std::string, FileFormat>{{"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}},
-             "Output format (default by the extension of OUT; circle with --out-dir)");
-  CLI::Option* target = add_transform_flags(app, options.transform);
-  app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target completely")->needs(target);
+  app.add_flag("--resume", command.resumes, "Skip the outputs that an earlier --resume left up to date")->needs(batch);
+  command.deciding_flags = [&app] { return deciding_flags(app); };
+  app.add_option("--to", options.to, "Output format (default by the extension of OUT; circle with --out-dir)")
+      ->check(one_of(formats_by_name()));
+  add_transform_flags(app, options);
+  app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target completely");
   app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");
-  app.add_flag("--optimize", options.transform.optimize, "Simplify the graph; a target does so anyway");
-  add_circle2circle_flags(app, options.transform);
-  CLI::Option* verifies = app.add_flag("--verify", options.verifies, "Run both models, and write only if they agree");
-  app.add_option("--input", options.verification.input_files, "Inputs to verify with (default generated ones)")
-      ->type_name("FILE")
-      ->allow_extra_args(false)
-      ->needs(verifies);
-  add_tolerance_flags(app, options.verification.tolerance);
-  add_runtime_flags(app, options.verification.settings);
+  app.add_flag("--optimize", options.optimize, "Simplify the graph; a target does so anyway");
+  add_circle2circle_flags(app, options);
+  app.add_flag("--verify", options.verify, "Run both models, and write only if they agree");
+  add_repeated(app, "--input", options.input, "Inputs to verify with (default generated ones)", "FILE");
+  add_tolerance_flags(app, options.tolerance, options.steps);
+  add_runtime_flags(app, options.run);
 }
 
 void add_run(CLI::App& app, RunCommand& command) {
   app.description("Run a model on opfit's own runtime");
-  add_examples(app, {"run model.circle --input inputs.npz --output outputs.npz"});
+  add_examples(app, {"run model.circle --input inputs.npz --output outputs.npz",
+                     "run model.tflite --input cat.jpg --mean 127.5 --std 127.5 --dequantize-outputs"});
   add_run_setup(app, command);
   app.add_option("--output", command.output_file, "An .npz to write (default a summary of each output)")
       ->type_name("FILE");
   app.add_option("--output-prefix", command.output_prefix, "Write raw outputs to PREFIX0, PREFIX1 and so on")
       ->type_name("PREFIX")
       ->excludes("--output");
+  add_repeated(app, "--tensor", command.tensors, "Give this tensor too, after the outputs", "TENSOR");
+  app.add_flag("--all-tensors", command.gives_all_tensors, "Give every computed tensor too")->excludes("--tensor");
+  app.add_flag("--quantize-inputs", command.converts_inputs, "Take floats for quantised inputs");
+  app.add_flag("--dequantize-outputs", command.dequantizes, "Give floats for quantised tensors");
 }
 
 void add_bench(CLI::App& app, BenchCommand& command) {
@@ -204,18 +125,44 @@ void add_bench(CLI::App& app, BenchCommand& command) {
   app.add_flag("--json", command.json, "Print JSON");
 }
 
-void add_verify(CLI::App& app, VerifyCommand& command) {
-  VerifyOptions& options = command.options;
-  app.description("Run two models on the same inputs, and show where they first differ");
-  add_examples(app, {"verify model.tflite model.circle"});
+void add_model_pair(CLI::App& app, ModelPair& command, bool has_rounding) {
   app.add_option("A", command.expected, "The reference model")->required()->type_name("FILE");
   app.add_option("B", command.found, "The model to check")->required()->type_name("FILE");
-  app.add_option("--input", options.input_files, "Inputs, as for run (default generated ones)")->type_name("FILE");
-  add_tolerance_flags(app, options.tolerance);
-  app.add_flag("--by-position", options.interface.by_position,
-               "Pair inputs and outputs by position, whatever their names");
+  add_input_flags(app, command, "Inputs, as for run (default generated ones)", has_rounding);
   app.add_flag("--json", command.json, "Print JSON");
-  add_runtime_flags(app, options.settings);
+}
+
+void add_verify(CLI::App& app, VerifyCommand& command) {
+  app.description("Run two models on the same inputs, and show where they first differ");
+  add_examples(app, {"verify model.tflite model.circle"});
+  add_model_pair(app, command, true);
+  add_tolerance_flags(app, command.tolerance.of_peak, command.tolerance.steps);
+  app.add_flag("--by-position", command.by_position, "Pair inputs and outputs by position, whatever their names");
+}
+
+void add_compare(CLI::App& app, CompareCommand& command) {
+  app.description("Measure one model's error against another, by output and by layer");
+  add_examples(app, {"compare float.tflite int8.tflite --input photos/ --mean 127.5 --std 127.5 --report error.html",
+                     "compare int8.tflite int8.tflite --rounding away-from-zero,single"});
+  add_model_pair(app, command, false);
+  app.add_option("--rounding", command.roundings, "How quantised operators round: one mode, or one for each model")
+      ->check(one_of(roundings_by_name()))
+      ->delimiter(',')
+      ->expected(1, 2);
+  app.add_option("--report", command.report, "Write a report, with a chart by layer")->type_name("FILE.html|FILE.json");
+}
+
+void add_reduce(CLI::App& app, ReduceCommand& command) {
+  app.description("Find a small part of a model on which a command still fails");
+  add_examples(app, {"reduce model.tflite bug.tflite -- vendor-compiler {model}",
+                     "reduce model.tflite bug.tflite --input real.npz -- ./check.py {model} {input}"});
+  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  app.add_option("output", command.output, "The part; its inputs go beside it in an .npz")
+      ->required()
+      ->type_name("FILE");
+  add_input_flags(app, command, "Inputs for the whole model, as for run (default random)");
+  app.add_option("--timeout", command.timeout, "Seconds for each run of the command (default 60)")
+      ->check(CLI::PositiveNumber);
 }
 
 void add_operators(CLI::App& app, OperatorsCommand& /*command*/) {
@@ -230,6 +177,8 @@ class Program {
     add_examples(app_,
                  {"convert in.tflite out.circle --verify", "check model.tflite --target xnnpack", "convert --help"});
     add_log_flags(app_);
+    app_.set_config("--config")->group("");
+    app_.config_formatter(std::make_shared<CommandConfig>(app_));
   }
 
   template <class Command>
@@ -239,6 +188,10 @@ class Program {
     if (!words_.empty() && words_[0] != name && !words_[0].starts_with('-')) return;
     add_flags(app, command);
     add_log_flags(app);
+    const auto read_later = [this](const std::string& path) { app_.get_config_ptr()->add_result(path); };
+    app.add_option_function<std::string>("--config", read_later, "Read flags from this file; those given here win")
+        ->type_name("FILE.toml")
+        ->trigger_on_parse();
     app.callback([this, &command] {
       start_logging(verbosity_);
       status_ = command.execute();
@@ -281,14 +234,21 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
 
   start_logging(Verbosity::normal);
   try {
-    ConvertCommand convert{.options = defaults};
+    ConvertCommand convert{.defaults = defaults};
     CheckCommand check;
     TargetsCommand targets;
     InspectCommand inspect;
     RunCommand run;
     VerifyCommand verify;
+    CompareCommand compare;
+    ReduceCommand reduce;
     BenchCommand bench;
     OperatorsCommand operators;
+    if (const auto dashes = std::ranges::find(words, "--");
+        dashes != words.end() && std::find(words.begin(), dashes, "reduce") != dashes) {
+      reduce.command.assign(dashes + 1, words.end());
+      words.erase(dashes, words.end());
+    }
     Program program(std::move(words));
     program.add("convert", convert, add_convert);
     program.add("check", check, add_check);
@@ -296,6 +256,8 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
     program.add("targets", targets, add_targets);
     program.add("run", run, add_run);
     program.add("verify", verify, add_verify);
+    program.add("compare", compare, add_compare);
+    program.add("reduce", reduce, add_reduce);
     program.add("bench", bench, add_bench);
     program.add("operators", operators, add_operators);
     return program.run();

@@ -1,38 +1,35 @@
 #pragma once
 
-#include "driver/convert.hpp"
-#include "transforms/shapes/input_shapes.hpp"
+#include "driver/options.hpp"
+#include "report/inspection.hpp"
 
 // What each command is asked to do, once its flags are parsed.
 namespace opfit::cmd {
 
-// Flags that parse but make no sense together.
-class UsageError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
 struct ConvertCommand {
   std::vector<std::string> paths;
-  std::optional<FileFormat> format;
   std::string out_dir;  // makes every path an input
   int jobs = 1;
+  bool resumes = false;
+  std::function<std::string()> deciding_flags;
   std::string report;
-  ConvertOptions options;
+  api::ConvertOptions options;
+  ConvertOptions defaults;
 
   Status execute() const;
 };
 
 struct CheckCommand {
-  std::string model;
+  std::vector<std::string> models;
   bool json = false;
-  TransformOptions options;
+  api::ConvertOptions options;
 
   Status execute() const;
 };
 
 struct InspectCommand {
   std::string model;
+  Listing listing;
   bool json = false;
   bool dot = false;
 
@@ -40,25 +37,38 @@ struct InspectCommand {
 };
 
 struct TargetsCommand {
-  std::shared_ptr<const targets::Target> chosen;
+  std::string name;
   bool toml = false;
 
   Status execute() const;
 };
 
-// A model, and what to run it on.
-struct RunSetup {
-  std::string model;
+// What to run a model on, and how.
+struct InputSetup {
   std::vector<std::string> input_files;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+  api::RunOptions run;
+
+  Normalization normalization() const { return resolve_normalization(mean, deviation); }
+  // A UsageError if the output is an input file, or one of the others.
+  void require_spared(const std::string& output, std::vector<std::string> others) const;
+};
+
+struct RunSetup : InputSetup {
+  std::string model;
   std::string input_prefix;  // stands for the files PREFIX0, PREFIX1 and so on
   std::vector<InputShape> input_shapes;
   std::string signature;
-  ops::RunSettings settings;
+  bool converts_inputs = false;
 };
 
 struct RunCommand : RunSetup {
   std::string output_file;
   std::string output_prefix;
+  std::vector<std::string> tensors;
+  bool gives_all_tensors = false;
+  bool dequantizes = false;
 
   Status execute() const;
 };
@@ -71,11 +81,31 @@ struct BenchCommand : RunSetup {
   Status execute() const;
 };
 
-struct VerifyCommand {
+struct ModelPair : InputSetup {
   std::string expected;
   std::string found;
   bool json = false;
-  VerifyOptions options;
+};
+
+struct VerifyCommand : ModelPair {
+  Tolerance tolerance;
+  bool by_position = false;
+
+  Status execute() const;
+};
+
+struct CompareCommand : ModelPair {
+  std::vector<std::string> roundings;
+  std::string report;
+
+  Status execute() const;
+};
+
+struct ReduceCommand : InputSetup {
+  std::string model;
+  std::string output;
+  std::vector<std::string> command;
+  double timeout = 60;
 
   Status execute() const;
 };

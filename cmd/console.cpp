@@ -28,6 +28,8 @@ void log_at(spdlog::level::level_enum level, std::string_view message) {
   logger().log(level, spdlog::string_view_t(message.data(), message.size()));
 }
 
+bool shows_progress() { return isatty(STDERR_FILENO) != 0 && logger().should_log(spdlog::level::info); }
+
 void write_to(std::FILE* stream, std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0)
     fail("standard ", stream == stdout ? "output" : "error", ": ", std::strerror(errno));
@@ -60,28 +62,24 @@ void print_summary(std::string_view text, bool output_is_taken) {
   }
 }
 
-ProgressBar::ProgressBar(size_t total)
-    : total_(total), is_shown_(isatty(STDERR_FILENO) != 0 && logger().should_log(spdlog::level::info)) {
-  draw();
-}
-
-bool ProgressBar::replaces_output() const { return is_shown_ && isatty(STDOUT_FILENO) != 0; }
-
-void ProgressBar::advance() {
-  ++done_;
-  draw();
-}
-
-void ProgressBar::hide() const {
-  if (is_shown_) std::fputs("\r\x1b[K", stderr);
-}
-
-void ProgressBar::draw() const {
+void show_progress(std::string_view stage, size_t done, size_t total) {
   constexpr size_t width = 30;
-  const size_t filled = width * done_ / total_;
-  if (is_shown_)
-    std::fputs(cat("\r[", std::string(filled, '#'), std::string(width - filled, '.'), "] ", done_, "/", total_).c_str(),
+  const size_t filled = width * done / std::max<size_t>(total, 1);
+  if (shows_progress())
+    std::fputs(cat("\r[", std::string(filled, '#'), std::string(width - filled, '.'), "] ", done, "/", total, " ",
+                   stage, "\x1b[K")
+                   .c_str(),
                stderr);
 }
+
+void hide_progress() {
+  if (shows_progress()) std::fputs("\r\x1b[K", stderr);
+}
+
+ProgressBar::ProgressBar(size_t total) : total_(total) { show_progress("", 0, total); }
+
+bool ProgressBar::replaces_output() { return shows_progress() && isatty(STDOUT_FILENO) != 0; }
+
+void ProgressBar::advance() { show_progress("", ++done_, total_); }
 
 }  // namespace opfit::cmd

@@ -21,23 +21,24 @@ void print(std::string_view text);
 // A summary: -q silences it, and it moves to standard error if standard output carries a file.
 void print_summary(std::string_view text, bool output_is_taken);
 
-// Drawn on standard error if that is a terminal, and not under -q.
+// A bar for one stage of a long job, on standard error if that is a terminal, and not under -q.
+void show_progress(std::string_view stage, size_t done, size_t total);
+void hide_progress();
+
+// The same for a batch.
 class ProgressBar {
  public:
   explicit ProgressBar(size_t total);
 
   // Whether lines on standard output would only repeat it on the same screen.
-  bool replaces_output() const;
+  static bool replaces_output();
   void advance();
   // Clears the line for other text, until the next advance().
-  void hide() const;
+  static void hide() { hide_progress(); }
 
  private:
-  void draw() const;
-
   size_t total_;
   size_t done_ = 0;
-  bool is_shown_;
 };
 
 }  // namespace opfit::cmd

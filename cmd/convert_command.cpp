@@ -1,14 +1,14 @@
-#include <csignal>
-
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
+#include "cmd/graceful_stop.hpp"
 #include "driver/batch.hpp"
-#include "format/c_array.hpp"
+#include "driver/stamps.hpp"
 #include "format/model_paths.hpp"
 #include "format/same_file.hpp"
 #include "report/fit_text.hpp"
 #include "report/report_file.hpp"
 #include "report/text.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit::cmd {
 namespace {
@@ -32,32 +32,13 @@ void log_conversion(const Conversion& conversion, bool strict) {
     log_error(cat(file, "nothing was written: ", describe_refusal(conversion)));
 }
 
-// While this exists, the first interrupt lets the running conversions finish. A second one ends the program at once.
-class GracefulStop {
- public:
-  GracefulStop() {
-    struct sigaction action {};
-    action.sa_flags = SA_RESETHAND | SA_RESTART;
-    action.sa_handler = [](int signal) {
-      received = signal;
-      requested = true;
-    };
-    for (auto& [signal, before] : signals_) {
-      sigaction(signal, nullptr, &before);
-      if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);
-    }
-  }
-  ~GracefulStop() {
-    for (const auto& [signal, before] : signals_) sigaction(signal, &before, nullptr);
-    if (requested) std::raise(received);
-  }
-
-  static inline std::atomic<bool> requested;
-
- private:
-  static inline std::atomic<int> received;
-  std::map<int, struct sigaction> signals_{{SIGINT, {}}, {SIGTERM, {}}, {SIGHUP, {}}};
-};
+// Apart from the models.
+std::vector<std::string> files_read(const api::ConvertOptions& options) {
+  std::vector<std::string> files = options.input;
+  if (!options.calibration.empty()) files.push_back(options.calibration);
+  if (targets::names_target_file(options.target)) files.push_back(options.target);
+  return files;
+}
 
 // A model may be converted in place, but nothing else that is read or written may be replaced.
 void require_separate_paths(const ConvertCommand& command, const BatchJob& job) {
@@ -68,7 +49,7 @@ void require_separate_paths(const ConvertCommand& command, const BatchJob& job) 
   };
   if (!report.empty() && (is_same_output(report, job.output) || would_overwrite(report, job.input)))
     throw UsageError("the report needs a path of its own");
-  for (const std::string& input : command.options.verification.input_files) {
+  for (const std::string& input : files_read(command.options)) {
     spare(report, input);
     spare(job.output, input);
   }
@@ -79,16 +60,12 @@ Status convert_one(const ConvertCommand& command) {
   if (paths.size() != 2)
     throw UsageError(cat("expected IN and OUT, or inputs and --out-dir; found ", count_of(paths.size(), "path")));
   const std::string& output = paths[1];
-  const std::optional<FileFormat> format = command.format           ? command.format
-                                           : names_c_source(output) ? FileFormat::tflite
-                                                                    : format_of_path(output);
-  if (!format)
-    throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
+  ConvertOptions options = resolve(command.options, command.defaults);
+  options.format = resolve_format(command.options.to, output);
   require_separate_paths(command, {paths[0], output});
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, 1, false);
-  ConvertOptions options = command.options;
-  options.format = *format;
+  if (options.transform.quantization) options.transform.quantization->progress = show_progress;
   options.lists_operators = report && report->draws_operators();
   options.transform.lists_calls = report.has_value();
 
@@ -103,6 +80,7 @@ Status convert_one(const ConvertCommand& command) {
       report_failed = false;
     };
   const Conversion conversion = try_convert_file(paths[0], output, options);
+  if (options.transform.quantization) hide_progress();
   log_conversion(conversion, options.strict);
   if (conversion.status == Status::done)
     print_summary(describe(conversion), output == "-" || output == "/dev/stdout" || command.report == "-");
@@ -114,15 +92,19 @@ Status convert_one(const ConvertCommand& command) {
 }
 
 Status convert_many(const ConvertCommand& command) {
-  ConvertOptions options = command.options;
-  options.format = command.format.value_or(FileFormat::circle);
+  ConvertOptions options = resolve(command.options, command.defaults);
+  options.format = resolve_format(command.options.to.empty() ? "circle" : command.options.to, "");
   std::vector<BatchJob> jobs;
   try {
     jobs = plan_batch(command.paths, command.out_dir, options.format);
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
-  for (const BatchJob& job : jobs) require_separate_paths(command, job);
+  const std::string resumes = command.resumes ? fingerprint(command.deciding_flags(), files_read(command.options)) : "";
+  for (BatchJob& job : jobs) {
+    require_separate_paths(command, job);
+    job.resumes = resumes;
+  }
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, jobs.size(), true);
   options.lists_operators = report && report->draws_operators();
@@ -133,15 +115,15 @@ Status convert_many(const ConvertCommand& command) {
   const bool output_is_taken = command.report == "-";
   std::map<Status, size_t> counts;
   run_batch(jobs, options, command.jobs, GracefulStop::requested, [&](size_t job, const Conversion& conversion) {
-    bar.hide();
+    ProgressBar::hide();
     log_conversion(conversion, options.strict);
-    if (conversion.status == Status::done && !bar.replaces_output())
+    if (conversion.status == Status::done && !ProgressBar::replaces_output())
       print_summary(describe_briefly(conversion), output_is_taken);
     bar.advance();
     ++counts[conversion.status];
     if (report) report->add(job, conversion);
   });
-  bar.hide();
+  ProgressBar::hide();
   print_summary(describe_batch(counts, jobs.size()), output_is_taken);
   if (report && !GracefulStop::requested) report->commit();
   return counts.empty() ? Status::done : counts.rbegin()->first;

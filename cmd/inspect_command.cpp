@@ -7,8 +7,13 @@ namespace opfit::cmd {
 
 Status InspectCommand::execute() const {
   const Model loaded = load_model(model);
-  const auto inspection = json ? inspection_json : dot ? inspection_dot : inspection_text;
-  print(within([&] { return shown_path(model); }, [&] { return inspection(loaded); }));
+  const auto inspection = [&] {
+    if (json) return inspection_json(loaded, listing);
+    return dot                                    ? inspection_dot(loaded)
+           : listing.tensors || listing.operators ? listing_text(loaded, listing)
+                                                  : inspection_text(loaded);
+  };
+  print(within([&] { return shown_path(model); }, inspection));
   return Status::done;
 }
 

@@ -2,18 +2,28 @@
 
 #include "cmd/console.hpp"
 #include "evaluate/benchmark.hpp"
+#include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
 #include "evaluate/tensor_io.hpp"
+#include "format/same_file.hpp"
 
 namespace opfit::cmd {
 
-LoadedRun::LoadedRun(const RunSetup& setup) : path_(setup.model) {
+void InputSetup::require_spared(const std::string& output, std::vector<std::string> others) const {
+  others.insert(others.end(), input_files.begin(), input_files.end());
+  for (const std::string& input : others)
+    if (would_overwrite(output, input))
+      throw UsageError(
+          cat("the output ", in_quotes(output), " would overwrite ", shown_path(input), ", which this run reads"));
+}
+
+LoadedRun::LoadedRun(const RunSetup& setup, const ops::RunSettings& settings) : path_(setup.model) {
   Stopwatch watch;
   model_ = load_model(path_);
   in_model([&] {
     entry_ = EntryPoint::of(model_, setup.signature);
     for (const InputShape& shape : setup.input_shapes) resize_input(shape, entry_);
-    interpreter_.emplace(model_, setup.settings, entry_.subgraph);
+    interpreter_.emplace(model_, settings, entry_.subgraph);
   });
   load_ms_ = watch.lap_ms();
   std::vector<std::string> files = setup.input_files;
@@ -21,11 +31,19 @@ LoadedRun::LoadedRun(const RunSetup& setup) : path_(setup.model) {
     files.push_back(cat(setup.input_prefix, files.size()));
   const bool makes_up = files.empty();
   if (makes_up && !entry_.graph->inputs().empty()) log_info("no --input was given, so the inputs are random");
-  const std::vector<Array> inputs =
-      makes_up ? in_model([&] { return sample_inputs(model_, *entry_.graph); }) : load_inputs(entry_, files);
+  if (makes_up)
+    samples_ = {1, [this](size_t) { return in_model([&] { return sample_inputs(model_, *entry_.graph); }); }};
+  else
+    samples_ = open_inputs(entry_, files, setup.normalization(), setup.converts_inputs);
+  if (!samples_.warning.empty()) log_warning(samples_.warning);
+  const std::vector<Array> inputs = samples_.at(0);
   watch.lap_ms();
-  in_model([&] { interpreter_->set_inputs(inputs); });
+  set_inputs(inputs);
   load_ms_ += watch.lap_ms();
+}
+
+void LoadedRun::set_inputs(const std::vector<Array>& inputs) {
+  in_model([&] { interpreter_->set_inputs(inputs); });
 }
 
 void LoadedRun::invoke(const runtime::Observer& observer) {

@@ -6,13 +6,15 @@
 
 namespace opfit::cmd {
 
-// A model that is read, checked and planned, with its inputs set.
+// A model that is read, checked and planned, with its first sample set.
 class LoadedRun {
  public:
-  explicit LoadedRun(const RunSetup& setup);
+  LoadedRun(const RunSetup& setup, const ops::RunSettings& settings);
 
   const EntryPoint& entry() const { return entry_; }
   const runtime::Interpreter& interpreter() const { return *interpreter_; }
+  const SampleSet& samples() const { return samples_; }
+  void set_inputs(const std::vector<Array>& inputs);
   void invoke(const runtime::Observer& observer = {});
   // Reading the model and planning it, without reading or making the inputs.
   double load_ms() const { return load_ms_; }
@@ -27,6 +29,7 @@ class LoadedRun {
   double load_ms_ = 0;
   Model model_;
   EntryPoint entry_;
+  SampleSet samples_;
   std::optional<runtime::Interpreter> interpreter_;
 };
 

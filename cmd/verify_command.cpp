@@ -2,7 +2,9 @@
 #include "cmd/console.hpp"
 #include "format/model_paths.hpp"
 #include "ir/entry_point.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
+#include "report/report_file.hpp"
 #include "report/text.hpp"
 #include "runtime/support.hpp"
 
@@ -19,12 +21,41 @@ Model load_runnable(const std::string& path) {
 }  // namespace
 
 Status VerifyCommand::execute() const {
+  const VerifyOptions options{.input_files = input_files,
+                              .normalization = normalization(),
+                              .tolerance = tolerance,
+                              .interface = {.by_position = by_position},
+                              .settings = resolve(run)};
   const Model first = load_runnable(expected);
   const Model second = load_runnable(found);
   const Verification verification = within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },
                                            [&] { return verify(first, second, options); });
   print(json ? to_json(verification) : describe(verification));
   return verification.agrees() ? Status::done : Status::results_differ;
+}
+
+Status CompareCommand::execute() const {
+  CompareOptions options{.input_files = input_files, .normalization = normalization(), .settings = resolve(run)};
+  if (!roundings.empty()) {
+    options.settings.rounding = resolve_rounding(roundings.front());
+    options.second_rounding = resolve_rounding(roundings.back());
+  }
+  require_spared(report, {expected, found});
+  std::optional<OutputFile> file;
+  if (!report.empty()) file.emplace(report);
+  const Model first = load_runnable(expected);
+  const Model second = load_runnable(found);
+  Accuracy accuracy = within([&] { return cat(shown_path(found), " against ", shown_path(expected)); },
+                             [&] { return compare_models(first, second, options); });
+  accuracy.first = expected;
+  accuracy.second = found;
+  if (file) {
+    const std::string text = names_html(report) ? html_page(html_section(accuracy)) : to_json(accuracy);
+    file->write({Bytes::of(std::vector(text.begin(), text.end()))});
+    file->commit();
+  }
+  if (report != "-") print(json ? to_json(accuracy) : describe(accuracy));
+  return Status::done;
 }
 
 }  // namespace opfit::cmd

@@ -1,32 +1,111 @@
 #include "opfit/opfit.hpp"
 
 #include "base/files.hpp"
-#include "driver/transform.hpp"
+#include "base/interrupt.hpp"
+#include "driver/check.hpp"
+#include "driver/options.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
+#include "report/fit_text.hpp"
+#include "report/inspection.hpp"
+#include "report/json.hpp"
+#include "report/text.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
-#include "targets/target_file.hpp"
 
 namespace opfit::api {
 namespace {
 
-// Only the public exception leaves the library.
+// Only the public exceptions leave the library.
 template <class Work>
 auto guarded(const Work& work) {
   try {
     return work();
+  } catch (const opfit::UsageError& error) {
+    throw UsageError(error.what());
   } catch (const opfit::Error& error) {
     throw Error(error.what());
   }
 }
 
+Bytes bytes_of(const Source& source) { return source.contents ? Bytes::of(*source.contents) : read_file(source.path); }
+
+opfit::Model model_of(const Source& source) {
+  const Bytes bytes = bytes_of(source);
+  return within([&] { return shown_path(source.path); }, [&] { return read_model(bytes); });
+}
+
+std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
+  std::vector<Port> ports;
+  for (const opfit::Tensor* tensor : tensors)
+    ports.push_back({tensor->name, entry.alias_of(tensor), cat(tensor->dtype()), open_shape(tensor),
+                     tensor->quant().scale(), tensor->quant().zero_point()});
+  return ports;
+}
+
 }  // namespace
+
+Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options) {
+  return guarded([&] {
+    opfit::ConvertOptions settled = resolve(options);
+    settled.format = resolve_format(options.to, destination.value_or("model.tflite"));
+    const Conversion done = convert_bytes(source.path, bytes_of(source), destination, settled);
+    Report report{
+        static_cast<int>(done.status), "", to_json(done), {done.model.span().begin(), done.model.span().end()}};
+    report.text = done.status == Status::done
+                      ? describe(done)
+                      : cat(shown_path(source.path), ": nothing was written: ", describe_refusal(done), "\n");
+    if (done.transformation.after)
+      for (const std::string& misfit : describe_misfits(*done.transformation.after, false))
+        report.text += cat("  ", misfit, "\n");
+    return report;
+  });
+}
+
+Report check(const Source& source, const ConvertOptions& options) {
+  return guarded([&]() -> Report {
+    const TransformOptions transform = resolve(options).transform;
+    if (!transform.target) {
+      const Survey survey = survey_model(source.path, model_of(source), transform);
+      return {0, describe(survey), to_json(survey)};
+    }
+    const Check done = check_model(source.path, model_of(source), transform);
+    return {static_cast<int>(done.as_is().fits() ? Status::done : Status::does_not_fit), describe(done, false),
+            to_json(done)};
+  });
+}
+
+Report compare(const Source& first, const Source& second, const CompareOptions& options) {
+  return guarded([&]() -> Report {
+    opfit::CompareOptions settled{options.input, arrays_of(options.samples),
+                                  resolve_normalization(options.mean, options.stddev), resolve(options.run)};
+    if (!options.second_rounding.empty()) settled.second_rounding = resolve_rounding(options.second_rounding);
+    Accuracy accuracy = compare_models(model_of(first), model_of(second), settled);
+    accuracy.first = first.path;
+    accuracy.second = second.path;
+    return {0, describe(accuracy), to_json(accuracy)};
+  });
+}
+
+Report inspect(const Source& source, bool lists_all) {
+  return guarded([&]() -> Report {
+    const opfit::Model model = model_of(source);
+    const Listing listing{lists_all, lists_all};
+    return {0, inspection_text(model) + (lists_all ? listing_text(model, listing) : ""),
+            inspection_json(model, listing)};
+  });
+}
+
+void set_interrupt_check(std::function<void()> check) { interrupt_check = std::move(check); }
 
 struct Model::State {
   opfit::Model model;
+  ops::RunSettings settings;
+  std::string signature;
   std::optional<runtime::Interpreter> interpreter;
+
+  EntryPoint entry() const { return EntryPoint::of(model, signature); }
 };
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -34,31 +113,37 @@ Model::Model(Model&& other) noexcept = default;
 Model& Model::operator=(Model&& other) noexcept = default;
 Model::~Model() = default;
 
-Model Model::load(const std::string& path) {
-  auto state = std::make_unique<State>();
-  state->model = guarded([&] { return load_model(path); });
-  return Model(std::move(state));
+Model Model::load(const std::string& path) { return open({path}); }
+
+Model Model::open(const Source& source, const RunOptions& options, const std::string& signature) {
+  return guarded([&] {
+    auto state = std::make_unique<State>();
+    state->model = model_of(source);
+    state->settings = resolve(options);
+    state->signature = signature;
+    std::ignore = state->entry();
+    return Model(std::move(state));
+  });
 }
 
 std::vector<std::string> Model::convert(const ConvertOptions& options) {
   return guarded([&] {
-    TransformOptions settled{.kept_custom = options.keep_custom,
-                             .target = options.target.empty() ? nullptr : targets::find_target(options.target),
-                             .exact = options.exact,
-                             .io_int32 = options.io_int32,
-                             .optimize = options.optimize,
-                             .lists_calls = false};
-    for (const auto& [input, sizes] : options.input_shapes)
-      settled.input_shapes.push_back(InputShape::parse(cat(input, "=", join(sizes, ","))));
+    if (options.strict || options.verify || !options.to.empty())
+      throw opfit::UsageError("strict, verify and to are for opfit::api::convert(), which writes a file");
+    TransformOptions settled = resolve(options).transform;
+    settled.lists_calls = false;
     state_->interpreter.reset();
-    return transform(state_->model, settled).warning_lines();
+    const Transformation done = transform(state_->model, settled);
+    if (!done.refusals.empty()) fail(done.refusals.front());
+    if (done.quantization && !done.quantization->shortfall.empty()) fail(done.quantization->shortfall);
+    return done.warning_lines();
   });
 }
 
 Fit Model::check(const std::string& target) {
   return guarded([&] {
     rewrite::correct_shapes(state_->model);
-    const auto chosen = targets::find_target(target);
+    const auto chosen = resolve_target(target);
     const targets::Assessment assessment = targets::assess(state_->model, *chosen, false);
     Fit fit{assessment.operators(), assessment.count(targets::Placement::backend), assessment.partitions};
     for (const targets::NodeVerdict& node : assessment.nodes)
@@ -79,10 +164,18 @@ void Model::save(const std::string& path) const {
   });
 }
 
+std::vector<Port> Model::input_ports() const {
+  return guarded([&] { return ports_of(state_->entry(), state_->entry().graph->inputs()); });
+}
+
+std::vector<Port> Model::output_ports() const {
+  return guarded([&] { return ports_of(state_->entry(), state_->entry().graph->outputs()); });
+}
+
 std::vector<Tensor> Model::inputs() const {
   return guarded([&] {
     std::vector<Tensor> tensors;
-    for (const opfit::Tensor* input : state_->model.main().inputs())
+    for (const opfit::Tensor* input : state_->entry().graph->inputs())
       tensors.push_back(
           {input->name, cat(input->dtype()), input->shape(), std::vector<std::byte>(input->type.byte_size())});
     return tensors;
@@ -91,7 +184,7 @@ std::vector<Tensor> Model::inputs() const {
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& values) {
   return guarded([&] {
-    const Graph& graph = state_->model.main();
+    const Graph& graph = *state_->entry().graph;
     require(values.size() == graph.inputs().size(), "the model takes ", count_of(graph.inputs().size(), "input"),
             " but was given ", values.size());
     std::vector<Array> arrays;
@@ -101,7 +194,7 @@ std::vector<Tensor> Model::run(const std::vector<Tensor>& values) {
               in_quotes(value.type));
       arrays.push_back(checked_input(input, {{input.dtype(), Shape(value.shape)}, Bytes(nullptr, value.data)}));
     }
-    if (!state_->interpreter) state_->interpreter.emplace(state_->model);
+    if (!state_->interpreter) state_->interpreter.emplace(state_->model, state_->settings, state_->entry().subgraph);
     std::vector<Tensor> results;
     for (const Array& output : state_->interpreter->run(arrays))
       results.push_back({graph.outputs()[results.size()]->name, cat(output.type.dtype), output.type.shape,

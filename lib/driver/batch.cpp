@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "driver/stamps.hpp"
 #include "format/model_paths.hpp"
 
 namespace opfit {
@@ -48,10 +49,32 @@ void refuse_collisions(const std::vector<BatchJob>& jobs) {
 Conversion run_job(const BatchJob& job, const ConvertOptions& options) {
   std::error_code ignored;  // writing the file then fails, with the cause
   fs::create_directories(fs::path(job.output).parent_path(), ignored);
-  return try_convert_file(job.input, job.output, options);
+  if (job.resumes.empty() || job.input == "-" || !fs::is_regular_file(job.input, ignored))
+    return try_convert_file(job.input, job.output, options);
+  try {
+    const std::string sources = fingerprint(job.resumes, {job.input});
+    if (is_stamped(job.output, sources)) return {.input = job.input, .output = job.output, .was_up_to_date = true};
+    Conversion conversion = try_convert_file(job.input, job.output, options);
+    if (conversion.status == Status::done) stamp(job.output, sources);
+    return conversion;
+  } catch (const Error& error) {
+    return {job.input, job.output, Status::bad_input, error.what()};
+  }
 }
 
 }  // namespace
+
+std::vector<std::string> models_in(const std::vector<std::string>& paths) {
+  std::vector<std::string> models;
+  for (const std::string& path : paths) {
+    std::vector<fs::path> found;
+    if (std::error_code ignored; fs::is_directory(path, ignored)) find_models(path, {}, found);
+    std::ranges::sort(found);
+    if (found.empty()) found.emplace_back(path);
+    models.insert(models.end(), found.begin(), found.end());
+  }
+  return models;
+}
 
 std::vector<BatchJob> plan_batch(const std::vector<std::string>& inputs, const std::string& folder, FileFormat format) {
   std::vector<BatchJob> jobs;

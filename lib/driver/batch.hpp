@@ -10,7 +10,11 @@ namespace opfit {
 struct BatchJob {
   std::string input;
   std::string output;
+  std::string resumes;  // a fingerprint of the options, if an output that is up to date is to be left alone
 };
+
+// The paths, with each folder replaced by the models under it.
+std::vector<std::string> models_in(const std::vector<std::string>& paths);
 
 // One job for each file, and for each model under each folder, whose structure is kept. It is an Error if there are
 // none, if two would have the same output, or if one's output is another's input.

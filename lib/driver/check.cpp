@@ -9,10 +9,8 @@
 
 namespace opfit {
 
-namespace {
-
-Check check_model(const std::string& path, Model model, const TransformOptions& options) {
-  Check check{path, within([&] { return shown_path(path); }, [&] { return transform(model, options); })};
+Check check_model(const std::string& name, Model model, const TransformOptions& options) {
+  Check check{name, within([&] { return shown_path(name); }, [&] { return transform(model, options); })};
   std::map<std::pair<size_t, size_t>, size_t> left;
   for (size_t i = 0; i < check.converted().nodes.size(); ++i)
     if (const targets::NodeVerdict& node = check.converted().nodes[i]; node.placement == targets::Placement::host)
@@ -24,20 +22,18 @@ Check check_model(const std::string& path, Model model, const TransformOptions& 
   return check;
 }
 
-}  // namespace
-
-Check check_file(const std::string& path, const TransformOptions& options) {
-  return check_model(path, load_model(path), options);
-}
-
-Survey survey_file(const std::string& path, TransformOptions options) {
-  const Model model = load_model(path);
-  Survey survey{path};
+Survey survey_model(const std::string& name, const Model& model, TransformOptions options) {
+  std::vector<std::shared_ptr<const targets::Target>> chosen{options.target};
+  if (!options.target) {
+    chosen.clear();
+    for (const std::string& target : targets::builtin_target_names()) chosen.push_back(targets::find_target(target));
+  }
+  Survey survey{name};
   options.lists_calls = false;
-  for (const std::string& name : targets::builtin_target_names()) {
-    options.target = targets::find_target(name);
-    const Check check = check_model(path, clone(model), options);
-    survey.rows.push_back({name, check.as_is().fits(), check.converted().fits(), first_obstacle(check)});
+  for (const auto& target : chosen) {
+    options.target = target;
+    const Check check = check_model(name, clone(model), options);
+    survey.rows.push_back({target->name, check.as_is().fits(), check.converted().fits(), first_obstacle(check)});
   }
   return survey;
 }

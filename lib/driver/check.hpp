@@ -2,12 +2,13 @@
 
 #include "driver/transform.hpp"
 
+// `name` is the model's, for messages.
 namespace opfit {
 
 // `options` must name a target. Nothing is written.
-Check check_file(const std::string& path, const TransformOptions& options);
+Check check_model(const std::string& name, Model model, const TransformOptions& options);
 
-// The same for every built-in target.
-Survey survey_file(const std::string& path, TransformOptions options);
+// The same in one row, for the options' target or else for each built-in one.
+Survey survey_model(const std::string& name, const Model& model, TransformOptions options);
 
 }  // namespace opfit

@@ -19,7 +19,11 @@ struct ConvertOptions {
 // Unless the status is `done`, or if an Error is thrown, the output path is as it was.
 Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);
 
-// The same, but a failure of any kind is part of the result.
+// The same for a model in memory, which messages call `input`. Without an output path, the result holds the bytes.
+Conversion convert_bytes(const std::string& input, const Bytes& original, const std::optional<std::string>& output,
+                         const ConvertOptions& options);
+
+// As convert_file(), but a failure of any kind is part of the result.
 Conversion try_convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);
 
 }  // namespace opfit

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/copy.hpp"
+
 namespace opfit {
 
-Transformation transform(Model& model, const TransformOptions& options) {
+Transformation transform(Model& model, const TransformOptions& options, std::deque<Checkpoint>* checkpoints) {
   rewrite::PassContext context(model, options.policy());
   context.checks_invariants = options.checks_invariants;
   Transformation result;
@@ -13,7 +15,12 @@ Transformation transform(Model& model, const TransformOptions& options) {
     result.before = targets::assess(model, *options.target, options.lists_calls);
   }
 
-  for (const rewrite::Pass& pass : passes_for(options)) run_pass(pass, context);
+  for (const rewrite::Pass& pass : passes_for(options)) {
+    const bool is_checkpoint = checkpoints != nullptr && pass.change != rewrite::Pass::Change::none;
+    if (is_checkpoint) checkpoints->push_back({pass.change, clone(model), {}, {context.log}});
+    run_pass(pass, context);
+    if (is_checkpoint) checkpoints->back().after = clone(model);
+  }
 
   if (options.target) result.after = targets::assess(model, *options.target, options.lists_calls, context.obstacles);
   result.target = options.target;

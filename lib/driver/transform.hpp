@@ -3,7 +3,9 @@
 #include <cstdlib>
 
 #include "report/results.hpp"
+#include "transforms/interface/cut.hpp"
 #include "transforms/patterns.hpp"
+#include "transforms/quantize/quantize.hpp"
 #include "transforms/shapes/input_shapes.hpp"
 
 namespace opfit {
@@ -17,6 +19,11 @@ struct TransformOptions {
   bool io_int32 = false;
   bool optimize = false;    // a target implies it
   bool lists_calls = true;  // in the assessments
+  transforms::Cut cut;
+  std::optional<quantizer::Request> quantization;
+  std::optional<DType> input_type;
+  std::optional<DType> output_type;
+  std::string runtime_version;
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   rewrite::Policy policy() const {
@@ -27,7 +34,15 @@ struct TransformOptions {
 // The steps of a conversion, in order.
 rewrite::Passes passes_for(const TransformOptions& options);
 
-// Runs them on the model.
-Transformation transform(Model& model, const TransformOptions& options);
+// The model on each side of a pass that changes what it computes, and what had been done by then.
+struct Checkpoint {
+  rewrite::Pass::Change change;
+  Model before;
+  Model after;
+  Transformation done;
+};
+
+// Runs the steps on the model.
+Transformation transform(Model& model, const TransformOptions& options, std::deque<Checkpoint>* checkpoints = nullptr);
 
 }  // namespace opfit

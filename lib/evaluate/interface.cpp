@@ -44,10 +44,12 @@ void require_same_input(const Tensor& expected, const Tensor& found, const Inter
   const auto allows = [](Dim before, Dim now) { return before == dynamic_dim || now == dynamic_dim || before == now; };
   const bool has_same_shape =
       rules.resized || rules.by_position || std::ranges::equal(open_shape(&expected), open_shape(&found), allows);
-  if ((expected.dtype() != found.dtype() && !is_narrowed) || !has_same_shape)
+  const bool is_retyped = rules.retyped && expected.type.is_real() && found.type.is_real();
+  if ((expected.dtype() != found.dtype() && !is_narrowed && !is_retyped) || !has_same_shape)
     fail("input ", in_quotes(expected.name), " is ", found.dtype(), open_shape(&found), " instead of ",
          expected.dtype(), open_shape(&expected));
-  if (is_integer(expected.dtype()) && bit_width(expected.dtype()) <= 16 && expected.quant() != found.quant())
+  if (!is_retyped && is_integer(expected.dtype()) && bit_width(expected.dtype()) <= 16 &&
+      expected.quant() != found.quant())
     fail("input ", in_quotes(expected.name), " has ", found.quant(), " instead of ", expected.quant());
 }
 

@@ -16,6 +16,7 @@ struct EntryPair {
 struct InterfaceRules {
   bool by_position = false;  // ignores names and fixed input sizes
   bool narrowed_io = false;  // the second model has int32 for the first's int64 inputs and outputs
+  bool retyped = false;      // real-valued inputs and outputs may have other types and scales
   bool resized = false;      // the second model's inputs were given other sizes
 };
 

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "ir/real_values.hpp"
 #include "ops/footprint.hpp"
 
 namespace opfit {
@@ -13,6 +14,14 @@ bool has_overflowed(const ops::Operand* output) {
   return output->is_used && output->dtype() == DType::FLOAT32 &&
          std::ranges::any_of(std::span(output->data<float>(), output->size()),
                              [](float value) { return !(std::fabs(value) < FLT_MAX); });
+}
+
+// The same real values in the types of the tensors that they are for.
+std::vector<Array> retyped_for(std::vector<Array> arrays, const Tensors& tensors) {
+  for (size_t i = 0; i < std::min(arrays.size(), tensors.size()); ++i)
+    if (arrays[i].type.is_real() && tensors[i]->type.is_real())
+      arrays[i] = converted(arrays[i], tensors[i]->dtype(), tensors[i]->quant());
+  return arrays;
 }
 
 // The arrays in the integer widths of the tensors that they are for. Only --io-int32 makes those differ.
@@ -58,11 +67,17 @@ ModelComparer::ModelComparer(const Model& expected, const Model& found, const st
 std::vector<Array> ModelComparer::run_expected(size_t entry, const std::vector<Array>& inputs,
                                                const runtime::Observer& observer) {
   const EntryPair& pair = entries_[entry];
-  const std::vector<Array> own = widened_for(inputs, pair.expected.graph->inputs());
-  if (!options_.runs_samples_apart || pair.expected.subgraph != 0) return expected_.run(pair.expected, own, observer);
+  const bool is_retyped = options_.interface.retyped;
+  std::vector<Array> own = widened_for(inputs, pair.expected.graph->inputs());
+  if (is_retyped) own = retyped_for(own, pair.expected.graph->inputs());
+  Tensors counterparts;
   std::vector<Shape> shapes;
-  for (const size_t position : pair.outputs) shapes.push_back(pair.found.graph->outputs()[position]->shape());
-  return expected_.run_in_pieces(pair.expected, own, shapes, observer);
+  for (const size_t position : pair.outputs)
+    shapes.push_back(counterparts.emplace_back(pair.found.graph->outputs()[position])->shape());
+  const std::vector<Array> outputs = options_.runs_samples_apart && pair.expected.subgraph == 0
+                                         ? expected_.run_in_pieces(pair.expected, own, shapes, observer)
+                                         : expected_.run(pair.expected, own, observer);
+  return is_retyped ? retyped_for(outputs, counterparts) : outputs;
 }
 
 std::vector<Array> ModelComparer::run_found(size_t entry, const std::vector<Array>& inputs,
@@ -70,6 +85,7 @@ std::vector<Array> ModelComparer::run_found(size_t entry, const std::vector<Arra
   const EntryPair& pair = entries_[entry];
   std::vector<Array> own(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) own[pair.inputs[i]] = inputs[i];
+  if (options_.interface.retyped) own = retyped_for(own, pair.found.graph->inputs());
   const std::vector<Array> outputs = found_.run(pair.found, widened_for(own, pair.found.graph->inputs()), observer);
   std::vector<Array> ordered;
   for (const size_t position : pair.outputs) ordered.push_back(outputs[position]);
@@ -149,7 +165,9 @@ void ModelComparer::find_first_difference(size_t entry, const std::string& kind,
     for (const ops::Operand* output : step.call.outputs) {
       const auto before = seen.find(output->tensor->name);
       if (result_.first_difference || !output->is_used || before == seen.end() || !before->second) continue;
-      if (options_.interface.narrowed_io && output->dtype() != before->second->type.dtype) continue;
+      if ((options_.interface.narrowed_io || options_.interface.retyped) &&
+          output->dtype() != before->second->type.dtype)
+        continue;
       const Difference difference = compare(*before->second, runtime::snapshot(*output), tolerance);
       if (difference.differs())
         result_.first_difference = {

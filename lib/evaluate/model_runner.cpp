@@ -73,12 +73,4 @@ std::vector<Array> ModelRunner::run_in_pieces(const EntryPoint& entry, const std
   return whole;
 }
 
-bool has_state(const Model& model) {
-  const auto is_state = [](const Tensor& tensor) {
-    return !tensor.is_retired() && (tensor.is_variable || tensor.dtype() == DType::RESOURCE);
-  };
-  return std::ranges::any_of(model.subgraphs,
-                             [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_state); });
-}
-
 }  // namespace opfit

@@ -7,9 +7,6 @@
 
 namespace opfit {
 
-// Whether a run can depend on earlier ones.
-bool has_state(const Model& model);
-
 // Runs any entry point of a model. They share the model's state, as they do in an application.
 class ModelRunner {
  public:

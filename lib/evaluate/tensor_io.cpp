@@ -5,8 +5,10 @@
 
 #include "base/files.hpp"
 #include "format/foreign_files.hpp"
+#include "format/image.hpp"
 #include "format/model_paths.hpp"
 #include "format/tensor_files.hpp"
+#include "ir/real_values.hpp"
 
 namespace opfit {
 namespace {
@@ -36,10 +38,10 @@ Array raw_input(const Tensor& input, const Bytes& file, const std::string& path)
 }
 
 // Positions stand in where the names would clash, or would be no harmless names for files in a zip.
-std::vector<std::string> output_keys(const EntryPoint& entry) {
+std::vector<std::string> output_keys(const EntryPoint& entry, const Tensors& tensors) {
   std::vector<std::string> names;
   std::vector<std::string> positions;
-  for (const Tensor* output : entry.graph->outputs()) {
+  for (const Tensor* output : tensors) {
     const std::string alias = entry.alias_of(output);
     names.push_back(alias.empty() ? output->name : alias);
     positions.push_back(cat(positions.size()));
@@ -54,7 +56,9 @@ std::vector<std::string> output_keys(const EntryPoint& entry) {
 
 }  // namespace
 
-Array checked_input(const Tensor& input, Array array) {
+Array checked_input(const Tensor& input, Array array, bool quantizes) {
+  if (quantizes && is_float(array.type.dtype) && input.type.is_real())
+    array = converted(array, input.dtype(), input.quant());
   bool fits = array.type.dtype == input.dtype() && array.type.shape.rank() == input.rank();
   for (int axis = 0; fits && axis < input.rank(); ++axis)
     fits = input.is_dynamic(axis) || array.type.shape[axis] == input.shape()[axis];
@@ -63,12 +67,13 @@ Array checked_input(const Tensor& input, Array array) {
   return array;
 }
 
-std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::string>& paths) {
+std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::string>& paths,
+                               const Normalization& normalization, bool quantizes) {
   const Tensors& inputs = entry.graph->inputs();
   std::vector<std::optional<Array>> given(inputs.size());
   const auto give = [&](size_t index, Array array) {
     require(!given[index], "input ", in_quotes(inputs[index]->name), " is given twice");
-    given[index] = checked_input(*inputs[index], std::move(array));
+    given[index] = checked_input(*inputs[index], std::move(array), quantizes);
   };
   const auto take_file = [&](const Bytes& file, const std::string& path) {
     const TensorFileKind kind = tensor_file_kind(file);
@@ -78,7 +83,9 @@ std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::s
     }
     const size_t next = std::ranges::find(given, std::optional<Array>()) - given.begin();
     require(next < inputs.size(), "the model has only ", count_of(inputs.size(), "input"));
-    give(next, kind == TensorFileKind::npy ? read_npy(file) : raw_input(*inputs[next], file, path));
+    give(next, kind == TensorFileKind::npy                     ? read_npy(file)
+               : is_image(file) && takes_images(*inputs[next]) ? photo_input(*inputs[next], {path}, normalization)
+                                                               : raw_input(*inputs[next], file, path));
   };
   for (const std::string& path : paths) {
     const Bytes file = read_file(path);
@@ -93,14 +100,15 @@ std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::s
   return arrays;
 }
 
-void save_outputs(const EntryPoint& entry, const std::vector<Array>& outputs, const std::string& path) {
+void save_outputs(const EntryPoint& entry, const Tensors& tensors, const std::vector<Array>& outputs,
+                  const std::string& path) {
   if (path.ends_with(".npy")) {
     require(outputs.size() == 1, printable(path), ": an .npy file holds one array, but the model has ",
             count_of(outputs.size(), "output"), "; use .npz");
     return write_file(path, write_npy(outputs[0]));
   }
   std::vector<NamedArray> members;
-  for (const std::string& key : output_keys(entry)) members.push_back({key, outputs[members.size()]});
+  for (const std::string& key : output_keys(entry, tensors)) members.push_back({key, outputs[members.size()]});
   write_file(path, write_npz(members));
 }
 

@@ -5,8 +5,8 @@
 
 #include "evaluate/lookup_tables.hpp"
 #include "evaluate/model_comparer.hpp"
+#include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
-#include "evaluate/tensor_io.hpp"
 #include "ops/operators.hpp"
 #include "ops/work.hpp"
 #include "runtime/support.hpp"
@@ -93,7 +93,7 @@ class Verifier {
 
  private:
   struct EntryState {
-    std::optional<std::vector<Array>> given;
+    std::optional<SampleSet> given;
     bool was_compared = false;
     bool overflows_anyway = false;  // as a model that masks with infinities does
   };
@@ -103,10 +103,14 @@ class Verifier {
         std::clamp(budget / std::max(work_, 1.0), static_cast<double>(least), static_cast<double>(most)));
   }
 
-  std::vector<Array> given_inputs(const EntryPair& entry) const {
-    if (options_.interface.narrowed_io && !options_.interface.resized)
-      return narrowed(load_inputs(entry.expected, options_.input_files));
-    return load_inputs(std::ranges::is_sorted(entry.inputs) ? entry.found : entry.expected, options_.input_files);
+  SampleSet given_inputs(const EntryPair& entry) const {
+    const bool narrows = options_.interface.narrowed_io && !options_.interface.resized;
+    const bool is_for_first = narrows || !std::ranges::is_sorted(entry.inputs);
+    SampleSet samples =
+        open_inputs(is_for_first ? entry.expected : entry.found, options_.input_files, options_.normalization);
+    if (narrows) samples.at = [wide = samples.at](size_t sample) { return narrowed(wide(sample)); };
+    if (!samples.warning.empty()) result_.notes.push_back(samples.warning);
+    return samples;
   }
 
   // In the second model's shapes, since a conversion may have fixed them.
@@ -141,10 +145,12 @@ class Verifier {
   }
 
   void try_given(size_t entry) {
-    const std::optional<std::vector<Array>>& given = states_[entry].given;
-    if (!given || !result_.agrees()) return;
-    if (comparer_.compare_on(entry, "given", *given, Overflow::is_allowed) == Trial::refused) fail(comparer_.refusal());
-    states_[entry].was_compared = true;
+    const std::optional<SampleSet>& given = states_[entry].given;
+    for (size_t i = 0; given && i < given->count && result_.agrees(); ++i) {
+      if (comparer_.compare_on(entry, "given", given->at(i), Overflow::is_allowed) == Trial::refused)
+        fail(comparer_.refusal());
+      states_[entry].was_compared = true;
+    }
   }
 
   void try_usual_kinds() {

@@ -2,6 +2,7 @@
 
 #include "evaluate/comparison.hpp"
 #include "evaluate/interface.hpp"
+#include "evaluate/photos.hpp"
 #include "ir/model.hpp"
 #include "ops/planner.hpp"
 
@@ -9,6 +10,7 @@ namespace opfit {
 
 struct VerifyOptions {
   std::vector<std::string> input_files;  // for the main subgraph; without them, generated inputs of several kinds
+  Normalization normalization;           // for photos among them
   Tolerance tolerance;
   InterfaceRules interface;
   bool runs_samples_apart = false;  // the first model takes the second's batch in pieces of its own batch size

@@ -1,9 +1,12 @@
 #include "format/zip_archive.hpp"
 
+#include <fcntl.h>
 #include <zip.h>
 
+#include <filesystem>
 #include <tuple>
 
+#include "base/descriptor.hpp"
 #include "base/error.hpp"
 
 namespace opfit {
@@ -30,9 +33,24 @@ ZipArchive open_zip(const ZipSource& source, int flags) {
   return archive;
 }
 
-Bytes extract_zip_entry(zip_t* archive, const zip_stat_t& entry) {
+// A large entry goes through an unnamed file, so that it need not be in memory all at once.
+Bytes spooled_zip_entry(zip_file_t* file, const zip_stat_t& entry, const Bytes& source) {
+  const Descriptor spool(open(std::filesystem::temp_directory_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  std::vector<std::byte> piece(size_t{1} << 22);
+  uint64_t total = 0;
+  for (zip_int64_t size = 1; size > 0 && total <= entry.size; total += size) {
+    if (size = zip_fread(file, piece.data(), piece.size()); size < 0) fail(zip_file_strerror(file));
+    spool.write({Bytes(nullptr, std::span(piece).first(size))});
+    release_pages(source);
+  }
+  require(total == entry.size, "its size is not the declared ", entry.size, " bytes");
+  return spool.map();
+}
+
+Bytes extract_zip_entry(zip_t* archive, const zip_stat_t& entry, const Bytes& source) {
   const ZipFile file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!file) fail(zip_strerror(archive));
+  if (entry.size > size_t{32} << 20) return spooled_zip_entry(file.get(), entry, source);
   std::vector<std::byte> data(entry.size + 1);  // reading past the end makes libzip compare the checksum
   const zip_int64_t size = zip_fread(file.get(), data.data(), data.size());
   if (size < 0 || zip_fread(file.get(), &data.back(), 1) < 0) fail(zip_file_strerror(file.get()));
@@ -75,7 +93,7 @@ std::vector<ZipEntry> read_zip(const Bytes& archive, uint64_t max_expansion) {
     require(entry.size <= allowance, "the zip archive expands by more than the limit of ", max_expansion, " bytes");
     allowance -= entry.size;
     entries.push_back({entry.name, within([&] { return cat("zip entry ", in_quotes(entry.name)); },
-                                          [&] { return extract_zip_entry(opened.get(), entry); })});
+                                          [&] { return extract_zip_entry(opened.get(), entry, archive); })});
   }
   return entries;
 }

@@ -24,7 +24,14 @@ class GraphCopier {
     Operation operation = node;
     operation.intermediates = copy_all(node.intermediates);
     const Tensors inputs = copy_all(node.inputs());
-    copy_.add_node(std::move(operation), inputs, copy_all(node.outputs()));
+    Tensors outputs = copy_all(node.outputs());
+    for (Tensor*& output : outputs)  // one that is now fed from outside
+      if (output->is_input() && !node.output(&output - outputs.data())->is_input()) {
+        Tensor* unused = copy_.add_tensor(output->name + "~unused", output->type);
+        std::tie(unused->signature, unused->has_rank) = std::tie(output->signature, output->has_rank);
+        output = unused;
+      }
+    copy_.add_node(std::move(operation), inputs, outputs);
   }
 
   // Block quantisation refers to other tensors, which can come later.
@@ -70,17 +77,15 @@ void clone_graph(const Graph& source, Graph& copy) {
   copy_of.link_quantization();
 }
 
-void extract_graph(const Graph& source, Graph& copy, const Tensors& inputs, const Tensors& outputs) {
+void extract_graph(const Graph& source, Graph& copy, const Tensors& inputs, const Tensors& outputs,
+                   const std::set<const Node*>& effects) {
   std::vector<bool> is_needed(source.tensors().size()), is_fed(source.tensors().size());
   for (const Tensor* output : outputs) is_needed[output->id()] = true;
   for (const Tensor* input : inputs) is_fed[input->id()] = true;
   const auto must_be_computed = [&](const Tensor* tensor) { return is_needed[tensor->id()] && !is_fed[tensor->id()]; };
   std::vector<const Node*> kept;
   for (auto node = source.nodes().rbegin(); node != source.nodes().rend(); ++node) {
-    if (std::ranges::none_of(node->outputs(), must_be_computed)) continue;
-    for (const Tensor* output : node->outputs())
-      if (is_fed[output->id()])
-        fail(in_quotes(output->name), " cannot be an input, since ", node->label(), " is needed");
+    if (std::ranges::none_of(node->outputs(), must_be_computed) && !effects.contains(&*node)) continue;
     kept.push_back(&*node);
     for (const Tensor* input : node->inputs())
       if (input != nullptr) is_needed[input->id()] = true;
@@ -125,9 +130,9 @@ Model clone(const Model& model) {
   return copy;
 }
 
-Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs) {
+Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs, const std::set<const Node*>& effects) {
   Model part = without_graphs(model);
-  extract_graph(model.main(), part.subgraphs.emplace_back(), inputs, outputs);
+  extract_graph(model.main(), part.subgraphs.emplace_back(), inputs, outputs, effects);
   for (size_t i = 1; i < model.subgraphs.size(); ++i) clone_graph(model.subgraphs[i], part.subgraphs.emplace_back());
   return part;
 }

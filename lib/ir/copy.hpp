@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "ir/model.hpp"
 
 // Copies of a model or of a part. They share the constants' bytes with the original.
@@ -9,7 +11,9 @@ namespace opfit {
 Model clone(const Model& model);
 
 // A model whose main subgraph computes `outputs`, which are tensors of the main subgraph. Its inputs are `inputs`,
-// followed by the original inputs that it still needs. It has no signatures.
-Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs);
+// followed by the original inputs that it still needs. It has no signatures. The nodes in `effects` are kept
+// although no output needs them.
+Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs,
+              const std::set<const Node*>& effects = {});
 
 }  // namespace opfit

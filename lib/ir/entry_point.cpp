@@ -1,6 +1,8 @@
 #include "ir/entry_point.hpp"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <set>
 
 namespace opfit {
@@ -30,6 +32,36 @@ size_t EntryPoint::input_named(std::string_view key) const {
   fail("there is no input ", in_quotes(key), "; the model has ", known.empty() ? "none" : join(known));
 }
 
+Tensor* EntryPoint::tensor_named(const std::string& key) const {
+  Tensors all;
+  for (const Tensor& tensor : graph->tensors())
+    if (!tensor.is_retired()) all.push_back(const_cast<Tensor*>(&tensor));
+  const std::array<std::function<std::string(const Tensor*)>, 3> namings{
+      &Tensor::name, [&](const Tensor* x) { return x->is_input() || x->is_exposed() ? alias_of(x) : ""; },
+      [](const Tensor* x) { return cat(x->id()); }};
+  for (const auto& name_of : namings) {
+    std::vector<size_t> ids;
+    for (const Tensor* tensor : all)
+      if (!key.empty() && name_of(tensor) == key) ids.push_back(tensor->id());
+    require(ids.size() <= 1, "the tensors ", join(ids), " all have the name ", in_quotes(key),
+            "; give one of these numbers");
+    if (!ids.empty()) return const_cast<Tensor*>(&graph->tensors()[ids[0]]);
+  }
+  // Names are often long paths, of which the user remembers a part.
+  std::vector<std::string> names, suggestions;
+  for (const Tensor* tensor : all)
+    if (!tensor->is_constant()) names.push_back(tensor->name);
+  while (suggestions.size() < 3 && !names.empty()) {
+    const auto holder = std::ranges::find_if(
+        names, [&](const std::string& name) { return lower_case(name).find(lower_case(key)) != std::string::npos; });
+    const std::string nearest = holder != names.end() ? *holder : nearest_name(key, names);
+    suggestions.push_back(in_quotes(nearest));
+    std::erase(names, nearest);
+  }
+  fail("there is no tensor ", in_quotes(key), "; the nearest names are ", join(suggestions),
+       ". `opfit inspect --tensors` lists all");
+}
+
 std::string EntryPoint::alias_of(const Tensor* tensor) const {
   if (signature == nullptr) return "";
   for (const auto* ports : {&signature->inputs, &signature->outputs})
@@ -45,6 +77,14 @@ std::vector<EntryPoint> entry_points(const Model& model) {
     if (seen.insert(signature.subgraph).second)
       entries.push_back({signature.subgraph, &model.subgraphs[signature.subgraph], &signature});
   return entries;
+}
+
+bool has_state(const Model& model) {
+  const auto is_state = [](const Tensor& tensor) {
+    return !tensor.is_retired() && (tensor.is_variable || tensor.dtype() == DType::RESOURCE);
+  };
+  return std::ranges::any_of(model.subgraphs,
+                             [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_state); });
 }
 
 }  // namespace opfit

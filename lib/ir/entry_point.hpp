@@ -15,11 +15,16 @@ struct EntryPoint {
 
   // The input with this tensor name, signature name or position ("0", "arr_0"), tried in that order.
   size_t input_named(std::string_view key) const;
+  // The tensor with this name, signature name or index, tried in that order. The Error suggests the nearest names.
+  Tensor* tensor_named(const std::string& key) const;
   // The signature's name for an input or output; empty if it has none.
   std::string alias_of(const Tensor* tensor) const;
 };
 
 // The main subgraph, then every other that a signature leads to.
 std::vector<EntryPoint> entry_points(const Model& model);
+
+// Whether a run can depend on earlier ones.
+bool has_state(const Model& model);
 
 }  // namespace opfit

@@ -35,6 +35,8 @@ struct Type {
   Quantization quant;
 
   bool is_quantized() const { return !quant.empty() && !is_float(dtype); }
+  // Whether its elements stand for real numbers, and not for indices or counts.
+  bool is_real() const { return is_float(dtype) || (is_quantized() && bit_width(dtype) <= 16); }
   // An Error for types without a fixed size.
   size_t byte_size() const;
 

@@ -94,6 +94,20 @@ std::string describe(const Survey& survey) {
   return text;
 }
 
+std::string describe(const std::vector<Survey>& surveys) {
+  size_t width = std::string_view("Model").size();
+  for (const Survey& survey : surveys) width = std::max(width, shown_path(survey.model).size());
+  std::string text =
+      fmt::format("{:<{}}  {:<14}{:<10}{:<15}First obstacle\n", "Model", width, "Target", "Fits now", "After convert");
+  for (const Survey& survey : surveys)
+    for (const Survey::Row& row : survey.rows) {
+      text += fmt::format("{:<{}}  {:<14}{:<10}{:<15}{}", shown_path(survey.model), width, row.target,
+                          row.fits ? "yes" : "no", row.convert_makes_it_fit ? "yes" : "no", row.first_obstacle);
+      text.replace(text.find_last_not_of(' ') + 1, std::string::npos, "\n");
+    }
+  return text;
+}
+
 std::string describe(const Check& check, bool lists_all) {
   const std::string& target = check.as_is().target->name;
   const std::string_view outlook =

@@ -17,5 +17,6 @@ std::string describe(const Check& check, bool lists_all);
 std::string first_obstacle(const Check& check);
 
 std::string describe(const Survey& survey);
+std::string describe(const std::vector<Survey>& surveys);
 
 }  // namespace opfit

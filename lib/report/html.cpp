@@ -1,8 +1,11 @@
 #include "report/html.hpp"
 
 #include <map>
+#include <sstream>
 
 #include "format/model_paths.hpp"
+#include "report/edit_text.hpp"
+#include "report/html_parts.hpp"
 #include "report/text.hpp"
 
 namespace opfit {
@@ -27,26 +30,9 @@ i:hover { outline: 2px solid; }
 i.backend, i.builtin { background: #2b7bba; } i.load-time { background: #aab4bd; } i.boundary { background: #e8c547; }
 i.host, i.custom { background: repeating-linear-gradient(45deg, #e2571e 0 4px, #a8370a 4px 6px); }
 i.new { border-bottom: 5px solid #14324d; }
+svg { width: 100%; } svg text { font-size: 11px; fill: currentColor; } svg line { stroke: var(--line); }
 .legend { font-size: .85rem; } .legend i { margin: 0 .3rem 0 .9rem; } .legend i:first-child { margin-left: 0; }
 )";
-
-// All text passes through here on its way into the page.
-template <class... Parts>
-std::string escaped(const Parts&... parts) {
-  static const std::map<char, std::string_view> entities{{'&', "&amp;"}, {'<', "&lt;"}, {'>', "&gt;"}, {'"', "&quot;"}};
-  std::string html;
-  for (const char letter : printable(cat(parts...)))
-    html += entities.contains(letter) ? entities.at(letter) : std::string_view(&letter, 1);
-  return html;
-}
-
-std::string html_row(const std::vector<std::string>& cells, std::string_view tag = "td") {
-  return cat("<tr><", tag, ">", join(cells, cat("</", tag, "><", tag, ">")), "</", tag, "></tr>\n");
-}
-
-std::string html_table(const std::vector<std::string>& headings, const std::string& rows) {
-  return cat("<table>\n", html_row(headings, "th"), rows, "</table>\n");
-}
 
 struct Verdict {
   std::string_view tone;
@@ -57,7 +43,9 @@ Verdict verdict_of(const Conversion& conversion) {
   const auto& fit = conversion.transformation.after;
   const std::string left = fit ? count_of(fit->count(Placement::host), "operator") : "";
   if (conversion.status == Status::bad_input) return {"bad", "Not written: the conversion failed"};
-  if (conversion.status == Status::results_differ) return {"bad", "Not written: outputs differ"};
+  if (conversion.status == Status::results_differ)
+    return {"bad", conversion.verification ? "Not written: outputs differ"
+                                           : cat("Not written: ", describe_refusal(conversion))};
   if (conversion.status == Status::does_not_fit) return {"bad", cat("Not written: ", describe_refusal(conversion))};
   const std::string_view checked = conversion.verification ? "outputs match" : "not verified";
   if (!fit) return {conversion.transformation.warnings.empty() ? "good" : "fair", cat("Converted; ", checked)};
@@ -170,6 +158,8 @@ std::string section_body(const Conversion& conversion) {
   const Transformation& done = conversion.transformation;
   for (const std::string& warning : done.warning_lines())
     html += cat("<p><b>Warning:</b> ", escaped(warning), "</p>\n");
+  std::istringstream edits(describe_edits(done));
+  for (std::string line; std::getline(edits, line);) html += cat("<p>", escaped(line), "</p>\n");
   if (!conversion.failed_pass.empty())
     html += cat("<p>The outputs first differ after the pass ", escaped(conversion.failed_pass), ".</p>\n");
   if (done.after && !done.after->violations.empty())

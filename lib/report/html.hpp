@@ -7,6 +7,7 @@ namespace opfit {
 
 // A model's part of the page. In a batch it is folded to its verdict, unless it failed.
 std::string html_section(const Conversion& conversion, bool in_batch);
+std::string html_section(const Accuracy& accuracy);
 std::string html_batch_verdict(size_t done, size_t all);
 std::string html_page(const std::string& body);
 

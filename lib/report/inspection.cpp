@@ -97,8 +97,6 @@ std::string dot_cluster(size_t index, const Graph& graph) {
 
 }  // namespace
 
-std::string inspection_json(const Model& model) { return json_text(inventory_of(model)); }
-
 std::string inspection_text(const Model& model) {
   const Json facts = inventory_of(model);
   std::string text = cat(facts["format"].get<std::string>(), " model ", quoted_entry(facts["description"]), "\n");

@@ -6,7 +6,15 @@
 namespace opfit {
 
 std::string inspection_text(const Model& model);
-std::string inspection_json(const Model& model);
+
+// What to list one by one.
+struct Listing {
+  bool tensors = false;
+  bool operators = false;
+};
+
+std::string listing_text(const Model& model, const Listing& listing);
+std::string inspection_json(const Model& model, const Listing& listing = {});
 // For Graphviz.
 std::string inspection_dot(const Model& model);
 

@@ -76,8 +76,36 @@ Json assessment_json(const targets::Assessment& assessment) {
   return json;
 }
 
+Json quantization_json(const rewrite::QuantizationRecord& record) {
+  Json json{{"mode", record.mode},
+            {"operators", record.quantized},
+            {"samples", record.samples},
+            {"held_out", record.held_out},
+            {"skipped_files", record.skipped_files},
+            {"outputs", Json::array()},
+            {"exceptions", Json::array()},
+            {"scales", Json::array()}};
+  for (const auto& [name, snr] : record.outputs) json["outputs"].push_back({{"name", name}, {"snr_db", snr}});
+  for (const auto& [label, precision, reason] : record.exceptions)
+    json["exceptions"].push_back({{"operator", label}, {"type", cat(precision)}, {"reason", reason}});
+  for (const auto& [name, input, weights] : record.float_layers)
+    json["scales"].push_back({{"name", name}, {"input_scale", input}, {"weight_scale", weights}});
+  if (!record.shortfall.empty()) json["shortfall"] = record.shortfall;
+  return json;
+}
+
+void add_edits(Json& json, const Transformation& transformation) {
+  if (transformation.quantization) json["quantization"] = quantization_json(*transformation.quantization);
+  for (const auto& [name, is_input, type] : transformation.retyped_ports) {
+    Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(Json{{"name", name}, {"type", cat(type.dtype)}});
+    if (type.is_quantized()) port.update({{"scale", type.quant.scale()}, {"zero_point", type.quant.zero_point()}});
+  }
+  if (!transformation.refusals.empty()) json["too_new"] = transformation.refusals;
+}
+
 void add_transformation(Json& json, const Transformation& transformation) {
-  json["exactness"] = cat(transformation.exactness());
+  json["exactness"] = transformation.quantization ? "quantized" : cat(transformation.exactness());
+  add_edits(json, transformation);
   json["warnings"] = transformation.warning_lines();
   Json& passes = json["passes"] = Json::array();
   for (const rewrite::PassRecord& pass : transformation.passes)
@@ -110,6 +138,8 @@ Json conversion_json(const Conversion& conversion) {
     json["input_bytes"] = conversion.input_bytes;
     json["output_bytes"] = conversion.output_bytes;
   }
+  if (conversion.was_up_to_date)
+    return {{"input", conversion.input}, {"output", conversion.output}, {"status", 0}, {"up_to_date", true}};
   if (!conversion.error.empty()) json["error"] = conversion.error;
   add_transformation(json, conversion.transformation);
   if (conversion.verification) json["verification"] = verification_json(*conversion.verification);

@@ -10,6 +10,7 @@ std::string to_json(const Verification& verification);
 std::string to_json(const Benchmark& benchmark);
 std::string to_json(const Check& check);
 std::string to_json(const Survey& survey);
+std::string to_json(const Accuracy& accuracy);
 std::string to_json(const Conversion& conversion);
 
 }  // namespace opfit

@@ -7,12 +7,12 @@
 
 namespace opfit {
 
+bool names_html(const std::string& path) {
+  return lower_case(path).ends_with(".html") || lower_case(path).ends_with(".htm");
+}
+
 Report::Report(const std::string& path, size_t jobs, bool is_batch)
-    : file_(path),
-      is_html_(path.ends_with(".html") || path.ends_with(".htm") || path.ends_with(".HTML")),
-      is_batch_(is_batch),
-      sections_(jobs),
-      statuses_(jobs) {}
+    : file_(path), is_html_(names_html(path)), is_batch_(is_batch), sections_(jobs), statuses_(jobs) {}
 
 void Report::add(size_t job, const Conversion& conversion) {
   statuses_[job] = conversion.status;

@@ -5,6 +5,8 @@
 
 namespace opfit {
 
+bool names_html(const std::string& path);
+
 // The report on one conversion or on a batch: HTML if the path says so, and otherwise JSON.
 class Report {
  public:

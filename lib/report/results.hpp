@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "evaluate/accuracy.hpp"
 #include "evaluate/verify.hpp"
 #include "rewrite/pass.hpp"
 #include "targets/assessment.hpp"
@@ -44,7 +45,9 @@ struct Conversion {
   std::vector<ListedOperator> listed_after;
   Transformation transformation;
   std::optional<Verification> verification;
-  std::string failed_pass;  // the first after which the outputs differ
+  Bytes model;                  // the output, if it has no path
+  bool was_up_to_date = false;  // so nothing was done
+  std::string failed_pass;      // the first after which the outputs differ
 };
 
 // How a model fits a target as it is, and how it would after a conversion.

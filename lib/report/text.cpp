@@ -7,6 +7,7 @@
 #include <map>
 
 #include "format/model_paths.hpp"
+#include "report/edit_text.hpp"
 #include "report/fit_text.hpp"
 
 namespace opfit {
@@ -21,7 +22,9 @@ std::string element_text(const Array& array, size_t index) {
 std::string headline_of(const Conversion& conversion) {
   return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
              count_of(conversion.operators_before, "operator"),
-             conversion.transformation.rewrites.empty() ? "" : cat(" became ", conversion.operators_after));
+             conversion.transformation.rewrites.empty() && conversion.operators_before == conversion.operators_after
+                 ? ""
+                 : cat(" became ", conversion.operators_after));
 }
 
 std::string size_text(size_t bytes) {
@@ -72,12 +75,15 @@ std::string describe(const Conversion& conversion) {
   for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
     ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
   for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
+  text += describe_edits(conversion.transformation);
   if (conversion.transformation.after) text += describe_fit(conversion.transformation);
   text += growth_of(conversion);
   return conversion.verification ? text + describe(*conversion.verification) : text;
 }
 
 std::string describe_briefly(const Conversion& conversion) {
+  if (conversion.was_up_to_date)
+    return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": up to date\n");
   const auto& fit = conversion.transformation.after;
   return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", conversion.verification ? "; outputs match\n" : "\n");
 }
@@ -98,6 +104,10 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 }
 
 std::string describe_refusal(const Conversion& conversion) {
+  const Transformation& done = conversion.transformation;
+  if (!done.refusals.empty())
+    return cat(done.refusals.front(), done.refusals.size() > 1 ? cat("; and ", done.refusals.size() - 1, " more") : "");
+  if (done.quantization && !done.quantization->shortfall.empty()) return done.quantization->shortfall;
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
     return fit.target->has_fallback && fit.violations.empty() && fit.most_harmful() == nullptr

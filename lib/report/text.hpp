@@ -9,6 +9,7 @@ namespace opfit {
 // "the given inputs", or which kinds were generated.
 std::string describe_inputs(const Verification& verification);
 std::string describe(const Verification& verification);
+std::string describe(const Accuracy& accuracy);
 // A table of what each pass did, without a final newline.
 std::string describe_passes(const Transformation& transformation);
 std::string describe(const Benchmark& benchmark);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/interrupt.hpp"
 #include "ir/invariants.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/stale_shapes.hpp"
@@ -53,6 +54,7 @@ void run_pass(const Pass& pass, PassContext& context) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   const size_t earlier = context.log.rewrites.size();
+  allow_interrupt();
   pass.run(context);
   const std::chrono::duration<double, std::milli> taken = Clock::now() - start;
 

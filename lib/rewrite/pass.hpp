@@ -22,12 +22,51 @@ struct PassRecord {
   double milliseconds = 0;
 };
 
+// What the quantiser did.
+struct QuantizationRecord {
+  struct Output {
+    std::string name;
+    double snr = 0;  // in dB
+  };
+  struct Exception {
+    std::string label;
+    DType precision = DType::FLOAT32;
+    std::string reason;
+  };
+  // For a device that quantises a float layer itself: symmetric, for 8 bits.
+  struct LayerScales {
+    std::string name;
+    float input = 0;
+    float weights = 0;
+  };
+
+  std::string mode;
+  size_t quantized = 0;  // operators
+  size_t samples = 0;
+  size_t held_out = 0;  // none if there are too few, so that the outputs are judged on all
+  size_t skipped_files = 0;
+  std::vector<Output> outputs;
+  std::vector<Exception> exceptions;  // the operators that have more precision than the mode
+  std::vector<LayerScales> float_layers;
+  std::string shortfall;  // how --min-snr was missed
+};
+
+// An input or output, as the application must now feed or read it.
+struct RetypedPort {
+  std::string name;
+  bool is_input = false;
+  Type type;
+};
+
 // What the passes did.
 struct PassLog {
   std::vector<PassRecord> passes;
   std::vector<Rewrite> rewrites;
   std::vector<Warning> warnings;
-  bool changed_batch = false;  // the model now computes a new number of independent samples
+  std::optional<QuantizationRecord> quantization;
+  std::vector<RetypedPort> retyped_ports;
+  std::vector<std::string> refusals;  // what a runtime version that was asked for cannot run
+  bool changed_batch = false;         // the model now computes a new number of independent samples
 };
 
 // Why no lowering made a node fit.
@@ -68,6 +107,8 @@ class PassContext {
 struct Pass {
   std::string_view name;
   std::function<void(PassContext&)> run;
+  // Unless the model computes the same, the steps before and after the pass are verified each on their own.
+  enum class Change : uint8_t { none, takes_part, loses_accuracy } change = Change::none;
 };
 
 using Passes = std::vector<Pass>;

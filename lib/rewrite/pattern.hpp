@@ -18,6 +18,7 @@ void append_text(std::string& text, Exactness exactness);
 struct Effects {
   bool is_float_island = false;       // a quantised operator runs in float
   bool drops_input_rounding = false;  // a dynamic-range operator no longer quantises its float input
+  bool needs_float = false;           // it finds indices by float arithmetic, which quantising would break
   bool drops_state = false;           // an operator no longer keeps its state from one run to the next
 };
 

@@ -1,5 +1,7 @@
 #include "runtime/interpreter.hpp"
 
+#include "ops/operators.hpp"
+#include "runtime/node_runner.hpp"
 #include "runtime/program.hpp"
 #include "runtime/support.hpp"
 
@@ -58,26 +60,14 @@ Array snapshot(const ops::Operand& operand) {
 std::vector<Array> evaluate(const Node& node) {
   const std::string missing = missing_for(node);
   require(missing.empty(), "the runtime lacks ", missing);
-  Context context(nullptr, {});
-  std::list<Slot> slots;
-  const auto slot_for = [&](const Tensor* tensor) -> Slot* {
-    if (tensor == nullptr) return nullptr;
-    Slot& slot = slots.emplace_back();
-    slot.type = tensor->type;
-    slot.tensor = tensor;
-    if (tensor->is_constant()) slot.bind_constant(context.memory);
-    return &slot;
-  };
-  ops::Call call{node};
-  for (const Tensor* input : node.inputs()) call.inputs.push_back(slot_for(input));
-  for (const Tensor* output : node.outputs()) call.outputs.push_back(slot_for(output));
-  Instruction instruction(context, call);
-  require(instruction.is_constant(), "its inputs are not constants");
-  instruction.run_dynamically();
-
-  std::vector<Array> results;
-  for (const ops::Operand* output : call.outputs) results.push_back(snapshot(*output));
-  return results;
+  const ops::OperatorKind kind = ops::find_definition(node)->kind;
+  require(kind != ops::OperatorKind::stateful, "it has effects");
+  Array shape_alone;
+  return NodeRunner(nullptr, node, {}).run([&](const Tensor& input) -> const Array& {
+    require(kind == ops::OperatorKind::shape_only, "its inputs are not constants");
+    shape_alone.type = input.type;
+    return shape_alone;
+  });
 }
 
 }  // namespace opfit::runtime

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/interrupt.hpp"
 #include "runtime/arena.hpp"
 #include "runtime/fusion.hpp"
 
@@ -70,6 +71,7 @@ void Program::run(const Observer& observer) {
   if (observer)
     for (const ops::Call& call : constant_calls_) observer({call, "", 0, true});
   for (const Planned& step : steps_) {
+    allow_interrupt();
     Instruction& instruction = *step.instruction;
     within([&] { return instruction.call().node.label(); },
            [&] { step.is_dynamic ? instruction.run_dynamically() : instruction.run(); });

@@ -55,6 +55,11 @@ void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
         if (const Finding caution = target.backend.caution(node))
           context.warn(cat(node.origin.rewrite, ": ", *caution));
   for (const rewrite::Rewrite& rewrite : rewrites)
+    if (rewrite.pattern->effects.needs_float)
+      context.log.warnings.push_back({rewrite.replaced,
+                                      "its indices are now found by float arithmetic, so do not quantise the output "
+                                      "with another tool; use --quantize, which keeps them exact"});
+  for (const rewrite::Rewrite& rewrite : rewrites)
     if (rewrite.pattern->effects.drops_state)
       context.log.warnings.push_back({rewrite.replaced,
                                       "every run now starts from a zero state. If you feed one sequence over several "

@@ -36,7 +36,7 @@ std::vector<EdgeExample> edge_examples() {
        }},
       {"gpu", "broadcast-as-tile", 0,
        [](Sketch& s, Random&) {
-         return s.make(Op::BROADCAST_TO, {edge_floats(s, {1, 2, 1, 4}), s.int32s({1, 2, 3, 4})});
+         return s.make(Op::BROADCAST_TO, {edge_floats(s, {1, 2, 1, 4}), s.int32s({1, 2, 300, 4})});
        }},
       {"gpu", "widen-to-rank-4", 1e-6,
        [](Sketch& s, Random&) {

@@ -1,13 +1,11 @@
-// opfit as a library. This is the only installed header, and programs written against it keep working.
+// opfit as a library. Programs written against it keep working.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <map>
+#include <functional>
 #include <memory>
 #include <stdexcept>
-#include <string>
-#include <vector>
+
+#include "opfit/options.hpp"
 
 #pragma GCC visibility push(default)
 
@@ -19,21 +17,52 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Tensor {
-  std::string name;
-  std::string type;  // "float32", "int8" and so on
-  std::vector<std::int64_t> shape;
-  std::vector<std::byte> data;  // row-major
+// Options that make no sense, alone or together.
+class UsageError : public Error {
+ public:
+  using Error::Error;
 };
 
-// As the flags of `opfit convert`.
-struct ConvertOptions {
-  std::string target;  // a name or a target file; empty for none
-  bool exact = false;
-  bool io_int32 = false;
-  std::map<std::string, std::vector<std::int64_t>> input_shapes;
-  std::vector<std::string> keep_custom;
-  bool optimize = false;
+// A model file, or its contents.
+struct Source {
+  std::string path;  // for messages only, if there are contents
+  std::optional<std::vector<std::byte>> contents;
+};
+
+struct Report {
+  int status = 0;  // the command's exit status
+  std::string text;
+  std::string json;
+  std::vector<std::byte> model;  // the output of a conversion without a destination
+};
+
+// As the flags of `opfit compare`.
+struct CompareOptions {
+  std::vector<std::string> input;
+  std::vector<std::vector<Tensor>> samples;  // in place of those paths, as ConvertOptions::calibration_samples
+  std::vector<double> mean;
+  std::vector<double> stddev;
+  RunOptions run;
+  std::string second_rounding;
+};
+
+// Each does what the command of its name does. Statuses 1 and 2 are thrown. Unless the status is 0, nothing is written.
+Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options = {});
+Report check(const Source& source, const ConvertOptions& options = {});
+Report compare(const Source& first, const Source& second, const CompareOptions& options = {});
+// With `lists_all`, every tensor and operator too.
+Report inspect(const Source& source, bool lists_all = false);
+
+// Calls on this thread then call `check` between their steps. It stops them by throwing anything but an Error.
+void set_interrupt_check(std::function<void()> check);
+
+struct Port {
+  std::string name;
+  std::string alias;  // in the signature, if there is one
+  std::string type;
+  std::vector<std::int64_t> shape;  // -1 where it is dynamic
+  double scale = 0;                 // 0 unless it is quantised
+  std::int64_t zero_point = 0;
 };
 
 struct Fit {
@@ -47,6 +76,8 @@ struct Fit {
 class Model {
  public:
   static Model load(const std::string& path);
+  // run(), inputs() and the ports are then those of that signature.
+  static Model open(const Source& source, const RunOptions& options = {}, const std::string& signature = {});
   Model(Model&& other) noexcept;
   Model& operator=(Model&& other) noexcept;
   ~Model();
@@ -58,7 +89,9 @@ class Model {
   // In the format that the extension names. The file appears whole or not at all.
   void save(const std::string& path) const;
 
-  // The main subgraph's inputs, filled with zero bytes. A dynamic dimension is 1, and may be given another size.
+  std::vector<Port> input_ports() const;
+  std::vector<Port> output_ports() const;
+  // The inputs, filled with zero bytes. A dynamic dimension is 1, and may be given another size.
   std::vector<Tensor> inputs() const;
   // Takes the inputs in that order. The plan and any variables last from run to run, until the next convert().
   std::vector<Tensor> run(const std::vector<Tensor>& values);

@@ -1,6 +1,7 @@
 #include "targets/rules.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "ops/operators.hpp"
 #include "targets/tflite_micro/tflite_micro.hpp"
@@ -44,6 +45,17 @@ Finding growing_loop_variable(const Node& node) {
   return std::nullopt;
 }
 
+// The memory planner crashes on tensors whose lifetime it never saw.
+Finding uncalled_subgraph(const Model& model) {
+  std::set<size_t> called{0};
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      for (const size_t index : ops::called_subgraphs(node)) called.insert(index);
+  for (size_t i = 0; i < model.subgraphs.size(); ++i)
+    if (!called.contains(i) && !model.subgraphs[i].nodes().empty()) return cat("nothing calls subgraph ", i);
+  return std::nullopt;
+}
+
 std::vector<Rule> coded_rules() {
   return {
       {.id = "per-tensor",
@@ -72,6 +84,13 @@ std::vector<Rule> coded_rules() {
 }  // namespace
 }  // namespace micro
 
-Backend tflite_micro_backend() { return {.rules = micro::coded_rules(), .footprint = micro::footprint_of}; }
+Backend tflite_micro_backend() {
+  return {
+      .rules = micro::coded_rules(),
+      .model_rules = {{.id = "one-entry-point",
+                       .must = "there must be only one signature; --until with the outputs' names keeps just the first",
+                       .violation = micro::uncalled_subgraph}},
+      .footprint = micro::footprint_of};
+}
 
 }  // namespace opfit::targets

@@ -8,11 +8,6 @@
 #include "transforms/metadata/operator_releases.hpp"
 
 namespace opfit::transforms {
-namespace {
-
-using ReleaseNumbers = std::array<unsigned, 3>;
-
-// Parts that are missing read as zero, and a suffix such as "-rc1" is ignored.
 ReleaseNumbers release_numbers(std::string_view text) {
   ReleaseNumbers numbers{};
   for (unsigned& number : numbers) {
@@ -23,9 +18,7 @@ ReleaseNumbers release_numbers(std::string_view text) {
   return numbers;
 }
 
-}  // namespace
-
-Bytes raised_runtime_version(const Bytes& entry, const Model& model) {
+Bytes updated_runtime_version(const Bytes& entry, const Model& model, bool may_lower) {
   const ReleaseNumbers stated = release_numbers(entry.text());
   if (stated == ReleaseNumbers{}) return entry;
   std::set<std::pair<Op, int>> used;
@@ -36,7 +29,8 @@ Bytes raised_runtime_version(const Bytes& entry, const Model& model) {
     if (const std::string_view release = first_release_with(op, version);
         release_numbers(release) > release_numbers(needed))
       needed = release;
-  if (release_numbers(needed) <= stated) return entry;
+  if (needed.empty() || release_numbers(needed) == stated || (release_numbers(needed) < stated && !may_lower))
+    return entry;
 
   // LiteRT's tools overwrite the entry in place, and count on it being padded with zeros to this size.
   constexpr size_t padded_size = 16;

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <array>
+
 #include "ir/model.hpp"
 
 namespace opfit::transforms {
 
-// The metadata entry `min_runtime_version`, raised to what the model's operators need. It is never lowered, and an
-// entry that states no version stays as it is.
-Bytes raised_runtime_version(const Bytes& entry, const Model& model);
+using ReleaseNumbers = std::array<unsigned, 3>;
+
+// Parts that are missing read as zero, and a suffix such as "-rc1" is ignored.
+ReleaseNumbers release_numbers(std::string_view text);
+
+// The contents of `min_runtime_version` for the model's operators. An entry that names no release is left alone.
+Bytes updated_runtime_version(const Bytes& entry, const Model& model, bool may_lower);
 
 }  // namespace opfit::transforms

@@ -76,8 +76,9 @@ bool has_ethos_u_operator(const Graph& graph) {
 
 class MetadataUpdate {
  public:
-  explicit MetadataUpdate(rewrite::PassContext& context)
+  MetadataUpdate(rewrite::PassContext& context, bool may_lower_version)
       : context_(context),
+        may_lower_version_(may_lower_version),
         model_(context.model),
         changed_(find_changed_operators(context)),
         operators_changed_(std::ranges::count(changed_, true) > 0),
@@ -112,7 +113,7 @@ class MetadataUpdate {
       case EntryKind::harmless:
         break;
       case EntryKind::runtime_version:
-        raise_version(entry);
+        update_version(entry);
         break;
       case EntryKind::control_dependencies:
         return !operators_changed_ || renumber(entry);
@@ -131,12 +132,12 @@ class MetadataUpdate {
     return true;
   }
 
-  void raise_version(Metadata& entry) {
-    const Bytes raised = raised_runtime_version(entry.data, model_);
+  void update_version(Metadata& entry) {
+    const Bytes updated = updated_runtime_version(entry.data, model_, may_lower_version_);
     // Older files list the same buffer there too.
     for (Bytes& unnamed : model_.unnamed_metadata)
-      if (!unnamed.empty() && unnamed.data() == entry.data.data()) unnamed = raised;
-    entry.data = raised;
+      if (!unnamed.empty() && unnamed.data() == entry.data.data()) unnamed = updated;
+    entry.data = updated;
   }
 
   // LiteRT ignores an entry that it cannot read, and then keeps all stateful operators in order. So one can be dropped.
@@ -155,6 +156,7 @@ class MetadataUpdate {
   }
 
   rewrite::PassContext& context_;
+  bool may_lower_version_;
   Model& model_;
   std::vector<bool> changed_;
   bool operators_changed_;
@@ -163,9 +165,10 @@ class MetadataUpdate {
 
 }  // namespace
 
-rewrite::Pass update_metadata() {
-  return {"update-metadata", [](rewrite::PassContext& context) {
-            if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty()) MetadataUpdate(context).run();
+rewrite::Pass update_metadata(bool may_lower_version) {
+  return {"update-metadata", [=](rewrite::PassContext& context) {
+            if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())
+              MetadataUpdate(context, may_lower_version).run();
           }};
 }
 

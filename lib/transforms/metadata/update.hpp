@@ -6,6 +6,6 @@ namespace opfit::transforms {
 
 // Makes the metadata true of the model as it now is. An entry that the other passes made stale is updated, or dropped
 // with a warning; if neither is safe, that is an Error. It must run last.
-rewrite::Pass update_metadata();
+rewrite::Pass update_metadata(bool may_lower_version = false);
 
 }  // namespace opfit::transforms

@@ -102,6 +102,7 @@ const Pattern& arg_max_by_pooling() {
                                    "Replaces ARG_MAX or ARG_MIN with two MAX_POOL_2Ds, arithmetic and a final CAST; if "
                                    "subnormals are flushed, floats less than 2^-126 apart count as a tie",
                                .exactness = Exactness::finite_inputs,
+                               .effects = {.needs_float = true},
                                .ops = {Op::ARG_MAX, Op::ARG_MIN},
                                .apply = lower_arg_max_by_pooling};
   return pattern;

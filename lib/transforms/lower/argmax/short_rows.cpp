@@ -33,7 +33,7 @@ Tensor* shortfall_of(Builder& b, Tensor* x) {
 }
 
 // ARG_MAX([n, length])  ->  REDUCE_MAX, ARG_MAX           the first block that holds a maximum
-//                           SUB, ADD, SUB, ADD            every other block sinks to the lowest value
+//                           SUB, ADD, SUB, MUL, ADD       every other block sinks to the lowest value
 //                           REDUCE_MAX, ARG_MAX           the place within that block
 //                           MUL, ADD                      the index
 Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
@@ -55,8 +55,10 @@ Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
   for (Dim block = 0; block < blocks; ++block) ranks.push_back(INT8_MAX - block);
   Tensor* scores =
       b.add(shortfall, b.constant(Array::of_integers(shortfall->type.with_shape({1, blocks, 1, 1}), ranks)));
-  Tensor* penalty =
-      with_quantization(b, shortfall_of(b, scores), Quantization::per_tensor(x->quant().scale(), INT8_MAX));
+  Tensor* undo_fine_scales =
+      b.constant(Array::of_integers({DType::INT8, {}, Quantization::per_tensor(256 * 256, 0)}, {1}));
+  Tensor* penalty = b.make(Op::MUL, {shortfall_of(b, scores), undo_fine_scales}, {},
+                           {DType::INT8, Quantization::per_tensor(x->quant().scale(), INT8_MAX)});
   Tensor* winner = largest_along(b, b.add(x, penalty), 1);
 
   // An NPU wants a scale on int32 tensors too, which LiteRT ignores.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "transforms/builders/slicing.hpp"
 #include "transforms/builders/windows.hpp"

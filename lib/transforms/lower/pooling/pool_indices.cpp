@@ -91,6 +91,7 @@ Pattern pool_positions_pattern(std::string_view name, Apply apply) {
               "Replaces MaxPoolWithArgmax with two MAX_POOL_2Ds, float32 arithmetic and a final CAST; if subnormals "
               "are flushed, floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
+          .effects = {.needs_float = true},
           .custom_kind = pool_with_positions,
           .apply = apply};
 }
@@ -101,6 +102,7 @@ Pattern pool_cells_pattern(std::string_view name, Apply apply) {
               "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D and float32 arithmetic; if subnormals are flushed, "
               "floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
+          .effects = {.needs_float = true},
           .custom_kind = pool_with_cells,
           .apply = apply};
 }
@@ -111,6 +113,7 @@ Pattern unpooling_pattern(std::string_view name, Apply apply) {
               "Replaces SCATTER_ND or MaxUnpooling2D with a MUL by a mask of the maxima, if its indices come from a "
               "pooling that tiles the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
           .exactness = Exactness::finite_inputs,
+          .effects = {.needs_float = true},
           .ops = {Op::SCATTER_ND},
           .custom_kind = "MaxUnpooling2D",
           .apply = apply};

@@ -1,0 +1,147 @@
+// The flags that several commands have. CLI11 is slow to compile, so this is a part of command_line.cpp alone.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include "cmd/commands.hpp"
+#include "cmd/config_values.hpp"
+#include "targets/target_file.hpp"
+
+namespace opfit::cmd {
+
+inline void add_examples(CLI::App& app, const std::vector<std::string>& commands) {
+  app.footer(cat("Examples:\n  opfit ", join(commands, "\n  opfit ")));
+}
+
+template <class Value>
+CLI::Validator one_of(const std::map<std::string, Value>& choices) {
+  std::vector<std::string> words;
+  for (const auto& choice : choices) words.push_back(choice.first);
+  return CLI::IsMember(words);
+}
+
+// An option that may be repeated, with one value each time.
+template <class Value>
+CLI::Option* add_repeated(CLI::App& app, const std::string& flag, std::vector<Value>& values, const std::string& help,
+                          const std::string& type) {
+  return app.add_option(flag, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+inline void add_runtime_flags(CLI::App& app, api::RunOptions& run, bool has_rounding = true) {
+  app.add_option("--threads", run.threads, "Threads to run on (default 1; to quantise, every core)")
+      ->check(CLI::Range(1, 256));
+  app.add_option("--isa", run.isa, "Instruction set, of those that this CPU has (default the best)")
+      ->check(one_of(isas_by_name()));
+  if (has_rounding)
+    app.add_option("--rounding", run.rounding,
+                   "How quantised operators round (default away-from-zero, as the reference kernels)")
+        ->check(one_of(roundings_by_name()));
+  app.add_option("--memory-limit", run.memory_limit, "Most bytes for running a model (default 8GiB)")
+      ->transform(CLI::AsSizeValue(false));
+  app.add_option("--loop-limit", run.loop_limit, "Most subgraph calls in one run (default 1000000)")
+      ->check(CLI::PositiveNumber);
+  app.add_option(
+         "--work-limit", run.work_limit,
+         "Most operations in one run (default 1e14; to verify on generated inputs, what the stored shapes call for)")
+      ->check(CLI::PositiveNumber);
+}
+
+inline void add_pixel_flags(CLI::App& app, std::vector<double>& mean, std::vector<double>& deviation) {
+  add_repeated(app, "--mean", mean, "Subtract this from pixels of 0 to 255: one value, or R,G,B", "M")->delimiter(',');
+  add_repeated(app, "--std", deviation, "Then divide by this: one value, or R,G,B", "S")->delimiter(',');
+}
+
+inline void add_input_shapes(CLI::App& app, const std::function<void(InputShape)>& add, const std::string& help) {
+  const auto parse = [add](const std::vector<std::string>& texts) {
+    try {
+      for (const std::string& text : texts) add(InputShape::parse(text));
+    } catch (const Error& error) {
+      throw UsageError(cat("--input-shape: ", error.what()));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--input-shape", parse, help)
+      ->type_name("NAME=1,224,224,3")
+      ->allow_extra_args(false);
+}
+
+inline void add_input_flags(CLI::App& app, InputSetup& setup, const std::string& help, bool has_rounding = true) {
+  app.add_option("--input", setup.input_files, help)->type_name("FILE");
+  add_pixel_flags(app, setup.mean, setup.deviation);
+  add_runtime_flags(app, setup.run, has_rounding);
+}
+
+inline void add_run_setup(CLI::App& app, RunSetup& setup) {
+  app.add_option("model", setup.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  add_input_flags(app, setup, "An .npz, or one .npy, photo or raw file for each input, or a folder (default random)");
+  app.add_option("--input-prefix", setup.input_prefix, "Read raw inputs from PREFIX0, PREFIX1 and so on")
+      ->type_name("PREFIX")
+      ->excludes("--input");
+  add_input_shapes(
+      app, [&setup](InputShape shape) { setup.input_shapes.push_back(std::move(shape)); }, "Resize an input");
+  app.add_option("--signature", setup.signature, "The signature to run (default the main subgraph)")->type_name("KEY");
+}
+
+template <class Share, class Steps>
+void add_tolerance_flags(CLI::App& app, Share& share, Steps& steps) {
+  app.add_option("--tolerance", share, "For floats, as a share of each output's peak (default 1e-4)")
+      ->check(CLI::NonNegativeNumber);
+  app.add_option("--steps", steps, "Tolerance for quantised outputs (default 0)")->check(CLI::NonNegativeNumber);
+}
+
+inline CLI::Option* add_target(CLI::App& app, const std::string& flag, std::string& chosen, const std::string& help) {
+  return app.add_option(flag, chosen, help)
+      ->type_name(cat("TEXT:{", join(targets::builtin_target_names(), ","), "}|FILE.toml"));
+}
+
+// Those that say what the model becomes.
+inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
+  add_target(app, "--target", options.target, "The backend that the model must fit");
+  app.add_flag("--exact", options.exact, "Use no rewrite that is accurate only within rounding");
+  app.add_flag("--io-int32", options.io_int32, "Narrow int64 inputs and outputs to int32");
+  add_input_shapes(
+      app, [&options](const InputShape& given) { options.input_shapes[given.input] = given.shape; },
+      "Fix an input's shape, and every shape that follows from it");
+  add_repeated(app, "--keep-custom", options.keep_custom, "Leave this custom operator as it is", "NAME");
+  add_repeated(app, "--from", options.from, "Start the model at this tensor, which becomes an input", "TENSOR");
+  add_repeated(app, "--until", options.until, "End the model at this tensor, which becomes an output", "TENSOR");
+  app.add_option("--quantize", options.quantize, "Quantise a float model")->check(one_of(quantizer::modes_by_name()));
+  app.add_option("--calibration", options.calibration, "Samples: an .npy, an .npz, or a folder of these or of photos")
+      ->type_name("PATH");
+  add_pixel_flags(app, options.mean, options.stddev);
+  app.add_option("--min-snr", options.min_snr, "Keep enough operators in int16 or float for this signal-to-noise ratio")
+      ->type_name("DB");
+  app.add_option("--input-type", options.input_type, "The type of float and quantised inputs")
+      ->check(one_of(port_types_by_name()));
+  app.add_option("--output-type", options.output_type, "The type of float and quantised outputs")
+      ->check(one_of(port_types_by_name()));
+  app.add_option("--runtime-version", options.runtime_version, "Use only operators that this TensorFlow Lite has")
+      ->type_name("2.14");
+}
+
+// CLI11 reads a file only for the program as a whole, so this hands its keys on to the command.
+class CommandConfig : public CLI::ConfigTOML {
+ public:
+  explicit CommandConfig(const CLI::App& program) : program_(program) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
+    const CLI::App& command = *program_.get_subcommands().at(0);
+    const auto path = program_.get_config_ptr()->as<std::string>();
+    std::vector<CLI::ConfigItem> found;
+    for (const auto& [key, words] : read_config(file, path, command.get_name())) {
+      std::string name = key;
+      const auto is_table = [&](const CLI::App* other) { return name == cat("[", other->get_name(), "]"); };
+      if (!program_.get_subcommands(is_table).empty()) continue;
+      if (command.get_option_no_throw("--" + name) == nullptr) std::ranges::replace(name, '_', '-');
+      if (command.get_option_no_throw("--" + name) == nullptr || name == "config")
+        throw UsageError(cat(printable(path), ": ", command.get_name(), " has no flag ", in_quotes(name)));
+      if (!words.empty() && words != std::vector<std::string>{"false"})
+        found.push_back({{command.get_name()}, name, words});
+    }
+    return found;
+  }
+
+ private:
+  const CLI::App& program_;
+};
+
+}  // namespace opfit::cmd

@@ -1,0 +1,173 @@
+#include "driver/options.hpp"
+
+#include <cmath>
+
+#include "base/parallel.hpp"
+#include "evaluate/sample_files.hpp"
+#include "format/c_array.hpp"
+#include "format/model_paths.hpp"
+#include "targets/target_file.hpp"
+#include "transforms/metadata/runtime_version.hpp"
+
+namespace opfit {
+namespace {
+
+template <class... Parts>
+void require_usage(bool holds, const Parts&... parts) {
+  if (!holds) throw UsageError(cat(parts...));
+}
+
+template <class Value>
+Value chosen(const std::map<std::string, Value>& choices, const std::string& word, std::string_view flag) {
+  std::vector<std::string> words;
+  for (const auto& choice : choices) words.push_back(choice.first);
+  require_usage(choices.contains(word), flag, " is ", in_quotes(word), ", expected one of ", join(words));
+  return choices.at(word);
+}
+
+std::optional<DType> port_type(const std::string& word, std::string_view flag) {
+  return word.empty() ? std::nullopt : std::optional(chosen(port_types_by_name(), word, flag));
+}
+
+std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions& given) {
+  const bool has_data = !given.calibration.empty() || !given.calibration_samples.empty();
+  if (given.quantize.empty()) {
+    require_usage(!has_data && !given.min_snr, has_data ? "--calibration" : "--min-snr", " needs --quantize");
+    return std::nullopt;
+  }
+  quantizer::Request request{.mode = chosen(quantizer::modes_by_name(), given.quantize, "--quantize"),
+                             .min_snr = given.min_snr,
+                             .has_float_outputs = given.output_type.empty() || given.output_type == "float32",
+                             .settings = resolve(given.run)};
+  request.settings.threads = given.run.threads.value_or(core_count());
+  require_usage(!given.exact, "--quantize changes the results, so it cannot go with --exact");
+  require_usage(!given.min_snr || std::isfinite(*given.min_snr), "--min-snr must be a number of dB");
+  require_usage(has_data || (!is_static(request.mode) && !given.min_snr),
+                given.min_snr ? "--min-snr" : cat("--quantize ", given.quantize),
+                " needs --calibration: an .npy, an .npz, or a folder of these or of photos");
+  if (has_data)
+    request.open_samples = [path = given.calibration, items = arrays_of(given.calibration_samples),
+                            normalization = resolve_normalization(given.mean, given.stddev)](const Model& model) {
+      const EntryPoint entry = EntryPoint::of(model);
+      return items.empty() ? open_samples(entry, path, normalization) : samples_in(entry, items, normalization);
+    };
+  return request;
+}
+
+}  // namespace
+
+const std::map<std::string, FileFormat>& formats_by_name() {
+  static const std::map<std::string, FileFormat> formats{{"circle", FileFormat::circle},
+                                                         {"tflite", FileFormat::tflite}};
+  return formats;
+}
+
+const std::map<std::string, DType>& port_types_by_name() {
+  static const std::map<std::string, DType> types{
+      {"float32", DType::FLOAT32}, {"int8", DType::INT8}, {"uint8", DType::UINT8}, {"int16", DType::INT16}};
+  return types;
+}
+
+const std::map<std::string, kernels::Rounding>& roundings_by_name() {
+  using kernels::Rounding;
+  static const std::map<std::string, Rounding> roundings{
+      {"away-from-zero", Rounding::away_from_zero}, {"upward", Rounding::upward}, {"single", Rounding::single}};
+  return roundings;
+}
+
+std::map<std::string, kernels::Isa> isas_by_name() {
+  std::map<std::string, kernels::Isa> isas;
+  for (const kernels::Isa isa : kernels::runnable_isas()) isas.emplace(name_of(isa), isa);
+  return isas;
+}
+
+kernels::Rounding resolve_rounding(const std::string& name) { return chosen(roundings_by_name(), name, "--rounding"); }
+
+ops::RunSettings resolve(const api::RunOptions& given) {
+  ops::RunSettings settings{.threads = given.threads.value_or(1), .work_limit = given.work_limit};
+  require_usage(settings.threads >= 1 && settings.threads <= 256, "--threads must be from 1 to 256");
+  if (!given.isa.empty()) settings.isa = chosen(isas_by_name(), given.isa, "--isa");
+  if (!given.rounding.empty()) settings.rounding = resolve_rounding(given.rounding);
+  settings.memory_limit = given.memory_limit.value_or(settings.memory_limit);
+  settings.loop_limit = given.loop_limit.value_or(settings.loop_limit);
+  return settings;
+}
+
+Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation) {
+  require_usage(std::ranges::all_of(mean, [](double value) { return std::isfinite(value); }), "--mean must be finite");
+  require_usage(std::ranges::all_of(deviation, [](double value) { return std::isfinite(value) && value > 0; }),
+                "--std must be positive");
+  return {mean, deviation};
+}
+
+std::shared_ptr<const targets::Target> resolve_target(const std::string& name) {
+  try {
+    return targets::find_target(name);
+  } catch (const Error& error) {
+    if (targets::names_target_file(name)) throw;
+    throw UsageError(error.what());
+  }
+}
+
+NamedArray array_of(const api::Tensor& tensor) {
+  const auto& types = fb::EnumValuesTensorType();
+  const DType* dtype = std::ranges::find(types, tensor.type, [](DType type) { return cat(type); });
+  require(dtype != std::end(types), "a tensor cannot have the type ", in_quotes(tensor.type));
+  require(std::ranges::all_of(tensor.shape, [](Dim size) { return size >= 0; }), "a tensor cannot have the shape ",
+          Shape(tensor.shape));
+  const Type type{*dtype, Shape(tensor.shape)};
+  require(tensor.data.size() == type.byte_size(), tensor.data.size(), " bytes cannot be ", type);
+  return {tensor.name, {type, Bytes(nullptr, tensor.data)}};
+}
+
+std::vector<std::vector<NamedArray>> arrays_of(const std::vector<std::vector<api::Tensor>>& items) {
+  std::vector<std::vector<NamedArray>> arrays(items.size());
+  for (size_t i = 0; i < items.size(); ++i) std::ranges::transform(items[i], std::back_inserter(arrays[i]), array_of);
+  return arrays;
+}
+
+FileFormat resolve_format(const std::string& to, const std::string& output) {
+  if (!to.empty()) return chosen(formats_by_name(), to, "--to");
+  if (names_c_source(output)) return FileFormat::tflite;
+  const std::optional<FileFormat> format = format_of_path(output);
+  if (!format)
+    throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
+  return *format;
+}
+
+ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults) {
+  ConvertOptions options = std::move(defaults);
+  TransformOptions& transform = options.transform;
+  transform.kept_custom = given.keep_custom;
+  for (const auto& [input, sizes] : given.input_shapes)
+    transform.input_shapes.push_back(InputShape::parse(cat(input, "=", join(sizes, ","))));
+  if (!given.target.empty()) transform.target = resolve_target(given.target);
+  transform.exact = given.exact;
+  transform.io_int32 = given.io_int32;
+  transform.optimize = given.optimize;
+  transform.cut = {given.from, given.until};
+  transform.quantization = resolve_quantization(given);
+  transform.input_type = port_type(given.input_type, "--input-type");
+  transform.output_type = port_type(given.output_type, "--output-type");
+  transform.runtime_version = given.runtime_version;
+  if (const transforms::ReleaseNumbers release = transforms::release_numbers(given.runtime_version);
+      !given.runtime_version.empty())
+    require_usage(release[0] > 0 && (given.runtime_version == cat(release[0], ".", release[1]) ||
+                                     given.runtime_version == join(release, ".")),
+                  "--runtime-version is ", in_quotes(given.runtime_version),
+                  ", expected a release of TensorFlow Lite such as 2.14");
+
+  require_usage(!given.strict || transform.target, "--strict needs --target");
+  require_usage(given.input.empty() || given.verify, "--input needs --verify");
+  options.strict = given.strict;
+  options.verifies = given.verify;
+  VerifyOptions& verification = options.verification;
+  verification.input_files = given.input;
+  verification.normalization = resolve_normalization(given.mean, given.stddev);
+  verification.tolerance.of_peak = given.tolerance.value_or(verification.tolerance.of_peak);
+  verification.tolerance.steps = given.steps.value_or(verification.tolerance.steps);
+  verification.settings = resolve(given.run);
+  return options;
+}
+
+}  // namespace opfit

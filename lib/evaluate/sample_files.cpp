@@ -1,0 +1,224 @@
+#include "evaluate/sample_files.hpp"
+
+#include <filesystem>
+#include <mutex>
+
+#include "base/files.hpp"
+#include "evaluate/tensor_io.hpp"
+#include "format/image.hpp"
+#include "format/model_paths.hpp"
+#include "format/tensor_files.hpp"
+#include "ir/real_values.hpp"
+
+namespace opfit {
+namespace {
+
+// An array for each input, with samples along the first axis.
+class SampleStack {
+ public:
+  SampleStack(const EntryPoint& entry, const std::vector<NamedArray>& arrays, Normalization normalization)
+      : inputs_(entry.graph->inputs()), arrays_(inputs_.size()), normalization_(std::move(normalization)) {
+    require(arrays.size() == inputs_.size(), "it has ", count_of(arrays.size(), "array"), ", but the model has ",
+            count_of(inputs_.size(), "input"), inputs_.size() > 1 ? "; save them all in an .npz, by name" : "");
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const size_t position = arrays[i].name.empty() || arrays.size() == 1 ? i : entry.input_named(arrays[i].name);
+      require(arrays_[position].data.empty(), "input ", in_quotes(inputs_[position]->name), " is given twice");
+      arrays_[position] = arrays[i].array;
+      const size_t count = count_samples(*inputs_[position], arrays[i].array);
+      require(i == 0 || count == count_, "it has ", count_of(count, "sample"), " for input ",
+              in_quotes(inputs_[position]->name), ", but ", count_, " for another");
+      count_ = count;
+    }
+  }
+
+  size_t count() const { return count_; }
+
+  std::vector<Array> at(size_t sample) const {
+    std::vector<Array> values;
+    for (const Array& all : arrays_) {
+      const Tensor& input = *inputs_[values.size()];
+      const Type type = all.type.with_shape(sample_shape(input, all.type.shape));
+      const Bytes stored = all.data.slice(sample * type.byte_size(), type.byte_size());
+      const Array own{type, Bytes::of(std::vector(stored.span().begin(), stored.span().end()))};
+      release_pages(stored);
+      values.push_back(is_normalized(input, type.dtype) ? normalized_input(input, own, normalization_)
+                       : type.dtype == input.dtype()    ? Array{input.type.with_shape(type.shape), own.data}
+                                                        : converted(own, input.dtype(), input.quant()));
+    }
+    return values;
+  }
+
+ private:
+  static Shape sample_shape(const Tensor& input, const Shape& all) {
+    if (all.rank() > input.rank()) return all.without(0);
+    if (all.rank() + 1 == input.rank()) return all.with_inserted(0, 1);
+    return all.empty() || all.rank() != input.rank() ? all : all.with(0, std::max<Dim>(input.shape()[0], 1));
+  }
+
+  bool is_normalized(const Tensor& input, DType given) const {
+    return !normalization_.empty() && takes_images(input) && (given != input.dtype() || is_float(given));
+  }
+
+  size_t count_samples(const Tensor& input, const Array& all) const {
+    const Shape shape = sample_shape(input, all.type.shape);
+    const auto allows = [](Dim wanted, Dim found) { return wanted == dynamic_dim || wanted == found; };
+    const DType given = all.type.dtype;
+    const bool converts =
+        given == input.dtype() || is_normalized(input, given) ||
+        (is_float(given) ? is_float(input.dtype()) || input.type.is_quantized()
+                         : is_integer(given) && is_integer(input.dtype()) && !input.type.is_quantized());
+    const Dim count = all.type.shape.elements() / std::max<Dim>(shape.elements(), 1);
+    if (!converts || count == 0 || !std::ranges::equal(open_shape(&input), shape, allows))
+      fail("input ", in_quotes(input.name), " expects samples of ", input.dtype(), open_shape(&input), ", found ",
+           all.type, !converts && takes_images(input) ? "; for pixels, give --mean and --std" : "");
+    return count;
+  }
+
+  Tensors inputs_;
+  std::vector<Array> arrays_;
+  Normalization normalization_;
+  size_t count_ = 0;
+};
+
+// Numbers the samples of several stacks, and keeps only the last that was used.
+SampleSet chained(size_t stacks, const std::function<SampleStack(size_t)>& open,
+                  const std::function<std::string(size_t)>& name_of_stack) {
+  struct State {
+    std::vector<size_t> firsts{0};
+    std::mutex mutex;
+    std::shared_ptr<const SampleStack> last;
+    size_t last_index = 0;
+
+    size_t stack_of(size_t sample) const { return std::ranges::upper_bound(firsts, sample) - firsts.begin() - 1; }
+  };
+  const auto state = std::make_shared<State>();
+  const auto stack_at = [=](size_t index) {
+    const std::scoped_lock lock(state->mutex);
+    if (!state->last || state->last_index != index) state->last = std::make_shared<SampleStack>(open(index));
+    state->last_index = index;
+    return state->last;
+  };
+  for (size_t i = 0; i < stacks; ++i) state->firsts.push_back(state->firsts.back() + stack_at(i)->count());
+  const auto at = [=](size_t sample) {
+    const size_t stack = state->stack_of(sample);
+    return stack_at(stack)->at(sample - state->firsts[stack]);
+  };
+  const auto name = [=](size_t sample) {
+    const size_t stack = state->stack_of(sample);
+    return cat("sample ", sample - state->firsts[stack], " of ", name_of_stack(stack));
+  };
+  return {state->firsts.back(), at, name};
+}
+
+SampleSet array_samples(const EntryPoint& entry, const std::vector<std::string>& paths,
+                        const Normalization& normalization) {
+  const auto open = [=](size_t index) {
+    const Bytes file = read_file(paths[index]);
+    return within([&] { return shown_path(paths[index]); },
+                  [&] {
+                    const TensorFileKind kind = tensor_file_kind(file);
+                    require(kind != TensorFileKind::raw, "it is not an .npy, an .npz, a JPEG or a PNG");
+                    return SampleStack(
+                        entry,
+                        kind == TensorFileKind::npz ? read_npz(file) : std::vector<NamedArray>{{"", read_npy(file)}},
+                        normalization);
+                  });
+  };
+  return chained(paths.size(), open, [=](size_t index) { return shown_path(paths[index]); });
+}
+
+std::string scaling_warning(const Tensor& input, const Normalization& normalization) {
+  return normalization.empty() && is_float(input.dtype())
+             ? "without --mean and --std, pixels go from 0 to 255; most models expect -1 to 1, or 0 to 1"
+             : "";
+}
+
+SampleSet photo_samples(const EntryPoint& entry, const std::vector<std::string>& paths,
+                        const Normalization& normalization) {
+  const Tensors& inputs = entry.graph->inputs();
+  require(inputs.size() == 1, "photos can feed only one input, but the model has ", inputs.size(), "; use .npz files");
+  const size_t batch = images_in(*inputs[0]);
+  const auto at = [=, input = inputs[0]](size_t sample) {
+    const std::span own = std::span(paths).subspan(sample * batch, std::min(batch, paths.size() - sample * batch));
+    return std::vector{photo_input(*input, {own.begin(), own.end()}, normalization)};
+  };
+  return {.count = (paths.size() + batch - 1) / batch,
+          .at = at,
+          .name = [=](size_t sample) { return shown_path(paths[sample * batch]); },
+          .warning = scaling_warning(*inputs[0], normalization)};
+}
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+// A pipe can be read only once.
+bool is_plain_file(const std::string& path) {
+  std::error_code ignored;
+  return path != "-" && std::filesystem::is_regular_file(path, ignored);
+}
+
+}  // namespace
+
+std::vector<std::string> files_under(const std::string& path) {
+  if (!is_folder(path)) return {path};
+  std::vector<std::string> files;
+  std::error_code problem;
+  for (std::filesystem::recursive_directory_iterator entry(path, problem), end; !problem && entry != end;
+       entry.increment(problem))
+    if (!is_folder(entry->path())) files.push_back(entry->path());
+  require(!problem, shown_path(path), ": ", problem.message());
+  std::ranges::sort(files);
+  return files;
+}
+
+SampleSet open_samples(const EntryPoint& entry, const std::string& path, const Normalization& normalization) {
+  if (!is_folder(path))
+    return (is_plain_file(path) && is_image(read_file(path)) ? photo_samples : array_samples)(entry, {path},
+                                                                                              normalization);
+  const std::vector<std::string> files = files_under(path);
+  std::vector<std::string> photos, arrays;
+  for (const std::filesystem::path file : files) {
+    const std::string extension = lower_case(file.extension().native());
+    if (file.filename().native().starts_with(".")) continue;
+    if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") photos.push_back(file);
+    if (extension == ".npy" || extension == ".npz") arrays.push_back(file);
+  }
+  require(!photos.empty() || !arrays.empty(), shown_path(path), ": it has no JPEG, PNG, .npy or .npz file");
+  require(photos.empty() || arrays.empty(), shown_path(path), ": it has both photos and arrays; give only one kind");
+  SampleSet samples =
+      arrays.empty() ? photo_samples(entry, photos, normalization) : array_samples(entry, arrays, normalization);
+  samples.skipped_files = files.size() - photos.size() - arrays.size();
+  return samples;
+}
+
+SampleSet samples_in(const EntryPoint& entry, const std::vector<std::vector<NamedArray>>& items,
+                     const Normalization& normalization) {
+  const auto name = [](size_t index) { return cat("item ", index); };
+  return chained(
+      items.size(),
+      [=](size_t index) {
+        return within([&] { return name(index); }, [&] { return SampleStack(entry, items[index], normalization); });
+      },
+      name);
+}
+
+SampleSet open_inputs(const EntryPoint& entry, const std::vector<std::string>& paths,
+                      const Normalization& normalization, bool quantizes) {
+  if (paths.size() == 1 && (is_folder(paths[0]) || (is_plain_file(paths[0]) && is_image(read_file(paths[0])))))
+    return open_samples(entry, paths[0], normalization);
+  try {
+    return {1, [inputs = load_inputs(entry, paths, normalization, quantizes)](size_t) { return inputs; },
+            [name = shown_path(paths[0])](size_t) { return name; }};
+  } catch (const Error&) {
+    try {
+      if (paths.size() == 1 && is_plain_file(paths[0]))
+        if (SampleSet several = open_samples(entry, paths[0], normalization); several.count > 1) return several;
+    } catch (const Error&) {  // the first message is the clearer one
+    }
+    throw;
+  }
+}
+
+}  // namespace opfit

@@ -1,0 +1,156 @@
+#include "transforms/interface/port_types.hpp"
+
+#include "ir/entry_point.hpp"
+#include "ir/retype.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+const Pattern port_type{.name = "port-type", .summary = "Changes the type of an input or output"};
+const Pattern narrower_port_type{.name = "narrower-port-type",
+                                 .summary = "Changes a 16-bit input or output to 8 bits",
+                                 .exactness = Exactness::within_rounding};
+
+bool is_conversion(const Node* node) {
+  return node != nullptr && (node->op == Op::QUANTIZE || node->op == Op::DEQUANTIZE) && node->inputs().size() == 1 &&
+         node->outputs().size() == 1 && node->input()->type.is_real() && !node->input()->is_constant();
+}
+
+// The type that holds the same real values, as far as its bits allow.
+Type counterpart(const Type& known, DType dtype) {
+  if (dtype == DType::FLOAT32 || dtype == known.dtype)
+    return {dtype, known.shape, dtype == known.dtype ? known.quant : Quantization()};
+  const float scale = known.quant.scale();
+  const int64_t shift = dtype == DType::UINT8 ? 128 : known.dtype == DType::UINT8 ? -128 : 0;
+  return {dtype, known.shape,
+          dtype == DType::INT16         ? Quantization::per_tensor(scale / 128, 0)
+          : known.dtype == DType::INT16 ? Quantization::per_tensor(scale * 256, shift)
+                                        : Quantization::per_tensor(scale, known.quant.zero_point() + shift)};
+}
+
+// One port, which is first set apart from `inner_`, the tensor that the graph works with.
+class PortRetyper {
+ public:
+  PortRetyper(Rewriter& rewriter, Tensor* port) : rewriter_(rewriter), editor_(rewriter.editor()), port_(port) {}
+
+  void change_to(DType dtype) {
+    const Tensor* scaled = scale_source();
+    require(dtype == DType::FLOAT32 || scaled != nullptr, port_->is_input() ? "input " : "output ",
+            in_quotes(port_->name), " is float inside the model too, so it has no scale for ", dtype,
+            "; add --quantize");
+    const bool loses_bits = scaled != nullptr && scaled->dtype() == DType::INT16 && bit_width(dtype) == 8;
+    const Type type = counterpart(scaled != nullptr ? scaled->type : port_->type, dtype).with_shape(port_->shape());
+    Tensor* inner = editor_.add_tensor(port_->name, cat(port_->dtype()), {});
+    Node* conversion =
+        retype(editor_.graph(), port_, type, inner, {.op = Op::QUANTIZE, .origin = {.rewrite = port_type.name}});
+    port_->annotations = nullptr;
+    rewriter_.record(loses_bits ? narrower_port_type : port_type, *conversion, {});
+    port_->is_input() ? settle_input(*conversion) : settle_output(*conversion);
+    editor_.sweep({inner});
+    editor_.commit();
+  }
+
+ private:
+  const Tensor* scale_source() const {
+    Tensors near;
+    for (const Use& use : port_->uses())
+      if (port_->is_input() && is_conversion(use.node)) near.push_back(use.node->output());
+    if (is_conversion(port_->producer())) near.push_back(port_->producer()->input());
+    near.push_back(port_);
+    const auto found = std::ranges::find_if(
+        near, [](const Tensor* x) { return x->type.is_quantized() && !x->quant().is_per_channel(); });
+    return found != near.end() ? *found : nullptr;
+  }
+
+  static bool is_same(const Tensor& a, const Tensor& b) {
+    return a.dtype() == b.dtype() && (a.quant() == b.quant() || is_float(a.dtype()));
+  }
+
+  // Replaces the node with what leads from one tensor to the other. LiteRT has no step between uint8 and int16.
+  void reconnect(Node& node, Tensor* from, Tensor* to) {
+    Node* before = editor_.graph().next(&node);
+    editor_.remove(&node);
+    const auto convert = [&](Tensor* x, Tensor* y) {
+      Node* made = editor_.add_node({.op = is_float(y->dtype()) ? Op::DEQUANTIZE : Op::QUANTIZE, .origin = node.origin},
+                                    {x}, {y}, before);
+      made->version = ops::version_for(*made);
+      return y;
+    };
+    if (std::set{from->dtype(), to->dtype()} == std::set{DType::UINT8, DType::INT16}) {
+      const Tensor& bytes = from->dtype() == DType::UINT8 ? *from : *to;
+      Tensor* middle = editor_.add_tensor(port_->name, "int8", counterpart(bytes.type, DType::INT8));
+      middle->signature = bytes.signature;
+      from = convert(from, middle);
+    }
+    convert(from, to);
+  }
+
+  void settle_input(Node& conversion) {
+    Tensor* inner = conversion.output();
+    reconnect(conversion, port_, inner);
+    for (const Use& use : std::vector(inner->uses())) {
+      Tensor* y = is_conversion(use.node) ? use.node->output() : nullptr;
+      if (y == nullptr || (is_same(*port_, *y) && y->is_exposed())) continue;
+      if (!is_same(*port_, *y)) {
+        reconnect(*use.node, port_, y);
+        continue;
+      }
+      editor_.move_uses(y, port_);
+      editor_.sweep({y});
+    }
+  }
+
+  void settle_output(Node& conversion) {
+    Tensor* inner = conversion.input();
+    Tensor* x = is_conversion(inner->producer()) ? inner->producer()->input() : inner;
+    if (!is_same(*x, *port_)) return reconnect(conversion, x, port_);
+    if (x->producer() == nullptr || x->is_exposed())
+      return reconnect(conversion, is_float(x->dtype()) ? inner : x, port_);
+    editor_.remove(&conversion);
+    Node* producer = x->producer();
+    editor_.set_output(producer, std::ranges::find(producer->outputs(), x) - producer->outputs().begin(), port_);
+    editor_.move_uses(x, port_);
+    editor_.sweep({x});
+  }
+
+  Rewriter& rewriter_;
+  Editor& editor_;
+  Tensor* port_;
+};
+
+void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, std::optional<DType> dtype) {
+  for (Tensor* port : ports) {
+    if (!dtype || !port->type.is_real()) continue;
+    if (port->dtype() != *dtype) {
+      require(!(port->is_input() && port->is_exposed()) &&
+                  (port->dtype() == DType::FLOAT32 || port->type.is_quantized()) && !port->quant().is_per_channel(),
+              "cannot change the type of ", in_quotes(port->name), ", which is ",
+              port->is_input() && port->is_exposed() ? "both an input and an output"
+              : port->type.is_quantized()            ? "quantised per channel"
+                                                     : cat(port->dtype()));
+      PortRetyper(context.rewriter(subgraph), port).change_to(*dtype);
+    }
+    context.log.retyped_ports.push_back({port->name, port->is_input(), port->type});
+  }
+}
+
+}  // namespace
+
+Pass set_port_types(std::optional<DType> inputs, std::optional<DType> outputs) {
+  return {"set-port-types", [=](PassContext& context) {
+            const size_t earlier = context.log.rewrites.size();
+            for (const EntryPoint& entry : entry_points(context.model)) {
+              retype_ports(context, entry.subgraph, entry.graph->inputs(), inputs);
+              retype_ports(context, entry.subgraph, entry.graph->outputs(), outputs);
+            }
+            if (context.log.retyped_ports.empty())
+              context.warn("no input or output is float or quantised, so no type was changed");
+            if (context.log.rewrites.size() > earlier &&
+                std::ranges::count(context.model.metadata, "TFLITE_METADATA", &Metadata::name) > 0)
+              context.warn(
+                  "the normalisation in 'TFLITE_METADATA' still describes real values; apply the new scale and zero "
+                  "point after it");
+          }};
+}
+
+}  // namespace opfit::transforms

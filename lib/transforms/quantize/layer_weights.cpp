@@ -1,0 +1,87 @@
+#include "transforms/quantize/layer_weights.hpp"
+
+#include <cmath>
+
+#include "ir/real_values.hpp"
+
+namespace opfit::quantizer {
+namespace {
+
+template <class T>
+std::vector<T> transposed(const std::vector<T>& matrix, size_t rows) {
+  std::vector<T> result(matrix.size());
+  const size_t columns = matrix.size() / rows;
+  for (size_t row = 0; row < rows; ++row)
+    for (size_t column = 0; column < columns; ++column) result[column * rows + row] = matrix[row * columns + column];
+  return result;
+}
+
+Quantization by_channel(std::vector<float> scales, int axis) {
+  std::vector<int64_t> zero_points(scales.size());
+  return {std::move(scales), std::move(zero_points), axis};
+}
+
+}  // namespace
+
+LayerWeights::LayerWeights(const Node& layer)
+    : shape(layer.input(1)->shape()),
+      is_depthwise(layer.op == Op::DEPTHWISE_CONV_2D),
+      channels(shape[is_depthwise ? 3 : 0]),
+      depth(shape.elements() / channels),
+      values(real_values(layer.input(1)->value())),
+      bias(channels) {
+  if (is_depthwise) values = transposed(values, depth);
+  if (const Tensor* stored = layer.optional_input(bias_position(layer))) bias = real_values(stored->value());
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  if (!std::ranges::all_of(values, is_finite) || !std::ranges::all_of(bias, is_finite))
+    fail(layer.label(), ": its weights have NaN or an infinity");
+}
+
+size_t LayerWeights::input_channel(size_t channel, size_t position, size_t input_channels) const {
+  if (shape.rank() == 2) return position % input_channels;
+  const size_t in_group = is_depthwise ? 1 : shape[3];
+  return channel / (channels / (input_channels / in_group)) * in_group + position % in_group;
+}
+
+std::vector<float> LayerWeights::scales() const {
+  std::vector<float> least(channels, 1e-12F);
+  for (size_t channel = 0; channel < channels; ++channel)
+    for (const float weight : row(channel)) least[channel] = std::max(least[channel], std::abs(weight) / INT8_MAX);
+  return least;
+}
+
+std::vector<float> LayerWeights::scales_between(const Type& input, const Type& result) const {
+  const float largest_bias = input.dtype == DType::INT16 ? 0x1p44F : 0x1p29F;
+  std::vector<float> least = scales();
+  for (size_t i = 0; i < channels; ++i)
+    least[i] = std::max(
+        least[i], std::max(std::abs(bias[i]) / largest_bias, result.quant.scale() * 0x1p-28F) / input.quant.scale());
+  return least;
+}
+
+Array LayerWeights::float_filter() const {
+  return Array::of(shape, is_depthwise ? transposed(values, channels) : values);
+}
+
+Array LayerWeights::int8_filter(const std::vector<float>& row_scales) const {
+  std::vector<int8_t> stored(values.size());
+  for (size_t channel = 0; channel < channels; ++channel)
+    std::ranges::transform(row(channel), &stored[channel * depth], [scale = row_scales[channel]](float weight) {
+      return static_cast<int8_t>(std::clamp<float>(std::round(weight / scale), -INT8_MAX, INT8_MAX));
+    });
+  return {{DType::INT8, shape, by_channel(row_scales, is_depthwise ? 3 : 0)},
+          Bytes::of(is_depthwise ? transposed(stored, channels) : std::move(stored))};
+}
+
+Array LayerWeights::integer_bias(const std::vector<float>& row_scales, const Type& input) const {
+  std::vector<float> products;
+  std::vector<double> stored;
+  for (size_t i = 0; i < channels; ++i) {
+    products.push_back(row_scales[i] * input.quant.scale());
+    stored.push_back(bias[i] / (double{row_scales[i]} * input.quant.scale()));
+  }
+  const DType dtype = input.dtype == DType::INT16 ? DType::INT64 : DType::INT32;
+  return Array::of_reals({dtype, {std::ssize(stored)}, by_channel(std::move(products), 0)}, stored);
+}
+
+}  // namespace opfit::quantizer

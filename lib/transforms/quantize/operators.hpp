@@ -1,0 +1,44 @@
+#pragma once
+
+#include "transforms/engine.hpp"
+
+// What LiteRT's quantisation specification asks of each operator.
+namespace opfit::quantizer {
+
+enum class Role : uint8_t {
+  none,      // there is no quantised kernel
+  layer,     // it has constant weights, with a scale for each output channel
+  rescales,  // each operand and the result has a scale of its own
+  keeps,     // they all have the same
+  searches,  // the result is indices or a shape
+};
+
+// `precision` is int8 or int16.
+Role role_of(const Node& node, DType precision);
+
+// For an operator whose result has a prescribed scale.
+std::optional<Quantization> fixed_result(const Node& node, DType precision);
+
+bool has_float_operand(const Node& node);
+Tensors float_inputs(const Node& node);
+
+// The convolutions and FULLY_CONNECTED. Their weights are input 1.
+bool is_layer_operator(const Node& node);
+inline size_t data_position(const Node& layer) { return layer.op == Op::TRANSPOSE_CONV ? 2 : 0; }
+inline size_t bias_position(const Node& layer) { return layer.op == Op::TRANSPOSE_CONV ? 3 : 2; }
+
+// The type in which each node computes, by the id of its first output. Where only weights are quantised, int8 stands
+// for whatever the mode does.
+class Precisions {
+ public:
+  explicit Precisions(const Graph& graph) : types_(graph.tensors().size(), DType::FLOAT32) {}
+
+  DType of(const Node& node) const { return node.outputs().empty() ? DType::FLOAT32 : types_[node.output()->id()]; }
+  bool quantizes(const Node& node) const { return of(node) != DType::FLOAT32; }
+  void set(const Node& node, DType precision) { types_[node.output()->id()] = precision; }
+
+ private:
+  std::vector<DType> types_;
+};
+
+}  // namespace opfit::quantizer

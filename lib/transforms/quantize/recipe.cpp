@@ -1,0 +1,94 @@
+#include "transforms/quantize/recipe.hpp"
+
+#include <numeric>
+
+#include "ir/copy.hpp"
+#include "ir/entry_point.hpp"
+#include "transforms/quantize/encoding.hpp"
+#include "transforms/quantize/refitting.hpp"
+
+namespace opfit::quantizer {
+namespace {
+
+// 16 bits can spare one for values beyond those of calibration.
+constexpr float int16_headroom = 2;
+
+void scale_ranges(const Graph& graph, const Recipe& recipe, Statistics& statistics) {
+  for (const Node& node : graph.nodes()) {
+    const bool is_wide = recipe.precisions.of(node) == DType::INT16;
+    const bool is_bounded = node.op == Op::RELU6 || node.options.activation() == Activation::RELU6;
+    for (const Tensor* y : node.outputs()) {
+      if (!is_wide && (y->is_exposed() || is_bounded || statistics[y->id()].is_whole)) continue;
+      for (Range& channel : statistics[y->id()].channels)
+        channel = channel.times(is_wide ? int16_headroom : recipe.range_factor);
+    }
+  }
+}
+
+}  // namespace
+
+Workshop::Workshop(const Model& model, const Request& request, const Calibration* calibration)
+    : model_(model), request_(request), calibration_(calibration) {
+  if (is_static(request.mode)) statistics_ = calibration->observe(model);
+}
+
+Statistics Workshop::equalize_for(const Recipe& recipe, rewrite::Editor& editor) const {
+  return recipe.equalization.most_gain > 1 ? equalize(editor, recipe.precisions, statistics_, recipe.equalization)
+                                           : statistics_;
+}
+
+void Workshop::apply(const Recipe& recipe, rewrite::Editor& editor) const {
+  const Graph& graph = editor.graph();
+  if (!is_static(request_.mode)) {
+    std::vector<Node*> nodes = rewrite::node_list(editor.graph());
+    std::erase_if(nodes, [&](const Node* node) { return !recipe.precisions.quantizes(*node); });
+    return compress_weights(editor, nodes, request_.mode);
+  }
+  Statistics statistics = equalize_for(recipe, editor);
+  scale_ranges(graph, recipe, statistics);
+  const Ranges needed = needed_ranges(graph, statistics, request_.min_snr ? 16 : bit_width(mode_precision()));
+  encode_activations(editor, recipe.precisions, shared_ranges(graph, recipe.precisions, needed));
+}
+
+Model Workshop::make(const Recipe& recipe) const {
+  Model made = clone(model_);
+  size_t position = 0;
+  for (Node& node : made.main().nodes()) node.origin.node = position++;
+  rewrite::Editor editor(made.main());
+  apply(recipe, editor);
+  return made;
+}
+
+Model Workshop::make_best(const Recipe& recipe) const {
+  Model nearest = make(recipe);
+  if (!is_static(request_.mode) || has_state(model_)) return nearest;
+  Model exact = clone(model_), refitted = clone(nearest);
+  rewrite::Editor editor(exact.main());
+  equalize_for(recipe, editor);
+  refit_layers(exact, refitted, *calibration_);
+  return judge(refitted).mean > judge(nearest).mean ? std::move(refitted) : std::move(nearest);
+}
+
+Workshop::Quality Workshop::judge(const Model& quantized, size_t most_samples) const {
+  const std::vector<double> all = calibration_->judge(model_, quantized, most_samples);
+  std::vector<double> ratios;
+  for (size_t i = 0; i < all.size(); ++i)
+    if (is_float(model_.main().outputs()[i]->dtype())) ratios.push_back(all[i]);
+  if (ratios.empty()) ratios = all;
+  if (ratios.empty()) return {};
+  return {std::reduce(ratios.begin(), ratios.end()) / static_cast<double>(ratios.size()), std::ranges::min(ratios)};
+}
+
+std::vector<const Node*> Workshop::misfits(const Recipe& recipe) const {
+  if (!request_.misfits) return {};
+  Model trial = make(recipe);
+  const std::vector<size_t> positions = request_.misfits(trial);
+  const std::unordered_set<size_t> left(positions.begin(), positions.end());
+  std::vector<const Node*> nodes;
+  size_t position = 0;
+  for (const Node& node : model_.main().nodes())
+    if (left.contains(position++)) nodes.push_back(&node);
+  return nodes;
+}
+
+}  // namespace opfit::quantizer

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "transforms/quantize/equalization.hpp"
+
+namespace opfit::quantizer {
+
+// The choices that make one quantised model.
+struct Recipe {
+  Precisions precisions;
+  Equalization equalization;
+  float range_factor = 1;  // on the observed ranges of int8 activations
+};
+
+// Makes quantised versions of one float model, and judges them.
+class Workshop {
+ public:
+  // `calibration` may be null if the mode is not static, and nothing is judged.
+  Workshop(const Model& model, const Request& request, const Calibration* calibration);
+
+  const Model& model() const { return model_; }
+  const Request& request() const { return request_; }
+  const Statistics& statistics() const { return statistics_; }
+  DType mode_precision() const { return request_.mode == Mode::int16x8 ? DType::INT16 : DType::INT8; }
+
+  // For the model itself or a clone. Weights are rounded to nearest.
+  void apply(const Recipe& recipe, rewrite::Editor& editor) const;
+  Model make(const Recipe& recipe) const;
+  // With refitted layers, unless the held-out samples show that to be worse.
+  Model make_best(const Recipe& recipe) const;
+
+  // In dB. Outputs that are indices count only if there are no others.
+  struct Quality {
+    double mean = 0;
+    double worst = 0;
+  };
+  Quality judge(const Model& quantized, size_t most_samples = SIZE_MAX) const;
+  void report(std::string_view stage, size_t done, size_t total) const { calibration_->report(stage, done, total); }
+
+  // The nodes of the float model from which something would not fit the target.
+  std::vector<const Node*> misfits(const Recipe& recipe) const;
+
+ private:
+  Statistics equalize_for(const Recipe& recipe, rewrite::Editor& editor) const;
+
+  const Model& model_;
+  const Request& request_;
+  const Calibration* calibration_;
+  Statistics statistics_;
+};
+
+}  // namespace opfit::quantizer

@@ -4,6 +4,7 @@ project(opfit VERSION 0.2.0 DESCRIPTION "Makes TFLite and Circle models fit a ba
 option(OPFIT_TESTS "Build the tests" ON)
 option(OPFIT_MIMALLOC "Link the program with mimalloc, which converts large graphs up to a third faster" ON)
 option(OPFIT_LIBFUZZER "Link the fuzzer, which takes Clang" OFF)
+option(OPFIT_PYTHON "Build the Python module, which takes nanobind; pip does this" OFF)
 option(OPFIT_WERROR "Treat warnings as errors" OFF)
 
 include(third_party/Compiler.cmake)
@@ -15,6 +16,9 @@ add_subdirectory(kernels)
 add_subdirectory(lib)
 add_subdirectory(cmd)
 include(cmd/Install.cmake)
+if(OPFIT_PYTHON)
+  add_subdirectory(lib/python)
+endif()
 
 if(OPFIT_TESTS)
   enable_testing()

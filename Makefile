@@ -1,7 +1,7 @@
 # Short names for the CMake commands. Building installs missing packages first, with sudo unless you are root.
 CMAKE_FLAGS ?=
 
-.PHONY: all configure demo test package lint docs clean
+.PHONY: all configure demo test package wheel lint docs clean
 
 all: configure
 	cmake --build build --target cmd/all lib/all
@@ -20,6 +20,11 @@ test: configure
 package: all
 	third_party/install-packages package
 	cd build && cpack
+
+wheel:
+	third_party/install-packages build python
+	python3 -m pip wheel --quiet --no-deps --wheel-dir build -C build-dir=build-wheel \
+	  -C 'cmake.args=--preset=release;-Bbuild-wheel' $(addprefix -C cmake.define.,$(CMAKE_FLAGS:-D%=%)) .
 
 lint:
 	.ci/run lint

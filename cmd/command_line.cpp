@@ -143,7 +143,7 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
 void add_compare(CLI::App& app, CompareCommand& command) {
   app.description("Measure one model's error against another, by output and by layer");
   add_examples(app, {"compare float.tflite int8.tflite --input photos/ --mean 127.5 --std 127.5 --report error.html",
-                     "compare int8.tflite int8.tflite --rounding away-from-zero,single"});
+                     "compare int8.tflite int8.tflite --rounding away-from-zero,xnnpack"});
   add_model_pair(app, command, false);
   app.add_option("--rounding", command.roundings, "How quantised operators round: one mode, or one for each model")
       ->check(one_of(roundings_by_name()))

@@ -11,6 +11,7 @@ enum class Rounding : uint8_t {
   away_from_zero,  // Double rounding, the final shift's ties away from zero: TFLite's reference kernels.
   upward,          // Double rounding, the final shift's ties upward: TFLite's ARM kernels.
   single,          // Single rounding, ties upward: TFLite built with TFLITE_SINGLE_ROUNDING.
+  xnnpack,         // XNNPACK on x86, which has a way for each operator. No kernel here takes it.
 };
 
 // The real number mantissa * 2^(shift - 31).

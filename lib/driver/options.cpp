@@ -70,8 +70,10 @@ const std::map<std::string, DType>& port_types_by_name() {
 
 const std::map<std::string, kernels::Rounding>& roundings_by_name() {
   using kernels::Rounding;
-  static const std::map<std::string, Rounding> roundings{
-      {"away-from-zero", Rounding::away_from_zero}, {"upward", Rounding::upward}, {"single", Rounding::single}};
+  static const std::map<std::string, Rounding> roundings{{"away-from-zero", Rounding::away_from_zero},
+                                                         {"upward", Rounding::upward},
+                                                         {"single", Rounding::single},
+                                                         {"xnnpack", Rounding::xnnpack}};
   return roundings;
 }
 

@@ -227,7 +227,8 @@ EntryPair pair_main_subgraphs(const Model& first, const Model& second, std::vect
 
 SampleSet samples_for(const Model& model, const EntryPoint& entry, const CompareOptions& options) {
   if (!options.samples.empty()) return samples_in(entry, options.samples, options.normalization);
-  if (options.input_files.size() == 1 && options.input_files[0].ends_with(".npz"))
+  if (options.input_files.size() == 1 &&
+      (options.input_files[0].ends_with(".npz") || options.input_files[0].ends_with(".npy")))
     return open_samples(entry, options.input_files[0], options.normalization);
   if (!options.input_files.empty()) return open_inputs(entry, options.input_files, options.normalization, true);
   return {

@@ -52,7 +52,7 @@ class SampleStack {
   static Shape sample_shape(const Tensor& input, const Shape& all) {
     if (all.rank() > input.rank()) return all.without(0);
     if (all.rank() + 1 == input.rank()) return all.with_inserted(0, 1);
-    return all.empty() || all.rank() != input.rank() ? all : all.with(0, std::max<Dim>(input.shape()[0], 1));
+    return all.empty() || all.rank() != input.rank() ? all : all.with(0, input.is_dynamic(0) ? 1 : input.shape()[0]);
   }
 
   bool is_normalized(const Tensor& input, DType given) const {
@@ -67,7 +67,9 @@ class SampleStack {
         given == input.dtype() || is_normalized(input, given) ||
         (is_float(given) ? is_float(input.dtype()) || input.type.is_quantized()
                          : is_integer(given) && is_integer(input.dtype()) && !input.type.is_quantized());
-    const Dim count = all.type.shape.elements() / std::max<Dim>(shape.elements(), 1);
+    const Shape& stacked = all.type.shape;
+    const bool is_batch = stacked.rank() == shape.rank() && !shape.empty() && shape[0] > 0;
+    const Dim count = stacked.rank() > shape.rank() ? stacked[0] : is_batch ? stacked[0] / shape[0] : 1;
     if (!converts || count == 0 || !std::ranges::equal(open_shape(&input), shape, allows))
       fail("input ", in_quotes(input.name), " expects samples of ", input.dtype(), open_shape(&input), ", found ",
            all.type, !converts && takes_images(input) ? "; for pixels, give --mean and --std" : "");

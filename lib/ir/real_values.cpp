@@ -6,6 +6,7 @@ namespace opfit {
 
 std::vector<float> real_values(const Array& array) {
   const Type& type = array.type;
+  if (type.dtype == DType::COMPLEX64) return real_values({{DType::FLOAT32, {type.shape.elements(), 2}}, array.data});
   std::vector<float> reals(type.shape.elements());
   if (type.dtype == DType::FLOAT32) {
     std::ranges::copy(array.data.span(), reinterpret_cast<std::byte*>(reals.data()));

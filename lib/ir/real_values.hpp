@@ -5,6 +5,7 @@
 // Between stored elements and the real numbers that they stand for.
 namespace opfit {
 
+// A complex element gives two.
 std::vector<float> real_values(const Array& array);
 
 // Rounds as QUANTIZE does, and saturates. The type has one scale, or none.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/device_rounding.hpp"
 #include "ops/operators.hpp"
 #include "runtime/program.hpp"
 
@@ -71,6 +72,7 @@ ops::Step Instruction::prepare() {
   if (definition_.infer != nullptr && definition_.kind != ops::OperatorKind::stateful &&
       std::ranges::all_of(call_.outputs, is_empty))
     return [] {};
+  if (ops::Step step = ops::step_with_device_rounding(call_, *this)) return step;
   if (definition_.kind != ops::OperatorKind::view) return definition_.prepare(call_, *this);
   return [&in = call_.in(), &out = call_.out(), size = call_.out().type.byte_size()] {
     if (in.bytes != out.bytes) std::copy_n(in.bytes, size, out.bytes);

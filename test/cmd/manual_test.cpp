@@ -44,7 +44,8 @@ TEST_CASE("every opfit command in the README works") {
 TEST_CASE("the man page has every flag, and each command's help an example") {
   std::string page(read_file("docs/opfit.1").text());
   std::erase(page, '\\');
-  for (const char* command : {"convert", "check", "run", "verify", "bench", "inspect", "targets", "operators"}) {
+  for (const char* command :
+       {"convert", "check", "run", "verify", "compare", "reduce", "bench", "inspect", "targets", "operators"}) {
     const std::string help = Shell().opfit({command, "--help"}).out;
     CHECK(help.find(cat("\n  opfit ", command)) != std::string::npos);
     for (size_t at = help.find("--"); at != std::string::npos; at = help.find("--", at + 2)) {

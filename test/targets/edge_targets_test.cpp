@@ -34,7 +34,7 @@ std::vector<EdgeExample> edge_examples() {
        [](Sketch& s, Random&) {
          return s.arg_max(edge_floats(s, {1, 2, 3, 7}), 3);
        }},
-      {"gpu", "broadcast-as-tile", 0,
+      {"gpu", "tile-as-concatenation", 0,
        [](Sketch& s, Random&) {
          return s.make(Op::BROADCAST_TO, {edge_floats(s, {1, 2, 1, 4}), s.int32s({1, 2, 300, 4})});
        }},

@@ -6,6 +6,7 @@
 
 #include "kernels/reduction/axis_reduction.hpp"
 #include "ops/activation.hpp"
+#include "ops/device_rounding.hpp"
 #include "ops/math/elementwise.hpp"
 
 namespace opfit::ops {
@@ -146,6 +147,11 @@ Step scaled_sum(const Call& call, Planner& planner, bool averages) {
   kernels::ScaledOutput output = scaled_output(call, double{in.scale} / scaling_of(call.out(), "the output").scale);
   const int64_t terms = Reducer(call).terms();
   if (terms == 0) return integer_sum(call, planner, std::identity{});
+  const double factor = double{in.scale} / call.out().quant().scale() / static_cast<double>(averages ? terms : 1);
+  if (const auto rescale = device_rescaling(factor, planner.settings().rounding))
+    return integer_sum(call, planner, [=](int64_t total) {
+      return output.stored(rescale(static_cast<int32_t>(total - in.zero_point * terms)));
+    });
   if (averages) output.multiplier = divided(output.multiplier, terms);
   return integer_sum(call, planner,
                      [=](int64_t total) { return output(static_cast<int32_t>(total - in.zero_point * terms)); });

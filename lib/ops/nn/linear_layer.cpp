@@ -34,17 +34,20 @@ void check_filter_quantization(const Call& call, const LinearLayer& layer) {
 }
 
 // Follows the reference kernels to the last bit: all multiply their scales as doubles, and FULLY_CONNECTED also scales
-// its sums that way. Kernels that round in the other modes all use fixed point.
+// its sums that way. XNNPACK scales in floating point too, and the other modes use fixed point.
 kernels::Requantization requantization_of(const Call& call, const LinearLayer& layer, kernels::Rounding rounding) {
   require_per_tensor(layer.input.type, "the input");
   require_per_tensor(call.out().type, "the output");
   const Quantization &input = layer.input.quant(), &filter = layer.filter.quant(), &output = call.out().quant();
+  const bool is_xnnpack = rounding == kernels::Rounding::xnnpack;
   kernels::Requantization result{
       .input_zero_point = static_cast<int32_t>(input.zero_point()),
       .weight_zero_point = static_cast<int32_t>(filter.zero_point()),
       .output_zero_point = static_cast<int32_t>(output.zero_point()),
-      .rounding = rounding,
-      .in_floating_point = call.node.op == Op::FULLY_CONNECTED && rounding == kernels::Rounding::away_from_zero};
+      .rounding = is_xnnpack ? kernels::Rounding::away_from_zero : rounding,
+      .in_floating_point = (is_xnnpack && layer.input.dtype() != INT16) ||
+                           (call.node.op == Op::FULLY_CONNECTED && rounding != kernels::Rounding::single &&
+                            rounding != kernels::Rounding::upward)};
   for (const float scale : filter.scales) result.scales.push_back(double{input.scale()} * scale / output.scale());
   return result;
 }

@@ -122,12 +122,14 @@ void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, s
   for (Tensor* port : ports) {
     if (!dtype || !port->type.is_real()) continue;
     if (port->dtype() != *dtype) {
-      require(!(port->is_input() && port->is_exposed()) &&
-                  (port->dtype() == DType::FLOAT32 || port->type.is_quantized()) && !port->quant().is_per_channel(),
-              "cannot change the type of ", in_quotes(port->name), ", which is ",
-              port->is_input() && port->is_exposed() ? "both an input and an output"
-              : port->type.is_quantized()            ? "quantised per channel"
-                                                     : cat(port->dtype()));
+      const bool is_both =
+          port->is_input() && std::ranges::count(context.model.subgraphs[subgraph].outputs(), port) > 0;
+      const bool is_plain =
+          port->dtype() == DType::FLOAT32 || (port->type.is_quantized() && !port->quant().is_per_channel());
+      require(is_plain && !is_both, "cannot change the type of ", in_quotes(port->name), ", which is ",
+              is_both                     ? "both an input and an output"
+              : port->type.is_quantized() ? "quantised per channel"
+                                          : cat(port->dtype()));
       PortRetyper(context.rewriter(subgraph), port).change_to(*dtype);
     }
     context.log.retyped_ports.push_back({port->name, port->is_input(), port->type});

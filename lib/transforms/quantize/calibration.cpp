@@ -70,7 +70,7 @@ struct Powers {
 };
 
 Powers powers_of(const Array& expected, const Array& found) {
-  const bool is_index = !is_float(expected.type.dtype) && !expected.type.is_quantized();
+  const bool is_index = !expected.type.is_real() && expected.type.dtype != DType::COMPLEX64;
   const std::vector<float> wanted = real_values(expected);
   std::vector<float> got = real_values(found);
   got.resize(wanted.size());

@@ -60,7 +60,8 @@ class ChannelSets {
   }
 
   void pin(const Tensor* tensor) {
-    for (size_t i = 0; tensor != nullptr && i < channel_count(*tensor); ++i) sets_.unite(pinned, of(*tensor, i));
+    for (size_t i = 0; tensor != nullptr && !tensor->is_retired() && i < channel_count(*tensor); ++i)
+      sets_.unite(pinned, of(*tensor, i));
   }
 
   // Channel i of `part` is channel offset + i of `whole`.
@@ -174,11 +175,11 @@ float share_of(const Range& channel, const Range& range) {
 
 using Gains = std::vector<std::vector<float>>;  // by tensor id and channel
 
-Gains choose_gains(const Graph& graph, const Precisions& precisions, const Statistics& statistics,
-                   const Equalization& settings) {
+Gains choose_gains(const Graph& graph, const Precisions& precisions, const Statistics& statistics, float strength) {
+  constexpr float least_share = 1.0F / 128;
   ChannelSets sets(graph);
   const Ranges ranges = shared_ranges(graph, precisions, needed_ranges(graph, statistics, 8));
-  std::vector<float> shares(sets.size(), 1 / settings.most_gain);
+  std::vector<float> shares(sets.size(), least_share);
   shares[ChannelSets::pinned] = 1;
   for (const Tensor& tensor : graph.tensors()) {
     const Node* producer = tensor.producer();
@@ -188,13 +189,19 @@ Gains choose_gains(const Graph& graph, const Precisions& precisions, const Stati
       range.high = std::min(range.high, 6.0F);
     for (size_t i = 0; i < statistics[tensor.id()].channels.size(); ++i) {
       float& share = shares[sets.of(tensor, i)];
-      share = std::max(share, std::min(1.0F, settings.headroom * share_of(statistics[tensor.id()].channels[i], range)));
+      share = std::max(share, std::min(1.0F, share_of(statistics[tensor.id()].channels[i], range)));
     }
   }
+  // A dense layer has one scale for the weights of all its input channels, so a gain costs it precision.
+  std::vector<float> strengths(sets.size(), std::max(strength, 0.85F));
+  for (const Node& node : graph.nodes())
+    if (is_layer_operator(node) && node.op != Op::DEPTHWISE_CONV_2D && absorbs_gains(node))
+      for (size_t i = 0; i < channel_count(*node.input(data_position(node))); ++i)
+        strengths[sets.of(*node.input(data_position(node)), i)] = strength;
   Gains gains(graph.tensors().size());
   for (const Tensor& tensor : graph.tensors())
     for (size_t i = 0; !tensor.is_retired() && i < channel_count(tensor); ++i)
-      gains[tensor.id()].push_back(1 / shares[sets.of(tensor, i)]);
+      gains[tensor.id()].push_back(std::pow(shares[sets.of(tensor, i)], -strengths[sets.of(tensor, i)]));
   return gains;
 }
 
@@ -232,9 +239,8 @@ void scale_offsets(rewrite::Editor& editor, Node& node, const std::vector<float>
 
 }  // namespace
 
-Statistics equalize(rewrite::Editor& editor, const Precisions& precisions, Statistics statistics,
-                    const Equalization& settings) {
-  const Gains gains = choose_gains(editor.graph(), precisions, statistics, settings);
+Statistics equalize(rewrite::Editor& editor, const Precisions& precisions, Statistics statistics, float strength) {
+  const Gains gains = choose_gains(editor.graph(), precisions, statistics, strength);
   for (Node* node : rewrite::node_list(editor.graph())) {
     if (node->outputs().empty()) continue;
     const std::vector<float>& after = gains[node->output()->id()];

@@ -1,5 +1,7 @@
 #include "transforms/quantize/moments.hpp"
 
+#include <cmath>
+
 #include "kernels/convolution/convolution.hpp"
 #include "ops/window.hpp"
 
@@ -55,9 +57,12 @@ class Patches {
 
 std::unique_ptr<kernels::Convolution> matrix_product(size_t rows, size_t depth, size_t columns,
                                                      kernels::WeightOrder order, kernels::Isa isa) {
-  return make_convolution(
-      {.window = {.batch = rows}, .input_channels = depth, .output_channels = columns, .order = order},
-      kernels::convolution_kernels(isa));
+  return make_convolution({.window = {.batch = rows},
+                           .input_channels = depth,
+                           .output_channels = columns,
+                           .order = order,
+                           .clamp = {-INFINITY, INFINITY}},
+                          kernels::convolution_kernels(isa));
 }
 
 // Takes patches one at a time, and adds them to the moments in chunks.

@@ -2,6 +2,9 @@
 
 #include "ir/copy.hpp"
 #include "ir/entry_point.hpp"
+#include "ops/work.hpp"
+#include "transforms/custom_ops/resolve.hpp"
+#include "transforms/patterns.hpp"
 #include "transforms/quantize/encoding.hpp"
 #include "transforms/quantize/float_operators.hpp"
 #include "transforms/quantize/layer_weights.hpp"
@@ -28,10 +31,10 @@ class Quantizer {
   QuantizationRecord run() {
     const Request& request = workshop_.request();
     choose_precisions();
+    if (is_static(request.mode)) spare_lasting_custom_operators();
     spare_what_only_fits_in_float();
     if (is_static(request.mode)) spare_output_assembly();
-    if (request.mode == Mode::int8) choose_ranges();
-    Model made = workshop_.make_best(recipe_);
+    Model made = request.mode == Mode::int8 ? choose_ranges() : workshop_.make_best(recipe_);
     if (request.min_snr) raise_precision(workshop_, *request.min_snr, recipe_, made);
 
     // The same recipe makes the same tensors, so the refitted ones can be taken over by their ids.
@@ -46,6 +49,18 @@ class Quantizer {
   }
 
  private:
+  // A custom operator that is written out must keep the types that its options name.
+  void spare_lasting_custom_operators() {
+    if (std::ranges::count(graph_.nodes(), Op::CUSTOM, &Node::op) == 0) return;
+    Model trial = clone(original_);
+    PassContext resolving(trial, context_.policy);
+    transforms::resolve_custom_ops(transforms::custom_operator_patterns()).run(resolving);
+    for (const Node& node : trial.main().nodes())
+      if (node.op == Op::CUSTOM && has_float_operand(node))
+        if (const size_t id = node.output()->id(); id < graph_.tensors().size())
+          keep_float(*graph_.tensors()[id].producer(), "it stays a custom operator");
+  }
+
   void choose_precisions() {
     const Mode mode = workshop_.request().mode;
     if (is_static(mode)) reasons_ = unquantizable_nodes(graph_, workshop_.statistics(), workshop_.mode_precision());
@@ -92,23 +107,28 @@ class Quantizer {
                         " bits; make the parts outputs of their own with --until"));
   }
 
-  void choose_ranges() {
-    constexpr std::array<Equalization, 3> equalizations{{{1, 64}, {1.25F, 32}, {1.6F, 16}}};
-    constexpr std::array<float, 3> factors{0.85F, 0.7F, 0.55F};
-    double best = workshop_.judge(workshop_.make(recipe_)).mean;
-    size_t tried = 0;
-    const auto consider = [&](const Recipe& other) {
-      workshop_.report("choosing ranges", tried++, equalizations.size() + factors.size());
-      const double quality = workshop_.judge(workshop_.make(other)).mean;
-      if (std::getenv("TRACE"))
-        fprintf(stderr, "%g %g %g: %.1f (best %.1f)\n", other.equalization.headroom, other.equalization.most_gain,
-                other.range_factor, quality, best);
-      if (quality > best) std::tie(best, recipe_) = std::pair(quality, other);
-    };
-    for (const Equalization& equalization : equalizations) consider({recipe_.precisions, equalization});
-    // Clipping must be judged on samples that calibration has not seen.
-    if (calibration_->held_out() > 0)
-      for (const float factor : factors) consider({recipe_.precisions, recipe_.equalization, factor});
+  // From the setting that is most often best. A large model has time only for the first few.
+  Model choose_ranges() {
+    constexpr std::array<std::pair<float, float>, 5> settings{
+        {{0.8F, 1}, {0, 0.9F}, {0.5F, 0.88F}, {0.9F, 0.85F}, {0.3F, 1}}};
+    constexpr double work_budget = 2.4e9;
+    constexpr double margin = 0.5;  // in dB, for a later setting to win by more than chance
+    const bool can_judge = calibration_->held_out() > 0;
+    const double affordable =
+        can_judge ? std::clamp<double>(work_budget / ops::stored_work(graph_), 2, settings.size()) : 1;
+    std::optional<Model> best;
+    double best_quality = 0;
+    for (const auto& [equalization, factor] : std::span(settings).first(static_cast<size_t>(affordable))) {
+      // Few samples say little about each channel.
+      const Recipe other{recipe_.precisions, can_judge ? equalization : 0, factor};
+      Model made = workshop_.make_best(other);
+      const double quality = workshop_.judge(made).mean;
+      if (best && quality < best_quality + margin) continue;
+      best = std::move(made);
+      best_quality = quality;
+      recipe_ = other;
+    }
+    return std::move(best).value();
   }
 
   void quantize_other_subgraphs(QuantizationRecord& record) {

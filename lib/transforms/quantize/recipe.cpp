@@ -33,8 +33,7 @@ Workshop::Workshop(const Model& model, const Request& request, const Calibration
 }
 
 Statistics Workshop::equalize_for(const Recipe& recipe, rewrite::Editor& editor) const {
-  return recipe.equalization.most_gain > 1 ? equalize(editor, recipe.precisions, statistics_, recipe.equalization)
-                                           : statistics_;
+  return recipe.equalization > 0 ? equalize(editor, recipe.precisions, statistics_, recipe.equalization) : statistics_;
 }
 
 void Workshop::apply(const Recipe& recipe, rewrite::Editor& editor) const {
@@ -66,7 +65,8 @@ Model Workshop::make_best(const Recipe& recipe) const {
   rewrite::Editor editor(exact.main());
   equalize_for(recipe, editor);
   refit_layers(exact, refitted, *calibration_);
-  return judge(refitted).mean > judge(nearest).mean ? std::move(refitted) : std::move(nearest);
+  constexpr double chance = 2;  // in dB: so few samples can be that far off
+  return judge(refitted).mean + chance > judge(nearest).mean ? std::move(refitted) : std::move(nearest);
 }
 
 Workshop::Quality Workshop::judge(const Model& quantized, size_t most_samples) const {

@@ -7,7 +7,7 @@ namespace opfit::quantizer {
 // The choices that make one quantised model.
 struct Recipe {
   Precisions precisions;
-  Equalization equalization;
+  float equalization = 0;  // its strength
   float range_factor = 1;  // on the observed ranges of int8 activations
 };
 

@@ -8,8 +8,7 @@
 namespace opfit::quantizer {
 namespace {
 
-double knob(const char* name, double usual) { return std::getenv(name) ? std::atof(std::getenv(name)) : usual; }
-
+constexpr size_t most_samples = 48;
 constexpr size_t most_sample_bytes = size_t{768} << 20;
 constexpr size_t most_refitted_depth = 2400;  // the work is cubic in it
 
@@ -76,8 +75,7 @@ class Covariance {
   explicit Covariance(const Moments& moments) : size_(moments.inputs), lower_(size_ * size_) {
     double power = 0;
     for (size_t i = 0; i < size_; ++i) power += moments.covariance(i, i) + 1e-3 * moments.mean(i) * moments.mean(i);
-    const double ridge =
-        1e-20 + power * (knob("R0", 1e-3) / static_cast<double>(size_) + knob("R1", 0.1) / moments.count());
+    const double ridge = 1e-20 + power * (1e-4 / static_cast<double>(size_) + 1 / moments.count());
     for (size_t i = 0; i < size_; ++i) {
       for (size_t j = 0; j < i; ++j) row(i)[j] = (moments.covariance(i, j) - dot(row(i), row(j), j)) / row(j)[j];
       row(i)[i] = std::sqrt(std::max(moments.covariance(i, i) - dot(row(i), row(i), i), -ridge / 2) + ridge);
@@ -159,7 +157,7 @@ std::vector<size_t> refitting_samples(const Model& model, const Calibration& cal
   runtime::Interpreter probe(model, calibration.settings());
   probe.set_inputs(calibration.samples().at(all.front()));
   const size_t affordable = std::max<size_t>(1, most_sample_bytes / (probe.arena_size() * 3 / 2 + 1));
-  std::vector<size_t> chosen(std::min({all.size(), affordable, size_t(knob("NS", 80))}));
+  std::vector<size_t> chosen(std::min({all.size(), affordable, most_samples}));
   for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = all[i * all.size() / chosen.size()];
   return chosen;
 }

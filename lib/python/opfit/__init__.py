@@ -1,0 +1,10 @@
+"""Converts, repairs and quantises TFLite and Circle models. Keywords have the names of the command's flags."""
+
+from importlib.metadata import version
+
+from ._commands import DoesNotFit, Report, ResultsDiffer, check, compare, convert, inspect
+from ._model import Model, Port
+from ._native import Error, UsageError
+
+__version__ = version("opfit")
+__all__ = ["DoesNotFit", "Error", "Model", "Port", "Report", "ResultsDiffer", "UsageError", "check", "compare", "convert", "inspect"]

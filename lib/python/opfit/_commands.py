@@ -1,0 +1,105 @@
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _native
+from ._values import Path, Samples, Source, filled, sample_keywords, source_of
+
+
+class Report(dict[str, Any]):
+    """What the command prints with --json or --report. `str()` gives its text."""
+
+    def __init__(self, native: _native.Report) -> None:
+        super().__init__(json.loads(native.json))
+        self.text = native.text
+        self.model = native.model  # the output of a conversion without a destination
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class RefusalError(_native.Error):
+    """Nothing was written, and `report` says why."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+class DoesNotFit(RefusalError):
+    """The command's status 3."""
+
+
+class ResultsDiffer(RefusalError):
+    """The command's status 4."""
+
+
+def convert(
+    source: Source,
+    destination: Path | None = None,
+    *,
+    target: Path | None = None,
+    strict: bool = False,
+    verify: bool = False,
+    exact: bool = False,
+    optimize: bool = False,
+    to: str | None = None,
+    quantize: str | None = None,
+    calibration: Samples | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    min_snr: float | None = None,
+    from_: str | Sequence[str] | None = None,
+    until: str | Sequence[str] | None = None,
+    input_shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
+    input_type: str | None = None,
+    output_type: str | None = None,
+    io_int32: bool = False,
+    keep_custom: str | Sequence[str] | None = None,
+    runtime_version: str | None = None,
+    input: Path | Sequence[Path] | None = None,
+    tolerance: float | None = None,
+    steps: int | None = None,
+    threads: int | None = None,
+    isa: str | None = None,
+    rounding: str | None = None,
+    memory_limit: int | None = None,
+    loop_limit: int | None = None,
+    work_limit: float | None = None,
+) -> Report:
+    """As `opfit convert`. Without a destination, the report's `model` holds the output: TFLite, unless `to` is given."""
+    keywords = {name: value for name, value in locals().items() if name not in ("source", "destination", "calibration")}
+    options = filled(_native.ConvertOptions(), keywords | sample_keywords("calibration", calibration))
+    done = _native.convert(source_of(source), None if destination is None else os.fsencode(destination), options)
+    if done.status != 0:
+        raise (DoesNotFit if done.status == 3 else ResultsDiffer)(Report(done))
+    return Report(done)
+
+
+def check(source: Source, target: Path | None = None, *, calibration: Samples | None = None, **keywords: object) -> Report:
+    """As `opfit check`, with the keywords of `convert`. A model that does not fit is no error."""
+    keywords |= {"target": target} | sample_keywords("calibration", calibration)
+    return Report(_native.check(source_of(source), filled(_native.ConvertOptions(), keywords)))
+
+
+def compare(
+    first: Source,
+    second: Source,
+    input: Samples | None = None,
+    *,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    rounding: str | tuple[str, str] | None = None,
+    threads: int | None = None,
+) -> Report:
+    """As `opfit compare`."""
+    own, other = rounding if isinstance(rounding, tuple) else (rounding, rounding)
+    keywords = {"mean": mean, "std": std, "rounding": own, "second_rounding": other, "threads": threads}
+    options = filled(_native.CompareOptions(), keywords | sample_keywords("input", input))
+    return Report(_native.compare(source_of(first), source_of(second), options))
+
+
+def inspect(source: Source) -> Report:
+    """As `opfit inspect`, with every tensor and operator."""
+    return Report(_native.inspect(source_of(source), True))

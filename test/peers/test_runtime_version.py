@@ -1,0 +1,60 @@
+"""What --runtime-version 2.14 writes, PyPI's tflite-runtime 2.14 loads and gets right."""
+
+import os
+import subprocess
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import OpResolverType
+from fitting import difference
+from operator_cases import shaped_case, supported
+from support import BINARY, ROOT, corpus_folders, load_arrays
+from tflite_files import run_litert
+
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "2"))
+
+
+def mismatch(got, want, steps):
+    """Kernels have changed their rounding since."""
+    if want.dtype == "int16" and got.shape == want.shape and np.abs(np.int32(got) - want).max(initial=0) <= steps:
+        return None
+    return difference(np.real(got), np.real(want), steps, 2e-2)
+
+
+@pytest.fixture(scope="module")
+def fault_on_old_runtime():
+    command = [ROOT / "build-peers" / "old" / "bin" / "python", Path(__file__).with_name("old_runtime_process.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def fault(folder, source, inputs, steps=1):
+            convert = [BINARY, "convert", source, folder / "fitted.tflite", "--runtime-version", "2.14"]
+            done = subprocess.run(convert, capture_output=True, text=True)
+            if done.returncode != 0:
+                return done.returncode != 3 and done.stderr
+            np.savez(folder / "in.npz", *inputs)
+            print(folder, file=process.stdin, flush=True)
+            if failure := process.stdout.readline().strip():
+                return failure
+            expected = run_litert((folder / "fitted.tflite").read_bytes(), inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+            return next(filter(None, map(mismatch, load_arrays(folder / "out.npz"), expected, [steps] * len(expected))), None)
+
+        yield fault
+
+
+# That package's Python cannot take uint16 arrays.
+@pytest.mark.parametrize(("op", "typing"), [pair for pair in supported() if pair[0].isupper() and pair[1] != "uint16"])
+def test_single_operator(fault_on_old_runtime, tmp_path, op, typing):
+    for trial in range(TRIALS):
+        case, _ = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
+        if case is not None:
+            (tmp_path / "in.tflite").write_bytes(case.model.to_bytes())
+            fault = fault_on_old_runtime(tmp_path, tmp_path / "in.tflite", case.inputs)
+            assert not fault, fault
+
+
+@pytest.mark.parametrize("folder", [f for f in corpus_folders() if f.parent.name == "pytorch"], ids=lambda f: f.name)
+def test_recent_exports(fault_on_old_runtime, tmp_path, folder):
+    fault = fault_on_old_runtime(tmp_path, folder / "model.tflite", load_arrays(folder / "inputs.npz"), steps=8)
+    assert not fault, fault

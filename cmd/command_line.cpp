@@ -70,7 +70,7 @@ std::string deciding_flags(const CLI::App& app) {
 
 void add_convert(CLI::App& app, ConvertCommand& command) {
   api::ConvertOptions& options = command.options;
-  app.description("Rewrite a model and write it as Circle or TFLite");
+  app.description("Rewrite a model and write it as Circle, TFLite or ONNX");
   add_examples(app, {"convert in.tflite out.circle --verify",
                      "convert in.tflite out.tflite --target xnnpack --strict --input-shape image=1,224,224,3",
                      "convert in.tflite out.tflite --quantize int8 --calibration photos/ --mean 127.5 --std 127.5",
@@ -88,6 +88,9 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   command.deciding_flags = [&app] { return deciding_flags(app); };
   app.add_option("--to", options.to, "Output format (default by the extension of OUT; circle with --out-dir)")
       ->check(one_of(formats_by_name()));
+  app.add_option("--opset", options.opset, "For ONNX: from 13 to 23 (default 13, or 16 if the model needs it)");
+  app.add_flag("--channels-first", options.channels_first,
+               "For ONNX: inputs of rank 4 take batch, channels, height, width");
   add_transform_flags(app, options);
   app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target completely");
   app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");

@@ -60,8 +60,7 @@ Status convert_one(const ConvertCommand& command) {
   if (paths.size() != 2)
     throw UsageError(cat("expected IN and OUT, or inputs and --out-dir; found ", count_of(paths.size(), "path")));
   const std::string& output = paths[1];
-  ConvertOptions options = resolve(command.options, command.defaults);
-  options.format = resolve_format(command.options.to, output);
+  ConvertOptions options = resolve(command.options, resolve_format(command.options.to, output), command.defaults);
   require_separate_paths(command, {paths[0], output});
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, 1, false);
@@ -92,8 +91,7 @@ Status convert_one(const ConvertCommand& command) {
 }
 
 Status convert_many(const ConvertCommand& command) {
-  ConvertOptions options = resolve(command.options, command.defaults);
-  options.format = resolve_format(command.options.to.empty() ? "circle" : command.options.to, "");
+  ConvertOptions options = resolve(command.options, resolve_format(command.options.to, ".circle"), command.defaults);
   std::vector<BatchJob> jobs;
   try {
     jobs = plan_batch(command.paths, command.out_dir, options.format);

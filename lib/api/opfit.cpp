@@ -48,8 +48,8 @@ std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
 
 Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options) {
   return guarded([&] {
-    opfit::ConvertOptions settled = resolve(options);
-    settled.format = resolve_format(options.to, destination.value_or("model.tflite"));
+    const opfit::ConvertOptions settled =
+        resolve(options, resolve_format(options.to, destination.value_or("model.tflite")));
     const Conversion done = convert_bytes(source.path, bytes_of(source), destination, settled);
     Report report{
         static_cast<int>(done.status), "", to_json(done), {done.model.span().begin(), done.model.span().end()}};
@@ -128,8 +128,9 @@ Model Model::open(const Source& source, const RunOptions& options, const std::st
 
 std::vector<std::string> Model::convert(const ConvertOptions& options) {
   return guarded([&] {
-    if (options.strict || options.verify || !options.to.empty())
-      throw opfit::UsageError("strict, verify and to are for opfit::api::convert(), which writes a file");
+    if (options.strict || options.verify || !options.to.empty() || options.opset || options.channels_first)
+      throw opfit::UsageError(
+          "to, strict, verify, opset and channels_first are for opfit::api::convert(), which writes a file");
     TransformOptions settled = resolve(options).transform;
     settled.lists_calls = false;
     state_->interpreter.reset();

@@ -8,7 +8,8 @@ namespace opfit {
 struct ConvertOptions {
   TransformOptions transform;
   FileFormat format = FileFormat::circle;
-  bool strict = false;  // a model that does not fit the target whole is not written
+  bool takes_channels_first = false;  // for ONNX
+  bool strict = false;                // a model that does not fit the target whole is not written
   bool verifies = false;
   VerifyOptions verification;
   bool lists_operators = false;

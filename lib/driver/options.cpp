@@ -6,6 +6,7 @@
 #include "evaluate/sample_files.hpp"
 #include "format/c_array.hpp"
 #include "format/model_paths.hpp"
+#include "format/onnx/onnx.hpp"
 #include "targets/target_file.hpp"
 #include "transforms/metadata/runtime_version.hpp"
 
@@ -57,8 +58,8 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
 }  // namespace
 
 const std::map<std::string, FileFormat>& formats_by_name() {
-  static const std::map<std::string, FileFormat> formats{{"circle", FileFormat::circle},
-                                                         {"tflite", FileFormat::tflite}};
+  static const std::map<std::string, FileFormat> formats{
+      {"circle", FileFormat::circle}, {"tflite", FileFormat::tflite}, {"onnx", FileFormat::onnx}};
   return formats;
 }
 
@@ -130,11 +131,27 @@ std::vector<std::vector<NamedArray>> arrays_of(const std::vector<std::vector<api
 
 FileFormat resolve_format(const std::string& to, const std::string& output) {
   if (!to.empty()) return chosen(formats_by_name(), to, "--to");
+  if (lower_case(output).ends_with(".onnx")) return FileFormat::onnx;
   if (names_c_source(output)) return FileFormat::tflite;
   const std::optional<FileFormat> format = format_of_path(output);
   if (!format)
-    throw UsageError(cat(in_quotes(output), " ends in neither .circle nor .tflite; choose a format with --to"));
+    throw UsageError(
+        cat(in_quotes(output), " ends in neither .circle nor .tflite nor .onnx; choose a format with --to"));
   return *format;
+}
+
+ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, ConvertOptions defaults) {
+  ConvertOptions options = resolve(given, std::move(defaults));
+  const bool is_onnx = format == FileFormat::onnx;
+  require_usage(is_onnx || (!given.opset && !given.channels_first), given.opset ? "--opset" : "--channels-first",
+                " is for an ONNX output");
+  require_usage(!is_onnx || given.runtime_version.empty(), "--runtime-version is not for an ONNX output");
+  require_usage(!given.opset || (given.opset >= onnx::least_opset && given.opset <= onnx::most_opset),
+                "--opset must be from ", onnx::least_opset, " to ", onnx::most_opset);
+  options.format = format;
+  options.takes_channels_first = given.channels_first;
+  if (is_onnx) options.transform.onnx_opset = given.opset.value_or(0);
+  return options;
 }
 
 ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults) {

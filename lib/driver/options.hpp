@@ -7,6 +7,7 @@
 namespace opfit {
 
 ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults = {});
+ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, ConvertOptions defaults = {});
 ops::RunSettings resolve(const api::RunOptions& given);
 Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation);
 kernels::Rounding resolve_rounding(const std::string& name);

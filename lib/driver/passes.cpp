@@ -1,6 +1,7 @@
 #include "targets/passes.hpp"
 
 #include "driver/transform.hpp"
+#include "targets/onnx_target.hpp"
 #include "targets/runtime_release.hpp"
 #include "transforms/custom_ops/resolve.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
@@ -27,6 +28,16 @@ Passes fitting_passes(const TransformOptions& options, const CleanupScope& scope
   return passes;
 }
 
+Passes onnx_passes(const TransformOptions& options, int opset) {
+  const auto onnx = targets::onnx_target(std::max(opset, onnx::least_opset));
+  return {{"lower-for-onnx", [onnx, &options](PassContext& context) {
+             for (const Pass& pass : {targets::lower_custom_ops(*onnx, options.custom_patterns),
+                                      resolve_custom_ops(options.custom_patterns),
+                                      clean_up(targets::cleanup_scope(*onnx)), targets::legalize(*onnx)})
+               pass.run(context);
+           }}};
+}
+
 Passes quantizing_passes(const TransformOptions& options, quantizer::Request request) {
   if (options.target)
     request.misfits = [&options](Model& model) {
@@ -48,7 +59,8 @@ Passes quantizing_passes(const TransformOptions& options, quantizer::Request req
 Passes passes_for(const TransformOptions& options) {
   const targets::Target* target = options.target.get();
   const bool has_release = !options.runtime_version.empty();
-  const bool optimizes = options.optimize || target != nullptr || options.quantization || has_release;
+  const bool optimizes =
+      options.optimize || target != nullptr || options.quantization || has_release || options.onnx_opset;
   // A plain conversion is lossless: it cleans up only what it made itself.
   const CleanupScope scope = target != nullptr ? targets::cleanup_scope(*target)
                                                : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
@@ -63,10 +75,12 @@ Passes passes_for(const TransformOptions& options) {
   if (options.quantization) append(passes, quantizing_passes(options, *options.quantization));
   if (options.input_type || options.output_type)
     passes.push_back(set_port_types(options.input_type, options.output_type));
-  append(passes, fitting_passes(options, scope));
+  if (target != nullptr || !options.onnx_opset) append(passes, fitting_passes(options, scope));
+  if (options.onnx_opset) append(passes, onnx_passes(options, *options.onnx_opset));
   if (has_release) passes.push_back(targets::fit_runtime_release(options.runtime_version));
   if (optimizes) passes.push_back(drop_unused_subgraphs());
-  passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
+  if (!options.onnx_opset)
+    passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
   passes.push_back(update_metadata(has_release || !options.cut.empty()));
   return passes;
 }

@@ -165,6 +165,7 @@ std::string inputs_path_for(const std::string& output) {
 }
 
 Reduction reduce_file(const std::string& input, const std::string& output, const ReduceOptions& options) {
+  if (resolve_format("", output) == FileFormat::onnx) throw UsageError("reduce writes only Circle and TFLite");
   const Model model = load_model(input);
   const OutputFile early_check(output);
   Reduction result;

@@ -24,6 +24,7 @@ struct TransformOptions {
   std::optional<DType> input_type;
   std::optional<DType> output_type;
   std::string runtime_version;
+  std::optional<int> onnx_opset;  // for an ONNX output; 0 for the least that will do
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   rewrite::Policy policy() const {

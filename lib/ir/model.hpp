@@ -9,7 +9,7 @@
 
 namespace opfit {
 
-enum class FileFormat : uint8_t { tflite, circle };
+enum class FileFormat : uint8_t { tflite, circle, onnx };  // ONNX is only written
 
 struct SignaturePort {
   std::string name;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/channels_first.hpp"
 #include "ops/custom/twins.hpp"
 
 namespace opfit::ops {
@@ -47,7 +48,8 @@ const Definition* find_definition(Op op) {
 
 const Definition* find_definition(const Operation& operation) {
   if (operation.op != Op::CUSTOM) return find_definition(operation.op);
-  if (const std::optional<Op> twin = operation.custom->twin) return &twin_definition(*twin);
+  if (const std::optional<Op> twin = operation.custom->twin)
+    return operation.custom->kind == channels_first_kind ? channels_first_definition(*twin) : &twin_definition(*twin);
   if (operation.custom->kind.empty()) return nullptr;
   const auto found = std::ranges::find(all_definitions(), operation.custom->kind, &Definition::custom_kind);
   return found == all_definitions().end() ? nullptr : &*found;

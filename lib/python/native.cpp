@@ -111,7 +111,9 @@ void bind_options(nb::module_& m) {
       .def_rw("verify", &ConvertOptions::verify)
       .def_rw("input", &ConvertOptions::input)
       .def_rw("tolerance", &ConvertOptions::tolerance)
-      .def_rw("steps", &ConvertOptions::steps);
+      .def_rw("steps", &ConvertOptions::steps)
+      .def_rw("opset", &ConvertOptions::opset)
+      .def_rw("channels_first", &ConvertOptions::channels_first);
   nb::class_<CompareOptions>(m, "CompareOptions")
       .def(nb::init<>())
       .def_rw("input", &CompareOptions::input)

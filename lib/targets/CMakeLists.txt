@@ -1,4 +1,4 @@
-opfit_layer(targets USES opfit::transforms PRIVATE opfit::tomlplusplus)
+opfit_layer(targets USES opfit::transforms opfit::format PRIVATE opfit::tomlplusplus)
 
 # Every target file under this folder is built into the program, under its file name.
 file(GLOB_RECURSE target_files CONFIGURE_DEPENDS *.toml)

@@ -29,9 +29,10 @@ std::string manual_of(const Target& target) {
   for (const Op op : target.operators) operators.push_back(cat(op));
   std::ranges::sort(operators);
   const bool shows_basis = std::ranges::any_of(target.rules, &Rule::is_observed);
-  std::string text = cat(target.title, ".", target.provenance.empty() ? "" : " ", target.provenance,
-                         "\n\nOperators: ", join(operators), ".\n\n| Rule | Operators | Requirement |",
-                         shows_basis ? " Basis |\n|---" : "\n", "|---|---|---|\n");
+  std::string text = cat(
+      target.title, ".", target.provenance.empty() ? "" : " ", target.provenance, "\n\nOperators: ", join(operators),
+      target.onnx_operators.empty() ? "" : cat(".\n\nONNX operators: ", join(target.onnx_operators)),
+      ".\n\n| Rule | Operators | Requirement |", shows_basis ? " Basis |\n|---" : "\n", "|---|---|---|\n");
   const auto row = [&](const auto& rule, const std::string& scope, std::string_view note) {
     const std::string_view basis = rule.is_observed ? " | observed" : " | source";
     text += cat("| ", rule.id, " | ", scope, " | ", rule.must, note, shows_basis ? basis : "", " |\n");

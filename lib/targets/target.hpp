@@ -83,6 +83,7 @@ struct Target {
   } boundary;
 
   std::vector<Op> operators;
+  std::vector<std::string> onnx_operators;  // for a backend that reads ONNX
   std::map<Op, std::string> remarks;
   std::vector<Rule> rules;
   std::vector<ModelRule> model_rules;

@@ -6,6 +6,7 @@
 
 #include "base/files.hpp"
 #include "targets/constraints.hpp"
+#include "targets/onnx_target.hpp"
 #include "targets/rules.hpp"
 #include "targets/type_constraints.hpp"
 #include "transforms/patterns.hpp"
@@ -53,9 +54,9 @@ void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(
-      file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title", "provenance",
-             "fallback", "boundary", "backend", "checks", "observed", "operators", "rules", "remarks", "lowerings"});
+  require_known_keys(file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title",
+                            "provenance", "fallback", "boundary", "backend", "checks", "observed", "operators", "rules",
+                            "remarks", "lowerings", "onnx"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -82,6 +83,7 @@ class TargetReader {
            choices_in(*value, "rule", rule_ids(target_.rules, target_.model_rules), std::identity()))
         remove_rule(id);
     if (const toml::node* value = file_.get("operators")) add_operators(table_in(*value));
+    if (const toml::node* value = file_.get("onnx")) restrict_onnx(*value);
     if (const toml::node* value = file_.get("rules"))
       for (const toml::node* entry : list_in(*value)) add_named_rule(table_in(*entry));
     if (const toml::node* value = file_.get("remarks"))
@@ -103,6 +105,14 @@ class TargetReader {
     for (const Rule& rule : rules) ids.push_back(rule.id);
     for (const ModelRule& rule : model_rules) ids.push_back(rule.id);
     return ids;
+  }
+
+  void restrict_onnx(const toml::node& names) {
+    target_.onnx_operators.clear();
+    for (const toml::node* name : list_in(names)) target_.onnx_operators.push_back(text_in(*name));
+    target_.operators = onnx::mapped_operators();
+    remove_rule("onnx");
+    target_.rules.push_back(onnx_rule({onnx::least_opset, target_.onnx_operators}));
   }
 
   void remove_rule(const std::string& id) {

@@ -59,6 +59,8 @@ struct ConvertOptions {
   std::vector<std::string> input;
   std::optional<double> tolerance;
   std::optional<std::int64_t> steps;
+  std::optional<int> opset;
+  bool channels_first = false;
 };
 
 }  // namespace opfit::api

@@ -45,6 +45,8 @@ def convert(
     exact: bool = False,
     optimize: bool = False,
     to: str | None = None,
+    opset: int | None = None,
+    channels_first: bool = False,
     quantize: str | None = None,
     calibration: Samples | None = None,
     mean: float | Sequence[float] | None = None,

@@ -1,0 +1,87 @@
+#include "driver/onnx_output.hpp"
+
+#include <filesystem>
+
+#include "transforms/interface/channels_first.hpp"
+
+namespace opfit {
+namespace {
+
+std::string weights_path_for(const std::string& output) { return output + ".data"; }
+
+// Its rewrites are many, and tell the user nothing.
+void run_quietly(const rewrite::Pass& pass, Model& model, Transformation& done) {
+  rewrite::PassContext context(model, {});
+  context.checks_invariants = TransformOptions().checks_invariants;
+  run_pass(pass, context);
+  done.passes.push_back(context.log.passes.back());
+  std::ranges::copy(context.log.retyped_ports, std::back_inserter(done.retyped_ports));
+}
+
+bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
+  return std::ranges::all_of(model.subgraphs, [&](const Graph& graph) {
+    return std::ranges::none_of(graph.nodes(),
+                                [&](const Node& node) { return onnx::obstacle_to(node, dialect).has_value(); });
+  });
+}
+
+// The target's operators alone, if the model fits it. An opset that was not asked for may rise.
+onnx::Dialect dialect_for(const Model& model, Transformation& done, const TransformOptions& options) {
+  onnx::Dialect dialect{options.onnx_opset.value_or(0)};
+  if (dialect.opset == 0) {
+    constexpr int with_summing_scatter = 16;
+    const bool rises = !maps_whole(model, {onnx::least_opset}) && maps_whole(model, {with_summing_scatter});
+    dialect.opset = rises ? with_summing_scatter : onnx::least_opset;
+    if (rises)
+      done.warnings.push_back(
+          {"", cat("the model needs opset ", dialect.opset, ", so it has that instead of ", onnx::least_opset)});
+  }
+  if (done.after && done.after->fits()) dialect.operators = options.target->onnx_operators;
+  return dialect;
+}
+
+}  // namespace
+
+void lay_out_for_onnx(Model& model, Transformation& done) {
+  for (const Signature& signature : model.signatures)
+    if (signature.subgraph != 0)
+      done.warnings.push_back(
+          {"", cat("the signature ", in_quotes(signature.key), " was left out, since an ONNX file has one graph")});
+  if (!model.unknown_bytes.empty()) done.warnings.push_back({"", "the unknown data after the model was left out"});
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      if (node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM)
+        done.warnings.push_back({node.label(), "in ONNX, every run starts from a zero state"});
+  run_quietly(transforms::compute_channels_first(), model, done);
+}
+
+onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string& output,
+                           const ConvertOptions& options) {
+  if (options.takes_channels_first) run_quietly(transforms::take_channels_first(), model, done);
+  onnx::Files files = onnx::serialize(model, dialect_for(model, done, options.transform),
+                                      std::filesystem::path(weights_path_for(output)).filename());
+  std::error_code ignored;
+  const bool is_stream = output.empty() || output == "-" || std::filesystem::is_other(output, ignored);
+  require(files.weights.empty() || !is_stream,
+          "above 2 GB, ONNX needs a second file for the weights, so the output must be a file");
+  return files;
+}
+
+OnnxFiles::OnnxFiles(const std::string& output, const onnx::Files& files)
+    : weights_path_(weights_path_for(output)), model_(output) {
+  model_.write(files.model);
+  if (!files.weights.empty()) weights_.emplace(weights_path_).write(files.weights);
+}
+
+void OnnxFiles::commit() {
+  if (weights_) weights_->commit();
+  try {
+    model_.commit();
+  } catch (const Error&) {
+    std::error_code ignored;
+    if (weights_) std::filesystem::remove(weights_path_, ignored);
+    throw;
+  }
+}
+
+}  // namespace opfit

@@ -1,0 +1,221 @@
+// The mappings of elementwise operators and reductions.
+#include <numbers>
+
+#include "format/onnx/mapping.hpp"
+
+namespace opfit::onnx {
+namespace {
+
+Mapping same_operands(Op op, std::string type) {
+  return {op, [type = std::move(type)](const Site& s) { return Values{s.w.op(type, s.all_inputs())}; }};
+}
+
+// LiteRT rounds operands of different scales before it compares them.
+Mapping comparison(Op op, std::string type) {
+  return {op, [type = std::move(type)](const Site& s) {
+            require(!s.input()->type.is_real() || s.input(0)->quant() == s.input(1)->quant(),
+                    "its operands have different scales");
+            require(s.input()->dtype() != DType::INT16 || !s.input()->type.is_quantized(),
+                    "its operands are quantised to int16");
+            const Value holds = s.w.op(type, s.all_inputs());
+            return Values{s.node.op == Op::NOT_EQUAL ? s.w.op("Not", {holds}) : holds};
+          }};
+}
+
+Mapping clamp(Op op, double least, double most) {
+  return {op, [=](const Site& s) { return Values{s.w.clip(s.in(), least, most)}; }};
+}
+
+Mapping reduction(Op op, std::string type) {
+  return {op, [type = std::move(type)](const Site& s) {
+            const bool is_logical = s.dtype() == DType::BOOL;
+            const bool rescales_each_factor = s.node.op == Op::REDUCE_PROD && s.input()->type.is_quantized();
+            require(!rescales_each_factor && s.input()->shape().elements() > 0, "its input is quantised or empty");
+            const Value y = s.w.reduce(type, is_logical ? s.w.cast(s.in(), DType::INT32) : s.in(), s.axes(1),
+                                       s.options().flag("keep_dims"));
+            return Values{is_logical ? s.w.cast(y, DType::BOOL) : y};
+          }};
+}
+
+Mapping search(Op op, std::string type) {
+  return {op, [type = std::move(type)](const Site& s) {
+            const Value x = s.dtype() == DType::BOOL ? s.w.cast(s.in(), DType::INT32) : s.in();
+            const Value indices = s.w.op(type, {x}, {{"axis", s.constants(1).at(0)}, {"keepdims", 0}});
+            return Values{s.node.output()->dtype() == DType::INT64 ? indices : s.w.cast(indices, DType::INT32)};
+          }};
+}
+
+Value square_root(Writer& w, const Value& x) {
+  return w.has("Sqrt") ? w.op("Sqrt", {x}) : w.op("Pow", {x, w.scalar(0.5)});
+}
+
+Values gelu(const Site& s) {
+  Writer& w = s.w;
+  const bool is_approximate = s.options().flag("approximate");
+  const Value x = s.in();
+  if (w.opset() >= 20 && w.has("Gelu")) return {w.op("Gelu", {x}, {{"approximate", is_approximate ? "tanh" : "none"}})};
+  Value curve;
+  if (is_approximate) {
+    const Value cubic = w.op("Add", {x, w.op("Mul", {w.op("Pow", {x, w.scalar(3)}), w.scalar(0.044715)})});
+    curve = w.op("Tanh", {w.op("Mul", {cubic, w.scalar(std::numbers::sqrt2 * std::numbers::inv_sqrtpi)})});
+  } else {
+    curve = w.op("Erf", {w.op("Div", {x, w.scalar(std::numbers::sqrt2)})});
+  }
+  return {w.op("Mul", {w.op("Mul", {x, w.op("Add", {curve, w.scalar(1)})}), w.scalar(0.5)})};
+}
+
+// The remainder with the divisor's sign.
+Value floored_remainder(const Site& s, const Value& a, const Value& b) {
+  Writer& w = s.w;
+  if (s.dtype() != DType::FLOAT32) return w.op("Mod", {a, b});
+  const Value rest = w.op("Mod", {a, b}, {{"fmod", 1}});
+  return w.op("Where",
+              {w.op("Less", {w.op("Mul", {rest, w.op("Sign", {b})}), w.scalar(0)}), w.op("Add", {rest, b}), rest});
+}
+
+void require_plain(const Site& s) {
+  require(!s.input()->type.is_quantized() || !s.input()->type.is_real(), "its input is quantised");
+}
+
+Values floor_mod(const Site& s) {
+  require_plain(s);
+  return {floored_remainder(s, s.in(0), s.in(1))};
+}
+
+Values floor_div(const Site& s) {
+  require_plain(s);
+  const Value a = s.in(0), b = s.in(1);
+  if (s.dtype() == DType::FLOAT32) return {s.w.op("Floor", {s.w.op("Div", {a, b})})};
+  return {s.w.op("Div", {s.w.op("Sub", {a, floored_remainder(s, a, b)}), b})};
+}
+
+// CAST takes no notice of scales.
+Values cast(const Site& s) {
+  static const Quantization unit = Quantization::per_tensor(1, 0);
+  const Tensor* y = s.node.output();
+  Value x = s.w.read(s.input(), {}, &unit);
+  const DType to = Writer::working_type(y);
+  if (y->type.is_quantized() && to == DType::FLOAT32) x = s.w.cast(x, DType::INT32);
+  s.w.define(y, to == s.dtype() && !y->type.is_quantized() ? x : s.w.cast(x, to), &unit);
+  return {};
+}
+
+Values select(const Site& s) {
+  Value condition = s.in();
+  if (s.node.op == Op::SELECT && s.rank() == 1 && s.rank(1) > 1)
+    condition = s.w.reshape(condition, Shape(s.rank(1), 1).with(0, -1));
+  if (s.dtype(1) != DType::BOOL) return {s.w.op("Where", {condition, s.in(1), s.in(2)})};
+  return {s.w.op("Or", {s.w.op("And", {condition, s.in(1)}), s.w.op("And", {s.w.op("Not", {condition}), s.in(2)})})};
+}
+
+Values l2_normalization(const Site& s) {
+  const Value x = s.in(), length = square_root(s.w, s.w.reduce("ReduceSum", s.w.op("Mul", {x, x}), {-1}, true));
+  return {s.w.op("Div", {x, s.w.op("Clip", {length, s.w.scalar(1e-6)})})};
+}
+
+Values top_k(const Site& s) {
+  const Values found = s.w.ops("TopK", {s.in(), s.w.reshape(s.int64s(1), {1})}, 2);
+  return {found[0], s.w.cast(found[1], Writer::working_type(s.node.output(1)))};
+}
+
+Values unchanged(const Site& s) {
+  require(s.input()->type.is_real() && s.node.output()->type.is_real(), "it converts 32-bit integers");
+  return {s.in()};
+}
+
+}  // namespace
+
+Mappings arithmetic_mappings() {
+  using enum fb::BuiltinOperator;
+  return {
+      same_operands(ABS, "Abs"),
+      same_operands(ADD, "Add"),
+      same_operands(CEIL, "Ceil"),
+      same_operands(COS, "Cos"),
+      same_operands(DIV, "Div"),
+      same_operands(ELU, "Elu"),
+      comparison(EQUAL, "Equal"),
+      same_operands(EXP, "Exp"),
+      same_operands(FLOOR, "Floor"),
+      comparison(GREATER, "Greater"),
+      comparison(GREATER_EQUAL, "GreaterOrEqual"),
+      comparison(LESS, "Less"),
+      comparison(LESS_EQUAL, "LessOrEqual"),
+      same_operands(LOG, "Log"),
+      same_operands(LOGICAL_AND, "And"),
+      same_operands(LOGICAL_NOT, "Not"),
+      same_operands(LOGICAL_OR, "Or"),
+      same_operands(LOGISTIC, "Sigmoid"),
+      same_operands(LOG_SOFTMAX, "LogSoftmax"),
+      same_operands(MAXIMUM, "Max"),
+      same_operands(MINIMUM, "Min"),
+      same_operands(MUL, "Mul"),
+      same_operands(NEG, "Neg"),
+      same_operands(POW, "Pow"),
+      same_operands(PRELU, "PRelu"),
+      same_operands(RELU, "Relu"),
+      same_operands(ROUND, "Round"),
+      same_operands(SIGN, "Sign"),
+      same_operands(SIN, "Sin"),
+      same_operands(SUB, "Sub"),
+      same_operands(TANH, "Tanh"),
+      clamp(RELU6, 0, 6),
+      clamp(RELU_0_TO_1, 0, 1),
+      clamp(RELU_N1_TO_1, -1, 1),
+      reduction(MEAN, "ReduceMean"),
+      reduction(SUM, "ReduceSum"),
+      reduction(REDUCE_PROD, "ReduceProd"),
+      reduction(REDUCE_MAX, "ReduceMax"),
+      reduction(REDUCE_MIN, "ReduceMin"),
+      reduction(REDUCE_ANY, "ReduceMax"),
+      reduction(REDUCE_ALL, "ReduceMin"),
+      search(ARG_MAX, "ArgMax"),
+      search(ARG_MIN, "ArgMin"),
+      {CAST, cast},
+      {DEQUANTIZE, unchanged},
+      {FLOOR_DIV, floor_div},
+      {FLOOR_MOD, floor_mod},
+      {GELU, gelu},
+      {L2_NORMALIZATION, l2_normalization},
+      {QUANTIZE, unchanged},
+      {SELECT, select},
+      {SELECT_V2, select},
+      {TOPK_V2, top_k},
+      {CUMSUM,
+       [](const Site& s) -> Values {
+         return {s.w.op("CumSum", {s.in(), s.w.scalar(static_cast<double>(s.constants(1).at(0)), DType::INT64)},
+                        {{"exclusive", s.options().flag("exclusive")}, {"reverse", s.options().flag("reverse")}})};
+       }},
+      {HARD_SWISH,
+       [](const Site& s) -> Values {
+         const Value x = s.in();
+         return {s.w.op("Mul", {x, s.w.op("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}})})};
+       }},
+      {LEAKY_RELU,
+       [](const Site& s) -> Values {
+         return {s.w.op("LeakyRelu", {s.in()}, {{"alpha", s.options().real("alpha")}})};
+       }},
+      comparison(NOT_EQUAL, "Equal"),
+      {RSQRT,
+       [](const Site& s) -> Values {
+         return {s.w.op("Div", {s.w.scalar(1), square_root(s.w, s.in())})};
+       }},
+      {SOFTMAX,
+       [](const Site& s) -> Values {
+         const float beta = s.options().real("beta");
+         return {s.w.op("Softmax", {beta == 1 ? s.in() : s.w.op("Mul", {s.in(), s.w.scalar(beta)})}, {{"axis", -1}})};
+       }},
+      {SQRT, [](const Site& s) -> Values { return {square_root(s.w, s.in())}; }},
+      {SQUARE,
+       [](const Site& s) -> Values {
+         return {s.w.op("Mul", {s.in(), s.in()})};
+       }},
+      {SQUARED_DIFFERENCE,
+       [](const Site& s) -> Values {
+         const Value difference = s.w.op("Sub", s.all_inputs());
+         return {s.w.op("Mul", {difference, difference})};
+       }},
+  };
+}
+
+}  // namespace opfit::onnx

@@ -1,0 +1,251 @@
+// The mappings of convolutions, poolings, resizing, matrix products, LSTM and detection.
+#include <cmath>
+
+#include "format/onnx/mapping.hpp"
+#include "ops/nn/lstm.hpp"
+#include "ops/window.hpp"
+
+namespace opfit::onnx {
+namespace {
+
+// An operator's image, channels first, with its shape channels last.
+struct ImageInput {
+  Value value;
+  Shape shape;  // with dynamic_dim
+
+  bool has_fixed_size() const { return shape[1] != dynamic_dim && shape[2] != dynamic_dim; }
+};
+
+// A node that the layout pass has not reached gets transposes of its own.
+Mapping on_images(Op op, Value (*write)(const Site&, const ImageInput&)) {
+  return {op, [=](const Site& s) -> Values {
+            const size_t operand = op == Op::TRANSPOSE_CONV ? 2 : 0;
+            const Shape shape = open_shape(s.input(operand));
+            require(s.rank(operand) == 4 && s.dtype(operand) == DType::FLOAT32, "its input is ",
+                    s.input(operand)->type);
+            if (s.node.op == Op::CUSTOM) return {write(s, {s.in(operand), {shape[0], shape[2], shape[3], shape[1]}})};
+            return {s.w.transpose(write(s, {s.w.transpose(s.in(operand), {0, 3, 1, 2}), shape}), {0, 2, 3, 1})};
+          }};
+}
+
+Attributes window_attributes(const ops::Window& window) {
+  const auto& [rows, columns] = window;
+  return {{"kernel_shape", Integers{rows.size, columns.size}}, {"strides", Integers{rows.stride, columns.stride}}};
+}
+
+Attribute explicit_pads(const ops::Window& window) {
+  return {"pads",
+          Integers{window.rows.pad_before, window.columns.pad_before, window.rows.pad_after, window.columns.pad_after}};
+}
+
+Attributes sliding_attributes(const Site& s, const ImageInput& x, Dim height, Dim width) {
+  constexpr Dim any_large_size = 1 << 20;
+  const Shape shape = x.has_fixed_size() ? x.shape : Shape{1, any_large_size, any_large_size, 1};
+  const ops::Window window = ops::Window::of(shape, s.options(), height, width);
+  require(window.rows.output > 0 && window.columns.output > 0, "its result is empty");
+  const auto& [rows, columns] = window;
+  const bool pads_by_size = !x.has_fixed_size() && s.options().choice<Padding>("padding") == Padding::SAME &&
+                            rows.stride * columns.stride > 1;
+  require(!pads_by_size || rows.dilation * columns.dilation == 1, "it has strides and dilation on a dynamic size");
+  Attributes attributes = window_attributes(window);
+  attributes.push_back(pads_by_size ? Attribute("auto_pad", "SAME_UPPER") : explicit_pads(window));
+  if (rows.dilation * columns.dilation > 1)
+    attributes.emplace_back("dilations", Integers{rows.dilation, columns.dilation});
+  return attributes;
+}
+
+Values layer_operands(const Site& s, const Value& x, const Integers& order, size_t data = 0, size_t bias = 2) {
+  Values operands{x, s.w.read(s.input(1), order)};
+  if (s.node.optional_input(bias) != nullptr)
+    operands.push_back(s.w.read_bias(s.input(bias), s.input(data), s.input(1)));
+  return operands;
+}
+
+Value convolution(const Site& s, const ImageInput& x, const Integers& order) {
+  const Shape& filter = s.input(1)->shape();
+  require(has_known_shape(*s.input(1)) && x.shape[3] != dynamic_dim, "its channels or its filter are dynamic");
+  Attributes attributes = sliding_attributes(s, x, filter[1], filter[2]);
+  attributes.emplace_back("group", x.shape[3] / filter[order[1]]);
+  return s.w.op("Conv", layer_operands(s, x.value, order), attributes);
+}
+
+Value transposed_convolution(const Site& s, const ImageInput& x) {
+  const Shape& filter = s.input(1)->shape();
+  const ops::Window back = ops::Window::of(Shape(s.constants(0)), s.options(), filter[1], filter[2]);
+  const auto missing = [](const ops::WindowAxis& a) {
+    return a.input + a.pad_before + a.pad_after - (a.output - 1) * a.stride - a.size;
+  };
+  Attributes attributes = window_attributes(back);
+  attributes.insert(attributes.end(),
+                    {explicit_pads(back), {"output_padding", Integers{missing(back.rows), missing(back.columns)}}});
+  return s.w.op("ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}, 2, 3), attributes);
+}
+
+Value pooling(const Site& s, const ImageInput& x, const std::string& type) {
+  const Dim height = s.options().integer("filter_height"), width = s.options().integer("filter_width");
+  const Attributes attributes = sliding_attributes(s, x, height, width);
+  if (x.has_fixed_size() && ops::Window::of_pool(x.shape, s.options()).output_shape(1, 1) == Shape(4, 1) &&
+      height >= x.shape[1] && width >= x.shape[2] && s.w.has("Global" + type))
+    return s.w.op("Global" + type, {x.value});
+  return s.w.op(type, {x.value}, attributes);
+}
+
+Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
+  Writer& w = s.w;
+  const bool aligns = s.options().flag("align_corners"), centres = s.options().flag("half_pixel_centers");
+  const bool is_fixed = s.input(1)->is_constant() && std::ranges::count(x.shape, dynamic_dim) == 0;
+  const Integers size = s.input(1)->is_constant() ? s.constants(1) : Integers();
+  // Elsewhere, runtimes round positions in their own ways.
+  if (is_nearest && x.has_fixed_size() && size.size() == 2)
+    require(!aligns && size[0] % x.shape[1] == 0 && size[1] % x.shape[2] == 0, "it does not enlarge by a whole factor");
+  require(!aligns || !centres, "it has both align_corners and half_pixel_centers");
+  const Value sizes = is_fixed ? w.integers({x.shape[0], x.shape[3], size.at(0), size.at(1)})
+                               : w.concatenate({w.slice(w.op("Shape", {x.value}), 0, 0, 2), s.int64s(1)}, 0);
+  return w.op("Resize", {x.value, "", "", sizes},
+              {{"mode", is_nearest ? "nearest" : "linear"},
+               {"coordinate_transformation_mode", aligns    ? "align_corners"
+                                                  : centres ? "half_pixel"
+                                                            : "asymmetric"},
+               {"nearest_mode", aligns || centres ? "round_prefer_ceil" : "floor"}});
+}
+
+Values fully_connected(const Site& s) {
+  Writer& w = s.w;
+  require(s.options().integer("weights_format") == 0 && has_known_shape(*s.input(1)),
+          "its weights are shuffled or dynamic");
+  const Shape &filter = s.input(1)->shape(), from = open_shape(s.input()), to = open_shape(s.node.output());
+  Value x = s.in();
+  if (s.rank() != 2 || from[1] != filter[1]) x = w.requantized(s.input(), w.reshape(x, {-1, filter[1]}));
+  const Value y = w.op("Gemm", layer_operands(s, x, {}), {{"transB", 1}});
+  if (!s.options().flag("keep_num_dims") || s.rank() == 2) return {y};
+  const Value rows = w.requantized(s.node.output(), y);
+  if (is_deducible(to)) return {w.reshape(rows, to)};
+  return {
+      w.op("Reshape",
+           {rows, w.concatenate({w.slice(w.op("Shape", {w.held(s.input())}), 0, 0, -1), w.integers({filter[0]})}, 0)})};
+}
+
+Values batch_matmul(const Site& s) {
+  Values operands;
+  for (const char* flag : {"adj_x", "adj_y"}) {
+    Integers order;
+    for (int rank = s.rank(operands.size()), axis = 0; s.options().flag(flag) && axis < rank; ++axis)
+      order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
+    operands.push_back(s.w.read(s.input(operands.size()), order));
+  }
+  return {s.w.op("MatMul", operands)};
+}
+
+// ONNX's LSTM cannot clip its cell, which grows by less than 1 in each step.
+Values lstm(const Site& s) {
+  namespace at = ops::lstm_operand;
+  Writer& w = s.w;
+  const bool is_time_major = s.options().flag("time_major");
+  const Dim steps = open_shape(s.input())[is_time_major ? 0 : 1];
+  const float limit = s.options().real("cell_clip");
+  require(steps != 1, "it has one time step, so it needs the state of the previous run");
+  require(s.input()->dtype() == DType::FLOAT32, "it is quantised");
+  require(s.options().activation() == Activation::TANH && s.node.optional_input(at::from_input) != nullptr &&
+              s.input(at::from_state)->rank() == 2 &&
+              std::ranges::all_of(std::array{at::peephole[1], at::projection, at::norm + 1},
+                                  [&](size_t i) { return s.node.optional_input(i) == nullptr; }),
+          "it is not a plain LSTM");
+  require(!(limit > 0) || (steps > 0 && static_cast<float>(steps) <= limit), "it clips its cell");
+  const auto stacked = [&](size_t first) {  // in ONNX's order: input, output, forget, cell
+    return w.op("Unsqueeze",
+                {w.concatenate({s.in(first), s.in(first + 3), s.in(first + 1), s.in(first + 2)}, 0), w.integers({0})});
+  };
+  const Dim cells = s.input(at::bias)->shape().elements();
+  const Value biases =
+      w.concatenate({stacked(at::bias), w.constant(Array::of({1, 4 * cells}, std::vector<float>(4 * cells)))}, 1);
+  const auto with_other_major = [&](const Value& x) { return is_time_major ? x : w.transpose(x, {1, 0, 2}); };
+  const Value y = w.op("LSTM", {with_other_major(s.in()), stacked(at::from_input), stacked(at::from_state), biases},
+                       {{"hidden_size", cells}});
+  return {with_other_major(w.op("Squeeze", {y, w.integers({1})}))};
+}
+
+Value decoded_boxes(const Site& s) {
+  Writer& w = s.w;
+  std::vector<float> scales;
+  for (const char* field : {"y_scale", "x_scale", "h_scale", "w_scale"}) scales.push_back(s.options().real(field));
+  const Value offsets = w.op("Div", {w.slice(s.in(0), 2, 0, 4), w.constant(Array::of({4}, scales))});
+  const Value anchors = s.in(2), sizes = w.slice(anchors, 1, 2, 4);
+  const Value centres = w.op("Add", {w.op("Mul", {w.slice(offsets, 2, 0, 2), sizes}), w.slice(anchors, 1, 0, 2)});
+  const Value reach = w.op("Mul", {w.op("Mul", {w.op("Exp", {w.slice(offsets, 2, 2, 4)}), w.scalar(0.5)}), sizes});
+  return w.concatenate({w.op("Sub", {centres, reach}), w.op("Add", {centres, reach})}, 2);
+}
+
+// Fast suppression treats each box's best score as one class. Unused slots are zero.
+Values detection(const Site& s) {
+  require(s.node.is_custom("TFLite_Detection_PostProcess"), "it has no mapping");
+  Writer& w = s.w;
+  const Options& options = s.options();
+  const Dim limit = options.integer("max_detections"), classes = options.integer("num_classes"),
+            count = s.input(1)->shape()[1];
+  const bool is_per_class = options.flag("use_regular_nms");
+  require(options.integer("max_classes_per_detection") == 1 && limit > 0 && limit < 1 << 20 && count > 0,
+          "it must give one class for each of some boxes");
+  const Value boxes = decoded_boxes(s);
+  const Value all_scores = w.transpose(w.slice(s.in(1), 2, -classes, INT64_MAX), {0, 2, 1});
+  const Values best =
+      is_per_class ? Values{all_scores} : w.ops("TopK", {all_scores, w.integers({1})}, 2, {{"axis", 1}});
+  const Value kept = w.op(
+      "NonMaxSuppression",
+      {boxes, best[0], w.integers({is_per_class ? std::min(limit, options.integer("detections_per_class")) : limit}),
+       w.scalar(options.real("nms_iou_threshold")),
+       w.scalar(std::nextafter(options.real("nms_score_threshold"), -INFINITY))});
+  const auto column = [&](int64_t index) {
+    return w.op("Gather", {kept, w.scalar(static_cast<double>(index), DType::INT64)}, {{"axis", 1}});
+  };
+  const Value places =
+      w.op("Add", {w.op("Mul", {column(1), w.scalar(static_cast<double>(count), DType::INT64)}), column(2)});
+  const auto at_places = [&](const Value& table) { return w.op("Gather", {w.reshape(table, {-1}), places}); };
+  const auto filled_up = [&](const Value& found, const Shape& filler, float value) {
+    return w.concatenate({found, w.constant(Array::of(filler, std::vector(filler.elements(), value)))}, 0);
+  };
+  const Value scores = at_places(best[0]),
+              order = w.ops("TopK", {filled_up(scores, {limit}, -INFINITY), w.integers({limit})}, 2)[1];
+  const auto ranked = [&](const Value& found, const Shape& shape) {
+    return w.reshape(w.op("Gather", {filled_up(found, shape, 0), order}), shape.with_inserted(0, 1));
+  };
+  return {ranked(w.op("Gather", {w.reshape(boxes, {count, 4}), column(2)}), {limit, 4}),
+          ranked(w.cast(is_per_class ? column(1) : at_places(best[1]), DType::FLOAT32), {limit}),
+          ranked(scores, {limit}),
+          w.clip(w.cast(w.op("Shape", {scores}), DType::FLOAT32), 0, static_cast<double>(limit))};
+}
+
+}  // namespace
+
+Mappings layer_mappings() {
+  using enum fb::BuiltinOperator;
+  using Image = const ImageInput&;
+  return {
+      {BATCH_MATMUL, batch_matmul},
+      {CUSTOM, detection},
+      {FULLY_CONNECTED, fully_connected},
+      {UNIDIRECTIONAL_SEQUENCE_LSTM, lstm},
+      on_images(AVERAGE_POOL_2D, [](const Site& s, Image x) { return pooling(s, x, "AveragePool"); }),
+      on_images(CONV_2D,
+                [](const Site& s, Image x) {
+                  return convolution(s, x, {0, 3, 1, 2});
+                }),
+      on_images(DEPTHWISE_CONV_2D,
+                [](const Site& s, Image x) {
+                  return convolution(s, x, {3, 0, 1, 2});
+                }),
+      on_images(DEPTH_TO_SPACE,
+                [](const Site& s, Image x) {
+                  return s.w.op("DepthToSpace", {x.value}, {{"blocksize", s.options().integer("block_size")}});
+                }),
+      on_images(MAX_POOL_2D, [](const Site& s, Image x) { return pooling(s, x, "MaxPool"); }),
+      on_images(RESIZE_BILINEAR, [](const Site& s, Image x) { return resize(s, x, false); }),
+      on_images(RESIZE_NEAREST_NEIGHBOR, [](const Site& s, Image x) { return resize(s, x, true); }),
+      on_images(SPACE_TO_DEPTH,
+                [](const Site& s, Image x) {
+                  return s.w.op("SpaceToDepth", {x.value}, {{"blocksize", s.options().integer("block_size")}});
+                }),
+      on_images(TRANSPOSE_CONV, transposed_convolution),
+  };
+}
+
+}  // namespace opfit::onnx

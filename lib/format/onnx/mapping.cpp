@@ -1,0 +1,103 @@
+#include "format/onnx/mapping.hpp"
+
+#include <set>
+
+#include "ops/activation.hpp"
+#include "ops/channels_first.hpp"
+#include "ops/operators.hpp"
+
+namespace opfit::onnx {
+namespace {
+
+const std::map<Op, Mapping>& mappings_by_operator() {
+  static const std::map<Op, Mapping> all = [] {
+    std::map<Op, Mapping> found;
+    for (const Mappings& family : {arithmetic_mappings(), movement_mappings(), layer_mappings(), control_mappings()})
+      for (const Mapping& mapping : family) found.emplace(mapping.op, mapping);
+    return found;
+  }();
+  return all;
+}
+
+Op plain_operator(const Node& node) {
+  return node.is_custom(ops::channels_first_kind) ? node.custom->twin.value() : node.op;
+}
+
+// Most quantised results saturate at the activation's bounds anyway, and a Clip would keep runtimes from fusing.
+Value activated(const Node& node, Writer& w, const Value& y) {
+  const Activation activation = node.options.activation();
+  const Type& type = node.output()->type;
+  if (activation == Activation::NONE || node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM) return y;
+  if (type.is_real() && type.is_quantized()) {
+    const auto [least, most] = ops::integer_bounds(activation, type);
+    if (least == ops::range_of(type.dtype).min && most == ops::range_of(type.dtype).max) return y;
+  }
+  require(type.is_real() || bit_width(type.dtype) >= 32, "its activation would see integers that have wrapped around");
+  if (activation == Activation::RELU && type.is_real()) return w.op("Relu", {y});
+  const auto [least, most] = ops::float_bounds(activation);
+  return w.clip(y, least, most, Writer::working_type(node.output()));
+}
+
+}  // namespace
+
+int Site::rank(size_t index) const {
+  require(has_known_rank(*input(index)), "the rank of ", in_quotes(input(index)->name), " is not known");
+  return input(index)->rank();
+}
+
+// An operator that keeps quantisation copies stored values, whatever scales its operands claim.
+Value Site::in(size_t index) const {
+  const Op op = plain_operator(node);
+  const bool copies = op != Op::CONCATENATION && op != Op::CUSTOM &&
+                      ops::has_trait({.op = op}, ops::keeps_quantization) &&
+                      input(index)->dtype() == node.output()->dtype();
+  const Tensor *x = input(index), *y = node.output();
+  if (!copies || x->type.is_real() == y->type.is_real()) return w.read(x, {}, copies ? &y->quant() : nullptr);
+  const Quantization unit = Quantization::per_tensor(1, 0);
+  if (x->type.is_real()) return w.cast(w.read(x, {}, &unit), DType::INT32);
+  const Value steps =
+      w.op("Sub", {w.cast(w.read(x), DType::FLOAT32), w.scalar(static_cast<double>(y->quant().zero_point()))});
+  return w.op("Mul", {steps, w.scalar(y->quant().scale())});
+}
+
+Values Site::all_inputs() const {
+  Values values;
+  while (values.size() < node.inputs().size()) values.push_back(in(values.size()));
+  return values;
+}
+
+Integers Site::constants(size_t index) const {
+  require(input(index)->is_plain_constant(), in_quotes(input(index)->name), " is computed");
+  return input(index)->value().integers();
+}
+
+Integers Site::axes(size_t index) const {
+  std::set<int64_t> distinct;
+  for (const int64_t axis : constants(index))
+    if (rank() > 0) distinct.insert(input()->shape().axis(axis));
+  return {distinct.begin(), distinct.end()};
+}
+
+void map_node(const Node& node, Writer& writer) {
+  const auto mapping = mappings_by_operator().find(plain_operator(node));
+  require(mapping != mappings_by_operator().end() && !ops::has_quant_spec(node), "it has no mapping");
+  const Values results = mapping->second.write({node, writer});
+  for (size_t i = 0; i < results.size(); ++i) writer.define(node.output(i), activated(node, writer, results[i]));
+}
+
+std::vector<Op> mapped_operators() {
+  std::vector<Op> all;
+  for (const auto& entry : mappings_by_operator()) all.push_back(entry.first);
+  return all;
+}
+
+std::optional<std::string> obstacle_to(const Node& node, const Dialect& dialect) {
+  try {
+    Writer(nullptr, dialect).write_node(node);
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace opfit::onnx

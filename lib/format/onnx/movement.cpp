@@ -1,0 +1,247 @@
+// The mappings of operators that move, repeat or count elements.
+#include <numeric>
+
+#include "format/onnx/mapping.hpp"
+#include "ops/layout/slicing.hpp"
+
+namespace opfit::onnx {
+namespace {
+
+// To Reshape, 0 means the input's size, unless told otherwise.
+Value reshaped_exactly(Writer& w, const Value& x, const Integers& shape) {
+  if (std::ranges::count(shape, 0) == 0) return w.reshape(x, shape);
+  require(w.opset() >= 14, "an empty result needs opset 14");
+  return w.op("Reshape", {x, w.integers(shape)}, {{"allowzero", 1}});
+}
+
+Values reshape(const Site& s) {
+  const Tensor *sizes = s.node.optional_input(1), *y = s.node.output();
+  if (sizes != nullptr && sizes->rank() == 1 && !sizes->is_constant())
+    return {s.w.op("Reshape", {s.in(), s.int64s(1)})};
+  require(has_known_rank(*y) && is_deducible(open_shape(y)), "its result has several dynamic sizes");
+  return {reshaped_exactly(s.w, s.in(), open_shape(y))};
+}
+
+Values squeeze(const Site& s) {
+  const Integers axes = s.options().integers("squeeze_dims");
+  if (has_known_shape(*s.node.output())) return {reshaped_exactly(s.w, s.in(), s.node.output()->shape())};
+  return {s.w.op("Squeeze", axes.empty() ? Values{s.in()} : Values{s.in(), s.w.integers(axes)})};
+}
+
+Values pack(const Site& s) {
+  const int64_t axis = s.options().integer("axis");
+  Values parts = s.all_inputs();
+  for (Value& part : parts) part = s.w.op("Unsqueeze", {part, s.w.integers({axis})});
+  return {s.w.concatenate(parts, axis)};
+}
+
+Values split_along(const Site& s, size_t data, int64_t signed_axis) {
+  const int axis = s.input(data)->shape().axis(signed_axis);
+  Integers sizes;
+  for (const Tensor* y : s.node.outputs()) sizes.push_back(s.node.op == Op::UNPACK ? 1 : open_shape(y)[axis]);
+  if (std::ranges::count(sizes, dynamic_dim) == 0)
+    return s.w.ops("Split", {s.in(data), s.w.integers(sizes)}, sizes.size(), {{"axis", axis}});
+  require(s.node.op == Op::SPLIT, "the sizes of its parts are dynamic");
+  Attributes attributes{{"axis", axis}};
+  if (s.w.opset() >= 18) attributes.emplace_back("num_outputs", sizes.size());
+  return s.w.ops("Split", {s.in(data)}, sizes.size(), attributes);
+}
+
+Values unpack(const Site& s) {
+  Values parts = split_along(s, 0, s.options().integer("axis"));
+  for (Value& part : parts) part = s.w.op("Squeeze", {part, s.w.integers({s.options().integer("axis")})});
+  return parts;
+}
+
+bool has_fixed_bounds(const Site& s) {
+  return has_known_shape(*s.input()) &&
+         std::ranges::all_of(std::span(s.node.inputs()).subspan(1), &Tensor::is_plain_constant);
+}
+
+Values fixed_slice(const Site& s, const ops::Slicing& slicing) {
+  Integers begins, ends, axes, steps;
+  Shape counts;
+  for (const auto& [begin, count, step] : slicing.ranges) {
+    counts.push_back(count);
+    if (step == 1 && count == s.input()->shape()[counts.size() - 1]) continue;
+    begins.push_back(begin);
+    ends.push_back(begin + count * step < 0 ? INT64_MIN : begin + count * step);
+    axes.push_back(counts.rank() - 1);
+    steps.push_back(step);
+  }
+  Writer& w = s.w;
+  const Value y =
+      axes.empty() ? s.in()
+                   : w.op("Slice", {s.in(), w.integers(begins), w.integers(ends), w.integers(axes), w.integers(steps)});
+  return {counts == slicing.shape ? y : reshaped_exactly(w, y, slicing.shape)};
+}
+
+Values slice(const Site& s) {
+  if (has_fixed_bounds(s))
+    return fixed_slice(s, ops::resolve_slice(s.input()->shape(), s.constants(1), s.constants(2)));
+  Writer& w = s.w;
+  const Value begins = s.int64s(1), sizes = s.int64s(2);
+  const Value to_the_end = w.op(
+      "Mul", {w.cast(w.op("Less", {sizes, w.scalar(0, DType::INT64)}), DType::INT64), w.scalar(0x1p40, DType::INT64)});
+  return {w.op("Slice", {s.in(), begins, w.op("Add", {w.op("Add", {begins, sizes}), to_the_end})})};
+}
+
+// One axis at a time, since each entry of the bounds may keep, drop or add one.
+Values strided_slice(const Site& s) {
+  const Integers steps = s.constants(3);
+  if (has_fixed_bounds(s))
+    return fixed_slice(
+        s, ops::resolve_strided_slice(s.input()->shape(), s.constants(1), s.constants(2), steps, s.options()));
+  require(s.options().integer("ellipsis_mask") == 0 && !s.options().flag("offset"),
+          "it has an ellipsis or offsets, and dynamic bounds");
+  Writer& w = s.w;
+  Value y = s.in();
+  for (int64_t i = 0, axis = 0; i < std::ssize(steps); ++i) {
+    const auto has = [&](const char* mask) { return (s.options().integer(mask) >> i & 1) != 0; };
+    const auto bound = [&](size_t operand, const char* mask, bool is_low) {
+      if (has(mask)) return w.integers({is_low ? INT64_MIN : INT64_MAX});
+      return s.input(operand)->is_constant() ? w.integers({s.constants(operand).at(i)})
+                                             : w.slice(s.int64s(operand), 0, i, i + 1);
+    };
+    if (has("new_axis_mask")) {
+      y = w.op("Unsqueeze", {y, w.integers({axis++})});
+    } else if (has("shrink_axis_mask")) {
+      y = w.op("Gather",
+               {y, has("begin_mask") ? w.scalar(0, DType::INT64) : w.reshape(bound(1, "begin_mask", true), {})},
+               {{"axis", axis}});
+    } else {
+      if (!has("begin_mask") || !has("end_mask") || steps[i] != 1)
+        y = w.op("Slice", {y, bound(1, "begin_mask", steps[i] > 0), bound(2, "end_mask", steps[i] < 0),
+                           w.integers({axis}), w.integers({steps[i]})});
+      ++axis;
+    }
+  }
+  return {y};
+}
+
+Values pad(const Site& s) {
+  const bool mirrors = s.node.op == Op::MIRROR_PAD;
+  require(!mirrors || s.options().integer("mode") == 0, "its padding repeats the edge");
+  require(s.dtype() != DType::BOOL && s.input()->shape().elements() > 0, "its input is bool or empty");
+  if (s.rank() == 0) return {s.in()};
+  Values inputs{s.in()};
+  if (s.input(1)->is_constant()) {
+    const Integers pairs = s.constants(1);
+    Integers amounts(pairs.size());
+    for (size_t i = 0; i < pairs.size(); ++i) amounts[i % 2 * pairs.size() / 2 + i / 2] = pairs[i];
+    inputs.push_back(s.w.integers(amounts));
+  } else {
+    inputs.push_back(s.w.reshape(s.w.transpose(s.int64s(1), {1, 0}), {-1}));
+  }
+  if (s.node.optional_input(2) != nullptr) inputs.push_back(s.rank(2) == 0 ? s.in(2) : s.w.reshape(s.in(2), {}));
+  return {s.w.op("Pad", inputs, {{"mode", mirrors ? "reflect" : "constant"}})};
+}
+
+Values reverse(const Site& s) {
+  const Integers axes = s.axes(1);
+  const auto each = [&](int64_t value) { return s.w.integers(Integers(axes.size(), value)); };
+  return {axes.empty() ? s.in() : s.w.op("Slice", {s.in(), each(-1), each(INT64_MIN), s.w.integers(axes), each(-1)})};
+}
+
+Values transpose(const Site& s) {
+  Integers order = s.constants(1);
+  for (int64_t& axis : order) axis = s.input()->shape().axis(axis);
+  return {order.empty() ? s.in() : s.w.transpose(s.in(), order)};
+}
+
+Values gather(const Site& s) {
+  require(s.options().integer("batch_dims") == 0, "it has batch_dims");
+  return {s.w.op("Gather", {s.in(), s.in(1)}, {{"axis", s.options().integer("axis")}})};
+}
+
+Values scatter(const Site& s) {
+  require(s.w.opset() >= 16, "adding up updates needs opset 16");
+  require(!s.input(1)->type.is_quantized(), "its updates are quantised");
+  const Value zeros = s.w.op("Expand", {s.w.scalar(0, s.dtype(1)), s.int64s(2)});
+  return {s.w.op("ScatterND", {zeros, s.int64s(0), s.in(1)}, {{"reduction", "add"}})};
+}
+
+// The positions of the update's elements, moved by the clamped start.
+Values update_slice(const Site& s) {
+  require(has_known_shape(*s.input()) && has_known_shape(*s.input(1)) && s.rank() > 0, "its shapes are dynamic");
+  Writer& w = s.w;
+  const Shape &whole = s.input()->shape(), &part = s.input(1)->shape(), strides = whole.strides();
+  Value positions = w.scalar(0, DType::INT64);
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    Integers steps(part[axis]);
+    std::iota(steps.begin(), steps.end(), 0);
+    const Value start =
+        w.clip(w.slice(s.int64s(2), 0, axis, axis + 1), 0, static_cast<double>(whole[axis] - part[axis]), DType::INT64);
+    const Value own = w.op("Add", {w.constant(Array::of(Shape(whole.rank(), 1).with(axis, part[axis]), steps)), start});
+    positions = w.op("Add", {positions, w.op("Mul", {own, w.integers({strides[axis]})})});
+  }
+  const Value flat =
+      w.op("ScatterElements", {w.reshape(s.in(), {-1}), w.reshape(positions, {-1}), w.reshape(s.in(1), {-1})});
+  return {w.reshape(flat, whole)};
+}
+
+Values in_result_type(const Site& s, const Value& int64s) {
+  return {s.node.output()->dtype() == DType::INT64 ? int64s : s.w.cast(int64s, DType::INT32)};
+}
+
+}  // namespace
+
+Mappings movement_mappings() {
+  using enum fb::BuiltinOperator;
+  return {
+      {DYNAMIC_UPDATE_SLICE, update_slice},
+      {GATHER, gather},
+      {MIRROR_PAD, pad},
+      {PACK, pack},
+      {PAD, pad},
+      {PADV2, pad},
+      {RESHAPE, reshape},
+      {REVERSE_V2, reverse},
+      {SCATTER_ND, scatter},
+      {SLICE, slice},
+      {SQUEEZE, squeeze},
+      {STRIDED_SLICE, strided_slice},
+      {TRANSPOSE, transpose},
+      {UNPACK, unpack},
+      {BROADCAST_TO,
+       [](const Site& s) -> Values {
+         return {s.w.op("Expand", {s.in(), s.int64s(1)})};
+       }},
+      {CONCATENATION,
+       [](const Site& s) -> Values { return {s.w.concatenate(s.all_inputs(), s.options().integer("axis"))}; }},
+      {EXPAND_DIMS,
+       [](const Site& s) -> Values {
+         return {s.w.op("Unsqueeze", {s.in(), s.w.integers(s.constants(1))})};
+       }},
+      {FILL,
+       [](const Site& s) -> Values {
+         return {s.w.op("Expand", {s.in(1), s.int64s(0)})};
+       }},
+      {GATHER_ND,
+       [](const Site& s) -> Values {
+         return {s.w.op("GatherND", {s.in(), s.int64s(1)})};
+       }},
+      {RANGE,
+       [](const Site& s) -> Values {
+         return {s.w.op("Range", {s.w.reshape(s.in(0), {}), s.w.reshape(s.in(1), {}), s.w.reshape(s.in(2), {})})};
+       }},
+      {SHAPE, [](const Site& s) { return in_result_type(s, s.w.op("Shape", {s.w.held(s.input())})); }},
+      {SPLIT, [](const Site& s) { return split_along(s, 1, s.constants(0).at(0)); }},
+      {SPLIT_V, [](const Site& s) { return split_along(s, 0, s.constants(2).at(0)); }},
+      {TILE,
+       [](const Site& s) -> Values {
+         return {s.w.op("Tile", {s.in(), s.int64s(1)})};
+       }},
+      {WHERE,
+       [](const Site& s) -> Values {
+         require(s.rank() > 0 && !s.input()->type.is_quantized(), "its input is a scalar or quantised");
+         return {s.w.transpose(s.w.op("NonZero", {s.in()}), {1, 0})};
+       }},
+      {ZEROS_LIKE,
+       [](const Site& s) -> Values {
+         return {s.w.op("Expand", {s.w.scalar(0, s.dtype()), s.w.op("Shape", {s.in()})})};
+       }},
+  };
+}
+
+}  // namespace opfit::onnx

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ir/model.hpp"
+
+// Writes a model as ONNX. Each operator has a mapping, and lowerings remove those that have none.
+namespace opfit::onnx {
+
+inline constexpr int least_opset = 13;
+inline constexpr int most_opset = 23;
+
+// What the reader of the file takes.
+struct Dialect {
+  int opset = least_opset;
+  std::vector<std::string> operators;  // of ONNX; empty for all
+};
+
+// CUSTOM is among them.
+std::vector<Op> mapped_operators();
+
+// Why the node cannot be written; nothing if it can.
+std::optional<std::string> obstacle_to(const Node& node, const Dialect& dialect);
+
+struct Files {
+  std::vector<Bytes> model;
+  std::vector<Bytes> weights;  // none unless the model would be too large
+};
+
+// The main subgraph, with what it calls. `weights_name` is the file beside the model where `weights` must go. A node
+// with an obstacle is an Error.
+Files serialize(const Model& model, const Dialect& dialect, const std::string& weights_name,
+                uint64_t inline_limit = (uint64_t{1} << 31) - (1 << 20));
+
+}  // namespace opfit::onnx

@@ -1,0 +1,146 @@
+// The writer's nodes, names and graphs.
+#include "format/onnx/writer.hpp"
+
+#include "format/onnx/mapping.hpp"
+#include "ops/activation.hpp"
+
+namespace opfit::onnx {
+
+bool Writer::has(std::string_view type) const {
+  return dialect_.operators.empty() || std::ranges::count(dialect_.operators, type) > 0;
+}
+
+Value Writer::new_name(std::string_view wanted) {
+  if (is_trial()) return "trial";
+  const std::string plain = wanted.empty() ? "tensor" : printable(wanted);
+  std::string name = plain;
+  while (!names_.try_emplace(name).second) name = cat(plain, "_", ++names_[plain]);
+  return name;
+}
+
+Values Writer::ops(const std::string& type, const Values& inputs, size_t results, const Attributes& attributes) {
+  require(has(type), "it needs ONNX's ", type);
+  Values outputs;
+  while (outputs.size() < results) outputs.push_back(new_name(cat(stem_, "/", type)));
+  nodes_.push_back({type, inputs, outputs, attributes});
+  return outputs;
+}
+
+Value Writer::op(const std::string& type, const Values& inputs, const Attributes& attributes) {
+  return ops(type, inputs, 1, attributes)[0];
+}
+
+Value Writer::slice(const Value& x, int64_t axis, int64_t begin, int64_t end) {
+  return op("Slice", {x, integers({begin}), integers({end}), integers({axis})});
+}
+
+Value Writer::clip(const Value& x, double least, double most, DType dtype) {
+  return op("Clip", {x, scalar(least, dtype), scalar(most, dtype)});
+}
+
+Value Writer::reduce(const std::string& type, const Value& x, const Integers& axes, bool keeps_axes) {
+  if (axes.empty()) return x;
+  if (type == "ReduceSum" || opset() >= 18) return op(type, {x, integers(axes)}, {{"keepdims", keeps_axes}});
+  return op(type, {x}, {{"axes", axes}, {"keepdims", keeps_axes}});
+}
+
+Value Writer::constant(const Array& value) {
+  constexpr size_t most_compared = 256;
+  type_code(value.type.dtype);
+  if (is_trial()) return "trial";
+  Value& name = value.data.size() <= most_compared ? small_constants_[cat(value.type, value.data.text())]
+                                                   : large_constants_[{value.data.data(), cat(value.type), {}}];
+  if (name.empty()) initializers_.push_back({name = new_name(cat(stem_, "/constant")), value});
+  return name;
+}
+
+// The last node's result takes the name if nothing refers to it yet.
+Value Writer::named(const Value& value, const Value& name) {
+  const bool is_fresh = nodes_.size() > first_of_operator_ && nodes_.back().outputs == Values{value};
+  if (is_fresh)
+    nodes_.back().outputs = {name};
+  else
+    nodes_.push_back({"Identity", {value}, {name}});
+  first_of_operator_ = nodes_.size();
+  return name;
+}
+
+void Writer::write_node(const Node& node) {
+  constexpr size_t longest_stem = 40;
+  stem_ = printable(node.outputs().empty() ? "" : node.output()->name.substr(0, longest_stem));
+  first_of_operator_ = nodes_.size();
+  map_node(node, *this);
+}
+
+Values Writer::call(int64_t subgraph, const Values& arguments) {
+  constexpr int deepest = 16;
+  require(subgraph > 0 && subgraph < std::ssize(model_->subgraphs) && depth_ < deepest, "it cannot call subgraph ",
+          subgraph);
+  const Graph& graph = model_->subgraphs[subgraph];
+  require(arguments.size() == graph.inputs().size(), "subgraph ", subgraph, " takes ",
+          count_of(graph.inputs().size(), "input"));
+  ++depth_;
+  for (size_t i = 0; i < arguments.size(); ++i) hold(graph.inputs()[i], arguments[i]);
+  for (const Node& node : graph.nodes()) within([&] { return node.label(); }, [&] { write_node(node); });
+  --depth_;
+  Values results;
+  for (const Tensor* output : graph.outputs()) results.push_back(held(output));
+  return results;
+}
+
+Subgraph Writer::nested(const std::vector<DType>& inputs, const std::vector<DType>& outputs,
+                        const std::function<Values(const Values&)>& body) {
+  GraphProto graph{new_name(cat(stem_, "/body"))};
+  std::vector<NodeProto> outer = std::exchange(nodes_, {});
+  Values arguments;
+  for (const DType dtype : inputs)
+    graph.inputs.push_back({arguments.emplace_back(new_name(cat(stem_, "/argument"))), dtype});
+  for (size_t i = 0; i < std::min<size_t>(2, inputs.size()); ++i) graph.inputs[i].shape.emplace();
+  const Values results = body(arguments);
+  require(results.size() == outputs.size(), "its subgraph gives ", count_of(results.size(), "result"));
+  for (size_t i = 0; i < results.size(); ++i) graph.outputs.push_back({op("Identity", {results[i]}), outputs[i]});
+  graph.nodes = std::exchange(nodes_, std::move(outer));
+  first_of_operator_ = nodes_.size();
+  return encode(graph);
+}
+
+void Writer::write_main(ModelProto& file) {
+  const Graph& graph = model_->main();
+  GraphProto& main = file.graph;
+  main.name = printable(graph.name.value_or("").empty() ? "main" : graph.name.value_or(""));
+  const auto port_for = [&](const Tensor* x) {
+    require(has_known_rank(*x), "ONNX needs the rank of ", in_quotes(x->name), "; give --input-shape");
+    return PortProto{new_name(x->name), x->dtype(), open_shape(x)};
+  };
+  std::ranges::transform(graph.inputs(), std::back_inserter(main.inputs), port_for);
+  std::ranges::transform(graph.outputs(), std::back_inserter(main.outputs), port_for);
+  const auto offset_of = [](const Tensor* x) {
+    return held_type(x) == x->dtype() ? 0 : opfit::ops::range_of(x->dtype()).min;
+  };
+
+  for (size_t i = 0; i < main.inputs.size(); ++i) {
+    const Tensor* x = graph.inputs()[i];
+    hold(x, with_offset(main.inputs[i].name, x->dtype(), held_type(x), -offset_of(x)));
+  }
+  std::vector<bool> is_given(main.outputs.size());
+  const auto give = [&](const Node* producer) {
+    for (size_t i = 0; i < is_given.size(); ++i) {
+      const Tensor* y = graph.outputs()[i];
+      if (is_given[i] || y->producer() != producer) continue;
+      const Value value = named(with_offset(held(y), held_type(y), y->dtype(), offset_of(y)), main.outputs[i].name);
+      if (held_type(y) == y->dtype()) hold(y, value);
+      is_given[i] = true;
+    }
+  };
+  for (const Node& node : graph.nodes()) {
+    within([&] { return cat(node.label(), " cannot be written as ONNX"); }, [&] { write_node(node); });
+    if (node.outputs().size() > 1) first_of_operator_ = nodes_.size();
+    if (std::ranges::any_of(node.outputs(), &Tensor::is_exposed)) give(&node);
+  }
+  first_of_operator_ = nodes_.size();
+  give(nullptr);
+  main.nodes = std::move(nodes_);
+  file.initializers = std::move(initializers_);
+}
+
+}  // namespace opfit::onnx

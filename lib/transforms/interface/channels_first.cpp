@@ -1,0 +1,67 @@
+#include "transforms/interface/channels_first.hpp"
+
+#include "ir/retype.hpp"
+#include "ops/channels_first.hpp"
+#include "transforms/simplify/transposes.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+Outcome rewrite_channels_first(const Node& node, Builder& b) {
+  const ops::Definition* definition = ops::channels_first_definition(node.op);
+  if (definition == nullptr || !has_known_rank(*node.output())) return no_match();
+  Tensors inputs = node.inputs();
+  Tensor*& image = inputs.at(definition->data_operand);
+  image = b.transpose(image, {0, 3, 1, 2});
+  const CustomOperator custom{.name = node.op_name(), .kind = std::string(ops::channels_first_kind), .twin = node.op};
+  const Shape shape = open_shape(node.output());
+  const Tensors results =
+      b.make_all({.op = Op::CUSTOM, .options = node.options, .custom = std::make_shared<CustomOperator>(custom)},
+                 inputs, {Result::like(node.output()).shaped({shape[0], shape[3], shape[1], shape[2]})});
+  return b.replace(b.transpose(results[0], {0, 2, 3, 1}));
+}
+
+const Pattern channels_first{
+    .name = "channels-first", .summary = "Runs an image operator channels first", .apply = rewrite_channels_first};
+
+// Without the other optimisations, which could undo a lowering.
+void cancel_transposes(Rewriter& rewriter) {
+  constexpr int most_rounds = 8;
+  const CleanupScope scope{.whole_graph = true};
+  clean_up(rewriter, scope);
+  for (int round = 0; round < most_rounds && sink_transposes(rewriter, scope); ++round) clean_up(rewriter, scope);
+}
+
+}  // namespace
+
+Pass compute_channels_first() {
+  return {"compute-channels-first", [](PassContext& context) {
+            for (size_t i = 0; i < context.model.subgraphs.size(); ++i) {
+              Rewriter& rewriter = context.rewriter(i);
+              for (Node* node : node_list(rewriter.graph())) rewriter.attempt(channels_first, *node);
+              cancel_transposes(rewriter);
+            }
+          }};
+}
+
+Pass take_channels_first() {
+  return {"take-channels-first", [](PassContext& context) {
+            Rewriter& rewriter = context.rewriter(0);
+            Editor& editor = rewriter.editor();
+            for (Tensor* port : context.model.main().inputs()) {
+              if (port->rank() != 4) continue;
+              require(std::ranges::count(context.model.main().outputs(), port) == 0, in_quotes(port->name),
+                      " is an output too, so its layout must stay");
+              const auto moved = [](const Shape& shape) { return Shape{shape[0], shape[3], shape[1], shape[2]}; };
+              const Shape signature = moved(open_shape(port));
+              Tensor* order = Builder(editor).int32s({0, 2, 3, 1});
+              retype(editor.graph(), port, port->type.with_shape(moved(port->shape())),
+                     editor.add_tensor(port->name, "channels_last", {}), {.op = Op::TRANSPOSE}, {order});
+              port->signature = signature;
+              context.log.retyped_ports.push_back({port->name, true, port->type});
+            }
+            cancel_transposes(rewriter);
+          }};
+}
+
+}  // namespace opfit::transforms

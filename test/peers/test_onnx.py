@@ -1,0 +1,130 @@
+"""What opfit writes as ONNX satisfies the checker, and is right in ONNX Runtime."""
+
+import os
+import subprocess
+import tomllib
+import zlib
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from fitting import difference
+from operator_cases import shaped_case, supported
+from random_graphs import RandomGraph
+from support import BINARY, CORPUS, SEGNET, load_arrays
+from tflite_files import Model, run_litert
+
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "3"))
+GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "150"))
+FOREIGN_TYPES = ("float64", "uint32", "uint64", "complex64")
+# LiteRT approximates these in int16, where ONNX computes them. And only LiteRT lets a product wrap around.
+UNLIKE = [(op, "int16") for op in ("EXP", "LOG", "RSQRT", "RESIZE_BILINEAR")]
+UNLIKE += [("SOFTMAX", "int16->int16"), ("REDUCE_PROD", "int32")]
+onnxruntime.set_default_logger_severity(4)
+
+
+def written(folder, model, *flags):
+    """The path of the ONNX file, or nothing if an operator has no mapping or the model does not fit."""
+    (folder / "in.tflite").write_bytes(model)
+    done = subprocess.run([BINARY, "convert", folder / "in.tflite", folder / "out.onnx", *flags], capture_output=True, text=True)
+    assert done.returncode in (0, 3) or "ONNX" in done.stderr, done.stderr
+    return folder / "out.onnx" if done.returncode == 0 else None
+
+
+def run_onnx(path, inputs, optimized=None):
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.optimized_model_filepath = 1, str(optimized or "")
+    session = onnxruntime.InferenceSession(path, options)
+    return session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
+
+
+def fault_in(outputs, expected, steps=1, share=1e-3):
+    for got, want in zip(outputs, expected, strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if want.dtype == "int16" and np.abs(np.int32(got) - want).max(initial=0) <= 32 * steps:
+            continue  # LiteRT's own int16 functions are tables
+        if fault := difference(got, want, steps, share):
+            return fault
+    return None
+
+
+def operators_in(path):
+    return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
+
+
+@pytest.mark.parametrize(("op", "typing"), [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in UNLIKE])
+def test_single_operator(tmp_path, op, typing):
+    for trial in range(TRIALS):
+        case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
+        if case is None or not all(np.isfinite(np.float64(x)).all() for x in [*case.inputs, *map(np.real, expected)]):
+            continue  # the two formats differ on NaN
+        if path := written(tmp_path, case.model.to_bytes(), "--opset", ["16", "13", "23"][trial % 3]):
+            # Dynamic-range operators no longer round their inputs, and int8 resizing has coarse positions in LiteRT.
+            steps, share = 3 if op == "RESIZE_BILINEAR" else 1, 3e-2 if typing.startswith("float32*int") else 1e-3
+            fault = fault_in(run_onnx(path, case.inputs), expected, steps, share)
+            assert not fault, f"trial {trial}: {fault}"
+
+
+@pytest.mark.parametrize("target", [[], ["--target", "mlu370", "--strict"]], ids=["plain", "mlu370"])
+@pytest.mark.parametrize("seed", [seed for seed in range(GRAPHS) if seed % 4 < 2])  # the float ones
+def test_random_graph(opfit, tmp_path, seed, target):
+    graph = RandomGraph(seed)
+    if not (path := written(tmp_path, original := graph.model.to_bytes(), *target)):
+        assert target
+        pytest.skip("the graph does not fit")
+    assert not (fault := fault_in(run_onnx(path, graph.inputs), run_litert(original, graph.inputs))), fault
+    if target:
+        assert set(operators_in(path)) <= set(tomllib.loads(opfit("targets", "mlu370", "--toml").stdout)["onnx"])
+
+
+def test_the_interface_and_dynamic_sizes_are_kept(tmp_path):
+    graph, rng = Model().main, np.random.default_rng(0)
+    operands = [graph.input("float32", [-1, -1, -1, 3]), graph.constant(np.float32(rng.normal(size=(4, 3, 3, 3)))), graph.constant(np.float32([1, 2, 3, 4]))]
+    graph.node("CONV_2D", operands, [graph.output("float32", [-1, -1, -1, 4])], "Conv2DOptions", stride_h=2, stride_w=2)
+    path = written(tmp_path, model := graph.model.to_bytes(), "--verify")
+    assert [port.name for port in onnx.load(path).graph.input] == ["t0_0"]
+    for shape in ([1, 6, 6, 3], [2, 9, 4, 3]):
+        x = np.float32(rng.normal(size=shape))
+        assert not fault_in(run_onnx(path, [x]), run_litert(model, [x]))
+    path = written(tmp_path, model, "--channels-first")
+    assert operators_in(path) == ["Conv", "Transpose"]
+    assert not fault_in(run_onnx(path, [x.transpose(0, 3, 1, 2)]), run_litert(model, [x]))
+
+
+def test_segnet_keeps_tensorflows_indices(tmp_path):
+    path = written(tmp_path, SEGNET.read_bytes(), "--verify")
+    inputs, expected = (load_arrays(SEGNET.with_name(name)) for name in ("inputs.npz", "expected.npz"))
+    assert not fault_in(run_onnx(path, inputs), expected, 0, 1e-4)
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v1_025_f32", "deeplabv3_257_f32"])
+def test_transposes_stay_at_the_edge(corpus, tmp_path, name):
+    assert operators_in(written(tmp_path, (CORPUS / "models" / name / "model.tflite").read_bytes())).count("Transpose") <= 2
+
+
+def test_onnx_runtime_fuses_the_quantised_layers(corpus, tmp_path):
+    folder = CORPUS / "models" / "mlperf_vww_i8"
+    run_onnx(written(tmp_path, (folder / "model.tflite").read_bytes()), load_arrays(folder / "inputs.npz"), tmp_path / "fused.onnx")
+    fused = operators_in(tmp_path / "fused.onnx")
+    assert fused.count("QLinearConv") == 27 and "QGemm" in fused
+
+
+def test_labels_are_kept(corpus, tmp_path):
+    path = written(tmp_path, (CORPUS / "models" / "text_sentiment_f32" / "model.tflite").read_bytes())
+    properties = {entry.key: entry.value for entry in onnx.load(path).metadata_props}
+    assert len(properties["labels.txt"].split()) == 2 and bytes.fromhex(properties["TFLITE_METADATA.hex"])
+
+
+@pytest.mark.skipif("OPFIT_LARGE" not in os.environ, reason="it writes 4 GB; set OPFIT_LARGE")
+def test_weights_above_2_gb_are_external(opfit, tmp_path):
+    graph, rows = Model().main, 9000
+    x = graph.input("float32", [1, 16384])
+    for index in range(4):  # float16 in the file, and 590 MB each as float32
+        halves, weights = graph.constant(np.full((rows, 16384), index, "float16")), graph.tensor("float32", [rows, 16384])
+        graph.node("DEQUANTIZE", [halves], [weights])
+        graph.node("FULLY_CONNECTED", [x, weights, -1], [graph.output("float32", [1, rows])], "FullyConnectedOptions")
+    path = written(tmp_path, graph.model.to_bytes())
+    assert path.stat().st_size < 10_000 and path.with_suffix(".onnx.data").stat().st_size > 2**31
+    assert [y[0, -1] for y in run_onnx(path, [np.ones((1, 16384), "float32")])] == [0, 16384, 32768, 49152]

@@ -102,8 +102,7 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
   if (conversion.verification)
     conversion.verification->notes.push_back(
         cat("this checked the lowerings and the channels-first layout, on opfit's runtime. The ONNX file itself was "
-            "not run, so "
-            "neither the mapping of each operator",
+            "not run, so neither the mapping of each operator",
             job.options.takes_channels_first ? ", the inputs' new layout," : "",
             " nor another runtime's rounding was checked"));
   std::optional<OnnxFiles> file;

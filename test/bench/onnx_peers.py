@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "peers"))
 from support import BINARY, load_arrays  # noqa: E402
@@ -19,11 +20,31 @@ from support import BINARY, load_arrays  # noqa: E402
 onnxruntime.set_default_logger_severity(4)
 
 
-def is_right(got, want, is_quantised):
-    """Floats are within 0.1% of the peak. After quantised layers, the RMS error is within a tenth of the deviation."""
+def rms(a, b):
+    return np.sqrt(np.mean((np.float64(a) - b) ** 2))
+
+
+def xnnpack_outputs(folder):
+    """None if LiteRT cannot run the model."""
+    try:
+        interpreter = Interpreter(str(folder / "model.tflite"))
+        inputs = list(zip(interpreter.get_input_details(), load_arrays(folder / "inputs.npz"), strict=True))
+        for port, array in inputs:
+            interpreter.resize_tensor_input(port["index"], array.shape)
+        interpreter.allocate_tensors()
+        for port, array in inputs:
+            interpreter.set_tensor(port["index"], array)
+        interpreter.invoke()
+    except RuntimeError:
+        return None
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+def is_right(got, want, usual):
+    """Quantised layers magnify differences in rounding, so there `usual`, another runtime's result, sets the scale."""
     got, want = np.float64(got).reshape(want.shape), np.float64(want)
-    if is_quantised:
-        return np.sqrt(np.mean((got - want) ** 2)) <= max(0.1 * want.std(), 1e-6)
+    if usual is not None:
+        return rms(got, want) <= max(3 * rms(usual, want), 0.1 * want.std(), 1e-6)
     return np.mean(np.abs(got - want) > 1e-3 * np.abs(want).max(initial=1e-2)) <= 1e-3
 
 
@@ -34,13 +55,14 @@ def measure(command, path, folder, is_quantised):
     seconds = time.perf_counter() - start
     if status != 0:
         return seconds, "refused"
+    expected = load_arrays(folder / "expected.npz")
+    usual = (xnnpack_outputs(folder) or expected) if is_quantised else [None] * len(expected)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     try:
         session = onnxruntime.InferenceSession(path, options)
         feeds = dict(zip((port.name for port in session.get_inputs()), load_arrays(folder / "inputs.npz"), strict=True))
-        pairs = zip(session.run(None, feeds), load_arrays(folder / "expected.npz"), strict=True)
-        if not all(is_right(got, want, is_quantised) for got, want in pairs):
+        if not all(is_right(*arrays) for arrays in zip(session.run(None, feeds), expected, usual, strict=True)):
             return seconds, "differs"
     except Exception:
         return seconds, "fails"

@@ -22,7 +22,9 @@ def infer(folder):
             interpreter.set_tensor(detail["index"], array)
     interpreter.invoke()
     details = interpreter.get_output_details()
-    outputs = [interpreter.get_tensor(y["index"]) if all(y["shape"]) else np.zeros(y["shape"], y["dtype"]) for y in details]
+    outputs = [
+        interpreter.get_tensor(y["index"]) if all(y["shape"]) else np.zeros(y["shape"], y["dtype"]) for y in details
+    ]
     np.savez(f"{folder}/out.npz", *outputs)
 
 

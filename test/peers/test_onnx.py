@@ -27,7 +27,9 @@ onnxruntime.set_default_logger_severity(4)
 def written(folder, model, *flags):
     """The path of the ONNX file, or nothing if an operator has no mapping or the model does not fit."""
     (folder / "in.tflite").write_bytes(model)
-    done = subprocess.run([BINARY, "convert", folder / "in.tflite", folder / "out.onnx", *flags], capture_output=True, text=True)
+    done = subprocess.run(
+        [BINARY, "convert", folder / "in.tflite", folder / "out.onnx", *flags], capture_output=True, text=True
+    )
     assert done.returncode in (0, 3) or "ONNX" in done.stderr, done.stderr
     return folder / "out.onnx" if done.returncode == 0 else None
 
@@ -54,7 +56,9 @@ def operators_in(path):
     return [node.op_type for node in onnx.load(path, load_external_data=False).graph.node]
 
 
-@pytest.mark.parametrize(("op", "typing"), [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in UNLIKE])
+@pytest.mark.parametrize(
+    ("op", "typing"), [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in UNLIKE]
+)
 def test_single_operator(tmp_path, op, typing):
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
@@ -81,7 +85,11 @@ def test_random_graph(opfit, tmp_path, seed, target):
 
 def test_the_interface_and_dynamic_sizes_are_kept(tmp_path):
     graph, rng = Model().main, np.random.default_rng(0)
-    operands = [graph.input("float32", [-1, -1, -1, 3]), graph.constant(np.float32(rng.normal(size=(4, 3, 3, 3)))), graph.constant(np.float32([1, 2, 3, 4]))]
+    operands = [
+        graph.input("float32", [-1, -1, -1, 3]),
+        graph.constant(np.float32(rng.normal(size=(4, 3, 3, 3)))),
+        graph.constant(np.float32([1, 2, 3, 4])),
+    ]
     graph.node("CONV_2D", operands, [graph.output("float32", [-1, -1, -1, 4])], "Conv2DOptions", stride_h=2, stride_w=2)
     path = written(tmp_path, model := graph.model.to_bytes(), "--verify")
     assert [port.name for port in onnx.load(path).graph.input] == ["t0_0"]
@@ -101,12 +109,19 @@ def test_segnet_keeps_tensorflows_indices(tmp_path):
 
 @pytest.mark.parametrize("name", ["mobilenet_v1_025_f32", "deeplabv3_257_f32"])
 def test_transposes_stay_at_the_edge(corpus, tmp_path, name):
-    assert operators_in(written(tmp_path, (CORPUS / "models" / name / "model.tflite").read_bytes())).count("Transpose") <= 2
+    assert (
+        operators_in(written(tmp_path, (CORPUS / "models" / name / "model.tflite").read_bytes())).count("Transpose")
+        <= 2
+    )
 
 
 def test_onnx_runtime_fuses_the_quantised_layers(corpus, tmp_path):
     folder = CORPUS / "models" / "mlperf_vww_i8"
-    run_onnx(written(tmp_path, (folder / "model.tflite").read_bytes()), load_arrays(folder / "inputs.npz"), tmp_path / "fused.onnx")
+    run_onnx(
+        written(tmp_path, (folder / "model.tflite").read_bytes()),
+        load_arrays(folder / "inputs.npz"),
+        tmp_path / "fused.onnx",
+    )
     fused = operators_in(tmp_path / "fused.onnx")
     assert fused.count("QLinearConv") == 27 and "QGemm" in fused
 
@@ -122,7 +137,10 @@ def test_weights_above_2_gb_are_external(opfit, tmp_path):
     graph, rows = Model().main, 9000
     x = graph.input("float32", [1, 16384])
     for index in range(4):  # float16 in the file, and 590 MB each as float32
-        halves, weights = graph.constant(np.full((rows, 16384), index, "float16")), graph.tensor("float32", [rows, 16384])
+        halves, weights = (
+            graph.constant(np.full((rows, 16384), index, "float16")),
+            graph.tensor("float32", [rows, 16384]),
+        )
         graph.node("DEQUANTIZE", [halves], [weights])
         graph.node("FULLY_CONNECTED", [x, weights, -1], [graph.output("float32", [1, rows])], "FullyConnectedOptions")
     path = written(tmp_path, graph.model.to_bytes())

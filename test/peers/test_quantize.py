@@ -38,14 +38,23 @@ def quantized(folder, model, inputs, mode, *flags):
 def check_in_litert(opfit, folder, model, inputs, least=20):
     opfit("run", folder / "out.tflite", "--input", folder / "in.npz", "--output", folder / "out.npz")
     for resolver in RESOLVERS:
-        for ours, theirs in zip(load_arrays(folder / "out.npz"), isolated(run_litert, model, inputs, resolver), strict=True):
+        for ours, theirs in zip(
+            load_arrays(folder / "out.npz"), isolated(run_litert, model, inputs, resolver), strict=True
+        ):
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
             if ours.dtype.kind == "f" and np.abs(np.float64(ours)).max(initial=0) < 1e30:
                 assert decibels(ours, theirs) >= least
 
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
-@pytest.mark.parametrize(("op", "typing"), [p for p in supported() if p[0].isupper() and p[1] in ("float32", "float32*float32", "float32->float32", "float32*float32->float32")])
+@pytest.mark.parametrize(
+    ("op", "typing"),
+    [
+        p
+        for p in supported()
+        if p[0].isupper() and p[1] in ("float32", "float32*float32", "float32->float32", "float32*float32->float32")
+    ],
+)
 def test_single_operator(opfit, tmp_path, op, typing, mode):
     for trial in range(int(os.environ.get("OPFIT_TRIALS", "2"))):
         case, _ = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
@@ -74,14 +83,24 @@ def classifier(rng):
         graph.node(op, inputs, [result := graph.tensor("float32", shape)], table, **fields)
         return result
 
-    x = step("CONV_2D", [graph.input("float32", [1, 8, 8, 3]), weights(64, 3, 3, 3), weights(64)], [1, 8, 8, 64], "Conv2DOptions", stride_h=1, stride_w=1, fused_activation_function=1)
+    x = step(
+        "CONV_2D",
+        [graph.input("float32", [1, 8, 8, 3]), weights(64, 3, 3, 3), weights(64)],
+        [1, 8, 8, 64],
+        "Conv2DOptions",
+        stride_h=1,
+        stride_w=1,
+        fused_activation_function=1,
+    )
     x = step("MEAN", [x, graph.constant(np.int32([1, 2]))], [1, 64], "ReducerOptions")
     x = step("FULLY_CONNECTED", [x, weights(64, 64), weights(64)], [1, 64], "FullyConnectedOptions")
     graph.flat.outputs.append(step("FULLY_CONNECTED", [x, weights(20, 64), -1], [1, 20], "FullyConnectedOptions"))
     return graph.model.to_bytes()
 
 
-@pytest.mark.parametrize(("mode", "least"), [("int8", 30), ("int16x8", 38), ("dynamic", 35), ("float16", 60), ("int4", 16)])
+@pytest.mark.parametrize(
+    ("mode", "least"), [("int8", 30), ("int16x8", 38), ("dynamic", 35), ("float16", 60), ("int4", 16)]
+)
 def test_every_mode_is_right_in_litert(tmp_path, mode, least):
     rng = np.random.default_rng(0)
     original, images = classifier(rng), np.float32(rng.normal(size=(40, 8, 8, 3)))
@@ -93,7 +112,15 @@ def test_every_mode_is_right_in_litert(tmp_path, mode, least):
 
 def test_vela_takes_a_quantised_float_model_whole(tmp_path):
     rng = np.random.default_rng(1)
-    model, report = quantized(tmp_path, classifier(rng), [np.float32(rng.normal(size=(9, 8, 8, 3)))], "int8", "--target", "ethos-u", "--strict")
+    model, report = quantized(
+        tmp_path,
+        classifier(rng),
+        [np.float32(rng.normal(size=(9, 8, 8, 3)))],
+        "int8",
+        "--target",
+        "ethos-u",
+        "--strict",
+    )
     (tmp_path / "fitted.tflite").write_bytes(model)
     assert not fault_in_vela(tmp_path, report)
 
@@ -137,7 +164,18 @@ def test_photos_are_read_as_pillow_reads_them(opfit, tmp_path, name, shape):
     graph = Model().main
     graph.node("NEG", [graph.input("float32", shape)], [graph.output("float32", shape)])
     (tmp_path / "model.tflite").write_bytes(graph.model.to_bytes())
-    opfit("run", tmp_path / "model.tflite", "--input", tmp_path / name, "--mean", "10,20,30", "--std", "2", "--output", tmp_path / "out.npy")
+    opfit(
+        "run",
+        tmp_path / "model.tflite",
+        "--input",
+        tmp_path / name,
+        "--mean",
+        "10,20,30",
+        "--std",
+        "2",
+        "--output",
+        tmp_path / "out.npy",
+    )
     got = -np.load(tmp_path / "out.npy")[0]
     got = got if shape[3] == 3 else got.transpose(1, 2, 0)
     seen = picture.convert("L").convert("RGB") if name.startswith("grey") else picture
@@ -149,7 +187,9 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
     def peak_kib(samples):
         np.savez(tmp_path / "in.npz", np.ones((samples, 64, 96, 3), "float32"))
         command = [BINARY, "convert", SEGNET, tmp_path / "out.tflite", "--quantize", "int16x8", "-q"]
-        timed = subprocess.run(["time", "-f", "%M", *command, "--calibration", tmp_path / "in.npz"], capture_output=True, check=True)
+        timed = subprocess.run(
+            ["time", "-f", "%M", *command, "--calibration", tmp_path / "in.npz"], capture_output=True, check=True
+        )
         return int(timed.stderr.split()[-1])
 
     assert peak_kib(2000) < peak_kib(500) + 30_000  # the larger file has 110 MB more

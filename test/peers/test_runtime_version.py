@@ -37,8 +37,12 @@ def fault_on_old_runtime():
             print(folder, file=process.stdin, flush=True)
             if failure := process.stdout.readline().strip():
                 return failure
-            expected = run_litert((folder / "fitted.tflite").read_bytes(), inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-            return next(filter(None, map(mismatch, load_arrays(folder / "out.npz"), expected, [steps] * len(expected))), None)
+            expected = run_litert(
+                (folder / "fitted.tflite").read_bytes(), inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            )
+            return next(
+                filter(None, map(mismatch, load_arrays(folder / "out.npz"), expected, [steps] * len(expected))), None
+            )
 
         yield fault
 

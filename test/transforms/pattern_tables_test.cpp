@@ -1,6 +1,7 @@
 #include "support/generated_docs.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/patterns.hpp"
+#include "transforms/quantize/quantize.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/transposes.hpp"
@@ -17,4 +18,5 @@ TEST_CASE("the tables of rewrites in the docs are current", "[docs]") {
   test::check_generated("docs/custom-operators.md", "custom", table_of(custom));
   test::check_generated("docs/simplifying.md", "cleanup", table_of(cleanup));
   test::check_generated("docs/simplifying.md", "simplifier", table_of(simplifier));
+  test::check_generated("docs/quantizing.md", "preparation", table_of(quantizer::preparing_patterns()));
 }

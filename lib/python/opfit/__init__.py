@@ -7,4 +7,16 @@ from ._model import Model, Port
 from ._native import Error, UsageError
 
 __version__ = version("opfit")
-__all__ = ["DoesNotFit", "Error", "Model", "Port", "Report", "ResultsDiffer", "UsageError", "check", "compare", "convert", "inspect"]
+__all__ = [
+    "DoesNotFit",
+    "Error",
+    "Model",
+    "Port",
+    "Report",
+    "ResultsDiffer",
+    "UsageError",
+    "check",
+    "compare",
+    "convert",
+    "inspect",
+]

@@ -70,7 +70,7 @@ def convert(
     loop_limit: int | None = None,
     work_limit: float | None = None,
 ) -> Report:
-    """As `opfit convert`. Without a destination, the report's `model` holds the output: TFLite, unless `to` is given."""
+    """As `opfit convert`. Without a destination, the report's `model` has the output: TFLite, unless `to` is given."""
     keywords = {name: value for name, value in locals().items() if name not in ("source", "destination", "calibration")}
     options = filled(_native.ConvertOptions(), keywords | sample_keywords("calibration", calibration))
     done = _native.convert(source_of(source), None if destination is None else os.fsencode(destination), options)
@@ -79,7 +79,9 @@ def convert(
     return Report(done)
 
 
-def check(source: Source, target: Path | None = None, *, calibration: Samples | None = None, **keywords: object) -> Report:
+def check(
+    source: Source, target: Path | None = None, *, calibration: Samples | None = None, **keywords: object
+) -> Report:
     """As `opfit check`, with the keywords of `convert`. A model that does not fit is no error."""
     keywords |= {"target": target} | sample_keywords("calibration", calibration)
     return Report(_native.check(source_of(source), filled(_native.ConvertOptions(), keywords)))

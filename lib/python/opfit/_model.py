@@ -28,7 +28,15 @@ def port_of(port: _native.Port) -> Port:
 class Model:
     """Runs a model on opfit's own runtime. Its variables last from run to run."""
 
-    def __init__(self, source: Source, *, signature: str = "", threads: int | None = None, rounding: str | None = None, isa: str | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        *,
+        signature: str = "",
+        threads: int | None = None,
+        rounding: str | None = None,
+        isa: str | None = None,
+    ) -> None:
         options = _native.RunOptions()
         for name, value in (("threads", threads), ("rounding", rounding), ("isa", isa)):
             set_keyword(options, name, value)

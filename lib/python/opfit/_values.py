@@ -41,7 +41,9 @@ def tensors_of(sample: Sample) -> list[_native.Tensor]:
 def sample_keywords(path_keyword: str, samples: Samples | None) -> dict[str, object]:
     if samples is None or isinstance(samples, str | os.PathLike):
         return {path_keyword: samples}
-    items = [tensors_of(samples)] if isinstance(samples, np.ndarray | Mapping) else [tensors_of(item) for item in samples]
+    items = (
+        [tensors_of(samples)] if isinstance(samples, np.ndarray | Mapping) else [tensors_of(item) for item in samples]
+    )
     if not items:
         raise _native.UsageError(f"{path_keyword} has no samples")
     return {"samples": items}

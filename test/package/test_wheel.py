@@ -1,6 +1,7 @@
 """The installed Python package. test/package/check runs this outside the checkout, beside a copy of the SegNet."""
 
 import _thread
+import signal
 import subprocess
 import sys
 import threading
@@ -61,6 +62,8 @@ def test_errors_are_exceptions(tmp_path):
 
 
 def test_a_long_call_lets_threads_run_and_can_be_interrupted(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits an ignored signal
+
     def samples():
         yield np.tile(IMAGES, (100, 1, 1, 1))
         threading.Thread(target=lambda: (time.sleep(0.3), _thread.interrupt_main())).start()

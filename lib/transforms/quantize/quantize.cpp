@@ -70,9 +70,9 @@ class Quantizer {
         recipe_.precisions.set(node, workshop_.mode_precision());
   }
 
-  void keep_float(const Node& node, std::string reason) {
+  void keep_float(const Node& node, const std::string& reason) {
     recipe_.precisions.set(node, DType::FLOAT32);
-    reasons_.try_emplace(&node, std::move(reason));
+    reasons_.try_emplace(&node, reason);
   }
 
   // Each round can leave a new conversion that does not fit.

@@ -6,6 +6,7 @@
 #include "kernels/convolution/blocking.hpp"
 #include "kernels/convolution/convolution_scalar.hpp"
 #include "kernels/convolution/direct_depthwise.hpp"
+#include "kernels/convolution/dot_depthwise.hpp"
 #include "kernels/convolution/packed_weights.hpp"
 
 namespace opfit::kernels {
@@ -26,9 +27,9 @@ size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
 
 class VectorConvolution final : public Convolution {
  public:
-  VectorConvolution(const ConvolutionSpec& spec, const Microkernel& kernel, size_t lanes, bool depthwise)
+  VectorConvolution(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& kernel, bool depthwise)
       : kernel_(kernel),
-        lanes_(lanes),
+        lanes_(vector.lanes),
         depthwise_(depthwise),
         result_size_(spec.result_size()),
         input_channels_(spec.input_channels),
@@ -38,7 +39,7 @@ class VectorConvolution final : public Convolution {
         slices_(divide_up(output_channels_, slice_outputs_)),
         cost_of_a_vector_(divide_up(spec.depth(), kernel.depth) + (spec.element == Element::float32 ? 4 : 16)),
         blocking_(spec, kernel, slice_inputs_, depthwise),
-        weights_(spec, kernel, blocking_, lanes, slice_outputs_) {}
+        weights_(spec, vector, kernel, {blocking_.runs(), blocking_.run_length(), slice_outputs_}) {}
 
   void set_weights(const void* weights, const void* bias) override { weights_.pack(weights, bias); }
 
@@ -131,11 +132,14 @@ class VectorConvolution final : public Convolution {
 
 std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const ConvolutionKernels* vector) {
   if (!vector || spec.window.output_pixels() == 0) return make_scalar_convolution(spec);
+  if (spec.element == Element::float32 && vector->narrower && spec.output_channels <= vector->narrower->lanes)
+    vector = vector->narrower;
+  if (auto dot = make_dot_depthwise(spec, *vector)) return dot;
   if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
   const bool depthwise = suits_depthwise_kernel(spec, vector->lanes), is_float = spec.element == Element::float32;
   const Microkernel& kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
                                         : (is_float ? vector->gemm_float : vector->gemm_bytes);
-  return std::make_unique<VectorConvolution>(spec, kernel, vector->lanes, depthwise);
+  return std::make_unique<VectorConvolution>(spec, *vector, kernel, depthwise);
 }
 
 }  // namespace opfit::kernels

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/quantization/dynamic_quantization.hpp"
-
 namespace opfit::kernels {
 namespace {
 
@@ -65,8 +63,10 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
 
   void run(const void* input, void* output, ThreadPool& pool) const override {
     if (range_.asymmetric) update_unit_sums(pool);
-    pool.run_ranges(inner_.batch, inner_.inputs, [&](size_t begin, size_t end, int) {
-      for (size_t image = begin; image < end; ++image) quantize(static_cast<const float*>(input), image);
+    const size_t count = inner_.inputs;
+    pool.run_ranges(inner_.batch, count / 2, [&](size_t begin, size_t end, int) {
+      for (size_t image = begin; image < end; ++image)
+        scales_[image] = quantize_dynamically({static_cast<const float*>(input) + image * count, count}, range_.asymmetric, inner_.vector, &bytes_[image * count]);
     });
     inner_.kernel->run(bytes_.data(), sums_.data(), pool);
     for_pixels(pool, [&](size_t image, size_t first, size_t first_in_image) {
@@ -75,17 +75,11 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
   }
 
  private:
-  void quantize(const float* input, size_t image) const {
-    const size_t count = inner_.inputs;
-    const float* values = input + image * count;
-    int8_t* bytes = &bytes_[image * count];
-    const DynamicQuantization q = scales_[image] = DynamicQuantization::of({values, count}, range_.asymmetric);
-    q.quantize({values, count}, [bytes](size_t i, int8_t byte) { bytes[i] = byte; });
-  }
-
   void dequantize(const int32_t* sums, const int32_t* unit_sums, DynamicQuantization q, float* results) const {
     const Clamp clamp = range_.clamp;
     const float early = range_.scales_in_turn ? 1 : q.scale, late = range_.scales_in_turn ? q.scale : 1;
+    if (inner_.vector)
+      return inner_.vector->rescale_sums({sums, unit_sums, range_.weight_scales.data(), bias_.data(), results, inner_.channels, q.zero_point, early, late, clamp});
     for (size_t i = 0; i < inner_.channels; ++i) {
       const auto sum = static_cast<int32_t>(sums[i] - static_cast<uint32_t>(q.zero_point) * unit_sums[i]);
       const float value = static_cast<float>(sum) * (range_.weight_scales[i] * early) * late + bias_[i];
@@ -163,6 +157,21 @@ class Int16Convolution final : public MixedPrecisionConvolution {
 };
 
 }  // namespace
+
+DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric, const ConvolutionKernels* vector, int8_t* bytes) {
+  DynamicQuantization q;
+  size_t done = 0;
+  if (vector) {
+    const auto [least, most] = vector->find_range(reals.data(), reals.size());
+    q = DynamicQuantization::of_range(least, most, asymmetric);
+    done = reals.size() - reals.size() % (sizeof(int32_t) * vector->lanes);
+    vector->round_to_bytes({reals.data(), bytes, done, q.inverse, q.zero_point, q.least_byte});
+  } else {
+    q = DynamicQuantization::of(reals, asymmetric);
+  }
+  q.quantize(reals.subspan(done), [rest = bytes + done](size_t i, int8_t byte) { rest[i] = byte; });
+  return q;
+}
 
 std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range) {
   return std::make_unique<DynamicRangeConvolution>(std::move(bytes), std::move(range));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/convolution/convolution.hpp"
+#include "kernels/quantization/dynamic_quantization.hpp"
 
 namespace opfit::kernels {
 
@@ -12,6 +13,7 @@ struct ByteConvolution {
   size_t inputs;  // This and `outputs` count the elements of one image.
   size_t outputs;
   size_t channels;  // Of the output.
+  const ConvolutionKernels* vector = nullptr;  // For the steps around the convolution.
 };
 
 struct DynamicRange {
@@ -20,6 +22,9 @@ struct DynamicRange {
   bool scales_in_turn = false;  // (sum * weight scale) * input scale, and not sum * (their product).
   Clamp clamp{};
 };
+
+// Quantises floats over their own range. `vector` may be null, and makes no difference to the result.
+DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric, const ConvolutionKernels* vector, int8_t* bytes);
 
 // Each image is quantised over its own range. Input, bias and output are float32.
 std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range);

@@ -1,76 +1,93 @@
 #include "kernels/convolution/packed_weights.hpp"
 
-#include <type_traits>
+#include <algorithm>
+
+#include "kernels/convolution/blocking.hpp"
+#include "kernels/convolution/panel_product.hpp"
 
 namespace opfit::kernels {
-namespace {
 
-// Subtracting this from an 8-bit element brings it into the range of int8.
-int32_t signed_offset(Element element) { return element == Element::uint8 ? 128 : 0; }
+template <class F>
+void PackedWeights::for_each_panel(const F& f) const {
+  for (size_t slice = 0, slot = 0; slice < spec_.output_channels; slice += layout_.slice_channels) {
+    const size_t end = std::min(slice + layout_.slice_channels, spec_.output_channels);
+    for (size_t channel = slice; channel < end; channel += vector_.lanes, slot += vector_.lanes)
+      f(channel, slot, std::min(vector_.lanes, end - channel));
+  }
+}
 
-}  // namespace
-
-PackedWeights::PackedWeights(const ConvolutionSpec& spec, const Microkernel& kernel, const Blocking& blocking,
-                             size_t lanes, size_t slice_channels)
+PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& kernel,
+                             PanelLayout layout)
     : spec_(spec),
+      vector_(vector),
       kernel_(kernel),
-      lanes_(lanes),
-      runs_(blocking.runs()),
-      run_length_(blocking.run_length()),
-      slice_channels_(slice_channels),
-      slice_slots_(round_up(slice_channels, lanes)),
-      slots_(divide_up(spec.output_channels, slice_channels) * slice_slots_),
+      layout_(layout),
+      row_length_(layout.runs * round_up(layout.run_length, kernel.depth)),
+      slice_slots_(round_up(layout.slice_channels, vector.lanes)),
+      slots_(divide_up(spec.output_channels, layout.slice_channels) * slice_slots_),
       // One step more than is needed, so that panels read side by side do not share cache sets.
-      panel_pitch_((runs_ * round_up(run_length_, kernel.depth) + kernel.depth) * lanes),
+      panel_pitch_((row_length_ + kernel.depth) * vector.lanes),
       bias_(slots_ * sizeof(int32_t)) {
-  if (kernel.weight == Operand::int8) {
+  if (kernel.weight == Operand::int8)
     unsubtracted_zero_point_ = spec.requantization.weight_zero_point - signed_offset(spec.element);
+  const size_t extra_panels = unsubtracted_zero_point_ != 0 ? 1 : 0;
+  panels_ = AlignedBuffer((slots_ / vector.lanes + extra_panels) * panel_pitch_ * size_of(kernel.weight));
+  if (spec.element == Element::float32) return;
+
+  rows_ = AlignedBuffer(vector.lanes * row_length_ * size_of(kernel.weight));
+  if (extra_panels > 0) {
+    for (size_t i = 0; i < vector.lanes; ++i)
+      convert_channel(&unsubtracted_zero_point_, 0, 0, reinterpret_cast<int8_t*>(rows_.data()) + i * row_length_);
+    interleave(rows_.data(), vector.lanes, slots_);
   }
-  const size_t extra_slots = unsubtracted_zero_point_ != 0 ? lanes : 0;
-  panels_ = AlignedBuffer((slots_ + extra_slots) / lanes * panel_pitch_ * size_of(kernel.weight));
-  for (size_t i = 0; i < extra_slots; ++i) pack_channel<int8_t>(slots_ + i, &unsubtracted_zero_point_, 0, 0);
-  if (spec.raw_sums) scaling_ = Scaling::none;
-  if (spec.requantizes()) prepare_requantization();
+  RequantizationTable& table = requantization_.emplace(spec, slots_);
+  if (spec.raw_sums) return;
+  for_each_panel([&](size_t channel, size_t slot, size_t count) {
+    for (size_t i = 0; i < count; ++i) table.set(slot + i, spec.requantization.scale(channel + i));
+  });
 }
 
-void PackedWeights::prepare_requantization() {
-  const Requantization& q = spec_.requantization;
-  if (q.in_floating_point) {
-    scaling_ = Scaling::floating_point;
-    scales_.resize(slots_);
-    for (size_t channel = 0; channel < spec_.output_channels; ++channel) scales_[slot_of(channel)] = q.scale(channel);
-    return;
-  }
-  mantissas_.resize(slots_);
-  shifts_.resize(slots_, -1);
-  for (size_t channel = 0; channel < spec_.output_channels; ++channel) {
-    const Multiplier multiplier = Multiplier::of(q.scale(channel));
-    if (multiplier.mantissa == 0) continue;
-    mantissas_[slot_of(channel)] = multiplier.mantissa;
-    shifts_[slot_of(channel)] = multiplier.shift;
-    if (multiplier.shift >= 0) scaling_ = Scaling::any_shift;
-  }
+// Makes a panel of the rows of `count` channels.
+void PackedWeights::interleave(const void* rows, size_t count, size_t slot) {
+  const size_t size = size_of(kernel_.weight);
+  const auto unit = static_cast<int64_t>(kernel_.depth * size);
+  const auto steps = static_cast<int64_t>(row_length_ / kernel_.depth);
+  vector_.movement->transpose({.rows = {steps, unit, unit * static_cast<int64_t>(vector_.lanes)},
+                               .columns = {static_cast<int64_t>(count), steps * unit, unit},
+                               .unit = unit,
+                               .from = static_cast<const std::byte*>(rows),
+                               .to = panels_.data() + slot / vector_.lanes * panel_pitch_ * size});
 }
 
-// Packs weights that lie `pitch` apart, less `offset`, and returns the sum of what it packed if they are integers.
+void PackedWeights::pack_floats(const float* weights, const float* bias) {
+  for_each_panel([&](size_t channel, size_t slot, size_t count) {
+    float* const biases = reinterpret_cast<float*>(bias_.data()) + slot;
+    for (size_t i = 0; i < count; ++i) biases[i] = bias ? bias[channel + i] : 0;
+    pack_float_panel(vector_, weights + spec_.weight_index(channel, 0), count, row_length_, spec_.output_channels, spec_.order,
+                     reinterpret_cast<float*>(panels_.data()) + slot / vector_.lanes * panel_pitch_);
+  });
+}
+
+// Writes weights that lie `pitch` apart, less `offset`, and returns their sum.
 template <class Packed, class Source>
-int64_t PackedWeights::pack_channel(size_t slot, const Source* weights, size_t pitch, int32_t offset) {
-  const size_t depth = kernel_.depth, step = depth * lanes_, length = run_length_;
-  Packed* lane = reinterpret_cast<Packed*>(panels_.data()) + slot / lanes_ * panel_pitch_ + slot % lanes_ * depth;
-  int64_t sum = 0;
-  for (size_t run = 0, source = 0; run < runs_; ++run) {
-    for (size_t i = 0; i < length; i += depth, lane += step) {
-      for (size_t j = 0; j < depth && i + j < length; ++j, source += pitch) {
-        if constexpr (std::is_integral_v<Source>) {
-          lane[j] = static_cast<Packed>(weights[source] - offset);
-          sum += weights[source] - offset;
-        } else {
-          lane[j] = weights[source];
-        }
+int64_t PackedWeights::convert_channel(const Source* weights, size_t pitch, int32_t offset, Packed* row) const {
+  const size_t length = layout_.run_length, padded = round_up(length, kernel_.depth);
+  uint32_t sum = 0;  // It wraps, as the kernels' sums do.
+  const auto convert = [&](auto step) {
+    for (size_t run = 0; run < layout_.runs; ++run, row += padded, weights += length * step) {
+      for (size_t i = 0; i < length; ++i) {
+        const auto weight = static_cast<int16_t>(weights[i * step] - offset);
+        row[i] = static_cast<Packed>(weight);
+        sum += weight;
       }
     }
+  };
+  if (pitch == 1) {
+    convert(std::integral_constant<size_t, 1>{});
+  } else {
+    convert(pitch);
   }
-  return sum;
+  return static_cast<int32_t>(sum);
 }
 
 // Kernels multiply staged inputs as they are; the input's zero point is folded into the bias.
@@ -80,24 +97,21 @@ void PackedWeights::pack_quantized(const Source* weights, const int32_t* bias) {
   const int64_t staged_zero =
       q.input_zero_point - signed_offset(spec_.element) + (kernel_.input == Operand::int8 ? 0 : 128);
   const int64_t unsubtracted = unsubtracted_zero_point_ * static_cast<int64_t>(spec_.depth());
-  for (size_t channel = 0; channel < spec_.output_channels; ++channel) {
-    const size_t slot = slot_of(channel);
-    const int64_t sum = pack_channel<Packed>(slot, weights + spec_.weight_index(channel, 0), spec_.weight_index(0, 1),
-                                             q.weight_zero_point - unsubtracted_zero_point_);
-    const int64_t folded = (bias ? bias[channel] : 0) - staged_zero * (sum - unsubtracted);
-    reinterpret_cast<int32_t*>(bias_.data())[slot] = static_cast<int32_t>(folded);
-  }
+  for_each_panel([&](size_t channel, size_t slot, size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+      const int64_t sum = convert_channel(weights + spec_.weight_index(channel + i, 0), spec_.weight_index(0, 1),
+                                          q.weight_zero_point - unsubtracted_zero_point_,
+                                          reinterpret_cast<Packed*>(rows_.data()) + i * row_length_);
+      const int64_t folded = (bias ? bias[channel + i] : 0) - staged_zero * (sum - unsubtracted);
+      reinterpret_cast<int32_t*>(bias_.data())[slot + i] = static_cast<int32_t>(folded);
+    }
+    interleave(rows_.data(), count, slot);
+  });
 }
 
 void PackedWeights::pack(const void* weights, const void* bias) {
-  if (spec_.element == Element::float32) {
-    for (size_t channel = 0; channel < spec_.output_channels; ++channel) {
-      const float* first = static_cast<const float*>(weights) + spec_.weight_index(channel, 0);
-      pack_channel<float>(slot_of(channel), first, spec_.weight_index(0, 1), 0);
-      reinterpret_cast<float*>(bias_.data())[slot_of(channel)] = bias ? static_cast<const float*>(bias)[channel] : 0;
-    }
-    return;
-  }
+  if (spec_.element == Element::float32)
+    return pack_floats(static_cast<const float*>(weights), static_cast<const float*>(bias));
   const auto pack_from = [&](const auto* source) {
     const auto* sums = static_cast<const int32_t*>(bias);
     if (kernel_.weight == Operand::float32) return pack_quantized<float>(source, sums);
@@ -109,23 +123,14 @@ void PackedWeights::pack(const void* weights, const void* bias) {
 }
 
 void PackedWeights::describe(size_t slice, size_t panel, ConvolutionJob& job) const {
-  const size_t slot = slice * slice_slots_ + panel * lanes_, panel_bytes = panel_pitch_ * size_of(kernel_.weight);
-  job.panels = panels_.data() + slot / lanes_ * panel_bytes;
+  const size_t lanes = vector_.lanes, slot = slice * slice_slots_ + panel * lanes;
+  const size_t panel_bytes = panel_pitch_ * size_of(kernel_.weight);
+  job.panels = panels_.data() + slot / lanes * panel_bytes;
   job.panel_pitch = panel_pitch_;
-  job.zero_point_panel = unsubtracted_zero_point_ != 0 ? panels_.data() + slots_ / lanes_ * panel_bytes : nullptr;
+  job.zero_point_panel = unsubtracted_zero_point_ != 0 ? panels_.data() + slots_ / lanes * panel_bytes : nullptr;
   job.bias = bias_.data() + slot * sizeof(int32_t);
   job.clamp = spec_.clamp;
-  if (spec_.element == Element::float32) return;
-
-  const int32_t offset = signed_offset(spec_.element);
-  job.clamp = {spec_.clamp.min - offset, spec_.clamp.max - offset};
-  job.requantize = {.scaling = scaling_,
-                    .rounding = spec_.requantization.rounding,
-                    .mantissas = mantissas_.empty() ? nullptr : &mantissas_[slot],
-                    .shifts = shifts_.empty() ? nullptr : &shifts_[slot],
-                    .scales = scales_.empty() ? nullptr : &scales_[slot],
-                    .zero_point = spec_.requantization.output_zero_point - offset,
-                    .flip = static_cast<uint8_t>(offset)};
+  if (requantization_) requantization_->describe(slot, job);
 }
 
 }  // namespace opfit::kernels

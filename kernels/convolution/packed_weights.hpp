@@ -1,18 +1,25 @@
 #pragma once
 
-#include <vector>
+#include <optional>
 
-#include "kernels/convolution/blocking.hpp"
+#include "kernels/convolution/requantization.hpp"
 #include "kernels/cpu/aligned_buffer.hpp"
 
 namespace opfit::kernels {
 
-// A convolution's weights, bias and multipliers as a vector kernel reads them. Output channels come in slices, each
-// padded to whole vectors.
+// How a kernel reads a channel's weights: `runs` stretches of `run_length`. Channels come in slices, each padded to
+// whole vectors.
+struct PanelLayout {
+  size_t runs;
+  size_t run_length;
+  size_t slice_channels;
+};
+
+// A convolution's weights, bias and multipliers as a vector kernel reads them.
 class PackedWeights {
  public:
-  PackedWeights(const ConvolutionSpec& spec, const Microkernel& kernel, const Blocking& blocking, size_t lanes,
-                size_t slice_channels);
+  PackedWeights(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& kernel,
+                PanelLayout layout);
 
   void pack(const void* weights, const void* bias);
 
@@ -20,30 +27,30 @@ class PackedWeights {
   void describe(size_t slice, size_t panel, ConvolutionJob& job) const;
 
  private:
-  size_t slot_of(size_t channel) const { return channel / slice_channels_ * slice_slots_ + channel % slice_channels_; }
-  void prepare_requantization();
+  // Calls f(first channel, its slot, channels) for each panel.
+  template <class F>
+  void for_each_panel(const F& f) const;
 
+  void interleave(const void* rows, size_t count, size_t slot);
+  void pack_floats(const float* weights, const float* bias);
   template <class Packed, class Source>
-  int64_t pack_channel(size_t slot, const Source* weights, size_t pitch, int32_t offset);
+  int64_t convert_channel(const Source* weights, size_t pitch, int32_t offset, Packed* row) const;
   template <class Packed, class Source>
   void pack_quantized(const Source* weights, const int32_t* bias);
 
   ConvolutionSpec spec_;
+  const ConvolutionKernels& vector_;
   Microkernel kernel_;
-  size_t lanes_;
-  size_t runs_;
-  size_t run_length_;
-  size_t slice_channels_;
+  PanelLayout layout_;
+  size_t row_length_;  // One channel's weights, with each run padded to the kernel's depth.
   size_t slice_slots_;
   size_t slots_;
   size_t panel_pitch_;
   int32_t unsubtracted_zero_point_ = 0;  // A weight zero point too large to fold in; it gets its own panel.
   AlignedBuffer panels_;
   AlignedBuffer bias_;
-  Scaling scaling_ = Scaling::right_shift;
-  std::vector<int32_t> mantissas_;
-  std::vector<int32_t> shifts_;
-  std::vector<double> scales_;
+  AlignedBuffer rows_;  // One panel's 8-bit weights, converted but not yet interleaved.
+  std::optional<RequantizationTable> requantization_;
 };
 
 }  // namespace opfit::kernels

@@ -6,6 +6,7 @@
 
 #include "kernels/convolution/window.hpp"
 #include "kernels/cpu/isa.hpp"
+#include "kernels/movement/vector_kernels.hpp"
 #include "kernels/quantization/element.hpp"
 #include "kernels/quantization/fixed_point.hpp"
 
@@ -24,16 +25,22 @@ struct StageJob {
 };
 
 enum class Scaling : uint8_t {
-  right_shift,  // Every multiplier is under one half, as nearly always.
-  any_shift,
+  fixed_point,
   floating_point,
   none,  // The output is the 32-bit sums.
 };
+
+// A result is first estimated in floats, as (sum * slope + intercept) / 2^16, rounded down. The intercept includes the
+// error bound, so the estimate is right unless its fraction is below twice that. Then the exact steps are taken.
+inline constexpr int estimate_fraction_bits = 16;
+inline constexpr int estimate_error = 6;  // Six roundings, each of at most one unit while the result is in range.
 
 // The arrays start at the job's first channel and are padded to whole vectors.
 struct RequantizeJob {
   Scaling scaling;
   Rounding rounding;
+  const float* slopes;
+  const float* intercepts[2];  // For sums from zero up, and for negative ones. They may be the same.
   const int32_t* mantissas;
   const int32_t* shifts;
   const double* scales;
@@ -65,9 +72,94 @@ struct ConvolutionJob {
   const void* panels;
   size_t panel_pitch;
   const void* zero_point_panel;  // If not null, its sum is subtracted from every channel's.
-  const void* bias;
+  const void* bias;              // If null, float sums are stored as they are.
   Clamp clamp;
   RequantizeJob requantize;
+
+  // For blockwise weights each run is a block. Both are [panel][block][lane].
+  const int32_t* block_starts;
+  const float* block_scales;
+};
+
+// The dot product instruction adds four bytes, so a depthwise convolution can take four rows of its window at once.
+inline constexpr size_t dot_rows = 4;
+
+// Makes a 32-bit value of the rows' bytes at each position.
+struct InterleaveJob {
+  const uint8_t* rows[dot_rows];
+  size_t length;  // At least a vector.
+  uint8_t flip;
+  int32_t* to;
+};
+
+// Outputs that fill a vector of bytes. They may run on from one pixel into the next.
+struct DotStretch {
+  size_t channel;    // Of the first output. The job's channels go on past the last with the first ones again.
+  size_t pixel;      // The offset of its pixel in the row.
+  size_t inputs[4];  // For each vector of sums.
+};
+
+// One or two rows of output. In `layer`, the input is interleaved, each run is one dot product, and the weights are
+// [run][output row][channel][dot_rows], `panel_pitch` channels apart.
+struct DotDepthwiseJob {
+  ConvolutionJob layer;
+  const DotStretch* stretches;
+  size_t count;
+  size_t second_row;  // Its offset in the output, or 0 for none.
+};
+
+// Winograd's F(4 x 4, 3 x 3) interpolates at zero, at infinity, and at plus and minus these two points, which lose fewer
+// digits than 1 and 2.
+inline constexpr float winograd_points[2] = {0.625F, 1.5F};
+inline constexpr int64_t winograd_outputs = 4;  // Along a side of a tile.
+inline constexpr int64_t winograd_inputs = 6;
+
+// Some tiles of an image, in row order, and their transforms, which are [x][y][tile][channel].
+struct WinogradJob {
+  int64_t height;
+  int64_t width;
+  size_t pixel_pitch;
+  size_t channels;  // At least one vector of them. The last vector overlaps the one before.
+  int64_t top;      // The padding.
+  int64_t left;
+  size_t across;  // Tiles in a row.
+  size_t first_tile;
+  size_t tiles;
+  float* transformed;
+  size_t plane_pitch;
+  size_t tile_pitch;
+  const float* bias;  // This and the clamp are for the output.
+  Clamp clamp;
+};
+
+// Of some floats and zero, leaving out NaN.
+struct FloatRange {
+  float least;
+  float most;
+};
+
+// Rounds to int8 as DynamicQuantization::quantize rounds its groups of eight.
+struct RoundingJob {
+  const float* from;
+  int8_t* to;
+  size_t count;  // Whole vectors of bytes.
+  float inverse;
+  int32_t zero_point;
+  int32_t least_byte;
+};
+
+// Turns one pixel's sums over a dynamically quantised input into float results.
+struct RescaleJob {
+  const void* sums;
+  const void* unit_sums;       // Of an input of ones. Both are int32, or floats for blockwise weights...
+  const float* weight_scales;  // ...for which this is null.
+  const float* bias;
+  float* output;
+  size_t channels;
+  int32_t zero_point;
+  float early_scale;  // Multiplies the weights' scale.
+  float late_scale;   // Multiplies the scaled sum.
+  Clamp clamp;
 };
 
 // One row of a float depthwise convolution whose window is 3 x 3 or 5 x 5. Along the row its stride is 1, or else 2
@@ -93,7 +185,7 @@ struct Microkernel {
   void (*run)(const ConvolutionJob&);
 };
 
-// Matrix kernels take pixels in strips of this many, a multiple of every tile's height.
+// Matrix kernels take pixels in strips of about this many, a multiple of every tile's height.
 inline constexpr size_t strip_pixels = 24;
 
 // Depthwise kernels take many channels in slices of this many, which keeps a block in the first-level cache.
@@ -101,11 +193,21 @@ inline constexpr size_t depthwise_slice = 32;
 
 struct ConvolutionKernels {
   size_t lanes;  // Of 32 bits.
+  const MovementKernels* movement;
+  const ConvolutionKernels* narrower;  // If not null, the same float arithmetic on half as many lanes.
   void (*direct_depthwise)(const DirectDepthwiseJob&);
   Microkernel gemm_float;
   Microkernel gemm_bytes;
   Microkernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.
   Microkernel depthwise_bytes;
+  void (*interleave)(const InterleaveJob&);  // These two are null without a dot product of four bytes.
+  void (*dot_depthwise)(const DotDepthwiseJob&);
+  void (*winograd_input)(const WinogradJob&, const float* image);
+  void (*winograd_output)(const WinogradJob&, float* image);
+  void (*gemm_blockwise)(const ConvolutionJob&);  // Takes the operands of `gemm_bytes`, and gives float sums.
+  FloatRange (*find_range)(const float*, size_t count);
+  void (*round_to_bytes)(const RoundingJob&);
+  void (*rescale_sums)(const RescaleJob&);
 };
 
 // Null for `scalar`. The CPU must be able to run `isa`.

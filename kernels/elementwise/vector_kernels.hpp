@@ -40,12 +40,26 @@ struct BinaryJob {
   size_t length;
 };
 
-enum class Unary : uint8_t { clamp, leaky_relu, hard_swish, logistic, tanh, exp, elu, square, abs, negate };
+enum class Unary : uint8_t {
+  clamp,
+  leaky_relu,
+  hard_swish,
+  logistic,
+  tanh,
+  exp,
+  elu,
+  square,
+  abs,
+  negate,
+  gelu,
+  approximate_gelu,
+  swish,
+};
 
 // On float32.
 struct UnaryFunction {
   Unary kind;
-  Clamp clamp;
+  Clamp clamp;  // For `clamp` and `swish`.
   float alpha;
 };
 
@@ -62,6 +76,8 @@ struct ElementwiseKernels {
   void (*quantize)(const ByteQuantization&, const float* in, size_t count, uint8_t* out);
   void (*dequantize)(const ByteQuantization&, const uint8_t* in, size_t count, float* out);
   void (*softmax)(const float* in, size_t rows, size_t depth, float beta, float* out);
+  // Softmax in place, without the division: it returns the divisor. The row has room for whole vectors, and beta > 0.
+  float (*exponentiate)(float* row, size_t depth, float beta);
 };
 
 // Null for `scalar`. The CPU must be able to run `isa`.

@@ -4,13 +4,17 @@
 
 namespace opfit::kernels {
 
-// As in LiteRT's builds, the range is computed in float and the rest in double.
 DynamicQuantization DynamicQuantization::of(std::span<const float> reals, bool asymmetric) {
   float least = 0, most = 0;
   for (const float real : reals) {
     least = std::min(least, real);
     most = std::max(most, real);
   }
+  return of_range(least, most, asymmetric);
+}
+
+// As in LiteRT's builds, the range is computed in float and the rest in double.
+DynamicQuantization DynamicQuantization::of_range(float least, float most, bool asymmetric) {
   const float reach = std::max(-least, most);
   if (reach == 0) return {.least_byte = asymmetric ? -128 : -127};
   if (!asymmetric) return {reach / 127, 127 / reach, 0, -127};

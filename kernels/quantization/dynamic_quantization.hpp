@@ -15,6 +15,8 @@ struct DynamicQuantization {
   int32_t least_byte = -128;
 
   static DynamicQuantization of(std::span<const float> reals, bool asymmetric);
+  // For a range that holds zero.
+  static DynamicQuantization of_range(float least, float most, bool asymmetric);
 
   // Rounds halves away from zero, then adds the zero point. NaN gives `least_byte`. Unlike std::round, this vectorises.
   int8_t nearest_byte(float real) const {

@@ -4,6 +4,8 @@
 #include <array>
 #include <map>
 
+#include "ops/operators.hpp"
+
 namespace opfit::runtime {
 namespace {
 
@@ -12,7 +14,24 @@ const Node* only_reader(const Tensor& tensor) {
   return is_private ? tensor.uses()[0].node : nullptr;
 }
 
+bool is_continuous(const Node& node) {
+  constexpr std::array stepped{Op::CEIL, Op::CUSTOM, Op::FAKE_QUANT, Op::FLOOR, Op::FLOOR_DIV, Op::FLOOR_MOD, Op::ROUND, Op::SIGN};
+  return std::ranges::count(stepped, node.op) == 0 && ops::find_definition(node)->kind != ops::OperatorKind::stateful;
+}
+
 }  // namespace
+
+std::vector<bool> tensors_without_ties(const Graph& graph) {
+  std::vector<bool> result(graph.tensors().size(), true);
+  const auto passes = [&](const Tensor* output) { return output->dtype() == DType::FLOAT32 && result[output->id()]; };
+  for (auto node = graph.nodes().end(); node != graph.nodes().begin();) {
+    --node;
+    if (is_continuous(*node) && std::ranges::all_of(node->outputs(), passes)) continue;
+    for (const Tensor* input : node->inputs())
+      if (input != nullptr) result[input->id()] = false;
+  }
+  return result;
+}
 
 std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad) {
   if (pad.node.op != Op::PAD || pad.inputs.size() != 2 || pad.in().rank() != 4 || pad.in().size() == 0)

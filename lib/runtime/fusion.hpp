@@ -16,4 +16,8 @@ struct FusedActivation {
 // The clamping activation, such as RELU, that is the node's only consumer, if it can be fused into the node.
 std::optional<FusedActivation> activation_after(const Node& node);
 
+// By tensor id: whether the outputs depend on the tensor only through continuous float functions. If not, as before an
+// ARG_MAX, it matters that equal values stay equal.
+std::vector<bool> tensors_without_ties(const Graph& graph);
+
 }  // namespace opfit::runtime

@@ -58,6 +58,15 @@ void Instruction::plan() {
   context_.work.require_room(work_);
 }
 
+void Instruction::replace_kernel(const FusedKernel& fused) {
+  step_ = nullptr;
+  scratch_.clear();
+  held_.release();
+  call_.inputs = fused.inputs;
+  count_operand_visits();
+  step_ = fused.prepare(call_, *this);
+}
+
 void Instruction::count_operand_visits() {
   work_ = ops::work_per_step;
   if (definition_.kind != ops::OperatorKind::shape_only)

@@ -5,6 +5,7 @@
 #include "ops/definition.hpp"
 #include "ops/footprint.hpp"
 #include "runtime/context.hpp"
+#include "runtime/fused_kernel.hpp"
 
 namespace opfit::runtime {
 
@@ -44,6 +45,8 @@ class Instruction final : public ops::Planner {
 
   // Infers and prepares once, leaving the caller to place the outputs and the scratch space.
   void plan();
+  // After `plan`: computes the same outputs with a kernel that starts from earlier tensors.
+  void replace_kernel(const FusedKernel& fused);
   void run() {
     context_.work.spend(work_);
     step_();

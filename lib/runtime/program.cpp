@@ -23,6 +23,16 @@ class ScopedValue {
   T before_;
 };
 
+// A fused kernel reads its inputs later than the nodes would have, so none may be a variable. Constants of type int32
+// are shapes.
+bool is_fusable(const ops::Call& call) {
+  const auto suits = [](const ops::Operand* operand) {
+    return operand != nullptr && !operand->tensor->is_variable &&
+           (operand->dtype() == DType::FLOAT32 || (operand->dtype() == DType::INT32 && operand->is_constant));
+  };
+  return call.outputs.size() == 1 && suits(call.outputs[0]) && call.out().size() > 0 && std::ranges::all_of(call.inputs, suits);
+}
+
 }  // namespace
 
 Program& Program::of(Context& context, int64_t subgraph) {
@@ -114,7 +124,10 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
   for (Slot& slot : slots_)
     if (slot.is_used && slot.tensor->producer() == nullptr && !slot.tensor->is_input())
       within([&] { return cat("tensor ", in_quotes(slot.tensor->name)); }, [&] { bind_source(slot); });
+  const bool is_outermost = context_.depth == 0;  // a subgraph cannot see what becomes of its outputs
+  may_break_ties_ = context_.settings.fuses && is_outermost ? tensors_without_ties(graph_) : std::vector<bool>(slots_.size());
   for (const Node& node : graph_.nodes()) within([&] { return node.label(); }, [&] { plan_node(node); });
+  if (context_.settings.fuses && context_.settings.isa != kernels::Isa::scalar) fuse_kernels();
   double work = 0;
   for (const Planned& step : steps_) work += step.instruction->work();
   context_.work.require_room(work);
@@ -143,6 +156,7 @@ ops::Call Program::call_of(const Node& node) {
   for (const Tensor* output : (activation ? *activation->node : node).outputs()) {
     if (output->is_input()) fail("it writes the graph's input ", in_quotes(output->name));
     call.outputs.push_back(&slots_[output->id()]);
+    call.may_break_ties = may_break_ties_[output->id()];
   }
   if (const auto found = unpadded_.find(node.optional_input(0)); found != unpadded_.end())
     std::tie(call.inputs[0], call.paddings) = found->second;
@@ -169,6 +183,28 @@ void Program::plan_node(const Node& node) {
   }
   for (ops::Operand* output : outputs) slot_of(output).is_dynamic = is_dynamic;
   steps_.push_back({std::move(instruction), is_dynamic});
+}
+
+void Program::fuse_kernels() {
+  std::vector<const ops::Call*> writers(slots_.size());
+  const PrivateWriter writer = [&](const ops::Operand& operand) {
+    const Tensor& tensor = *operand.tensor;
+    return !tensor.is_exposed() && tensor.uses().size() == 1 ? writers[tensor.id()] : nullptr;
+  };
+  std::set<const ops::Call*> absorbed;
+  for (const Planned& step : steps_) {
+    const ops::Call& call = step.instruction->call();
+    if (step.is_dynamic || !is_fusable(call)) continue;
+    std::optional<FusedKernel> fused = fuse_swish(call, writer);
+    if (!fused) fused = fuse_attention(call, writer);
+    if (fused) {
+      absorbed.insert(fused->absorbed.begin(), fused->absorbed.end());
+      step.instruction->replace_kernel(*fused);
+    } else {
+      writers[call.out().tensor->id()] = &call;
+    }
+  }
+  std::erase_if(steps_, [&](const Planned& step) { return absorbed.contains(&step.instruction->call()); });
 }
 
 void Program::place_in_arena() {

@@ -1,7 +1,7 @@
-// Float depthwise convolution that reads its input in place, four pixels by one vector of channels at a time. The four
-// lie a dilation apart, so their windows overlap and each input is loaded once for all that cover it.
+// Float depthwise convolution that reads its input in place. A tile's pixels lie a dilation apart, so that their windows
+// overlap.
+#include "kernels/convolution/vector/depthwise_tile.hpp"
 #include "kernels/convolution/vector/entries.hpp"
-#include "kernels/convolution/vector/output.hpp"
 
 namespace opfit::kernels::OPFIT_ISA {
 namespace {
@@ -19,10 +19,10 @@ class DirectRow {
     const int64_t dilation = job_.x.dilation, columns = job_.columns;
     bool rows_inside = true;
     for (size_t y = 0; y < Size; ++y) rows_inside &= job_.rows[y] != nullptr;
-    for (int64_t start = 0; start < columns; start += int64_t{quad} * dilation) {
+    for (int64_t start = 0; start < columns; start += int64_t{tile_pixels} * dilation) {
       for (int64_t column = start; column < min(start + dilation, columns); ++column) {
         const int64_t left = column * int64_t{Step} - job_.x.before;
-        if (rows_inside && left >= 0 && left + int64_t{span - 1} * dilation < job_.x.input && has(column, quad - 1)) {
+        if (rows_inside && left >= 0 && left + int64_t{span - 1} * dilation < job_.x.input && has(column, tile_pixels - 1)) {
           inside(column, left);
         } else {
           at_border(column, left);
@@ -32,7 +32,7 @@ class DirectRow {
   }
 
  private:
-  static constexpr size_t span = (quad - 1) * Step + Size;
+  static constexpr size_t span = (tile_pixels - 1) * Step + Size;
 
   OPFIT_INLINE bool has(int64_t column, size_t pixel) const {
     return column + static_cast<int64_t>(pixel) * job_.x.dilation < job_.columns;
@@ -42,7 +42,7 @@ class DirectRow {
     const size_t corner = left * job_.channels;
     const float* rows[Size];
     for (size_t y = 0; y < Size; ++y) rows[y] = job_.rows[y] + corner;
-    convolve(column, quad, [&rows, pitch = pitch_](size_t y, size_t x) { return rows[y] + x * pitch; });
+    convolve(column, tile_pixels, [&rows, pitch = pitch_](size_t y, size_t x) { return rows[y] + x * pitch; });
   }
 
   [[gnu::noinline]] void at_border(int64_t column, int64_t left) const {
@@ -55,7 +55,7 @@ class DirectRow {
         inputs[y][x] = held && job_.rows[y] ? job_.rows[y] + source * job_.channels : job_.zeros;
       }
     }
-    size_t pixels = quad;
+    size_t pixels = tile_pixels;
     while (!has(column, pixels - 1)) --pixels;
     convolve(column, pixels, [&](size_t y, size_t x) { return inputs[y][x]; });
   }
@@ -66,30 +66,23 @@ class DirectRow {
     const float* panel = job_.panels;
     const size_t channels = job_.channels, pitch = pitch_;  // Copies, which no store can alias.
     const F32 low = min_, high = max_;
-    for (size_t next = 0; next < channels; next += lanes, panel += (Size * Size + 1) * lanes) {
-      const size_t channel = min(next, channels - lanes);
-      F32 sums[quad] = {};
+    const auto run = [&]<size_t Panels>(size_t channel) OPFIT_LAMBDA {
+      F32 sums[Panels][tile_pixels];
+      depthwise_tile<Size, Step>(panel, sums, [&](size_t p, size_t y, size_t x) OPFIT_LAMBDA {
+        return input(y, x) + channel + p * lanes;
+      });
       OPFIT_UNROLL
-      for (size_t y = 0; y < Size; ++y) {
-        F32 weights[Size];
+      for (size_t p = 0; p < Panels; ++p, panel += (Size * Size + 1) * lanes) {
+        const F32 bias = load<F32>(panel + Size * Size * lanes);
+        // Pixels past the row's end land on the last real one, which is stored after them.
         OPFIT_UNROLL
-        for (size_t x = 0; x < Size; ++x) weights[x] = in_register(load<F32>(panel + (y * Size + x) * lanes));
-        OPFIT_UNROLL
-        for (size_t x = 0; x < span; ++x) {
-          const F32 value = in_register(load<F32>(input(y, x) + channel));
-          OPFIT_UNROLL
-          for (size_t i = 0; i < quad; ++i) {
-            if (x >= i * Step && x < i * Step + Size) sums[i] = multiply_add(value, weights[x - i * Step], sums[i]);
-          }
-        }
+        for (size_t i = tile_pixels; i > 0; --i)
+          store(output + (min(i, pixels) - 1) * pitch + channel + p * lanes, clamp(sums[p][i - 1] + bias, low, high));
       }
-      const F32 bias = load<F32>(panel + Size * Size * lanes);
-      // Pixels past the row's end land on the last real one, which is stored after them.
-      OPFIT_UNROLL
-      for (size_t i = quad; i > 0; --i) {
-        store(output + (min(i, pixels) - 1) * pitch + channel, clamp(sums[i - 1] + bias, low, high));
-      }
-    }
+    };
+    size_t next = 0;
+    for (; next + 2 * lanes <= channels; next += 2 * lanes) run.template operator()<2>(next);
+    for (; next < channels; next += lanes) run.template operator()<1>(min(next, channels - lanes));
   }
 
   const DirectDepthwiseJob& job_;

@@ -10,6 +10,15 @@ void gemm_bytes(const ConvolutionJob& job);
 void direct_depthwise(const DirectDepthwiseJob& job);
 void depthwise_float(const ConvolutionJob& job);
 void depthwise_bytes(const ConvolutionJob& job);
+void interleave(const InterleaveJob& job);
+void dot_depthwise(const DotDepthwiseJob& job);
+void winograd_input(const WinogradJob& job, const float* image);
+void winograd_output(const WinogradJob& job, float* image);
+
+void gemm_blockwise(const ConvolutionJob& job);
+FloatRange find_range(const float* values, size_t count);
+void round_to_bytes(const RoundingJob& job);
+void rescale_sums(const RescaleJob& job);
 
 void stage_floats(const StageJob& job);
 void stage_bytes_for_gemm(const StageJob& job);

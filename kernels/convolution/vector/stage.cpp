@@ -9,6 +9,10 @@ template <size_t Length, class From, class To>
 OPFIT_INLINE void convert(const From* __restrict from, To* __restrict to, uint8_t flip) {
   if constexpr (sizeof(From) == sizeof(float)) {
     store(to, load<Vector<float, Length>>(from));
+  } else if constexpr (sizeof(To) == sizeof(float) && Length >= lanes) {
+    OPFIT_UNROLL
+    for (size_t i = 0; i < Length; i += lanes)
+      store(to + i, __builtin_convertvector(widen_bytes(from + i) ^ flip, F32));
   } else {
 #pragma GCC unroll 1
     for (size_t i = 0; i < Length; ++i) to[i] = static_cast<To>(static_cast<uint8_t>(from[i] ^ flip));

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #define OPFIT_INLINE [[gnu::always_inline]] inline
+#define OPFIT_LAMBDA __attribute__((always_inline))
 // Unrolling a loop over an array of vectors early is what lets the array live in registers.
 #define OPFIT_UNROLL _Pragma("GCC unroll 16")
 
@@ -47,6 +48,12 @@ OPFIT_INLINE V splat(T value) {
   return value - V{};  // Unlike a sum, this keeps the sign of a zero and so compiles to nothing.
 }
 
+template <class V, size_t Count>
+OPFIT_INLINE void fill(V (&values)[Count], V value) {
+  OPFIT_UNROLL
+  for (size_t i = 0; i < Count; ++i) values[i] = value;
+}
+
 // Keeps GCC from moving the computation of a vector into its uses, which repeats loads or runs out of registers.
 template <class V>
 OPFIT_INLINE V in_register(V value) {
@@ -54,6 +61,12 @@ OPFIT_INLINE V in_register(V value) {
   asm("" : "+v"(value));
 #endif
   return value;
+}
+
+// Leaves the registers to values that need them more.
+template <class T>
+OPFIT_INLINE void keep_in_memory(T& values) {
+  asm("" : "+m"(values));
 }
 
 // As std::max and std::min, for vectors too: the first argument wins if either is NaN.

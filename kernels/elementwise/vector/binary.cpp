@@ -160,11 +160,7 @@ class ByteSum {
       least_fraction = min(least_fraction, sum & (one - 1));
       return output_.stored(sum >> fraction_bits);
     });
-    const auto doubtful = as<Vector<uint64_t>>(least_fraction < doubtful_below_);
-    uint64_t any = 0;
-    OPFIT_UNROLL
-    for (size_t i = 0; i < lanes / 2; ++i) any |= doubtful[i];
-    if (any != 0) [[unlikely]]
+    if (any_negative(least_fraction - doubtful_below_)) [[unlikely]]
       return step_by_step(a, b);
     return result;
   }

@@ -10,5 +10,6 @@ void unary(const UnaryFunction& function, const float* in, size_t count, float* 
 void quantize(const ByteQuantization& coding, const float* in, size_t count, uint8_t* out);
 void dequantize(const ByteQuantization& coding, const uint8_t* in, size_t count, float* out);
 void softmax(const float* in, size_t rows, size_t depth, float beta, float* out);
+float exponentiate(float* row, size_t depth, float beta);
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -3,7 +3,9 @@
 
 #include <numeric>
 
+#include "kernels/convolution/blockwise_convolution.hpp"
 #include "kernels/quantization/dynamic_quantization.hpp"
+#include "ops/nn/kernel_arguments.hpp"
 #include "ops/unary/elementwise.hpp"
 #include "ops/weights.hpp"
 
@@ -78,6 +80,19 @@ class BlockwiseProduct {
   std::vector<kernels::DynamicQuantization> codings_;  // one for each row of the input
 };
 
+Step blockwise_vector_step(const Call& call, Planner& planner, const kernels::ConvolutionKernels& vector) {
+  const Tensor& filter = *call.node.input(1);
+  const size_t units = filter.shape()[0], depth = filter.shape()[1];
+  const std::shared_ptr kernel = make_blockwise_convolution(
+      {.window = {.batch = call.in().size() / depth}, .input_channels = depth, .output_channels = units, .clamp = kernel_clamp(call)},
+      blocks_of(filter)->block_size, BlockwiseMatrix(filter).scales(), vector);
+  std::vector<int8_t> weights(units * depth);
+  unpack(filter.dtype(), call.in(1).bytes, weights);
+  const Operand* bias = call.optional_in(2);
+  kernel->set_weights(weights.data(), bias != nullptr ? bias->bytes : nullptr);
+  return [kernel, &call, &threads = planner.threads()] { kernel->run(call.in().bytes, call.out().bytes, threads); };
+}
+
 }  // namespace
 
 Step prepare_blockwise_product(const Call& call, Planner& planner) {
@@ -88,8 +103,11 @@ Step prepare_blockwise_product(const Call& call, Planner& planner) {
   const Dim units = call.in(1).shape()[0];
   planner.hold(2 * (call.in(1).size() + call.in().size()));
   planner.describe("blockwise product", checked_mul(units, static_cast<Dim>(call.in().size())));
-  const auto product = std::make_shared<BlockwiseProduct>(call);
   const bool rounds = planner.settings().rounds_inputs;
+  const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
+  if (vector != nullptr && rounds && (call.optional_in(2) == nullptr || call.in(2).is_constant))
+    return blockwise_vector_step(call, planner, *vector);
+  const auto product = std::make_shared<BlockwiseProduct>(call);
   const Step multiply = step_in_parts(planner, units, call.in().size(), [product, rounds](size_t first, size_t count) {
     for (size_t unit = first; unit < first + count; ++unit) product->compute(unit, rounds);
   });

@@ -18,13 +18,16 @@ OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b
 
 OPFIT_INLINE I32 shift_right(I32 x, I32 bits) { return x >> bits; }
 
-OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
-  const auto halve = [k](I32 x, I32 y) {
-    const __m256i sums = _mm256_adds_epi16(_mm256_packs_epi32(raw(x), raw(y)), raw(as<I32>(k)));
-    return as<__m256i>(as<I16>(sums) >> 1);
-  };
+OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm256_cvttps_epi32(x)); }
+
+OPFIT_INLINE bool any_negative(I32 x) { return _mm256_movemask_ps(as<__m256>(x)) != 0; }
+
+OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)))); }
+
+OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
+  const auto words = [](I32 x, I32 y) { return _mm256_packs_epi32(raw(x), raw(y)); };
   const I32 order{0, 4, 1, 5, 2, 6, 3, 7};  // Packing works within 128 bits.
-  return as<I8>(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(halve(a, b), halve(c, d)), raw(order)));
+  return as<I8>(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(words(a, b), words(c, d)), raw(order)));
 }
 
 using ByteDot = PairDot;

@@ -28,16 +28,34 @@ OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b
 
 OPFIT_INLINE I32 shift_right(I32 x, I32 bits) { return x >> bits; }
 
-OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
-  const auto halve = [k](I32 x, I32 y) {
-    const __m512i sums = _mm512_adds_epi16(_mm512_packs_epi32(raw(x), raw(y)), raw(as<I32>(k)));
-    return as<__m512i>(as<I16>(sums) >> 1);
-  };
-  const I32 order{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};  // Packing works within 128 bits.
-  return as<I8>(_mm512_permutexvar_epi32(raw(order), _mm512_packs_epi16(halve(a, b), halve(c, d))));
+OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm512_cvttps_epi32(x)); }
+
+OPFIT_INLINE bool any_negative(I32 x) { return _mm512_movepi32_mask(raw(x)) != 0; }
+
+OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
+
+// Packing and unpacking work within 128 bits. This makes up for it.
+OPFIT_INLINE __m512i transposed(__m512i x) {
+  return _mm512_permutexvar_epi32(raw(I32{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}), x);
+}
+
+OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
+  const auto words = [](I32 x, I32 y) { return _mm512_packs_epi32(raw(x), raw(y)); };
+  return as<I8>(transposed(_mm512_packs_epi16(words(a, b), words(c, d))));
 }
 
 #if defined(OPFIT_BYTE_DOT)
+OPFIT_INLINE void store_interleaved(int32_t* to, I8 a, I8 b, I8 c, I8 d) {
+  const auto spread = [](I8 x) { return transposed(as<__m512i>(x)); };
+  const auto store_pairs = [](int32_t* at, __m512i ab, __m512i cd) {
+    store(at, _mm512_unpacklo_epi16(ab, cd));
+    store(at + lanes, _mm512_unpackhi_epi16(ab, cd));
+  };
+  const __m512i p = spread(a), q = spread(b), r = spread(c), s = spread(d);
+  store_pairs(to, _mm512_unpacklo_epi8(p, q), _mm512_unpacklo_epi8(r, s));
+  store_pairs(to + 2 * lanes, _mm512_unpackhi_epi8(p, q), _mm512_unpackhi_epi8(r, s));
+}
+
 struct ByteDot {
   using Input = uint8_t;
   using Weight = int8_t;

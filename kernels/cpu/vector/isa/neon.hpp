@@ -20,12 +20,24 @@ OPFIT_INLINE I32 high_product(I32 x, I32 m, ProductRounding nearest) {
   return nearest ? vqrdmulhq_s32(x, m) : vqdmulhq_s32(x, m);
 }
 
-OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
-  const auto halve = [k](I32 x, I32 y) { return vqshrn_n_s16(vqaddq_s16(vqmovn_high_s32(vqmovn_s32(x), y), k), 1); };
-  return vcombine_s8(halve(a, b), halve(c, d));
+OPFIT_INLINE I32 truncate(F32 x) { return vcvtq_s32_f32(x); }
+
+OPFIT_INLINE bool any_negative(I32 x) { return vminvq_s32(x) < 0; }
+
+OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
+  return as<I32>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(from))))));
+}
+
+OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
+  const auto words = [](I32 x, I32 y) { return vqmovn_high_s32(vqmovn_s32(x), y); };
+  return vqmovn_high_s16(vqmovn_s16(words(a, b)), words(c, d));
 }
 
 #if defined(OPFIT_BYTE_DOT)
+OPFIT_INLINE void store_interleaved(int32_t* to, I8 a, I8 b, I8 c, I8 d) {
+  vst4q_s8(reinterpret_cast<int8_t*>(to), int8x16x4_t{{a, b, c, d}});
+}
+
 struct ByteDot {
   using Input = int8_t;
   using Weight = int8_t;

@@ -22,12 +22,14 @@ OPFIT_INLINE I32 shift_right(I32 x, I32 bits) {
   return as<I32>(_mm_blend_epi16(_mm_blend_epi16(by(0), by(1), 0x0C), _mm_blend_epi16(by(2), by(3), 0xC0), 0xF0));
 }
 
-OPFIT_INLINE I8 halve_to_bytes(I32 a, I32 b, I32 c, I32 d, I16 k) {
-  const auto halve = [k](I32 x, I32 y) {
-    const __m128i sums = _mm_adds_epi16(_mm_packs_epi32(raw(x), raw(y)), raw(as<I32>(k)));
-    return as<__m128i>(as<I16>(sums) >> 1);
-  };
-  return as<I8>(_mm_packs_epi16(halve(a, b), halve(c, d)));
+OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm_cvttps_epi32(x)); }
+
+OPFIT_INLINE bool any_negative(I32 x) { return _mm_movemask_ps(as<__m128>(x)) != 0; }
+
+OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int32_t>(from)))); }
+
+OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
+  return as<I8>(_mm_packs_epi16(_mm_packs_epi32(raw(a), raw(b)), _mm_packs_epi32(raw(c), raw(d))));
 }
 
 using ByteDot = PairDot;

@@ -1,0 +1,46 @@
+#include "kernels/cpu/vector/rows.hpp"
+#include "kernels/elementwise/vector/entries.hpp"
+#include "kernels/elementwise/vector/functions.hpp"
+
+namespace opfit::kernels::OPFIT_ISA {
+namespace {
+
+OPFIT_INLINE float largest_in(const float* row, size_t depth) {
+  return fold_row(row, depth, -__FLT_MAX__, larger_of);
+}
+
+}  // namespace
+
+// The exponentials of several rows are taken in one run, so that short rows fill vectors too.
+void softmax(const float* in, size_t rows, size_t depth, float beta, float* out) {
+  constexpr size_t block_elements = 2048;
+  const size_t block_rows = block_elements / depth + 1;
+  for (size_t first = 0; first < rows; first += block_rows) {
+    const size_t begin = first * depth, end = min(first + block_rows, rows) * depth;
+    for (size_t at = begin; at < end; at += depth)
+      map_row(in + at, depth, out + at, [=, largest = largest_in(in + at, depth)](auto x) { return (x - largest) * beta; });
+    unary({.kind = Unary::exp}, out + begin, end - begin, out + begin);
+    for (size_t at = begin; at < end; at += depth) {
+      const float sum = fold_row(out + at, depth, 0, sum_of);
+      map_row(out + at, depth, out + at, [=](auto x) { return x / sum; });
+    }
+  }
+}
+
+float exponentiate(float* row, size_t depth, float beta) {
+  // Smaller terms cannot change the sum, and would make the products that follow subnormal, which is slow.
+  constexpr float least_exponent = -64;
+  const size_t padded = (depth + lanes - 1) / lanes * lanes;
+  for (size_t i = depth; i < padded; ++i) row[i] = -__builtin_inff();
+  const float largest = largest_in(row, padded), slope = beta * 1.44269504F;
+  F32 sum{};
+  for (size_t i = 0; i < padded; i += lanes) {
+    const F32 exponent = (load<F32>(row + i) - largest) * slope;
+    const F32 term = exponent < least_exponent ? F32{} : exp2_of(exponent);
+    store(row + i, term);
+    sum += term;
+  }
+  return fold_lanes(sum, sum_of);
+}
+
+}  // namespace opfit::kernels::OPFIT_ISA

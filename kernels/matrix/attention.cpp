@@ -1,0 +1,65 @@
+#include "kernels/matrix/attention.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace opfit::kernels {
+namespace {
+
+constexpr size_t most_queries_in_a_strip = 36;
+
+}  // namespace
+
+Attention::Attention(AttentionSpec spec, const ConvolutionKernels& matrix, const ElementwiseKernels& elementwise)
+    : spec_(std::move(spec)),
+      elementwise_(elementwise),
+      lanes_(matrix.lanes),
+      score_pitch_(round_up(spec_.keys, lanes_) | lanes_),  // An odd number of vectors spreads over the cache's sets.
+      by_keys_(matrix, spec_.depth, most_queries_in_a_strip, spec_.depth, score_pitch_),
+      by_values_(matrix, spec_.keys, most_queries_in_a_strip, score_pitch_, spec_.value_depth) {}
+
+size_t Attention::scratch_bytes() const {
+  const size_t scores = std::min(spec_.queries, most_queries_in_a_strip) * score_pitch_;
+  return (by_keys_.packed_size(spec_.keys) + by_values_.packed_size(spec_.value_depth) + scores) * sizeof(float);
+}
+
+void Attention::run(const Operands& operands, ThreadPool& pool) const {
+  pool.reserve_scratch(scratch_bytes());
+  const size_t strips = divide_up(spec_.queries, most_queries_in_a_strip);
+  const size_t cost = spec_.queries / strips * spec_.keys * (spec_.depth + spec_.value_depth) / lanes_;
+  pool.run_ranges(spec_.heads * strips, cost, [&](size_t begin, size_t end, int thread) {
+    auto* const keys = static_cast<float*>(pool.scratch(thread));
+    float* const values = keys + by_keys_.packed_size(spec_.keys);
+    float* const scores = values + by_values_.packed_size(spec_.value_depth);
+    for (size_t task = begin; task < end; ++task) {
+      const size_t head = task / strips, strip = task % strips;
+      if (task == begin || strip == 0) {
+        by_keys_.pack(operands.keys + head * spec_.keys * spec_.depth, spec_.keys, spec_.key_order, keys);
+        by_values_.pack(operands.values + head * spec_.keys * spec_.value_depth, spec_.value_depth, spec_.value_order, values);
+      }
+      const size_t first = strip * most_queries_in_a_strip;
+      run_strip(operands, head * spec_.queries + first, std::min(most_queries_in_a_strip, spec_.queries - first), keys, values, scores);
+    }
+  });
+}
+
+// Softmax's division waits for the output, which is smaller than the scores.
+void Attention::run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values, float* scores) const {
+  by_keys_.run(operands.queries + first * spec_.depth, rows, keys, spec_.keys, scores);
+  std::array<float, most_queries_in_a_strip> divisors{};
+  for (size_t row = 0; row < rows; ++row) {
+    float* const own = scores + row * score_pitch_;
+    for (size_t i = 0; i < spec_.adjustments.size(); ++i) {
+      const auto& [function, row_starts, step] = spec_.adjustments[i];
+      elementwise_.binary(function, {{own, 1, 0}, {operands.adjustments[i] + row_starts[first + row], step, 0}, own, 1, spec_.keys});
+    }
+    divisors[row] = elementwise_.exponentiate(own, spec_.keys, spec_.beta);
+  }
+  float* const output = operands.output + first * spec_.value_depth;
+  by_values_.run(scores, rows, values, spec_.value_depth, output);
+  static const BinaryFunction division{Binary::divide, Element::float32, {-INFINITY, INFINITY}};
+  elementwise_.binary(division, {{output, 1, spec_.value_depth}, {divisors.data(), 0, 1}, output, rows, spec_.value_depth});
+}
+
+}  // namespace opfit::kernels

@@ -28,14 +28,14 @@ class BlockwiseConvolution final : public Convolution {
         blocks_(depth_ / block),
         clamp_(spec.clamp),
         weights_(on_bytes(spec), vector, kernel_, {blocks_, block, channels_}),
-        starts_(round_up(channels_, vector.lanes) * blocks_ * sizeof(int32_t)),
-        scales_(round_up(channels_, vector.lanes) * blocks_ * sizeof(float)),
+        starts_(round_up(channels_, vector.lanes) * blocks_),
+        scales_(round_up(channels_, vector.lanes) * blocks_),
         unit_sums_(channels_),
         bias_(channels_),
         bytes_(rows_ * depth_),
         staged_((rows_ * depth_ + kernel_.depth) * size_of(kernel_.input)),
         codings_(rows_) {
-    for (size_t i = 0; i < scales.size(); ++i) reinterpret_cast<float*>(scales_.data())[slot_of(i / blocks_, i % blocks_)] = scales[i];
+    for (size_t i = 0; i < scales.size(); ++i) scales_[slot_of(i / blocks_, i % blocks_)] = scales[i];
     for (size_t i = 0; i < blocks_; ++i) run_offsets_.push_back(i * block);
     for (size_t row = 0; row < rows_; ++row) {
       input_offsets_.push_back(row * depth_);
@@ -52,8 +52,8 @@ class BlockwiseConvolution final : public Convolution {
       for (size_t block = 0; block < blocks_; ++block, next += block_) {
         const int32_t sum = std::accumulate(next, next + block_, 0);
         const size_t slot = slot_of(channel, block);
-        reinterpret_cast<int32_t*>(starts_.data())[slot] = static_cast<int32_t>(-int64_t{flip()} * sum);
-        unit_sums_[channel] += static_cast<float>(sum) * reinterpret_cast<const float*>(scales_.data())[slot];
+        starts_[slot] = static_cast<int32_t>(-int64_t{flip()} * sum);
+        unit_sums_[channel] += static_cast<float>(sum) * scales_[slot];
       }
     }
   }
@@ -96,8 +96,8 @@ class BlockwiseConvolution final : public Convolution {
                        .runs = blocks_,
                        .run_length = round_up(block_, kernel_.depth),
                        .channels = count,
-                       .block_starts = reinterpret_cast<const int32_t*>(starts_.data()) + channel * blocks_,
-                       .block_scales = reinterpret_cast<const float*>(scales_.data()) + channel * blocks_};
+                       .block_starts = starts_.data() + channel * blocks_,
+                       .block_scales = scales_.data() + channel * blocks_};
     weights_.describe(0, channel / vector_.lanes, job);
     job.bias = nullptr;
     vector_.gemm_blockwise(job);
@@ -123,14 +123,14 @@ class BlockwiseConvolution final : public Convolution {
   size_t blocks_;
   Clamp clamp_;
   PackedWeights weights_;
-  AlignedBuffer starts_;
-  AlignedBuffer scales_;
-  std::vector<float> unit_sums_;
-  std::vector<float> bias_;
+  AlignedVector<int32_t> starts_;
+  AlignedVector<float> scales_;
+  AlignedVector<float> unit_sums_;
+  AlignedVector<float> bias_;
   std::vector<size_t> run_offsets_;
   std::vector<size_t> input_offsets_;
   std::vector<size_t> output_offsets_;
-  mutable std::vector<int8_t> bytes_;
+  mutable AlignedVector<int8_t> bytes_;
   mutable AlignedBuffer staged_;
   mutable std::vector<DynamicQuantization> codings_;
 };

@@ -57,7 +57,7 @@ class DirectDepthwise final : public Convolution {
   ConvolutionSpec spec_;
   const ConvolutionKernels& vector_;
   AlignedBuffer panels_;
-  std::vector<float> zeros_;
+  AlignedVector<float> zeros_;
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ class DotDepthwise final : public Convolution {
         flip_((spec.element == Element::int8) == (vector.gemm_bytes.input == Operand::int8) ? 0 : 0x80),
         padding_(x_.input * channels_, static_cast<uint8_t>(spec.requantization.input_zero_point)),
         weights_(filters_ * planes_ * x_.size * 2 * slots_ * dot_rows),
-        bias_(slots_ * sizeof(int32_t)),
+        bias_(slots_),
         requantization_(spec, slots_) {
     for (size_t run = 0; run < filters_ * planes_ * x_.size; ++run)
       run_offsets_.push_back(run / x_.size % planes_ * plane_pitch_ + run % x_.size * x_.dilation * channels_);
@@ -57,7 +57,7 @@ class DotDepthwise final : public Convolution {
           folded -= int64_t{staged_zero} * (weight + second);
         }
       }
-      reinterpret_cast<int32_t*>(bias_.data())[slot] = static_cast<int32_t>(folded);
+      bias_[slot] = static_cast<int32_t>(folded);
     }
   }
 
@@ -111,7 +111,7 @@ class DotDepthwise final : public Convolution {
   void place(size_t filter, size_t y, size_t x, size_t slot, int8_t weight) {
     for (size_t row = 0; row < rows_at_once_; ++row) {
       const size_t run = (filter * planes_ + (y + row) / dot_rows) * x_.size + x;
-      weights_.data()[((run * 2 + row) * slots_ + slot) * dot_rows + (y + row) % dot_rows] = static_cast<std::byte>(weight);
+      weights_[((run * 2 + row) * slots_ + slot) * dot_rows + (y + row) % dot_rows] = weight;
     }
   }
 
@@ -149,8 +149,8 @@ class DotDepthwise final : public Convolution {
   std::vector<size_t> run_offsets_;
   std::vector<int64_t> first_rows_;
   std::vector<DotStretch> stretches_;
-  AlignedBuffer weights_;
-  AlignedBuffer bias_;
+  AlignedVector<int8_t> weights_;
+  AlignedVector<int32_t> bias_;
   RequantizationTable requantization_;
 };
 

@@ -36,15 +36,15 @@ class MixedPrecisionConvolution : public Convolution {
   template <class F>
   void for_pixels(ThreadPool& pool, const F& f) const {
     const size_t pixels = inner_.outputs / inner_.channels;
-    pool.run_ranges(inner_.batch * pixels, inner_.channels, [&](size_t begin, size_t end, int) {
+    pool.run_ranges(inner_.batch * pixels, inner_.channels / 2, [&](size_t begin, size_t end, int) {
       for (size_t i = begin; i < end; ++i) f(i / pixels, i * inner_.channels, i % pixels * inner_.channels);
     });
   }
 
   ByteConvolution inner_;
-  mutable std::vector<int8_t> bytes_;
-  mutable std::vector<int32_t> sums_;
-  mutable std::vector<int32_t> unit_sums_;  // The sums for an image of ones.
+  mutable AlignedVector<int8_t> bytes_;
+  mutable AlignedVector<int32_t> sums_;
+  mutable AlignedVector<int32_t> unit_sums_;  // The sums for an image of ones.
   mutable bool knows_unit_sums_ = false;
 };
 
@@ -53,6 +53,7 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
   DynamicRangeConvolution(ByteConvolution inner, DynamicRange range)
       : MixedPrecisionConvolution(std::move(inner)),
         range_(std::move(range)),
+        weight_scales_(range_.weight_scales.begin(), range_.weight_scales.end()),
         bias_(inner_.channels),
         scales_(inner_.batch) {}
 
@@ -68,9 +69,10 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
       for (size_t image = begin; image < end; ++image)
         scales_[image] = quantize_dynamically({static_cast<const float*>(input) + image * count, count}, range_.asymmetric, inner_.vector, &bytes_[image * count]);
     });
-    inner_.kernel->run(bytes_.data(), sums_.data(), pool);
+    auto* const sums = inner_.vector ? static_cast<int32_t*>(output) : sums_.data();  // Vectors are rescaled in place.
+    inner_.kernel->run(bytes_.data(), sums, pool);
     for_pixels(pool, [&](size_t image, size_t first, size_t first_in_image) {
-      dequantize(&sums_[first], &unit_sums_[first_in_image], scales_[image], static_cast<float*>(output) + first);
+      dequantize(sums + first, &unit_sums_[first_in_image], scales_[image], static_cast<float*>(output) + first);
     });
   }
 
@@ -79,16 +81,17 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
     const Clamp clamp = range_.clamp;
     const float early = range_.scales_in_turn ? 1 : q.scale, late = range_.scales_in_turn ? q.scale : 1;
     if (inner_.vector)
-      return inner_.vector->rescale_sums({sums, unit_sums, range_.weight_scales.data(), bias_.data(), results, inner_.channels, q.zero_point, early, late, clamp});
+      return inner_.vector->rescale_sums({sums, unit_sums, weight_scales_.data(), bias_.data(), results, inner_.channels, q.zero_point, early, late, clamp});
     for (size_t i = 0; i < inner_.channels; ++i) {
       const auto sum = static_cast<int32_t>(sums[i] - static_cast<uint32_t>(q.zero_point) * unit_sums[i]);
-      const float value = static_cast<float>(sum) * (range_.weight_scales[i] * early) * late + bias_[i];
+      const float value = static_cast<float>(sum) * (weight_scales_[i] * early) * late + bias_[i];
       results[i] = std::min(std::max(value, clamp.min), clamp.max);
     }
   }
 
   DynamicRange range_;
-  std::vector<float> bias_;
+  AlignedVector<float> weight_scales_;
+  AlignedVector<float> bias_;
   mutable std::vector<DynamicQuantization> scales_;
 };
 
@@ -119,7 +122,7 @@ class Int16Convolution final : public MixedPrecisionConvolution {
   void run(const void* input, void* output, ThreadPool& pool) const override {
     update_unit_sums(pool);
     const auto* values = static_cast<const int16_t*>(input);
-    const auto convolve = [&](std::vector<int32_t>& sums, const auto& byte_of) {
+    const auto convolve = [&](AlignedVector<int32_t>& sums, const auto& byte_of) {
       std::transform(values, values + bytes_.size(), bytes_.begin(), byte_of);
       inner_.kernel->run(bytes_.data(), sums.data(), pool);
     };
@@ -153,7 +156,7 @@ class Int16Convolution final : public MixedPrecisionConvolution {
   SumWidth width_;
   std::vector<uint64_t> bias_;  // Unsigned, to wrap.
   std::vector<Multiplier> multipliers_;
-  mutable std::vector<int32_t> high_sums_;
+  mutable AlignedVector<int32_t> high_sums_;
 };
 
 }  // namespace

@@ -22,8 +22,8 @@ class RequantizationTable {
 
   RequantizeJob common_;
   Clamp clamp_;
-  std::vector<float> slopes_;
-  std::vector<float> intercepts_[2];
+  AlignedVector<float> slopes_;
+  AlignedVector<float> intercepts_[2];
   std::vector<int32_t> mantissas_;
   std::vector<int32_t> shifts_;
   std::vector<double> scales_;

@@ -154,7 +154,7 @@ struct RescaleJob {
   const void* unit_sums;       // Of an input of ones. Both are int32, or floats for blockwise weights...
   const float* weight_scales;  // ...for which this is null.
   const float* bias;
-  float* output;
+  float* output;  // May be `sums`.
   size_t channels;
   int32_t zero_point;
   float early_scale;  // Multiplies the weights' scale.

@@ -10,13 +10,9 @@ namespace {
 
 constexpr size_t tile_positions = winograd_inputs * winograd_inputs;
 constexpr size_t filter_side = 3;
+constexpr size_t fewest_channels = 16;  // They fill any vector, and fewer gain nothing.
 
 size_t tiles_along(const WindowAxis& axis) { return divide_up(axis.output(), winograd_outputs); }
-
-const ConvolutionKernels& widest_that_fits(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
-  const bool fits = std::min(spec.input_channels, spec.output_channels) >= vector.lanes;
-  return fits || !vector.narrower ? vector : *vector.narrower;
-}
 
 // The powers of an interpolation point, over the product of its distances from the other finite points.
 std::array<float, filter_side> filter_coefficients(size_t position) {
@@ -149,26 +145,26 @@ class Winograd final : public Convolution {
   size_t output_pitch_;
   PanelProduct product_;
   AlignedBuffer panels_;
-  std::vector<float> bias_;
+  AlignedVector<float> bias_;
 };
 
 }  // namespace
 
-bool suits_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
+bool suits_winograd(const ConvolutionSpec& spec) {
   const auto suits = [](const WindowAxis& axis) { return axis.size == filter_side && axis.stride == 1 && axis.dilation == 1; };
   const size_t inputs = spec.input_channels, outputs = spec.output_channels;
   if (spec.element != Element::float32 || spec.groups != 1 || spec.scattered || spec.window.output_pixels() == 0 ||
-      !suits(spec.window.y) || !suits(spec.window.x) || std::min(inputs, outputs) < widest_that_fits(spec, vector).lanes)
+      !suits(spec.window.y) || !suits(spec.window.x) || std::min(inputs, outputs) < fewest_channels)
     return false;
-  // In multiplications: a transformed value costs about 8, and fetching a weight from memory about 12.
+  // In multiplications: a transformed value costs about 8, and fetching a weight from memory about 15.
   const auto tiles = static_cast<double>(tiles_along(spec.window.y) * tiles_along(spec.window.x));
   const auto filters = static_cast<double>(inputs * outputs);
-  const double cost = tile_positions * (std::max(tiles, 12.0) * filters + 8 * tiles * static_cast<double>(inputs + outputs));
+  const double cost = tile_positions * (std::max(tiles, 15.0) * filters + 8 * tiles * static_cast<double>(inputs + outputs));
   return cost < 0.9 * static_cast<double>(spec.window.y.output() * spec.window.x.output() * spec.window.taps()) * filters;
 }
 
 std::unique_ptr<Convolution> make_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
-  return std::make_unique<Winograd>(spec, widest_that_fits(spec, vector));
+  return std::make_unique<Winograd>(spec, vector);
 }
 
 }  // namespace opfit::kernels

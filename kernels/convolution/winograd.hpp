@@ -11,7 +11,7 @@ namespace opfit::kernels {
 inline constexpr size_t winograd_growth = 4;
 
 // Whether the layer can run this way, and would be faster.
-bool suits_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
+bool suits_winograd(const ConvolutionSpec& spec);
 
 std::unique_ptr<Convolution> make_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
 

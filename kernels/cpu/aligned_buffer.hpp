@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
 #include <vector>
 
 namespace opfit::kernels {
@@ -25,5 +26,18 @@ class AlignedBuffer {
   };
   std::vector<Line> lines_;
 };
+
+template <class T>
+struct CacheLineAllocator {
+  using value_type = T;  // NOLINT(readability-identifier-naming): the standard's name
+
+  static T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{AlignedBuffer::alignment})); }
+  static void deallocate(T* values, size_t /*count*/) { ::operator delete(values, std::align_val_t{AlignedBuffer::alignment}); }
+  bool operator==(const CacheLineAllocator&) const = default;
+};
+
+// A load that straddles two cache lines takes twice as long.
+template <class T>
+using AlignedVector = std::vector<T, CacheLineAllocator<T>>;
 
 }  // namespace opfit::kernels

@@ -8,6 +8,12 @@
 #include "kernels/quantization/fixed_point_math.hpp"
 
 namespace opfit::kernels {
+namespace {
+
+// For values that are not negative, this is `rounding_shift` without its branches.
+int64_t shifted_to_nearest(int64_t x, int bits) { return (x + (int64_t{1} << (bits - 1))) >> bits; }
+
+}  // namespace
 
 void softmax(const float* in, size_t depth, float beta, float* out) {
   float largest = std::numeric_limits<float>::lowest();
@@ -69,22 +75,23 @@ QuantizedSoftmax::QuantizedSoftmax(double step) {
 template <class In>
 uint64_t QuantizedSoftmax::sum_of_exps(const In* in, size_t depth, In largest) const {
   uint64_t sum = 0;
-  for (size_t i = 0; i < depth; ++i) sum += rounding_shift(exp_below_maximum_[largest - in[i]], 12);
+  for (size_t i = 0; i < depth; ++i) sum += shifted_to_nearest(exp_below_maximum_[largest - in[i]], 12);
   return sum;
 }
 
 template <class In, class Out>
 void QuantizedSoftmax::run(const In* in, size_t depth, Out* out) const {
   using Limits = std::numeric_limits<Out>;
-  const In largest = *std::max_element(in, in + depth);
+  In largest = in[0];
+  for (size_t i = 1; i < depth; ++i) largest = std::max(largest, in[i]);
   const uint64_t sum = sum_of_exps(in, depth, largest);
 
   const int spare_bits = std::countl_zero(sum);
   const int32_t reciprocal = reciprocal_of_one_plus(static_cast<int32_t>((sum << spare_bits >> 32) & INT32_MAX));
   const int shift = (44 - spare_bits) + 31 - 8 * static_cast<int>(sizeof(Out));
   for (size_t i = 0; i < depth; ++i) {
-    const int32_t share =
-        rounding_shift(doubling_high_multiply(reciprocal, exp_below_maximum_[largest - in[i]]), shift);
+    const int64_t product = shifted_to_nearest(int64_t{reciprocal} * exp_below_maximum_[largest - in[i]], 31);
+    const auto share = static_cast<int32_t>(shifted_to_nearest(product, shift));
     out[i] = static_cast<Out>(std::min<int32_t>(share + Limits::min(), Limits::max()));
   }
 }

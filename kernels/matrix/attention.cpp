@@ -15,7 +15,7 @@ Attention::Attention(AttentionSpec spec, const ConvolutionKernels& matrix, const
     : spec_(std::move(spec)),
       elementwise_(elementwise),
       lanes_(matrix.lanes),
-      score_pitch_(round_up(spec_.keys, lanes_) | lanes_),  // An odd number of vectors spreads over the cache's sets.
+      score_pitch_(round_up(spec_.keys, lanes_)),
       by_keys_(matrix, spec_.depth, most_queries_in_a_strip, spec_.depth, score_pitch_),
       by_values_(matrix, spec_.keys, most_queries_in_a_strip, score_pitch_, spec_.value_depth) {}
 
@@ -44,18 +44,23 @@ void Attention::run(const Operands& operands, ThreadPool& pool) const {
   });
 }
 
+// Rows that are evenly spaced in both operands go in one call.
+void Attention::adjust(const ScoreAdjustment& adjustment, const float* other, size_t first, size_t rows, float* scores) const {
+  const size_t* const starts = &adjustment.row_starts[first];
+  for (size_t row = 0, end = 1; row < rows; row = end++) {
+    const size_t pitch = end < rows && starts[end] > starts[row] ? starts[end] - starts[row] : 0;
+    while (score_pitch_ == spec_.keys && end < rows && starts[end] == starts[end - 1] + pitch) ++end;
+    float* const own = scores + row * score_pitch_;
+    elementwise_.binary(adjustment.function, {{own, 1, score_pitch_}, {other + starts[row], adjustment.step, pitch}, own, end - row, spec_.keys});
+  }
+}
+
 // Softmax's division waits for the output, which is smaller than the scores.
 void Attention::run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values, float* scores) const {
   by_keys_.run(operands.queries + first * spec_.depth, rows, keys, spec_.keys, scores);
+  for (size_t i = 0; i < spec_.adjustments.size(); ++i) adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
   std::array<float, most_queries_in_a_strip> divisors{};
-  for (size_t row = 0; row < rows; ++row) {
-    float* const own = scores + row * score_pitch_;
-    for (size_t i = 0; i < spec_.adjustments.size(); ++i) {
-      const auto& [function, row_starts, step] = spec_.adjustments[i];
-      elementwise_.binary(function, {{own, 1, 0}, {operands.adjustments[i] + row_starts[first + row], step, 0}, own, 1, spec_.keys});
-    }
-    divisors[row] = elementwise_.exponentiate(own, spec_.keys, spec_.beta);
-  }
+  for (size_t row = 0; row < rows; ++row) divisors[row] = elementwise_.exponentiate(scores + row * score_pitch_, spec_.keys, spec_.beta);
   float* const output = operands.output + first * spec_.value_depth;
   by_values_.run(scores, rows, values, spec_.value_depth, output);
   static const BinaryFunction division{Binary::divide, Element::float32, {-INFINITY, INFINITY}};

@@ -37,7 +37,6 @@ class ByteOutput {
   // `sums` are [pixel][panel], and include the bias.
   OPFIT_INLINE void write(const I32* sums, const size_t* offsets) const {
     if (is_raw_) return write_sums(sums, offsets);
-    using U16 = Vector<uint16_t>;
     F32 intercepts[quad];
     OPFIT_UNROLL
     for (size_t i = 0; i < quad; ++i) intercepts[i] = of_panel(all_intercepts_[0], i);
@@ -45,16 +44,12 @@ class ByteOutput {
       OPFIT_UNROLL
       for (size_t i = 0; i < quad; ++i) intercepts[i] = sums[i] < 0 ? of_panel(all_intercepts_[1], i) : intercepts[i];
     }
-    I32 results[quad];
-    U16 least{};
+    I32 estimates[quad];
     OPFIT_UNROLL
-    for (size_t i = 0; i < quad; ++i) {
-      const I32 estimate = truncate(multiply_add(__builtin_convertvector(sums[i], F32), of_panel(all_slopes_, i), intercepts[i]));
-      least = i == 0 ? as<U16>(estimate) : min(least, as<U16>(estimate));
-      results[i] = estimate >> estimate_fraction_bits;
-    }
-    I8 bytes = saturate_to_bytes(results[0], results[1], results[2], results[3]);
-    if (any_negative((as<I32>(least) & UINT16_MAX) - 2 * estimate_error)) [[unlikely]]
+    for (size_t i = 0; i < quad; ++i)
+      estimates[i] = truncate(multiply_add(__builtin_convertvector(sums[i], F32), of_panel(all_slopes_, i), intercepts[i]));
+    auto [bytes, is_in_doubt] = split_numbers(estimates, 2 * estimate_error);
+    if (is_in_doubt) [[unlikely]]
       bytes = exactly(q_, channel_, sums[0], sums[1], sums[2], sums[3]);
     bytes = clamp(bytes, min_, max_) ^ flip_;
 

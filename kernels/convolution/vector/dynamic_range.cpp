@@ -23,19 +23,21 @@ void round_to_bytes(const RoundingJob& job) {
   }
 }
 
-// The compiler vectorises these loops.
 void rescale_sums(const RescaleJob& given) {
   const RescaleJob job = given;  // A copy, which no store can alias.
-  const auto finish = [&job](const auto& scaled_sum) {
-    for (size_t i = 0; i < job.channels; ++i)
-      job.output[i] = clamp(scaled_sum(i) * job.late_scale + job.bias[i], job.clamp.min, job.clamp.max);
+  const auto finish = [&job]<size_t Lanes>(size_t i) OPFIT_LAMBDA {
+    using Floats = Vector<float, Lanes>;
+    using Words = Vector<int32_t, Lanes>;
+    const void *sums = static_cast<const int32_t*>(job.sums) + i, *unit_sums = static_cast<const int32_t*>(job.unit_sums) + i;
+    const Floats sum = job.weight_scales == nullptr
+                           ? load<Floats>(sums) - static_cast<float>(job.zero_point) * load<Floats>(unit_sums)
+                           : __builtin_convertvector(load<Words>(sums) - job.zero_point * load<Words>(unit_sums), Floats) *
+                                 (load<Floats>(job.weight_scales + i) * job.early_scale);
+    store(job.output + i, clamp(sum * job.late_scale + load<Floats>(job.bias + i), splat<Floats>(job.clamp.min), splat<Floats>(job.clamp.max)));
   };
-  if (job.weight_scales == nullptr) {
-    const auto *sums = static_cast<const float*>(job.sums), *unit_sums = static_cast<const float*>(job.unit_sums);
-    return finish([&](size_t i) { return sums[i] - static_cast<float>(job.zero_point) * unit_sums[i]; });
-  }
-  const auto *sums = static_cast<const int32_t*>(job.sums), *unit_sums = static_cast<const int32_t*>(job.unit_sums);
-  finish([&](size_t i) { return static_cast<float>(sums[i] - job.zero_point * unit_sums[i]) * (job.weight_scales[i] * job.early_scale); });
+  size_t channel = 0;
+  for (; channel + lanes <= job.channels; channel += lanes) finish.operator()<lanes>(channel);
+  for (; channel < job.channels; ++channel) finish.operator()<1>(channel);
 }
 
 }  // namespace opfit::kernels::OPFIT_ISA

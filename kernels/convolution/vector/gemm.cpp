@@ -103,9 +103,18 @@ class BlockwiseTiles {
     const size_t blocks = job.runs;
     const int32_t* const starts = job.block_starts + channel * blocks;
     const float* const scales = job.block_scales + channel * blocks;
+    size_t tile = 0;
     cover_rows<Dot, Height, Panels, Streams>(strip_, channel, [&]<size_t Rows>(size_t row, auto& ahead) OPFIT_LAMBDA {
-      F32 totals[Panels][Rows] = {};
+      F32 totals[Panels][Rows];
+      OPFIT_UNROLL
+      for (size_t p = 0; p < Panels; ++p) fill(totals[p], F32{});
+      keep_in_memory(totals);
       for (size_t block = 0; block < blocks; ++block) {
+        if constexpr (Streams) {
+          const size_t next = ((Panels + tile % Panels) * blocks + block) * lanes;
+          __builtin_prefetch(starts + next, 0, 2);
+          __builtin_prefetch(scales + next, 0, 2);
+        }
         I32 sums[Panels][Rows];
         OPFIT_UNROLL
         for (size_t p = 0; p < Panels; ++p) fill(sums[p], load<I32>(starts + (p * blocks + block) * lanes));
@@ -118,6 +127,7 @@ class BlockwiseTiles {
         }
         keep_in_memory(totals);
       }
+      ++tile;
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p) output_.write(totals[p], strip_.output_offsets + row, channel + p * lanes);
     });

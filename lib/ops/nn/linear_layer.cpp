@@ -173,7 +173,7 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   if (is_quantized) spec.requantization = requantization_of(call, layer, planner.settings().rounding);
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
   const bool is_packed_once = layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant);
-  if (call.may_break_ties && is_packed_once && !layer.transposed && vector != nullptr && suits_winograd(spec, *vector)) {
+  if (call.may_break_ties && is_packed_once && !layer.transposed && vector != nullptr && suits_winograd(spec)) {
     planner.hold((kernels::winograd_growth - 1) * layer.filter.type.byte_size());
     return make_winograd(spec, *vector);
   }

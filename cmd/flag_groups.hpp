@@ -28,7 +28,7 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& flag, std::vector<Va
 }
 
 inline void add_runtime_flags(CLI::App& app, api::RunOptions& run, bool has_rounding = true) {
-  app.add_option("--threads", run.threads, "Threads to run on (default 1; to quantise, every core)")
+  app.add_option("--threads", run.threads, "Threads to run on (default 1; to quantise or verify, every core)")
       ->check(CLI::Range(1, 256));
   app.add_option("--isa", run.isa, "Instruction set, of those that this CPU has (default the best)")
       ->check(one_of(isas_by_name()));

@@ -75,10 +75,6 @@ struct ConvolutionJob {
   const void* bias;              // If null, float sums are stored as they are.
   Clamp clamp;
   RequantizeJob requantize;
-
-  // For blockwise weights each run is a block. Both are [panel][block][lane].
-  const int32_t* block_starts;
-  const float* block_scales;
 };
 
 // The dot product instruction adds four bytes, so a depthwise convolution can take four rows of its window at once.
@@ -150,9 +146,9 @@ struct RoundingJob {
 
 // Turns one pixel's sums over a dynamically quantised input into float results.
 struct RescaleJob {
-  const void* sums;
-  const void* unit_sums;       // Of an input of ones. Both are int32, or floats for blockwise weights...
-  const float* weight_scales;  // ...for which this is null.
+  const int32_t* sums;
+  const int32_t* unit_sums;  // Of an input of ones.
+  const float* weight_scales;
   const float* bias;
   float* output;  // May be `sums`.
   size_t channels;
@@ -172,6 +168,25 @@ struct DirectDepthwiseJob {
   size_t channels;      // At least one vector of them. The last vector overlaps the one before.
   const float* panels;  // For each vector: its taps, then its bias.
   const float* zeros;   // A pixel of padding.
+  Clamp clamp;
+};
+
+inline constexpr size_t blockwise_panels = 2;
+
+// Some rows of a matrix product whose weights have a scale for each block, for `blockwise_panels` vectors of channels.
+struct BlockwiseJob {
+  const void* input;
+  const float* zero_points;  // This and `scales` are the input's, for each row.
+  const float* scales;
+  size_t rows;
+  size_t blocks;
+  size_t block;  // Its inputs, a multiple of the kernel's depth.
+  // For each block: what its int32 sums start from, its weights as [input / depth][channel][input % depth], and its
+  // scales. Then the results for an input of ones, and the bias.
+  const std::byte* weights;
+  float* output;
+  size_t output_pitch;
+  size_t channels;
   Clamp clamp;
 };
 
@@ -204,7 +219,7 @@ struct ConvolutionKernels {
   void (*dot_depthwise)(const DotDepthwiseJob&);
   void (*winograd_input)(const WinogradJob&, const float* image);
   void (*winograd_output)(const WinogradJob&, float* image);
-  void (*gemm_blockwise)(const ConvolutionJob&);  // Takes the operands of `gemm_bytes`, and gives float sums.
+  void (*gemm_blockwise)(const BlockwiseJob&);  // Takes the operands of `gemm_bytes`.
   FloatRange (*find_range)(const float*, size_t count);
   void (*round_to_bytes)(const RoundingJob&);
   void (*rescale_sums)(const RescaleJob&);

@@ -78,6 +78,7 @@ struct ElementwiseKernels {
   void (*softmax)(const float* in, size_t rows, size_t depth, float beta, float* out);
   // Softmax in place, without the division: it returns the divisor. The row has room for whole vectors, and beta > 0.
   float (*exponentiate)(float* row, size_t depth, float beta);
+  void (*sum_rows)(const float* in, size_t rows, size_t depth, float* sums);  // In any order.
 };
 
 // Null for `scalar`. The CPU must be able to run `isa`.

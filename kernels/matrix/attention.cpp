@@ -7,7 +7,7 @@
 namespace opfit::kernels {
 namespace {
 
-constexpr size_t most_queries_in_a_strip = 36;
+constexpr size_t most_queries_in_a_strip = 48;
 
 }  // namespace
 

@@ -103,9 +103,11 @@ void run_batch(const std::vector<BatchJob>& jobs, const ConvertOptions& options,
                const std::atomic<bool>& stop, const JobFinished& finished) {
   std::atomic<size_t> next = 0;
   std::mutex telling;
+  ConvertOptions shared = options;  // the jobs share the cores
+  shared.verification.samples_at_once = std::max(options.verification.samples_at_once / std::max(threads, 1), 1);
   const auto work = [&] {
     for (size_t job = next++; job < jobs.size() && !stop; job = next++) {
-      const Conversion conversion = run_job(jobs[job], options);
+      const Conversion conversion = run_job(jobs[job], shared);
       const std::scoped_lock lock(telling);
       finished(job, conversion);
     }

@@ -96,6 +96,8 @@ ops::RunSettings resolve(const api::RunOptions& given) {
   return settings;
 }
 
+int samples_at_once(const api::RunOptions& given) { return given.threads ? 1 : core_count(); }
+
 Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation) {
   require_usage(std::ranges::all_of(mean, [](double value) { return std::isfinite(value); }), "--mean must be finite");
   require_usage(std::ranges::all_of(deviation, [](double value) { return std::isfinite(value) && value > 0; }),
@@ -186,6 +188,7 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   verification.tolerance.of_peak = given.tolerance.value_or(verification.tolerance.of_peak);
   verification.tolerance.steps = given.steps.value_or(verification.tolerance.steps);
   verification.settings = resolve(given.run);
+  verification.samples_at_once = samples_at_once(given.run);
   return options;
 }
 

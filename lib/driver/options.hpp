@@ -9,6 +9,8 @@ namespace opfit {
 ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults = {});
 ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, ConvertOptions defaults = {});
 ops::RunSettings resolve(const api::RunOptions& given);
+// For verification: one on each core, unless the user has said how many threads a run takes.
+int samples_at_once(const api::RunOptions& given);
 Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation);
 kernels::Rounding resolve_rounding(const std::string& name);
 std::shared_ptr<const targets::Target> resolve_target(const std::string& name);

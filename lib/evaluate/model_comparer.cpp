@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "base/parallel.hpp"
 #include "ir/real_values.hpp"
 #include "ops/footprint.hpp"
 
@@ -42,6 +43,16 @@ size_t contents_hash(const ops::Operand& operand) {
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(operand.bytes), ops::footprint_of(operand.type)});
 }
 
+// Each thread packs its own copy of the weights.
+size_t affordable_threads(const Model& expected, const Model& found, int wanted) {
+  constexpr size_t most_weight_bytes = size_t{2} << 30, most_threads = 8;
+  size_t bytes = 1;
+  for (const Model* model : {&expected, &found})
+    for (const Graph& graph : model->subgraphs)
+      for (const Tensor& tensor : graph.tensors()) bytes += tensor.data.size();
+  return std::clamp<size_t>(std::min<size_t>(wanted, most_weight_bytes / bytes), 1, most_threads);
+}
+
 }  // namespace
 
 ModelComparer::ModelComparer(const Model& expected, const Model& found, const std::vector<EntryPair>& entries,
@@ -49,9 +60,10 @@ ModelComparer::ModelComparer(const Model& expected, const Model& found, const st
     : entries_(entries),
       options_(options),
       result_(result),
-      expected_(expected, comparing_settings(options.settings, work_limit)),
-      found_(found, comparing_settings(options.settings, std::nullopt)),
       has_state_(has_state(expected) || has_state(found)) {
+  const size_t threads = has_state_ ? 1 : affordable_threads(expected, found, options.samples_at_once);
+  while (runners_.size() < threads)
+    runners_.push_back({{expected, comparing_settings(options.settings, work_limit)}, {found, comparing_settings(options.settings, std::nullopt)}});
   for (const EntryPair& entry : entries) {
     first_outputs_.push_back(result.outputs.size());
     const bool is_given = entry.expected.subgraph == 0 && !options.input_files.empty();
@@ -64,8 +76,8 @@ ModelComparer::ModelComparer(const Model& expected, const Model& found, const st
   }
 }
 
-std::vector<Array> ModelComparer::run_expected(size_t entry, const std::vector<Array>& inputs,
-                                               const runtime::Observer& observer) {
+std::vector<Array> ModelComparer::run_expected(Runners& runners, size_t entry, const std::vector<Array>& inputs,
+                                               const runtime::Observer& observer) const {
   const EntryPair& pair = entries_[entry];
   const bool is_retyped = options_.interface.retyped;
   std::vector<Array> own = widened_for(inputs, pair.expected.graph->inputs());
@@ -75,77 +87,99 @@ std::vector<Array> ModelComparer::run_expected(size_t entry, const std::vector<A
   for (const size_t position : pair.outputs)
     shapes.push_back(counterparts.emplace_back(pair.found.graph->outputs()[position])->shape());
   const std::vector<Array> outputs = options_.runs_samples_apart && pair.expected.subgraph == 0
-                                         ? expected_.run_in_pieces(pair.expected, own, shapes, observer)
-                                         : expected_.run(pair.expected, own, observer);
+                                         ? runners.expected.run_in_pieces(pair.expected, own, shapes, observer)
+                                         : runners.expected.run(pair.expected, own, observer);
   return is_retyped ? retyped_for(outputs, counterparts) : outputs;
 }
 
-std::vector<Array> ModelComparer::run_found(size_t entry, const std::vector<Array>& inputs,
-                                            const runtime::Observer& observer) {
+std::vector<Array> ModelComparer::run_found(Runners& runners, size_t entry, const std::vector<Array>& inputs,
+                                            const runtime::Observer& observer) const {
   const EntryPair& pair = entries_[entry];
   std::vector<Array> own(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) own[pair.inputs[i]] = inputs[i];
   if (options_.interface.retyped) own = retyped_for(own, pair.found.graph->inputs());
-  const std::vector<Array> outputs = found_.run(pair.found, widened_for(own, pair.found.graph->inputs()), observer);
+  const std::vector<Array> outputs = runners.found.run(pair.found, widened_for(own, pair.found.graph->inputs()), observer);
   std::vector<Array> ordered;
   for (const size_t position : pair.outputs) ordered.push_back(outputs[position]);
   return options_.interface.narrowed_io ? widened_for(ordered, pair.expected.graph->outputs()) : ordered;
 }
 
 void ModelComparer::restore_state() {
-  expected_.reset_state();
-  found_.reset_state();
+  Runners& runners = runners_.front();
+  runners.expected.reset_state();
+  runners.found.reset_state();
   for (const auto& [entry, inputs] : history_) {
-    run_expected(entry, inputs);
-    run_found(entry, inputs);
+    run_expected(runners, entry, inputs);
+    run_found(runners, entry, inputs);
   }
 }
 
-ModelComparer::Trial ModelComparer::compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
-                                               Overflow overflow) {
+ModelComparer::Runs ModelComparer::run_both(Runners& runners, size_t entry, std::vector<Array> inputs, Overflow overflow) const {
   const bool looks_inside = options_.follows_suspicion && suspect_.empty();
   std::unordered_map<std::string_view, size_t> hashes;
-  bool overflowed = false;
-  std::vector<Array> expected;
+  Runs runs{std::move(inputs)};
   try {
-    expected = run_expected(entry, inputs, [&](const runtime::FinishedStep& step) {
-      overflowed = overflowed || (overflow == Overflow::disqualifies && !step.is_constant &&
-                                  std::ranges::any_of(step.call.outputs, has_overflowed));
+    runs.expected = run_expected(runners, entry, runs.inputs, [&](const runtime::FinishedStep& step) {
+      if (step.is_constant) return;
+      if (overflow == Overflow::disqualifies && std::ranges::any_of(step.call.outputs, has_overflowed))
+        runs.trial = Trial::overflowed;
       for (const ops::Operand* output : step.call.outputs)
-        if (looks_inside && output->is_used && !step.is_constant)
-          hashes[output->tensor->name] += contents_hash(*output);
+        if (looks_inside && output->is_used) hashes[output->tensor->name] += contents_hash(*output);
     });
   } catch (const Error& error) {
-    refusal_ = error.what();
-    restore_state();
-    return Trial::refused;
+    runs.trial = Trial::refused;
+    runs.error = error.what();
+    runners.expected.reset_state();
   }
-  if (overflowed) {
-    if (has_state_) restore_state();
-    return Trial::overflowed;
+  if (runs.trial != Trial::compared) return runs;
+  try {
+    runs.found = run_found(runners, entry, runs.inputs, [&](const runtime::FinishedStep& step) {
+      for (const ops::Operand* output : step.call.outputs)
+        if (const auto known = hashes.find(output->tensor->name);
+            runs.suspect.empty() && output->is_used && known != hashes.end() && known->second != contents_hash(*output))
+          runs.suspect = output->tensor->name.empty() ? "?" : output->tensor->name;
+    });
+  } catch (const Error& error) {
+    runs.error = error.what();
   }
+  return runs;
+}
 
+ModelComparer::Trial ModelComparer::compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs, Overflow overflow) {
+  return judge(entry, kind, run_both(runners_.front(), entry, inputs, overflow));
+}
+
+std::vector<ModelComparer::Runs> ModelComparer::run_all(size_t entry, size_t count, const std::function<std::vector<Array>(size_t)>& inputs, Overflow overflow) {
+  std::vector<Runs> all(count);
+  for_each_task(count, static_cast<int>(runners_.size()), [&](size_t task, int thread) {
+    all[task] = run_both(runners_[thread], entry, inputs(task), overflow);
+  });
+  return all;
+}
+
+ModelComparer::Trial ModelComparer::judge(size_t entry, const std::string& kind, const Runs& runs) {
+  if (runs.trial != Trial::compared) {
+    refusal_ = runs.error.value_or(refusal_);
+    if (has_state_) restore_state();
+    return runs.trial;
+  }
   if (std::ranges::count(result_.inputs, kind) == 0) result_.inputs.push_back(kind);
-  result_.last_inputs = inputs;
+  result_.last_inputs = runs.inputs;
+  if (suspect_.empty()) suspect_ = runs.suspect;
   Tolerance tolerance = options_.tolerance;
   if (kind == "extremes" || kind == "large") tolerance.excludes_masks = false;  // there, huge values are the point
   try {
-    const std::vector<Array> found = run_found(entry, inputs, [&](const runtime::FinishedStep& step) {
-      for (const ops::Operand* output : step.call.outputs)
-        if (const auto known = hashes.find(output->tensor->name);
-            suspect_.empty() && output->is_used && known != hashes.end() && known->second != contents_hash(*output))
-          suspect_ = output->tensor->name.empty() ? "?" : output->tensor->name;
-    });
-    for (size_t i = 0; i < expected.size(); ++i) {
-      result_.outputs[first_outputs_[entry] + i].difference.accumulate(compare(expected[i], found[i], tolerance));
-      evidence_[first_outputs_[entry] + i].add(expected[i]);
+    if (runs.error) fail(*runs.error);
+    for (size_t i = 0; i < runs.expected.size(); ++i) {
+      result_.outputs[first_outputs_[entry] + i].difference.accumulate(compare(runs.expected[i], runs.found[i], tolerance));
+      evidence_[first_outputs_[entry] + i].add(runs.expected[i]);
     }
   } catch (const Error& error) {
     result_.failure = error.what();
     return Trial::compared;
   }
-  if (!result_.agrees() && !options_.runs_samples_apart) find_first_difference(entry, kind, inputs, tolerance);
-  if (has_state_ && options_.keeps_state) history_.emplace_back(entry, inputs);
+  if (!result_.agrees() && !options_.runs_samples_apart) find_first_difference(entry, kind, runs.inputs, tolerance);
+  if (has_state_ && options_.keeps_state) history_.emplace_back(entry, runs.inputs);
   if (has_state_ && !options_.keeps_state) restore_state();
   return Trial::compared;
 }
@@ -154,14 +188,14 @@ void ModelComparer::find_first_difference(size_t entry, const std::string& kind,
                                           const Tolerance& tolerance) {
   if (has_state_) restore_state();
   std::unordered_map<std::string_view, std::optional<Array>> seen;  // empty for a name that several tensors have
-  run_expected(entry, inputs, [&](const runtime::FinishedStep& step) {
+  run_expected(runners_.front(), entry, inputs, [&](const runtime::FinishedStep& step) {
     for (const ops::Operand* output : step.call.outputs) {
       if (!output->is_used) continue;
       const auto [known, is_new] = seen.try_emplace(output->tensor->name, runtime::snapshot(*output));
       if (!is_new) known->second.reset();
     }
   });
-  run_found(entry, inputs, [&](const runtime::FinishedStep& step) {
+  run_found(runners_.front(), entry, inputs, [&](const runtime::FinishedStep& step) {
     for (const ops::Operand* output : step.call.outputs) {
       const auto before = seen.find(output->tensor->name);
       if (result_.first_difference || !output->is_used || before == seen.end() || !before->second) continue;

@@ -17,9 +17,23 @@ class ModelComparer {
   ModelComparer(const Model& expected, const Model& found, const std::vector<EntryPair>& entries,
                 const VerifyOptions& options, double work_limit, Verification& result);
 
-  // `inputs` are in the order of the first model's entry point. If that model refuses them, or overflows on them, they
-  // say nothing about the second.
+  // What the two models made of some inputs, which are in the order of the first model's entry point.
+  struct Runs {
+    std::vector<Array> inputs;
+    Trial trial = Trial::compared;
+    std::vector<Array> expected;
+    std::vector<Array> found;
+    std::optional<std::string> error;  // the first model's if it refused, or else the second's
+    std::string suspect;
+  };
+
+  // If the first model refuses the inputs, or overflows on them, they say nothing about the second.
   Trial compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs, Overflow overflow);
+
+  // compare_on in two steps, so that samples can run side by side. That needs models without state.
+  size_t samples_at_once() const { return runners_.size(); }
+  std::vector<Runs> run_all(size_t entry, size_t count, const std::function<std::vector<Array>(size_t)>& inputs, Overflow overflow);
+  Trial judge(size_t entry, const std::string& kind, const Runs& runs);
 
   // Why the first model last refused its inputs.
   const std::string& refusal() const { return refusal_; }
@@ -31,9 +45,14 @@ class ModelComparer {
   const std::string& suspect() const { return suspect_; }
 
  private:
-  std::vector<Array> run_expected(size_t entry, const std::vector<Array>& inputs,
-                                  const runtime::Observer& observer = {});
-  std::vector<Array> run_found(size_t entry, const std::vector<Array>& inputs, const runtime::Observer& observer = {});
+  struct Runners {
+    ModelRunner expected;
+    ModelRunner found;
+  };
+
+  std::vector<Array> run_expected(Runners& runners, size_t entry, const std::vector<Array>& inputs, const runtime::Observer& observer = {}) const;
+  std::vector<Array> run_found(Runners& runners, size_t entry, const std::vector<Array>& inputs, const runtime::Observer& observer = {}) const;
+  Runs run_both(Runners& runners, size_t entry, std::vector<Array> inputs, Overflow overflow) const;
   void restore_state();
   void find_first_difference(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
                              const Tolerance& tolerance);
@@ -41,9 +60,8 @@ class ModelComparer {
   const std::vector<EntryPair>& entries_;
   const VerifyOptions& options_;
   Verification& result_;
-  ModelRunner expected_;
-  ModelRunner found_;
   bool has_state_;
+  std::deque<Runners> runners_;  // by thread
   std::vector<size_t> first_outputs_;  // by entry, in Verification::outputs
   std::vector<OutputEvidence> evidence_;
   std::vector<std::pair<size_t, std::vector<Array>>> history_;  // the runs that led to the present state

@@ -96,6 +96,7 @@ class Verifier {
     std::optional<SampleSet> given;
     bool was_compared = false;
     bool overflows_anyway = false;  // as a model that masks with infinities does
+    std::map<std::pair<Sample, uint64_t>, ModelComparer::Runs> ahead;  // by kind and seed
   };
 
   size_t affordable(size_t least, size_t most, double budget) const {
@@ -121,6 +122,24 @@ class Verifier {
     return ordered;
   }
 
+  // Runs samples that are about to be tried side by side.
+  void run_ahead(size_t entry, const std::vector<SampleRequest>& requests) {
+    EntryState& state = states_[entry];
+    if (comparer_.samples_at_once() == 1 || !result_.agrees() || state.given || state.overflows_anyway ||
+        !std::ranges::all_of(entries_[entry].found.graph->inputs(), &Tensor::is_static))
+      return;
+    const auto inputs = [&](size_t i) { return generated_inputs(entries_[entry], requests[i]); };
+    std::vector<ModelComparer::Runs> runs = comparer_.run_all(entry, requests.size(), inputs, Overflow::disqualifies);
+    for (size_t i = 0; i < runs.size(); ++i) state.ahead[{requests[i].kind, requests[i].seed}] = std::move(runs[i]);
+  }
+
+  Trial compare_on(size_t entry, const SampleRequest& request, Overflow overflow) {
+    const auto ready = states_[entry].ahead.extract({request.kind, request.seed});
+    if (ready && (overflow == Overflow::disqualifies || ready.mapped().trial != Trial::overflowed))
+      return comparer_.judge(entry, cat(request.kind), ready.mapped());
+    return comparer_.compare_on(entry, cat(request.kind), generated_inputs(entries_[entry], request), overflow);
+  }
+
   // True if the models were compared.
   bool try_sample(size_t entry, SampleRequest request, bool allows_overflow = false) {
     EntryState& state = states_[entry];
@@ -130,13 +149,11 @@ class Verifier {
     for (const Stretch stretch : {first, first == Stretch::odd ? Stretch::even : Stretch::odd, Stretch::none}) {
       if (stretch != Stretch::none && !is_dynamic) continue;
       request.stretch = stretch;
-      const std::vector<Array> inputs = generated_inputs(entries_[entry], request);
       const bool is_excused = allows_overflow || (state.overflows_anyway && request.kind != Sample::extremes);
-      Trial trial = comparer_.compare_on(entry, cat(request.kind), inputs,
-                                         is_excused ? Overflow::is_allowed : Overflow::disqualifies);
+      Trial trial = compare_on(entry, request, is_excused ? Overflow::is_allowed : Overflow::disqualifies);
       if (trial == Trial::overflowed && request.kind == Sample::random) {
         state.overflows_anyway = true;
-        trial = comparer_.compare_on(entry, cat(request.kind), inputs, Overflow::is_allowed);
+        trial = compare_on(entry, request, Overflow::is_allowed);
       }
       if (trial == Trial::compared) return state.was_compared = true;
       if (trial == Trial::overflowed) break;
@@ -146,9 +163,11 @@ class Verifier {
 
   void try_given(size_t entry) {
     const std::optional<SampleSet>& given = states_[entry].given;
-    for (size_t i = 0; given && i < given->count && result_.agrees(); ++i) {
-      if (comparer_.compare_on(entry, "given", given->at(i), Overflow::is_allowed) == Trial::refused)
-        fail(comparer_.refusal());
+    const size_t at_once = comparer_.samples_at_once() > 1 ? 4 * comparer_.samples_at_once() : 1;
+    for (size_t first = 0; given && first < given->count && result_.agrees(); first += at_once) {
+      const auto inputs = [&](size_t i) { return given->at(first + i); };
+      for (const auto& runs : comparer_.run_all(entry, std::min(at_once, given->count - first), inputs, Overflow::is_allowed))
+        if (result_.agrees() && comparer_.judge(entry, "given", runs) == Trial::refused) fail(comparer_.refusal());
       states_[entry].was_compared = true;
     }
   }
@@ -160,6 +179,7 @@ class Verifier {
     };
     for_each_entry([&](size_t entry, const Tensors& inputs) {
       try_given(entry);
+      run_ahead(entry, {{random}, {negative}, {ties}, {smooth}, {extremes}, {std::ranges::any_of(inputs, is_float, &Tensor::dtype) ? pixels : large}});
       try_sample(entry, {random, Stretch::even});
       if (!std::ranges::all_of(inputs, &Tensor::is_static)) try_sample(entry, {random, Stretch::odd, 1});
     });
@@ -206,6 +226,12 @@ class Verifier {
     for (size_t i = 0; i < count && result_.agrees() && is_needed(); ++i, ++rounds_)
       for (size_t entry = 0; entry < entries_.size(); ++entry) {
         if (repeats_given && i < 3) try_given(entry);
+        if (const size_t at_once = comparer_.samples_at_once(); i % at_once == 0) {
+          std::vector<SampleRequest> next;
+          for (size_t round = rounds_; next.size() < std::min(at_once, count - i); ++round)
+            next.push_back({kinds[round % kinds.size()], Stretch::none, 2 + round});
+          run_ahead(entry, next);
+        }
         try_sample(entry, {kinds[rounds_ % kinds.size()], i % 2 == 0 ? Stretch::even : Stretch::odd, 2 + rounds_});
       }
   }

@@ -17,6 +17,7 @@ struct VerifyOptions {
   bool follows_suspicion = true;    // tries more inputs if tensors inside the models differ
   bool keeps_state = true;          // from one input to the next
   ops::RunSettings settings;
+  int samples_at_once = 1;  // each on a thread of its own; it makes no difference to the result
 };
 
 struct OutputVerdict {

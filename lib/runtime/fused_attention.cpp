@@ -43,6 +43,12 @@ kernels::ScoreAdjustment adjustment_of(const ops::Call& call, Binary kind, const
   return adjustment;
 }
 
+// Exporters leave one in models that mask nothing.
+bool is_empty_mask(const ops::Call& call, const ops::Operand& mask) {
+  return call.node.op == Op::ADD && call.options().activation() == Activation::NONE && mask.is_constant &&
+         std::ranges::all_of(std::span(mask.data<float>(), mask.size()), [](float value) { return value == 0; });
+}
+
 // The inputs are the queries, the keys, the values, and an operand for each adjustment.
 ops::Step attention_step(const kernels::AttentionSpec& spec, const ops::Call& call, ops::Planner& planner) {
   constexpr size_t first_adjustment = 3;
@@ -100,8 +106,10 @@ class AttentionMatcher {
     const Binary kind = adjusting_functions.at(call.node.op);
     const bool commutes = kind == Binary::add || kind == Binary::multiply;
     const size_t side = commutes && (call.in(0).size() < call.out().size() || writer_(call.in(0)) == nullptr) ? 1 : 0;
-    others_.push_back(call.inputs[1 - side]);
-    adjustments_.push_back(adjustment_of(call, kind, *others_.back()));
+    if (!is_empty_mask(call, call.in(1 - side))) {
+      others_.push_back(call.inputs[1 - side]);
+      adjustments_.push_back(adjustment_of(call, kind, *others_.back()));
+    }
     return absorb_writer_of(call.in(side));
   }
 

@@ -28,11 +28,8 @@ void rescale_sums(const RescaleJob& given) {
   const auto finish = [&job]<size_t Lanes>(size_t i) OPFIT_LAMBDA {
     using Floats = Vector<float, Lanes>;
     using Words = Vector<int32_t, Lanes>;
-    const void *sums = static_cast<const int32_t*>(job.sums) + i, *unit_sums = static_cast<const int32_t*>(job.unit_sums) + i;
-    const Floats sum = job.weight_scales == nullptr
-                           ? load<Floats>(sums) - static_cast<float>(job.zero_point) * load<Floats>(unit_sums)
-                           : __builtin_convertvector(load<Words>(sums) - job.zero_point * load<Words>(unit_sums), Floats) *
-                                 (load<Floats>(job.weight_scales + i) * job.early_scale);
+    const Words whole = load<Words>(job.sums + i) - job.zero_point * load<Words>(job.unit_sums + i);
+    const Floats sum = __builtin_convertvector(whole, Floats) * (load<Floats>(job.weight_scales + i) * job.early_scale);
     store(job.output + i, clamp(sum * job.late_scale + load<Floats>(job.bias + i), splat<Floats>(job.clamp.min), splat<Floats>(job.clamp.max)));
   };
   size_t channel = 0;

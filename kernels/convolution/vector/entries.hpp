@@ -15,7 +15,7 @@ void dot_depthwise(const DotDepthwiseJob& job);
 void winograd_input(const WinogradJob& job, const float* image);
 void winograd_output(const WinogradJob& job, float* image);
 
-void gemm_blockwise(const ConvolutionJob& job);
+void gemm_blockwise(const BlockwiseJob& job);
 FloatRange find_range(const float* values, size_t count);
 void round_to_bytes(const RoundingJob& job);
 void rescale_sums(const RescaleJob& job);

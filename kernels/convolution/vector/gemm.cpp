@@ -21,7 +21,7 @@ class FloatTiles {
       F32 sums[Panels][Rows];
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p) fill(sums[p], F32{});
-      multiply<Dot>(strip_, row, panels, 0, strip_.job.runs, sums, ahead);
+      multiply<Dot>(strip_, row, panels, sums, ahead);
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p) output_.write(sums[p], strip_.output_offsets + row, channel + p * lanes);
     });
@@ -41,29 +41,33 @@ class ByteTiles {
   explicit ByteTiles(const Strip& strip) : strip_(strip) {
     if (!strip.job.zero_point_panel) return;
     const int32_t zeros[lanes]{};
-    add_up<tile_rows(1), 1, false>(strip.job.zero_point_panel, zeros, 0);
+    add_up<tile_rows(1), 1, false>(strip.job.zero_point_panel, zeros, 0, nullptr);
     for (size_t row = 0; row < strip.pixels; ++row) excess_[row] = sums_[row][0];
   }
 
   template <size_t Height, size_t Panels, bool Streams>
   void run(size_t channel) {
     const int32_t* bias = static_cast<const int32_t*>(strip_.job.bias) + channel;
-    add_up<Height, Panels, Streams>(panel_of<Dot>(strip_.job, channel), bias, channel);
-    write<Panels>(channel);
+    const ConvolutionJob& job = strip_.job;
+    const bool is_final = job.requantize.scaling == Scaling::none && !job.zero_point_panel && channel + Panels * lanes <= job.channels;
+    add_up<Height, Panels, Streams>(panel_of<Dot>(job, channel), bias, channel, is_final ? static_cast<int32_t*>(job.output) + channel : nullptr);
+    if (!is_final) write<Panels>(channel);
   }
 
  private:
+  // The sums go to `output`, or without one to `sums_`.
   template <size_t Height, size_t Panels, bool Streams>
-  [[gnu::noinline]] void add_up(const void* panels, const int32_t* bias, size_t channel) {
+  [[gnu::noinline]] void add_up(const void* panels, const int32_t* bias, size_t channel, int32_t* output) {
     cover_rows<Dot, Height, Panels, Streams>(strip_, channel, [&]<size_t Rows>(size_t row, auto& ahead) OPFIT_LAMBDA {
       I32 sums[Panels][Rows];
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p) fill(sums[p], load<I32>(bias + p * lanes));
-      multiply<Dot>(strip_, row, panels, 0, strip_.job.runs, sums, ahead);
+      multiply<Dot>(strip_, row, panels, sums, ahead);
       OPFIT_UNROLL
-      for (size_t p = 0; p < Panels; ++p) {
+      for (size_t r = 0; r < Rows; ++r) {
+        int32_t* const to = output ? output + strip_.output_offsets[row + r] : reinterpret_cast<int32_t*>(&sums_[(row + r) * Panels]);
         OPFIT_UNROLL
-        for (size_t r = 0; r < Rows; ++r) sums_[(row + r) * Panels + p] = sums[p][r];
+        for (size_t p = 0; p < Panels; ++p) store(to + p * lanes, sums[p][r]);
       }
     });
   }
@@ -88,60 +92,9 @@ class ByteTiles {
   int32_t excess_[longest_strip];  // What the weights' zero point adds to each pixel's sums.
 };
 
-// Each block's integer sums are scaled and added to float totals, which wait in memory.
-class BlockwiseTiles {
- public:
-  using Dot = ByteDot;
-  static constexpr bool has_triple = false;
-
-  explicit BlockwiseTiles(const Strip& strip) : strip_(strip), output_(strip.job) {}
-
-  template <size_t Height, size_t Panels, bool Streams>
-  [[gnu::noinline]] void run(size_t channel) {
-    const ConvolutionJob& job = strip_.job;
-    const void* panels = panel_of<Dot>(job, channel);
-    const size_t blocks = job.runs;
-    const int32_t* const starts = job.block_starts + channel * blocks;
-    const float* const scales = job.block_scales + channel * blocks;
-    size_t tile = 0;
-    cover_rows<Dot, Height, Panels, Streams>(strip_, channel, [&]<size_t Rows>(size_t row, auto& ahead) OPFIT_LAMBDA {
-      F32 totals[Panels][Rows];
-      OPFIT_UNROLL
-      for (size_t p = 0; p < Panels; ++p) fill(totals[p], F32{});
-      keep_in_memory(totals);
-      for (size_t block = 0; block < blocks; ++block) {
-        if constexpr (Streams) {
-          const size_t next = ((Panels + tile % Panels) * blocks + block) * lanes;
-          __builtin_prefetch(starts + next, 0, 2);
-          __builtin_prefetch(scales + next, 0, 2);
-        }
-        I32 sums[Panels][Rows];
-        OPFIT_UNROLL
-        for (size_t p = 0; p < Panels; ++p) fill(sums[p], load<I32>(starts + (p * blocks + block) * lanes));
-        multiply<Dot>(strip_, row, panels, block, block + 1, sums, ahead);
-        OPFIT_UNROLL
-        for (size_t p = 0; p < Panels; ++p) {
-          const F32 scale = load<F32>(scales + (p * blocks + block) * lanes);
-          OPFIT_UNROLL
-          for (size_t r = 0; r < Rows; ++r) totals[p][r] += __builtin_convertvector(sums[p][r], F32) * scale;
-        }
-        keep_in_memory(totals);
-      }
-      ++tile;
-      OPFIT_UNROLL
-      for (size_t p = 0; p < Panels; ++p) output_.write(totals[p], strip_.output_offsets + row, channel + p * lanes);
-    });
-  }
-
- private:
-  Strip strip_;
-  FloatOutput output_;
-};
-
 }  // namespace
 
 void gemm_float(const ConvolutionJob& job) { multiply_in_strips<FloatTiles>(job); }
 void gemm_bytes(const ConvolutionJob& job) { multiply_in_strips<ByteTiles>(job); }
-void gemm_blockwise(const ConvolutionJob& job) { multiply_in_strips<BlockwiseTiles>(job); }
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -33,17 +33,19 @@ struct Lookahead {
   }
 };
 
-// Adds the products of runs `run` to `end_run`. Every sum takes them in the same order whatever the tile, so the way
+// Every sum takes its products in the same order whatever the tile, so the way
 // work is split cannot change a result.
 template <class Dot, size_t Rows, size_t Panels, bool Streams>
-OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, size_t run, size_t end_run,
+OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, 
                            typename Dot::Sum (&sums)[Panels][Rows], Lookahead<Streams>& ahead) {
   const ConvolutionJob& job = strip.job;
   const typename Dot::Input* inputs[Rows];
   OPFIT_UNROLL
   for (size_t r = 0; r < Rows; ++r)
     inputs[r] = static_cast<const typename Dot::Input*>(job.input) + strip.input_offsets[row + r];
-  const auto* weight = static_cast<const typename Dot::Weight*>(panels) + run * job.run_length * lanes;
+  const auto* weight = static_cast<const typename Dot::Weight*>(panels);
+  size_t run = 0;
+  const size_t end_run = job.runs;
   const size_t pitch = job.panel_pitch;
   do {
     size_t i = job.run_offsets[run];

@@ -63,12 +63,6 @@ OPFIT_INLINE V in_register(V value) {
   return value;
 }
 
-// Leaves the registers to values that need them more.
-template <class T>
-OPFIT_INLINE void keep_in_memory(T& values) {
-  asm("" : "+m"(values));
-}
-
 // As std::max and std::min, for vectors too: the first argument wins if either is NaN.
 template <class V>
 OPFIT_INLINE V max(V a, V b) {

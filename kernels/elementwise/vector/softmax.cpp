@@ -1,3 +1,4 @@
+// Softmax, and other functions of whole rows.
 #include "kernels/cpu/vector/rows.hpp"
 #include "kernels/elementwise/vector/entries.hpp"
 #include "kernels/elementwise/vector/functions.hpp"
@@ -25,6 +26,10 @@ void softmax(const float* in, size_t rows, size_t depth, float beta, float* out)
       map_row(out + at, depth, out + at, [=](auto x) { return x / sum; });
     }
   }
+}
+
+void sum_rows(const float* in, size_t rows, size_t depth, float* sums) {
+  for (size_t row = 0; row < rows; ++row) sums[row] = fold_row(in + row * depth, depth, 0, sum_of);
 }
 
 float exponentiate(float* row, size_t depth, float beta) {

@@ -3,6 +3,6 @@
 namespace opfit::kernels::OPFIT_ISA {
 
 extern constinit const ElementwiseKernels elementwise_table{
-    .binary = binary, .unary = unary, .quantize = quantize, .dequantize = dequantize, .softmax = softmax, .exponentiate = exponentiate};
+    .binary = binary, .unary = unary, .quantize = quantize, .dequantize = dequantize, .softmax = softmax, .exponentiate = exponentiate, .sum_rows = sum_rows};
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -105,7 +105,7 @@ Step prepare_blockwise_product(const Call& call, Planner& planner) {
   planner.describe("blockwise product", checked_mul(units, static_cast<Dim>(call.in().size())));
   const bool rounds = planner.settings().rounds_inputs;
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  if (vector != nullptr && rounds && (call.optional_in(2) == nullptr || call.in(2).is_constant))
+  if (vector != nullptr && rounds && blocks_of(*call.node.input(1))->block_size % kernels::block_unit == 0 && (call.optional_in(2) == nullptr || call.in(2).is_constant))
     return blockwise_vector_step(call, planner, *vector);
   const auto product = std::make_shared<BlockwiseProduct>(call);
   const Step multiply = step_in_parts(planner, units, call.in().size(), [product, rounds](size_t first, size_t count) {

@@ -25,7 +25,8 @@ Status VerifyCommand::execute() const {
                               .normalization = normalization(),
                               .tolerance = tolerance,
                               .interface = {.by_position = by_position},
-                              .settings = resolve(run), .samples_at_once = samples_at_once(run)};
+                              .settings = resolve(run),
+                              .samples_at_once = samples_at_once(run)};
   const Model first = load_runnable(expected);
   const Model second = load_runnable(found);
   const Verification verification = within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },

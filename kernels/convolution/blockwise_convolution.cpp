@@ -11,7 +11,8 @@ namespace {
 
 class BlockwiseConvolution final : public Convolution {
  public:
-  BlockwiseConvolution(const ConvolutionSpec& spec, size_t block, std::span<const float> scales, const ConvolutionKernels& vector)
+  BlockwiseConvolution(const ConvolutionSpec& spec, size_t block, std::span<const float> scales,
+                       const ConvolutionKernels& vector)
       : vector_(vector),
         kernel_(vector.gemm_bytes),
         rows_(spec.window.batch),
@@ -55,22 +56,24 @@ class BlockwiseConvolution final : public Convolution {
       for (size_t row = begin; row < end; ++row) stage(static_cast<const float*>(input), row);
     });
     constexpr size_t strip = 2 * strip_pixels;
-    pool.run_ranges(divide_up(channels_, width_), blockwise_panels * rows_ * depth_ / kernel_.depth, [&](size_t begin, size_t end, int) {
-      for (size_t row = 0; row < rows_; row += strip) {
-        for (size_t group = begin; group < end; ++group)
-          vector_.gemm_blockwise({.input = staged_.data() + row * depth_ * size_of(kernel_.input),
-                                  .zero_points = &zero_points_[row],
-                                  .scales = &scales_[row],
-                                  .rows = std::min(strip, rows_ - row),
-                                  .blocks = blocks_,
-                                  .block = block_,
-                                  .weights = weights_.data() + group * group_bytes_,
-                                  .output = static_cast<float*>(output) + row * channels_ + group * width_,
-                                  .output_pitch = channels_,
-                                  .channels = channels_ - group * width_,
-                                  .clamp = clamp_});
-      }
-    });
+    pool.run_ranges(
+        divide_up(channels_, width_), blockwise_panels * rows_ * depth_ / kernel_.depth,
+        [&](size_t begin, size_t end, int) {
+          for (size_t row = 0; row < rows_; row += strip) {
+            for (size_t group = begin; group < end; ++group)
+              vector_.gemm_blockwise({.input = staged_.data() + row * depth_ * size_of(kernel_.input),
+                                      .zero_points = &zero_points_[row],
+                                      .scales = &scales_[row],
+                                      .rows = std::min(strip, rows_ - row),
+                                      .blocks = blocks_,
+                                      .block = block_,
+                                      .weights = weights_.data() + group * group_bytes_,
+                                      .output = static_cast<float*>(output) + row * channels_ + group * width_,
+                                      .output_pitch = channels_,
+                                      .channels = channels_ - group * width_,
+                                      .clamp = clamp_});
+          }
+        });
   }
 
  private:
@@ -79,7 +82,8 @@ class BlockwiseConvolution final : public Convolution {
 
   // Where a block starts, moved by some rows of a 32-bit value for each channel.
   std::byte* row_at(size_t channel, size_t block, int rows) {
-    return weights_.data() + channel / width_ * group_bytes_ + block * block_bytes_ + rows * static_cast<ptrdiff_t>(width_ * sizeof(float));
+    return weights_.data() + channel / width_ * group_bytes_ + block * block_bytes_ +
+           rows * static_cast<ptrdiff_t>(width_ * sizeof(float));
   }
 
   template <class T>
@@ -91,7 +95,8 @@ class BlockwiseConvolution final : public Convolution {
   void place(size_t channel, size_t block, const int8_t* weights) {
     const size_t depth = kernel_.depth;
     Packed* to = reinterpret_cast<Packed*>(row_at(channel, block, 1)) + channel % width_ * depth;
-    for (const int8_t* end = weights + block_; weights != end; weights += depth, to += width_ * depth) std::copy_n(weights, depth, to);
+    for (const int8_t* end = weights + block_; weights != end; weights += depth, to += width_ * depth)
+      std::copy_n(weights, depth, to);
   }
 
   void stage(const float* input, size_t row) const {
@@ -99,7 +104,11 @@ class BlockwiseConvolution final : public Convolution {
     const DynamicQuantization q = quantize_dynamically({input + first, depth_}, true, &vector_, &bytes_[first]);
     zero_points_[row] = static_cast<float>(q.zero_point);
     scales_[row] = q.scale;
-    kernel_.stage({.from = &bytes_[first], .to = staged_.data() + first * size_of(kernel_.input), .length = depth_, .count = 1, .flip = flip()});
+    kernel_.stage({.from = &bytes_[first],
+                   .to = staged_.data() + first * size_of(kernel_.input),
+                   .length = depth_,
+                   .count = 1,
+                   .flip = flip()});
   }
 
   const ConvolutionKernels& vector_;
@@ -122,7 +131,9 @@ class BlockwiseConvolution final : public Convolution {
 
 }  // namespace
 
-std::unique_ptr<Convolution> make_blockwise_convolution(const ConvolutionSpec& spec, size_t block, std::span<const float> scales, const ConvolutionKernels& vector) {
+std::unique_ptr<Convolution> make_blockwise_convolution(const ConvolutionSpec& spec, size_t block,
+                                                        std::span<const float> scales,
+                                                        const ConvolutionKernels& vector) {
   return std::make_unique<BlockwiseConvolution>(spec, block, scales, vector);
 }
 

@@ -11,6 +11,8 @@ inline constexpr size_t block_unit = 4;
 
 // A matrix product of float rows, each quantised over its own range, with int8 weights that have a scale for each
 // block of `block` inputs. `spec` is a float matrix product with outputs first, and `scales` are [output][block].
-std::unique_ptr<Convolution> make_blockwise_convolution(const ConvolutionSpec& spec, size_t block, std::span<const float> scales, const ConvolutionKernels& vector);
+std::unique_ptr<Convolution> make_blockwise_convolution(const ConvolutionSpec& spec, size_t block,
+                                                        std::span<const float> scales,
+                                                        const ConvolutionKernels& vector);
 
 }  // namespace opfit::kernels

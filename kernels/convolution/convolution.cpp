@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "kernels/convolution/blocking.hpp"
+#include "kernels/convolution/byte_winograd.hpp"
 #include "kernels/convolution/convolution_scalar.hpp"
 #include "kernels/convolution/direct_depthwise.hpp"
 #include "kernels/convolution/dot_depthwise.hpp"
@@ -27,7 +28,8 @@ size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
 
 class VectorConvolution final : public Convolution {
  public:
-  VectorConvolution(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& kernel, bool depthwise)
+  VectorConvolution(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& kernel,
+                    bool depthwise)
       : kernel_(kernel),
         lanes_(vector.lanes),
         depthwise_(depthwise),
@@ -134,6 +136,7 @@ std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const
   if (!vector || spec.window.output_pixels() == 0) return make_scalar_convolution(spec);
   if (spec.element == Element::float32 && vector->narrower && spec.output_channels <= vector->narrower->lanes)
     vector = vector->narrower;
+  if (auto winograd = make_byte_winograd(spec, *vector)) return winograd;
   if (auto dot = make_dot_depthwise(spec, *vector)) return dot;
   if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
   const bool depthwise = suits_depthwise_kernel(spec, vector->lanes), is_float = spec.element == Element::float32;

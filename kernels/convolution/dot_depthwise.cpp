@@ -44,7 +44,8 @@ class DotDepthwise final : public Convolution {
 
   void set_weights(const void* weights, const void* bias) override {
     const int32_t second = second_filter_weight(spec_);
-    const int32_t staged_zero = vector_.gemm_bytes.input == Operand::int8 ? static_cast<int8_t>(staged_padding()) : staged_padding();
+    const int32_t staged_zero =
+        vector_.gemm_bytes.input == Operand::int8 ? static_cast<int8_t>(staged_padding()) : staged_padding();
     for (size_t slot = 0; slot < slots_; ++slot) {
       const size_t channel = slot % channels_;
       int64_t folded = bias ? static_cast<const int32_t*>(bias)[channel] : 0;
@@ -125,7 +126,8 @@ class DotDepthwise final : public Convolution {
 
   void stage(const uint8_t* image, int64_t row, int32_t* planes) const {
     for (size_t plane = 0; plane < planes_; ++plane) {
-      InterleaveJob job{.length = padding_.size(), .flip = flip_, .to = planes + plane * plane_pitch_ + x_.before * channels_};
+      InterleaveJob job{
+          .length = padding_.size(), .flip = flip_, .to = planes + plane * plane_pitch_ + x_.before * channels_};
       for (size_t i = 0; i < dot_rows; ++i) {
         const int64_t source = y_.source(row, static_cast<int64_t>(plane * dot_rows + i));
         job.rows[i] = y_.holds(source) ? image + source * job.length : padding_.data();

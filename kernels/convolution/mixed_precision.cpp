@@ -67,7 +67,8 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
     const size_t count = inner_.inputs;
     pool.run_ranges(inner_.batch, count / 2, [&](size_t begin, size_t end, int) {
       for (size_t image = begin; image < end; ++image)
-        scales_[image] = quantize_dynamically({static_cast<const float*>(input) + image * count, count}, range_.asymmetric, inner_.vector, &bytes_[image * count]);
+        scales_[image] = quantize_dynamically({static_cast<const float*>(input) + image * count, count},
+                                              range_.asymmetric, inner_.vector, &bytes_[image * count]);
     });
     auto* const sums = inner_.vector ? static_cast<int32_t*>(output) : sums_.data();  // Vectors are rescaled in place.
     inner_.kernel->run(bytes_.data(), sums, pool);
@@ -81,7 +82,8 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
     const Clamp clamp = range_.clamp;
     const float early = range_.scales_in_turn ? 1 : q.scale, late = range_.scales_in_turn ? q.scale : 1;
     if (inner_.vector)
-      return inner_.vector->rescale_sums({sums, unit_sums, weight_scales_.data(), bias_.data(), results, inner_.channels, q.zero_point, early, late, clamp});
+      return inner_.vector->rescale_sums({sums, unit_sums, weight_scales_.data(), bias_.data(), results,
+                                          inner_.channels, q.zero_point, early, late, clamp});
     for (size_t i = 0; i < inner_.channels; ++i) {
       const auto sum = static_cast<int32_t>(sums[i] - static_cast<uint32_t>(q.zero_point) * unit_sums[i]);
       const float value = static_cast<float>(sum) * (weight_scales_[i] * early) * late + bias_[i];
@@ -161,7 +163,8 @@ class Int16Convolution final : public MixedPrecisionConvolution {
 
 }  // namespace
 
-DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric, const ConvolutionKernels* vector, int8_t* bytes) {
+DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric,
+                                         const ConvolutionKernels* vector, int8_t* bytes) {
   DynamicQuantization q;
   size_t done = 0;
   if (vector) {

@@ -12,7 +12,7 @@ struct ByteConvolution {
   size_t batch;
   size_t inputs;  // This and `outputs` count the elements of one image.
   size_t outputs;
-  size_t channels;  // Of the output.
+  size_t channels;                             // Of the output.
   const ConvolutionKernels* vector = nullptr;  // For the steps around the convolution.
 };
 
@@ -24,7 +24,8 @@ struct DynamicRange {
 };
 
 // Quantises floats over their own range. `vector` may be null, and makes no difference to the result.
-DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric, const ConvolutionKernels* vector, int8_t* bytes);
+DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric,
+                                         const ConvolutionKernels* vector, int8_t* bytes);
 
 // Each image is quantised over its own range. Input, bias and output are float32.
 std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range);

@@ -63,8 +63,8 @@ void PackedWeights::pack_floats(const float* weights, const float* bias) {
   for_each_panel([&](size_t channel, size_t slot, size_t count) {
     float* const biases = reinterpret_cast<float*>(bias_.data()) + slot;
     for (size_t i = 0; i < count; ++i) biases[i] = bias ? bias[channel + i] : 0;
-    pack_float_panel(vector_, weights + spec_.weight_index(channel, 0), count, row_length_, spec_.output_channels, spec_.order,
-                     reinterpret_cast<float*>(panels_.data()) + slot / vector_.lanes * panel_pitch_);
+    pack_float_panel(vector_, weights + spec_.weight_index(channel, 0), count, row_length_, spec_.output_channels,
+                     spec_.order, reinterpret_cast<float*>(panels_.data()) + slot / vector_.lanes * panel_pitch_);
   });
 }
 

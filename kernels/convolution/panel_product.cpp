@@ -4,13 +4,15 @@
 
 namespace opfit::kernels {
 
-void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t columns, WeightOrder order, float* panel) {
+void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t columns,
+                      WeightOrder order, float* panel) {
   const auto bytes = [](size_t floats) { return static_cast<int64_t>(floats * sizeof(float)); };
   const auto* from = reinterpret_cast<const std::byte*>(first);
   auto* to = reinterpret_cast<std::byte*>(panel);
   const auto steps = static_cast<int64_t>(depth);
   if (order == WeightOrder::outputs_last)
-    return vector.movement->copy_runs({.columns = {steps, bytes(columns), bytes(vector.lanes)}, .unit = bytes(count), .from = from, .to = to});
+    return vector.movement->copy_runs(
+        {.columns = {steps, bytes(columns), bytes(vector.lanes)}, .unit = bytes(count), .from = from, .to = to});
   vector.movement->transpose({.rows = {steps, bytes(1), bytes(vector.lanes)},
                               .columns = {static_cast<int64_t>(count), bytes(depth), bytes(1)},
                               .unit = bytes(1),
@@ -18,7 +20,8 @@ void pack_float_panel(const ConvolutionKernels& vector, const float* first, size
                               .to = to});
 }
 
-PanelProduct::PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t most_rows, size_t left_pitch, size_t result_pitch)
+PanelProduct::PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t most_rows, size_t left_pitch,
+                           size_t result_pitch)
     : vector_(vector), depth_(depth) {
   for (size_t row = 0; row < most_rows; ++row) {
     left_offsets_.push_back(row * left_pitch);
@@ -30,7 +33,8 @@ void PanelProduct::pack(const float* right, size_t columns, WeightOrder order, f
   for (size_t column = 0; column < columns; column += vector_.lanes, panels += panel_pitch()) {
     const size_t count = std::min(vector_.lanes, columns - column);
     if (count < vector_.lanes) std::fill_n(panels, panel_pitch(), 0.0F);  // Stale lanes could be subnormal, and slow.
-    pack_float_panel(vector_, right + column * (order == WeightOrder::outputs_first ? depth_ : 1), count, depth_, columns, order, panels);
+    pack_float_panel(vector_, right + column * (order == WeightOrder::outputs_first ? depth_ : 1), count, depth_,
+                     columns, order, panels);
   }
 }
 

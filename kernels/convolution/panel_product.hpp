@@ -8,7 +8,8 @@ namespace opfit::kernels {
 class PanelProduct {
  public:
   // The left matrix has at most `most_rows`. Its rows are `left_pitch` apart, and the result's `result_pitch`.
-  PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t most_rows, size_t left_pitch, size_t result_pitch);
+  PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t most_rows, size_t left_pitch,
+               size_t result_pitch);
 
   // A panel is one vector of the right matrix's columns, as [depth][lane].
   size_t panel_pitch() const { return (depth_ + 1) * vector_.lanes; }
@@ -25,6 +26,7 @@ class PanelProduct {
 };
 
 // Makes a panel of `count` columns of a matrix that has `columns`. `first` is the top of the first of them.
-void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t columns, WeightOrder order, float* panel);
+void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t columns,
+                      WeightOrder order, float* panel);
 
 }  // namespace opfit::kernels

@@ -50,7 +50,8 @@ void RequantizationTable::describe(size_t slot, ConvolutionJob& job) const {
   q.slopes = &slopes_[slot];
   q.intercepts[0] = &intercepts_[0][slot];
   // After a RELU, it does not matter how negative sums round.
-  const bool heeds_sign = q.scaling == Scaling::fixed_point && q.rounding == Rounding::away_from_zero && clamp_.min < static_cast<float>(q.zero_point);
+  const bool heeds_sign = q.scaling == Scaling::fixed_point && q.rounding == Rounding::away_from_zero &&
+                          clamp_.min < static_cast<float>(q.zero_point);
   q.intercepts[1] = &intercepts_[heeds_sign ? 1 : 0][slot];
   q.mantissas = &mantissas_[slot];
   q.shifts = &shifts_[slot];

@@ -104,28 +104,39 @@ struct DotDepthwiseJob {
   size_t second_row;  // Its offset in the output, or 0 for none.
 };
 
-// Winograd's F(4 x 4, 3 x 3) interpolates at zero, at infinity, and at plus and minus these two points, which lose fewer
-// digits than 1 and 2.
+// Winograd's F(4 x 4, 3 x 3) interpolates at zero, at infinity, and at plus and minus these two points, which lose
+// fewer digits than 1 and 2.
 inline constexpr float winograd_points[2] = {0.625F, 1.5F};
 inline constexpr int64_t winograd_outputs = 4;  // Along a side of a tile.
 inline constexpr int64_t winograd_inputs = 6;
 
 // Some tiles of an image, in row order, and their transforms, which are [x][y][tile][channel].
-struct WinogradJob {
+struct WinogradTiles {
   int64_t height;
   int64_t width;
   size_t pixel_pitch;
-  size_t channels;  // At least one vector of them. The last vector overlaps the one before.
-  int64_t top;      // The padding.
+  size_t channels;
+  int64_t top;  // The padding.
   int64_t left;
   size_t across;  // Tiles in a row.
-  size_t first_tile;
-  size_t tiles;
-  float* transformed;
+  size_t first;
+  size_t count;
+  void* transformed;
   size_t plane_pitch;
   size_t tile_pitch;
-  const float* bias;  // This and the clamp are for the output.
-  Clamp clamp;
+};
+
+// 8-bit layers use F(2 x 2, 3 x 3), which is exact in integers.
+inline constexpr int64_t byte_winograd_outputs = 2;
+inline constexpr int64_t byte_winograd_inputs = 4;
+
+// Where channels do not fill the last vector, it overlaps the one before. So there must be a whole vector of them, of
+// int16 for `byte_input`. Only `byte_output` takes any number.
+struct WinogradKernels {
+  void (*input)(const WinogradTiles&, const float* image);
+  void (*output)(const WinogradTiles&, const float* bias, Clamp, float* image);
+  void (*byte_input)(const WinogradTiles&, const uint8_t* image, uint8_t flip, int16_t zero_point);
+  void (*byte_output)(const WinogradTiles&, const ConvolutionJob& results);
 };
 
 // Of some floats and zero, leaving out NaN.
@@ -217,8 +228,7 @@ struct ConvolutionKernels {
   Microkernel depthwise_bytes;
   void (*interleave)(const InterleaveJob&);  // These two are null without a dot product of four bytes.
   void (*dot_depthwise)(const DotDepthwiseJob&);
-  void (*winograd_input)(const WinogradJob&, const float* image);
-  void (*winograd_output)(const WinogradJob&, float* image);
+  WinogradKernels winograd;
   void (*gemm_blockwise)(const BlockwiseJob&);  // Takes the operands of `gemm_bytes`.
   FloatRange (*find_range)(const float*, size_t count);
   void (*round_to_bytes)(const RoundingJob&);

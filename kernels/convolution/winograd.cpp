@@ -4,24 +4,24 @@
 #include <array>
 
 #include "kernels/convolution/panel_product.hpp"
+#include "kernels/convolution/tile_range.hpp"
 
 namespace opfit::kernels {
 namespace {
 
 constexpr size_t tile_positions = winograd_inputs * winograd_inputs;
-constexpr size_t filter_side = 3;
 constexpr size_t fewest_channels = 16;  // They fill any vector, and fewer gain nothing.
-
-size_t tiles_along(const WindowAxis& axis) { return divide_up(axis.output(), winograd_outputs); }
 
 // The powers of an interpolation point, over the product of its distances from the other finite points.
 std::array<float, filter_side> filter_coefficients(size_t position) {
   if (position == winograd_inputs - 1) return {0, 0, 1};
-  const std::array<double, 5> points{0, winograd_points[0], -winograd_points[0], winograd_points[1], -winograd_points[1]};
+  const std::array<double, 5> points{0, winograd_points[0], -winograd_points[0], winograd_points[1],
+                                     -winograd_points[1]};
   const double point = points[position];
   double divisor = 1;
   for (const double other : points) divisor *= other == point ? 1 : point - other;
-  return {static_cast<float>(1 / divisor), static_cast<float>(point / divisor), static_cast<float>(point * point / divisor)};
+  return {static_cast<float>(1 / divisor), static_cast<float>(point / divisor),
+          static_cast<float>(point * point / divisor)};
 }
 
 // Evaluates `count` filter rows, whose taps lie `pitch` apart, at one point.
@@ -35,7 +35,7 @@ class Winograd final : public Convolution {
   Winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector)
       : spec_(spec),
         vector_(vector),
-        tiles_(tiles_along(spec.window.y) * tiles_along(spec.window.x)),
+        tiles_(tiles_in_an_image(spec, winograd_outputs)),
         block_tiles_(tiles_in_a_block()),
         input_pitch_(round_up(spec.input_channels, vector.lanes)),
         output_pitch_(round_up(spec.output_channels, vector.lanes)),
@@ -49,11 +49,13 @@ class Winograd final : public Convolution {
     std::vector<float> filters(filter_side * row), half_done(row);
     for (size_t channel = 0; channel < spec_.output_channels; channel += lanes) {
       pack_float_panel(vector_, static_cast<const float*>(weights) + spec_.weight_index(channel, 0),
-                       std::min(lanes, spec_.output_channels - channel), spec_.depth(), spec_.output_channels, spec_.order, filters.data());
+                       std::min(lanes, spec_.output_channels - channel), spec_.depth(), spec_.output_channels,
+                       spec_.order, filters.data());
       for (size_t y = 0; y < winograd_inputs; ++y) {
         transform_filters(y, filters.data(), row, row, half_done.data());
         for (size_t x = 0; x < winograd_inputs; ++x)
-          transform_filters(x, half_done.data(), tap, tap, reinterpret_cast<float*>(panels_.data()) + panel_offset(x * winograd_inputs + y, channel));
+          transform_filters(x, half_done.data(), tap, tap,
+                            reinterpret_cast<float*>(panels_.data()) + panel_offset(x * winograd_inputs + y, channel));
       }
     }
   }
@@ -75,8 +77,10 @@ class Winograd final : public Convolution {
         const size_t share = task / blocks, block = task % in_an_image;
         const size_t first_tile = tiles_ * block / in_an_image, channel = units * share / shares * unit;
         const size_t end_channel = share + 1 == shares ? spec_.output_channels : units * (share + 1) / shares * unit;
-        run_part({task % blocks / in_an_image, first_tile, tiles_ * (block + 1) / in_an_image - first_tile, channel, end_channel - channel},
-                 static_cast<const float*>(input), static_cast<float*>(output), static_cast<float*>(pool.scratch(thread)));
+        run_part({task % blocks / in_an_image, first_tile, tiles_ * (block + 1) / in_an_image - first_tile, channel,
+                  end_channel - channel},
+                 static_cast<const float*>(input), static_cast<float*>(output),
+                 static_cast<float*>(pool.scratch(thread)));
       }
     });
   }
@@ -107,34 +111,17 @@ class Winograd final : public Convolution {
   void run_part(const Part& part, const float* input, float* output, float* scratch) const {
     const WindowAxis &y = spec_.window.y, &x = spec_.window.x;
     const size_t plane = plane_pitch();
-    WinogradJob job{.height = y.input,
-                    .width = x.input,
-                    .pixel_pitch = spec_.input_channels,
-                    .channels = spec_.input_channels,
-                    .top = y.before,
-                    .left = x.before,
-                    .across = tiles_along(x),
-                    .first_tile = part.first_tile,
-                    .tiles = part.tiles,
-                    .transformed = scratch + plane,
-                    .plane_pitch = plane,
-                    .tile_pitch = input_pitch_};
-    vector_.winograd_input(job, input + part.image * y.input * x.input * spec_.input_channels);
+    const TileRange tiles{spec_, winograd_outputs, part.first_tile, part.tiles};
+    vector_.winograd.input(tiles.of_input(scratch + plane, plane, input_pitch_),
+                           input + part.image * y.input * x.input * spec_.input_channels);
 
     const float* panels = reinterpret_cast<const float*>(panels_.data()) + panel_offset(0, part.channel);
     for (size_t position = 0, step = panel_offset(1, 0); position < tile_positions; ++position)
-      product_.run(scratch + (position + 1) * plane, part.tiles, panels + position * step, part.channels, scratch + position * plane);
+      product_.run(scratch + (position + 1) * plane, part.tiles, panels + position * step, part.channels,
+                   scratch + position * plane);
 
-    job.height = y.output();
-    job.width = x.output();
-    job.pixel_pitch = spec_.output_channels;
-    job.channels = part.channels;
-    job.top = job.left = 0;
-    job.transformed = scratch;
-    job.tile_pitch = output_pitch_;
-    job.bias = bias_.data() + part.channel;
-    job.clamp = spec_.clamp;
-    vector_.winograd_output(job, output + part.image * job.height * job.width * spec_.output_channels + part.channel);
+    vector_.winograd.output(tiles.of_output(part.channels, scratch, plane, output_pitch_), bias_.data() + part.channel,
+                            spec_.clamp, output + spec_.output_pitches().offset(part.image, 0, 0) + part.channel);
   }
 
   ConvolutionSpec spec_;
@@ -150,17 +137,17 @@ class Winograd final : public Convolution {
 
 }  // namespace
 
-bool suits_winograd(const ConvolutionSpec& spec) {
-  const auto suits = [](const WindowAxis& axis) { return axis.size == filter_side && axis.stride == 1 && axis.dilation == 1; };
+bool suits_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
   const size_t inputs = spec.input_channels, outputs = spec.output_channels;
-  if (spec.element != Element::float32 || spec.groups != 1 || spec.scattered || spec.window.output_pixels() == 0 ||
-      !suits(spec.window.y) || !suits(spec.window.x) || std::min(inputs, outputs) < fewest_channels)
+  if (spec.element != Element::float32 || !is_plain_3x3(spec) || std::min(inputs, outputs) < fewest_channels)
     return false;
-  // In multiplications: a transformed value costs about 8, and fetching a weight from memory about 15.
-  const auto tiles = static_cast<double>(tiles_along(spec.window.y) * tiles_along(spec.window.x));
+  // In multiplications: a transformed value costs about 8, and fetching a weight about one for each lane.
+  const auto tiles = static_cast<double>(tiles_in_an_image(spec, winograd_outputs));
   const auto filters = static_cast<double>(inputs * outputs);
-  const double cost = tile_positions * (std::max(tiles, 15.0) * filters + 8 * tiles * static_cast<double>(inputs + outputs));
-  return cost < 0.9 * static_cast<double>(spec.window.y.output() * spec.window.x.output() * spec.window.taps()) * filters;
+  const double cost = tile_positions * (std::max(tiles, static_cast<double>(vector.lanes - 1)) * filters +
+                                        8 * tiles * static_cast<double>(inputs + outputs));
+  return cost <
+         0.9 * static_cast<double>(spec.window.y.output() * spec.window.x.output() * spec.window.taps()) * filters;
 }
 
 std::unique_ptr<Convolution> make_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {

@@ -31,8 +31,12 @@ template <class T>
 struct CacheLineAllocator {
   using value_type = T;  // NOLINT(readability-identifier-naming): the standard's name
 
-  static T* allocate(size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), std::align_val_t{AlignedBuffer::alignment})); }
-  static void deallocate(T* values, size_t /*count*/) { ::operator delete(values, std::align_val_t{AlignedBuffer::alignment}); }
+  static T* allocate(size_t count) {
+    return static_cast<T*>(::operator new (count * sizeof(T), std::align_val_t{AlignedBuffer::alignment}));
+  }
+  static void deallocate(T* values, size_t /*count*/) {
+    ::operator delete (values, std::align_val_t{AlignedBuffer::alignment});
+  }
   bool operator==(const CacheLineAllocator&) const = default;
 };
 

@@ -36,35 +36,44 @@ void Attention::run(const Operands& operands, ThreadPool& pool) const {
       const size_t head = task / strips, strip = task % strips;
       if (task == begin || strip == 0) {
         by_keys_.pack(operands.keys + head * spec_.keys * spec_.depth, spec_.keys, spec_.key_order, keys);
-        by_values_.pack(operands.values + head * spec_.keys * spec_.value_depth, spec_.value_depth, spec_.value_order, values);
+        by_values_.pack(operands.values + head * spec_.keys * spec_.value_depth, spec_.value_depth, spec_.value_order,
+                        values);
       }
       const size_t first = strip * most_queries_in_a_strip;
-      run_strip(operands, head * spec_.queries + first, std::min(most_queries_in_a_strip, spec_.queries - first), keys, values, scores);
+      run_strip(operands, head * spec_.queries + first, std::min(most_queries_in_a_strip, spec_.queries - first), keys,
+                values, scores);
     }
   });
 }
 
 // Rows that are evenly spaced in both operands go in one call.
-void Attention::adjust(const ScoreAdjustment& adjustment, const float* other, size_t first, size_t rows, float* scores) const {
+void Attention::adjust(const ScoreAdjustment& adjustment, const float* other, size_t first, size_t rows,
+                       float* scores) const {
   const size_t* const starts = &adjustment.row_starts[first];
   for (size_t row = 0, end = 1; row < rows; row = end++) {
     const size_t pitch = end < rows && starts[end] > starts[row] ? starts[end] - starts[row] : 0;
     while (score_pitch_ == spec_.keys && end < rows && starts[end] == starts[end - 1] + pitch) ++end;
     float* const own = scores + row * score_pitch_;
-    elementwise_.binary(adjustment.function, {{own, 1, score_pitch_}, {other + starts[row], adjustment.step, pitch}, own, end - row, spec_.keys});
+    elementwise_.binary(
+        adjustment.function,
+        {{own, 1, score_pitch_}, {other + starts[row], adjustment.step, pitch}, own, end - row, spec_.keys});
   }
 }
 
 // Softmax's division waits for the output, which is smaller than the scores.
-void Attention::run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values, float* scores) const {
+void Attention::run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values,
+                          float* scores) const {
   by_keys_.run(operands.queries + first * spec_.depth, rows, keys, spec_.keys, scores);
-  for (size_t i = 0; i < spec_.adjustments.size(); ++i) adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
+  for (size_t i = 0; i < spec_.adjustments.size(); ++i)
+    adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
   std::array<float, most_queries_in_a_strip> divisors{};
-  for (size_t row = 0; row < rows; ++row) divisors[row] = elementwise_.exponentiate(scores + row * score_pitch_, spec_.keys, spec_.beta);
+  for (size_t row = 0; row < rows; ++row)
+    divisors[row] = elementwise_.exponentiate(scores + row * score_pitch_, spec_.keys, spec_.beta);
   float* const output = operands.output + first * spec_.value_depth;
   by_values_.run(scores, rows, values, spec_.value_depth, output);
   static const BinaryFunction division{Binary::divide, Element::float32, {-INFINITY, INFINITY}};
-  elementwise_.binary(division, {{output, 1, spec_.value_depth}, {divisors.data(), 0, 1}, output, rows, spec_.value_depth});
+  elementwise_.binary(division,
+                      {{output, 1, spec_.value_depth}, {divisors.data(), 0, 1}, output, rows, spec_.value_depth});
 }
 
 }  // namespace opfit::kernels

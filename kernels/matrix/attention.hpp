@@ -45,7 +45,8 @@ class Attention {
 
  private:
   void adjust(const ScoreAdjustment& adjustment, const float* other, size_t first, size_t rows, float* scores) const;
-  void run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values, float* scores) const;
+  void run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values,
+                 float* scores) const;
 
   AttentionSpec spec_;
   const ElementwiseKernels& elementwise_;

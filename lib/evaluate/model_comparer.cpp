@@ -57,13 +57,11 @@ size_t affordable_threads(const Model& expected, const Model& found, int wanted)
 
 ModelComparer::ModelComparer(const Model& expected, const Model& found, const std::vector<EntryPair>& entries,
                              const VerifyOptions& options, double work_limit, Verification& result)
-    : entries_(entries),
-      options_(options),
-      result_(result),
-      has_state_(has_state(expected) || has_state(found)) {
+    : entries_(entries), options_(options), result_(result), has_state_(has_state(expected) || has_state(found)) {
   const size_t threads = has_state_ ? 1 : affordable_threads(expected, found, options.samples_at_once);
   while (runners_.size() < threads)
-    runners_.push_back({{expected, comparing_settings(options.settings, work_limit)}, {found, comparing_settings(options.settings, std::nullopt)}});
+    runners_.push_back({{expected, comparing_settings(options.settings, work_limit)},
+                        {found, comparing_settings(options.settings, std::nullopt)}});
   for (const EntryPair& entry : entries) {
     first_outputs_.push_back(result.outputs.size());
     const bool is_given = entry.expected.subgraph == 0 && !options.input_files.empty();
@@ -98,7 +96,8 @@ std::vector<Array> ModelComparer::run_found(Runners& runners, size_t entry, cons
   std::vector<Array> own(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) own[pair.inputs[i]] = inputs[i];
   if (options_.interface.retyped) own = retyped_for(own, pair.found.graph->inputs());
-  const std::vector<Array> outputs = runners.found.run(pair.found, widened_for(own, pair.found.graph->inputs()), observer);
+  const std::vector<Array> outputs =
+      runners.found.run(pair.found, widened_for(own, pair.found.graph->inputs()), observer);
   std::vector<Array> ordered;
   for (const size_t position : pair.outputs) ordered.push_back(outputs[position]);
   return options_.interface.narrowed_io ? widened_for(ordered, pair.expected.graph->outputs()) : ordered;
@@ -114,7 +113,8 @@ void ModelComparer::restore_state() {
   }
 }
 
-ModelComparer::Runs ModelComparer::run_both(Runners& runners, size_t entry, std::vector<Array> inputs, Overflow overflow) const {
+ModelComparer::Runs ModelComparer::run_both(Runners& runners, size_t entry, std::vector<Array> inputs,
+                                            Overflow overflow) const {
   const bool looks_inside = options_.follows_suspicion && suspect_.empty();
   std::unordered_map<std::string_view, size_t> hashes;
   Runs runs{std::move(inputs)};
@@ -145,11 +145,14 @@ ModelComparer::Runs ModelComparer::run_both(Runners& runners, size_t entry, std:
   return runs;
 }
 
-ModelComparer::Trial ModelComparer::compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs, Overflow overflow) {
+ModelComparer::Trial ModelComparer::compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
+                                               Overflow overflow) {
   return judge(entry, kind, run_both(runners_.front(), entry, inputs, overflow));
 }
 
-std::vector<ModelComparer::Runs> ModelComparer::run_all(size_t entry, size_t count, const std::function<std::vector<Array>(size_t)>& inputs, Overflow overflow) {
+std::vector<ModelComparer::Runs> ModelComparer::run_all(size_t entry, size_t count,
+                                                        const std::function<std::vector<Array>(size_t)>& inputs,
+                                                        Overflow overflow) {
   std::vector<Runs> all(count);
   for_each_task(count, static_cast<int>(runners_.size()), [&](size_t task, int thread) {
     all[task] = run_both(runners_[thread], entry, inputs(task), overflow);
@@ -171,7 +174,8 @@ ModelComparer::Trial ModelComparer::judge(size_t entry, const std::string& kind,
   try {
     if (runs.error) fail(*runs.error);
     for (size_t i = 0; i < runs.expected.size(); ++i) {
-      result_.outputs[first_outputs_[entry] + i].difference.accumulate(compare(runs.expected[i], runs.found[i], tolerance));
+      result_.outputs[first_outputs_[entry] + i].difference.accumulate(
+          compare(runs.expected[i], runs.found[i], tolerance));
       evidence_[first_outputs_[entry] + i].add(runs.expected[i]);
     }
   } catch (const Error& error) {

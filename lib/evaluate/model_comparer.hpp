@@ -32,7 +32,8 @@ class ModelComparer {
 
   // compare_on in two steps, so that samples can run side by side. That needs models without state.
   size_t samples_at_once() const { return runners_.size(); }
-  std::vector<Runs> run_all(size_t entry, size_t count, const std::function<std::vector<Array>(size_t)>& inputs, Overflow overflow);
+  std::vector<Runs> run_all(size_t entry, size_t count, const std::function<std::vector<Array>(size_t)>& inputs,
+                            Overflow overflow);
   Trial judge(size_t entry, const std::string& kind, const Runs& runs);
 
   // Why the first model last refused its inputs.
@@ -50,8 +51,10 @@ class ModelComparer {
     ModelRunner found;
   };
 
-  std::vector<Array> run_expected(Runners& runners, size_t entry, const std::vector<Array>& inputs, const runtime::Observer& observer = {}) const;
-  std::vector<Array> run_found(Runners& runners, size_t entry, const std::vector<Array>& inputs, const runtime::Observer& observer = {}) const;
+  std::vector<Array> run_expected(Runners& runners, size_t entry, const std::vector<Array>& inputs,
+                                  const runtime::Observer& observer = {}) const;
+  std::vector<Array> run_found(Runners& runners, size_t entry, const std::vector<Array>& inputs,
+                               const runtime::Observer& observer = {}) const;
   Runs run_both(Runners& runners, size_t entry, std::vector<Array> inputs, Overflow overflow) const;
   void restore_state();
   void find_first_difference(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
@@ -61,7 +64,7 @@ class ModelComparer {
   const VerifyOptions& options_;
   Verification& result_;
   bool has_state_;
-  std::deque<Runners> runners_;  // by thread
+  std::deque<Runners> runners_;        // by thread
   std::vector<size_t> first_outputs_;  // by entry, in Verification::outputs
   std::vector<OutputEvidence> evidence_;
   std::vector<std::pair<size_t, std::vector<Array>>> history_;  // the runs that led to the present state

@@ -95,7 +95,7 @@ class Verifier {
   struct EntryState {
     std::optional<SampleSet> given;
     bool was_compared = false;
-    bool overflows_anyway = false;  // as a model that masks with infinities does
+    bool overflows_anyway = false;                                     // as a model that masks with infinities does
     std::map<std::pair<Sample, uint64_t>, ModelComparer::Runs> ahead;  // by kind and seed
   };
 
@@ -166,7 +166,8 @@ class Verifier {
     const size_t at_once = comparer_.samples_at_once() > 1 ? 4 * comparer_.samples_at_once() : 1;
     for (size_t first = 0; given && first < given->count && result_.agrees(); first += at_once) {
       const auto inputs = [&](size_t i) { return given->at(first + i); };
-      for (const auto& runs : comparer_.run_all(entry, std::min(at_once, given->count - first), inputs, Overflow::is_allowed))
+      for (const auto& runs :
+           comparer_.run_all(entry, std::min(at_once, given->count - first), inputs, Overflow::is_allowed))
         if (result_.agrees() && comparer_.judge(entry, "given", runs) == Trial::refused) fail(comparer_.refusal());
       states_[entry].was_compared = true;
     }
@@ -179,7 +180,12 @@ class Verifier {
     };
     for_each_entry([&](size_t entry, const Tensors& inputs) {
       try_given(entry);
-      run_ahead(entry, {{random}, {negative}, {ties}, {smooth}, {extremes}, {std::ranges::any_of(inputs, is_float, &Tensor::dtype) ? pixels : large}});
+      run_ahead(entry, {{random},
+                        {negative},
+                        {ties},
+                        {smooth},
+                        {extremes},
+                        {std::ranges::any_of(inputs, is_float, &Tensor::dtype) ? pixels : large}});
       try_sample(entry, {random, Stretch::even});
       if (!std::ranges::all_of(inputs, &Tensor::is_static)) try_sample(entry, {random, Stretch::odd, 1});
     });

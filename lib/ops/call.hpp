@@ -46,7 +46,7 @@ struct Call {
   const Node& node;
   std::vector<Operand*> inputs;  // null where an optional one is omitted
   std::vector<Operand*> outputs;
-  ImagePaddings paddings;  // for convolutions: from a PAD that the runtime has fused into the first input
+  ImagePaddings paddings;       // for convolutions: from a PAD that the runtime has fused into the first input
   bool may_break_ties = false;  // whether equal windows of a float convolution may round differently
 
   const Options& options() const { return node.options; }

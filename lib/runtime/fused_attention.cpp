@@ -21,8 +21,9 @@ size_t rows_in(const ops::Operand& operand) { return operand.shape()[operand.ran
 
 // One that pairs each left matrix with a right one of its own.
 bool is_plain_product(const ops::Call& call) {
-  return call.node.op == Op::BATCH_MATMUL && !call.options().flag("adj_x") && call.in(0).size() > 0 && call.out().size() > 0 &&
-         matrices_in(call.in(0)) == matrices_in(call.out()) && matrices_in(call.in(1)) == matrices_in(call.out());
+  return call.node.op == Op::BATCH_MATMUL && !call.options().flag("adj_x") && call.in(0).size() > 0 &&
+         call.out().size() > 0 && matrices_in(call.in(0)) == matrices_in(call.out()) &&
+         matrices_in(call.in(1)) == matrices_in(call.out());
 }
 
 kernels::WeightOrder order_of(const ops::Call& product) {
@@ -39,7 +40,8 @@ kernels::ScoreAdjustment adjustment_of(const ops::Call& call, Binary kind, const
   const auto rows_of = [](const Shape& shape) { return shape.empty() ? shape : Shape(shape.begin(), shape.end() - 1); };
   const ops::BroadcastRows rows(rows_of(call.out().shape()), rows_of(other.shape()));
   for (size_t run = 0; run < rows.count(); ++run)
-    for (size_t i = 0; i < rows.length(); ++i) adjustment.row_starts.push_back((rows.start(run).b + i * rows.step_b()) * length);
+    for (size_t i = 0; i < rows.length(); ++i)
+      adjustment.row_starts.push_back((rows.start(run).b + i * rows.step_b()) * length);
   return adjustment;
 }
 
@@ -52,20 +54,25 @@ bool is_empty_mask(const ops::Call& call, const ops::Operand& mask) {
 // The inputs are the queries, the keys, the values, and an operand for each adjustment.
 ops::Step attention_step(const kernels::AttentionSpec& spec, const ops::Call& call, ops::Planner& planner) {
   constexpr size_t first_adjustment = 3;
-  const auto kernel = std::make_shared<kernels::Attention>(spec, *kernels::convolution_kernels(planner.isa()), *kernels::elementwise_kernels(planner.isa()));
+  const auto kernel = std::make_shared<kernels::Attention>(spec, *kernels::convolution_kernels(planner.isa()),
+                                                           *kernels::elementwise_kernels(planner.isa()));
   planner.threads().reserve_scratch(kernel->scratch_bytes());
   planner.describe(cat("attention ", kernels::name_of(planner.isa())),
                    checked_mul(spec.heads * spec.queries * spec.keys, spec.depth + spec.value_depth));
-  return [kernel, &call, &threads = planner.threads(), others = std::vector<const float*>(spec.adjustments.size())]() mutable {
+  return [kernel, &call, &threads = planner.threads(),
+          others = std::vector<const float*>(spec.adjustments.size())]() mutable {
     for (size_t i = 0; i < others.size(); ++i) others[i] = call.in(first_adjustment + i).data<float>();
-    kernel->run({call.in(0).data<float>(), call.in(1).data<float>(), call.in(2).data<float>(), others, call.out().data<float>()}, threads);
+    kernel->run({call.in(0).data<float>(), call.in(1).data<float>(), call.in(2).data<float>(), others,
+                 call.out().data<float>()},
+                threads);
   };
 }
 
 // Walks back from the last product to the first.
 class AttentionMatcher {
  public:
-  AttentionMatcher(const ops::Call& last, const PrivateWriter& writer) : last_(last), writer_(writer), keys_(last.in().shape().back()) {}
+  AttentionMatcher(const ops::Call& last, const PrivateWriter& writer)
+      : last_(last), writer_(writer), keys_(last.in().shape().back()) {}
 
   std::optional<FusedKernel> match() {
     const ops::Call* softmax = absorb_writer_of(last_.in());
@@ -73,7 +80,8 @@ class AttentionMatcher {
     const float beta = softmax->options().real("beta");
     const ops::Call* first = absorb_writer_of(softmax->in());
     while (first != nullptr && adjusting_functions.contains(first->node.op)) first = absorb_adjustment(*first);
-    if (first == nullptr || !is_plain_product(*first) || rows_in(first->out()) != rows_in(last_.in()) || !(beta > 0 && beta < 0x1p64F))
+    if (first == nullptr || !is_plain_product(*first) || rows_in(first->out()) != rows_in(last_.in()) ||
+        !(beta > 0 && beta < 0x1p64F))
       return std::nullopt;
 
     kernels::AttentionSpec spec{.heads = matrices_in(last_.out()),
@@ -95,7 +103,8 @@ class AttentionMatcher {
   const ops::Call* absorb_writer_of(const ops::Operand& scores) {
     for (const ops::Operand* next = &scores;;) {
       const ops::Call* call = writer_(*next);
-      if (call == nullptr || next->size() != last_.in().size() || next->rank() == 0 || next->shape().back() != keys_) return nullptr;
+      if (call == nullptr || next->size() != last_.in().size() || next->rank() == 0 || next->shape().back() != keys_)
+        return nullptr;
       absorbed_.push_back(call);
       if (ops::find_definition(call->node)->kind != ops::OperatorKind::view) return call;
       next = &call->in();

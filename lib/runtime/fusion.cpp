@@ -15,7 +15,8 @@ const Node* only_reader(const Tensor& tensor) {
 }
 
 bool is_continuous(const Node& node) {
-  constexpr std::array stepped{Op::CEIL, Op::CUSTOM, Op::FAKE_QUANT, Op::FLOOR, Op::FLOOR_DIV, Op::FLOOR_MOD, Op::ROUND, Op::SIGN};
+  constexpr std::array stepped{Op::CEIL,      Op::CUSTOM,    Op::FAKE_QUANT, Op::FLOOR,
+                               Op::FLOOR_DIV, Op::FLOOR_MOD, Op::ROUND,      Op::SIGN};
   return std::ranges::count(stepped, node.op) == 0 && ops::find_definition(node)->kind != ops::OperatorKind::stateful;
 }
 

@@ -30,7 +30,8 @@ bool is_fusable(const ops::Call& call) {
     return operand != nullptr && !operand->tensor->is_variable &&
            (operand->dtype() == DType::FLOAT32 || (operand->dtype() == DType::INT32 && operand->is_constant));
   };
-  return call.outputs.size() == 1 && suits(call.outputs[0]) && call.out().size() > 0 && std::ranges::all_of(call.inputs, suits);
+  return call.outputs.size() == 1 && suits(call.outputs[0]) && call.out().size() > 0 &&
+         std::ranges::all_of(call.inputs, suits);
 }
 
 }  // namespace
@@ -125,7 +126,8 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
     if (slot.is_used && slot.tensor->producer() == nullptr && !slot.tensor->is_input())
       within([&] { return cat("tensor ", in_quotes(slot.tensor->name)); }, [&] { bind_source(slot); });
   const bool is_outermost = context_.depth == 0;  // a subgraph cannot see what becomes of its outputs
-  may_break_ties_ = context_.settings.fuses && is_outermost ? tensors_without_ties(graph_) : std::vector<bool>(slots_.size());
+  may_break_ties_ =
+      context_.settings.fuses && is_outermost ? tensors_without_ties(graph_) : std::vector<bool>(slots_.size());
   for (const Node& node : graph_.nodes()) within([&] { return node.label(); }, [&] { plan_node(node); });
   if (context_.settings.fuses && context_.settings.isa != kernels::Isa::scalar) fuse_kernels();
   double work = 0;

@@ -44,7 +44,7 @@ class Program final : public ops::Subroutine {
   std::list<Node> fused_nodes_;  // copies with a fused activation
   std::set<const Node*> fused_away_;
   std::map<const Tensor*, std::pair<ops::Operand*, ops::ImagePaddings>> unpadded_;  // by the output of a fused PAD
-  std::vector<bool> may_break_ties_;  // by tensor id
+  std::vector<bool> may_break_ties_;                                                // by tensor id
   std::vector<ops::Call> constant_calls_;
   std::vector<Planned> steps_;
   std::vector<const ops::Operand*> outputs_;

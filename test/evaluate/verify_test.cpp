@@ -13,10 +13,10 @@ using namespace opfit::test;
 namespace {
 
 // out0 = (x + offset) * x
-Model parabola(float offset) {
+Model parabola(float offset, Dim batch = dynamic_dim) {
   Model model;
   Sketch sketch(model);
-  Tensor* x = sketch.input({DType::FLOAT32, {dynamic_dim, 8}});
+  Tensor* x = sketch.input({DType::FLOAT32, {batch, 8}});
   Tensor* shifted = sketch.add(x, sketch.scalar(offset));
   shifted->name = "shifted";
   sketch.output(sketch.mul(shifted, x));
@@ -35,6 +35,18 @@ TEST_CASE("compare counts mismatches, in steps where quantised, and knows NaN fr
   CHECK(compare(floats({3}, {NAN, 1, INFINITY}), floats({3}, {NAN, NAN, 3e38}), {}).mismatches == 2);
   CHECK(!compare(floats({2}, {100, 0}), floats({2}, {100, 0.005}), {}).differs());
   CHECK(cat(compare(floats({1}, {1}), floats({}, {1}), {})) == "float32[1] became float32[]");
+}
+
+TEST_CASE("verify finds the same whether or not samples run side by side") {
+  for (const float offset : {1.0F, 1.000001F, 1.01F}) {
+    const Verification alone = verify(parabola(1, 2), parabola(offset, 2), {});
+    const Verification shared = verify(parabola(1, 2), parabola(offset, 2), {.samples_at_once = 3});
+    CHECK(shared.agrees() == (offset < 1.001F));
+    CHECK(shared.inputs == alone.inputs);
+    CHECK(shared.notes == alone.notes);
+    CHECK(shared.outputs.at(0).difference.elements == alone.outputs.at(0).difference.elements);
+    CHECK(cat(shared.outputs.at(0).difference) == cat(alone.outputs.at(0).difference));
+  }
 }
 
 TEST_CASE("verify names the first tensor in which two models differ") {

@@ -111,7 +111,7 @@ bool breaks_an_assumption(const Bytes& file, const std::vector<Array>& fed) {
   rewrite::correct_shapes(model);
   bool breaks = false;
   const runtime::Observer examine = [&](const runtime::FinishedStep& step) {
-    const auto& [node, inputs, outputs, margins] = step.call;
+    const auto& [node, inputs, outputs, margins, may_break_ties] = step.call;
     breaks |= !std::ranges::all_of(inputs, is_far_from_overflow) || !std::ranges::all_of(outputs, is_far_from_overflow);
     for (const ops::Operand* output : outputs)
       if (has_known_shape(*output->tensor) && output->shape() != output->tensor->shape())

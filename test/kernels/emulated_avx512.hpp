@@ -27,6 +27,12 @@ using Words [[gnu::vector_size(64)]] = int;
 
 static inline Words widen(simde__m128i x) { return __builtin_convertvector(__builtin_bit_cast(Bytes, x), Words); }
 
+static inline auto widen_to_halves(simde__m256i x) {
+  using From [[gnu::vector_size(32)]] = unsigned char;
+  using To [[gnu::vector_size(64)]] = short;
+  return __builtin_convertvector(__builtin_bit_cast(From, x), To);
+}
+
 static inline Words truncate(simde__m512 x) {
   Words words{};
   for (int i = 0; i < 16; ++i) words[i] = __builtin_fabsf(x[i]) < 0x1p31F ? static_cast<int>(x[i]) : INT32_MIN;
@@ -35,5 +41,6 @@ static inline Words truncate(simde__m512 x) {
 
 }  // namespace opfit::emulated
 
+#define _mm512_cvtepu8_epi16 opfit::emulated::widen_to_halves
 #define _mm512_cvtepu8_epi32 opfit::emulated::widen
 #define _mm512_cvttps_epi32 opfit::emulated::truncate

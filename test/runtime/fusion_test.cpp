@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "runtime/interpreter.hpp"
 #include "support/catch.hpp"
 #include "support/random.hpp"
@@ -5,6 +7,122 @@
 
 using namespace opfit;
 using namespace opfit::test;
+
+namespace {
+
+struct FusedRun {
+  std::vector<std::string> kernels;  // for each step, without the instruction set
+  double error = 0;                  // against an unfused run, over the largest result
+};
+
+FusedRun run_fused(const Model& model, Random& random) {
+  std::vector<Array> inputs;
+  for (const Tensor* input : model.subgraphs[0].inputs()) inputs.push_back(random.array(input->type));
+  FusedRun run;
+  const auto got = runtime::Interpreter(model)
+                       .run(inputs,
+                            [&](const runtime::FinishedStep& step) {
+                              if (!step.is_constant)
+                                run.kernels.emplace_back(step.kernel.substr(0, step.kernel.find(' ')));
+                            })[0]
+                       .reals();
+  const auto want = runtime::Interpreter(model, {.fuses = false}).run(inputs)[0].reals();
+  double peak = 0;
+  for (const double value : want) peak = std::max(peak, std::fabs(value));
+  for (size_t i = 0; i < want.size(); ++i)
+    if (const double error = std::fabs(got[i] - want[i]) / peak; !(error <= run.error)) run.error = error;
+  return run;
+}
+
+Tensor* float_input(Sketch& sketch, const Shape& shape) { return sketch.input({DType::FLOAT32, shape}); }
+
+}  // namespace
+
+TEST_CASE("x times its logistic function is one step, unless something else reads the gate") {
+  Random random(1);
+  for (const bool exposes_gate : {false, true}) {
+    Model model;
+    Sketch sketch(model);
+    Tensor* x = float_input(sketch, {3, 37});
+    Tensor* gate = sketch.make(Op::LOGISTIC, {x});
+    Tensor* y = sketch.make(Op::RELU_N1_TO_1, {sketch.mul(gate, x)});
+    sketch.output(exposes_gate ? Tensors{y, gate} : Tensors{y});
+    const FusedRun run = run_fused(model, random);
+    CHECK(run.kernels.size() == (exposes_gate ? 2 : 1));
+    CHECK(run.error == 0);
+  }
+}
+
+TEST_CASE("attention is one step, with any scales and masks") {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    Model model;
+    Sketch sketch(model);
+    const Dim batch = 2, heads = 3, queries = random.between(1, 9), keys = random.between(1, 20), depth = 3;
+    const bool keys_are_rows = random.coin();
+    Tensor* scores = sketch.make(
+        Op::BATCH_MATMUL,
+        {float_input(sketch, {batch * heads, queries, depth}),
+         float_input(sketch, keys_are_rows ? Shape{batch * heads, keys, depth} : Shape{batch * heads, depth, keys})},
+        {{"adj_y", keys_are_rows}});
+    scores = sketch.reshape(scores, {batch, heads, queries, keys});
+    for (int64_t i = random.between(0, 2); i > 0; --i) {
+      Shape shape = scores->shape();
+      for (Dim& size : shape) size = random.coin() ? size : 1;
+      const int64_t choice = random.between(0, 4);
+      if (choice == 0) scores = sketch.make(Op::DIV, {scores, sketch.scalar(8)});
+      if (choice == 1) scores = sketch.mul(sketch.scalar(0.25), scores);
+      if (choice == 2) scores = sketch.add(scores, sketch.scalar(0));
+      if (choice == 3) scores = sketch.add(float_input(sketch, shape), scores);
+      if (choice == 4)
+        scores = sketch.make(Op::SUB, {scores, float_input(sketch, Shape(shape.begin() + 1, shape.end()))});
+    }
+    Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{"beta", 0.5F}});
+    sketch.output(sketch.make(Op::BATCH_MATMUL, {shares, float_input(sketch, {batch, heads, keys, 5})}));
+    const FusedRun run = run_fused(model, random);
+    CAPTURE(seed);
+    CHECK(run.kernels == std::vector<std::string>{"attention"});
+    CHECK(run.error < 2e-6);
+  }
+}
+
+TEST_CASE("what only resembles attention runs step by step") {
+  enum Flaw : uint8_t { other_rows, other_heads, shared_values, subtracted_scores, negative_beta, exposed_shares };
+  for (const Flaw flaw : {other_rows, other_heads, shared_values, subtracted_scores, negative_beta, exposed_shares}) {
+    Random random(flaw);
+    Model model;
+    Sketch sketch(model);
+    Tensor* scores = sketch.make(Op::BATCH_MATMUL, {float_input(sketch, {2, 4, 3}), float_input(sketch, {2, 3, 6})});
+    if (flaw == subtracted_scores) scores = sketch.make(Op::SUB, {sketch.scalar(1), scores});
+    if (flaw == other_rows) scores = sketch.reshape(scores, {2, 6, 4});
+    Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{"beta", flaw == negative_beta ? -1.0F : 1.0F}});
+    const Dim heads = flaw == other_heads ? 4 : 2;
+    Tensor* y = sketch.make(Op::BATCH_MATMUL, {sketch.reshape(shares, {heads, 8 / heads, 6}),
+                                               float_input(sketch, {flaw == shared_values ? 1 : heads, 6, 5})});
+    sketch.output(flaw == exposed_shares ? Tensors{y, shares} : Tensors{y});
+    const FusedRun run = run_fused(model, random);
+    CAPTURE(flaw);
+    CHECK(std::ranges::count(run.kernels, "attention") == 0);
+    CHECK(run.error == 0);
+  }
+}
+
+TEST_CASE("Winograd's kernel is kept from convolutions whose ties matter") {
+  for (const Op last : {Op::TANH, Op::FLOOR, Op::EQUAL}) {
+    Random random(1);
+    Model model;
+    Sketch sketch(model);
+    Tensor* y = sketch.make(
+        Op::CONV_2D,
+        {float_input(sketch, {1, 24, 24, 16}), sketch.constant(random.array({DType::FLOAT32, {16, 3, 3, 16}}))},
+        {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", 1}});
+    y = sketch.mul(y, sketch.scalar(0.002));
+    sketch.output(last == Op::EQUAL ? sketch.make(last, {y, y}, {}, {DType::BOOL}) : sketch.make(last, {y}));
+    const FusedRun run = run_fused(model, random);
+    CHECK(run.kernels.at(0) == (last == Op::TANH ? "winograd" : "gemm"));
+    CHECK(run.error < 1e-5);
+  }
+}
 
 TEST_CASE("a convolution takes in the PAD before it and the RELU after it, with the same results") {
   for (uint64_t seed = 0; seed < 200; ++seed) {

@@ -10,11 +10,13 @@ constexpr size_t blockwise_vector_bytes = blockwise_panels * sizeof(F32);
 constexpr size_t blockwise_step_bytes = blockwise_panels * lanes * ByteDot::depth * sizeof(ByteDot::Weight);
 
 template <size_t Rows>
-OPFIT_INLINE void finish_blockwise(const BlockwiseJob& job, size_t row, const std::byte* terms, const F32 (&totals)[blockwise_panels][Rows]) {
+OPFIT_INLINE void finish_blockwise(const BlockwiseJob& job, size_t row, const std::byte* terms,
+                                   const F32 (&totals)[blockwise_panels][Rows]) {
   OPFIT_UNROLL
   for (size_t p = 0; p < blockwise_panels; ++p) {
     if (p * lanes >= job.channels) return;
-    const F32 unit_sums = load<F32>(terms + p * sizeof(F32)), bias = load<F32>(terms + blockwise_vector_bytes + p * sizeof(F32));
+    const F32 unit_sums = load<F32>(terms + p * sizeof(F32)),
+              bias = load<F32>(terms + blockwise_vector_bytes + p * sizeof(F32));
     OPFIT_UNROLL
     for (size_t r = 0; r < Rows; ++r) {
       const F32 sum = (totals[p][r] - job.zero_points[row + r] * unit_sums) * job.scales[row + r] + bias;
@@ -31,7 +33,8 @@ OPFIT_INLINE void finish_blockwise(const BlockwiseJob& job, size_t row, const st
 
 // While it works, it fetches the memory from `ahead` on, `ahead_step` bytes for each step of its own.
 template <size_t Rows>
-[[gnu::noinline]] const std::byte* blockwise_tile(const BlockwiseJob& job, size_t row, size_t rows, const std::byte* ahead, size_t ahead_step) {
+[[gnu::noinline]] const std::byte* blockwise_tile(const BlockwiseJob& job, size_t row, size_t rows,
+                                                  const std::byte* ahead, size_t ahead_step) {
   if constexpr (Rows > 1) {
     if (rows < Rows) return blockwise_tile<Rows - 1>(job, row, rows, ahead, ahead_step);
   }
@@ -74,7 +77,8 @@ template <size_t Rows>
 }  // namespace
 
 void gemm_blockwise(const BlockwiseJob& job) {
-  const size_t tiles = (job.rows + blockwise_rows - 1) / blockwise_rows, steps = job.blocks * job.block / ByteDot::depth;
+  const size_t tiles = (job.rows + blockwise_rows - 1) / blockwise_rows,
+               steps = job.blocks * job.block / ByteDot::depth;
   const size_t bytes = steps * blockwise_step_bytes + 2 * (job.blocks + 1) * blockwise_vector_bytes;
   const std::byte* ahead = job.weights + bytes;
   for (size_t tile = 0, row = 0; tile < tiles; ++tile) {

@@ -47,7 +47,8 @@ class ByteOutput {
     I32 estimates[quad];
     OPFIT_UNROLL
     for (size_t i = 0; i < quad; ++i)
-      estimates[i] = truncate(multiply_add(__builtin_convertvector(sums[i], F32), of_panel(all_slopes_, i), intercepts[i]));
+      estimates[i] =
+          truncate(multiply_add(__builtin_convertvector(sums[i], F32), of_panel(all_slopes_, i), intercepts[i]));
     auto [bytes, is_in_doubt] = split_numbers(estimates, 2 * estimate_error);
     if (is_in_doubt) [[unlikely]]
       bytes = exactly(q_, channel_, sums[0], sums[1], sums[2], sums[3]);

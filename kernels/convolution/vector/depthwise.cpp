@@ -113,7 +113,8 @@ void depthwise_float(const ConvolutionJob& job) { any_window<FloatResults>(job);
 
 void depthwise_bytes(const ConvolutionJob& job) {
   const auto is = [&](size_t size, size_t step) {
-    return job.columns >= tile_pixels && job.adjacent_taps == size && job.runs == size * size && job.column_step == step;
+    return job.columns >= tile_pixels && job.adjacent_taps == size && job.runs == size * size &&
+           job.column_step == step;
   };
   if (is(3, 1)) return square_window<3, 1>(job);
   if (is(3, 2)) return square_window<3, 2>(job);

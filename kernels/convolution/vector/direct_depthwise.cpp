@@ -1,5 +1,5 @@
-// Float depthwise convolution that reads its input in place. A tile's pixels lie a dilation apart, so that their windows
-// overlap.
+// Float depthwise convolution that reads its input in place. A tile's pixels lie a dilation apart, so that their
+// windows overlap.
 #include "kernels/convolution/vector/depthwise_tile.hpp"
 #include "kernels/convolution/vector/entries.hpp"
 
@@ -22,7 +22,8 @@ class DirectRow {
     for (int64_t start = 0; start < columns; start += int64_t{tile_pixels} * dilation) {
       for (int64_t column = start; column < min(start + dilation, columns); ++column) {
         const int64_t left = column * int64_t{Step} - job_.x.before;
-        if (rows_inside && left >= 0 && left + int64_t{span - 1} * dilation < job_.x.input && has(column, tile_pixels - 1)) {
+        if (rows_inside && left >= 0 && left + int64_t{span - 1} * dilation < job_.x.input &&
+            has(column, tile_pixels - 1)) {
           inside(column, left);
         } else {
           at_border(column, left);
@@ -68,9 +69,8 @@ class DirectRow {
     const F32 low = min_, high = max_;
     const auto run = [&]<size_t Panels>(size_t channel) OPFIT_LAMBDA {
       F32 sums[Panels][tile_pixels];
-      depthwise_tile<Size, Step>(panel, sums, [&](size_t p, size_t y, size_t x) OPFIT_LAMBDA {
-        return input(y, x) + channel + p * lanes;
-      });
+      depthwise_tile<Size, Step>(
+          panel, sums, [&](size_t p, size_t y, size_t x) OPFIT_LAMBDA { return input(y, x) + channel + p * lanes; });
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p, panel += (Size * Size + 1) * lanes) {
         const F32 bias = load<F32>(panel + Size * Size * lanes);

@@ -11,7 +11,8 @@ template <size_t Rows>
   const ConvolutionJob& layer = job.layer;
   ByteOutput<quad> output(layer, 0);
   // Copies, which no store can alias.
-  const auto *const input = static_cast<const int32_t*>(layer.input), *const bias = static_cast<const int32_t*>(layer.bias);
+  const auto *const input = static_cast<const int32_t*>(layer.input), *const bias =
+                                                                          static_cast<const int32_t*>(layer.bias);
   const auto* const all_weights = static_cast<const int32_t*>(layer.panels);
   const size_t *const first_run = layer.run_offsets, *const end_run = first_run + layer.runs;
   const size_t pitch = layer.panel_pitch, second_row = job.second_row;
@@ -53,7 +54,8 @@ void interleave(const InterleaveJob& job) {
   const size_t last = job.length - sizeof(I8);
   for (size_t next = 0; next < last + sizeof(I8); next += sizeof(I8)) {
     const size_t i = min(next, last);
-    store_interleaved(to + i, load<I8>(a + i) ^ flip, load<I8>(b + i) ^ flip, load<I8>(c + i) ^ flip, load<I8>(d + i) ^ flip);
+    store_interleaved(to + i, load<I8>(a + i) ^ flip, load<I8>(b + i) ^ flip, load<I8>(c + i) ^ flip,
+                      load<I8>(d + i) ^ flip);
   }
 }
 

@@ -19,7 +19,8 @@ void round_to_bytes(const RoundingJob& job) {
   const I8 least = splat<I8>(static_cast<int8_t>(least_byte));
   for (size_t i = 0; i < count; i += sizeof(I8)) {
     const float* x = from + i;
-    store(to + i, max(least, saturate_to_bytes(rounded(x), rounded(x + lanes), rounded(x + 2 * lanes), rounded(x + 3 * lanes))));
+    store(to + i, max(least, saturate_to_bytes(rounded(x), rounded(x + lanes), rounded(x + 2 * lanes),
+                                               rounded(x + 3 * lanes))));
   }
 }
 
@@ -30,7 +31,8 @@ void rescale_sums(const RescaleJob& given) {
     using Words = Vector<int32_t, Lanes>;
     const Words whole = load<Words>(job.sums + i) - job.zero_point * load<Words>(job.unit_sums + i);
     const Floats sum = __builtin_convertvector(whole, Floats) * (load<Floats>(job.weight_scales + i) * job.early_scale);
-    store(job.output + i, clamp(sum * job.late_scale + load<Floats>(job.bias + i), splat<Floats>(job.clamp.min), splat<Floats>(job.clamp.max)));
+    store(job.output + i, clamp(sum * job.late_scale + load<Floats>(job.bias + i), splat<Floats>(job.clamp.min),
+                                splat<Floats>(job.clamp.max)));
   };
   size_t channel = 0;
   for (; channel + lanes <= job.channels; channel += lanes) finish.operator()<lanes>(channel);

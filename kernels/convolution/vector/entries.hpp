@@ -12,8 +12,11 @@ void depthwise_float(const ConvolutionJob& job);
 void depthwise_bytes(const ConvolutionJob& job);
 void interleave(const InterleaveJob& job);
 void dot_depthwise(const DotDepthwiseJob& job);
-void winograd_input(const WinogradJob& job, const float* image);
-void winograd_output(const WinogradJob& job, float* image);
+
+void winograd_input(const WinogradTiles& tiles, const float* image);
+void winograd_output(const WinogradTiles& tiles, const float* bias, Clamp bounds, float* image);
+void byte_winograd_input(const WinogradTiles& tiles, const uint8_t* image, uint8_t flip, int16_t zero_point);
+void byte_winograd_output(const WinogradTiles& tiles, const ConvolutionJob& results);
 
 void gemm_blockwise(const BlockwiseJob& job);
 FloatRange find_range(const float* values, size_t count);

@@ -49,8 +49,10 @@ class ByteTiles {
   void run(size_t channel) {
     const int32_t* bias = static_cast<const int32_t*>(strip_.job.bias) + channel;
     const ConvolutionJob& job = strip_.job;
-    const bool is_final = job.requantize.scaling == Scaling::none && !job.zero_point_panel && channel + Panels * lanes <= job.channels;
-    add_up<Height, Panels, Streams>(panel_of<Dot>(job, channel), bias, channel, is_final ? static_cast<int32_t*>(job.output) + channel : nullptr);
+    const bool is_final =
+        job.requantize.scaling == Scaling::none && !job.zero_point_panel && channel + Panels * lanes <= job.channels;
+    add_up<Height, Panels, Streams>(panel_of<Dot>(job, channel), bias, channel,
+                                    is_final ? static_cast<int32_t*>(job.output) + channel : nullptr);
     if (!is_final) write<Panels>(channel);
   }
 
@@ -65,7 +67,8 @@ class ByteTiles {
       multiply<Dot>(strip_, row, panels, sums, ahead);
       OPFIT_UNROLL
       for (size_t r = 0; r < Rows; ++r) {
-        int32_t* const to = output ? output + strip_.output_offsets[row + r] : reinterpret_cast<int32_t*>(&sums_[(row + r) * Panels]);
+        int32_t* const to =
+            output ? output + strip_.output_offsets[row + r] : reinterpret_cast<int32_t*>(&sums_[(row + r) * Panels]);
         OPFIT_UNROLL
         for (size_t p = 0; p < Panels; ++p) store(to + p * lanes, sums[p][r]);
       }

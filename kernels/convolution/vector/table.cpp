@@ -18,28 +18,22 @@ constexpr Operand integer_operand = sizeof(T) == 2           ? Operand::int16
 
 }  // namespace
 
-extern constinit const ConvolutionKernels convolution_table{
-    .lanes = lanes,
-    .movement = &movement_table,
+extern constinit const ConvolutionKernels convolution_table {
+  .lanes = lanes, .movement = &movement_table,
 #if defined(__AVX512F__)
-    .narrower = &avx2::convolution_table,
+  .narrower = &avx2::convolution_table,
 #endif
-    .direct_depthwise = direct_depthwise,
-    .gemm_float = {Operand::float32, Operand::float32, 1, stage_floats, gemm_float},
-    .gemm_bytes = {integer_operand<ByteDot::Input>, integer_operand<ByteDot::Weight>, ByteDot::depth,
-                   stage_bytes_for_gemm, gemm_bytes},
-    .depthwise_float = {Operand::float32, Operand::float32, 1, stage_floats, depthwise_float},
-    .depthwise_bytes = {Operand::float32, Operand::float32, 1, stage_bytes_as_floats, depthwise_bytes},
+  .direct_depthwise = direct_depthwise, .gemm_float = {Operand::float32, Operand::float32, 1, stage_floats, gemm_float},
+  .gemm_bytes = {integer_operand<ByteDot::Input>, integer_operand<ByteDot::Weight>, ByteDot::depth,
+                 stage_bytes_for_gemm, gemm_bytes},
+  .depthwise_float = {Operand::float32, Operand::float32, 1, stage_floats, depthwise_float},
+  .depthwise_bytes = {Operand::float32, Operand::float32, 1, stage_bytes_as_floats, depthwise_bytes},
 #if defined(OPFIT_BYTE_DOT)
-    .interleave = interleave,
-    .dot_depthwise = dot_depthwise,
+  .interleave = interleave, .dot_depthwise = dot_depthwise,
 #endif
-    .winograd_input = winograd_input,
-    .winograd_output = winograd_output,
-    .gemm_blockwise = gemm_blockwise,
-    .find_range = find_range,
-    .round_to_bytes = round_to_bytes,
-    .rescale_sums = rescale_sums,
+  .winograd = {winograd_input, winograd_output, byte_winograd_input, byte_winograd_output},
+  .gemm_blockwise = gemm_blockwise, .find_range = find_range, .round_to_bytes = round_to_bytes,
+  .rescale_sums = rescale_sums,
 };
 
 }  // namespace opfit::kernels::OPFIT_ISA

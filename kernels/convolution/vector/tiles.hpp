@@ -36,8 +36,8 @@ struct Lookahead {
 // Every sum takes its products in the same order whatever the tile, so the way
 // work is split cannot change a result.
 template <class Dot, size_t Rows, size_t Panels, bool Streams>
-OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, 
-                           typename Dot::Sum (&sums)[Panels][Rows], Lookahead<Streams>& ahead) {
+OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, typename Dot::Sum (&sums)[Panels][Rows],
+                           Lookahead<Streams>& ahead) {
   const ConvolutionJob& job = strip.job;
   const typename Dot::Input* inputs[Rows];
   OPFIT_UNROLL
@@ -72,8 +72,8 @@ const void* panel_of(const ConvolutionJob& job, size_t channel) {
   return static_cast<const typename Dot::Weight*>(job.panels) + channel / lanes * job.panel_pitch;
 }
 
-// Calls tile.operator()<Rows>(row, lookahead) to cover the strip. The widest tiles come in two heights, so that no row is
-// computed twice. Otherwise the last tile overlaps the one before.
+// Calls tile.operator()<Rows>(row, lookahead) to cover the strip. The widest tiles come in two heights, so that no row
+// is computed twice. Otherwise the last tile overlaps the one before.
 template <class Dot, size_t Rows, size_t Panels, bool Streams, class Tile>
 OPFIT_INLINE void cover_rows(const Strip& strip, size_t channel, const Tile& tile) {
   const size_t pixels = strip.pixels, tiles = (pixels + Rows - 1) / Rows;

@@ -7,7 +7,8 @@
 //   product_rounding(nearest)      its last argument: down, or to nearest with halves upward
 //   truncate(x)                    to int32; a float out of range saturates, or gives INT32_MIN
 //   any_negative(x)                whether any lane is
-//   widen_bytes(from)              one unsigned byte for each 32-bit lane
+//   widen_to_words(from)           one unsigned byte for each 16-bit lane
+//   widen_bytes(from)              the same for 32-bit lanes
 //   saturate_to_bytes(a, b, c, d)  the lanes of a, b, c and d in turn, as int8
 //   ByteDot                        the CPU's best way to add products of 8-bit values to 32-bit lanes
 //   store_interleaved(to, a, b, c, d)  one byte of each in turn; only where ByteDot takes four bytes
@@ -49,11 +50,15 @@ struct SplitNumbers {
 
 OPFIT_INLINE SplitNumbers split_numbers(const I32 (&x)[4], uint16_t small_below) {
 #if defined(__AVX512BW__)
-  const I16 even{0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
-  const auto halves = [&](size_t i, I16 which) { return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(which), raw(x[i + 1])); };
+  const I16 even{0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
+                 32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
+  const auto halves = [&](size_t i, I16 which) {
+    return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(which), raw(x[i + 1]));
+  };
   const __m512i whole = _mm512_packs_epi16(halves(0, even + 1), halves(2, even + 1));
   return {as<I8>(_mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, whole)),
-          _mm512_cmplt_epu16_mask(_mm512_min_epu16(halves(0, even), halves(2, even)), as<__m512i>(splat<Vector<uint16_t>>(small_below))) != 0};
+          _mm512_cmplt_epu16_mask(_mm512_min_epu16(halves(0, even), halves(2, even)),
+                                  as<__m512i>(splat<Vector<uint16_t>>(small_below))) != 0};
 #else
   const auto halves = [&](size_t i) { return as<Vector<uint16_t>>(x[i]); };
   const I32 least = as<I32>(min(min(halves(0), halves(1)), min(halves(2), halves(3)))) & UINT16_MAX;

@@ -75,7 +75,9 @@ OPFIT_INLINE F32 tanh_of(F32 x) {
 // max(x, 0) - |x| * P(Z > |x|) for a standard normal Z. From 7 on, the second term is under 1e-11 and left out.
 OPFIT_INLINE F32 gelu_of(F32 x) {
   // A minimax fit of log2 P(Z > a) for a up to 7, weighted by that probability.
-  constexpr float coefficients[] = {1.08705496e-07F, -2.96714245e-06F, 3.12706039e-05F, -0.000133369769F, -0.000276072126F, 0.00724390172F, -0.0526119354F, -0.459175335F, -1.15110816F, -1};
+  constexpr float coefficients[] = {
+      1.08705496e-07F, -2.96714245e-06F, 3.12706039e-05F, -0.000133369769F, -0.000276072126F,
+      0.00724390172F,  -0.0526119354F,   -0.459175335F,   -1.15110816F,     -1};
   const F32 magnitude = magnitude_of(x), a = magnitude < 7 ? magnitude : F32{};
   return multiply_add(-a, exp2_of(polynomial(coefficients, a)), max(x, opaque_bound(0)));
 }

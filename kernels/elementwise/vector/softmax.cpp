@@ -6,9 +6,7 @@
 namespace opfit::kernels::OPFIT_ISA {
 namespace {
 
-OPFIT_INLINE float largest_in(const float* row, size_t depth) {
-  return fold_row(row, depth, -__FLT_MAX__, larger_of);
-}
+OPFIT_INLINE float largest_in(const float* row, size_t depth) { return fold_row(row, depth, -__FLT_MAX__, larger_of); }
 
 }  // namespace
 
@@ -19,7 +17,8 @@ void softmax(const float* in, size_t rows, size_t depth, float beta, float* out)
   for (size_t first = 0; first < rows; first += block_rows) {
     const size_t begin = first * depth, end = min(first + block_rows, rows) * depth;
     for (size_t at = begin; at < end; at += depth)
-      map_row(in + at, depth, out + at, [=, largest = largest_in(in + at, depth)](auto x) { return (x - largest) * beta; });
+      map_row(in + at, depth, out + at,
+              [=, largest = largest_in(in + at, depth)](auto x) { return (x - largest) * beta; });
     unary({.kind = Unary::exp}, out + begin, end - begin, out + begin);
     for (size_t at = begin; at < end; at += depth) {
       const float sum = fold_row(out + at, depth, 0, sum_of);

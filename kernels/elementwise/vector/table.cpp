@@ -2,7 +2,12 @@
 
 namespace opfit::kernels::OPFIT_ISA {
 
-extern constinit const ElementwiseKernels elementwise_table{
-    .binary = binary, .unary = unary, .quantize = quantize, .dequantize = dequantize, .softmax = softmax, .exponentiate = exponentiate, .sum_rows = sum_rows};
+extern constinit const ElementwiseKernels elementwise_table{.binary = binary,
+                                                            .unary = unary,
+                                                            .quantize = quantize,
+                                                            .dequantize = dequantize,
+                                                            .softmax = softmax,
+                                                            .exponentiate = exponentiate,
+                                                            .sum_rows = sum_rows};
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -113,9 +113,12 @@ Step float_sum(const Call& call, Planner& planner) {
   planner.describe("axis sum");
   constexpr size_t shortest_vector_row = 64;
   if (call.may_break_ties && around->inner == 1 && around->length >= shortest_vector_row)
-    return step_in_parts(planner, around->outer, around->length, [&call, length = around->length, vector = kernels::elementwise_kernels(planner.isa())](size_t first, size_t rows) {
-      vector->sum_rows(call.in().data<float>() + first * length, rows, length, call.out().data<float>() + first);
-    });
+    return step_in_parts(planner, around->outer, around->length,
+                         [&call, length = around->length, vector = kernels::elementwise_kernels(planner.isa())](
+                             size_t first, size_t rows) {
+                           vector->sum_rows(call.in().data<float>() + first * length, rows, length,
+                                            call.out().data<float>() + first);
+                         });
   return [shape = *around, &call, &threads = planner.threads()] {
     kernels::sum_along(shape, call.in().data<float>(), call.out().data<float>(), threads);
   };

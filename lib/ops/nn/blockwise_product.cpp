@@ -83,9 +83,12 @@ class BlockwiseProduct {
 Step blockwise_vector_step(const Call& call, Planner& planner, const kernels::ConvolutionKernels& vector) {
   const Tensor& filter = *call.node.input(1);
   const size_t units = filter.shape()[0], depth = filter.shape()[1];
-  const std::shared_ptr kernel = make_blockwise_convolution(
-      {.window = {.batch = call.in().size() / depth}, .input_channels = depth, .output_channels = units, .clamp = kernel_clamp(call)},
-      blocks_of(filter)->block_size, BlockwiseMatrix(filter).scales(), vector);
+  const std::shared_ptr kernel =
+      make_blockwise_convolution({.window = {.batch = call.in().size() / depth},
+                                  .input_channels = depth,
+                                  .output_channels = units,
+                                  .clamp = kernel_clamp(call)},
+                                 blocks_of(filter)->block_size, BlockwiseMatrix(filter).scales(), vector);
   std::vector<int8_t> weights(units * depth);
   unpack(filter.dtype(), call.in(1).bytes, weights);
   const Operand* bias = call.optional_in(2);
@@ -105,7 +108,8 @@ Step prepare_blockwise_product(const Call& call, Planner& planner) {
   planner.describe("blockwise product", checked_mul(units, static_cast<Dim>(call.in().size())));
   const bool rounds = planner.settings().rounds_inputs;
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  if (vector != nullptr && rounds && blocks_of(*call.node.input(1))->block_size % kernels::block_unit == 0 && (call.optional_in(2) == nullptr || call.in(2).is_constant))
+  if (vector != nullptr && rounds && blocks_of(*call.node.input(1))->block_size % kernels::block_unit == 0 &&
+      (call.optional_in(2) == nullptr || call.in(2).is_constant))
     return blockwise_vector_step(call, planner, *vector);
   const auto product = std::make_shared<BlockwiseProduct>(call);
   const Step multiply = step_in_parts(planner, units, call.in().size(), [product, rounds](size_t first, size_t count) {

@@ -89,8 +89,12 @@ kernels::ByteConvolution byte_convolution(const LinearLayer& layer, Planner& pla
   const LinearLayerSizes counts = counts_of(layer);
   // The input as bytes, and at most three arrays of sums.
   planner.hold(layer.input.size() + 3 * sizeof(int32_t) * counts.batch * counts.output_pixels * spec.output_channels);
-  return {kernel_for(layer, spec, planner), counts.batch, counts.input_pixels * spec.input_channels,
-          counts.output_pixels * spec.output_channels, spec.output_channels, kernels::convolution_kernels(planner.isa())};
+  return {kernel_for(layer, spec, planner),
+          counts.batch,
+          counts.input_pixels * spec.input_channels,
+          counts.output_pixels * spec.output_channels,
+          spec.output_channels,
+          kernels::convolution_kernels(planner.isa())};
 }
 
 // Matrix products have an option for asymmetric input quantisation. Convolutions use a zero point, except for an
@@ -173,7 +177,8 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   if (is_quantized) spec.requantization = requantization_of(call, layer, planner.settings().rounding);
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
   const bool is_packed_once = layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant);
-  if (call.may_break_ties && is_packed_once && !layer.transposed && vector != nullptr && suits_winograd(spec)) {
+  if (call.may_break_ties && is_packed_once && !layer.transposed && vector != nullptr &&
+      suits_winograd(spec, *vector)) {
     planner.hold((kernels::winograd_growth - 1) * layer.filter.type.byte_size());
     return make_winograd(spec, *vector);
   }

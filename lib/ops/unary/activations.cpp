@@ -81,8 +81,9 @@ float approximate_gelu_of(float x) {
 }
 
 Step prepare_gelu(const Call& call, Planner& planner) {
-  return call.options().flag("approximate") ? prepare_vector_function<approximate_gelu_of, Unary::approximate_gelu>(call, planner)
-                                            : prepare_vector_function<exact_gelu_of, Unary::gelu>(call, planner);
+  return call.options().flag("approximate")
+             ? prepare_vector_function<approximate_gelu_of, Unary::approximate_gelu>(call, planner)
+             : prepare_vector_function<exact_gelu_of, Unary::gelu>(call, planner);
 }
 
 // An input scale that is nearly a power of two, from 2^-12 to `coarsest_snapped`, is rounded to that power.

@@ -31,6 +31,7 @@ ConvolutionSpec random_numbers(Random& random, ConvolutionSpec spec) {
   q.weight_zero_point = spec.element == Element::uint8 || random.one_in(4) ? random_value(random, spec.element) : 0;
   q.rounding = random.pick({Rounding::away_from_zero, Rounding::upward, Rounding::single});
   q.in_floating_point = random.one_in(5);
+  spec.raw_sums = spec.element != Element::float32 && random.one_in(4);
   q.scales.resize(random.one_in(3) ? 1 : spec.output_channels);
   for (double& scale : q.scales) scale = random.between(100, 999) * 1e-5 / std::sqrt(spec.depth());
   return spec;
@@ -39,7 +40,8 @@ ConvolutionSpec random_numbers(Random& random, ConvolutionSpec spec) {
 void check_against_scalar(Random& random, const ConvolutionSpec& spec) {
   static ThreadPool one(1), three(3);
   const Window& w = spec.window;
-  const size_t size = size_of(spec.element), output_bytes = w.output_pixels() * spec.output_channels * size;
+  const size_t size = size_of(spec.element),
+               output_bytes = w.output_pixels() * spec.output_channels * spec.result_size();
   const bool at_end = !random.one_in(4);
   const Fenced input(w.batch * w.y.input * w.x.input * spec.input_channels * size, at_end);
   const Fenced weights(spec.output_channels * spec.depth() * size, at_end), bias(spec.output_channels * 4, at_end);
@@ -204,6 +206,57 @@ TEST_CASE("float depthwise convolutions that read in place match the scalar kern
   }
 }
 
+TEST_CASE("depthwise convolutions of whole vectors of channels match the scalar kernel") {
+  for (int seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const size_t channels = 16 * random.between(1, 5);
+    const int size = random.pick({3, 5}), stride = random.between(1, 2), dilation = random.pick({1, 1, 2});
+    const auto axis = [&] { return WindowAxis{random.between(5, 9), size, stride, dilation, random.between(0, 3), 4}; };
+    check_against_scalar(random, random_numbers(random, {.window = {1, axis(), axis()},
+                                                         .input_channels = channels,
+                                                         .output_channels = channels,
+                                                         .groups = channels}));
+  }
+}
+
+TEST_CASE("3 x 3 convolutions of many channels match the scalar kernel") {
+  for (int seed = 0; seed < 16; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const auto axis = [&] {
+      return WindowAxis{
+          .input = random.between(8, 12), .size = 3, .before = random.between(-1, 2), .after = random.between(0, 1)};
+    };
+    check_against_scalar(random, random_numbers(random, {.window = {random.pick<size_t>({1, 1, 2}), axis(), axis()},
+                                                         .input_channels = 16 + random.bits() % 24,
+                                                         .output_channels = 16 + random.bits() % 8}));
+  }
+}
+
+TEST_CASE("the largest sums of a 3 x 3 convolution are exact, with Winograd's kernel and past its limit") {
+  constexpr size_t side = 7, pixels = 25, outputs = 16;
+  ThreadPool pool(1);
+  for (const size_t inputs : {917, 918}) {
+    const WindowAxis axis{.input = side, .size = 3};
+    const ConvolutionSpec spec{.element = Element::uint8,
+                               .window = {1, axis, axis},
+                               .input_channels = inputs,
+                               .output_channels = outputs,
+                               .requantization = {.weight_zero_point = 255},
+                               .raw_sums = true};
+    const std::vector<uint8_t> input(side * side * inputs, 255), weights(outputs * spec.depth(), 0);
+    for (const Isa isa : runnable_isas()) {
+      const auto convolution = make_convolution(spec, convolution_kernels(isa));
+      convolution->set_weights(weights.data(), nullptr);
+      std::vector<int32_t> sums(pixels * outputs);
+      convolution->run(input.data(), sums.data(), pool);
+      CAPTURE(name_of(isa), inputs);
+      CHECK(sums == std::vector<int32_t>(sums.size(), -255 * 255 * static_cast<int32_t>(spec.depth())));
+    }
+  }
+}
+
 TEST_CASE("convolutions of many blocks match the scalar kernel", "[threads]") {
   const WindowAxis wide{.input = 413, .size = 3, .before = 1, .after = 1}, tall{.input = 9, .size = 3};
   const std::vector<ConvolutionSpec> specs{
@@ -212,6 +265,7 @@ TEST_CASE("convolutions of many blocks match the scalar kernel", "[threads]") {
       {.window = {1, tall, wide}, .input_channels = 10, .output_channels = 10, .groups = 10},
       {.window = {.batch = 3300}, .input_channels = 5, .output_channels = 9},
       {.window = {.batch = 2}, .input_channels = 400, .output_channels = 300},
+      {.window = {.batch = 11}, .input_channels = 1030, .output_channels = 130},
       {.window = {1, {.input = 18, .size = 17}, {.input = 19, .size = 17}},
        .input_channels = 3,
        .output_channels = 3,
@@ -236,6 +290,7 @@ TEST_CASE("a transposed convolution is an ordinary one, mirrored, over its input
     const WindowAxis spread{.input = x.output, .size = x.size, .before = x.size - 1 - x.before, .after = x.before};
     ConvolutionSpec spec = random_numbers(
         random, {.window = {.x = spread}, .input_channels = 3, .output_channels = 1 + random.bits() % 11});
+    spec.raw_sums = false;
     spec.order = WeightOrder::outputs_first;
 
     const size_t size = size_of(spec.element), pixel = spec.input_channels * size;

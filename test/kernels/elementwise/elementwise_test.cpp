@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 #include "kernels/elementwise/softmax.hpp"
 #include "kernels/support.hpp"
@@ -148,6 +150,42 @@ TEST_CASE("vector float functions are within a few roundings") {
       CAPTURE(name, kind);
       CHECK(i == values.size());
     }
+}
+
+TEST_CASE("vector GELU and swish are within a few roundings of their argument") {
+  using Exact = double (*)(double);
+  const std::vector<std::pair<Unary, Exact>> functions{
+      {Unary::gelu, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }},
+      {Unary::approximate_gelu,
+       [](double x) { return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2; }},
+      {Unary::swish, [](double x) { return x / (1 + std::exp(-x)); }}};
+  std::vector<float> values{NAN, 1e30F, -1e30F, 1e-30F, 100, -100};
+  for (int i = -1000; i <= 1000; ++i) values.push_back(static_cast<float>(i) / 97);
+  std::vector<float> got(values.size());
+  for (const auto& [name, vector] : vector_elementwise_variants())
+    for (const auto& [kind, exact] : functions) {
+      vector->unary({kind, {-INFINITY, INFINITY}}, values.data(), values.size(), got.data());
+      size_t i = 1;
+      while (i < values.size() && std::fabs(got[i] - exact(values[i])) <= 3e-7 * std::fabs(values[i])) ++i;
+      CAPTURE(name, kind);
+      CHECK(i == values.size());
+      CHECK(std::isnan(got[0]));
+    }
+}
+
+TEST_CASE("vector sums of rows take every element once") {
+  Random random(5);
+  for (size_t depth = 1; depth < 150; ++depth) {
+    const Fenced in(2 * depth * sizeof(float), true);
+    fill_randomly(random, in, Element::float32);
+    const float* const second = in.data<float>() + depth;
+    for (const auto& [name, vector] : vector_elementwise_variants()) {
+      std::array<float, 2> sums{};
+      vector->sum_rows(in.data<float>(), 2, depth, sums.data());
+      CAPTURE(name, depth);
+      REQUIRE(sums[1] == std::accumulate(second, second + depth, 0.0F));
+    }
+  }
 }
 
 TEST_CASE("vector quantisation rounds halves away from zero, and dequantisation is exact") {

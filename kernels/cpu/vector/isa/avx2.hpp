@@ -22,7 +22,11 @@ OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm256_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm256_movemask_ps(as<__m256>(x)) != 0; }
 
-OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from)))); }
+OPFIT_INLINE I16 widen_to_words(const uint8_t* from) { return as<I16>(_mm256_cvtepu8_epi16(load<__m128i>(from))); }
+
+OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
+  return as<I32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
 
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
   const auto words = [](I32 x, I32 y) { return _mm256_packs_epi32(raw(x), raw(y)); };

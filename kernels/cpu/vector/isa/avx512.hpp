@@ -32,6 +32,8 @@ OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm512_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm512_movepi32_mask(raw(x)) != 0; }
 
+OPFIT_INLINE I16 widen_to_words(const uint8_t* from) { return as<I16>(_mm512_cvtepu8_epi16(load<__m256i>(from))); }
+
 OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
 
 // Packing and unpacking work within 128 bits. This makes up for it.

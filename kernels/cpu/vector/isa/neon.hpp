@@ -24,6 +24,8 @@ OPFIT_INLINE I32 truncate(F32 x) { return vcvtq_s32_f32(x); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return vminvq_s32(x) < 0; }
 
+OPFIT_INLINE I16 widen_to_words(const uint8_t* from) { return as<I16>(vmovl_u8(vld1_u8(from))); }
+
 OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
   return as<I32>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(from))))));
 }

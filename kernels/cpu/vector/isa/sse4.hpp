@@ -26,7 +26,13 @@ OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm_movemask_ps(as<__m128>(x)) != 0; }
 
-OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int32_t>(from)))); }
+OPFIT_INLINE I16 widen_to_words(const uint8_t* from) {
+  return as<I16>(_mm_cvtepu8_epi16(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
+
+OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
+  return as<I32>(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int32_t>(from))));
+}
 
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
   return as<I8>(_mm_packs_epi16(_mm_packs_epi32(raw(a), raw(b)), _mm_packs_epi32(raw(c), raw(d))));

@@ -127,6 +127,10 @@ const void* Blocking::stage(const Block& block, const void* input, void* scratch
     copy(block, row(block.row), 1, block.rows, to);
     return scratch;
   }
+  if (!y_.gathered && !x_.gathered && block.channels == input_channels_) {
+    stage_rectangle(block, row(0), to);
+    return scratch;
+  }
   for (size_t i = 0; i < y_.extent(y, block.rows); ++i, to += row_pitch_ * size_of(kernel_.input)) {
     const int64_t source = y_.source(y, block.row, i);
     if (y.holds(source)) {
@@ -136,6 +140,33 @@ const void* Blocking::stage(const Block& block, const void* input, void* scratch
     }
   }
   return scratch;
+}
+
+// Whole pixels with no gaps take one call of the kernel for all rows.
+void Blocking::stage_rectangle(const Block& block, const std::byte* image, std::byte* to) const {
+  // The part of an axis's staged positions that is not padding, and where it starts in the input.
+  struct Held {
+    size_t begin, end, size, source;
+  };
+  const auto held = [](const WindowAxis& axis, size_t first_output, size_t extent) {
+    const int64_t first = axis.source(first_output, 0), size = static_cast<int64_t>(extent);
+    const auto begin = static_cast<size_t>(std::clamp<int64_t>(-first, 0, size));
+    return Held{begin, static_cast<size_t>(std::clamp<int64_t>(axis.input - first, 0, size)), extent, first + begin};
+  };
+  const Held y = held(window_.y, block.row, y_.extent(window_.y, block.rows));
+  const Held x = held(window_.x, block.column, x_.extent(window_.x, block.columns));
+  const size_t pixel_bytes = pixel_pitch_ * size_of(kernel_.input), row_bytes = row_pitch_ * size_of(kernel_.input);
+  if (y.begin < y.end && x.begin < x.end) {
+    const size_t from_pitch = window_.x.input * input_channels_;
+    kernel_.stage({image + (y.source * from_pitch + x.source * input_channels_) * element_size_,
+                   to + y.begin * row_bytes + x.begin * pixel_bytes, (x.end - x.begin) * input_channels_,
+                   y.end - y.begin, from_pitch, row_pitch_, flip_, copies_});
+  }
+  for (size_t i = 0; i < y.size; ++i, to += row_bytes) {
+    const bool is_held = i >= y.begin && i < y.end;
+    pad(is_held ? x.begin : x.size, to);
+    if (is_held) pad(x.size - x.end, to + x.end * pixel_bytes);
+  }
 }
 
 void Blocking::stage_row(const Block& block, const std::byte* row, std::byte* to) const {

@@ -70,6 +70,7 @@ class Blocking {
 
   void choose_block(bool depthwise);
   Offsets offsets_for(size_t columns) const;
+  void stage_rectangle(const Block& block, const std::byte* image, std::byte* to) const;
   void stage_row(const Block& block, const std::byte* row, std::byte* to) const;
   void copy(const Block& block, const std::byte* from, size_t step, size_t pixels, std::byte* to) const;
   void pad(size_t pixels, std::byte* to) const;

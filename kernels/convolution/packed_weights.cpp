@@ -35,9 +35,11 @@ PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKerne
   if (spec.element == Element::float32) return;
 
   rows_ = AlignedBuffer(vector.lanes * row_length_ * size_of(kernel.weight));
+  if (spec.order == WeightOrder::outputs_last) transposed_.resize(vector.lanes * spec.depth());
   if (extra_panels > 0) {
+    const std::vector<int32_t> zero_points(spec.depth(), unsubtracted_zero_point_);
     for (size_t i = 0; i < vector.lanes; ++i)
-      convert_channel(&unsubtracted_zero_point_, 0, 0, reinterpret_cast<int8_t*>(rows_.data()) + i * row_length_);
+      convert_channel(zero_points.data(), 0, reinterpret_cast<int8_t*>(rows_.data()) + i * row_length_);
     interleave(rows_.data(), vector.lanes, slots_);
   }
   RequantizationTable& table = requantization_.emplace(spec, slots_);
@@ -68,26 +70,32 @@ void PackedWeights::pack_floats(const float* weights, const float* bias) {
   });
 }
 
-// Writes weights that lie `pitch` apart, less `offset`, and returns their sum.
+// Writes a channel's weights, less `offset`, and returns their sum.
 template <class Packed, class Source>
-int64_t PackedWeights::convert_channel(const Source* weights, size_t pitch, int32_t offset, Packed* row) const {
+int64_t PackedWeights::convert_channel(const Source* weights, int32_t offset, Packed* row) const {
   const size_t length = layout_.run_length, padded = round_up(length, kernel_.depth);
   uint32_t sum = 0;  // It wraps, as the kernels' sums do.
-  const auto convert = [&](auto step) {
-    for (size_t run = 0; run < layout_.runs; ++run, row += padded, weights += length * step) {
-      for (size_t i = 0; i < length; ++i) {
-        const auto weight = static_cast<int16_t>(weights[i * step] - offset);
-        row[i] = static_cast<Packed>(weight);
-        sum += weight;
-      }
+  for (size_t run = 0; run < layout_.runs; ++run, row += padded, weights += length) {
+    for (size_t i = 0; i < length; ++i) {
+      const auto weight = static_cast<int16_t>(weights[i] - offset);
+      row[i] = static_cast<Packed>(weight);
+      sum += weight;
     }
-  };
-  if (pitch == 1) {
-    convert(std::integral_constant<size_t, 1>{});
-  } else {
-    convert(pitch);
   }
   return static_cast<int32_t>(sum);
+}
+
+// The 8-bit weights of `count` channels, one channel after another.
+const void* PackedWeights::by_channel(const void* weights, size_t channel, size_t count) {
+  const std::byte* first = static_cast<const std::byte*>(weights) + spec_.weight_index(channel, 0);
+  if (spec_.order == WeightOrder::outputs_first) return first;
+  const auto depth = static_cast<int64_t>(spec_.depth());
+  vector_.movement->transpose({.rows = {static_cast<int64_t>(count), 1, depth},
+                               .columns = {depth, static_cast<int64_t>(spec_.output_channels), 1},
+                               .unit = 1,
+                               .from = first,
+                               .to = transposed_.data()});
+  return transposed_.data();
 }
 
 // Kernels multiply staged inputs as they are; the input's zero point is folded into the bias.
@@ -98,9 +106,9 @@ void PackedWeights::pack_quantized(const Source* weights, const int32_t* bias) {
       q.input_zero_point - signed_offset(spec_.element) + (kernel_.input == Operand::int8 ? 0 : 128);
   const int64_t unsubtracted = unsubtracted_zero_point_ * static_cast<int64_t>(spec_.depth());
   for_each_panel([&](size_t channel, size_t slot, size_t count) {
+    const auto* channels = static_cast<const Source*>(by_channel(weights, channel, count));
     for (size_t i = 0; i < count; ++i) {
-      const int64_t sum = convert_channel(weights + spec_.weight_index(channel + i, 0), spec_.weight_index(0, 1),
-                                          q.weight_zero_point - unsubtracted_zero_point_,
+      const int64_t sum = convert_channel(channels + i * spec_.depth(), q.weight_zero_point - unsubtracted_zero_point_,
                                           reinterpret_cast<Packed*>(rows_.data()) + i * row_length_);
       const int64_t folded = (bias ? bias[channel + i] : 0) - staged_zero * (sum - unsubtracted);
       reinterpret_cast<int32_t*>(bias_.data())[slot + i] = static_cast<int32_t>(folded);

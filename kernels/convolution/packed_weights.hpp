@@ -34,7 +34,8 @@ class PackedWeights {
   void interleave(const void* rows, size_t count, size_t slot);
   void pack_floats(const float* weights, const float* bias);
   template <class Packed, class Source>
-  int64_t convert_channel(const Source* weights, size_t pitch, int32_t offset, Packed* row) const;
+  int64_t convert_channel(const Source* weights, int32_t offset, Packed* row) const;
+  const void* by_channel(const void* weights, size_t channel, size_t count);
   template <class Packed, class Source>
   void pack_quantized(const Source* weights, const int32_t* bias);
 
@@ -50,6 +51,7 @@ class PackedWeights {
   AlignedBuffer panels_;
   AlignedBuffer bias_;
   AlignedBuffer rows_;  // One panel's 8-bit weights, converted but not yet interleaved.
+  std::vector<std::byte> transposed_;
   std::optional<RequantizationTable> requantization_;
 };
 

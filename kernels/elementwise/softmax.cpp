@@ -4,16 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "kernels/quantization/fixed_point_math.hpp"
 
 namespace opfit::kernels {
-namespace {
-
-// For values that are not negative, this is `rounding_shift` without its branches.
-int64_t shifted_to_nearest(int64_t x, int bits) { return (x + (int64_t{1} << (bits - 1))) >> bits; }
-
-}  // namespace
 
 void softmax(const float* in, size_t depth, float beta, float* out) {
   float largest = std::numeric_limits<float>::lowest();
@@ -75,24 +70,42 @@ QuantizedSoftmax::QuantizedSoftmax(double step) {
 template <class In>
 uint64_t QuantizedSoftmax::sum_of_exps(const In* in, size_t depth, In largest) const {
   uint64_t sum = 0;
-  for (size_t i = 0; i < depth; ++i) sum += shifted_to_nearest(exp_below_maximum_[largest - in[i]], 12);
+  for (size_t i = 0; i < depth; ++i)
+    sum += (static_cast<uint32_t>(exp_below_maximum_[largest - in[i]]) + (1U << 11)) >> 12;
   return sum;
 }
 
+// A reciprocal is one long chain of multiplications. Those of several rows overlap.
 template <class In, class Out>
-void QuantizedSoftmax::run(const In* in, size_t depth, Out* out) const {
+void QuantizedSoftmax::run(const In* in, size_t depth, Out* out, size_t rows) const {
   using Limits = std::numeric_limits<Out>;
-  In largest = in[0];
-  for (size_t i = 1; i < depth; ++i) largest = std::max(largest, in[i]);
-  const uint64_t sum = sum_of_exps(in, depth, largest);
-
-  const int spare_bits = std::countl_zero(sum);
-  const int32_t reciprocal = reciprocal_of_one_plus(static_cast<int32_t>((sum << spare_bits >> 32) & INT32_MAX));
-  const int shift = (44 - spare_bits) + 31 - 8 * static_cast<int>(sizeof(Out));
-  for (size_t i = 0; i < depth; ++i) {
-    const int64_t product = shifted_to_nearest(int64_t{reciprocal} * exp_below_maximum_[largest - in[i]], 31);
-    const auto share = static_cast<int32_t>(shifted_to_nearest(product, shift));
-    out[i] = static_cast<Out>(std::min<int32_t>(share + Limits::min(), Limits::max()));
+  constexpr size_t most_rows = 8;
+  for (size_t count = 0; rows > 0; rows -= count) {
+    count = std::min(rows, most_rows);
+    std::array<In, most_rows> largest{};
+    std::array<uint64_t, most_rows> sums{};
+    std::array<int64_t, most_rows> reciprocals{};
+    for (size_t row = 0; row < count; ++row) {
+      In most = std::numeric_limits<In>::min();
+      for (const In value : std::span(in + row * depth, depth)) most = std::max(most, value);
+      largest[row] = most;
+    }
+    for (size_t row = 0; row < count; ++row) sums[row] = sum_of_exps(in + row * depth, depth, largest[row]);
+    for (size_t row = 0; row < count; ++row)
+      reciprocals[row] =
+          reciprocal_of_one_plus(static_cast<int32_t>((sums[row] << std::countl_zero(sums[row]) >> 32) & INT32_MAX));
+    for (size_t row = 0; row < count; ++row, in += depth, out += depth) {
+      // The product is rounded to 31 bits and then by `shift` more, which comes to one shift after adding both halves.
+      const int shift = (44 - std::countl_zero(sums[row])) + 31 - 8 * static_cast<int>(sizeof(Out));
+      const int64_t reciprocal = shift < 32 ? reciprocals[row] : 0;
+      const int bits = 31 + std::min(shift, 31);
+      const int64_t halves = (int64_t{1} << 30) + (int64_t{1} << (bits - 1));
+      const int top = largest[row];
+      for (size_t i = 0; i < depth; ++i) {
+        const int64_t share = (reciprocal * exp_below_maximum_[top - in[i]] + halves) >> bits;
+        out[i] = static_cast<Out>(std::min<int64_t>(share + Limits::min(), Limits::max()));
+      }
+    }
   }
 }
 
@@ -110,9 +123,9 @@ void QuantizedSoftmax::run_log(const T* in, size_t depth, T* out) const {
 
 template void QuantizedSoftmax::run_log(const int8_t*, size_t, int8_t*) const;
 template void QuantizedSoftmax::run_log(const uint8_t*, size_t, uint8_t*) const;
-template void QuantizedSoftmax::run(const int8_t*, size_t, int8_t*) const;
-template void QuantizedSoftmax::run(const int8_t*, size_t, int16_t*) const;
-template void QuantizedSoftmax::run(const uint8_t*, size_t, uint8_t*) const;
-template void QuantizedSoftmax::run(const uint8_t*, size_t, int16_t*) const;
+template void QuantizedSoftmax::run(const int8_t*, size_t, int8_t*, size_t) const;
+template void QuantizedSoftmax::run(const int8_t*, size_t, int16_t*, size_t) const;
+template void QuantizedSoftmax::run(const uint8_t*, size_t, uint8_t*, size_t) const;
+template void QuantizedSoftmax::run(const uint8_t*, size_t, int16_t*, size_t) const;
 
 }  // namespace opfit::kernels

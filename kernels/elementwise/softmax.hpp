@@ -30,7 +30,7 @@ class QuantizedSoftmax {
   explicit QuantizedSoftmax(double step);
 
   template <class In, class Out>
-  void run(const In* in, size_t depth, Out* out) const;
+  void run(const In* in, size_t depth, Out* out, size_t rows = 1) const;
 
   // Log-softmax. The output has scale 1/16, and its zero point is the type's largest value.
   template <class T>

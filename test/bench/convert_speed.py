@@ -19,6 +19,8 @@ import numpy as np
 from support import BINARY, SEGNET
 from tflite_files import Model
 
+TARGETS = ("xnnpack", "tim-vx", "onert", "gpu", "tflite-micro", "ethos-u", "mlu")
+
 
 def seconds_of(*command):
     start = time.perf_counter()
@@ -84,7 +86,7 @@ def large(folder):
 def operators(folder):
     for count in (10_000, 100_000):
         write_long_chain(folder / f"{count}.tflite", count)
-    for flags in ([], *(["--target", target] for target in ("xnnpack", "tim-vx", "mlu"))):
+    for flags in ([], *(["--target", target] for target in TARGETS)):
         commands = [
             [BINARY, "convert", "-q", folder / f"{n}.tflite", folder / "out.circle", *flags] for n in (10_000, 100_000)
         ]

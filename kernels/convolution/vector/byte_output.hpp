@@ -55,6 +55,10 @@ class ByteOutput {
     bytes = clamp(bytes, min_, max_) ^ flip_;
 
     int8_t* const output = static_cast<int8_t*>(output_) + channel_;
+    bool is_dense = count_ == width;
+    OPFIT_UNROLL
+    for (size_t i = 1; i < pixels; ++i) is_dense = is_dense && offsets[i] == offsets[0] + i * width;
+    if (pixels > 1 && is_dense) return store(output + offsets[0], bytes);
     OPFIT_UNROLL
     for (size_t i = 0; i < pixels; ++i) {
       if (count_ >= width) [[likely]] {

@@ -130,12 +130,15 @@ inline const size_t* repeat_last(const size_t* offsets, size_t count, size_t (&f
   return filled;
 }
 
-// Each strip reads all the weights, so large weights get long strips. A short remainder joins the last strip.
+// Each strip reads all the weights, so large weights get long strips. So do light layers, for which starting a strip
+// is much of the work. A short remainder joins the last strip.
 template <class Tiles>
 void multiply_in_strips(const ConvolutionJob& job) {
   constexpr size_t cached_bytes = 128 << 10;
   const bool streams = job.channels * job.panel_pitch / lanes * sizeof(typename Tiles::Dot::Weight) > cached_bytes;
-  const size_t usual = streams ? longest_strip - strip_pixels : strip_pixels;
+  const bool is_light =
+      job.channels <= 2 * lanes || job.runs * job.run_length * sizeof(typename Tiles::Dot::Input) <= 192;
+  const size_t usual = streams || is_light ? longest_strip - strip_pixels : strip_pixels;
   for (size_t first = 0, pixels = 0; first < job.pixels; first += pixels) {
     pixels = job.pixels - first < usual + strip_pixels ? job.pixels - first : usual;
     Strip strip{job, pixels, job.input_offsets + first, job.output_offsets + first, streams};

@@ -11,13 +11,18 @@ OPFIT_INLINE F32 opaque_bound(float value) { return in_register(splat<F32>(value
 OPFIT_INLINE F32 magnitude_of(F32 x) { return as<F32>(as<I32>(x) & INT32_MAX); }
 OPFIT_INLINE F32 power_of_two(I32 exponent) { return as<F32>((exponent + 127) << 23); }
 
-// The highest power comes first.
+// The highest power comes first. Odd and even powers make two chains, which halves the wait for a result.
 template <size_t Count>
 OPFIT_INLINE F32 polynomial(const float (&coefficients)[Count], F32 x) {
-  F32 sum = splat<F32>(coefficients[0]);
+  static_assert(Count % 2 == 0);
+  const F32 square = x * x;
+  F32 odd = splat<F32>(coefficients[0]), even = splat<F32>(coefficients[1]);
   OPFIT_UNROLL
-  for (size_t i = 1; i < Count; ++i) sum = multiply_add(sum, x, splat<F32>(coefficients[i]));
-  return sum;
+  for (size_t i = 2; i < Count; i += 2) {
+    odd = multiply_add(odd, square, splat<F32>(coefficients[i]));
+    even = multiply_add(even, square, splat<F32>(coefficients[i + 1]));
+  }
+  return multiply_add(odd, x, even);
 }
 
 // 2^x for x up to 127, and zero under -126.5.

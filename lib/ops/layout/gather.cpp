@@ -154,8 +154,11 @@ Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
     for (const Dim row : std::span(rows.data<int32_t>(), rows.size())) {
       require_index(row, length);
       const float scale = table.quant().scale(row);
-      for (Dim i = row * width; i < (row + 1) * width; ++i)
-        *result++ = static_cast<float>(packed_value(bits, table.bytes, i)) * scale;
+      const auto dequantize = [&](auto known_bits) {
+        for (Dim i = row * width; i < (row + 1) * width; ++i)
+          *result++ = static_cast<float>(packed_value(known_bits, table.bytes, i)) * scale;
+      };
+      bits == 8 ? dequantize(std::integral_constant<int, 8>{}) : dequantize(bits);
     }
   };
 }

@@ -34,10 +34,16 @@ Step prepare_softmax(const Call& call, Planner& planner) {
                   const int16_t* in, size_t depth, int16_t* out) { kernel.run(in, depth, out); });
   }
   if (call.out().dtype() == INT8) require_output_quantization(call, 0x1p-8F, INT8_MIN);
-  const auto row = [kernel = kernels::QuantizedSoftmax(double{beta} * call.in().quant().scale())](
-                       const auto* in, size_t depth, auto* out) { kernel.run(in, depth, out); };
+  const kernels::QuantizedSoftmax kernel(double{beta} * call.in().quant().scale());
+  const size_t depth = call.in().shape().back();
+  const auto step = [&]<class In, class Out>(In, Out) {
+    return step_in_parts(
+        planner, call.in().size() / depth, 32 * depth, [kernel, depth, &call](size_t first, size_t rows) {
+          kernel.run(call.in().data<In>() + first * depth, depth, call.out().data<Out>() + first * depth, rows);
+        });
+  };
   return dispatch<int8_t, uint8_t>(call.in().dtype(), [&]<class T>(T) {
-    return call.out().dtype() == INT16 ? step_by_rows<T, int16_t>(call, row) : step_by_rows<T, T>(call, row);
+    return call.out().dtype() == INT16 ? step(T{}, int16_t{}) : step(T{}, T{});
   });
 }
 

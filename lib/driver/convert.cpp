@@ -95,7 +95,7 @@ void write_flatbuffer(Conversion& conversion, Model& model, const Job& job) {
 
 void write_onnx(Conversion& conversion, Model& model, const Job& job) {
   in_input(conversion, [&] { lay_out_for_onnx(model, conversion.transformation); });
-  const Model laid_out = clone(model);
+  const Model laid_out = job.options.verifies ? clone(model) : Model();
   const onnx::Files files = in_input(
       conversion, [&] { return serialize_onnx(model, conversion.transformation, conversion.output, job.options); });
   verify_if_asked(conversion, laid_out, job, [&] { return clone(laid_out); });

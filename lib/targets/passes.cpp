@@ -13,6 +13,7 @@ constexpr int most_lowering_rounds = 6;
 
 void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
                        rewrite::Obstacles& obstacles) {
+  if (target.backend.is_hopeless != nullptr && target.backend.is_hopeless(rewriter.graph())) return;
   const transforms::CleanupScope scope = cleanup_scope(target);
   Legalizer legalizer(rewriter, target, lowerings, obstacles);
   for (int round = 0; round < most_lowering_rounds; ++round) {

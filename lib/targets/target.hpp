@@ -63,6 +63,8 @@ struct Backend {
   // For a node that a lowering made: why the model may now be slower or less accurate.
   Finding (*caution)(const Node&) = nullptr;
   Footprint (*footprint)(const Model&) = nullptr;
+  // Whether no lowering could help the graph, which saves trying them all on every node.
+  bool (*is_hopeless)(const Graph&) = nullptr;
 };
 
 // What a target file describes; docs/target-files.md gives the keys.

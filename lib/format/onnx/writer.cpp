@@ -106,6 +106,9 @@ Subgraph Writer::nested(const std::vector<DType>& inputs, const std::vector<DTyp
 
 void Writer::write_main(ModelProto& file) {
   const Graph& graph = model_->main();
+  names_.reserve(2 * graph.tensors().size());
+  held_.reserve(graph.tensors().size());
+  nodes_.reserve(graph.tensors().size());
   GraphProto& main = file.graph;
   main.name = printable(graph.name.value_or("").empty() ? "main" : graph.name.value_or(""));
   const auto port_for = [&](const Tensor* x) {

@@ -165,9 +165,14 @@ std::vector<Rule> coded_rules() {
        .violation = large_transpose}};
 }
 
+bool is_float_model(const Graph& graph) {
+  return std::ranges::any_of(graph.inputs(), is_float, &Tensor::dtype) &&
+         std::ranges::none_of(graph.tensors(), &Type::is_quantized, &Tensor::type);
+}
+
 }  // namespace
 }  // namespace ethos
 
-Backend ethos_u_backend() { return {.rules = ethos::coded_rules()}; }
+Backend ethos_u_backend() { return {.rules = ethos::coded_rules(), .is_hopeless = ethos::is_float_model}; }
 
 }  // namespace opfit::targets

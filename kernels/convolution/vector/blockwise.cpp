@@ -43,7 +43,7 @@ template <size_t Rows>
   const std::byte* weights = job.weights;
   F32 totals[blockwise_panels][Rows];
   OPFIT_UNROLL
-  for (size_t p = 0; p < blockwise_panels; ++p) fill(totals[p], F32{});
+  for (auto& panel : totals) fill(panel, F32{});
   for (const auto* const end = input + depth; input != end; weights += blockwise_vector_bytes) {
     I32 sums[blockwise_panels][Rows];
     OPFIT_UNROLL

@@ -21,7 +21,7 @@ void byte_winograd_output(const WinogradTiles& tiles, const ConvolutionJob& resu
 void gemm_blockwise(const BlockwiseJob& job);
 FloatRange find_range(const float* values, size_t count);
 void round_to_bytes(const RoundingJob& job);
-void rescale_sums(const RescaleJob& job);
+void rescale_sums(const RescaleJob& given);
 
 void stage_floats(const StageJob& job);
 void stage_bytes_for_gemm(const StageJob& job);

@@ -99,11 +99,13 @@ template <size_t Panels, bool SingleRow, class Tiles>
 OPFIT_INLINE void cover(Tiles& tiles, bool streams, size_t channel, size_t channels) {
   constexpr size_t rows = SingleRow ? 1 : tile_rows(Panels);
   for (; channel + (Panels - 1) * lanes < channels; channel += Panels * lanes) {
-    if (streams) {
-      tiles.template run<rows, Panels, Panels == widest_tile && !SingleRow>(channel);
-    } else {
-      tiles.template run<rows, Panels, false>(channel);
+    if constexpr (Panels == widest_tile && !SingleRow) {
+      if (streams) {
+        tiles.template run<rows, Panels, true>(channel);
+        continue;
+      }
     }
+    tiles.template run<rows, Panels, false>(channel);
   }
   if constexpr (Panels > 1) cover<Panels / 2, SingleRow>(tiles, streams, channel, channels);
 }

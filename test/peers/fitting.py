@@ -27,11 +27,12 @@ def fitted_model(target, folder, model, *flags):
     return ((folder / "fitted.tflite").read_bytes(), json.loads(done.stdout)) if done.returncode == 0 else None
 
 
-def difference(got, want, steps, share=1e-3):
-    """A device rounds in its own way: floats may be off by a share of the peak, and quantised values by `steps`."""
+def difference(got, want, steps, share=1e-3, int16_steps=0):
+    """A device rounds in its own way: floats may be off by a share of the peak, and 8-bit values by `steps`."""
     if got.size != want.size:
         return f"shape {got.shape} instead of {want.shape}"
     got, is_float = got.reshape(want.shape).astype("f8"), want.dtype.kind == "f"
-    allowed = share * np.abs(want[np.isfinite(want)]).max(initial=1e-2) if is_float else steps * (want.itemsize == 1)
+    steps = {1: steps, 2: int16_steps}.get(want.itemsize, 0)
+    allowed = share * np.abs(want[np.isfinite(want)]).max(initial=1e-2) if is_float else steps
     wrong = ~np.isclose(got, want, 0, allowed * (want.dtype != bool), equal_nan=True)
     return wrong.any() and f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:4]} instead of {want[wrong][:4]}"

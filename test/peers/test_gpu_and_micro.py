@@ -23,7 +23,7 @@ def narrowed(arrays):
     return [array.astype("int32") if array.dtype == "int64" else array for array in arrays]
 
 
-def fault_on(target, fitted, inputs, expected, steps, share=1e-3):
+def fault_on(target, fitted, inputs, expected, steps, share=1e-3, int16_steps=0):
     """TFLite Micro gets only the arena that the report estimates."""
     (model, report), inputs, expected = fitted, narrowed(inputs), narrowed(expected)
     try:
@@ -31,7 +31,7 @@ def fault_on(target, fitted, inputs, expected, steps, share=1e-3):
             outputs = run_gpu(model, inputs, expected)
         else:
             outputs = run_micro(model, inputs, expected, report["after"]["arena_bytes"])
-        faults = (difference(got, want, steps, share) for got, want in zip(outputs, expected, strict=True))
+        faults = (difference(got, want, steps, share, int16_steps) for got, want in zip(outputs, expected, strict=True))
         fault = next(filter(None, faults), None)
     except BackendError as error:
         fault = str(error)[:200]
@@ -55,10 +55,12 @@ def test_single_operator(tmp_path, target, op, typing):
         )
         # The GPU computes in float: it does not round a dynamic-range operator's input.
         share = 2e-2 if target == "gpu" and typing.startswith("float32*int") else 1e-3
-        steps = target == "gpu" or op == "FULLY_CONNECTED"  # which TFLite Micro rounds twice
+        # TFLite Micro rescales this operator's sums in fixed point, and LiteRT's reference in float64.
+        is_fixed_point = (target, op) == ("tflite-micro", "FULLY_CONNECTED")
+        steps = target == "gpu" or is_fixed_point
         if (target, op, typing) == ("gpu", "RESIZE_BILINEAR", "int8"):
             steps = 3  # the reference kernel rounds positions to 10 bits, and the GPU does not
-        if fault := fault_on(target, fitted, case.inputs, expected, steps, share):
+        if fault := fault_on(target, fitted, case.inputs, expected, steps, share, int16_steps=is_fixed_point):
             faults.append(f"trial {trial}: {fault}")
     assert not faults, "\n".join(faults)
 

@@ -57,7 +57,7 @@ def test_single_operator(tmp_path, target, op, typing):
         share = 2e-2 if target == "gpu" and typing.startswith("float32*int") else 1e-3
         # TFLite Micro rescales this operator's sums in fixed point, and LiteRT's reference in float64.
         is_fixed_point = (target, op) == ("tflite-micro", "FULLY_CONNECTED")
-        steps = target == "gpu" or is_fixed_point
+        steps = target == "gpu" or is_fixed_point or op == "UNIDIRECTIONAL_SEQUENCE_LSTM"  # a kernel of its own
         if (target, op, typing) == ("gpu", "RESIZE_BILINEAR", "int8"):
             steps = 3  # the reference kernel rounds positions to 10 bits, and the GPU does not
         if fault := fault_on(target, fitted, case.inputs, expected, steps, share, int16_steps=is_fixed_point):

@@ -20,6 +20,13 @@ bool suits_depthwise_kernel(const ConvolutionSpec& spec, size_t lanes) {
          (spec.element == Element::float32 || spec.window.taps() <= most_exact_taps);
 }
 
+// AMX does not repay gathering the windows of a small layer.
+bool suits_amx(const ConvolutionSpec& spec, size_t lanes) {
+  constexpr size_t least_pixels = 8;
+  return spec.element != Element::float32 && spec.window.output_pixels() >= least_pixels && spec.depth() >= amx_depth &&
+         spec.group_outputs() >= lanes;
+}
+
 // Channels are taken in slices: a group, or some depthwise channels.
 size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
   if (!depthwise) return spec.group_inputs();
@@ -41,13 +48,16 @@ class VectorConvolution final : public Convolution {
         slices_(divide_up(output_channels_, slice_outputs_)),
         cost_of_a_vector_(divide_up(spec.depth(), kernel.depth) + (spec.element == Element::float32 ? 4 : 16)),
         blocking_(spec, kernel, slice_inputs_, depthwise),
-        weights_(spec, vector, kernel, {blocking_.runs(), blocking_.run_length(), slice_outputs_}) {}
+        weights_(spec, vector, kernel, {blocking_.runs(), blocking_.run_length(), slice_outputs_}) {
+    const size_t depth = blocking_.runs() * round_up(blocking_.run_length(), kernel.depth);
+    if (kernel.run == vector.gemm_amx) windows_bytes_ = amx_strip * amx_window_pitch(depth);
+  }
 
   void set_weights(const void* weights, const void* bias) override { weights_.pack(weights, bias); }
 
   std::string_view name() const override { return depthwise_ ? "depthwise" : "gemm"; }
 
-  size_t scratch_bytes() const override { return blocking_.scratch_bytes(); }
+  size_t scratch_bytes() const override { return windows_bytes_ + blocking_.scratch_bytes(); }
 
   void run(const void* input, void* output, ThreadPool& pool) const override {
     pool.reserve_scratch(scratch_bytes());
@@ -108,7 +118,8 @@ class VectorConvolution final : public Convolution {
     const size_t channel = slice * slice_outputs_ + panel * lanes_;
 
     ConvolutionJob job{};
-    job.input = blocking_.stage(block, input, scratch);
+    job.windows = static_cast<uint8_t*>(scratch);
+    job.input = blocking_.stage(block, input, job.windows + windows_bytes_);
     job.output = static_cast<std::byte*>(output) + (blocking_.output_offset(block) + channel) * result_size_;
     job.channels = std::min({grid.panels * lanes_, slice_outputs_ - panel * lanes_, output_channels_ - channel});
     blocking_.describe(block, job);
@@ -128,6 +139,7 @@ class VectorConvolution final : public Convolution {
   size_t cost_of_a_vector_;
   Blocking blocking_;
   PackedWeights weights_;
+  size_t windows_bytes_ = 0;
 };
 
 }  // namespace
@@ -140,8 +152,9 @@ std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const
   if (auto dot = make_dot_depthwise(spec, *vector)) return dot;
   if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
   const bool depthwise = suits_depthwise_kernel(spec, vector->lanes), is_float = spec.element == Element::float32;
-  const Microkernel& kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
-                                        : (is_float ? vector->gemm_float : vector->gemm_bytes);
+  Microkernel kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
+                                 : (is_float ? vector->gemm_float : vector->gemm_bytes);
+  if (vector->gemm_amx && !depthwise && suits_amx(spec, vector->lanes)) kernel.run = vector->gemm_amx;
   return std::make_unique<VectorConvolution>(spec, *vector, kernel, depthwise);
 }
 

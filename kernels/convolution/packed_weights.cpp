@@ -31,7 +31,8 @@ PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKerne
   if (kernel.weight == Operand::int8)
     unsubtracted_zero_point_ = spec.requantization.weight_zero_point - signed_offset(spec.element);
   const size_t extra_panels = unsubtracted_zero_point_ != 0 ? 1 : 0;
-  panels_ = AlignedBuffer((slots_ / vector.lanes + extra_panels) * panel_pitch_ * size_of(kernel.weight));
+  const size_t overrun = kernel.run == vector.gemm_amx ? amx_depth * vector.lanes : 0;
+  panels_ = AlignedBuffer((slots_ / vector.lanes + extra_panels) * panel_pitch_ * size_of(kernel.weight) + overrun);
   if (spec.element == Element::float32) return;
 
   rows_ = AlignedBuffer(vector.lanes * row_length_ * size_of(kernel.weight));

@@ -75,7 +75,19 @@ struct ConvolutionJob {
   const void* bias;              // If null, float sums are stored as they are.
   Clamp clamp;
   RequantizeJob requantize;
+
+  uint8_t* windows;  // For AMX: scratch memory for the windows of `amx_strip` pixels.
 };
+
+inline constexpr size_t amx_strip = 64;
+inline constexpr size_t amx_depth =
+    64;  // AMX takes this many products at once, and reads past a panel to make them up.
+
+// The spare line takes the zeros that follow a window, and an odd number of lines spreads windows over the cache's
+// sets.
+static constexpr size_t amx_window_pitch(size_t depth) {
+  return ((depth + 2 * amx_depth - 1) / amx_depth | 1) * amx_depth;
+}
 
 // The dot product instruction adds four bytes, so a depthwise convolution can take four rows of its window at once.
 inline constexpr size_t dot_rows = 4;
@@ -233,6 +245,7 @@ struct ConvolutionKernels {
   FloatRange (*find_range)(const float*, size_t count);
   void (*round_to_bytes)(const RoundingJob&);
   void (*rescale_sums)(const RescaleJob&);
+  void (*gemm_amx)(const ConvolutionJob&);  // Null without AMX. Takes the operands of `gemm_bytes`.
 };
 
 // Null for `scalar`. The CPU must be able to run `isa`.

@@ -25,7 +25,8 @@
 // Defines `const Table* function(Isa)`, which returns that instruction set's `table`, or null for `scalar`.
 #define OPFIT_DEFINE_DISPATCH(Table, function, table)   \
   OPFIT_FOR_EACH_ISA(OPFIT_DECLARE_TABLE, Table, table) \
-  const Table* function([[maybe_unused]] Isa isa) {     \
+  const Table* function(Isa isa) {                      \
+    if (isa == Isa::amx) isa = Isa::avx512vnni;         \
     OPFIT_FOR_EACH_ISA(OPFIT_RETURN_TABLE, table)       \
     return nullptr;                                     \
   }

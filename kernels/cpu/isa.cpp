@@ -2,14 +2,29 @@
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__x86_64__)
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 #include <array>
 
 namespace opfit::kernels {
+namespace {
+
+#if defined(__x86_64__)
+// A process must ask Linux for AMX's registers. It is refused where the CPU or the kernel lacks them.
+bool may_use_amx() {
+  constexpr int request_permission = 0x1023, tile_data = 18;  // ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
+  static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+  return is_granted;
+}
+#endif
+
+}  // namespace
 
 std::string_view name_of(Isa isa) {
-  static constexpr std::array names{"scalar", "sse4", "avx2", "avx512", "avx512vnni", "neon", "neondot"};
+  static constexpr std::array names{"scalar", "sse4", "avx2", "avx512", "avx512vnni", "neon", "neondot", "amx"};
   return names.at(static_cast<size_t>(isa));
 }
 
@@ -20,10 +35,12 @@ std::vector<Isa> runnable_isas() {
   const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
   if (sse4) isas.push_back(Isa::sse4);
   if (avx2) isas.push_back(Isa::avx2);
   if (avx512) isas.push_back(Isa::avx512);
-  if (avx512 && __builtin_cpu_supports("avx512vnni")) isas.push_back(Isa::avx512vnni);
+  if (vnni) isas.push_back(Isa::avx512vnni);
+  if (vnni && may_use_amx()) isas.push_back(Isa::amx);
 #elif defined(__aarch64__)
   isas.push_back(Isa::neon);
 #if defined(__linux__)

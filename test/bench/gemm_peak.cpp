@@ -59,7 +59,7 @@ void report(const char* type, Element element, size_t (*PeakLoops::*loop)()) {
       };
       multiply();  // Warms the caches.
       candidate.gemm = std::max(candidate.gemm, gmacs_of(multiply));
-      const PeakLoops* loops = peak_loops_of(candidate.isa);
+      const PeakLoops* loops = candidate.isa == Isa::amx ? nullptr : peak_loops_of(candidate.isa);
       if (loops) candidate.peak = std::max(candidate.peak, gmacs_of(loops->*loop));
     }
   }

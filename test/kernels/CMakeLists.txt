@@ -1,10 +1,10 @@
 opfit_test(kernels opfit::kernels test_support)
 
-# Few machines that run the tests have AVX-512, so its kernels are also built on emulated intrinsics.
+# Few machines that run the tests have AVX-512 or AMX, so their kernels are also built on emulated intrinsics.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(emulation -O1 -Wno-psabi -fno-sanitize=all -DOPFIT_EMULATED)
   opfit_vector_kernels(emulated_avx512 64 ${emulation})
-  opfit_vector_kernels(emulated_avx512vnni 64 ${emulation} -DOPFIT_BYTE_DOT)
+  opfit_vector_kernels(emulated_avx512vnni 64 ${emulation} -DOPFIT_BYTE_DOT -DOPFIT_AMX)
   foreach(library IN ITEMS opfit_kernels_emulated_avx512 opfit_kernels_emulated_avx512vnni)
     target_link_libraries(${library} PRIVATE opfit::simde)
     target_link_libraries(test_kernels PRIVATE ${library})

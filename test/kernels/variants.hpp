@@ -28,19 +28,22 @@ std::vector<Variant<Table>> variants_of(const Table* (*dispatch)(Isa), const std
 }
 
 #if defined(__x86_64__)
-#define OPFIT_DEFINE_VARIANTS(Table, family)                                                                      \
-  OPFIT_DECLARE_TABLE(emulated_avx512, Table, family##_table)                                                     \
-  OPFIT_DECLARE_TABLE(emulated_avx512vnni, Table, family##_table)                                                 \
-  inline auto family##_variants() {                                                                               \
-    return variants_of<Table>(family##_kernels, {{"emulated avx512", &emulated_avx512::family##_table},           \
-                                                 {"emulated avx512vnni", &emulated_avx512vnni::family##_table}}); \
+OPFIT_DECLARE_TABLE(emulated_avx512vnni, ConvolutionKernels, amx_table)
+
+#define OPFIT_DEFINE_VARIANTS(Table, family, ...)                                                               \
+  OPFIT_DECLARE_TABLE(emulated_avx512, Table, family##_table)                                                   \
+  OPFIT_DECLARE_TABLE(emulated_avx512vnni, Table, family##_table)                                               \
+  inline auto family##_variants() {                                                                             \
+    return variants_of<Table>(family##_kernels, {{"emulated avx512", &emulated_avx512::family##_table},         \
+                                                 {"emulated avx512vnni", &emulated_avx512vnni::family##_table}, \
+                                                 __VA_ARGS__});                                                 \
   }
 #else
-#define OPFIT_DEFINE_VARIANTS(Table, family) \
+#define OPFIT_DEFINE_VARIANTS(Table, family, ...) \
   inline auto family##_variants() { return variants_of<Table>(family##_kernels, {}); }
 #endif
 
-OPFIT_DEFINE_VARIANTS(ConvolutionKernels, convolution)
+OPFIT_DEFINE_VARIANTS(ConvolutionKernels, convolution, {"emulated amx", &emulated_avx512vnni::amx_table})
 OPFIT_DEFINE_VARIANTS(ElementwiseKernels, elementwise)
 OPFIT_DEFINE_VARIANTS(MovementKernels, movement)
 OPFIT_DEFINE_VARIANTS(PoolingKernels, pooling)

@@ -1,5 +1,5 @@
 // Convolution as a matrix product.
-#include "kernels/convolution/vector/byte_output.hpp"
+#include "kernels/convolution/vector/byte_sums.hpp"
 #include "kernels/convolution/vector/entries.hpp"
 #include "kernels/convolution/vector/float_output.hpp"
 #include "kernels/convolution/vector/tiles.hpp"
@@ -32,7 +32,6 @@ class FloatTiles {
   FloatOutput output_;
 };
 
-// Sums pass through memory, which leaves all registers to the multiplication and needs only one copy of the scaling.
 class ByteTiles {
  public:
   using Dot = ByteDot;
@@ -42,7 +41,7 @@ class ByteTiles {
     if (!strip.job.zero_point_panel) return;
     const int32_t zeros[lanes]{};
     add_up<tile_rows(1), 1, false>(strip.job.zero_point_panel, zeros, 0, nullptr);
-    for (size_t row = 0; row < strip.pixels; ++row) excess_[row] = sums_[row][0];
+    sums_.keep_as_excess(strip.pixels);
   }
 
   template <size_t Height, size_t Panels, bool Streams>
@@ -53,7 +52,7 @@ class ByteTiles {
         job.requantize.scaling == Scaling::none && !job.zero_point_panel && channel + Panels * lanes <= job.channels;
     add_up<Height, Panels, Streams>(panel_of<Dot>(job, channel), bias, channel,
                                     is_final ? static_cast<int32_t*>(job.output) + channel : nullptr);
-    if (!is_final) write<Panels>(channel);
+    if (!is_final) sums_.write<Panels>(strip_, channel);
   }
 
  private:
@@ -67,32 +66,16 @@ class ByteTiles {
       multiply<Dot>(strip_, row, panels, sums, ahead);
       OPFIT_UNROLL
       for (size_t r = 0; r < Rows; ++r) {
-        int32_t* const to =
-            output ? output + strip_.output_offsets[row + r] : reinterpret_cast<int32_t*>(&sums_[(row + r) * Panels]);
+        int32_t* const to = output ? output + strip_.output_offsets[row + r]
+                                   : reinterpret_cast<int32_t*>(&sums_.values[(row + r) * Panels]);
         OPFIT_UNROLL
         for (size_t p = 0; p < Panels; ++p) store(to + p * lanes, sums[p][r]);
       }
     });
   }
 
-  template <size_t Panels>
-  [[gnu::noinline]] void write(size_t channel) {
-    constexpr size_t group = ByteOutput<Panels>::pixels;
-    if (sizeof(Dot::Weight) == 1 && strip_.job.zero_point_panel)
-      for (size_t i = 0; i < strip_.pixels * Panels; ++i) sums_[i] -= excess_[i / Panels];
-    for (size_t i = strip_.pixels * Panels; i < quad; ++i) sums_[i] = sums_[i - Panels];
-    const ByteOutput<Panels> output(strip_.job, channel);
-    const size_t* offsets = strip_.output_offsets;
-    const size_t last = max(strip_.pixels, group) - group;
-    for (size_t next = 0; next < last + group; next += group) {
-      const size_t row = min(next, last);
-      output.write(&sums_[row * Panels], offsets + row);
-    }
-  }
-
   Strip strip_;
-  I32 sums_[longest_strip * widest_tile];
-  int32_t excess_[longest_strip];  // What the weights' zero point adds to each pixel's sums.
+  ByteSums sums_;
 };
 
 }  // namespace

@@ -16,9 +16,7 @@ constexpr Operand integer_operand = sizeof(T) == 2           ? Operand::int16
                                     : static_cast<T>(-1) < 0 ? Operand::int8
                                                              : Operand::uint8;
 
-}  // namespace
-
-extern constinit const ConvolutionKernels convolution_table {
+constexpr ConvolutionKernels vector_convolutions {
   .lanes = lanes, .movement = &movement_table,
 #if defined(__AVX512F__)
   .narrower = &avx2::convolution_table,
@@ -35,5 +33,17 @@ extern constinit const ConvolutionKernels convolution_table {
   .gemm_blockwise = gemm_blockwise, .find_range = find_range, .round_to_bytes = round_to_bytes,
   .rescale_sums = rescale_sums,
 };
+
+}  // namespace
+
+extern constinit const ConvolutionKernels convolution_table = vector_convolutions;
+
+#if defined(OPFIT_AMX)
+extern constinit const ConvolutionKernels amx_table = [] {
+  ConvolutionKernels table = vector_convolutions;
+  table.gemm_amx = gemm_amx;
+  return table;
+}();
+#endif
 
 }  // namespace opfit::kernels::OPFIT_ISA

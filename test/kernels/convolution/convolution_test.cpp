@@ -166,6 +166,24 @@ TEST_CASE("matrix products match the scalar kernel") {
   }
 }
 
+TEST_CASE("8-bit layers that are deep enough for AMX match the scalar kernel") {
+  for (int seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const size_t groups = random.pick({1, 1, 2});
+    const Window window = random.coin() ? Window{.batch = 8 + random.bits() % 140}
+                                        : Window{2, random_axis(random, 5), random_axis(random, 7)};
+    const size_t inputs = (random.pick({64, 65, 127, 128, 150}) - 1) / window.taps() + 1;
+    const ConvolutionSpec shape{.window = window,
+                                .input_channels = groups * inputs,
+                                .output_channels = groups * random.between(16, 120 / static_cast<int>(groups)),
+                                .groups = groups};
+    ConvolutionSpec spec = shape;
+    while (spec.element == Element::float32) spec = random_numbers(random, shape);
+    check_against_scalar(random, spec);
+  }
+}
+
 TEST_CASE("depthwise convolutions match the scalar kernel") {
   for (int seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);

@@ -62,7 +62,7 @@ TEST_CASE("attention matches its three steps, with masks of -inf", "[threads]") 
 
     const auto matrix = convolution_variants();
     const auto elementwise = elementwise_variants();
-    for (size_t i = 1; i < matrix.size(); ++i) {
+    for (size_t i = 1; i < elementwise.size(); ++i) {
       const Attention attention(spec, *matrix[i].vector, *elementwise[i].vector);
       const Fenced alone(want.size() * 4, true), shared(want.size() * 4, false);
       operands.output = alone.data<float>();

@@ -1,7 +1,9 @@
 #pragma once
 
 #if defined(OPFIT_EMULATED)
-#include "kernels/emulated_avx512.hpp"  // The tests' stand-in for CPUs without AVX-512.
+// The tests' stand-ins, for CPUs without AVX-512 or AMX.
+#include "kernels/emulated_amx.hpp"
+#include "kernels/emulated_avx512.hpp"
 #else
 // GCC 12 warns of the vectors that its own intrinsics leave undefined on purpose.
 #pragma GCC diagnostic push

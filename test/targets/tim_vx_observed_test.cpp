@@ -60,6 +60,22 @@ TEST_CASE("tim-vx: tensors that the driver would share are copied") {
   CHECK(operator_names(read.after.main()) == "MAX_POOL_2D RESHAPE MAX_POOL_2D");
 }
 
+TEST_CASE("tim-vx: a RESHAPE stands between an ARG_MAX and a later TRANSPOSE or PAD") {
+  const auto operators_after = [](const std::function<Tensor*(Sketch&, Tensor*)>& reader) {
+    const TargetTrial trial("tim-vx", 1, [&](Sketch& s, Random&) {
+      s.output(reader(s, s.arg_max(fed_floats(s, {2, 3, 6}), 2)));
+    });
+    CHECK(trial.done.after->violations.empty());
+    return operator_names(trial.after.main());
+  };
+  const auto pad = [](Sketch& s, Tensor* x) { return s.make(Op::PAD, {x, s.int32s({0, 0, 1, 2}, {2, 2})}); };
+  CHECK(operators_after(pad) == "ARG_MAX RESHAPE PAD");
+  CHECK(operators_after([](Sketch& s, Tensor* x) {
+          return s.transpose(s.mul(x, x), {1, 0});
+        }) == "ARG_MAX RESHAPE MUL TRANSPOSE");
+  CHECK(operators_after([&](Sketch& s, Tensor* x) { return pad(s, s.cast(x, DType::FLOAT32)); }) == "ARG_MAX CAST PAD");
+}
+
 TEST_CASE("tim-vx: data movement that the driver gets wrong") {
   check_mended("slice-as-gather", "transposed-slice", [](Sketch& s, Random& r) {
     Tensor* turned = s.transpose(fed_floats(s, {5, 3}), {1, 0});

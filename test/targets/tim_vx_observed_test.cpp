@@ -76,6 +76,18 @@ TEST_CASE("tim-vx: a RESHAPE stands between an ARG_MAX and a later TRANSPOSE or 
   CHECK(operators_after([&](Sketch& s, Tensor* x) { return pad(s, s.cast(x, DType::FLOAT32)); }) == "ARG_MAX CAST PAD");
 }
 
+TEST_CASE("tim-vx: TANH is not followed by a MUL and an ADD of single constants") {
+  check_mended("add-as-sub", "shifted-tanh", [](Sketch& s, Random&) {
+    Tensor* flat = s.reshape(s.make(Op::TANH, {fed_floats(s, {2, 5})}), {10});
+    s.output(s.add(s.scalar(0.25F), s.mul(flat, s.scalar(0.5F))));
+  });
+  check_mended("add-as-sub", "shifted-tanh", [](Sketch& s, Random&) {
+    s.output(s.mul(s.add(s.make(Op::TANH, {fed_floats(s, {2, 5})}), s.floats({1}, {1})), s.scalar(0.5F)));
+  });
+  const TargetTrial gelu("tim-vx", 1, [](Sketch& s, Random&) { s.output(s.make(Op::GELU, {fed_floats(s, {2, 5})})); });
+  CHECK(operator_names(gelu.after.main()).ends_with("TANH MUL SUB MUL"));
+}
+
 TEST_CASE("tim-vx: data movement that the driver gets wrong") {
   check_mended("slice-as-gather", "transposed-slice", [](Sketch& s, Random& r) {
     Tensor* turned = s.transpose(fed_floats(s, {5, 3}), {1, 0});

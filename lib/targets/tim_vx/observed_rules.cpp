@@ -4,6 +4,7 @@
 
 #include "ops/nn/lstm.hpp"
 #include "ops/traits.hpp"
+#include "rewrite/folding.hpp"
 #include "targets/rules.hpp"
 #include "targets/tim_vx/tim_vx.hpp"
 #include "transforms/lower/types/value_range.hpp"
@@ -131,6 +132,49 @@ Finding coarse_clamp(const Node& node) {
   return finding_when(bit_width(node.input()->dtype()) == 8 && from > to, "they are ", from, " and ", to);
 }
 
+constexpr int most_reshapes = 4;  // in a row; `convert` merges them into one
+
+bool is_reshape(const Node& node) {
+  return node.op == Op::RESHAPE || node.op == Op::SQUEEZE || node.op == Op::EXPAND_DIMS;
+}
+
+// The other operand, if the node is a float `op` with one constant number.
+const Tensor* operand_beside_number(const Node* node, Op op) {
+  if (node == nullptr || node->op != op || node->inputs().size() != 2) return nullptr;
+  for (const int side : {1, 0}) {
+    const Tensor* number = node->input(side);
+    if (is_float(number->dtype()) && rewrite::is_stored_weight(number) && number->shape().elements() == 1)
+      return node->input(1 - side);
+  }
+  return nullptr;
+}
+
+const Node* producer_before_reshapes(const Tensor* tensor) {
+  const Node* node = tensor != nullptr ? tensor->producer() : nullptr;
+  for (int room = most_reshapes; room > 0 && node != nullptr && is_reshape(*node); --room)
+    node = node->input()->producer();
+  return node;
+}
+
+bool ends_in_tanh(const Node* node) {
+  return node != nullptr && (node->op == Op::TANH || node->options.activation() == Activation::TANH);
+}
+
+bool is_scaled_after(const Tensor& tensor, int room = most_reshapes) {
+  return std::ranges::any_of(tensor.uses(), [&](const Use& use) {
+    if (room > 0 && is_reshape(*use.node)) return is_scaled_after(*use.node->output(), room - 1);
+    return operand_beside_number(use.node, Op::MUL) != nullptr;
+  });
+}
+
+// The driver makes one lookup table of TANH, MUL and ADD, and gets it wrong.
+Finding shifted_tanh(const Node& node) {
+  const Node* before = producer_before_reshapes(operand_beside_number(&node, Op::ADD));
+  if (!ends_in_tanh(before) || !is_scaled_after(*node.output()))
+    before = producer_before_reshapes(operand_beside_number(before, Op::MUL));
+  return ends_in_tanh(before) ? cat("it follows ", before->label()) : Finding();
+}
+
 Finding wrapping_cast(const Node& node) {
   const DType from = node.input()->dtype(), to = node.output()->dtype();
   const bool changes_sign =
@@ -240,6 +284,11 @@ std::vector<Rule> tim_vx_observed_rules() {
        .must = "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it",
        .harm = Harm::wrong_results,
        .violation = coarse_clamp},
+      {.id = "shifted-tanh",
+       .ops = {ADD},
+       .must = "a float TANH must not be followed by both a MUL and an ADD of single constants",
+       .harm = Harm::wrong_results,
+       .violation = shifted_tanh},
       {.id = "empty-squeeze",
        .ops = {SQUEEZE},
        .must = "it must remove an axis",

@@ -15,6 +15,15 @@ Outcome rewrite_sub_as_add(const Node& node, Builder& b) {
   return b.replace(b.make(Op::ADD, {node.input(0), times(b, node.input(1), -1)}, activation_setting(node)));
 }
 
+// x + c  ->  x - (-c)
+Outcome rewrite_add_as_sub(const Node& node, Builder& b) {
+  const int side = is_stored_weight(node.input(1)) ? 1 : 0;
+  const Tensor* term = node.input(side);
+  if (term->dtype() != DType::FLOAT32 || !is_stored_weight(term) || term->shape().elements() != 1) return no_match();
+  Tensor* negated = b.floats({-static_cast<float>(expanded_value(term).reals().at(0))}, term->shape());
+  return b.replace(b.make(Op::SUB, {node.input(1 - side), negated}, activation_setting(node)));
+}
+
 Outcome rewrite_neg_as_mul(const Node& node, Builder& b) {
   require_static_floats(node);
   return b.replace(times(b, node.input(), -1));
@@ -55,6 +64,14 @@ const Pattern& sub_as_add() {
                                .exactness = Exactness::finite_inputs,
                                .ops = {Op::SUB},
                                .apply = rewrite_sub_as_add};
+  return pattern;
+}
+
+const Pattern& add_as_sub() {
+  static const Pattern pattern{.name = "add-as-sub",
+                               .summary = "Replaces ADD of one float constant with SUB of its negative",
+                               .ops = {Op::ADD},
+                               .apply = rewrite_add_as_sub};
   return pattern;
 }
 

@@ -60,7 +60,7 @@ TEST_CASE("tim-vx: tensors that the driver would share are copied") {
   CHECK(operator_names(read.after.main()) == "MAX_POOL_2D RESHAPE MAX_POOL_2D");
 }
 
-TEST_CASE("tim-vx: a RESHAPE stands between an ARG_MAX and a later TRANSPOSE or PAD") {
+TEST_CASE("tim-vx: a RESHAPE stands between an ARG_MAX and a later TRANSPOSE") {
   const auto operators_after = [](const std::function<Tensor*(Sketch&, Tensor*)>& reader) {
     const TargetTrial trial("tim-vx", 1, [&](Sketch& s, Random&) {
       s.output(reader(s, s.arg_max(fed_floats(s, {2, 3, 6}), 2)));
@@ -68,12 +68,17 @@ TEST_CASE("tim-vx: a RESHAPE stands between an ARG_MAX and a later TRANSPOSE or 
     CHECK(trial.done.after->violations.empty());
     return operator_names(trial.after.main());
   };
-  const auto pad = [](Sketch& s, Tensor* x) { return s.make(Op::PAD, {x, s.int32s({0, 0, 1, 2}, {2, 2})}); };
-  CHECK(operators_after(pad) == "ARG_MAX RESHAPE PAD");
-  CHECK(operators_after([](Sketch& s, Tensor* x) {
-          return s.transpose(s.mul(x, x), {1, 0});
-        }) == "ARG_MAX RESHAPE MUL TRANSPOSE");
-  CHECK(operators_after([&](Sketch& s, Tensor* x) { return pad(s, s.cast(x, DType::FLOAT32)); }) == "ARG_MAX CAST PAD");
+  const auto turn = [](Sketch& s, Tensor* x) { return s.transpose(x, {1, 0}); };
+  CHECK(operators_after(turn) == "ARG_MAX RESHAPE TRANSPOSE");
+  CHECK(operators_after([&](Sketch& s, Tensor* x) { return turn(s, s.mul(x, x)); }) == "ARG_MAX RESHAPE MUL TRANSPOSE");
+  CHECK(operators_after([&](Sketch& s, Tensor* x) { return turn(s, s.cast(x, DType::FLOAT32)); }) ==
+        "ARG_MAX CAST TRANSPOSE");
+}
+
+TEST_CASE("tim-vx: int32 is not padded above rank 2") {
+  check_mended("pad-with-constants", "integer-pad", [](Sketch& s, Random& r) {
+    s.output(s.make(Op::PAD, {s.input({DType::INT32, {2, 3, 4}}), s.int32s({0, r.between(0, 1), 1, 0, 1, 2}, {3, 2})}));
+  });
 }
 
 TEST_CASE("tim-vx: TANH is not followed by a MUL and an ADD of single constants") {

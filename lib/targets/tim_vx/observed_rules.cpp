@@ -218,6 +218,15 @@ std::vector<Rule> tim_vx_observed_rules() {
        .must = "no pooling may read the result",
        .harm = Harm::wrong_results,
        .violation = pooled_padding},
+      {.id = "integer-pad",
+       .ops = {PAD},
+       .must = "an int32 input must have rank 1 or 2",
+       .harm = Harm::wrong_results,
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input()->dtype() == DType::INT32 && node.input()->rank() > 2, "it has shape ",
+                                 node.input()->shape());
+           }},
       {.id = "pack-inputs",
        .ops = {PACK},
        .must = "each input must be read only once, by this operator",

@@ -210,7 +210,7 @@ Backend tim_vx_backend() {
       .rules = tim_vx_observed_rules(),
       .model_rules = {no_read_output(),
                       {.id = "search-layout",
-                       .must = "a RESHAPE or CAST must come between ARG_MAX or ARG_MIN and any later TRANSPOSE or PAD",
+                       .must = "a RESHAPE or CAST must come between ARG_MAX or ARG_MIN and any later TRANSPOSE",
                        .violation = misread_search}},
       .workaround = work_around_vx,
       .call = tim_vx_call,

@@ -81,6 +81,14 @@ TEST_CASE("tim-vx: int32 is not padded above rank 2") {
   });
 }
 
+TEST_CASE("tim-vx: an int32 tensor added to itself is not concatenated") {
+  const TargetTrial trial("tim-vx", 1, [](Sketch& s, Random&) {
+    Tensor* x = s.input({DType::INT32, {2, 3, 4}});
+    s.output(s.concatenate({s.add(x, x), s.input({DType::INT32, {2, 3, 4}})}, 0));
+  });
+  CHECK(trial.leftovers().find("doubled-part") != std::string::npos);
+}
+
 TEST_CASE("tim-vx: TANH is not followed by a MUL and an ADD of single constants") {
   check_mended("add-as-sub", "shifted-tanh", [](Sketch& s, Random&) {
     Tensor* flat = s.reshape(s.make(Op::TANH, {fed_floats(s, {2, 5})}), {10});

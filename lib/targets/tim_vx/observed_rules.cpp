@@ -72,6 +72,14 @@ Finding repeated_part(const Node& node) {
   return std::nullopt;
 }
 
+Finding doubled_part(const Node& node) {
+  if (node.output()->dtype() != DType::INT32 || node.output()->rank() < 3) return std::nullopt;
+  for (const Tensor* part : node.inputs())
+    if (const Node* sum = part->producer(); sum != nullptr && sum->op == Op::ADD && sum->input(0) == sum->input(1))
+      return cat(in_quotes(part->name), " is");
+  return std::nullopt;
+}
+
 Finding misread_mirror(const Node& node) {
   const Shape& from = node.input()->shape();
   const bool pads_first = from.rank() > 0 && node.output()->shape()[0] != from[0];
@@ -246,6 +254,11 @@ std::vector<Rule> tim_vx_observed_rules() {
        .must = "no computed input may appear twice",
        .harm = Harm::wrong_results,
        .violation = repeated_part},
+      {.id = "doubled-part",
+       .ops = {CONCATENATION},
+       .must = "above rank 2, no int32 input may be the ADD of a tensor to itself",
+       .harm = Harm::wrong_results,
+       .violation = doubled_part},
       {.id = "mirror-batch",
        .ops = {MIRROR_PAD},
        .must = "dimension 0 must not be padded at rank 4, nor at rank 3 in 8 bits",

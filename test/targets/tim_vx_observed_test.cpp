@@ -70,7 +70,7 @@ TEST_CASE("tim-vx: a RESHAPE stands between an ARG_MAX and a later TRANSPOSE") {
   };
   const auto turn = [](Sketch& s, Tensor* x) { return s.transpose(x, {1, 0}); };
   CHECK(operators_after(turn) == "ARG_MAX RESHAPE TRANSPOSE");
-  CHECK(operators_after([&](Sketch& s, Tensor* x) { return turn(s, s.mul(x, x)); }) == "ARG_MAX RESHAPE MUL TRANSPOSE");
+  CHECK(operators_after([&](Sketch& s, Tensor* x) { return turn(s, s.mul(x, x)); }) == "ARG_MAX MUL RESHAPE TRANSPOSE");
   CHECK(operators_after([&](Sketch& s, Tensor* x) { return turn(s, s.cast(x, DType::FLOAT32)); }) ==
         "ARG_MAX CAST TRANSPOSE");
 }

@@ -8,6 +8,7 @@
 #include "targets/rules.hpp"
 #include "targets/tim_vx/tim_vx.hpp"
 #include "transforms/lower/types/value_range.hpp"
+#include "transforms/workarounds/search_results.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -274,6 +275,12 @@ std::vector<Rule> tim_vx_observed_rules() {
        .must = "the input must not come straight from a TRANSPOSE",
        .harm = Harm::wrong_results,
        .violation = sliced_transpose},
+      {.id = "search-layout",
+       .ops = {TRANSPOSE},
+       .must = "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN",
+       .harm = Harm::fails_to_load,
+       .violation =
+           [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }},
       {.id = "unused-part",
        .ops = {UNPACK},
        .must = "every result must be used",

@@ -4,7 +4,6 @@
 
 #include "targets/tim_vx/tim_vx.hpp"
 #include "transforms/workarounds/read_outputs.hpp"
-#include "transforms/workarounds/search_results.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -191,30 +190,14 @@ VxRules vx_mistranslation_rules() {
   };
 }
 
-Finding misread_search(const Model& model) {
-  for (const Graph& graph : model.subgraphs)
-    for (const Node& node : graph.nodes())
-      if (transforms::has_misread_layout(node)) return cat("none follows ", node.label());
-  return std::nullopt;
-}
-
-bool work_around_vx(rewrite::Rewriter& rewriter) {
-  const bool copied = transforms::copy_read_outputs(rewriter);
-  return transforms::reshape_search_results(rewriter) || copied;
-}
-
 }  // namespace
 
 Backend tim_vx_backend() {
-  Backend backend{
-      .rules = tim_vx_observed_rules(),
-      .model_rules = {no_read_output(),
-                      {.id = "search-layout",
-                       .must = "a RESHAPE or CAST must come between ARG_MAX or ARG_MIN and any later TRANSPOSE",
-                       .violation = misread_search}},
-      .workaround = work_around_vx,
-      .call = tim_vx_call,
-      .remark = tim_vx_remark};
+  Backend backend{.rules = tim_vx_observed_rules(),
+                  .model_rules = {no_read_output()},
+                  .workaround = transforms::copy_read_outputs,
+                  .call = tim_vx_call,
+                  .remark = tim_vx_remark};
   for (const auto group : {vx_tensor_rules, vx_type_rules, vx_parameter_rules})
     std::ranges::move(group(), std::back_inserter(backend.rules));
   for (Rule& rule : vx_mistranslation_rules()) backend.rules.emplace_back(std::move(rule)).harm = Harm::wrong_results;

@@ -6,10 +6,7 @@
 // that layout on, until a TRANSPOSE fails on it. A RESHAPE starts a new layout.
 namespace opfit::transforms {
 
-// Whether the node is such a search, and its layout can reach a TRANSPOSE.
-bool has_misread_layout(const Node& node);
-
-// Puts a RESHAPE after each. True if there was one.
-bool reshape_search_results(Rewriter& rewriter);
+// Whether the tensor may have such a layout.
+bool has_search_layout(const Tensor& tensor);
 
 }  // namespace opfit::transforms

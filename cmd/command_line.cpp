@@ -26,6 +26,7 @@ void add_inspect(CLI::App& app, InspectCommand& command) {
   add_examples(app, {"inspect model.tflite", "inspect model.tflite --tensors | grep logits",
                      "inspect model.tflite --dot | dot -Tsvg > model.svg"});
   app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  add_signature(app, command.signature, "Show only this signature and what it calls");
   app.add_flag("--tensors", command.listing.tensors, "List every tensor");
   app.add_flag("--operators", command.listing.operators, "List every operator, with its version");
   app.add_flag("--json", command.json, "Print JSON");
@@ -86,7 +87,8 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
       ->needs(batch);
   app.add_flag("--resume", command.resumes, "Skip the outputs that an earlier --resume left up to date")->needs(batch);
   command.deciding_flags = [&app] { return deciding_flags(app); };
-  app.add_option("--to", options.to, "Output format (default by the extension of OUT; circle with --out-dir)")
+  app.add_option("--to", options.to,
+                 "Output format (default by the extension of OUT; with --out-dir, the target's, or circle)")
       ->check(one_of(formats_by_name()));
   app.add_option("--opset", options.opset, "For ONNX: from 13 to 23 (default 13, or 16 if the model needs it)");
   app.add_flag("--channels-first", options.channels_first,
@@ -139,7 +141,12 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
   app.description("Run two models on the same inputs, and show where they first differ");
   add_examples(app, {"verify model.tflite model.circle"});
   add_model_pair(app, command, true);
-  add_tolerance_flags(app, command.tolerance.of_peak, command.tolerance.steps);
+  add_tolerance_flags(app, command.allowances.tolerance, command.allowances.steps);
+  app.add_option("--min-snr", command.allowances.min_snr, "Ask for this signal-to-noise ratio, instead of equal values")
+      ->type_name("DB")
+      ->excludes("--tolerance", "--steps");
+  app.add_flag("--exact", command.allowances.ignores_declared,
+               "Allow for none of the changes that B was converted with");
   app.add_flag("--by-position", command.by_position, "Pair inputs and outputs by position, whatever their names");
 }
 

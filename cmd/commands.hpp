@@ -29,6 +29,7 @@ struct CheckCommand {
 
 struct InspectCommand {
   std::string model;
+  std::string signature;
   Listing listing;
   bool json = false;
   bool dot = false;
@@ -49,8 +50,9 @@ struct InputSetup {
   std::vector<double> mean;
   std::vector<double> deviation;
   api::RunOptions run;
+  std::string signature;
 
-  Normalization normalization() const { return resolve_normalization(mean, deviation); }
+  Normalization normalization() const;
   // A UsageError if the output is an input file, or one of the others.
   void require_spared(const std::string& output, std::vector<std::string> others) const;
 };
@@ -59,7 +61,6 @@ struct RunSetup : InputSetup {
   std::string model;
   std::string input_prefix;  // stands for the files PREFIX0, PREFIX1 and so on
   std::vector<InputShape> input_shapes;
-  std::string signature;
   bool converts_inputs = false;
 };
 
@@ -88,7 +89,7 @@ struct ModelPair : InputSetup {
 };
 
 struct VerifyCommand : ModelPair {
-  Tolerance tolerance;
+  Allowances allowances;
   bool by_position = false;
 
   Status execute() const;

@@ -91,7 +91,7 @@ Status convert_one(const ConvertCommand& command) {
 }
 
 Status convert_many(const ConvertCommand& command) {
-  ConvertOptions options = resolve(command.options, resolve_format(command.options.to, ".circle"), command.defaults);
+  ConvertOptions options = resolve(command.options, resolve_batch_format(command.options), command.defaults);
   std::vector<BatchJob> jobs;
   try {
     jobs = plan_batch(command.paths, command.out_dir, options.format);

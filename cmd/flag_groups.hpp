@@ -64,8 +64,13 @@ inline void add_input_shapes(CLI::App& app, const std::function<void(InputShape)
       ->allow_extra_args(false);
 }
 
+inline void add_signature(CLI::App& app, std::string& key, const std::string& help) {
+  app.add_option("--signature", key, help)->type_name("KEY");
+}
+
 inline void add_input_flags(CLI::App& app, InputSetup& setup, const std::string& help, bool has_rounding = true) {
   app.add_option("--input", setup.input_files, help)->type_name("FILE");
+  add_signature(app, setup.signature, "Use only this signature (default serving_default, or the first subgraph)");
   add_pixel_flags(app, setup.mean, setup.deviation);
   add_runtime_flags(app, setup.run, has_rounding);
 }
@@ -78,11 +83,9 @@ inline void add_run_setup(CLI::App& app, RunSetup& setup) {
       ->excludes("--input");
   add_input_shapes(
       app, [&setup](InputShape shape) { setup.input_shapes.push_back(std::move(shape)); }, "Resize an input");
-  app.add_option("--signature", setup.signature, "The signature to run (default the main subgraph)")->type_name("KEY");
 }
 
-template <class Share, class Steps>
-void add_tolerance_flags(CLI::App& app, Share& share, Steps& steps) {
+inline void add_tolerance_flags(CLI::App& app, std::optional<double>& share, std::optional<int64_t>& steps) {
   app.add_option("--tolerance", share, "For floats, as a share of each output's peak (default 1e-4)")
       ->check(CLI::NonNegativeNumber);
   app.add_option("--steps", steps, "Tolerance for quantised outputs (default 0)")->check(CLI::NonNegativeNumber);
@@ -96,7 +99,11 @@ inline CLI::Option* add_target(CLI::App& app, const std::string& flag, std::stri
 // Those that say what the model becomes.
 inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
   add_target(app, "--target", options.target, "The backend that the model must fit");
-  app.add_flag("--exact", options.exact, "Use no rewrite that is accurate only within rounding");
+  app.add_flag("--exact", options.exact, "Use no rewrite that changes a value, even for infinite inputs");
+  add_signature(app, options.signature, "Keep only this signature");
+  app.add_option("--state", options.state,
+                 "Keep state between runs (the default), make it inputs and outputs, or reset it for each run")
+      ->check(one_of(state_modes_by_name()));
   app.add_flag("--io-int32", options.io_int32, "Narrow int64 inputs and outputs to int32");
   add_input_shapes(
       app, [&options](const InputShape& given) { options.input_shapes[given.input] = given.shape; },
@@ -108,7 +115,8 @@ inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
   app.add_option("--calibration", options.calibration, "Samples: an .npy, an .npz, or a folder of these or of photos")
       ->type_name("PATH");
   add_pixel_flags(app, options.mean, options.stddev);
-  app.add_option("--min-snr", options.min_snr, "Keep enough operators in int16 or float for this signal-to-noise ratio")
+  app.add_option("--min-snr", options.min_snr,
+                 "The signal-to-noise ratio that each quantised output needs (default 6; -99 for none)")
       ->type_name("DB");
   app.add_option("--input-type", options.input_type, "The type of float and quantised inputs")
       ->check(one_of(port_types_by_name()));

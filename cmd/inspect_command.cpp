@@ -2,11 +2,14 @@
 #include "cmd/console.hpp"
 #include "format/model_paths.hpp"
 #include "report/inspection.hpp"
+#include "transforms/interface/signatures.hpp"
 
 namespace opfit::cmd {
 
 Status InspectCommand::execute() const {
-  const Model loaded = load_model(model);
+  Model loaded = load_model(model);
+  if (!signature.empty())
+    loaded = within([&] { return shown_path(model); }, [&] { return transforms::only_signature(loaded, signature); });
   const auto inspection = [&] {
     if (json) return inspection_json(loaded, listing);
     return dot                                    ? inspection_dot(loaded)

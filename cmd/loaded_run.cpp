@@ -9,6 +9,11 @@
 
 namespace opfit::cmd {
 
+Normalization InputSetup::normalization() const {
+  if (input_files.empty() && !(mean.empty() && deviation.empty())) throw UsageError("--mean and --std need --input");
+  return resolve_normalization(mean, deviation);
+}
+
 void InputSetup::require_spared(const std::string& output, std::vector<std::string> others) const {
   others.insert(others.end(), input_files.begin(), input_files.end());
   for (const std::string& input : others)
@@ -29,12 +34,14 @@ LoadedRun::LoadedRun(const RunSetup& setup, const ops::RunSettings& settings) : 
   std::vector<std::string> files = setup.input_files;
   while (!setup.input_prefix.empty() && files.size() < entry_.graph->inputs().size())
     files.push_back(cat(setup.input_prefix, files.size()));
+  const Normalization normalization = setup.normalization();
   const bool makes_up = files.empty();
+  if (makes_up && setup.converts_inputs) throw UsageError("--quantize-inputs needs --input");
   if (makes_up && !entry_.graph->inputs().empty()) log_info("no --input was given, so the inputs are random");
   if (makes_up)
     samples_ = {1, [this](size_t) { return in_model([&] { return sample_inputs(model_, *entry_.graph); }); }};
   else
-    samples_ = open_inputs(entry_, files, setup.normalization(), setup.converts_inputs);
+    samples_ = open_inputs(entry_, files, normalization, setup.converts_inputs);
   if (!samples_.warning.empty()) log_warning(samples_.warning);
   const std::vector<Array> inputs = samples_.at(0);
   watch.lap_ms();

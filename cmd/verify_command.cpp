@@ -11,10 +11,12 @@
 namespace opfit::cmd {
 namespace {
 
-Model load_runnable(const std::string& path) {
+// The first model is checked later, since only a part of it may be needed.
+Model load_runnable(const std::string& path, const std::string& signature) {
   Model model = load_model(path);
   for (const EntryPoint& entry : entry_points(model))
-    within([&] { return shown_path(path); }, [&] { runtime::require_runnable(model, entry.subgraph); });
+    if (signature.empty() || (entry.signature != nullptr && entry.signature->key == signature))
+      within([&] { return shown_path(path); }, [&] { runtime::require_runnable(model, entry.subgraph); });
   return model;
 }
 
@@ -23,14 +25,15 @@ Model load_runnable(const std::string& path) {
 Status VerifyCommand::execute() const {
   const VerifyOptions options{.input_files = input_files,
                               .normalization = normalization(),
-                              .tolerance = tolerance,
                               .interface = {.by_position = by_position},
                               .settings = resolve(run),
                               .samples_at_once = samples_at_once(run)};
-  const Model first = load_runnable(expected);
-  const Model second = load_runnable(found);
+  const Model first = load_model(expected);
+  const Model second = load_runnable(found, signature);
+  Allowances allowed = allowances;
+  allowed.signature = signature;
   const Verification verification = within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },
-                                           [&] { return verify(first, second, options); });
+                                           [&] { return verify_models(first, second, options, allowed); });
   print(json ? to_json(verification) : describe(verification));
   return verification.agrees() ? Status::done : Status::results_differ;
 }
@@ -44,10 +47,10 @@ Status CompareCommand::execute() const {
   require_spared(report, {expected, found});
   std::optional<OutputFile> file;
   if (!report.empty()) file.emplace(report);
-  const Model first = load_runnable(expected);
-  const Model second = load_runnable(found);
+  const Model first = load_model(expected);
+  const Model second = load_runnable(found, signature);
   Accuracy accuracy = within([&] { return cat(shown_path(found), " against ", shown_path(expected)); },
-                             [&] { return compare_models(first, second, options); });
+                             [&] { return compare_models(first, second, options, signature); });
   accuracy.first = expected;
   accuracy.second = found;
   if (file) {

@@ -145,6 +145,7 @@ inline constexpr int64_t byte_winograd_inputs = 4;
 // Where channels do not fill the last vector, it overlaps the one before. So there must be a whole vector of them, of
 // int16 for `byte_input`. Only `byte_output` takes any number.
 struct WinogradKernels {
+  float (*max_magnitude)(const float*, size_t count);  // NaN if there is one
   void (*input)(const WinogradTiles&, const float* image);
   void (*output)(const WinogradTiles&, const float* bias, Clamp, float* image);
   void (*byte_input)(const WinogradTiles&, const uint8_t* image, uint8_t flip, int16_t zero_point);

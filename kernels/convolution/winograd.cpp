@@ -41,9 +41,11 @@ class Winograd final : public Convolution {
         output_pitch_(round_up(spec.output_channels, vector.lanes)),
         product_(vector, spec.input_channels, block_tiles_, input_pitch_, output_pitch_),
         panels_(tile_positions * product_.packed_size(spec.output_channels) * sizeof(float)),
-        bias_(spec.output_channels) {}
+        bias_(spec.output_channels),
+        direct_(make_convolution(spec, &vector)) {}
 
   void set_weights(const void* weights, const void* bias) override {
+    direct_->set_weights(weights, bias);
     for (size_t i = 0; i < bias_.size(); ++i) bias_[i] = bias ? static_cast<const float*>(bias)[i] : 0;
     const size_t lanes = vector_.lanes, tap = spec_.input_channels * lanes, row = filter_side * tap;
     std::vector<float> filters(filter_side * row), half_done(row);
@@ -62,11 +64,14 @@ class Winograd final : public Convolution {
 
   std::string_view name() const override { return "winograd"; }
 
-  size_t scratch_bytes() const override { return (tile_positions + 1) * plane_pitch() * sizeof(float); }
+  size_t scratch_bytes() const override {
+    return std::max((tile_positions + 1) * plane_pitch() * sizeof(float), direct_->scratch_bytes());
+  }
 
   // Threads share blocks of tiles, or the output channels if blocks are few.
   void run(const void* input, void* output, ThreadPool& pool) const override {
     pool.reserve_scratch(scratch_bytes());
+    if (has_outliers(static_cast<const float*>(input))) return direct_->run(input, output, pool);
     constexpr size_t panels_in_a_share = 4;
     const size_t in_an_image = divide_up(tiles_, block_tiles_), blocks = spec_.window.batch * in_an_image;
     const size_t unit = panels_in_a_share * vector_.lanes, units = std::max<size_t>(spec_.output_channels / unit, 1);
@@ -93,6 +98,18 @@ class Winograd final : public Convolution {
     size_t channel;
     size_t channels;
   };
+
+  // A NaN, an infinity or a no-data value such as -9999 would spoil every output of its tile.
+  bool has_outliers(const float* input) const {
+    constexpr float harmless = 256, max_spread = 256;
+    const size_t depth = spec_.input_channels,
+                 count = spec_.window.batch * spec_.window.y.input * spec_.window.x.input * depth;
+    const float peak = vector_.winograd.max_magnitude(input, count);
+    if (peak <= harmless) return false;
+    for (size_t first = 0; first < count; first += depth)
+      if (!(vector_.winograd.max_magnitude(input + first, depth) > peak / max_spread)) return true;
+    return false;
+  }
 
   // Each block reads all the weights, so large weights get large blocks.
   size_t tiles_in_a_block() const {
@@ -133,6 +150,7 @@ class Winograd final : public Convolution {
   PanelProduct product_;
   AlignedBuffer panels_;
   AlignedVector<float> bias_;
+  std::unique_ptr<Convolution> direct_;
 };
 
 }  // namespace

@@ -3,16 +3,21 @@
 #include "base/files.hpp"
 #include "base/interrupt.hpp"
 #include "driver/check.hpp"
+#include "driver/measurement.hpp"
 #include "driver/options.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
+#include "ir/copy.hpp"
 #include "report/fit_text.hpp"
 #include "report/inspection.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
+#include "targets/onert/plain_circle.hpp"
+#include "transforms/interface/signatures.hpp"
+#include "transforms/metadata/update.hpp"
 
 namespace opfit::api {
 namespace {
@@ -81,16 +86,17 @@ Report compare(const Source& first, const Source& second, const CompareOptions& 
     opfit::CompareOptions settled{options.input, arrays_of(options.samples),
                                   resolve_normalization(options.mean, options.stddev), resolve(options.run)};
     if (!options.second_rounding.empty()) settled.second_rounding = resolve_rounding(options.second_rounding);
-    Accuracy accuracy = compare_models(model_of(first), model_of(second), settled);
+    Accuracy accuracy = compare_models(model_of(first), model_of(second), settled, options.signature);
     accuracy.first = first.path;
     accuracy.second = second.path;
     return {0, describe(accuracy), to_json(accuracy)};
   });
 }
 
-Report inspect(const Source& source, bool lists_all) {
+Report inspect(const Source& source, bool lists_all, const std::string& signature) {
   return guarded([&]() -> Report {
-    const opfit::Model model = model_of(source);
+    const opfit::Model model =
+        signature.empty() ? model_of(source) : transforms::only_signature(model_of(source), signature);
     const Listing listing{lists_all, lists_all};
     return {0, inspection_text(model) + (lists_all ? listing_text(model, listing) : ""),
             inspection_json(model, listing)};
@@ -103,6 +109,7 @@ struct Model::State {
   opfit::Model model;
   ops::RunSettings settings;
   std::string signature;
+  bool has_target = false;
   std::optional<runtime::Interpreter> interpreter;
 
   EntryPoint entry() const { return EntryPoint::of(model, signature); }
@@ -134,9 +141,13 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     TransformOptions settled = resolve(options).transform;
     settled.lists_calls = false;
     state_->interpreter.reset();
-    const Transformation done = transform(state_->model, settled);
+    state_->has_target |= settled.target != nullptr;
+    const opfit::Model original = settled.quantization ? clone(state_->model) : opfit::Model();
+    Transformation done = transform(state_->model, settled);
     if (!done.refusals.empty()) fail(done.refusals.front());
-    if (done.quantization && !done.quantization->shortfall.empty()) fail(done.quantization->shortfall);
+    if (done.after && done.after->is_silently_wrong()) fail(*done.after);
+    if (settled.quantization) measure_accuracy(original, state_->model, settled, state_->settings, done);
+    if (!done.shortfall.empty()) fail(done.shortfall);
     return done.warning_lines();
   });
 }
@@ -159,8 +170,15 @@ void Model::save(const std::string& path) const {
   guarded([&] {
     const std::optional<FileFormat> format = format_of_path(path);
     if (!format) fail(in_quotes(path), " ends in neither .circle nor .tflite");
+    opfit::Model model = clone(state_->model);
+    if (format == FileFormat::circle) {
+      rewrite::PassContext context(model, {});
+      for (const rewrite::Pass& pass : {targets::avoid_onert_faults({}), transforms::update_metadata()})
+        if (!state_->has_target) run_pass(pass, context);
+      if (!context.log.refusals.empty()) fail(context.log.refusals.front());
+    }
     OutputFile file(path);
-    file.write(serialize_model(state_->model, *format));
+    file.write(serialize_model(model, *format));
     file.commit();
   });
 }

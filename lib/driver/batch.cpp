@@ -80,9 +80,7 @@ std::vector<BatchJob> plan_batch(const std::vector<std::string>& inputs, const s
   std::vector<BatchJob> jobs;
   const auto add = [&](const std::string& input, fs::path name) {
     if (format_of_path(name.native())) name.replace_extension();
-    jobs.push_back({input, (folder / name).native() + (format == FileFormat::circle ? ".circle"
-                                                       : format == FileFormat::onnx ? ".onnx"
-                                                                                    : ".tflite")});
+    jobs.push_back({input, cat((folder / name).native(), extension_of(format))});
   };
   for (const std::string& input : inputs) {
     if (std::error_code ignored; !fs::is_directory(input, ignored)) {

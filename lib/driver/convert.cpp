@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "driver/measurement.hpp"
 #include "driver/onnx_output.hpp"
-#include "driver/verification.hpp"
 #include "format/c_array.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
@@ -25,8 +25,7 @@ std::vector<ListedOperator> list_operators(const Model& model) {
 // Circle's runtime is onert, so that is where a Circle file without a target is likely to go.
 void warn_if_onert_fails(const Model& model, Transformation& done) {
   if (const targets::Finding misfit = targets::first_misfit(model, *targets::find_target("onert")))
-    done.warnings.push_back(
-        {"", cat("onert may refuse this model or compute it wrongly; convert with --target onert. ", *misfit)});
+    done.warnings.push_back({"", cat("onert may not run this model; convert with --target onert. ", *misfit)});
 }
 
 Bytes joined(const std::vector<Bytes>& parts) {
@@ -36,8 +35,8 @@ Bytes joined(const std::vector<Bytes>& parts) {
 }
 
 Status status_of(const Transformation& done, bool strict) {
-  if (!done.refusals.empty() || (strict && done.after && !done.after->fits())) return Status::does_not_fit;
-  return done.quantization && !done.quantization->shortfall.empty() ? Status::results_differ : Status::done;
+  const bool is_unfit = done.after && (strict ? !done.after->fits() : done.after->is_silently_wrong());
+  return !done.refusals.empty() || is_unfit ? Status::does_not_fit : Status::done;
 }
 
 // What writing needs besides the model.
@@ -45,7 +44,6 @@ struct Job {
   const Bytes& original;
   const std::optional<std::string>& output;
   const ConvertOptions& options;
-  const std::deque<Checkpoint>& checkpoints;
 };
 
 template <class Work>
@@ -53,13 +51,37 @@ auto in_input(const Conversion& conversion, const Work& work) {
   return within([&] { return shown_path(conversion.input); }, work);
 }
 
-// The input is read afresh, so that the result is judged against it untouched.
-void verify_if_asked(Conversion& conversion, const Model& model, const Job& job, const std::function<Model()>& result) {
-  if (job.options.verifies)
+void name_the_rewrite(FirstDifference& first_difference, const Model& converted) {
+  for (const Tensor& tensor : converted.subgraphs[first_difference.subgraph].tensors())
+    if (tensor.name == first_difference.tensor && tensor.producer() != nullptr)
+      first_difference.rewrite = tensor.producer()->origin.rewrite;
+}
+
+void verify_written(Conversion& conversion, const Model& original, const Model& converted, const Model& written,
+                    const ConvertOptions& options) {
+  Verification& result =
+      conversion.verification.emplace(verify_models(original, written, options.verification, options.allowances));
+  if (result.agrees()) return;
+  conversion.status = Status::results_differ;
+  if (result.first_difference) name_the_rewrite(*result.first_difference, converted);
+  if (!conversion.transformation.changes_results())
+    conversion.failed_pass = first_failing_pass(original, options.transform, options.verification, options.allowances);
+}
+
+// Every figure comes from the written model as it is read back, against the input as it is read afresh.
+void check_written(Conversion& conversion, const Model& converted, const Job& job,
+                   const std::function<Model()>& read_back) {
+  Transformation& done = conversion.transformation;
+  if (!job.options.verifies && !done.changes_results()) return;
+  const Model original = read_model(job.original), written = read_back();
+  in_input(conversion, [&] {
+    measure_accuracy(original, written, job.options.transform, job.options.verification.settings, done);
+  });
+  if (!done.shortfall.empty())
+    conversion.status = Status::results_differ;
+  else if (job.options.verifies)
     within([&] { return cat(shown_path(conversion.input), ": cannot verify"); },
-           [&] {
-             verify_conversion(conversion, read_model(job.original), job.checkpoints, model, result(), job.options);
-           });
+           [&] { verify_written(conversion, original, converted, written, job.options); });
 }
 
 template <class File>
@@ -78,9 +100,6 @@ void write_flatbuffer(Conversion& conversion, Model& model, const Job& job) {
   const std::vector<Bytes> parts = in_input(conversion, [&] { return serialize_model(model, job.options.format); });
   if (job.options.format == FileFormat::circle && target == nullptr)
     warn_if_onert_fails(model, conversion.transformation);
-  if (target != nullptr && !target->onnx_operators.empty())
-    conversion.transformation.warnings.push_back(
-        {"", cat(target->product, " reads only ONNX; give an output that ends in .onnx")});
 
   std::optional<OutputFile> file;
   const bool is_source = job.output && names_c_source(*job.output);
@@ -88,17 +107,17 @@ void write_flatbuffer(Conversion& conversion, Model& model, const Job& job) {
     write_c_array(file.emplace(*job.output), *job.output, parts);
   else if (job.output)
     file.emplace(*job.output).write(parts);
-  verify_if_asked(conversion, model, job,
-                  [&] { return read_model(file && !is_source ? file->contents() : joined(parts)); });
+  check_written(conversion, model, job,
+                [&] { return read_model(file && !is_source ? file->contents() : joined(parts)); });
   finish(conversion, file, parts, job);
 }
 
 void write_onnx(Conversion& conversion, Model& model, const Job& job) {
   in_input(conversion, [&] { lay_out_for_onnx(model, conversion.transformation); });
-  const Model laid_out = job.options.verifies ? clone(model) : Model();
+  const Model laid_out = job.options.verifies || conversion.transformation.changes_results() ? clone(model) : Model();
   const onnx::Files files = in_input(
       conversion, [&] { return serialize_onnx(model, conversion.transformation, conversion.output, job.options); });
-  verify_if_asked(conversion, laid_out, job, [&] { return clone(laid_out); });
+  check_written(conversion, laid_out, job, [&] { return clone(laid_out); });
   if (conversion.verification)
     conversion.verification->notes.push_back(
         cat("this checked the lowerings and the channels-first layout, on opfit's runtime. The ONNX file itself was "
@@ -119,15 +138,16 @@ Conversion convert_bytes(const std::string& input, const Bytes& original, const 
   Model model = in_input(conversion, [&] { return read_model(original); });
   conversion.operators_before = model.operator_count();
   if (options.lists_operators) conversion.listed_before = list_operators(model);
-  std::deque<Checkpoint> checkpoints;
-  conversion.transformation = in_input(
-      conversion, [&] { return transform(model, options.transform, options.verifies ? &checkpoints : nullptr); });
+  conversion.transformation = in_input(conversion, [&] { return transform(model, options.transform); });
   conversion.operators_after = model.operator_count();
   if (options.lists_operators) conversion.listed_after = list_operators(model);
   conversion.status = status_of(conversion.transformation, options.strict);
   if (conversion.status != Status::done) return conversion;
   conversion.input_bytes = original.size();
-  const Job job{original, output, options, checkpoints};
+  if (const auto& target = options.transform.target; target && target->reads && target->reads != options.format)
+    conversion.transformation.warnings.push_back({"", cat(target->product, " reads only ", extension_of(*target->reads),
+                                                          " files; give an output that ends so")});
+  const Job job{original, output, options};
   (options.format == FileFormat::onnx ? write_onnx : write_flatbuffer)(conversion, model, job);
   return conversion;
 }

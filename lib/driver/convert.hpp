@@ -1,7 +1,6 @@
 #pragma once
 
-#include "driver/transform.hpp"
-#include "evaluate/verify.hpp"
+#include "driver/verification.hpp"
 
 namespace opfit {
 
@@ -12,6 +11,7 @@ struct ConvertOptions {
   bool strict = false;                // a model that does not fit the target whole is not written
   bool verifies = false;
   VerifyOptions verification;
+  Allowances allowances;
   bool lists_operators = false;
   // Called just before the output takes its place, which an Error from it prevents.
   std::function<void(const Conversion&)> before_commit;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "driver/declared_changes.hpp"
 #include "transforms/interface/channels_first.hpp"
 
 namespace opfit {
@@ -43,20 +44,13 @@ onnx::Dialect dialect_for(const Model& model, Transformation& done, const Transf
 }  // namespace
 
 void lay_out_for_onnx(Model& model, Transformation& done) {
-  for (const Signature& signature : model.signatures)
-    if (signature.subgraph != 0)
-      done.warnings.push_back(
-          {"", cat("the signature ", in_quotes(signature.key), " was left out, since an ONNX file has one graph")});
   if (!model.unknown_bytes.empty()) done.warnings.push_back({"", "the unknown data after the model was left out"});
-  for (const Graph& graph : model.subgraphs)
-    for (const Node& node : graph.nodes())
-      if (node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM)
-        done.warnings.push_back({node.label(), "in ONNX, every run starts from a zero state"});
   run_quietly(transforms::compute_channels_first(), model, done);
 }
 
 onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string& output,
                            const ConvertOptions& options) {
+  forget_declared_changes(model);  // only `verify` reads them, and it reads no ONNX
   if (options.takes_channels_first) run_quietly(transforms::take_channels_first(), model, done);
   onnx::Files files = onnx::serialize(model, dialect_for(model, done, options.transform),
                                       std::filesystem::path(weights_path_for(output)).filename());

@@ -38,18 +38,16 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
   }
   quantizer::Request request{.mode = chosen(quantizer::modes_by_name(), given.quantize, "--quantize"),
                              .min_snr = given.min_snr,
-                             .has_float_outputs = given.output_type.empty() || given.output_type == "float32",
                              .settings = resolve(given.run)};
   request.settings.threads = given.run.threads.value_or(core_count());
   require_usage(!given.exact, "--quantize changes the results, so it cannot go with --exact");
   require_usage(!given.min_snr || std::isfinite(*given.min_snr), "--min-snr must be a number of dB");
-  require_usage(has_data || (!is_static(request.mode) && !given.min_snr),
-                given.min_snr ? "--min-snr" : cat("--quantize ", given.quantize),
+  require_usage(has_data || (!is_static(request.mode) && !(given.min_snr > no_snr_floor)),
+                given.min_snr > no_snr_floor ? "--min-snr" : cat("--quantize ", given.quantize),
                 " needs --calibration: an .npy, an .npz, or a folder of these or of photos");
   if (has_data)
     request.open_samples = [path = given.calibration, items = arrays_of(given.calibration_samples),
-                            normalization = resolve_normalization(given.mean, given.stddev)](const Model& model) {
-      const EntryPoint entry = EntryPoint::of(model);
+                            normalization = resolve_normalization(given.mean, given.stddev)](const EntryPoint& entry) {
       return items.empty() ? open_samples(entry, path, normalization) : samples_in(entry, items, normalization);
     };
   return request;
@@ -67,6 +65,12 @@ const std::map<std::string, DType>& port_types_by_name() {
   static const std::map<std::string, DType> types{
       {"float32", DType::FLOAT32}, {"int8", DType::INT8}, {"uint8", DType::UINT8}, {"int16", DType::INT16}};
   return types;
+}
+
+const std::map<std::string, transforms::StateMode>& state_modes_by_name() {
+  using enum transforms::StateMode;
+  static const std::map<std::string, transforms::StateMode> modes{{"keep", keep}, {"ports", ports}, {"reset", reset}};
+  return modes;
 }
 
 const std::map<std::string, kernels::Rounding>& roundings_by_name() {
@@ -142,6 +146,11 @@ FileFormat resolve_format(const std::string& to, const std::string& output) {
   return *format;
 }
 
+FileFormat resolve_batch_format(const api::ConvertOptions& given) {
+  if (!given.to.empty() || given.target.empty()) return resolve_format(given.to, ".circle");
+  return resolve_target(given.target)->reads.value_or(FileFormat::circle);
+}
+
 ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, ConvertOptions defaults) {
   ConvertOptions options = resolve(given, std::move(defaults));
   const bool is_onnx = format == FileFormat::onnx;
@@ -151,6 +160,7 @@ ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, Conv
   require_usage(!given.opset || (given.opset >= onnx::least_opset && given.opset <= onnx::most_opset),
                 "--opset must be from ", onnx::least_opset, " to ", onnx::most_opset);
   options.format = format;
+  options.transform.is_for_circle = format == FileFormat::circle;
   options.takes_channels_first = given.channels_first;
   if (is_onnx) options.transform.onnx_opset = given.opset.value_or(0);
   return options;
@@ -166,7 +176,9 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   transform.exact = given.exact;
   transform.io_int32 = given.io_int32;
   transform.optimize = given.optimize;
+  transform.signature = given.signature;
   transform.cut = {given.from, given.until};
+  if (!given.state.empty()) transform.state = chosen(state_modes_by_name(), given.state, "--state");
   transform.quantization = resolve_quantization(given);
   transform.input_type = port_type(given.input_type, "--input-type");
   transform.output_type = port_type(given.output_type, "--output-type");
@@ -179,14 +191,21 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
                   ", expected a release of TensorFlow Lite such as 2.14");
 
   require_usage(!given.strict || transform.target, "--strict needs --target");
-  require_usage(given.input.empty() || given.verify, "--input needs --verify");
+  for (const auto& [is_given, flag] : {std::pair{!given.input.empty(), "--input"},
+                                       {given.tolerance.has_value(), "--tolerance"},
+                                       {given.steps.has_value(), "--steps"}})
+    require_usage(!is_given || given.verify, flag, " needs --verify");
+  require_usage(given.run.rounding.empty() || given.verify || transform.quantization,
+                "--rounding needs --verify or --quantize");
+  const bool has_samples = !given.input.empty() || !given.calibration.empty() || !given.calibration_samples.empty();
+  require_usage(has_samples || (given.mean.empty() && given.stddev.empty()),
+                "--mean and --std need --calibration or --input; they do not change the model");
   options.strict = given.strict;
   options.verifies = given.verify;
   VerifyOptions& verification = options.verification;
   verification.input_files = given.input;
   verification.normalization = resolve_normalization(given.mean, given.stddev);
-  verification.tolerance.of_peak = given.tolerance.value_or(verification.tolerance.of_peak);
-  verification.tolerance.steps = given.steps.value_or(verification.tolerance.steps);
+  options.allowances = {given.tolerance, given.steps};
   verification.settings = resolve(given.run);
   verification.samples_at_once = samples_at_once(given.run);
   return options;

@@ -22,10 +22,14 @@ std::vector<std::vector<NamedArray>> arrays_of(const std::vector<std::vector<api
 // The format that `to` names, or else the output's extension.
 FileFormat resolve_format(const std::string& to, const std::string& output);
 
+// The format that `to` names, or else the one that the target reads, or else Circle.
+FileFormat resolve_batch_format(const api::ConvertOptions& given);
+
 // The words that each option takes.
 const std::map<std::string, FileFormat>& formats_by_name();
 const std::map<std::string, DType>& port_types_by_name();
 const std::map<std::string, kernels::Rounding>& roundings_by_name();
+const std::map<std::string, transforms::StateMode>& state_modes_by_name();
 std::map<std::string, kernels::Isa> isas_by_name();
 
 }  // namespace opfit

@@ -1,6 +1,7 @@
 #include "targets/passes.hpp"
 
 #include "driver/transform.hpp"
+#include "targets/onert/plain_circle.hpp"
 #include "targets/onnx_target.hpp"
 #include "targets/runtime_release.hpp"
 #include "transforms/custom_ops/resolve.hpp"
@@ -10,6 +11,7 @@
 #include "transforms/metadata/update.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/simplify/calls.hpp"
+#include "transforms/simplify/duplicates.hpp"
 #include "transforms/workarounds/overwrites.hpp"
 
 namespace opfit {
@@ -38,16 +40,40 @@ Passes onnx_passes(const TransformOptions& options, int opset) {
            }}};
 }
 
+// Fits the model to where it is going, as later passes will, and gives the origins of the operators that do not fit.
+std::vector<size_t> trial_misfits(Model& model, const TransformOptions& options) {
+  PassContext trial(model, options.policy());
+  Passes passes;
+  if (options.target) passes = fitting_passes(options, targets::cleanup_scope(*options.target));
+  if (options.onnx_opset) append(passes, onnx_passes(options, *options.onnx_opset));
+  if (!options.runtime_version.empty()) passes.push_back(targets::fit_runtime_release(options.runtime_version));
+  for (const Pass& pass : passes) pass.run(trial);
+  std::vector<size_t> origins;
+  for (const Node& node : model.main().nodes())
+    if (options.target && !fits(node, *options.target)) origins.push_back(node.origin.node);
+  return origins;
+}
+
+// ONNX has an LSTM that starts from zero. An int8 LSTM would become float, so it stays wherever it can run.
+bool keeps_lstm_under_reset(const Node& lstm, const TransformOptions& options) {
+  if (options.onnx_opset) return !options.quantization && fits(lstm, *targets::onnx_target(onnx::least_opset));
+  return options.target && lstm.input()->dtype() != DType::FLOAT32 &&
+         (options.target->has_fallback || fits(lstm, *options.target));
+}
+
+Pass refuse_state_in_onnx() {
+  return {"check-state", [](PassContext& context) {
+            for (const Graph& graph : context.model.subgraphs)
+              if (const auto node = std::ranges::find_if(graph.nodes(), keeps_state); node != graph.nodes().end())
+                fail(node->label(), " keeps state from run to run, which ONNX cannot; ", state_advice);
+          }};
+}
+
 Passes quantizing_passes(const TransformOptions& options, quantizer::Request request) {
-  if (options.target)
-    request.misfits = [&options](Model& model) {
-      PassContext trial(model, options.policy());
-      for (const Pass& pass : fitting_passes(options, targets::cleanup_scope(*options.target))) pass.run(trial);
-      std::vector<size_t> origins;
-      for (const Node& node : model.main().nodes())
-        if (!fits(node, *options.target)) origins.push_back(node.origin.node);
-      return origins;
-    };
+  if (options.target || options.onnx_opset || !options.runtime_version.empty())
+    request.misfits = [&options](Model& model) { return trial_misfits(model, options); };
+  request.input_type = options.input_type;
+  request.output_type = options.output_type;
   // This operator is quantised whole, so that each target can choose its own form for it afterwards.
   Patterns others = options.custom_patterns;
   std::erase_if(others, [](const Pattern* pattern) { return pattern->custom_kind == "MaxPoolWithArgmax"; });
@@ -65,22 +91,34 @@ Passes passes_for(const TransformOptions& options) {
   const CleanupScope scope = target != nullptr ? targets::cleanup_scope(*target)
                                                : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
   Passes passes;
+  CleanupScope first_scope = scope;
+  first_scope.precedes_quantization = options.quantization.has_value();
+  const bool keeps_all_state = options.state == StateMode::keep;
   if (!options.cut.empty()) passes.push_back(cut(options.cut));
   passes.push_back(check_custom_ops(options.custom_patterns));
+  if (!keeps_all_state) passes.push_back(separate_written_variables(options.state));
   if (scope.whole_graph) passes.push_back(propagate_shapes(options.input_shapes));
+  if (!keeps_all_state)
+    passes.push_back(
+        separate_state(options.state, [&options](const Node& lstm) { return keeps_lstm_under_reset(lstm, options); }));
+  else if (options.onnx_opset)
+    passes.push_back(refuse_state_in_onnx());
   if (options.io_int32) passes.push_back(narrow_io());
   passes.push_back(resolve_tensor_lists());
   if (optimizes)
-    append(passes, {inline_calls(target != nullptr ? target->operators : std::vector{Op::WHILE}), clean_up(scope)});
+    append(passes,
+           {inline_calls(target != nullptr ? target->operators : std::vector{Op::WHILE}), clean_up(first_scope)});
   if (options.quantization) append(passes, quantizing_passes(options, *options.quantization));
   if (options.input_type || options.output_type)
     passes.push_back(set_port_types(options.input_type, options.output_type));
   if (target != nullptr || !options.onnx_opset) append(passes, fitting_passes(options, scope));
   if (options.onnx_opset) append(passes, onnx_passes(options, *options.onnx_opset));
   if (has_release) passes.push_back(targets::fit_runtime_release(options.runtime_version));
+  if (options.is_for_circle && target == nullptr) passes.push_back(targets::avoid_onert_faults(scope));
   if (optimizes) passes.push_back(drop_unused_subgraphs());
   if (!options.onnx_opset)
     passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
+  passes.push_back(share_new_buffers());
   passes.push_back(update_metadata(has_release || !options.cut.empty()));
   return passes;
 }

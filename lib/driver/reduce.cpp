@@ -13,6 +13,7 @@
 #include "format/tensor_files.hpp"
 #include "rewrite/folding.hpp"
 #include "transforms/interface/cut.hpp"
+#include "transforms/interface/signatures.hpp"
 #include "transforms/metadata/update.hpp"
 
 namespace opfit {
@@ -23,6 +24,18 @@ using Nodes = std::vector<const Node*>;
 // Weights and handles go along with the operators that read them.
 bool goes_along(const Tensor* tensor) {
   return tensor->is_variable || rewrite::is_stored_weight(tensor) || bit_width(tensor->dtype()) == 0;
+}
+
+// The result goes to a stranger, who needs the operators and nothing that describes or accompanies them.
+Model without_private_data(const Model& whole, const std::string& path, const std::string& signature) {
+  Model model = within([&] { return shown_path(path); }, [&] { return transforms::only_signature(whole, signature); });
+  std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name != "min_runtime_version"; });
+  model.description.reset();
+  model.unnamed_metadata.clear();
+  model.appended_zip = {};
+  model.unknown_bytes.clear();
+  model.oversized_buffers.clear();
+  return model;
 }
 
 class Reducer {
@@ -166,7 +179,7 @@ std::string inputs_path_for(const std::string& output) {
 
 Reduction reduce_file(const std::string& input, const std::string& output, const ReduceOptions& options) {
   if (resolve_format("", output) == FileFormat::onnx) throw UsageError("reduce writes only Circle and TFLite");
-  const Model model = load_model(input);
+  const Model model = without_private_data(load_model(input), input, options.signature);
   const OutputFile early_check(output);
   Reduction result;
   within([&] { return shown_path(input); },

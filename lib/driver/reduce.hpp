@@ -16,6 +16,7 @@ struct ReduceOptions {
   Normalization normalization;
   ops::RunSettings settings;
   std::function<void(size_t operators, size_t runs)> on_progress;
+  std::string signature;
 };
 
 struct Reduction {

@@ -2,12 +2,28 @@
 
 #include <algorithm>
 
-#include "ir/copy.hpp"
+#include "driver/declared_changes.hpp"
+#include "transforms/interface/signatures.hpp"
 
 namespace opfit {
 
-Transformation transform(Model& model, const TransformOptions& options, std::deque<Checkpoint>* checkpoints) {
+void choose_signature(rewrite::PassContext& context, const TransformOptions& options) {
+  if (!options.keeps_one_signature()) return;
+  const Signature* kept = EntryPoint::of(context.model, options.signature).signature;
+  for (const Signature& other : context.model.signatures)
+    if (&other != kept && options.signature.empty())
+      context.warn(cat("the signature ", in_quotes(other.key), " was left out, since ",
+                       options.cut.empty() ? "an ONNX file has one graph" : "a cut keeps only one",
+                       "; choose with --signature"));
+  if (context.model.signatures.size() > (kept != nullptr ? 1 : 0) || context.model.main_index() != 0 ||
+      (kept != nullptr && kept->subgraph != 0))
+    context.model = transforms::only_signature(context.model, options.signature);
+}
+
+Transformation transform(Model& model, const TransformOptions& options) {
+  const SourceFacts source(model);
   rewrite::PassContext context(model, options.policy());
+  choose_signature(context, options);
   context.checks_invariants = options.checks_invariants;
   Transformation result;
   if (options.target) {
@@ -15,12 +31,8 @@ Transformation transform(Model& model, const TransformOptions& options, std::deq
     result.before = targets::assess(model, *options.target, options.lists_calls);
   }
 
-  for (const rewrite::Pass& pass : passes_for(options)) {
-    const bool is_checkpoint = checkpoints != nullptr && pass.change != rewrite::Pass::Change::none;
-    if (is_checkpoint) checkpoints->push_back({pass.change, clone(model), {}, {context.log}});
-    run_pass(pass, context);
-    if (is_checkpoint) checkpoints->back().after = clone(model);
-  }
+  for (const rewrite::Pass& pass : passes_for(options)) run_pass(pass, context);
+  declare_changes(model, source, changes_made(source, model, options, context.log));
 
   if (options.target) result.after = targets::assess(model, *options.target, options.lists_calls, context.obstacles);
   result.target = options.target;

@@ -7,6 +7,7 @@
 #include "transforms/patterns.hpp"
 #include "transforms/quantize/quantize.hpp"
 #include "transforms/shapes/input_shapes.hpp"
+#include "transforms/state/state.hpp"
 
 namespace opfit {
 
@@ -15,11 +16,14 @@ struct TransformOptions {
   std::vector<std::string> kept_custom;  // names of custom operators to leave alone
   std::vector<InputShape> input_shapes;
   std::shared_ptr<const targets::Target> target;
-  bool exact = false;  // rules out rewrites that are accurate only within rounding
+  bool exact = false;  // rules out rewrites that change any value
   bool io_int32 = false;
   bool optimize = false;    // a target implies it
   bool lists_calls = true;  // in the assessments
+  std::string signature;    // the only one to keep
   transforms::Cut cut;
+  transforms::StateMode state = transforms::StateMode::keep;
+  bool is_for_circle = false;
   std::optional<quantizer::Request> quantization;
   std::optional<DType> input_type;
   std::optional<DType> output_type;
@@ -28,22 +32,18 @@ struct TransformOptions {
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   rewrite::Policy policy() const {
-    return {exact ? rewrite::Exactness::finite_inputs : rewrite::Exactness::within_rounding, kept_custom};
+    return {exact ? rewrite::Exactness::finite_inputs : rewrite::Exactness::approximate, kept_custom};
   }
+  bool keeps_one_signature() const { return !signature.empty() || !cut.empty() || onnx_opset; }
 };
 
 // The steps of a conversion, in order.
 rewrite::Passes passes_for(const TransformOptions& options);
 
-// The model on each side of a pass that changes what it computes, and what had been done by then.
-struct Checkpoint {
-  rewrite::Pass::Change change;
-  Model before;
-  Model after;
-  Transformation done;
-};
+// Leaves the model with one signature, if the options call for that. It comes before the steps.
+void choose_signature(rewrite::PassContext& context, const TransformOptions& options);
 
 // Runs the steps on the model.
-Transformation transform(Model& model, const TransformOptions& options, std::deque<Checkpoint>* checkpoints = nullptr);
+Transformation transform(Model& model, const TransformOptions& options);
 
 }  // namespace opfit

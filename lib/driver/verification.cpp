@@ -2,142 +2,139 @@
 
 #include "evaluate/tracing.hpp"
 #include "ir/copy.hpp"
+#include "transforms/interface/signatures.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
+#include "transforms/state/ports.hpp"
 
 namespace opfit {
 namespace {
 
-using Change = rewrite::Pass::Change;
+using Values = DeclaredChanges::Values;
 
-void name_the_rewrite(FirstDifference& first_difference, const Model& converted) {
-  for (const Tensor& tensor : converted.subgraphs[first_difference.subgraph].tensors())
-    if (tensor.name == first_difference.tensor && tensor.producer() != nullptr)
-      first_difference.rewrite = tensor.producer()->origin.rewrite;
+std::vector<std::string> notes_on(const DeclaredChanges& changes, const ComparablePair& pair) {
+  std::vector<std::string> flags, notes;
+  for (const auto& [is_used, flag] : {std::pair{changes.signature.has_value(), "one signature"},
+                                      {pair.part != nullptr, "a cut"},
+                                      {!changes.input_shapes.empty(), "new input sizes"},
+                                      {changes.narrowed_io || changes.retyped_ports, "new input or output types"},
+                                      {changes.resets_state, "state that is reset for each run"},
+                                      {!changes.state_ports.empty(), "state ports"},
+                                      {changes.values == Values::one_step, "rounding by one step"},
+                                      {changes.values > Values::one_step, "another precision"}})
+    if (is_used) flags.emplace_back(flag);
+  if (!flags.empty()) notes.push_back(cat("this allows for what the second model was converted with: ", join(flags)));
+  if (pair.has_updated_sizes)
+    notes.emplace_back("the original cannot run at the new size, so the updates to its stored sizes were not checked");
+  if (changes.changed_batch) notes.emplace_back("the original ran the batch in pieces of its own batch size");
+  return notes;
 }
 
-// Allows the differences that the rewrites have declared.
-VerifyOptions verify_options_for(const Transformation& done, const ConvertOptions& options, bool starts_at_original) {
-  const TransformOptions& transform = options.transform;
-  VerifyOptions settled = options.verification;
-  settled.interface = {.narrowed_io = transform.io_int32 && starts_at_original,
-                       .retyped = transform.input_type || transform.output_type,
-                       .resized = !transform.input_shapes.empty() && starts_at_original};
-  settled.runs_samples_apart = done.changed_batch && starts_at_original;
-  settled.follows_suspicion = false;  // rewrites may reorder sums
-  if (done.exactness() == rewrite::Exactness::within_rounding)
-    settled.tolerance.steps = std::max<int64_t>(settled.tolerance.steps, 1);
-  if (!done.rewrites_with(&rewrite::Effects::drops_input_rounding).empty()) settled.settings.rounds_inputs = false;
-  settled.keeps_state = done.rewrites_with(&rewrite::Effects::drops_state).empty();
-  return settled;
+Verification verify_values(const ComparablePair& pair, Values values, VerifyOptions options, const Allowances& allowed,
+                           double declared_floor) {
+  options.tolerance.of_peak = allowed.tolerance.value_or(options.tolerance.of_peak);
+  options.tolerance.steps = allowed.steps.value_or(values == Values::same ? 0 : 1);
+  const bool compares_values = allowed.tolerance || allowed.steps;
+  options.min_snr = allowed.min_snr;
+  if (!options.min_snr && !compares_values && values == Values::approximate) options.min_snr = declared_floor;
+  if (options.min_snr || values != Values::unrounded_inputs) return verify(pair.first(), pair.second(), options);
+
+  // Without the rounding the models must match. With it, they show how far apart the two files really are.
+  options.settings.rounds_inputs = false;
+  if (Verification unrounded = verify(pair.first(), pair.second(), options); !unrounded.agrees()) return unrounded;
+  options.settings.rounds_inputs = true;
+  options.min_snr = options.input_files.empty() ? no_snr_floor : declared_floor;
+  Verification distance = verify(pair.first(), pair.second(), options);
+  distance.notes.emplace_back("the outputs match if dynamic-range operators do not round their inputs");
+  return distance;
 }
 
-// The original cannot run at a size that its stored sizes contradict. A new batch is run one sample at a time; for
-// other sizes, the reference has to be the original with those sizes updated.
-std::optional<Model> resized_reference(const Model& original, const Transformation& done,
-                                       const TransformOptions& options) {
-  if (std::ranges::count(done.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) == 0)
-    return std::nullopt;
-  Model model = clone(original);
-  rewrite::PassContext context(model, options.policy());
-  run_pass(
-      transforms::propagate_shapes(done.changed_batch ? transforms::with_original_batch(original, options.input_shapes)
-                                                      : options.input_shapes),
-      context);
-  const bool is_updated =
-      std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) > 0;
-  return is_updated ? std::optional(std::move(model)) : std::nullopt;
+Verification verify_with(const Model& first, const Model& second, const DeclaredChanges& changes,
+                         const VerifyOptions& options, const Allowances& allowed) {
+  const ComparablePair pair(first, second, changes, allowed.signature, false);
+  std::vector<std::string> notes = notes_on(changes, pair);
+  try {
+    if (pair.part != nullptr)
+      if (Verification cut = verify_part(*pair.whole, *pair.part, options); !cut.agrees()) return cut;
+  } catch (const Error& error) {  // users often cut off what cannot run
+    notes.push_back(cat("only the steps after the cut were checked: ", error.what()));
+  }
+  Verification result = verify_values(pair, changes.values, allowing_for(changes, options), allowed, changes.min_snr);
+  result.notes.insert(result.notes.end(), notes.begin(), notes.end());
+  return result;
 }
-
-// Repeats the conversion, and verifies after each pass that follows the given number of checkpoints.
-std::string first_failing_pass(const Model& original, size_t checkpoints, const Model& reference,
-                               const TransformOptions& options, const VerifyOptions& checks) {
-  Model model = clone(original);
-  rewrite::PassContext context(model, options.policy());
-  size_t passed = 0;
-  for (const rewrite::Pass& pass : passes_for(options)) {
-    run_pass(pass, context);
-    passed += pass.change != Change::none ? 1 : 0;
-    const bool is_untouched = context.log.passes.back().rewrites == 0 && options.input_shapes.empty();
-    if (passed == checkpoints && !is_untouched && context.was_edited_at_all() &&
-        !verify(reference, model, checks).agrees())
-      return std::string(pass.name);
-  }
-  return "write";
-}
-
-class ConversionVerifier {
- public:
-  ConversionVerifier(Conversion& conversion, const Model& original, const ConvertOptions& options)
-      : conversion_(conversion), original_(original), options_(options), reference_(&original) {}
-
-  // Each of these is false if the outputs differ.
-  bool pass(const Checkpoint& checkpoint) {
-    if (!(checkpoint.change == Change::takes_part ? check_cut(checkpoint.after)
-                                                  : check(checkpoint.before, checkpoint.done)))
-      return false;
-    if (checkpoint.change == Change::loses_accuracy) {
-      notes_.emplace_back(
-          "quantisation changes the results, so the steps before it and those after it were each checked on their own");
-      starts_at_original_ = false;
-    }
-    reference_ = &checkpoint.after;
-    ++checkpoints_;
-    return true;
-  }
-
-  bool check(const Model& found, const Transformation& done) {
-    const VerifyOptions checks = verify_options_for(done, options_, starts_at_original_);
-    const std::optional<Model> resized =
-        starts_at_original_ ? resized_reference(*reference_, done, options_.transform) : std::nullopt;
-    const Model& reference = resized ? *resized : *reference_;
-    if (resized)
-      notes_.emplace_back(
-          "the original cannot run at the new size, so the updates to its stored sizes were not checked");
-    if (checks.runs_samples_apart) notes_.emplace_back("the original ran the batch in pieces of its own batch size");
-    if (record(verify(reference, found, checks))) return true;
-    conversion_.failed_pass = first_failing_pass(original_, checkpoints_, reference, options_.transform, checks);
-    return false;
-  }
-
- private:
-  // Users often cut off what cannot run.
-  bool check_cut(const Model& part) {
-    try {
-      if (record(verify_part(original_, part, options_.verification))) return true;
-      conversion_.failed_pass = "cut";
-      return false;
-    } catch (const Error& error) {
-      notes_.push_back(cat("only the steps after the cut were checked: ", error.what()));
-      return true;
-    }
-  }
-
-  bool record(Verification verification) {
-    verification.notes.insert(verification.notes.end(), notes_.begin(), notes_.end());
-    return conversion_.verification.emplace(std::move(verification)).agrees();
-  }
-
-  Conversion& conversion_;
-  const Model& original_;
-  const ConvertOptions& options_;
-  const Model* reference_;
-  size_t checkpoints_ = 0;
-  bool starts_at_original_ = true;  // the reference has the original's shapes and integer types
-  std::vector<std::string> notes_;
-};
 
 }  // namespace
 
-void verify_conversion(Conversion& conversion, const Model& original, const std::deque<Checkpoint>& checkpoints,
-                       const Model& converted, const Model& written, const ConvertOptions& options) {
-  ConversionVerifier verifier(conversion, original, options);
-  const bool reaches_end =
-      std::ranges::all_of(checkpoints, [&](const Checkpoint& checkpoint) { return verifier.pass(checkpoint); });
-  if (reaches_end && verifier.check(written, conversion.transformation)) return;
-  conversion.status = Status::results_differ;
-  if (reaches_end && conversion.verification && conversion.verification->first_difference)
-    name_the_rewrite(*conversion.verification->first_difference, converted);
+ComparablePair::ComparablePair(const Model& first, const Model& second, const DeclaredChanges& changes,
+                               const std::string& signature, bool resizes_batch)
+    : first_(&first), second_(&second) {
+  if (changes.signature) first_ = keep(transforms::only_signature(*first_, *changes.signature));
+  if (const transforms::Cut places{changes.from, changes.until}; !places.empty()) {
+    Model model = clone(*(whole = first_));
+    rewrite::PassContext context(model, {});
+    transforms::cut(places).run(context);
+    part = first_ = keep(std::move(model));
+  }
+  if (!changes.input_shapes.empty()) {
+    std::vector<InputShape> shapes;
+    for (const auto& [input, sizes] : changes.input_shapes) shapes.push_back({input, Shape(sizes)});
+    if (changes.changed_batch && !resizes_batch) shapes = transforms::with_original_batch(*first_, shapes);
+    Model model = clone(*first_);
+    rewrite::PassContext context(model, {});
+    transforms::propagate_shapes(shapes).run(context);
+    has_updated_sizes =
+        std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) > 0;
+    if (has_updated_sizes || resizes_batch) first_ = keep(std::move(model));
+  }
+  if (!changes.state_ports.empty()) {
+    std::vector<rewrite::StatePort> ports;
+    for (const auto& [input, output] : changes.state_ports) ports.push_back({input, output});
+    second_ = keep(transforms::with_state_fed_back(second, ports));
+  }
+  if (signature.empty()) return;
+  first_ = keep(transforms::only_signature(*first_, signature));
+  if (std::ranges::count(second_->signatures, signature, &Signature::key) > 0)
+    second_ = keep(transforms::only_signature(*second_, signature));
+}
+
+VerifyOptions allowing_for(const DeclaredChanges& changes, VerifyOptions options) {
+  options.interface.narrowed_io = changes.narrowed_io;
+  options.interface.retyped = changes.retyped_ports;
+  options.interface.resized = !changes.input_shapes.empty();
+  options.runs_samples_apart = changes.changed_batch;
+  options.keeps_state = !changes.resets_state;
+  return options;
+}
+
+Verification verify_models(const Model& first, const Model& second, const VerifyOptions& options,
+                           const Allowances& allowed) {
+  return verify_with(first, second, allowed.ignores_declared ? DeclaredChanges() : declared_changes(first, second),
+                     options, allowed);
+}
+
+Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,
+                        const std::string& signature) {
+  const ComparablePair pair(first, second, declared_changes(first, second), signature, true);
+  if (!signature.empty()) std::ignore = EntryPoint::of(pair.second(), signature);
+  return compare_models(pair.first(), pair.second(), options);
+}
+
+std::string first_failing_pass(const Model& original, const TransformOptions& transform, const VerifyOptions& options,
+                               const Allowances& allowed) {
+  Model model = clone(original);
+  const SourceFacts source(model);
+  rewrite::PassContext context(model, transform.policy());
+  choose_signature(context, transform);
+  for (const rewrite::Pass& pass : passes_for(transform)) {
+    run_pass(pass, context);
+    const bool is_untouched =
+        context.log.passes.back().rewrites == 0 && transform.input_shapes.empty() && transform.cut.empty();
+    if (!is_untouched &&
+        !verify_with(original, model, changes_made(source, model, transform, context.log), options, allowed).agrees())
+      return std::string(pass.name);
+  }
+  return "write";
 }
 
 }  // namespace opfit

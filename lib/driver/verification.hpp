@@ -1,12 +1,54 @@
 #pragma once
 
-#include "driver/convert.hpp"
+#include "driver/declared_changes.hpp"
 
 namespace opfit {
 
-// Judges the written model, as read back, against the untouched input, and sets the conversion's status. Across a
-// checkpoint it judges the steps on each side on their own.
-void verify_conversion(Conversion& conversion, const Model& original, const std::deque<Checkpoint>& checkpoints,
-                       const Model& converted, const Model& written, const ConvertOptions& options);
+// What the user says about a verification. Each of these wins over what the second model declares.
+struct Allowances {
+  std::optional<double> tolerance;
+  std::optional<int64_t> steps;
+  std::optional<double> min_snr;
+  bool ignores_declared = false;
+  std::string signature;
+};
+
+// Two models in the forms in which they can be compared: the first cut and resized as the second was, and the second
+// with its state fed back. The originals must outlive it.
+class ComparablePair {
+ public:
+  // With `resizes_batch`, the first model gets a new batch size too, where it would otherwise run in pieces.
+  ComparablePair(const Model& first, const Model& second, const DeclaredChanges& changes, const std::string& signature,
+                 bool resizes_batch);
+
+  const Model& first() const { return *first_; }
+  const Model& second() const { return *second_; }
+  // Before the cut, and just after it. Null if there is none.
+  const Model* whole = nullptr;
+  const Model* part = nullptr;
+  bool has_updated_sizes = false;
+
+ private:
+  const Model* keep(Model model) { return &made_.emplace_back(std::move(model)); }
+
+  std::deque<Model> made_;
+  const Model* first_;
+  const Model* second_;
+};
+
+// Sets the options that follow from the changes.
+VerifyOptions allowing_for(const DeclaredChanges& changes, VerifyOptions options);
+
+// The one verdict on two models, for `verify` and for `convert --verify`.
+Verification verify_models(const Model& first, const Model& second, const VerifyOptions& options,
+                           const Allowances& allowed);
+
+// For `compare`.
+Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,
+                        const std::string& signature);
+
+// Repeats a conversion whose output differs from its input, and names the first pass after which it does.
+std::string first_failing_pass(const Model& original, const TransformOptions& transform, const VerifyOptions& options,
+                               const Allowances& allowed);
 
 }  // namespace opfit

@@ -1,6 +1,5 @@
 #include "evaluate/accuracy.hpp"
 
-#include <cfloat>
 #include <cmath>
 #include <unordered_map>
 
@@ -211,7 +210,9 @@ class AccuracyMeter {
 
 // Other tools rename inputs and outputs.
 EntryPair pair_main_subgraphs(const Model& first, const Model& second, std::vector<std::string>& notes) {
-  const auto is_main = [](const EntryPair& pair) { return pair.expected.subgraph == 0 && pair.found.subgraph == 0; };
+  const auto is_main = [&](const EntryPair& pair) {
+    return pair.expected.subgraph == first.main_index() && pair.found.subgraph == second.main_index();
+  };
   try {
     for (const EntryPair& pair : pair_interfaces(first, second, {.narrowed_io = true, .retyped = true}))
       if (is_main(pair)) return pair;
@@ -226,6 +227,7 @@ EntryPair pair_main_subgraphs(const Model& first, const Model& second, std::vect
 }
 
 SampleSet samples_for(const Model& model, const EntryPoint& entry, const CompareOptions& options) {
+  if (options.opened) return *options.opened;
   if (!options.samples.empty()) return samples_in(entry, options.samples, options.normalization);
   if (options.input_files.size() == 1 &&
       (options.input_files[0].ends_with(".npz") || options.input_files[0].ends_with(".npy")))
@@ -253,30 +255,9 @@ std::vector<const TensorAccuracy*> five_highest(const std::vector<TensorAccuracy
 
 }  // namespace
 
-void ErrorSums::add(std::span<const float> expected, std::span<const float> got) {
-  count += expected.size();
-  for (size_t i = 0; i < expected.size(); ++i) {
-    const double a = expected[i], b = got[i];
-    if (!(std::abs(a) < FLT_MAX) && (a == b || (std::isnan(a) && std::isnan(b)))) continue;
-    const double error = std::isfinite(a - b) ? a - b : INFINITY;
-    noise += error * error;
-    largest = std::max(largest, std::abs(error));
-    if (std::isinf(error)) continue;
-    signal += a * a;
-    found += b * b;
-    product += a * b;
-  }
-}
-
-double ErrorSums::snr() const { return noise == 0 ? INFINITY : 10 * std::log10(signal / noise); }
-
-double ErrorSums::cosine() const {
-  return noise == 0 ? 1 : signal * found > 0 ? product / std::sqrt(signal * found) : 0;
-}
-
 std::vector<const TensorAccuracy*> Accuracy::worst_layers() const {
   return five_highest(layers, -std::numeric_limits<double>::infinity(),
-                      [](const TensorAccuracy& layer) { return -layer.added.snr(); });
+                      [](const TensorAccuracy& layer) { return layer.added.has_nan ? INFINITY : -layer.added.snr(); });
 }
 
 std::vector<const TensorAccuracy*> Accuracy::clipped_layers() const {

@@ -1,25 +1,13 @@
 #pragma once
 
 #include "evaluate/photos.hpp"
+#include "ir/error_sums.hpp"
 #include "ir/model.hpp"
+#include "ir/sample_set.hpp"
 #include "ops/planner.hpp"
 
 // Where one model loses accuracy against another. All values are real ones, whatever their stored type.
 namespace opfit {
-
-struct ErrorSums {
-  double signal = 0;  // these four are sums of squares or products
-  double noise = 0;
-  double found = 0;
-  double product = 0;
-  double largest = 0;
-  size_t count = 0;
-
-  void add(std::span<const float> expected, std::span<const float> got);
-  // In dB; infinite without noise.
-  double snr() const;
-  double cosine() const;
-};
 
 struct TensorAccuracy {
   std::string name;
@@ -55,6 +43,7 @@ struct CompareOptions {
   Normalization normalization;
   ops::RunSettings settings;
   std::optional<kernels::Rounding> second_rounding;
+  std::optional<SampleSet> opened;  // in place of files and samples
 };
 
 // For the main subgraphs. Layers are paired by the names of their results.

@@ -39,6 +39,18 @@ ops::RunSettings comparing_settings(ops::RunSettings settings, std::optional<dou
   return settings;
 }
 
+// Rounding can change a size that depends on values, such as a number of detections.
+void add_distance(OutputVerdict& output, const Array& expected, const Array& found, bool has_fixed_shape) {
+  ErrorSums& error = output.error ? *output.error : output.error.emplace();
+  if ((has_fixed_shape && expected.type.shape != found.type.shape) ||
+      (expected.type.dtype != found.type.dtype && !(expected.type.is_real() && found.type.is_real())))
+    output.difference.disagreement = cat(expected.type, " became ", found.type);
+  else
+    error.add(expected, found);
+  output.difference.elements = error.count;
+  output.difference.largest_error = error.largest;
+}
+
 size_t contents_hash(const ops::Operand& operand) {
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(operand.bytes), ops::footprint_of(operand.type)});
 }
@@ -57,14 +69,18 @@ size_t affordable_threads(const Model& expected, const Model& found, int wanted)
 
 ModelComparer::ModelComparer(const Model& expected, const Model& found, const std::vector<EntryPair>& entries,
                              const VerifyOptions& options, double work_limit, Verification& result)
-    : entries_(entries), options_(options), result_(result), has_state_(has_state(expected) || has_state(found)) {
+    : entries_(entries),
+      options_(options),
+      result_(result),
+      main_subgraph_(expected.main_index()),
+      has_state_(has_state(expected) || has_state(found)) {
   const size_t threads = has_state_ ? 1 : affordable_threads(expected, found, options.samples_at_once);
   while (runners_.size() < threads)
     runners_.push_back({{expected, comparing_settings(options.settings, work_limit)},
                         {found, comparing_settings(options.settings, std::nullopt)}});
   for (const EntryPair& entry : entries) {
     first_outputs_.push_back(result.outputs.size());
-    const bool is_given = entry.expected.subgraph == 0 && !options.input_files.empty();
+    const bool is_given = entry.expected.subgraph == expected.main_index() && !options.input_files.empty();
     const std::vector<bool> varies = outputs_that_vary(*entry.expected.graph);
     for (size_t i = 0; i < varies.size(); ++i) {
       const Tensor& output = *entry.expected.graph->outputs()[i];
@@ -84,10 +100,10 @@ std::vector<Array> ModelComparer::run_expected(Runners& runners, size_t entry, c
   std::vector<Shape> shapes;
   for (const size_t position : pair.outputs)
     shapes.push_back(counterparts.emplace_back(pair.found.graph->outputs()[position])->shape());
-  const std::vector<Array> outputs = options_.runs_samples_apart && pair.expected.subgraph == 0
+  const std::vector<Array> outputs = options_.runs_samples_apart && pair.expected.subgraph == main_subgraph_
                                          ? runners.expected.run_in_pieces(pair.expected, own, shapes, observer)
                                          : runners.expected.run(pair.expected, own, observer);
-  return is_retyped ? retyped_for(outputs, counterparts) : outputs;
+  return is_retyped && !options_.min_snr ? retyped_for(outputs, counterparts) : outputs;
 }
 
 std::vector<Array> ModelComparer::run_found(Runners& runners, size_t entry, const std::vector<Array>& inputs,
@@ -115,7 +131,7 @@ void ModelComparer::restore_state() {
 
 ModelComparer::Runs ModelComparer::run_both(Runners& runners, size_t entry, std::vector<Array> inputs,
                                             Overflow overflow) const {
-  const bool looks_inside = options_.follows_suspicion && suspect_.empty();
+  const bool looks_inside = !options_.min_snr && suspect_.empty();
   std::unordered_map<std::string_view, size_t> hashes;
   Runs runs{std::move(inputs)};
   try {
@@ -174,15 +190,20 @@ ModelComparer::Trial ModelComparer::judge(size_t entry, const std::string& kind,
   try {
     if (runs.error) fail(*runs.error);
     for (size_t i = 0; i < runs.expected.size(); ++i) {
-      result_.outputs[first_outputs_[entry] + i].difference.accumulate(
-          compare(runs.expected[i], runs.found[i], tolerance));
+      OutputVerdict& output = result_.outputs[first_outputs_[entry] + i];
+      if (options_.min_snr)
+        add_distance(output, runs.expected[i], runs.found[i],
+                     has_known_shape(*entries_[entry].expected.graph->outputs()[i]) && !options_.interface.resized);
+      else
+        output.difference.accumulate(compare(runs.expected[i], runs.found[i], tolerance));
       evidence_[first_outputs_[entry] + i].add(runs.expected[i]);
     }
   } catch (const Error& error) {
     result_.failure = error.what();
     return Trial::compared;
   }
-  if (!result_.agrees() && !options_.runs_samples_apart) find_first_difference(entry, kind, runs.inputs, tolerance);
+  if (!result_.agrees() && !options_.runs_samples_apart && !options_.min_snr)
+    find_first_difference(entry, kind, runs.inputs, tolerance);
   if (has_state_ && options_.keeps_state) history_.emplace_back(entry, runs.inputs);
   if (has_state_ && !options_.keeps_state) restore_state();
   return Trial::compared;

@@ -63,6 +63,7 @@ class ModelComparer {
   const std::vector<EntryPair>& entries_;
   const VerifyOptions& options_;
   Verification& result_;
+  size_t main_subgraph_;
   bool has_state_;
   std::deque<Runners> runners_;        // by thread
   std::vector<size_t> first_outputs_;  // by entry, in Verification::outputs

@@ -46,6 +46,23 @@ bool takes_images(const Tensor& input) {
 
 size_t images_in(const Tensor& input) { return input.rank() == 4 ? std::max<Dim>(input.shape()[0], 1) : 1; }
 
+Normalization photo_normalization(const Tensor& input, const Normalization& given) {
+  const bool takes_metadata =
+      given.empty() && input.pixel_scaling && input.type.is_real() && input.dtype() != DType::UINT8;
+  return takes_metadata ? *input.pixel_scaling : given;
+}
+
+bool is_normalized(const Graph& graph, const Tensor& input, const Normalization& normalization) {
+  if (normalization.empty()) return false;
+  Tensors chosen = graph.inputs();
+  std::erase_if(chosen, [](const Tensor* x) { return !x->type.is_real() && !takes_images(*x); });
+  if (chosen.size() > 1) std::erase_if(chosen, [](const Tensor* x) { return !takes_images(*x); });
+  require(!chosen.empty(),
+          "--mean and --std need an input that is an image, or the model's only float or quantised one; scale the "
+          "arrays yourself");
+  return std::ranges::count(chosen, &input) > 0;
+}
+
 Array photo_input(const Tensor& input, const std::vector<std::string>& paths, const Normalization& normalization) {
   require(takes_images(input), "input ", in_quotes(input.name), " is ", input.dtype(), open_shape(&input),
           ", but a photo needs a height, a width, and 1 or 3 channels");
@@ -62,17 +79,21 @@ Array photo_input(const Tensor& input, const std::vector<std::string>& paths, co
     append_pixels(resized(image, height, width), shape[axis], axis == 1, values);
   }
   return normalized_input(input, Array::of(input.rank() == 4 ? shape : shape.without(0), std::move(values)),
-                          normalization);
+                          photo_normalization(input, normalization));
 }
 
 Array normalized_input(const Tensor& input, const Array& pixels, const Normalization& normalization) {
+  require(pixels.type.dtype != DType::INT8 || input.dtype() != DType::INT8,
+          "--mean and --std are for pixels, but the array for input ", in_quotes(input.name),
+          " is int8 like the input itself");
   std::vector<float> values = real_values(pixels);
   const Type type = input.type.with_shape(pixels.type.shape);
   if (normalization.empty() && bit_width(input.dtype()) == 8) {
     for (float& value : values) value -= input.dtype() == DType::INT8 ? 128 : 0;
     return {type, from_real_values({type.dtype, type.shape}, values).data};
   }
-  const Shape layout = type.shape.widened(4).around(channel_axis(input));
+  const Shape layout = channel_axis(input) != 0 ? type.shape.widened(4).around(channel_axis(input))
+                                                : type.shape.widened(1).around(std::max(type.shape.rank(), 1) - 1);
   for (Dim channel = 0; channel < layout[1]; ++channel) {
     const auto mean = static_cast<float>(value_for(normalization.mean, "--mean", channel, layout[1], 0));
     const auto deviation = static_cast<float>(value_for(normalization.deviation, "--std", channel, layout[1], 1));

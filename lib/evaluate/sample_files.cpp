@@ -17,7 +17,10 @@ namespace {
 class SampleStack {
  public:
   SampleStack(const EntryPoint& entry, const std::vector<NamedArray>& arrays, Normalization normalization)
-      : inputs_(entry.graph->inputs()), arrays_(inputs_.size()), normalization_(std::move(normalization)) {
+      : graph_(entry.graph),
+        inputs_(entry.graph->inputs()),
+        arrays_(inputs_.size()),
+        normalization_(std::move(normalization)) {
     require(arrays.size() == inputs_.size(), "it has ", count_of(arrays.size(), "array"), ", but the model has ",
             count_of(inputs_.size(), "input"), inputs_.size() > 1 ? "; save them all in an .npz, by name" : "");
     for (size_t i = 0; i < arrays.size(); ++i) {
@@ -41,9 +44,9 @@ class SampleStack {
       const Bytes stored = all.data.slice(sample * type.byte_size(), type.byte_size());
       const Array own{type, Bytes::of(std::vector(stored.span().begin(), stored.span().end()))};
       release_pages(stored);
-      values.push_back(is_normalized(input, type.dtype) ? normalized_input(input, own, normalization_)
-                       : type.dtype == input.dtype()    ? Array{input.type.with_shape(type.shape), own.data}
-                                                        : converted(own, input.dtype(), input.quant()));
+      values.push_back(is_normalized(*graph_, input, normalization_) ? normalized_input(input, own, normalization_)
+                       : type.dtype == input.dtype() ? Array{input.type.with_shape(type.shape), own.data}
+                                                     : converted(own, input.dtype(), input.quant()));
     }
     return values;
   }
@@ -55,16 +58,12 @@ class SampleStack {
     return all.empty() || all.rank() != input.rank() ? all : all.with(0, input.is_dynamic(0) ? 1 : input.shape()[0]);
   }
 
-  bool is_normalized(const Tensor& input, DType given) const {
-    return !normalization_.empty() && takes_images(input) && (given != input.dtype() || is_float(given));
-  }
-
   size_t count_samples(const Tensor& input, const Array& all) const {
     const Shape shape = sample_shape(input, all.type.shape);
     const auto allows = [](Dim wanted, Dim found) { return wanted == dynamic_dim || wanted == found; };
     const DType given = all.type.dtype;
     const bool converts =
-        given == input.dtype() || is_normalized(input, given) ||
+        given == input.dtype() || is_normalized(*graph_, input, normalization_) ||
         (is_float(given) ? is_float(input.dtype()) || input.type.is_quantized()
                          : is_integer(given) && is_integer(input.dtype()) && !input.type.is_quantized());
     const Shape& stacked = all.type.shape;
@@ -76,6 +75,7 @@ class SampleStack {
     return count;
   }
 
+  const Graph* graph_;
   Tensors inputs_;
   std::vector<Array> arrays_;
   Normalization normalization_;
@@ -130,8 +130,9 @@ SampleSet array_samples(const EntryPoint& entry, const std::vector<std::string>&
 }
 
 std::string scaling_warning(const Tensor& input, const Normalization& normalization) {
-  return normalization.empty() && is_float(input.dtype())
-             ? "without --mean and --std, pixels go from 0 to 255; most models expect -1 to 1, or 0 to 1"
+  return photo_normalization(input, normalization).empty() && is_float(input.dtype())
+             ? "the model's metadata has no mean and std, so pixels go from 0 to 255; if it expects -1 to 1, or 0 to "
+               "1, give --mean and --std"
              : "";
 }
 

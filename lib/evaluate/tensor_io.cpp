@@ -75,17 +75,24 @@ std::vector<Array> load_inputs(const EntryPoint& entry, const std::vector<std::s
     require(!given[index], "input ", in_quotes(inputs[index]->name), " is given twice");
     given[index] = checked_input(*inputs[index], std::move(array), quantizes);
   };
+  const auto give_array = [&](size_t index, Array array) {
+    const Tensor& input = *inputs[index];
+    const bool is_pixels = is_normalized(*entry.graph, input, normalization) && array.type.shape.rank() == input.rank();
+    give(index, is_pixels ? normalized_input(input, array, normalization) : std::move(array));
+  };
   const auto take_file = [&](const Bytes& file, const std::string& path) {
     const TensorFileKind kind = tensor_file_kind(file);
     if (kind == TensorFileKind::npz) {
-      for (NamedArray& member : read_npz(file)) give(entry.input_named(member.name), std::move(member.array));
+      for (NamedArray& member : read_npz(file)) give_array(entry.input_named(member.name), std::move(member.array));
       return;
     }
     const size_t next = std::ranges::find(given, std::optional<Array>()) - given.begin();
     require(next < inputs.size(), "the model has only ", count_of(inputs.size(), "input"));
-    give(next, kind == TensorFileKind::npy                     ? read_npy(file)
-               : is_image(file) && takes_images(*inputs[next]) ? photo_input(*inputs[next], {path}, normalization)
-                                                               : raw_input(*inputs[next], file, path));
+    if (kind != TensorFileKind::npy && is_image(file) && takes_images(*inputs[next]))
+      return give(next, photo_input(*inputs[next], {path}, normalization));
+    Array array = kind == TensorFileKind::npy ? read_npy(file) : raw_input(*inputs[next], file, path);
+    array.type.quant = {};
+    give_array(next, std::move(array));
   };
   for (const std::string& path : paths) {
     const Bytes file = read_file(path);

@@ -1,12 +1,14 @@
 #include "evaluate/verify.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "evaluate/lookup_tables.hpp"
 #include "evaluate/model_comparer.hpp"
 #include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
+#include "ops/activation.hpp"
 #include "ops/operators.hpp"
 #include "ops/work.hpp"
 #include "runtime/support.hpp"
@@ -25,6 +27,22 @@ std::vector<Array> narrowed(std::vector<Array> arrays) {
     require(array.integers() == values, "an int64 input holds values that int32 cannot");
   }
   return arrays;
+}
+
+// Maps [-1, 1] to the range that the model quantises a float input to, which is the range of its real inputs.
+Array within_quantized_range(const Array& drawn, const Tensor& input) {
+  const auto use = std::ranges::find(input.uses(), Op::QUANTIZE, [](const Use& own) { return own.node->op; });
+  if (input.dtype() != DType::FLOAT32 || use == input.uses().end()) return drawn;
+  const Type& type = use->node->output()->type;
+  if (!type.is_quantized()) return drawn;
+  const auto [low, high] = ops::range_of(type.dtype);
+  const double reach = type.dtype == DType::INT16 ? 0.25 : 0.5;  // int16 ranges have headroom
+  std::vector<double> values = drawn.reals();
+  for (double& value : values)
+    value =
+        type.quant.scale() * (0.5 * static_cast<double>(low + high) + reach * value * static_cast<double>(high - low) -
+                              static_cast<double>(type.quant.zero_point()));
+  return Array::of_reals(drawn.type, values);
 }
 
 // The work of one run of each subgraph that an operator calls.
@@ -59,7 +77,7 @@ double expected_work(const Model& model, const std::vector<EntryPair>& entries, 
 // run on generated inputs may take only a few times what those call for.
 double work_limit_for(const Model& model, const std::vector<EntryPair>& entries, const VerifyOptions& options) {
   constexpr double always_allowed = 4e9;
-  if (!options.input_files.empty()) return ops::default_work_limit;
+  if (!options.input_files.empty() || options.samples) return ops::default_work_limit;
   return std::min(always_allowed + 4 * expected_work(model, entries, 1000), ops::default_work_limit);
 }
 
@@ -78,9 +96,8 @@ class Verifier {
         work_(expected_work(expected, entries, 16) * static_cast<double>(entries.size())) {}
 
   void run() {
-    for (size_t entry = 0; entry < entries_.size(); ++entry)
-      if (!options_.input_files.empty() && entries_[entry].expected.subgraph == 0)
-        states_[entry].given = given_inputs(entries_[entry]);
+    for (size_t entry = 0; entry < entries_.size(); ++entry) states_[entry].given = given_inputs(entries_[entry]);
+    if (options_.min_snr) return measure_distance();
     try_usual_kinds();
     visit_table_rows();
     if (has_state(expected_) && options_.keeps_state)
@@ -104,21 +121,53 @@ class Verifier {
         std::clamp(budget / std::max(work_, 1.0), static_cast<double>(least), static_cast<double>(most)));
   }
 
-  SampleSet given_inputs(const EntryPair& entry) const {
+  std::optional<SampleSet> given_inputs(const EntryPair& entry) const {
     const bool narrows = options_.interface.narrowed_io && !options_.interface.resized;
     const bool is_for_first = narrows || !std::ranges::is_sorted(entry.inputs);
-    SampleSet samples =
-        open_inputs(is_for_first ? entry.expected : entry.found, options_.input_files, options_.normalization);
-    if (narrows) samples.at = [wide = samples.at](size_t sample) { return narrowed(wide(sample)); };
-    if (!samples.warning.empty()) result_.notes.push_back(samples.warning);
+    std::optional<SampleSet> samples;
+    if (options_.samples)
+      samples = options_.samples(entry.expected);
+    else if (!options_.input_files.empty() && entry.expected.subgraph == expected_.main_index())
+      samples = open_inputs(is_for_first ? entry.expected : entry.found, options_.input_files, options_.normalization,
+                            options_.interface.retyped);
+    if (!samples) return samples;
+    if (narrows) samples->at = [wide = samples->at](size_t sample) { return narrowed(wide(sample)); };
+    if (!samples->warning.empty()) result_.notes.push_back(samples->warning);
     return samples;
+  }
+
+  // Only ordinary values say anything about a quantised model.
+  void measure_distance() {
+    for (size_t entry = 0; entry < entries_.size(); ++entry) try_given(entry);
+    for (size_t round = 0; round < affordable(2, has_state(expected_) ? 24 : 8, 1e10); ++round)
+      for (size_t entry = 0; entry < entries_.size(); ++entry)
+        try_sample(entry, {round % 2 == 0 ? Sample::smooth : Sample::random, Stretch::even, round}, true);
+    auto output = result_.outputs.begin();
+    for (size_t entry = 0; entry < entries_.size(); ++entry) {
+      if (!states_[entry].was_compared && !try_sample(entry, {Sample::mild, Stretch::even}, true))
+        fail("the model does not run on generated inputs (", comparer_.refusal(), "); give real ones with --input");
+      const EntryPoint& own = entries_[entry].expected;
+      const auto is_real = [](const Tensor* y) { return y->type.is_real(); };
+      for (const Tensor* y : own.graph->outputs()) {
+        if (comparer_.evidence()[output - result_.outputs.begin()].is_all_nan())
+          fail("output ", in_quotes(y->name),
+               " is all NaN on every input that was tried; give real inputs with --input");
+        output->signature = entries_.size() > 1 && own.signature != nullptr ? own.signature->key : "";
+        output->given_samples = states_[entry].given ? states_[entry].given->count : 0;
+        (output++)->has_floor = is_real(y) || std::ranges::none_of(own.graph->outputs(), is_real);
+      }
+    }
+    result_.min_snr = options_.min_snr;
   }
 
   // In the second model's shapes, since a conversion may have fixed them.
   std::vector<Array> generated_inputs(const EntryPair& entry, const SampleRequest& request) const {
     const std::vector<Array> drawn = sample_inputs(found_, *entry.found.graph, request);
     std::vector<Array> ordered;
-    for (const size_t position : entry.inputs) ordered.push_back(drawn[position]);
+    for (const size_t position : entry.inputs)
+      ordered.push_back(options_.min_snr
+                            ? within_quantized_range(drawn[position], *entry.found.graph->inputs()[position])
+                            : drawn[position]);
     return ordered;
   }
 
@@ -284,9 +333,26 @@ void append_text(std::string& text, const FirstDifference& first_difference) {
               first_difference.inputs, " inputs: ", first_difference.difference);
 }
 
+std::string decibels_text(double snr) { return std::isnan(snr) ? "NaN" : cat(std::round(snr * 10) / 10, " dB"); }
+
+void append_text(std::string& text, const OutputVerdict& output) {
+  if (!output.error || output.difference.differs())
+    text += cat(output.difference);
+  else if (output.error->noise == 0)
+    text += "no error";
+  else
+    text += cat("signal-to-noise ratio ", decibels_text(output.error->snr()), ", largest error ",
+                static_cast<float>(output.error->largest));
+}
+
+bool Verification::is_too_noisy(const OutputVerdict& output) const {
+  return min_snr > no_snr_floor && output.error && output.has_floor && !(output.error->snr() >= min_snr);
+}
+
 bool Verification::agrees() const {
-  return failure.empty() && interface_change.empty() &&
-         std::ranges::none_of(outputs, [](const OutputVerdict& output) { return output.difference.differs(); });
+  return failure.empty() && interface_change.empty() && std::ranges::none_of(outputs, [&](const OutputVerdict& output) {
+           return output.difference.differs() || is_too_noisy(output);
+         });
 }
 
 Verification verify(const Model& expected, const Model& found, const VerifyOptions& options) {

@@ -3,7 +3,9 @@
 #include "evaluate/comparison.hpp"
 #include "evaluate/interface.hpp"
 #include "evaluate/photos.hpp"
+#include "ir/error_sums.hpp"
 #include "ir/model.hpp"
+#include "ir/sample_set.hpp"
 #include "ops/planner.hpp"
 
 namespace opfit {
@@ -12,9 +14,12 @@ struct VerifyOptions {
   std::vector<std::string> input_files;  // for the main subgraph; without them, generated inputs of several kinds
   Normalization normalization;           // for photos among them
   Tolerance tolerance;
+  // For models that are not meant to give the same values: each output needs this ratio in dB instead.
+  std::optional<double> min_snr;
+  // In place of the files: real inputs for an entry point of the first model, if there are any.
+  std::function<std::optional<SampleSet>(const EntryPoint&)> samples;
   InterfaceRules interface;
   bool runs_samples_apart = false;  // the first model takes the second's batch in pieces of its own batch size
-  bool follows_suspicion = true;    // tries more inputs if tensors inside the models differ
   bool keeps_state = true;          // from one input to the next
   ops::RunSettings settings;
   int samples_at_once = 1;  // each on a thread of its own; it makes no difference to the result
@@ -24,7 +29,19 @@ struct OutputVerdict {
   size_t subgraph = 0;
   std::string name;
   Difference difference;  // over all the inputs that were tried
+
+  // These are set under VerifyOptions::min_snr.
+  std::optional<ErrorSums> error;
+  std::string signature;     // its key, if the model has several
+  size_t given_samples = 0;  // none if the inputs were generated
+  bool has_floor = true;     // indices have none beside real values
 };
+
+// As its Difference, or "signal-to-noise ratio 22.1 dB, largest error 0.03".
+void append_text(std::string& text, const OutputVerdict& output);
+
+// "22.1 dB", "-inf dB" or "NaN".
+std::string decibels_text(double snr);
 
 // The first tensor that both have, by name, and that differs.
 struct FirstDifference {
@@ -47,6 +64,9 @@ struct Verification {
   std::vector<std::string> notes;  // what limits the result
   std::vector<Array> last_inputs;  // those that showed a difference, if there is one
 
+  std::optional<double> min_snr;  // as in the options
+
+  bool is_too_noisy(const OutputVerdict& output) const;
   bool agrees() const;
 };
 

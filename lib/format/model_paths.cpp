@@ -20,6 +20,10 @@ std::optional<FileFormat> format_of_path(std::string_view path) {
   return std::nullopt;
 }
 
+std::string_view extension_of(FileFormat format) {
+  return format == FileFormat::circle ? ".circle" : format == FileFormat::onnx ? ".onnx" : ".tflite";
+}
+
 std::string shown_path(const std::string& path) { return path == "-" ? "standard input" : printable(path); }
 
 }  // namespace opfit

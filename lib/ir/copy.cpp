@@ -54,6 +54,8 @@ class GraphCopier {
     made->signature = tensor.signature;
     made->has_rank = tensor.has_rank;
     made->is_variable = tensor.is_variable;
+    made->is_state_port = tensor.is_state_port;
+    made->pixel_scaling = tensor.pixel_scaling;
     made->annotations = tensor.annotations;
     Graph::set_retired(made, tensor.is_retired());
   }
@@ -118,16 +120,25 @@ Model without_graphs(const Model& model) {
           .control_dependencies_as_read = model.control_dependencies_as_read};
 }
 
-}  // namespace
-
-Model clone(const Model& model) {
+Model clone_with(const Model& model, std::vector<Signature> signatures, size_t first_subgraph) {
   Model copy = without_graphs(model);
-  for (const Graph& graph : model.subgraphs) clone_graph(graph, copy.subgraphs.emplace_back());
-  copy.signatures = model.signatures;
+  for (size_t i = 0; i < model.subgraphs.size(); ++i)
+    clone_graph(model.subgraphs[i == 0 ? first_subgraph : i], copy.subgraphs.emplace_back());
+  copy.signatures = std::move(signatures);
   for (Signature& signature : copy.signatures)
     for (auto* ports : {&signature.inputs, &signature.outputs})
       for (SignaturePort& port : *ports) port.tensor = &copy.subgraphs[signature.subgraph].tensors()[port.tensor->id()];
   return copy;
+}
+
+}  // namespace
+
+Model clone(const Model& model) { return clone_with(model, model.signatures, 0); }
+
+Model clone_with_one_signature(const Model& model, const Signature& signature) {
+  Signature moved = signature;
+  moved.subgraph = 0;
+  return clone_with(model, {moved}, signature.subgraph);
 }
 
 Model extract(const Model& model, const Tensors& inputs, const Tensors& outputs, const std::set<const Node*>& effects) {

@@ -8,9 +8,11 @@
 namespace opfit {
 
 EntryPoint EntryPoint::of(const Model& model, const std::string& signature_key) {
-  for (const Signature& signature : model.signatures)
-    if (signature_key.empty() ? signature.subgraph == 0 : signature.key == signature_key)
-      return {signature.subgraph, &model.subgraphs[signature.subgraph], &signature};
+  const std::string_view key = signature_key.empty() ? default_signature_key : signature_key;
+  auto found = std::ranges::find(model.signatures, key, &Signature::key);
+  if (found == model.signatures.end() && signature_key.empty())
+    found = std::ranges::find(model.signatures, size_t{0}, &Signature::subgraph);
+  if (found != model.signatures.end()) return {found->subgraph, &model.subgraphs[found->subgraph], &*found};
   if (signature_key.empty()) return {0, &model.main()};
   std::vector<std::string> keys;
   for (const Signature& signature : model.signatures) keys.push_back(in_quotes(signature.key));
@@ -72,11 +74,18 @@ std::string EntryPoint::alias_of(const Tensor* tensor) const {
 
 std::vector<EntryPoint> entry_points(const Model& model) {
   std::vector<EntryPoint> entries{EntryPoint::of(model)};
-  std::set<size_t> seen{0};
+  std::set<size_t> seen{model.main_index()};
   for (const Signature& signature : model.signatures)
     if (seen.insert(signature.subgraph).second)
       entries.push_back({signature.subgraph, &model.subgraphs[signature.subgraph], &signature});
+  if (!seen.contains(0)) entries.push_back({0, &model.subgraphs.front()});
   return entries;
+}
+
+bool keeps_state(const Node& node) {
+  const auto is_variable = [](const Tensor* tensor) { return tensor != nullptr && tensor->is_variable; };
+  return node.op == Op::VAR_HANDLE || node.op == Op::READ_VARIABLE || node.op == Op::ASSIGN_VARIABLE ||
+         std::ranges::any_of(node.inputs(), is_variable);
 }
 
 bool has_state(const Model& model) {

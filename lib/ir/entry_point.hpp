@@ -21,10 +21,16 @@ struct EntryPoint {
   std::string alias_of(const Tensor* tensor) const;
 };
 
-// The main subgraph, then every other that a signature leads to.
+// The main subgraph, then every other that an application can run.
 std::vector<EntryPoint> entry_points(const Model& model);
 
 // Whether a run can depend on earlier ones.
 bool has_state(const Model& model);
+
+// Whether the node reads or writes a variable of either kind.
+bool keeps_state(const Node& node);
+
+inline constexpr std::string_view state_advice =
+    "use --state ports to make the state inputs and outputs, or --state reset to start each run afresh";
 
 }  // namespace opfit

@@ -63,6 +63,16 @@ void Graph::add_output(Tensor* tensor) {
   outputs_.push_back(tensor);
 }
 
+void Graph::remove_input(Tensor* tensor) {
+  tensor->is_input_ = false;
+  std::erase(inputs_, tensor);
+}
+
+void Graph::remove_output(Tensor* tensor) {
+  tensor->is_exposed_ = false;
+  std::erase(outputs_, tensor);
+}
+
 Node* Graph::add_node(Operation operation, Tensors inputs, Tensors outputs, Node* before) {
   Node& node = detached_.emplace_back(std::move(operation));
   node.position_ = std::prev(detached_.end());

@@ -9,6 +9,7 @@
 
 #include "ir/annotations.hpp"
 #include "ir/array.hpp"
+#include "ir/normalization.hpp"
 #include "ir/options.hpp"
 
 namespace opfit {
@@ -34,9 +35,12 @@ class Tensor {
   Shape signature;
   bool has_rank = false;
   bool is_variable = false;
+  bool is_state_port =
+      false;  // the application feeds it back, so an input and its output must keep one type and layout
   // A constant's contents. Tensors whose bytes lie at the same address share a buffer in the file.
   Bytes data;
-  std::shared_ptr<const Annotations> annotations;  // null for most
+  std::shared_ptr<const Annotations> annotations;      // null for most
+  std::shared_ptr<const Normalization> pixel_scaling;  // for an image input, if the model's metadata gives it
 
   DType dtype() const { return type.dtype; }
   const Shape& shape() const { return type.shape; }
@@ -164,6 +168,8 @@ class Graph {
   Tensor* add_tensor(std::string tensor_name, Type type, Bytes data = {});
   void add_input(Tensor* tensor);
   void add_output(Tensor* tensor);
+  void remove_input(Tensor* tensor);
+  void remove_output(Tensor* tensor);
   static void expose(Tensor* tensor) { tensor->is_exposed_ = true; }
   static void set_retired(Tensor* tensor, bool retired) { tensor->is_retired_ = retired; }
 

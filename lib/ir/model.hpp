@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <string>
@@ -23,6 +24,8 @@ struct Signature {
   std::vector<SignaturePort> outputs;
   std::optional<std::string> deprecated_tag;
 };
+
+inline constexpr std::string_view default_signature_key = "serving_default";
 
 struct Metadata {
   std::string name;
@@ -72,7 +75,7 @@ struct GraphOutline {
 struct Model {
   FileFormat source_format = FileFormat::tflite;
   std::optional<std::string> description;
-  std::deque<Graph> subgraphs;  // the first is the main one
+  std::deque<Graph> subgraphs;
   std::vector<Signature> signatures;
   std::vector<Metadata> metadata;
   std::vector<Bytes> unnamed_metadata;  // the old `metadata_buffer` list
@@ -98,8 +101,13 @@ struct Model {
     return count;
   }
 
-  Graph& main() { return subgraphs.front(); }
-  const Graph& main() const { return subgraphs.front(); }
+  // The subgraph that a command means unless it is given a signature: that of `serving_default`, or else the first.
+  size_t main_index() const {
+    const auto found = std::ranges::find(signatures, default_signature_key, &Signature::key);
+    return found != signatures.end() ? found->subgraph : 0;
+  }
+  Graph& main() { return subgraphs[main_index()]; }
+  const Graph& main() const { return subgraphs[main_index()]; }
 };
 
 }  // namespace opfit

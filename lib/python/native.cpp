@@ -113,7 +113,9 @@ void bind_options(nb::module_& m) {
       .def_rw("tolerance", &ConvertOptions::tolerance)
       .def_rw("steps", &ConvertOptions::steps)
       .def_rw("opset", &ConvertOptions::opset)
-      .def_rw("channels_first", &ConvertOptions::channels_first);
+      .def_rw("channels_first", &ConvertOptions::channels_first)
+      .def_rw("signature", &ConvertOptions::signature)
+      .def_rw("state", &ConvertOptions::state);
   nb::class_<CompareOptions>(m, "CompareOptions")
       .def(nb::init<>())
       .def_rw("input", &CompareOptions::input)
@@ -121,7 +123,8 @@ void bind_options(nb::module_& m) {
       .def_rw("mean", &CompareOptions::mean)
       .def_rw("std", &CompareOptions::stddev)
       .def_rw("run", &CompareOptions::run)
-      .def_rw("second_rounding", &CompareOptions::second_rounding);
+      .def_rw("second_rounding", &CompareOptions::second_rounding)
+      .def_rw("signature", &CompareOptions::signature);
 }
 
 }  // namespace

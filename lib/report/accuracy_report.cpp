@@ -59,12 +59,12 @@ std::vector<std::string> findings_of(const Accuracy& accuracy) {
 Json accuracy_json(const TensorAccuracy& tensor, bool is_layer) {
   Json json{{"name", tensor.name},
             {"operator", tensor.op},
-            {"snr_db", tensor.total.snr()},
+            {"snr_db", json_decibels(tensor.total.snr())},
             {"cosine", tensor.total.cosine()},
-            {"largest_error", tensor.total.largest}};
+            {"largest_error", json_number(tensor.total.has_nan ? NAN : tensor.total.largest)}};
   if (is_layer)
-    json.update({{"added_snr_db", tensor.added.snr()},
-                 {"inherited_snr_db", tensor.inherited.snr()},
+    json.update({{"added_snr_db", json_decibels(tensor.added.snr())},
+                 {"inherited_snr_db", json_decibels(tensor.inherited.snr())},
                  {"clipped", tensor.clipped_share()}});
   if (tensor.rows > 0)
     json["top1_agreement"] = static_cast<double>(tensor.rows_with_same_top) / static_cast<double>(tensor.rows);
@@ -74,7 +74,7 @@ Json accuracy_json(const TensorAccuracy& tensor, bool is_layer) {
 // A bar for the error that each layer adds, and a line for all the error so far. Higher is better.
 std::string chart_of(const std::vector<TensorAccuracy>& layers) {
   constexpr double width = 1000, height = 240, margin = 44, top_db = 60;
-  const auto y_of = [](double snr) { return 10 + height * (1 - std::clamp(snr / top_db, 0.0, 1.0)); };
+  const auto y_of = [](double snr) { return 10 + height * (1 - (snr > 0 ? std::min(snr / top_db, 1.0) : 0)); };
   const double step = (width - margin) / static_cast<double>(layers.size());
   std::string svg =
       fmt::format(R"(<svg viewBox="0 0 {} {}" role="img" aria-label="SNR by layer">)", width, height + 20);

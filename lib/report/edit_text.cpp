@@ -1,5 +1,7 @@
 #include "report/edit_text.hpp"
 
+#include <cmath>
+
 #include "report/grouping.hpp"
 
 namespace opfit {
@@ -14,16 +16,52 @@ std::string describe_quantization(const rewrite::QuantizationRecord& record) {
   for (const auto& group : grouped(record.exceptions, false, cause))
     text += cat("  in ", group.first->precision, ", since ", group.first->reason, ": ",
                 group.subject(group.first->label), "\n");
-  for (const auto& [name, snr] : record.outputs)
-    text += cat("  output ", in_quotes(name), ": signal-to-noise ratio ", snr, " dB on ",
-                record.held_out > 0 ? count_of(record.held_out, "held-out sample") : "the calibration samples", "\n");
+  return text;
+}
+
+std::string measured_inputs(const Transformation& done, const OutputVerdict& output) {
+  if (output.given_samples == 0) return "generated inputs";
+  return done.quantization && done.quantization->held_out > 0 ? count_of(output.given_samples, "held-out sample")
+                                                              : "the calibration samples";
+}
+
+double snr_of(const OutputVerdict& output) { return output.error.value_or(ErrorSums()).snr(); }
+
+std::string describe_accuracy(const Transformation& done) {
+  std::string text =
+      done.why_unmeasured.empty() ? "" : cat("  the error was not measured: ", done.why_unmeasured, "\n");
+  for (const OutputVerdict& output : done.accuracy)
+    text += cat("  output ", in_quotes(output.name),
+                output.signature.empty() ? "" : cat(" of ", in_quotes(output.signature)), ": ",
+                snr_of(output) == INFINITY ? "no error" : cat("signal-to-noise ratio ", decibels_text(snr_of(output))),
+                " on ", measured_inputs(done, output), "\n");
   return text;
 }
 
 }  // namespace
 
+std::string describe_worst_output(const Transformation& transformation) {
+  const OutputVerdict* worst = nullptr;
+  for (const OutputVerdict& output : transformation.accuracy)
+    if (output.has_floor && (worst == nullptr || std::isnan(snr_of(output)) || snr_of(output) < snr_of(*worst)))
+      worst = &output;
+  if (worst == nullptr) return "";
+  return cat("; ", snr_of(*worst) == INFINITY ? "no error" : decibels_text(snr_of(*worst)), " on ",
+             measured_inputs(transformation, *worst));
+}
+
 std::string describe_edits(const Transformation& transformation) {
   std::string text = transformation.quantization ? describe_quantization(*transformation.quantization) : "";
+  text += describe_accuracy(transformation);
+  for (const auto& [input, output, type, initial] : transformation.state_ports)
+    text +=
+        cat("  state ", type, ": feed output ", in_quotes(output), " to input ", in_quotes(input), ", which starts at ",
+            !initial.empty() ? cat("the bytes of the metadata entry ", in_quotes(initial))
+                             : cat(type.is_quantized() ? type.quant.zero_point() : 0),
+            "\n");
+  if (!transformation.rewrites_with(&rewrite::Effects::needs_float).empty())
+    text +=
+        "  indices are found by float arithmetic; opfit's --quantize keeps them exact, and other quantisers do not\n";
   for (const auto& [name, is_input, type] : transformation.retyped_ports)
     text += cat(is_input ? "  input " : "  output ", in_quotes(name), " is ", type,
                 type.is_quantized() ? cat(", ", type.quant) : "", "\n");

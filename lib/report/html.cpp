@@ -47,7 +47,8 @@ Verdict verdict_of(const Conversion& conversion) {
     return {"bad", conversion.verification ? "Not written: outputs differ"
                                            : cat("Not written: ", describe_refusal(conversion))};
   if (conversion.status == Status::does_not_fit) return {"bad", cat("Not written: ", describe_refusal(conversion))};
-  const std::string_view checked = conversion.verification ? "outputs match" : "not verified";
+  const std::string checked =
+      conversion.verification ? cat("outputs ", verdict_on(*conversion.verification)) : "not verified";
   if (!fit) return {conversion.transformation.warnings.empty() ? "good" : "fair", cat("Converted; ", checked)};
   if (fit->fits()) return {"good", cat("Fits ", fit->target->name, "; ", checked)};
   if (!fit->target->has_fallback || fit->most_harmful() != nullptr) return {"bad", cat("Converted, with ", *fit)};
@@ -144,8 +145,7 @@ std::string verification_part(const Verification& verification) {
     return cat(html, "<p>The converted model fails: ", escaped(verification.failure), "</p>\n");
   for (const std::string& note : verification.notes) html += cat("<p><b>Note:</b> ", escaped(note), "</p>\n");
   std::string rows;
-  for (const OutputVerdict& output : verification.outputs)
-    rows += html_row({escaped(output.name), escaped(output.difference)});
+  for (const OutputVerdict& output : verification.outputs) rows += html_row({escaped(output.name), escaped(output)});
   html += html_table({"Output", "Result"}, rows);
   return verification.first_difference
              ? cat(html, "<p>The first difference is in ", escaped(*verification.first_difference), "</p>\n")

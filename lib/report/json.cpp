@@ -8,7 +8,7 @@ namespace {
 Json with_difference(Json json, const Difference& difference) {
   json["elements"] = difference.elements;
   json["mismatches"] = difference.mismatches;
-  json["largest_error"] = difference.largest_error;  // null where it is infinite
+  json["largest_error"] = json_number(difference.largest_error);
   json["unit"] = difference.in_steps ? "steps" : "value";
   if (!difference.disagreement.empty()) json["disagreement"] = difference.disagreement;
   return json;
@@ -16,9 +16,12 @@ Json with_difference(Json json, const Difference& difference) {
 
 Json verification_json(const Verification& verification) {
   Json json{{"agrees", verification.agrees()}, {"inputs", verification.inputs}, {"outputs", Json::array()}};
-  for (const OutputVerdict& output : verification.outputs)
-    json["outputs"].push_back(
+  for (const OutputVerdict& output : verification.outputs) {
+    Json& entry = json["outputs"].emplace_back(
         with_difference({{"subgraph", output.subgraph}, {"name", output.name}}, output.difference));
+    if (output.error) entry["snr_db"] = json_decibels(output.error->snr());
+  }
+  if (verification.min_snr) json["min_snr"] = *verification.min_snr;
   if (const auto& first_difference = verification.first_difference) {
     Json& first = json["first_difference"] = with_difference({{"subgraph", first_difference->subgraph},
                                                               {"tensor", first_difference->tensor},
@@ -85,22 +88,37 @@ Json quantization_json(const rewrite::QuantizationRecord& record) {
             {"outputs", Json::array()},
             {"exceptions", Json::array()},
             {"scales", Json::array()}};
-  for (const auto& [name, snr] : record.outputs) json["outputs"].push_back({{"name", name}, {"snr_db", snr}});
   for (const auto& [label, precision, reason] : record.exceptions)
     json["exceptions"].push_back({{"operator", label}, {"type", cat(precision)}, {"reason", reason}});
   for (const auto& [name, input, weights] : record.float_layers)
     json["scales"].push_back({{"name", name}, {"input_scale", input}, {"weight_scale", weights}});
-  if (!record.shortfall.empty()) json["shortfall"] = record.shortfall;
   return json;
 }
 
 void add_edits(Json& json, const Transformation& transformation) {
   if (transformation.quantization) json["quantization"] = quantization_json(*transformation.quantization);
+  for (const OutputVerdict& output : transformation.accuracy) {
+    Json& list = transformation.quantization ? json["quantization"]["outputs"] : json["accuracy"];
+    Json& entry = list.emplace_back(
+        Json{{"name", output.name},
+             {"snr_db", json_decibels(std::round(output.error.value_or(ErrorSums()).snr() * 10) / 10)},
+             {"samples", output.given_samples}});
+    if (!output.signature.empty()) entry["signature"] = output.signature;
+  }
+  if (!transformation.shortfall.empty()) json["quantization"]["shortfall"] = transformation.shortfall;
+  for (const auto& [input, output, type, initial] : transformation.state_ports) {
+    Json& port = json["state"].emplace_back(
+        Json{{"input", input}, {"output", output}, {"type", cat(type.dtype)}, {"shape", std::vector<Dim>(type.shape)}});
+    port["initial"] = initial.empty() ? Json(type.is_quantized() ? type.quant.zero_point() : 0) : Json(initial);
+  }
   for (const auto& [name, is_input, type] : transformation.retyped_ports) {
     Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(Json{{"name", name}, {"type", cat(type.dtype)}});
     if (type.is_quantized()) port.update({{"scale", type.quant.scale()}, {"zero_point", type.quant.zero_point()}});
   }
-  if (!transformation.refusals.empty()) json["too_new"] = transformation.refusals;
+  for (const std::string& refusal : transformation.refusals) {
+    json["refusals"].push_back(refusal);
+    if (refusal.find(" is too new for ") != std::string::npos) json["too_new"].push_back(refusal);
+  }
 }
 
 void add_transformation(Json& json, const Transformation& transformation) {

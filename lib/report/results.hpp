@@ -19,7 +19,13 @@ struct Transformation : rewrite::PassLog {
   std::optional<targets::Assessment> before;
   std::optional<targets::Assessment> after;
 
+  // Measured last, if the results change by more than rounding.
+  std::vector<OutputVerdict> accuracy;
+  std::string why_unmeasured;
+  std::string shortfall;  // how an output misses the floor
+
   rewrite::Exactness exactness() const;
+  bool changes_results() const { return quantization || exactness() == rewrite::Exactness::approximate; }
   // One line for each cause, with a count and an example. With `lists_all`, one for each warning.
   std::vector<std::string> warning_lines(bool lists_all = false) const;
   // The rewrites that have an effect.

@@ -42,6 +42,10 @@ std::string growth_of(const Conversion& conversion) {
 
 }  // namespace
 
+std::string_view verdict_on(const Verification& verification) {
+  return !verification.agrees() ? "differ" : verification.min_snr ? "are approximate" : "match";
+}
+
 std::string describe_inputs(const Verification& verification) {
   if (verification.inputs == std::vector<std::string>{"given"}) return "the given inputs";
   return cat(count_of(verification.inputs.size(), "kind"), " of generated input (", join(verification.inputs), ")");
@@ -58,11 +62,16 @@ std::string describe_passes(const Transformation& transformation) {
 std::string describe(const Verification& verification) {
   if (!verification.interface_change.empty())
     return cat("The second model has a different interface: ", verification.interface_change, "\n");
-  std::string text =
-      cat(verification.agrees() ? "Outputs match" : "Outputs differ", " on ", describe_inputs(verification), "\n");
+  std::string text = cat("Outputs ", verdict_on(verification), " on ", describe_inputs(verification), "\n");
   if (!verification.failure.empty()) return cat(text, "  the second model fails: ", verification.failure, "\n");
   for (const OutputVerdict& output : verification.outputs)
-    text += cat("  output ", in_quotes(output.name), ": ", output.difference, "\n");
+    text += cat("  output ", in_quotes(output.name),
+                output.signature.empty() ? "" : cat(" of ", in_quotes(output.signature)), ": ", output,
+                verification.is_too_noisy(output)
+                    ? cat("; it needs ", verification.min_snr.value_or(0), " dB",
+                          output.given_samples == 0 ? ". Real inputs (--input) may fare better" : "")
+                    : "",
+                "\n");
   for (const std::string& note : verification.notes) text += cat("  note: ", note, "\n");
   return verification.first_difference
              ? cat(text, "  the first difference is in ", *verification.first_difference, "\n")
@@ -85,7 +94,8 @@ std::string describe_briefly(const Conversion& conversion) {
   if (conversion.was_up_to_date)
     return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": up to date\n");
   const auto& fit = conversion.transformation.after;
-  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", conversion.verification ? "; outputs match\n" : "\n");
+  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", describe_worst_output(conversion.transformation),
+             conversion.verification ? cat("; outputs ", verdict_on(*conversion.verification)) : "", "\n");
 }
 
 std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) {
@@ -107,15 +117,16 @@ std::string describe_refusal(const Conversion& conversion) {
   const Transformation& done = conversion.transformation;
   if (!done.refusals.empty())
     return cat(done.refusals.front(), done.refusals.size() > 1 ? cat("; and ", done.refusals.size() - 1, " more") : "");
-  if (done.quantization && !done.quantization->shortfall.empty()) return done.quantization->shortfall;
+  if (!done.shortfall.empty()) return done.shortfall;
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
     return fit.target->has_fallback && fit.violations.empty() && fit.most_harmful() == nullptr
                ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the CPU")
                : cat(fit);
   }
-  std::string text = cat(describe(*conversion.verification), "  the outputs first differ after the pass ",
-                         conversion.failed_pass, "\n");
+  std::string text = describe(*conversion.verification);
+  if (!conversion.failed_pass.empty())
+    text += cat("  the outputs first differ after the pass ", conversion.failed_pass, "\n");
   if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
     text +=
         "  some rewrites are accurate only within rounding, and later operators can magnify that; --exact rules them "

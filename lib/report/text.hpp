@@ -7,6 +7,8 @@
 namespace opfit {
 
 // "the given inputs", or which kinds were generated.
+// What the outputs do: "match", "are approximate" or "differ".
+std::string_view verdict_on(const Verification& verification);
 std::string describe_inputs(const Verification& verification);
 std::string describe(const Verification& verification);
 std::string describe(const Accuracy& accuracy);

@@ -150,7 +150,9 @@ FloatRange FloatRanges::range_of(const Tensor* tensor) {
   return cached(tensor).value_or(any_float);
 }
 
-FloatRange FloatRanges::from_elsewhere() const { return crosses_calls_ && crosses_calls_() ? any_float : FloatRange(); }
+FloatRange FloatRanges::from_elsewhere() const {
+  return has_infinite_inputs_ || (crosses_calls_ && crosses_calls_()) ? any_float : FloatRange();
+}
 
 FloatRange FloatRanges::of_source(const Tensor& tensor) const {
   if (tensor.dtype() == DType::BOOL) return {0, 1};
@@ -160,7 +162,7 @@ FloatRange FloatRanges::of_source(const Tensor& tensor) const {
                              tensor.quant().zero_point() <= ops::range_of(tensor.dtype()).min;
     return {is_unsigned ? 0 : -FLT_MAX, FLT_MAX};
   }
-  if (tensor.is_input() && is_called_) return from_elsewhere();
+  if (tensor.is_input() && (is_called_ || has_infinite_inputs_)) return from_elsewhere();
   const bool is_readable = tensor.dtype() == DType::FLOAT32 || tensor.dtype() == DType::FLOAT16;
   if (!is_readable || !tensor.is_plain_constant() || tensor.data.empty()) return {};
   FloatRange range{INFINITY, -INFINITY};

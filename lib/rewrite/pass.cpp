@@ -14,7 +14,7 @@ namespace {
 
 // Whether the graph can hand an infinity of its own making to a subgraph, a variable or its caller.
 bool makes_infinities(const Graph& graph) {
-  FloatRanges ranges(false, {});
+  FloatRanges ranges(false, false, {});
   const auto is_infinite = [&](const Tensor* tensor) { return tensor != nullptr && ranges.may_be_infinite(tensor); };
   return std::ranges::any_of(graph.outputs(), is_infinite) || std::ranges::any_of(graph.nodes(), [&](const Node& node) {
            return ops::may_have_effects(node) && std::ranges::any_of(node.inputs(), is_infinite);

@@ -24,10 +24,6 @@ struct PassRecord {
 
 // What the quantiser did.
 struct QuantizationRecord {
-  struct Output {
-    std::string name;
-    double snr = 0;  // in dB
-  };
   struct Exception {
     std::string label;
     DType precision = DType::FLOAT32;
@@ -45,10 +41,8 @@ struct QuantizationRecord {
   size_t samples = 0;
   size_t held_out = 0;  // none if there are too few, so that the outputs are judged on all
   size_t skipped_files = 0;
-  std::vector<Output> outputs;
   std::vector<Exception> exceptions;  // the operators that have more precision than the mode
   std::vector<LayerScales> float_layers;
-  std::string shortfall;  // how --min-snr was missed
 };
 
 // An input or output, as the application must now feed or read it.
@@ -58,6 +52,14 @@ struct RetypedPort {
   Type type;
 };
 
+// An input that the application must feed with an output of the run before.
+struct StatePort {
+  std::string input;
+  std::string output;
+  Type type;
+  std::string initial;  // the metadata entry that holds its first value; empty if that is zero
+};
+
 // What the passes did.
 struct PassLog {
   std::vector<PassRecord> passes;
@@ -65,7 +67,9 @@ struct PassLog {
   std::vector<Warning> warnings;
   std::optional<QuantizationRecord> quantization;
   std::vector<RetypedPort> retyped_ports;
-  std::vector<std::string> refusals;  // what a runtime version that was asked for cannot run
+  std::vector<StatePort> state_ports;
+  std::vector<std::string> refusals;  // why the model cannot be made as it was asked for
+  bool changed_sizes = false;         // a fixed size of an input is now another
   bool changed_batch = false;         // the model now computes a new number of independent samples
 };
 
@@ -107,8 +111,6 @@ class PassContext {
 struct Pass {
   std::string_view name;
   std::function<void(PassContext&)> run;
-  // Unless the model computes the same, the steps before and after the pass are verified each on their own.
-  enum class Change : uint8_t { none, takes_part, loses_accuracy } change = Change::none;
 };
 
 using Passes = std::vector<Pass>;

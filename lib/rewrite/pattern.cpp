@@ -1,13 +1,13 @@
 #include "rewrite/pattern.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace opfit::rewrite {
 
 void append_text(std::string& text, Exactness exactness) {
-  text += exactness == Exactness::exact           ? "exact"
-          : exactness == Exactness::finite_inputs ? "exact for finite inputs"
-                                                  : "within rounding";
+  constexpr std::array<std::string_view, 4> names{"exact", "exact for finite inputs", "within rounding", "approximate"};
+  text += names.at(static_cast<size_t>(exactness));
 }
 
 bool Pattern::concerns(const Node& node) const {

@@ -10,16 +10,15 @@ namespace opfit::rewrite {
 class Builder;
 
 // How closely the new nodes give the results of the old, from best to worst.
-enum class Exactness : uint8_t { exact, finite_inputs, within_rounding };
+enum class Exactness : uint8_t { exact, finite_inputs, within_rounding, approximate };
 
 void append_text(std::string& text, Exactness exactness);
 
 // What a rewrite changes that its exactness does not tell. The summary and the verification go by it.
 struct Effects {
   bool is_float_island = false;       // a quantised operator runs in float
-  bool drops_input_rounding = false;  // a dynamic-range operator no longer quantises its float input
+  bool drops_input_rounding = false;  // dynamic-range operators no longer round their float inputs as they did
   bool needs_float = false;           // it finds indices by float arithmetic, which quantising would break
-  bool drops_state = false;           // an operator no longer keeps its state from one run to the next
 };
 
 struct Outcome {

@@ -51,12 +51,16 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node, bool allows_infini
     result.outcome = pattern.apply(node, builder);
     if (needs_finite && result.outcome.applied)
       if (const Tensor* infinite = infinite_operand(node, builder.made(), first_new))
-        result.outcome = decline("the model can make ", in_quotes(infinite->name), " infinite");
+        result.outcome = policy_.is_exact()
+                             ? decline(in_quotes(infinite->name), " can be infinite, which --exact must allow for")
+                             : decline("the model can make ", in_quotes(infinite->name), " infinite");
   } catch (const Error& error) {
     result.outcome = decline(error.what());
   }
   if (result.outcome.applied && pattern.exactness > policy_.least)
-    result.outcome = decline("it is accurate only within rounding, which --exact rules out");
+    result.outcome = decline(
+        pattern.exactness == Exactness::approximate ? "it is approximate" : "it is accurate only within rounding",
+        ", which --exact rules out");
   if (!result.outcome.applied) {
     roll_back(before);
     return result;

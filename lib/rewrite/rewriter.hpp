@@ -23,9 +23,11 @@ struct Attempt {
 
 // What the user allows. It holds for every pattern of every pass.
 struct Policy {
-  Exactness least = Exactness::within_rounding;  // less exact patterns are declined
-  std::vector<std::string> kept_custom;          // custom operators to leave alone
+  Exactness least = Exactness::approximate;  // less exact patterns are declined
+  std::vector<std::string> kept_custom;      // custom operators to leave alone
 
+  // As under --exact, where the model's inputs may be infinite too.
+  bool is_exact() const { return least < Exactness::within_rounding; }
   bool keeps(const Node& node) const;
 };
 
@@ -47,7 +49,7 @@ class Rewriter {
         subgraph_(subgraph),
         record_(record),
         policy_(std::move(policy)),
-        ranges_(subgraph != 0, std::move(infinities_cross_calls)) {}
+        ranges_(subgraph != 0, policy_.is_exact(), std::move(infinities_cross_calls)) {}
 
   Editor& editor() { return editor_; }
   Graph& graph() { return editor_.graph(); }

@@ -15,7 +15,9 @@ class Program;
 class Interpreter {
  public:
   // A model that needs anything the runtime lacks is an Error that lists all of it.
-  explicit Interpreter(const Model& model, const RunSettings& settings = {}, size_t subgraph = 0);
+  Interpreter(const Model& model, const RunSettings& settings, size_t subgraph);
+  explicit Interpreter(const Model& model, const RunSettings& settings = {})
+      : Interpreter(model, settings, model.main_index()) {}
   ~Interpreter();
 
   // Switches to another subgraph, which shares the variables.

@@ -65,6 +65,15 @@ const NodeVerdict* Assessment::most_harmful() const {
   return worst != nodes.end() && worst_harm(worst->violations) != Harm::none ? &*worst : nullptr;
 }
 
+bool Assessment::is_silently_wrong() const {
+  const NodeVerdict* worst = most_harmful();
+  const auto stops_the_model = [](const NodeVerdict& node) {
+    return node.placement == Placement::host && worst_harm(node.violations) == Harm::none;
+  };
+  return worst != nullptr && worst_harm(worst->violations) == Harm::wrong_results &&
+         (target->has_fallback || std::ranges::none_of(nodes, stops_the_model));
+}
+
 std::map<std::string, size_t> Assessment::remarks() const {
   std::map<std::string, size_t> counts;
   for (const NodeVerdict& node : nodes)
@@ -79,9 +88,10 @@ void append_text(std::string& text, const Assessment& assessment) {
               assessment.target->name);
   if (assessment.target->has_fallback)
     text += cat(", in ", count_of(assessment.partitions, "partition"));
-  else if (!assessment.fits())
+  else if (!assessment.fits() && !assessment.is_silently_wrong())
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
-  if (const NodeVerdict* harmful = assessment.most_harmful())
+  if (const NodeVerdict* harmful = assessment.most_harmful();
+      harmful != nullptr && (assessment.target->has_fallback || assessment.is_silently_wrong()))
     text += cat("; ", assessment.target->product, " claims a ", harmful->op,
                 worst_harm(harmful->violations) == Harm::fails_to_load
                     ? " that it then fails on, so the model will not load"

@@ -36,6 +36,8 @@ struct Assessment {
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
   // The first node that does the worst harm, or null if none does any.
   const NodeVerdict* most_harmful() const;
+  // Whether the backend would run the model without an error, and give wrong results.
+  bool is_silently_wrong() const;
   bool fits() const { return count(Placement::host) == 0 && violations.empty(); }
   // Each distinct remark, after its operator's name, with how often it is made.
   std::map<std::string, size_t> remarks() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/entry_point.hpp"
 #include "ops/inference.hpp"
 
 namespace opfit::targets {
@@ -57,7 +58,13 @@ void append_text(std::string& text, const Violation& violation) {
 }
 
 std::vector<Violation> violations_of(const Node& node, const Target& target) {
-  return find_violations(node, target, false);
+  std::vector<Violation> violations = find_violations(node, target, false);
+  for (Violation& violation : violations)
+    if (target.backend.computes_wrongly != nullptr && target.backend.computes_wrongly(node, violation.rule))
+      violation.harm = Harm::wrong_results;
+  if (!violations.empty() && keeps_state(node))
+    violations.back().remedy = cat("it keeps state from run to run; ", state_advice);
+  return violations;
 }
 
 std::vector<Violation> violations_of(const Model& model, const Target& target) {
@@ -83,7 +90,8 @@ Harm worst_harm(const std::vector<Violation>& violations) {
 
 bool is_harmful(const Node& node, const Target& target) {
   const auto can_harm = [&](const Rule& rule) { return rule.harm != Harm::none && rule.applies_to(node.op); };
-  return std::ranges::any_of(target.rules, can_harm) && worst_harm(violations_of(node, target)) != Harm::none;
+  return (target.backend.computes_wrongly != nullptr || std::ranges::any_of(target.rules, can_harm)) &&
+         worst_harm(violations_of(node, target)) != Harm::none;
 }
 
 Placement placement_of(const Node& node, const Target& target) {

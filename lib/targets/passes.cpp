@@ -55,16 +55,6 @@ void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
       if (target.backend.caution != nullptr && !node.origin.rewrite.empty())
         if (const Finding caution = target.backend.caution(node))
           context.warn(cat(node.origin.rewrite, ": ", *caution));
-  for (const rewrite::Rewrite& rewrite : rewrites)
-    if (rewrite.pattern->effects.needs_float)
-      context.log.warnings.push_back({rewrite.replaced,
-                                      "its indices are now found by float arithmetic, so do not quantise the output "
-                                      "with another tool; use --quantize, which keeps them exact"});
-  for (const rewrite::Rewrite& rewrite : rewrites)
-    if (rewrite.pattern->effects.drops_state)
-      context.log.warnings.push_back({rewrite.replaced,
-                                      "every run now starts from a zero state. If you feed one sequence over several "
-                                      "runs, the results differ; --exact rules this out"});
 }
 
 }  // namespace

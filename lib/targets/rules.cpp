@@ -57,8 +57,9 @@ Finding lstm_with_extras(const Node& node) {
 }
 
 Finding uncomputed_output(const Model& model) {
-  std::vector<bool> is_listed(model.main().tensors().size());
-  for (const Tensor* output : model.main().outputs()) {
+  const Graph& graph = model.subgraphs.front();
+  std::vector<bool> is_listed(graph.tensors().size());
+  for (const Tensor* output : graph.outputs()) {
     if (output->producer() == nullptr) return cat(in_quotes(output->name), " is an input or a constant");
     if (is_listed[output->id()]) return cat(in_quotes(output->name), " is listed twice");
     is_listed[output->id()] = true;

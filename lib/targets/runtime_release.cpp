@@ -120,7 +120,7 @@ rewrite::Outcome rewrite_dynamic_range_product(const Node& node, rewrite::Builde
 
 const rewrite::Pattern dynamic_range_as_conv{.name = "dynamic-range-as-conv",
                                              .summary = "Replaces a dynamic-range FULLY_CONNECTED with a 1x1 CONV_2D",
-                                             .exactness = rewrite::Exactness::within_rounding,
+                                             .exactness = rewrite::Exactness::approximate,
                                              .effects = {.drops_input_rounding = true},
                                              .ops = {Op::FULLY_CONNECTED},
                                              .apply = rewrite_dynamic_range_product};

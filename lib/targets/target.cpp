@@ -17,8 +17,8 @@ rewrite::Patterns Target::lowerings() const {
   rewrite::Patterns all = preferred;
   for (const rewrite::Pattern* pattern : transforms::lowering_patterns()) {
     // Running an operator on the CPU is better than changing what it computes.
-    const bool changes_results = pattern->effects.drops_input_rounding || pattern->effects.drops_state;
-    if (!(changes_results && has_fallback) && std::ranges::count(preferred, pattern) == 0) all.push_back(pattern);
+    const bool is_ruled_out = has_fallback && pattern->effects.drops_input_rounding;
+    if (!is_ruled_out && std::ranges::count(preferred, pattern) == 0) all.push_back(pattern);
   }
   std::erase_if(all, [&](const rewrite::Pattern* pattern) { return std::ranges::count(forbidden, pattern) > 0; });
   return all;

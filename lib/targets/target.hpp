@@ -51,6 +51,7 @@ struct Footprint {
 struct Backend {
   std::vector<Rule> rules;
   std::vector<ModelRule> model_rules;
+  std::optional<FileFormat> reads = FileFormat::tflite;
 
   // Runs after the lowerings, to fix what breaks a rule on the whole model. True if it changed anything.
   bool (*workaround)(rewrite::Rewriter&) = nullptr;
@@ -62,6 +63,8 @@ struct Backend {
   Finding (*remark)(const Node&) = nullptr;
   // For a node that a lowering made: why the model may now be slower or less accurate.
   Finding (*caution)(const Node&) = nullptr;
+  // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::harm is too coarse.
+  bool (*computes_wrongly)(const Node&, std::string_view rule) = nullptr;
   Footprint (*footprint)(const Model&) = nullptr;
   // Whether no lowering could help the graph, which saves trying them all on every node.
   bool (*is_hopeless)(const Graph&) = nullptr;
@@ -74,6 +77,8 @@ struct Target {
   std::string title;
   std::string provenance;  // where the rules come from, and what they were tried on
   std::string source;      // the file's text
+
+  std::optional<FileFormat> reads;  // the only format that the backend loads, if that is known
 
   // Whether operators that do not fit run on the CPU instead. If not, one of them stops the whole model.
   bool has_fallback = true;

@@ -20,6 +20,8 @@ namespace opfit::targets {
 namespace {
 
 constexpr int64_t file_format = 1;
+// Files of format 1 may name it, but only --state decides whether an LSTM is unrolled.
+constexpr std::string_view retired_lowering = "unroll-lstm";
 constexpr size_t largest_target_file = size_t{1} << 20;
 
 const std::map<std::string, std::string_view>& builtin_files() {
@@ -54,9 +56,9 @@ void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(file, {"format", "name", "extends", "max_rank", "without", "without_rules", "product", "title",
-                            "provenance", "fallback", "boundary", "backend", "checks", "observed", "operators", "rules",
-                            "remarks", "lowerings", "onnx"});
+  require_known_keys(file, {"format",    "name",       "extends",  "max_rank",  "without", "without_rules", "product",
+                            "title",     "provenance", "fallback", "boundary",  "backend", "checks",        "observed",
+                            "operators", "rules",      "remarks",  "lowerings", "onnx",    "reads"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -73,6 +75,11 @@ class TargetReader {
       target_.boundary = {has("indices"), has("quantization")};
     }
     if (const toml::node* value = file_.get("backend")) target_.backend = backend_in(*value);
+    if (const toml::node* value = file_.get("reads"))
+      target_.reads = static_cast<FileFormat>(
+          position_of(text_in(*value), value->source(), "format", {"tflite", "circle", "onnx"}));
+    else if (file_.contains("backend"))
+      target_.reads = target_.backend.reads;
     if (const toml::node* value = file_.get("checks")) add_checks(*value);
     if (const toml::node* value = file_.get("max_rank")) {
       remove_rule("rank");
@@ -108,6 +115,7 @@ class TargetReader {
   }
 
   void restrict_onnx(const toml::node& names) {
+    target_.reads = FileFormat::onnx;
     target_.onnx_operators.clear();
     for (const toml::node* name : list_in(names)) target_.onnx_operators.push_back(text_in(*name));
     target_.operators = onnx::mapped_operators();
@@ -189,7 +197,8 @@ class TargetReader {
       rewrite::Patterns patterns;
       if (const toml::node* value = table.get(key))
         for (const toml::node* item : list_in(*value))
-          patterns.push_back(known[position_of(text_in(*item), item->source(), "lowering", names)]);
+          if (text_in(*item) != retired_lowering)
+            patterns.push_back(known[position_of(text_in(*item), item->source(), "lowering", names)]);
       return patterns;
     };
 
@@ -203,7 +212,8 @@ class TargetReader {
     }
     if (const toml::node* cautions = table.get("cautions"))
       for (const auto& [key, text] : table_in(*cautions))
-        target_.cautions.emplace_back(known[position_of(key.str(), key.source(), "lowering", names)], text_in(text));
+        if (key.str() != retired_lowering)
+          target_.cautions.emplace_back(known[position_of(key.str(), key.source(), "lowering", names)], text_in(text));
   }
 
   const toml::table& file_;

@@ -71,14 +71,15 @@ TEST_CASE("jobs that lower, verify and replace files side by side do not disturb
   const Shell shell;
   const Bytes model = read_file("test/data/cases/mpa_3x1_window/model.tflite");
   for (int i = 0; i < 8; ++i) shell.save(cat("in/", i, ".tflite"), model.text());
-  for (const char* target : {"xnnpack", "tim-vx", "mlu", "onert"}) {
+  for (const std::string target : {"xnnpack", "tim-vx", "mlu", "onert"}) {
     CAPTURE(target);
+    const std::string format = target == "mlu" || target == "onert" ? "circle" : "tflite";
     CHECK(shell
               .opfit({"convert", shell.path("in"), "--out-dir", shell.path("out"), "-j", "4", "--target", target,
                       "--verify", "--threads", "2", "--report", shell.path("r.html")})
               .status == 0);
     const std::string single =
-        shell.opfit({"convert", shell.path("in/0.tflite"), "-", "--to", "circle", "--target", target}).out;
-    for (int i = 0; i < 8; ++i) CHECK(shell.contents(cat("out/", i, ".circle")) == single);
+        shell.opfit({"convert", shell.path("in/0.tflite"), "-", "--to", format, "--target", target}).out;
+    for (int i = 0; i < 8; ++i) CHECK(shell.contents(cat("out/", i, ".", format)) == single);
   }
 }

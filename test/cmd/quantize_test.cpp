@@ -33,6 +33,12 @@ Tensor* boxes_and_scores(Sketch& s, Random& r, Tensor* x) {
                        1);
 }
 
+std::vector<float> every_other(float even, float odd) {
+  std::vector<float> values(32, odd);
+  for (size_t i = 0; i < values.size(); i += 2) values[i] = even;
+  return values;
+}
+
 // A model of one input, and samples for it.
 class QuantizingShell : public Shell {
  public:
@@ -116,7 +122,7 @@ TEST_CASE("float arithmetic that finds indices stays float") {
   const QuantizingShell shell(
       [](Sketch& s, Random& r, Tensor* x) { return s.arg_max(dense_layer(s, r, x, std::vector<float>(300, 1)), 1); });
   REQUIRE(shell.opfit({"convert", shell.path("in.tflite"), shell.path("in.tflite"), "--target", "xnnpack"})
-              .said("do not quantise the output"));
+              .said("indices are found by float arithmetic"));
   CHECK(shell.quantize("int8").said("quantised 1 operator to int8"));
   CHECK(shell.snr() >= 10);
 }
@@ -134,7 +140,74 @@ TEST_CASE("--min-snr raises only what it must, and fails if the target forbids i
   CHECK(shell.snr() >= 34);
   const Finished refused = shell.quantize("int8", {"--min-snr", "90", "--target", "ethos-u"});
   CHECK(refused.status == 4);
-  CHECK(refused.said("is the best within what the target allows"));
+  CHECK(refused.said("is the best for output 'out0' within what the target allows. Most is lost in "));
+}
+
+TEST_CASE("an output under 6 dB is mended or refused, unless the floor is removed") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    Tensor* offset =
+        s.add(dense_layer(s, r, x, std::vector<float>(8, 0.01F)), s.floats({100, 0, 0, 0, 0, 0, 0, 100}, {8}));
+    return s.add(s.make(Op::ABS, {s.make(Op::RELU, {s.add(s.make(Op::LEAKY_RELU, {offset}), s.scalar(1))})}),
+                 s.floats({-101, -1, -1, -1, -1, -1, -1, -101}, {8}));
+  });
+  CHECK(shell.quantize("int8", {"--min-snr=-99"}).status == 0);
+  REQUIRE(shell.snr() < 6);
+  CHECK(shell.quantize("int8").said("since the outputs need it to reach 6 dB"));
+  CHECK(shell.snr() >= 5.5);
+  const std::string board = shell.save(
+      "board.toml", "format = 1\nfallback = false\n[[rules]]\nexcept = [\"QUANTIZE\"]\ntypes = [\"int8\"]\n");
+  const Finished refused = shell.quantize("int8", {"--target", board});
+  CHECK((refused.status == 4 && refused.said("needs at least 6 dB") && refused.said("--quantize int16x8")));
+  CHECK(shell.opfit({"convert", shell.path("in.tflite"), "--out-dir", shell.path("all"), "--quantize", "float16"})
+            .said(" dB on generated inputs\n"));
+}
+
+TEST_CASE("constant calibration data is refused") {
+  const QuantizingShell shell(uneven_channels);
+  for (const float value : {0.0F, 0.5F}) {
+    shell.save("samples.npy", write_npy(Array::of({40, 32}, std::vector<float>(1280, value))).text());
+    const Finished done = shell.quantize("int8");
+    CHECK((done.status == 1 && done.said(value == 0 ? "is all zeros" : "is constant")));
+  }
+}
+
+TEST_CASE("a normalisation is not folded into weights that are then rounded") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    return dense_layer(s, r, s.mul(x, s.floats(every_other(1e-3F, 1), {32})), std::vector<float>(32, 1));
+  });
+  std::vector<double> values = Random(3).array({DType::FLOAT32, {160, 32}}).reals();
+  for (size_t i = 0; i < values.size(); i += 2) values[i] *= 1e3;
+  shell.save("samples.npy", write_npy(Array::of_reals({DType::FLOAT32, {160, 32}}, values)).text());
+  REQUIRE(shell.quantize("dynamic", {"--min-snr=-99"}).status == 0);
+  CHECK(shell.snr() > 38);
+}
+
+TEST_CASE("a branch that SELECT discards does not widen its result") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    Tensor* z = dense_layer(s, r, x, std::vector<float>(8, 1.5F));
+    Tensor* below = s.mul(s.make(Op::SUB, {s.make(Op::EXP, {z}), s.scalar(1)}), s.scalar(1.76F));
+    return s.make(Op::SELECT_V2, {s.make(Op::GREATER, {z, s.scalar(0)}, {}, DType::BOOL), z, below});
+  });
+  REQUIRE(shell.quantize("int8", {"--min-snr=-99"}).status == 0);
+  CHECK(shell.snr() > 25);
+}
+
+TEST_CASE("a logarithm over orders of magnitude stays float, with what leads to it") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    return s.make(Op::LOG, {s.add(s.make(Op::EXP, {dense_layer(s, r, x, std::vector<float>(8, 1.5F))}), s.scalar(1))});
+  });
+  for (const char* mode : {"int8", "int16x8"}) {
+    CHECK(shell.quantize(mode, {"--min-snr=-99"}).said("needs its small values: EXP"));
+    CHECK(shell.snr() > 30);
+  }
+}
+
+TEST_CASE("quantising that the output would undo is refused") {
+  const QuantizingShell shell(uneven_channels);
+  for (const char* mode : {"int4", "dynamic", "float16"})
+    CHECK(shell.quantize(mode, {"--target", "tflite-micro"}).status == 3);
+  CHECK(shell.quantize("float16", {"--to", "onnx"}).said("would have them in float32 again"));
+  CHECK(shell.quantize("dynamic", {"--target", "xnnpack"}).status == 0);
 }
 
 TEST_CASE("for mlu the layers stay float, and the report has their scales") {

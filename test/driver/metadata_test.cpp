@@ -44,7 +44,7 @@ TEST_CASE("metadata is dropped only when what it describes has changed") {
   CHECK(model.metadata.size() == 4);
 
   const Transformation resized = transform(model, with_batch(3));
-  CHECK(entry_names(model) == "ONE_op_table TFLITE_METADATA mine");
+  CHECK(entry_names(model) == "ONE_op_table TFLITE_METADATA mine opfit_changes");
   REQUIRE(resized.warnings.size() == 2);
   CHECK(resized.warnings[0].cause.starts_with("the metadata entry 'OfflineMemoryAllocation' was dropped"));
   CHECK(resized.warnings[1].cause.starts_with("the unknown metadata entry 'mine' is kept"));

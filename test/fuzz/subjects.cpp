@@ -127,8 +127,8 @@ void convert_and_run(const Bytes& file, const TransformOptions& options) {
   const rewrite::Exactness exactness = transform(model, options).exactness();
   const Bytes written = model_bytes(model, model.source_format);
   const Model original = read_model(file);
-  const Verification verdict = verify(original, surely([&] { return read_model(written); }),
-                                      {.follows_suspicion = false, .settings = tight_limits});
+  const Verification verdict =
+      verify(original, surely([&] { return read_model(written); }), {.settings = tight_limits});
   if (verdict.agrees() || verdict.failure.find("limit") != std::string::npos) return;
   promise(verdict.interface_change.empty(), "the interface changes: " + verdict.interface_change);
   if (breaks_an_assumption(file, verdict.last_inputs)) return;

@@ -18,6 +18,8 @@ def fitted_model(target, folder, model, *flags):
         "--target",
         target,
         "--strict",
+        "--state",
+        "reset",  # each case is one run
         "--report",
         "-",
         *flags,

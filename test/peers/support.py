@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("OPFIT", ROOT / "build" / "bin" / "opfit")
 DATA = ROOT / "test" / "data"
 SEGNET = DATA / "segnet" / "model.tflite"
+INEXACT = ("within rounding", "approximate")
 
 # Optional. Under cases/, models/ and pytorch/, each folder has model.tflite, inputs.npz and expected.npz.
 CORPUS = Path(os.environ.get("OPFIT_CORPUS", ROOT.parent / "shared" / "corpus"))

@@ -1,6 +1,7 @@
 """Our files, parsed by Samsung's and Google's own schemas, hold what the input held."""
 
 import io
+import json
 import zipfile
 
 import numpy as np
@@ -118,9 +119,10 @@ def test_circle_output_holds_the_tflite_input(opfit, tmp_path, source):
     assert written.read_bytes()[4:8] == b"CIR0"
     assert_fit_for_samsungs_readers(parse(written))
     assert appended_files(written) == appended_files(source)
-    if flags := keeping_custom_operators(source):
-        opfit("convert", source, written, *flags)
-    assert_same_model(written, source)
+    report = json.loads(opfit("convert", source, written, "--report", "-", *keeping_custom_operators(source)).stdout)
+    assert {rewrite["pass"] for rewrite in report["rewrites"]} <= {"avoid-onert-faults", "guard-against-overwrites"}
+    if not report["rewrites"]:
+        assert_same_model(written, source)
 
 
 @pytest.mark.parametrize("source", CIRCLES, ids=lambda path: path.stem)

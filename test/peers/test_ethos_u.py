@@ -10,6 +10,7 @@ from fitting import difference, fitted_model
 from isolated import BackendError, isolated
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
+from support import INEXACT
 from tflite_files import run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
@@ -47,7 +48,7 @@ def test_single_operator(tmp_path, op, typing):
         if case is None or not (fitted := fitted_model("ethos-u", tmp_path, case.model.to_bytes())):
             continue
         outputs = zip(run_litert(fitted[0], case.inputs), expected, strict=True)
-        wrong = [difference(got, want, fitted[1]["exactness"] == "within rounding") for got, want in outputs]
+        wrong = [difference(got, want, fitted[1]["exactness"] in INEXACT) for got, want in outputs]
         if fault := next(filter(None, wrong), None) or fault_in_vela(tmp_path, fitted[1]):
             faults.append(f"trial {trial}: {fault}")
     assert not faults, "\n".join(faults)

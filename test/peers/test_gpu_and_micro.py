@@ -11,6 +11,7 @@ from isolated import BackendError
 from micro_process import run_micro
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
+from support import INEXACT
 from tflite_files import run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
@@ -49,7 +50,7 @@ def test_single_operator(tmp_path, target, op, typing):
         if target == "gpu":  # shaders have no NaN
             case.inputs = [np.where(array == array, array, np.zeros_like(array)) for array in case.inputs]
         # LiteRT's result for the fitted model, where it differs by rounding. The other peer tests tie the two together.
-        is_rounded = fitted[1]["exactness"] == "within rounding"
+        is_rounded = fitted[1]["exactness"] in INEXACT
         expected = run_litert(
             *((fitted[0], narrowed(case.inputs)) if is_rounded else (case.model.to_bytes(), case.inputs))
         )
@@ -71,6 +72,6 @@ def test_random_graph(tmp_path, target, seed):
     graph = RandomGraph(seed)
     if not (fitted := fitted_model(target, tmp_path, original := graph.model.to_bytes(), "--io-int32")):
         pytest.skip("the graph does not fit")
-    is_rounded = not graph.is_float and fitted[1]["exactness"] == "within rounding"
+    is_rounded = not graph.is_float and fitted[1]["exactness"] in INEXACT
     fault = fault_on(target, fitted, graph.inputs, run_litert(fitted[0] if is_rounded else original, graph.inputs), 1)
     assert not fault, fault

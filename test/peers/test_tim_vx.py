@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import OpResolverType
 from fitting import difference, fitted_model
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
+from support import INEXACT
 from tflite_files import run_litert
 from vx_process import Simulator, SimulatorError
 
@@ -56,7 +57,7 @@ def test_single_operator(tmp_path, op, typing):
             case.inputs[0] = np.maximum(
                 case.inputs[0], case.graph.flat.tensors[0].quantization.zeroPoint[0] + 1
             ).astype("i1")
-        if op == "LOG" or fitted[1]["exactness"] == "within rounding":
+        if op == "LOG" or fitted[1]["exactness"] in INEXACT:
             expected = run_litert(fitted[0], case.inputs)
         if op == "LOCAL_RESPONSE_NORMALIZATION":  # the reference kernel leaves out the window's last channel
             expected = run_litert(fitted[0], case.inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)

@@ -107,6 +107,27 @@ TEST_CASE("what only resembles attention runs step by step") {
   }
 }
 
+TEST_CASE("a NaN or a no-data value spoils only the windows that hold it") {
+  Model model;
+  Sketch s(model);
+  Random random(1);
+  const Type image{DType::FLOAT32, {1, 16, 16, 32}};
+  s.output(s.make(Op::CONV_2D,
+                  {s.input(image), s.constant(random.array({DType::FLOAT32, {32, 3, 3, 32}})),
+                   s.floats(std::vector<float>(32), {32})},
+                  {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", 1}}));
+  runtime::Interpreter interpreter(model);
+  std::vector<double> pixels = random.array(image).reals();
+  const std::vector<double> clean = interpreter.run({Array::of_reals(image, pixels)})[0].reals();
+  for (const double outlier : {double{NAN}, -3.4e38, -99999.0}) {
+    pixels[(5 * 16 + 5) * 32 + 7] = outlier;
+    const std::vector<double> found = interpreter.run({Array::of_reals(image, pixels)})[0].reals();
+    size_t spoiled = 0;
+    for (size_t i = 0; i < found.size(); ++i) spoiled += std::abs(found[i] - clean[i]) < 1e-2 ? 0 : 1;
+    CHECK(spoiled == 9 * 32);
+  }
+}
+
 TEST_CASE("Winograd's kernel is kept from convolutions whose ties matter") {
   for (const Op last : {Op::TANH, Op::FLOOR, Op::EQUAL}) {
     Random random(1);

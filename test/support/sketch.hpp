@@ -10,7 +10,7 @@ struct SketchEditor {
   rewrite::Editor editor;
 };
 
-// Builds the main graph of a new model with the patterns' own builder.
+// Builds a new subgraph of a model with the patterns' own builder.
 class Sketch : private SketchEditor, public rewrite::Builder {
  public:
   explicit Sketch(Model& model);
@@ -22,8 +22,6 @@ class Sketch : private SketchEditor, public rewrite::Builder {
   // A custom operator that the program knows, by its decoded options.
   Tensors custom(std::string_view kind, Options options, const Tensors& inputs,
                  const std::vector<rewrite::Result>& results);
-
- private:
   Graph& graph() { return editor.graph(); }
 };
 

@@ -191,8 +191,14 @@ TEST_CASE("a channel shuffle of rank 5 becomes one TRANSPOSE of rank 3 on the ML
   CHECK(trial.difference() == 0);
 }
 
-TEST_CASE("with --exact the MLU gets a clamp that does not round") {
-  TargetTrial trial = mlu_trial([](Sketch& s) { return s.make(Op::RELU_N1_TO_1, {mlu_input(s, {4, 9})}); }, true);
+TEST_CASE("with --exact the MLU gets a clamp that does not round, where no infinity can reach it") {
+  const auto of_input = [](Sketch& s) { return s.make(Op::RELU_N1_TO_1, {mlu_input(s, {4, 9})}); };
+  CHECK(mlu_trial(of_input, true).leftovers().find("'in0' can be infinite") != std::string::npos);
+  TargetTrial trial = mlu_trial(
+      [](Sketch& s) {
+        return s.make(Op::RELU_N1_TO_1, {s.mul(s.make(Op::LOGISTIC, {mlu_input(s, {4, 9})}), s.scalar(3))});
+      },
+      true);
   INFO(trial.leftovers());
   CHECK(trial.leftovers().empty());
   CHECK(trial.difference() == 0);

@@ -1,4 +1,6 @@
+#include "report/fit_text.hpp"
 #include "support/catch.hpp"
+#include "support/layers.hpp"
 #include "support/target_trial.hpp"
 
 using namespace opfit;
@@ -200,18 +202,6 @@ std::vector<OnertExample> onert_indexing_examples() {
 }
 
 // Two cells, and a batch of 2.
-Tensor* onert_lstm(Sketch& s, Random& r, Dim steps) {
-  Tensors inputs{onert_floats(s, {2, steps, 3})};
-  for (const Dim depth : {3, 2})
-    for (int gate = 0; gate < 4; ++gate) inputs.push_back(onert_weights(s, r, DType::FLOAT32, {2, depth}));
-  inputs.resize(12);
-  for (int gate = 0; gate < 4; ++gate) inputs.push_back(onert_weights(s, r, DType::FLOAT32, {2}));
-  inputs.resize(18);
-  for (int state = 0; state < 2; ++state)
-    inputs.emplace_back(s.constant({{DType::FLOAT32, {2, 2}}}))->is_variable = true;
-  return s.make(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {{"fused_activation_function", Activation::TANH}});
-}
-
 }  // namespace
 
 TEST_CASE("each rewrite for onert makes its operator fit, and keeps the results") {
@@ -234,14 +224,32 @@ TEST_CASE("int8 operators in a row change to uint8 only once") {
   CHECK(operator_names(trial.after.main()) == "QUANTIZE SLICE TRANSPOSE QUANTIZE");
 }
 
-TEST_CASE("an LSTM is unrolled for onert with a warning, unless each run is one step") {
-  TargetTrial sequence = onert_trial([](Sketch& s, Random& r) { return onert_lstm(s, r, 3); });
-  CHECK(sequence.leftovers().empty());
-  CHECK(sequence.difference() <= 1e-5);
-  CHECK(join(sequence.done.warning_lines()).find("starts from a zero state") != std::string::npos);
+TEST_CASE("an LSTM stays for onert, and the message names the ways out") {
+  const TargetTrial trial = onert_trial([](Sketch& s, Random& r) {
+    return lstm_layer(s, r, onert_floats(s, {2, 3, 3}), 2);
+  });
+  CHECK(join(describe_misfits(*trial.done.after, false)).find("use --state ports") != std::string::npos);
+}
 
-  const TargetTrial streaming = onert_trial([](Sketch& s, Random& r) { return onert_lstm(s, r, 1); });
-  CHECK(streaming.leftovers().find("needs the state of the previous run") != std::string::npos);
+TEST_CASE("without a target, a Circle output loses only the forms that onert computes wrongly") {
+  const auto plain = [](const auto& graph) {
+    RewriteTrial trial(1, [&](Sketch& s, Random& r) { s.output(graph(s, r)); });
+    CHECK(transform(trial.after, {.is_for_circle = true}).refusals.empty());
+    CHECK(trial.difference() <= 1e-5);
+    return operator_names(trial.after.main());
+  };
+  CHECK(plain([](Sketch& s, Random& r) {
+          return s.arg_max(onert_input(s, r, DType::INT8, {3, 4}), 1);
+        }) == "QUANTIZE ARG_MAX");
+  CHECK(plain([](Sketch& s, Random&) {
+          return s.make_all(Op::SPLIT_V, {onert_floats(s, {5}), s.int32s({2, 3}), s.int32(0)}, {{"num_splits", 2}},
+                            {{}, {}})[1];
+        }) == "SLICE");
+  CHECK(plain([](Sketch& s, Random& r) {
+          Tensor* weights = s.constant(r.array({DType::INT8, {2, 8}, {{0.01F, 0.1F}, {0, 0}, 0}}));
+          return s.make(Op::FULLY_CONNECTED, {onert_floats(s, {3, 8}), weights, nullptr});
+        }).starts_with("FULLY_CONNECTED MUL"));
+  CHECK(plain([](Sketch& s, Random&) { return s.make(Op::CEIL, {onert_floats(s, {4})}); }) == "CEIL");
 }
 
 TEST_CASE("an output that an operator reads is copied for onert") {

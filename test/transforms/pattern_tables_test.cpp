@@ -5,6 +5,7 @@
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/transposes.hpp"
+#include "transforms/state/state.hpp"
 
 using namespace opfit;
 
@@ -18,5 +19,6 @@ TEST_CASE("the tables of rewrites in the docs are current", "[docs]") {
   test::check_generated("docs/custom-operators.md", "custom", table_of(custom));
   test::check_generated("docs/simplifying.md", "cleanup", table_of(cleanup));
   test::check_generated("docs/simplifying.md", "simplifier", table_of(simplifier));
+  test::check_generated("docs/state.md", "state", table_of(transforms::state_patterns()));
   test::check_generated("docs/quantizing.md", "preparation", table_of(quantizer::preparing_patterns()));
 }

@@ -14,6 +14,7 @@ void depthwise_bytes(const ConvolutionJob& job);
 void interleave(const InterleaveJob& job);
 void dot_depthwise(const DotDepthwiseJob& job);
 
+float max_magnitude(const float* values, size_t count);
 void winograd_input(const WinogradTiles& tiles, const float* image);
 void winograd_output(const WinogradTiles& tiles, const float* bias, Clamp bounds, float* image);
 void byte_winograd_input(const WinogradTiles& tiles, const uint8_t* image, uint8_t flip, int16_t zero_point);

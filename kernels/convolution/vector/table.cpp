@@ -29,7 +29,7 @@ constexpr ConvolutionKernels vector_convolutions {
 #if defined(OPFIT_BYTE_DOT)
   .interleave = interleave, .dot_depthwise = dot_depthwise,
 #endif
-  .winograd = {winograd_input, winograd_output, byte_winograd_input, byte_winograd_output},
+  .winograd = {max_magnitude, winograd_input, winograd_output, byte_winograd_input, byte_winograd_output},
   .gemm_blockwise = gemm_blockwise, .find_range = find_range, .round_to_bytes = round_to_bytes,
   .rescale_sums = rescale_sums,
 };

@@ -43,6 +43,16 @@ OPFIT_INLINE void transform_products(const From& from, const To& to) {
 
 }  // namespace
 
+// As integers, magnitudes keep their order, and NaN is the largest.
+float max_magnitude(const float* values, size_t count) {
+  I32 partial{};
+  for (size_t i = 0; i < count; i += lanes)
+    partial = max(partial, as<I32>(load<F32>(values + (i + lanes <= count ? i : count - lanes))) & INT32_MAX);
+  int32_t bits = 0;
+  for (size_t lane = 0; lane < lanes; ++lane) bits = partial[lane] > bits ? partial[lane] : bits;
+  return __builtin_bit_cast(float, bits);
+}
+
 void winograd_input(const WinogradTiles& tiles, const float* image) {
   const WinogradTiles own = tiles;  // A copy, which no store can alias.
   const auto transform = [&]<bool Inside>(const WinogradTile& tile, size_t channel, float* to) OPFIT_LAMBDA {

@@ -44,6 +44,7 @@ struct CompareOptions {
   std::vector<double> stddev;
   RunOptions run;
   std::string second_rounding;
+  std::string signature;
 };
 
 // Each does what the command of its name does. Statuses 1 and 2 are thrown. Unless the status is 0, nothing is written.
@@ -51,7 +52,7 @@ Report convert(const Source& source, const std::optional<std::string>& destinati
 Report check(const Source& source, const ConvertOptions& options = {});
 Report compare(const Source& first, const Source& second, const CompareOptions& options = {});
 // With `lists_all`, every tensor and operator too.
-Report inspect(const Source& source, bool lists_all = false);
+Report inspect(const Source& source, bool lists_all = false, const std::string& signature = {});
 
 // Calls on this thread then call `check` between their steps. It stops them by throwing anything but an Error.
 void set_interrupt_check(std::function<void()> check);

@@ -61,6 +61,9 @@ struct ConvertOptions {
   std::optional<std::int64_t> steps;
   std::optional<int> opset;
   bool channels_first = false;
+
+  std::string signature;
+  std::string state;  // "keep", "ports" or "reset"
 };
 
 }  // namespace opfit::api

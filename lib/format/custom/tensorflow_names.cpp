@@ -153,6 +153,28 @@ const std::map<std::string_view, TensorFlowOperator>& tensorflow_operators() {
   return operators;
 }
 
+// These attributes ask for what no builtin does.
+void require_usual_behavior(const Attributes& attributes, const Node& node) {
+  require(!attributes.flag("resize_if_index_out_of_bounds", false), "its list grows as it is written");
+  const std::string policy = attributes.has("bad_indices_policy") ? attributes.text("bad_indices_policy") : "";
+  require(policy.empty() || policy == "DEFAULT" || policy == "ERROR", "bad_indices_policy is ", in_quotes(policy));
+  if (attributes.flag("Truncate", false)) {
+    const DType from = node.input()->dtype(), to = node.output()->dtype();
+    const auto has_fraction = [](DType dtype) {
+      return is_float(dtype) || dtype == DType::COMPLEX64 || dtype == DType::COMPLEX128;
+    };
+    require(from == to || !has_fraction(from) || !has_fraction(to) || bit_width(from) < bit_width(to),
+            "it truncates where CAST rounds");
+  }
+  if (!attributes.flag("incompatible_shape_error", true))
+    require(
+        open_shape(node.input(0)) == open_shape(node.input(1))
+            ? node.input(0)->is_static()
+            : std::ranges::any_of(node.inputs(),
+                                  [](const Tensor* x) { return x != nullptr && has_known_rank(*x) && x->rank() == 0; }),
+        "it compares shapes that may not broadcast");
+}
+
 // TensorFlow's converter writes the element types among the attributes.
 Attributes attributes_from_converter(const Bytes& options) {
   Attributes attributes = flexbuffer_attributes(options);
@@ -176,6 +198,7 @@ void decode_tensorflow_operator(CustomOperator& custom, Node& node) {
   try {
     require(custom.options.size() <= max_small_custom_options, "its options take ", custom.options.size(), " bytes");
     const Attributes attributes = (is_flex ? node_def_attributes : attributes_from_converter)(custom.options);
+    require_usual_behavior(attributes, node);
     if (decode != nullptr) node.options = decode(attributes, node);
   } catch (const Error& error) {
     custom.fault = error.what();

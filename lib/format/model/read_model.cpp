@@ -8,6 +8,7 @@
 #include "format/model/dialect.hpp"
 #include "format/model/identify.hpp"
 #include "format/model/node_order.hpp"
+#include "format/model/pixel_scaling.hpp"
 #include "format/model/read_tensors.hpp"
 #include "format/model/unknown_bytes.hpp"
 #include "format/model_file.hpp"
@@ -50,6 +51,7 @@ class ModelReader {
     });
     for (const int32_t index : source_.numbers<int32_t>(root.metadata_buffer()))
       model_.unnamed_metadata.push_back(within([] { return "metadata_buffer"; }, [&] { return buffer_at(index); }));
+    read_pixel_scaling(model_);
     read_appendix(verifier.GetComputedSize());
     return std::move(model_);
   }

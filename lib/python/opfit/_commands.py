@@ -52,6 +52,8 @@ def convert(
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
     min_snr: float | None = None,
+    signature: str | None = None,
+    state: str | None = None,
     from_: str | Sequence[str] | None = None,
     until: str | Sequence[str] | None = None,
     input_shape: Sequence[int] | Mapping[str, Sequence[int]] | None = None,
@@ -96,14 +98,15 @@ def compare(
     std: float | Sequence[float] | None = None,
     rounding: str | tuple[str, str] | None = None,
     threads: int | None = None,
+    signature: str | None = None,
 ) -> Report:
     """As `opfit compare`."""
     own, other = rounding if isinstance(rounding, tuple) else (rounding, rounding)
     keywords = {"mean": mean, "std": std, "rounding": own, "second_rounding": other, "threads": threads}
-    options = filled(_native.CompareOptions(), keywords | sample_keywords("input", input))
+    options = filled(_native.CompareOptions(), keywords | {"signature": signature} | sample_keywords("input", input))
     return Report(_native.compare(source_of(first), source_of(second), options))
 
 
-def inspect(source: Source) -> Report:
+def inspect(source: Source, *, signature: str = "") -> Report:
     """As `opfit inspect`, with every tensor and operator."""
-    return Report(_native.inspect(source_of(source), True))
+    return Report(_native.inspect(source_of(source), True, signature))

@@ -157,6 +157,8 @@ std::vector<Rule> rules() {
 
 namespace opfit::targets {
 
-Backend mlu_backend() { return {.rules = cnml::rules(), .call = cnml::backend_call, .remark = cnml::remark}; }
+Backend mlu_backend() {
+  return {.rules = cnml::rules(), .reads = std::nullopt, .call = cnml::backend_call, .remark = cnml::remark};
+}
 
 }  // namespace opfit::targets

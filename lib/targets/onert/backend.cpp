@@ -6,8 +6,10 @@ namespace opfit::targets {
 Backend onert_backend() {
   Backend backend{.rules = nnfw::type_rules(),
                   .model_rules = nnfw::model_rules(),
+                  .reads = FileFormat::circle,
                   .workaround = transforms::copy_read_outputs,
-                  .remark = nnfw::remark};
+                  .remark = nnfw::remark,
+                  .computes_wrongly = nnfw::computes_wrongly};
   for (Rule& rule : nnfw::parameter_rules()) backend.rules.push_back(std::move(rule));
   return backend;
 }

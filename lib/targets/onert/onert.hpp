@@ -11,6 +11,7 @@ std::vector<Rule> parameter_rules();
 std::vector<ModelRule> model_rules();
 Finding shared_control_flow_input(const Node& node);
 Finding loop_that_never_runs(const Model& model);
+bool computes_wrongly(const Node& node, std::string_view rule);
 Finding remark(const Node& node);
 
 }  // namespace opfit::targets::nnfw

@@ -85,12 +85,11 @@ std::vector<Rule> coded_rules() {
 }  // namespace micro
 
 Backend tflite_micro_backend() {
-  return {
-      .rules = micro::coded_rules(),
-      .model_rules = {{.id = "one-entry-point",
-                       .must = "there must be only one signature; --until with the outputs' names keeps just the first",
-                       .violation = micro::uncalled_subgraph}},
-      .footprint = micro::footprint_of};
+  return {.rules = micro::coded_rules(),
+          .model_rules = {{.id = "one-entry-point",
+                           .must = "there must be only one signature; choose it with --signature",
+                           .violation = micro::uncalled_subgraph}},
+          .footprint = micro::footprint_of};
 }
 
 }  // namespace opfit::targets

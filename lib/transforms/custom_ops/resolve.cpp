@@ -43,7 +43,7 @@ void resolve_in_subgraph(PassContext& context, size_t subgraph, const Patterns& 
     Rewriter& rewriter = context.rewriter(subgraph);
     const Outcome outcome = rewriter.attempt(patterns, *node).outcome;
     // A model that keeps the custom operator does not load at all, so that is the worse choice unless --exact is given.
-    const bool may_clamp = !outcome.applied && context.policy.least == Exactness::within_rounding;
+    const bool may_clamp = !outcome.applied && !context.policy.is_exact();
     if (may_clamp && rewriter.attempt(patterns, *node, true).outcome.applied)
       context.warn(*node,
                    "its input can be infinite, and the builtin that replaces it may turn an infinity into the largest "

@@ -14,7 +14,8 @@ Op twin_of(const Node& node) { return node.custom->twin.value_or(Op::CUSTOM); }
 
 bool clamps_infinities(const Node& node) {
   const Op op = twin_of(node);
-  return is_float(node.output()->dtype()) && (op == Op::ADD || op == Op::SUB || op == Op::MUL || op == Op::DIV);
+  return is_float(node.output()->dtype()) &&
+         (op == Op::ADD || op == Op::SUB || op == Op::MUL || op == Op::DIV || op == Op::FLOOR_DIV);
 }
 
 // LiteRT's kernels that move data differ in whether they take bool.
@@ -32,6 +33,10 @@ Tensor* builtin_input(Builder& b, const Operation& builtin, Tensor* x, size_t in
   if (builtin.op == Op::SELECT_V2 && index == 0) return x;
   if (std::ranges::count(ops::find_definition(builtin)->shape_operands, index) == 0)
     return b.cast(x, builtin_type(builtin, x->dtype()));
+  // A slice's bounds are clamped to its axis anyway, so these limits change nothing, and a CAST cannot wrap.
+  if (builtin.op == Op::STRIDED_SLICE && x->dtype() == DType::INT64)
+    for (const auto& [op, limit] : {std::pair{Op::MINIMUM, int64_t{1} << 30}, {Op::MAXIMUM, -(int64_t{1} << 30)}})
+      x = b.make(op, {x, b.constant(Array::of(Shape(), std::vector{limit}))});
   return x->is_plain_constant() ? b.int32s(x->value().integers(), x->shape()) : b.cast(x, DType::INT32);
 }
 
@@ -74,7 +79,9 @@ Tensor* within_litert_limits(Builder& b, const Node& node, Tensor* y) {
 }
 
 Outcome replace_by_twin(const Node& node, Builder& b) {
-  Operation builtin{.op = twin_of(node), .options = node.options};
+  // LiteRT's FLOOR_DIV fails on a float zero, where TensorFlow's gives an infinity.
+  const bool floors_quotient = twin_of(node) == Op::FLOOR_DIV && is_float(node.output()->dtype());
+  Operation builtin{.op = floors_quotient ? Op::DIV : twin_of(node), .options = node.options};
   const std::string_view table = ops::find_definition(builtin)->options_table;
   if (builtin.options.table() == nullptr && !table.empty()) builtin.options = Options(table, {});
   Tensors inputs;
@@ -86,6 +93,7 @@ Outcome replace_by_twin(const Node& node, Builder& b) {
   Tensors outputs = b.make_all(builtin, inputs, results);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const Node* made = outputs[i]->producer()) outputs[i] = within_litert_limits(b, *made, outputs[i]);
+    if (floors_quotient) outputs[i] = b.make(Op::FLOOR, {outputs[i]});
     outputs[i] = b.cast(outputs[i], node.output(i)->dtype());
   }
   return b.replace(outputs);

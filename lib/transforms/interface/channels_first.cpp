@@ -49,7 +49,7 @@ Pass take_channels_first() {
             Rewriter& rewriter = context.rewriter(0);
             Editor& editor = rewriter.editor();
             for (Tensor* port : context.model.main().inputs()) {
-              if (port->rank() != 4) continue;
+              if (port->rank() != 4 || port->is_state_port) continue;
               require(std::ranges::count(context.model.main().outputs(), port) == 0, in_quotes(port->name),
                       " is an output too, so its layout must stay");
               const auto moved = [](const Shape& shape) { return Shape{shape[0], shape[3], shape[1], shape[2]}; };

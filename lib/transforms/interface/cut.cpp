@@ -2,6 +2,7 @@
 
 #include "ir/copy.hpp"
 #include "ir/entry_point.hpp"
+#include "transforms/interface/signatures.hpp"
 #include "transforms/simplify/calls.hpp"
 
 namespace opfit::transforms {
@@ -57,20 +58,14 @@ Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs,
     part = extract(model, inputs, outputs, kept = variable_updates(model.main(), part.main()));
 
   for (const Signature& signature : model.signatures)
-    if (signature.subgraph == 0)
-      part.signatures.push_back({signature.key, 0, ports_for(part.main().inputs(), signature.inputs),
-                                 ports_for(part.main().outputs(), signature.outputs)});
-    else
-      warnings.push_back({"", cat("the signature ", in_quotes(signature.key),
-                                  " was dropped, since a cut keeps only the main subgraph")});
+    part.signatures.push_back({signature.key, 0, ports_for(part.main().inputs(), signature.inputs),
+                               ports_for(part.main().outputs(), signature.outputs)});
   const auto same_names = [](const Tensors& a, const Tensors& b) {
     return std::ranges::equal(a, b, {}, &Tensor::name, &Tensor::name);
   };
   if (!same_names(part.main().inputs(), model.main().inputs()) ||
       !same_names(part.main().outputs(), model.main().outputs()))
-    if (std::erase_if(part.metadata, [](const Metadata& entry) { return entry.name == "TFLITE_METADATA"; }) > 0)
-      warnings.push_back(
-          {"", "the metadata entry 'TFLITE_METADATA' was dropped, since it describes the old inputs and outputs"});
+    drop_port_descriptions(part, warnings);
 
   for (size_t i = 1; i < part.subgraphs.size(); ++i) part.subgraphs[i].is_callee = true;
   PassContext context(part, {});
@@ -89,7 +84,7 @@ Pass cut(Cut places) {
       if (const Tensor& input = *context.model.main().inputs()[i]; !input.is_used())
         fail("no output depends on ", in_quotes(input.name), ", so --from cannot start there");
   };
-  return {"cut", run, Pass::Change::takes_part};
+  return {"cut", run};
 }
 
 }  // namespace opfit::transforms

@@ -12,6 +12,8 @@ struct Cut {
   bool empty() const { return from.empty() && until.empty(); }
 };
 
+// Both need a model that has one entry point; see only_signature().
+
 // It must come before any pass that edits the model.
 Pass cut(Cut places);
 

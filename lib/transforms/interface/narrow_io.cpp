@@ -28,7 +28,8 @@ Pass narrow_io() {
             for (const EntryPoint& entry : entry_points(context.model))
               for (const Tensors& ports : {entry.graph->inputs(), entry.graph->outputs()})
                 for (Tensor* port : ports)
-                  if (port->dtype() == DType::INT64) narrow_port(context.rewriter(entry.subgraph), port);
+                  if (port->dtype() == DType::INT64 && !port->is_state_port)
+                    narrow_port(context.rewriter(entry.subgraph), port);
           }};
 }
 

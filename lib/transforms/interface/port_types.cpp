@@ -8,8 +8,8 @@ namespace {
 
 const Pattern port_type{.name = "port-type", .summary = "Changes the type of an input or output"};
 const Pattern narrower_port_type{.name = "narrower-port-type",
-                                 .summary = "Changes a 16-bit input or output to 8 bits",
-                                 .exactness = Exactness::within_rounding};
+                                 .summary = "Changes an input or output so that values go from 16 bits to 8",
+                                 .exactness = Exactness::approximate};
 
 bool is_conversion(const Node* node) {
   return node != nullptr && (node->op == Op::QUANTIZE || node->op == Op::DEQUANTIZE) && node->inputs().size() == 1 &&
@@ -38,7 +38,11 @@ class PortRetyper {
     require(dtype == DType::FLOAT32 || scaled != nullptr, port_->is_input() ? "input " : "output ",
             in_quotes(port_->name), " is float inside the model too, so it has no scale for ", dtype,
             "; add --quantize");
-    const bool loses_bits = scaled != nullptr && scaled->dtype() == DType::INT16 && bit_width(dtype) == 8;
+    // From int16, a value halfway between two 8-bit ones can round the other way than from float.
+    const bool moves_ties = port_->is_input() && (dtype == DType::INT16 || port_->dtype() == DType::INT16) &&
+                            scaled != nullptr && bit_width(scaled->dtype()) == 8;
+    const bool loses_bits =
+        moves_ties || (scaled != nullptr && scaled->dtype() == DType::INT16 && bit_width(dtype) == 8);
     const Type type = counterpart(scaled != nullptr ? scaled->type : port_->type, dtype).with_shape(port_->shape());
     Tensor* inner = editor_.add_tensor(port_->name, cat(port_->dtype()), {});
     Node* conversion =
@@ -120,7 +124,7 @@ class PortRetyper {
 
 void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, std::optional<DType> dtype) {
   for (Tensor* port : ports) {
-    if (!dtype || !port->type.is_real()) continue;
+    if (!dtype || !port->type.is_real() || port->is_state_port) continue;
     if (port->dtype() != *dtype) {
       const bool is_both =
           port->is_input() && std::ranges::count(context.model.subgraphs[subgraph].outputs(), port) > 0;

@@ -27,6 +27,7 @@ EntryKind kind_of_entry(std::string_view name) {
       {"buffer_location", harmless},  // the writer sets it
       {"debug_metadata", harmless},   // each operator carries its own index into it
       {"keep_stablehlo_constant", harmless},
+      {declared_changes_entry, harmless},
       {"odml.infra.LlmModelType", harmless},
       {"odml.infra.proto.LlmParameters", harmless},
       {"reduced_precision_support", harmless},
@@ -42,7 +43,7 @@ EntryKind kind_of_entry(std::string_view name) {
       {"OfflineMemoryAllocation", memory_plan},
       {"COMPRESSION_METADATA", buffer_table}};
   const auto found = kinds.find(name);
-  return found == kinds.end() ? unknown : found->second;
+  return found != kinds.end() ? found->second : name.ends_with("_in.initial") ? harmless : unknown;
 }
 
 // For each subgraph, whether an operator was added, removed, replaced or moved since the model was read.

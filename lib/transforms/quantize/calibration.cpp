@@ -1,17 +1,16 @@
 #include "transforms/quantize/calibration.hpp"
 
-#include <cfloat>
-
 #include "base/parallel.hpp"
 #include "ir/entry_point.hpp"
+#include "ir/error_sums.hpp"
 #include "ir/real_values.hpp"
 #include "runtime/interpreter.hpp"
 #include "transforms/quantize/operators.hpp"
+#include "transforms/quantize/samples.hpp"
 
 namespace opfit::quantizer {
 namespace {
 
-constexpr size_t most_held_out = 32;
 constexpr double noiseless_db = 200;
 
 // An interpreter for each thread, made on first use.
@@ -45,6 +44,10 @@ void observe_values(const Tensor& tensor, std::span<const float> values, Dim row
   if (has_nan != 0) fail("tensor ", in_quotes(tensor.name), " has NaN");
   seen.is_whole = seen.is_whole && std::ranges::all_of(values, [](float value) { return value == std::trunc(value); });
 
+  if (std::ranges::any_of(tensor.uses(), needs_relative_precision))
+    for (const float value : values)
+      if (value > 0) seen.min_positive = std::min(seen.min_positive, value);
+
   constexpr float masked = -900;  // a row of masked logits says nothing
   if (std::ranges::any_of(tensor.uses(), [](const Use& use) { return use.node->op == Op::SOFTMAX; }))
     for (size_t first = 0; first < values.size(); first += row_length)
@@ -61,28 +64,8 @@ void merge(TensorStatistics& all, const TensorStatistics& part) {
   all.channels.resize(std::max(all.channels.size(), part.channels.size()));
   for (size_t i = 0; i < part.channels.size(); ++i) all.channels[i].include(part.channels[i]);
   all.is_whole = all.is_whole && part.is_whole;
+  all.min_positive = std::min(all.min_positive, part.min_positive);
   all.least_row_peak = std::min(all.least_row_peak, part.least_row_peak);
-}
-
-struct Powers {
-  double signal = 0;
-  double noise = 0;
-};
-
-Powers powers_of(const Array& expected, const Array& found) {
-  const bool is_index = !expected.type.is_real() && expected.type.dtype != DType::COMPLEX64;
-  const std::vector<float> wanted = real_values(expected);
-  std::vector<float> got = real_values(found);
-  got.resize(wanted.size());
-  Powers powers;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (!(std::abs(wanted[i]) < FLT_MAX)) continue;
-    const double value = is_index ? 1 : wanted[i];
-    const double error = is_index ? static_cast<double>(got[i] != wanted[i]) : got[i] - value;
-    powers.signal += value * value;
-    powers.noise += error * error;
-  }
-  return powers;
 }
 
 }  // namespace
@@ -100,9 +83,9 @@ size_t channel_count(const Tensor& tensor) {
 }
 
 Calibration::Calibration(const Request& request, SampleSet samples) : request_(request), samples_(std::move(samples)) {
-  const size_t step = std::max<size_t>(5, samples_.count / most_held_out);
+  for_judging_ = held_out_positions(samples_.count);
   for (size_t i = 0; i < samples_.count; ++i)
-    (i % step == step - 1 && for_judging_.size() < most_held_out ? for_judging_ : for_fitting_).push_back(i);
+    if (!std::ranges::binary_search(for_judging_, i)) for_fitting_.push_back(i);
   if (for_judging_.empty()) for_judging_ = for_fitting_;
 }
 
@@ -157,25 +140,29 @@ Statistics Calibration::observe(const Model& model) const {
 std::vector<double> Calibration::judge(const Model& reference, const Model& model, size_t most_samples) const {
   const int threads = threads_for(model);
   Interpreters exact(reference, settings(), threads), rounded(model, settings(), threads);
-  std::vector<std::vector<Powers>> powers(std::min(most_samples, for_judging_.size()));
+  std::vector<std::vector<ErrorSums>> powers(std::min(most_samples, for_judging_.size()));
   for_each_task(powers.size(), threads, [&](size_t task, int thread) {
     const std::vector<Array> inputs = samples_.at(for_judging_[task]);
     within([&] { return cat("on ", samples_.name(for_judging_[task])); },
            [&] {
-             const std::vector<Array> expected = exact[thread].run(inputs), found = rounded[thread].run(inputs);
+             std::vector<Array> own = inputs;
+             for (size_t i = 0; i < own.size(); ++i)
+               if (const Tensor& port = *model.main().inputs()[i]; port.type.is_real())
+                 own[i] = converted(own[i], port.dtype(), port.quant());
+             const std::vector<Array> expected = exact[thread].run(inputs), found = rounded[thread].run(own);
              for (size_t i = 0; i < expected.size(); ++i) {
                const auto is_nan = [](float value) { return std::isnan(value); };
                if (std::ranges::any_of(real_values(expected[i]), is_nan))
                  fail("tensor ", in_quotes(reference.main().outputs()[i]->name), " has NaN");
-               powers[task].push_back(powers_of(expected[i], found[i]));
+               powers[task].emplace_back().add(expected[i], found[i]);
              }
            });
   });
   std::vector<double> ratios;
   for (size_t i = 0; i < reference.main().outputs().size(); ++i) {
-    Powers all;
-    for (const std::vector<Powers>& sample : powers) all = {all.signal + sample[i].signal, all.noise + sample[i].noise};
-    const double ratio = all.noise == 0 ? noiseless_db : 10 * std::log10(all.signal / all.noise);
+    ErrorSums all;
+    for (const std::vector<ErrorSums>& sample : powers) all.add(sample[i]);
+    const double ratio = all.snr();
     ratios.push_back(std::isnan(ratio) ? -noiseless_db : std::clamp(ratio, -noiseless_db, noiseless_db));
   }
   return ratios;

@@ -21,6 +21,7 @@ struct TensorStatistics {
   std::vector<Range> channels;      // along the last axis, or one for the whole tensor
   bool is_whole = true;             // every value is an integer
   float least_row_peak = INFINITY;  // for the input of SOFTMAX
+  float min_positive = INFINITY;    // where a reader needs relative precision
 
   Range range() const;
 };

@@ -7,6 +7,31 @@
 namespace opfit::quantizer {
 namespace {
 
+// LiteRT's and XNNPACK's kernels refuse a result that is scaled far more finely than their operands, or abort on it.
+float min_result_scale(const Node& node, const std::vector<Type>& operands) {
+  const float first = operands.front().quant.scale(), last = operands.back().quant.scale();
+  if (is_layer_operator(node)) {
+    const Type& input = operands[node.op == Op::TRANSPOSE_CONV ? 1 : 0];
+    return input.dtype == DType::INT8 ? input.quant.scale() * std::ranges::max(LayerWeights(node).scales()) / 128 : 0;
+  }
+  switch (node.op) {
+    case Op::ADD:
+    case Op::SUB:
+    case Op::HARD_SWISH:
+    case Op::LEAKY_RELU:
+    case Op::MEAN:
+    case Op::SUM:
+      return std::max(first, last) / 100;
+    case Op::MUL:
+    case Op::BATCH_MATMUL:
+      return first * last / 128;
+    case Op::SQUARED_DIFFERENCE:
+      return std::pow(std::max(first, last), 2.0F) * (operands[0].dtype == DType::INT8 ? 0x1p-11F : 4.1F);
+    default:
+      return 0;
+  }
+}
+
 class Encoder {
  public:
   Encoder(rewrite::Editor& editor, const Ranges& ranges) : editor_(editor), ranges_(ranges) {}
@@ -61,11 +86,10 @@ class Encoder {
       if (is_real(x)) operands.push_back(natural_type(x, precision));
     if (role == Role::keeps && std::ranges::count(operands, operands[0]) == std::ssize(operands)) return operands[0];
     Range range = ranges_[node.output()->id()];
-    // LiteRT's and XNNPACK's kernels refuse a result that is scaled far more finely than an operand.
-    if (node.op == Op::ADD || node.op == Op::SUB || node.op == Op::HARD_SWISH || node.op == Op::MEAN)
-      for (const Type& operand : operands)
-        if (const float excess = operand.quant.scale() / 100 / quantization_for(range, precision).scale(); excess > 1)
-          range = range.width() > 1e-6F ? range.times(excess) : Range{0, operand.quant.scale() * 255};
+    const float min_scale = min_result_scale(node, operands);
+    if (const float excess = min_scale / quantization_for(range, precision).scale(); excess > 1)
+      range = range.width() > 1e-6F ? range.times(excess)
+                                    : Range{0, min_scale * (precision == DType::INT16 ? INT16_MAX : 255)};
     return {precision, {}, quantization_for(range, precision)};
   }
 

@@ -10,6 +10,8 @@ void encode_activations(rewrite::Editor& editor, const Precisions& precisions, c
 // Whether a mode that leaves activations in float has anything to do for the node.
 bool has_compressible_weights(const Node& node, Mode mode);
 
+const Tensor& compressible_weights(const Node& node);
+
 void compress_weights(rewrite::Editor& editor, const std::vector<Node*>& nodes, Mode mode);
 
 }  // namespace opfit::quantizer

@@ -28,15 +28,18 @@ NodeSet index_arithmetic(const Graph& graph, const Statistics& statistics) {
         node->output()->dtype() == DType::FLOAT32 && (!is_layer_operator(*node) || is_whole(*node));
     if (makes_integers || (is_arithmetic && is_read_only_by(*node, found, false))) found.insert(&*node);
   }
-  NodeSet from_integers;
-  const auto holds_integers = [&](const Tensor* x) {
-    return x->is_constant() || from_integers.contains(x->producer());
-  };
+  // After FLOOR, fractions are ranks that break ties. After a CAST, they are a feature that is being scaled.
+  NodeSet from_integers, from_floor;
   for (const Node& node : graph.nodes()) {
     const Tensors floats = float_inputs(node);
-    if (node.op == Op::FLOOR || (node.op == Op::CAST && is_index_type(node.input()->dtype())) ||
-        (has_float_operand(node) && is_whole(node) && std::ranges::all_of(floats, holds_integers) &&
-         !std::ranges::all_of(floats, &Tensor::is_constant)))
+    const auto reads_only = [&](const NodeSet& sources) {
+      return has_float_operand(node) && !std::ranges::all_of(floats, &Tensor::is_constant) &&
+             std::ranges::all_of(floats,
+                                 [&](const Tensor* x) { return x->is_constant() || sources.contains(x->producer()); });
+    };
+    if (node.op == Op::FLOOR || (reads_only(from_floor) && !is_layer_operator(node))) from_floor.insert(&node);
+    if (from_floor.contains(&node) || (node.op == Op::CAST && is_index_type(node.input()->dtype())) ||
+        (reads_only(from_integers) && is_whole(node)))
       from_integers.insert(&node);
   }
   found.merge(from_integers);
@@ -63,6 +66,25 @@ std::unordered_map<const Node*, std::string> unquantizable_nodes(const Graph& gr
       reasons[&node] = "its values span 1e8 or more";
   }
   return reasons;
+}
+
+std::vector<const Node*> wide_range_nodes(const Graph& graph, const Statistics& statistics) {
+  constexpr float min_spread = 16;
+  NodeSet found;
+  const auto is_wide = [&](const Use& use) {
+    const TensorStatistics& seen = statistics[use.node->input(use.operand)->id()];
+    return needs_relative_precision(use) ? seen.range().high > min_spread * seen.min_positive
+                                         : found.contains(use.node) && seen.range().low == 0;
+  };
+  std::vector<const Node*> nodes;
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    if (!has_float_operand(*node) || is_layer_operator(*node)) continue;
+    bool is_needed = std::ranges::any_of(node->output()->uses(), is_wide);
+    for (size_t i = 0; i < node->inputs().size(); ++i)
+      is_needed = is_needed || (node->inputs()[i] != nullptr && is_wide({const_cast<Node*>(&*node), i}));
+    if (is_needed) found.insert(nodes.emplace_back(&*node));
+  }
+  return nodes;
 }
 
 OutputAssembly uneven_output_assembly(const Graph& graph, const Statistics& statistics) {

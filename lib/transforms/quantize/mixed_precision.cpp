@@ -29,7 +29,8 @@ class Raiser {
   Raiser(const Workshop& workshop, const Recipe& base, DType high) : workshop_(workshop), base_(base), high_(high) {
     Block nodes;
     for (const Node& node : workshop.model().main().nodes())
-      if (base.precisions.quantizes(node) && (high == DType::FLOAT32 || role_of(node, high) != Role::none))
+      if (base.precisions.quantizes(node) && !sets_port_scale(node, workshop.request()) &&
+          (high == DType::FLOAT32 || role_of(node, high) != Role::none))
         nodes.push_back(&node);
     const std::vector<const Node*> refused = workshop.misfits(with_precision(base, {&nodes, 1}, high));
     std::erase_if(nodes, [&](const Node* node) { return std::ranges::count(refused, node) > 0; });
@@ -86,7 +87,8 @@ class Raiser {
 void raise_precision(const Workshop& workshop, double goal, Recipe& recipe, Model& made) {
   double quality = workshop.judge(made).worst;
   if (quality >= goal) return;
-  const Recipe base = recipe;
+  Recipe base = recipe;
+  base.has_fine_ranges = true;
   const size_t misfits = workshop.misfits(base).size();
   // Refitting is too slow for the search, which assumes at first that it will gain as much as it did here.
   const double refitting_gain = std::max(0.0, quality - workshop.judge(workshop.make(base)).worst);

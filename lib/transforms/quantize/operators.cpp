@@ -27,6 +27,10 @@ bool is_layer_operator(const Node& node) {
   return is_one_of(node, {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED});
 }
 
+bool needs_relative_precision(const Use& use) {
+  return use.node->op == Op::DIV ? use.operand == 1 : is_one_of(*use.node, {Op::LOG, Op::RSQRT, Op::SQRT});
+}
+
 Tensors float_inputs(const Node& node) {
   Tensors floats = node.inputs();
   std::erase_if(floats, [](const Tensor* x) { return x == nullptr || x->dtype() != DType::FLOAT32; });

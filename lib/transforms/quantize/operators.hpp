@@ -19,6 +19,9 @@ Role role_of(const Node& node, DType precision);
 // For an operator whose result has a prescribed scale.
 std::optional<Quantization> fixed_result(const Node& node, DType precision);
 
+// Whether small values of the operand matter as much as large ones, as for LOG or a divisor.
+bool needs_relative_precision(const Use& use);
+
 bool has_float_operand(const Node& node);
 Tensors float_inputs(const Node& node);
 

@@ -1,5 +1,6 @@
 #include "transforms/patterns.hpp"
 #include "transforms/quantize/quantize.hpp"
+#include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/matching.hpp"
 
 namespace opfit::quantizer {
@@ -41,7 +42,7 @@ void apply_to_float_nodes(Rewriter& rewriter, const Patterns& patterns) {
     if (node->op != Op::SQUARED_DIFFERENCE) rewriter.attempt(patterns, *node);
     rewriter.editor().commit();
   }
-  clean_up(rewriter, {.whole_graph = true, .optimizes = true});
+  clean_up(rewriter, {.whole_graph = true, .optimizes = true, .precedes_quantization = true});
 }
 
 }  // namespace
@@ -64,10 +65,12 @@ Pass prepare(Mode mode) {
   return {"prepare-quantization", [mode](PassContext& context) {
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               apply_to_float_nodes(context.rewriter(i), {&expand_weights(), &dequantize_weights()});
+            share_new_buffers().run(context);
             if (!is_static(mode)) return;
-            apply_to_float_nodes(context.rewriter(0), {&neg_as_mul(), &div_as_mul(), &square_as_mul(), &add_n_as_adds(),
-                                                       &pow_as_products()});
-            apply_to_float_nodes(context.rewriter(0), preparing_patterns());
+            apply_to_float_nodes(
+                context.rewriter(context.model.main_index()),
+                {&neg_as_mul(), &div_as_mul(), &square_as_mul(), &add_n_as_adds(), &pow_as_products()});
+            apply_to_float_nodes(context.rewriter(context.model.main_index()), preparing_patterns());
           }};
 }
 

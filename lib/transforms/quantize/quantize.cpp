@@ -9,12 +9,15 @@
 #include "transforms/quantize/float_operators.hpp"
 #include "transforms/quantize/layer_weights.hpp"
 #include "transforms/quantize/mixed_precision.hpp"
+#include "transforms/quantize/samples.hpp"
 
 namespace opfit::quantizer {
 namespace {
 
 using rewrite::PassContext;
 using rewrite::QuantizationRecord;
+
+constexpr std::string_view only_in_float = "the target has it only in float";
 
 double in_tenths(double value) { return std::round(value * 10) / 10; }
 
@@ -26,7 +29,7 @@ class Quantizer {
         graph_(original_.main()),
         calibration_(calibration),
         workshop_(original_, request, calibration),
-        recipe_{Precisions(graph_)} {}
+        recipe_{.precisions = Precisions(graph_), .has_fine_ranges = request.snr_floor() > default_snr_floor} {}
 
   QuantizationRecord run() {
     const Request& request = workshop_.request();
@@ -34,17 +37,23 @@ class Quantizer {
     if (is_static(request.mode)) spare_lasting_custom_operators();
     spare_what_only_fits_in_float();
     if (is_static(request.mode)) spare_output_assembly();
+    if (is_static(request.mode)) spare_wide_ranges();
     Model made = request.mode == Mode::int8 ? choose_ranges() : workshop_.make_best(recipe_);
-    if (request.min_snr) raise_precision(workshop_, *request.min_snr, recipe_, made);
+    if (calibration_ != nullptr && request.snr_floor() > no_snr_floor)
+      raise_precision(workshop_, request.snr_floor(), recipe_, made);
 
     // The same recipe makes the same tensors, so the refitted ones can be taken over by their ids.
-    workshop_.apply(recipe_, context_.rewriter(0).editor());
+    workshop_.apply(recipe_, context_.rewriter(original_.main_index()).editor());
     for (Tensor& tensor : context_.model.main().tensors())
       if (const Tensor& best = made.main().tensors().at(tensor.id()); !tensor.is_retired() && tensor.is_constant())
         std::tie(tensor.type, tensor.data) = std::tie(best.type, best.data);
     QuantizationRecord record = describe();
     quantize_other_subgraphs(record);
-    if (calibration_ != nullptr) add_quality(record);
+    if (calibration_ != nullptr) {
+      record.samples = calibration_->samples().count;
+      record.held_out = calibration_->held_out();
+      record.skipped_files = calibration_->samples().skipped_files;
+    }
     return record;
   }
 
@@ -86,7 +95,7 @@ class Quantizer {
         return unfit_in_float.contains(node) || !recipe_.precisions.quantizes(*node);
       });
       if (nodes.empty()) break;
-      for (const Node* node : nodes) keep_float(*node, "the target has it only in float");
+      for (const Node* node : nodes) keep_float(*node, std::string(only_in_float));
     }
   }
 
@@ -95,7 +104,7 @@ class Quantizer {
     if (assembly.nodes.empty()) return;
     Recipe spared = recipe_;
     for (const Node* node : assembly.nodes) spared.precisions.set(*node, DType::FLOAT32);
-    const bool is_float = workshop_.request().has_float_outputs;
+    const bool is_float = !workshop_.request().has_integer_outputs();
     if (is_float && workshop_.misfits(spared).size() <= workshop_.misfits(recipe_).size())
       for (const Node* node : assembly.nodes) keep_float(*node, "the parts of its output keep scales of their own");
     else
@@ -105,6 +114,20 @@ class Quantizer {
                         std::min<double>(in_tenths(std::log2(assembly.spread)), bit_width(workshop_.mode_precision())),
                         " of its ", bit_width(workshop_.mode_precision()),
                         " bits; make the parts outputs of their own with --until"));
+  }
+
+  void spare_wide_ranges() {
+    constexpr double min_gain = 3;  // in dB, to be worth float operators
+    std::vector<const Node*> nodes = wide_range_nodes(graph_, workshop_.statistics());
+    std::erase_if(nodes, [&](const Node* node) {
+      return !recipe_.precisions.quantizes(*node) || sets_port_scale(*node, workshop_.request());
+    });
+    Recipe spared = recipe_;
+    for (const Node* node : nodes) spared.precisions.set(*node, DType::FLOAT32);
+    if (nodes.empty() || workshop_.misfits(spared).size() > workshop_.misfits(recipe_).size()) return;
+    if (workshop_.judge(workshop_.make(spared)).worst < workshop_.judge(workshop_.make(recipe_)).worst + min_gain)
+      return;
+    for (const Node* node : nodes) keep_float(*node, "a logarithm, root or division needs its small values");
   }
 
   // From the setting that is most often best. A large model has time only for the first few.
@@ -120,7 +143,7 @@ class Quantizer {
     double best_quality = 0;
     for (const auto& [equalization, factor] : std::span(settings).first(static_cast<size_t>(affordable))) {
       // Few samples say little about each channel.
-      const Recipe other{recipe_.precisions, can_judge ? equalization : 0, factor};
+      const Recipe other{recipe_.precisions, can_judge ? equalization : 0, factor, recipe_.has_fine_ranges};
       Model made = workshop_.make_best(other);
       const double quality = workshop_.judge(made).mean;
       if (best && quality < best_quality + margin) continue;
@@ -131,20 +154,33 @@ class Quantizer {
     return std::move(best).value();
   }
 
+  // Weights that the main subgraph has too are stored as they are there, so that the file holds them once.
   void quantize_other_subgraphs(QuantizationRecord& record) {
-    const Mode mode = workshop_.request().mode;
-    for (size_t i = 1; i < context_.model.subgraphs.size(); ++i) {
-      std::vector<Node*> nodes = rewrite::node_list(context_.model.subgraphs[i]);
-      std::erase_if(nodes, [&](const Node* node) {
-        return is_static(mode) ? !has_float_operand(*node) : !has_compressible_weights(*node, mode);
-      });
-      if (!is_static(mode)) {
-        compress_weights(context_.rewriter(i).editor(), nodes, mode);
-        record.quantized += nodes.size();
-      } else {
-        for (const Node* node : nodes)
-          record.exceptions.push_back({node->label(), DType::FLOAT32, "only the main subgraph is calibrated"});
-      }
+    const Request& request = workshop_.request();
+    const Mode mode = is_static(request.mode) ? Mode::dynamic : request.mode;
+    std::unordered_map<const std::byte*, bool> is_rounded;
+    std::set<Op> float_on_target;
+    for (const Node& node : graph_.nodes()) {
+      if (original_.subgraphs.size() == 1 || !has_compressible_weights(node, mode)) continue;
+      is_rounded[compressible_weights(node).data.data()] = recipe_.precisions.quantizes(node);
+      if (reasons_.contains(&node) && reasons_.at(&node) == only_in_float) float_on_target.insert(node.op);
+    }
+    const auto is_chosen = [&](const Node& node) {
+      if (!has_compressible_weights(node, mode)) return false;
+      const auto shared = is_rounded.find(compressible_weights(node).data.data());
+      if (is_static(request.mode)) return shared != is_rounded.end() && shared->second && !request.misfits;
+      return shared != is_rounded.end() ? shared->second : !float_on_target.contains(node.op);
+    };
+    for (size_t i = 0; i < context_.model.subgraphs.size(); ++i) {
+      if (i == original_.main_index()) continue;
+      std::vector<Node*> nodes;
+      for (Node& node : context_.model.subgraphs[i].nodes())
+        if (is_chosen(node))
+          nodes.push_back(&node);
+        else if (is_static(request.mode) && has_float_operand(node))
+          record.exceptions.push_back({node.label(), DType::FLOAT32, "only the main subgraph is calibrated"});
+      compress_weights(context_.rewriter(i).editor(), nodes, mode);
+      record.quantized += nodes.size();
     }
   }
 
@@ -159,7 +195,10 @@ class Quantizer {
         record.exceptions.push_back({node.label(), precision, reasons_.at(&node)});
       else if (is_static(mode) ? has_float_operand(node) && node.op != Op::QUANTIZE
                                : has_compressible_weights(node, mode))
-        record.exceptions.push_back({node.label(), precision, "--min-snr needs it"});
+        record.exceptions.push_back({node.label(), precision,
+                                     workshop_.request().min_snr
+                                         ? "--min-snr needs it"
+                                         : cat("the outputs need it to reach ", default_snr_floor, " dB")});
       if (is_static(mode) && precision == DType::FLOAT32 && role_of(node, DType::INT8) == Role::layer) {
         const Range input = workshop_.statistics()[node.input(data_position(node))->id()].range();
         record.float_layers.push_back({node.output()->name, std::max(-input.low, input.high) / INT8_MAX,
@@ -167,19 +206,6 @@ class Quantizer {
       }
     }
     return record;
-  }
-
-  void add_quality(QuantizationRecord& record) const {
-    record.samples = calibration_->samples().count;
-    record.held_out = calibration_->held_out();
-    record.skipped_files = calibration_->samples().skipped_files;
-    for (const double snr : calibration_->judge(original_, context_.model))
-      record.outputs.push_back({graph_.outputs()[record.outputs.size()]->name, in_tenths(snr)});
-    const std::optional<double> goal = workshop_.request().min_snr;
-    if (!goal) return;
-    if (const double reached = workshop_.judge(context_.model).worst; reached < *goal)
-      record.shortfall = cat("--min-snr asks for ", *goal, " dB, but ", in_tenths(reached), " dB is the best",
-                             workshop_.request().misfits ? " within what the target allows" : "");
   }
 
   PassContext& context_;
@@ -193,17 +219,26 @@ class Quantizer {
 
 void quantize_model(PassContext& context, const Request& request) {
   std::optional<Calibration> calibration;
-  if (request.open_samples) calibration.emplace(request, request.open_samples(context.model));
+  if (request.open_samples) calibration.emplace(request, calibration_samples(context, request));
   if (calibration && !calibration->samples().warning.empty()) context.warn(calibration->samples().warning);
-  require(calibration || (!is_static(request.mode) && !request.min_snr), "this quantisation needs calibration data");
+  require(calibration || !is_static(request.mode), "this quantisation needs calibration data");
   QuantizationRecord& record =
       context.log.quantization.emplace(Quantizer(context, request, calibration ? &*calibration : nullptr).run());
   for (const auto& [name, mode] : modes_by_name())
     if (mode == request.mode) record.mode = name;
-  if (record.quantized == 0)
-    context.warn(record.float_layers.empty()
-                     ? "nothing was quantised"
-                     : "the layers stay float; --report gives the scales that a device needs to quantise them itself");
+  if (record.quantized > 0 ||
+      std::ranges::count(record.exceptions, DType::INT16, &QuantizationRecord::Exception::precision) > 0)
+    return;
+  const bool is_undone =
+      std::ranges::count(record.exceptions, only_in_float, &QuantizationRecord::Exception::reason) > 0;
+  if (is_undone && request.mode != Mode::int8)
+    context.log.refusals.push_back(
+        cat("the output cannot hold this model's layers as ", record.mode,
+            ", and would have them in float32 again; use --quantize int8 with --calibration, or leave out --quantize"));
+  else
+    context.warn(is_undone && !record.float_layers.empty()
+                     ? "the layers stay float; --report gives the scales that a device needs to quantise them itself"
+                     : "nothing was quantised");
 }
 
 }  // namespace
@@ -218,8 +253,7 @@ const std::map<std::string, Mode>& modes_by_name() {
 }
 
 rewrite::Pass quantize(Request request) {
-  return {"quantize", [request = std::move(request)](PassContext& context) { quantize_model(context, request); },
-          rewrite::Pass::Change::loses_accuracy};
+  return {"quantize", [request = std::move(request)](PassContext& context) { quantize_model(context, request); }};
 }
 
 }  // namespace opfit::quantizer

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ir/entry_point.hpp"
+#include "ir/error_sums.hpp"
 #include "ir/sample_set.hpp"
 #include "transforms/simplify/cleanup.hpp"
 
@@ -14,15 +16,23 @@ inline bool is_static(Mode mode) { return mode == Mode::int8 || mode == Mode::in
 
 struct Request {
   Mode mode = Mode::int8;
-  // Gives samples for the model's main subgraph. It may be null, unless the mode is static or there is a `min_snr`.
-  std::function<SampleSet(const Model&)> open_samples;
-  std::optional<double> min_snr;  // in dB, for every output
-  bool has_float_outputs = true;  // if not, a later pass gives them an integer type
-  // With a target: fits the model to it, and gives the Origin::node of each operator that still does not fit.
+  // Gives samples for an entry point. It may be null, unless the mode is static.
+  std::function<SampleSet(const EntryPoint&)> open_samples;
+  std::optional<double> min_snr;    // in place of the default floor
+  std::optional<DType> input_type;  // these two as a later pass will make them
+  std::optional<DType> output_type;
+  // Runs the later passes that can undo or refuse an operator, and gives the Origin::node of each that does not fit.
   std::function<std::vector<size_t>(Model&)> misfits;
   ops::RunSettings settings;  // its threads share the samples
   Progress progress;
+
+  double snr_floor() const { return min_snr.value_or(default_snr_floor); }
+  bool has_integer_inputs() const { return input_type.value_or(DType::FLOAT32) != DType::FLOAT32; }
+  bool has_integer_outputs() const { return output_type.value_or(DType::FLOAT32) != DType::FLOAT32; }
 };
+
+// Those of the samples that the quantiser does not fit to, or all of them if there are too few.
+SampleSet held_out_samples(const SampleSet& samples);
 
 // Expands compressed weights, and brings operators into the forms that quantise best. Results change only by rounding.
 rewrite::Pass prepare(Mode mode);

@@ -8,6 +8,25 @@ namespace {
 
 constexpr Range everything{-INFINITY, INFINITY};
 
+Range intersection(const Range& a, const Range& b) { return {std::max(a.low, b.low), std::min(a.high, b.high)}; }
+
+// For an operand that is multiplied by one constant, or has one added or subtracted.
+std::optional<Range> before_affine_step(const Node& node, size_t operand, const Range& of_result) {
+  const bool is_affine = node.op == Op::MUL || node.op == Op::ADD || (node.op == Op::SUB && operand == 0);
+  if (!is_affine || node.options.activation() != Activation::NONE) return std::nullopt;
+  const Tensor* other = node.input(1 - operand);
+  if (!other->is_plain_constant() || other->dtype() != DType::FLOAT32 || other->shape().elements() != 1)
+    return std::nullopt;
+  const auto constant = static_cast<float>(other->value().real());
+  if (constant == 0 || !std::isfinite(constant)) return std::nullopt;
+  const auto inverse = [&](float y) {
+    return node.op == Op::MUL ? y / constant : node.op == Op::ADD ? y - constant : y + constant;
+  };
+  Range range;
+  for (const float bound : {of_result.low, of_result.high}) range.include({inverse(bound), inverse(bound)});
+  return range;
+}
+
 Range distinguished_by(const Use& use, const Range& of_result, const Statistics& statistics, int bits) {
   const Node& node = *use.node;
   const Tensor& x = *node.input(use.operand);
@@ -16,9 +35,13 @@ Range distinguished_by(const Use& use, const Range& of_result, const Statistics&
     const float depth = std::log(static_cast<float>(x.shape().back()) * std::exp2(static_cast<float>(bits + 1)));
     return {std::min(0.0F, statistics[x.id()].least_row_peak - depth / node.options.real("beta")), INFINITY};
   }
+  if (const std::optional<Range> range = before_affine_step(node, use.operand, of_result)) return *range;
   // Here an attention mask of -1e9 becomes as small as it need be.
   if (node.op == Op::ADD && node.options.activation() == Activation::NONE)
     return {of_result.low - statistics[node.input(1 - use.operand)->id()].range().high, INFINITY};
+  // What a SELECT discards can be far outside the range of what it keeps.
+  if (node.op == Op::SELECT || node.op == Op::SELECT_V2)
+    return intersection(of_result, statistics[node.output()->id()].range());
   if (ops::has_trait(node, ops::moves_values | ops::selects_extreme) && node.outputs().size() == 1) return of_result;
   const ops::Bounds<float> bounds = ops::distinguished_range(use, bits);
   return {bounds.min, bounds.max};
@@ -37,10 +60,7 @@ Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits)
             node->outputs().empty()
                 ? everything
                 : distinguished_by({const_cast<Node*>(&*node), i}, ranges[node->output()->id()], statistics, bits));
-  for (size_t id = 0; id < ranges.size(); ++id) {
-    const Range seen = statistics[id].range();
-    ranges[id] = {std::max(ranges[id].low, seen.low), std::min(ranges[id].high, seen.high)};
-  }
+  for (size_t id = 0; id < ranges.size(); ++id) ranges[id] = intersection(ranges[id], statistics[id].range());
   return ranges;
 }
 

@@ -4,6 +4,7 @@
 
 #include "ir/copy.hpp"
 #include "ir/entry_point.hpp"
+#include "transforms/interface/port_types.hpp"
 #include "transforms/quantize/encoding.hpp"
 #include "transforms/quantize/refitting.hpp"
 
@@ -25,15 +26,35 @@ void scale_ranges(const Graph& graph, const Recipe& recipe, Statistics& statisti
   }
 }
 
+bool shares_layer_weights(const Model& model) {
+  std::unordered_set<const std::byte*> elsewhere;
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      if (&graph != &model.main() && has_compressible_weights(node, Mode::dynamic))
+        elsewhere.insert(compressible_weights(node).data.data());
+  return std::ranges::any_of(model.main().nodes(), [&](const Node& node) {
+    return is_layer_operator(node) && elsewhere.contains(compressible_weights(node).data.data());
+  });
+}
+
 }  // namespace
 
+bool sets_port_scale(const Node& node, const Request& request) {
+  const auto is_input = [](const Tensor* x) { return x->is_input() && !x->is_state_port; };
+  const auto is_output = [](const Tensor* y) { return y->is_exposed() && !y->is_state_port; };
+  return (request.has_integer_inputs() && std::ranges::any_of(float_inputs(node), is_input)) ||
+         (request.has_integer_outputs() && std::ranges::any_of(node.outputs(), is_output));
+}
+
 Workshop::Workshop(const Model& model, const Request& request, const Calibration* calibration)
-    : model_(model), request_(request), calibration_(calibration) {
+    : model_(model), request_(request), calibration_(calibration), shares_weights_(shares_layer_weights(model)) {
   if (is_static(request.mode)) statistics_ = calibration->observe(model);
 }
 
 Statistics Workshop::equalize_for(const Recipe& recipe, rewrite::Editor& editor) const {
-  return recipe.equalization > 0 ? equalize(editor, recipe.precisions, statistics_, recipe.equalization) : statistics_;
+  return recipe.equalization > 0 && !shares_weights_
+             ? equalize(editor, recipe.precisions, statistics_, recipe.equalization)
+             : statistics_;
 }
 
 void Workshop::apply(const Recipe& recipe, rewrite::Editor& editor) const {
@@ -45,7 +66,7 @@ void Workshop::apply(const Recipe& recipe, rewrite::Editor& editor) const {
   }
   Statistics statistics = equalize_for(recipe, editor);
   scale_ranges(graph, recipe, statistics);
-  const Ranges needed = needed_ranges(graph, statistics, request_.min_snr ? 16 : bit_width(mode_precision()));
+  const Ranges needed = needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(mode_precision()));
   encode_activations(editor, recipe.precisions, shared_ranges(graph, recipe.precisions, needed));
 }
 
@@ -60,7 +81,7 @@ Model Workshop::make(const Recipe& recipe) const {
 
 Model Workshop::make_best(const Recipe& recipe) const {
   Model nearest = make(recipe);
-  if (!is_static(request_.mode) || has_state(model_)) return nearest;
+  if (!is_static(request_.mode) || has_state(model_) || shares_weights_) return nearest;
   Model exact = clone(model_), refitted = clone(nearest);
   rewrite::Editor editor(exact.main());
   equalize_for(recipe, editor);
@@ -70,10 +91,15 @@ Model Workshop::make_best(const Recipe& recipe) const {
 }
 
 Workshop::Quality Workshop::judge(const Model& quantized, size_t most_samples) const {
-  const std::vector<double> all = calibration_->judge(model_, quantized, most_samples);
+  std::optional<Model> retyped;
+  if (request_.has_integer_inputs() || request_.has_integer_outputs()) {
+    rewrite::PassContext context(retyped.emplace(clone(quantized)), {});
+    transforms::set_port_types(request_.input_type, request_.output_type).run(context);
+  }
+  const std::vector<double> all = calibration_->judge(model_, retyped ? *retyped : quantized, most_samples);
   std::vector<double> ratios;
   for (size_t i = 0; i < all.size(); ++i)
-    if (is_float(model_.main().outputs()[i]->dtype())) ratios.push_back(all[i]);
+    if (const Tensor& y = *model_.main().outputs()[i]; y.type.is_real() && !y.is_state_port) ratios.push_back(all[i]);
   if (ratios.empty()) ratios = all;
   if (ratios.empty()) return {};
   return {std::reduce(ratios.begin(), ratios.end()) / static_cast<double>(ratios.size()), std::ranges::min(ratios)};
@@ -84,10 +110,20 @@ std::vector<const Node*> Workshop::misfits(const Recipe& recipe) const {
   Model trial = make(recipe);
   const std::vector<size_t> positions = request_.misfits(trial);
   const std::unordered_set<size_t> left(positions.begin(), positions.end());
+  std::unordered_map<size_t, Dim> float_weights;  // by origin
+  for (const Node& node : trial.main().nodes())
+    for (const Tensor* x : float_inputs(node))
+      if (x->is_constant() && x->rank() > 1) float_weights[node.origin.node] += x->shape().elements();
   std::vector<const Node*> nodes;
   size_t position = 0;
-  for (const Node& node : model_.main().nodes())
-    if (left.contains(position++)) nodes.push_back(&node);
+  for (const Node& node : model_.main().nodes()) {
+    const bool has_rounded_weights =
+        recipe.precisions.quantizes(node) && (!is_static(request_.mode) || is_layer_operator(node));
+    if (left.contains(position) ||
+        (has_rounded_weights && float_weights[position] >= compressible_weights(node).shape().elements()))
+      nodes.push_back(&node);
+    ++position;
+  }
   return nodes;
 }
 

@@ -7,9 +7,13 @@ namespace opfit::quantizer {
 // The choices that make one quantised model.
 struct Recipe {
   Precisions precisions;
-  float equalization = 0;  // its strength
-  float range_factor = 1;  // on the observed ranges of int8 activations
+  float equalization = 0;        // its strength
+  float range_factor = 1;        // on the observed ranges of int8 activations
+  bool has_fine_ranges = false;  // they keep what 16 bits can tell apart
 };
+
+// Whether an integer input or output takes its scale from the node, which must then have the mode's precision.
+bool sets_port_scale(const Node& node, const Request& request);
 
 // Makes quantised versions of one float model, and judges them.
 class Workshop {
@@ -36,7 +40,7 @@ class Workshop {
   Quality judge(const Model& quantized, size_t most_samples = SIZE_MAX) const;
   void report(std::string_view stage, size_t done, size_t total) const { calibration_->report(stage, done, total); }
 
-  // The nodes of the float model from which something would not fit the target.
+  // The nodes of the float model from which something would not fit the target, or whose weights it would expand again.
   std::vector<const Node*> misfits(const Recipe& recipe) const;
 
  private:
@@ -46,6 +50,7 @@ class Workshop {
   const Request& request_;
   const Calibration* calibration_;
   Statistics statistics_;
+  bool shares_weights_;  // with another subgraph, so they must only be rounded
 };
 
 }  // namespace opfit::quantizer

@@ -10,6 +10,7 @@ namespace {
 
 constexpr Dim least_rounded_weights = 1024;  // fewer would save nothing
 constexpr Dim int4_block = 32;
+constexpr Dim min_int4_outputs = 4;  // LiteRT's own kernel refuses fewer
 constexpr float largest_float16 = 65504;
 
 // The position of the operand that holds the node's weights.
@@ -94,7 +95,8 @@ class WeightCompressor {
       add_conversion(editor_, halves, expanded, node, &node);
       return expanded;
     }
-    if (mode_ == Mode::int4 && node.op == Op::FULLY_CONNECTED && weights.shape()[1] % int4_block == 0)
+    if (mode_ == Mode::int4 && node.op == Op::FULLY_CONNECTED && weights.shape()[1] % int4_block == 0 &&
+        weights.shape()[0] >= min_int4_outputs)
       return blockwise_int4(editor_, weights);
     if (node.op == Op::GATHER || node.op == Op::BATCH_MATMUL)
       return add_constant(editor_, weights, symmetric_bytes(weights));
@@ -118,6 +120,8 @@ bool has_compressible_weights(const Node& node, Mode mode) {
   const bool is_dense_layer = role_of(node, DType::INT8) == Role::layer && node.op != Op::DEPTHWISE_CONV_2D;
   return (is_table || is_dense_layer) && holds_weights(node.input(table_position(node)), least_rounded_weights);
 }
+
+const Tensor& compressible_weights(const Node& node) { return *node.input(table_position(node)); }
 
 void compress_weights(rewrite::Editor& editor, const std::vector<Node*>& nodes, Mode mode) {
   WeightCompressor compressor(editor, mode);

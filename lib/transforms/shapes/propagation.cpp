@@ -31,13 +31,15 @@ class ShapePropagator {
       const auto allows = [](Dim stored, Dim size) { return stored == dynamic_dim || stored == size; };
       sizes_.remember(input);
       if (!std::ranges::equal(open_shape(input), given.shape, allows)) resized_.insert(input);
+      if (!input->is_static()) newly_fixed_.insert(input);
       resize_input(given, entry);
     }
-    walk(0);
+    context_.log.changed_sizes |= !resized_.empty();
+    walk(entry.subgraph);
     // A subgraph that is called with several shapes cannot keep static ones.
     if (!resized_.empty()) correct_shapes(context_.model);
-    for (size_t i = 1; i < context_.model.subgraphs.size(); ++i)
-      if (!callers_.contains(i)) walk(i);
+    for (size_t i = 0; i < context_.model.subgraphs.size(); ++i)
+      if (i != entry.subgraph && !callers_.contains(i)) walk(i);
     judge_batch();
   }
 
@@ -54,7 +56,24 @@ class ShapePropagator {
     --depth_;
   }
 
+  // A subgraph that stores other sizes than its caller now has must be resized like any fixed input.
+  void resize_contradicted_callees(const Node& node) {
+    const std::span<Tensor* const> arguments = std::span(node.inputs()).subspan(node.op == Op::IF ? 1 : 0);
+    const auto allows = [](Dim stored, Dim size) { return stored == dynamic_dim || stored == size; };
+    for (const size_t index : ops::called_subgraphs(node))
+      for (size_t i = 0; index < context_.model.subgraphs.size() && i < arguments.size(); ++i)
+        if (const Tensors& parameters = context_.model.subgraphs[index].inputs();
+            i < parameters.size() && newly_fixed_.contains(arguments[i]) && has_known_shape(*arguments[i]) &&
+            parameters[i]->rank() == arguments[i]->rank() &&
+            !std::ranges::equal(open_shape(parameters[i]), arguments[i]->shape(), allows))
+          resized_.insert(arguments[i]);
+  }
+
   void visit(Node& node, Rewriter& rewriter) {
+    const bool reads_newly_fixed =
+        std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return newly_fixed_.contains(input); });
+    if (reads_newly_fixed) newly_fixed_.insert(node.outputs().begin(), node.outputs().end());
+    if (reads_newly_fixed && ops::passes_operands_to_callee(node)) resize_contradicted_callees(node);
     const bool is_affected =
         std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return resized_.contains(input); });
     const bool was_dynamic = !std::ranges::all_of(node.outputs(), &Tensor::is_static);
@@ -71,7 +90,7 @@ class ShapePropagator {
         is_inferred = ops::infer_outputs(node);
       }
     } catch (const Error&) {
-      if (is_affected || was_dynamic) throw;  // otherwise it passes through as it is, valid or not
+      if (is_affected || was_dynamic || reads_newly_fixed) throw;  // otherwise it passes through as it is, valid or not
     }
     if (is_affected && !is_inferred) std::ranges::for_each(node.outputs(), make_all_axes_dynamic);
     if (is_affected && is_inferred && mixer_.empty() && sizes_.mixes_samples(node)) mixer_ = node.label();
@@ -196,10 +215,11 @@ class ShapePropagator {
   PassContext& context_;
   std::optional<BatchChange> batch_;
   StoredSizes sizes_;
-  std::unordered_set<const Tensor*> resized_;  // those that depend on a changed fixed size
-  std::unordered_set<const Tensor*> folded_;   // constants computed from such tensors' shapes
-  std::map<size_t, const Node*> callers_;      // by resized subgraph
-  std::string mixer_;                          // the first operator that combines samples
+  std::unordered_set<const Tensor*> resized_;      // those that depend on a changed fixed size
+  std::unordered_set<const Tensor*> newly_fixed_;  // those that depend on a size that was dynamic
+  std::unordered_set<const Tensor*> folded_;       // constants computed from such tensors' shapes
+  std::map<size_t, const Node*> callers_;          // by resized subgraph
+  std::string mixer_;                              // the first operator that combines samples
   bool has_updated_ = false;
   int depth_ = 0;
   int loop_walks_ = 0;

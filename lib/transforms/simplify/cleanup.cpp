@@ -17,7 +17,7 @@ constexpr int most_rounds = 8;
 std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
   for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns()}) {
     for (const Pattern* pattern : *patterns)
-      if (pattern->concerns(node))
+      if (pattern->concerns(node) && !(scope.precedes_quantization && pattern == &fold_into_next_layer()))
         if (std::optional<Simplified> done = try_to_simplify(rewriter, *pattern, node, scope)) {
           done->made.insert(done->made.end(), done->users.begin(), done->users.end());
           return std::move(done->made);

@@ -9,6 +9,8 @@ struct CleanupScope {
   bool whole_graph = false;
   // Whether the simplifier runs too.
   bool optimizes = false;
+  // If so, nothing is folded into the layer after it: the layer's input and weights would get uneven ranges.
+  bool precedes_quantization = false;
   // Whether a node fits the target, if there is one. The clean-up never turns nodes that fit into nodes that do not.
   std::function<bool(const Node&)> is_acceptable;
 

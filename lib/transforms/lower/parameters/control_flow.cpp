@@ -15,8 +15,11 @@ Outcome rewrite_private_operands(const Node& node, Builder& b) {
       input = b.constant(input->value());
     else if (input->rank() == 0)
       input = b.make(Op::SQUEEZE, {input});
-    else
+    else if (is_deducible(open_shape(input)))
       input = b.reshape(input, open_shape(input), {});
+    else
+      input = b.make(Op::RESHAPE, {input, b.make(Op::SHAPE, {input}, {{"out_type", DType::INT32}}, DType::INT32)}, {},
+                     Result::like(input).shaped(open_shape(input)));
   }
   if (inputs == node.inputs() || !has_known_input_ranks(node)) return no_match();
   std::vector<Result> results;

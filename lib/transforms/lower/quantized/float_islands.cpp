@@ -69,7 +69,7 @@ const Pattern& dequantize_weights() {
       .name = "dequantize-weights",
       .summary =
           "Converts the weights of a dynamic-range operator to float32, so its input is no longer rounded to 8 bits",
-      .exactness = Exactness::within_rounding,
+      .exactness = Exactness::approximate,
       .effects = {.drops_input_rounding = true},
       .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED, Op::BATCH_MATMUL},
       .apply = rewrite_dynamic_range};

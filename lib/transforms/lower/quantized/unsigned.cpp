@@ -124,7 +124,7 @@ const Pattern& uint8_layer_as_int8() {
                                .summary =
                                    "Runs a uint8 convolution in int8; a channel whose weights span more than 127 from "
                                    "their zero point is rounded to a coarser scale",
-                               .exactness = Exactness::within_rounding,
+                               .exactness = Exactness::approximate,
                                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV},
                                .apply = rewrite_layer_as_int8};
   return pattern;

@@ -1,0 +1,134 @@
+#include "driver/declared_changes.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "ir/entry_point.hpp"
+#include "transforms/metadata/update.hpp"
+#include "transforms/shapes/stored_sizes.hpp"
+
+namespace opfit {
+
+NLOHMANN_JSON_SERIALIZE_ENUM(DeclaredChanges::Values, {{DeclaredChanges::Values::same, "same"},
+                                                       {DeclaredChanges::Values::one_step, "one_step"},
+                                                       {DeclaredChanges::Values::unrounded_inputs, "unrounded_inputs"},
+                                                       {DeclaredChanges::Values::approximate, "approximate"}})
+
+namespace {
+
+// Of the operators, and of each tensor's size and first bytes. It is the same for a model's TFLite and Circle files.
+uint32_t fingerprint_of(const Model& model) {
+  constexpr size_t sampled_bytes = 64;
+  uint32_t hash = 2166136261;  // FNV-1a, since std::hash differs between builds
+  const auto add = [&](std::string_view part) {
+    for (const unsigned char byte : part) hash = (hash ^ byte) * 16777619;
+  };
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes()) {
+      add(cat(node.op));
+      for (const Tensor* input : node.inputs())
+        if (input != nullptr) add(cat(input->type, input->data.text().substr(0, sampled_bytes)));
+    }
+  return hash;
+}
+
+// Calls visit(key, field) for all but the signature.
+template <class Changes, class Visit>
+void for_each_field(Changes& changes, const Visit& visit) {
+  visit("values", changes.values);
+  visit("min_snr", changes.min_snr);
+  visit("from", changes.from);
+  visit("until", changes.until);
+  visit("input_shapes", changes.input_shapes);
+  visit("changed_batch", changes.changed_batch);
+  visit("narrowed_io", changes.narrowed_io);
+  visit("retyped_ports", changes.retyped_ports);
+  visit("resets_state", changes.resets_state);
+  visit("state_ports", changes.state_ports);
+}
+
+nlohmann::json json_of(const DeclaredChanges& changes) {
+  nlohmann::json json;
+  for_each_field(changes, [&](const char* key, const auto& value) { json[key] = value; });
+  if (changes.signature) json["signature"] = *changes.signature;
+  return json;
+}
+
+DeclaredChanges::Values values_after(const Model& result, const rewrite::PassLog& log) {
+  using enum DeclaredChanges::Values;
+  const bool has_quantized_output = std::ranges::any_of(entry_points(result), [](const EntryPoint& entry) {
+    return std::ranges::any_of(entry.graph->outputs(), [](const Tensor* y) { return y->type.is_quantized(); });
+  });
+  DeclaredChanges::Values values = log.quantization ? approximate : same;
+  for (const rewrite::Rewrite& rewrite : log.rewrites)
+    if (rewrite.pattern->effects.drops_input_rounding)
+      values = std::max(values, unrounded_inputs);
+    else if (rewrite.pattern->exactness == rewrite::Exactness::approximate)
+      values = approximate;
+    else if (rewrite.pattern->exactness == rewrite::Exactness::within_rounding && has_quantized_output)
+      values = std::max(values, one_step);
+  return values;
+}
+
+}  // namespace
+
+SourceFacts::SourceFacts(const Model& model)
+    : fingerprint(fingerprint_of(model)),
+      has_several_signatures(model.signatures.size() > 1 || entry_points(model).size() > 1),
+      has_state(opfit::has_state(model)) {}
+
+DeclaredChanges changes_made(const SourceFacts& source, const Model& result, const TransformOptions& options,
+                             const rewrite::PassLog& log) {
+  const auto has_rewrites_of = [&](std::string_view pass) {
+    return std::ranges::count(log.rewrites, pass, &rewrite::Rewrite::pass) > 0;
+  };
+  DeclaredChanges changes{.values = values_after(result, log),
+                          .from = options.cut.from,
+                          .until = options.cut.until,
+                          .changed_batch = log.changed_batch,
+                          .narrowed_io = has_rewrites_of("narrow-io"),
+                          .retyped_ports = has_rewrites_of("set-port-types"),
+                          .resets_state = source.has_state && options.state == transforms::StateMode::reset};
+  if (options.quantization) changes.min_snr = options.quantization->snr_floor();
+  if (options.keeps_one_signature() && source.has_several_signatures) changes.signature = options.signature;
+  if (log.changed_sizes ||
+      std::ranges::count(log.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) > 0)
+    for (const InputShape& given : options.input_shapes) changes.input_shapes[given.input] = given.shape;
+  for (const rewrite::StatePort& port : log.state_ports) changes.state_ports[port.input] = port.output;
+  return changes;
+}
+
+void declare_changes(Model& result, const SourceFacts& source, const DeclaredChanges& changes) {
+  if (changes == DeclaredChanges()) return;
+  nlohmann::json json = json_of(changes);
+  const nlohmann::json unchanged = json_of({});
+  for (const auto& [key, value] : unchanged.items())
+    if (json[key] == value) json.erase(key);
+  json["source"] = source.fingerprint;
+  const std::string text = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  forget_declared_changes(result);
+  result.metadata.push_back(
+      {std::string(transforms::declared_changes_entry), Bytes::of(std::vector(text.begin(), text.end()))});
+}
+
+void forget_declared_changes(Model& model) {
+  std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == transforms::declared_changes_entry; });
+}
+
+DeclaredChanges declared_changes(const Model& source, const Model& result) {
+  const auto entry = std::ranges::find(result.metadata, transforms::declared_changes_entry, &Metadata::name);
+  if (entry == result.metadata.end()) return {};
+  try {
+    const nlohmann::json json = nlohmann::json::parse(entry->data.text());
+    DeclaredChanges changes;
+    if (json.at("source") != fingerprint_of(source)) return changes;
+    for_each_field(changes, [&](const char* key, auto& value) {
+      if (json.contains(key)) json.at(key).get_to(value);
+    });
+    if (json.contains("signature")) changes.signature = json.at("signature");
+    return changes;
+  } catch (const nlohmann::json::exception& error) {
+    fail("the metadata entry ", in_quotes(entry->name), " is damaged: ", printable(error.what()));
+  }
+}
+
+}  // namespace opfit

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "transforms/engine.hpp"
+
+// What a model remembers from one run to the next: LSTM state, other variable tensors, and resource variables.
+namespace opfit::transforms {
+
+enum class StateMode : uint8_t {
+  keep,
+  ports,  // each piece becomes an input and an output, after the model's own
+  reset,  // each run starts from the initial values
+};
+
+// For variable tensors that an ordinary operator writes. No other pass can edit a graph that has one, so this is first.
+Pass separate_written_variables(StateMode mode);
+
+// For the rest. Under `reset`, an LSTM stays if `stays` says so.
+Pass separate_state(StateMode mode, std::function<bool(const Node&)> stays);
+
+// The rewrites that these record.
+const Patterns& state_patterns();
+
+}  // namespace opfit::transforms

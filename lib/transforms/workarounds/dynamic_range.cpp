@@ -1,0 +1,37 @@
+#include "transforms/workarounds/dynamic_range.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+bool is_dynamic_range(const Node& node) {
+  return node.input()->dtype() == DType::FLOAT32 && node.input(1)->dtype() == DType::INT8 &&
+         node.input(1)->is_plain_constant() && node.options.integer("weights_format") == 0 &&
+         !ops::has_quant_spec(node);
+}
+
+// FULLY_CONNECTED with a scale for each channel  ->  the same with a scale of 1, MUL, ADD
+Outcome rewrite_channel_scales(const Node& node, Builder& b) {
+  Tensor *weights = node.input(1), *bias = node.optional_input(2);
+  if (!is_dynamic_range(node) || !weights->quant().is_per_channel()) return no_match();
+  const Dim units = weights->shape()[0];
+  Tensor* unscaled = b.constant({{DType::INT8, weights->shape(), Quantization::per_tensor(1, 0)}, weights->data});
+  Tensor* sums =
+      b.remake(node, {node.input(), unscaled, nullptr}, {{"fused_activation_function", Activation::NONE}})[0];
+  return b.replace(
+      b.make(Op::ADD, {b.mul(sums, b.floats(weights->quant().scales, {units})), bias != nullptr ? bias : b.scalar(0)},
+             {{"fused_activation_function", node.options.activation()}}));
+}
+
+}  // namespace
+
+const Pattern& channel_scales_as_mul() {
+  static const Pattern pattern{.name = "channel-scales-as-mul",
+                               .summary = "Moves the scales of a dynamic-range FULLY_CONNECTED into a MUL after it",
+                               .exactness = Exactness::within_rounding,
+                               .effects = {.drops_input_rounding = true},
+                               .ops = {Op::FULLY_CONNECTED},
+                               .apply = rewrite_channel_scales};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

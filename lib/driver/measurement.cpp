@@ -51,7 +51,7 @@ std::string shortfall_in(const Verification& measured, const ComparablePair& pai
   const std::string goal =
       cat(request.min_snr ? "--min-snr asks for " : "a quantised output needs at least ", request.snr_floor(), " dB");
   for (const OutputVerdict& output : measured.outputs) {
-    if (output.given_samples > 0 && measured.is_too_noisy(output))
+    if (output.given_samples > 0 && output.is_too_noisy())
       return cat(goal, ", but ", decibels_text(output.error.value_or(ErrorSums()).snr()), " is the best for output ",
                  in_quotes(output.name),
                  output.signature.empty() ? "" : cat(" of signature ", in_quotes(output.signature)),

@@ -36,6 +36,7 @@ Verification verify_values(const ComparablePair& pair, Values values, VerifyOpti
   options.tolerance.steps = allowed.steps.value_or(values == Values::same ? 0 : 1);
   const bool compares_values = allowed.tolerance || allowed.steps;
   options.min_snr = allowed.min_snr;
+  if (!allowed.min_snr) options.max_floor_on_generated = 0;
   if (!options.min_snr && !compares_values && values == Values::approximate) options.min_snr = declared_floor;
   if (options.min_snr || values != Values::unrounded_inputs) return verify(pair.first(), pair.second(), options);
 
@@ -43,7 +44,8 @@ Verification verify_values(const ComparablePair& pair, Values values, VerifyOpti
   options.settings.rounds_inputs = false;
   if (Verification unrounded = verify(pair.first(), pair.second(), options); !unrounded.agrees()) return unrounded;
   options.settings.rounds_inputs = true;
-  options.min_snr = options.input_files.empty() ? no_snr_floor : declared_floor;
+  options.min_snr = declared_floor;
+  options.max_floor_on_generated = no_snr_floor;
   Verification distance = verify(pair.first(), pair.second(), options);
   distance.notes.emplace_back("the outputs match if dynamic-range operators do not round their inputs");
   return distance;

@@ -97,7 +97,7 @@ class Verifier {
 
   void run() {
     for (size_t entry = 0; entry < entries_.size(); ++entry) states_[entry].given = given_inputs(entries_[entry]);
-    if (options_.min_snr) return measure_distance();
+    if (options_.min_snr) return measure_distance(*options_.min_snr);
     try_usual_kinds();
     visit_table_rows();
     if (has_state(expected_) && options_.keeps_state)
@@ -137,7 +137,7 @@ class Verifier {
   }
 
   // Only ordinary values say anything about a quantised model.
-  void measure_distance() {
+  void measure_distance(double floor) {
     for (size_t entry = 0; entry < entries_.size(); ++entry) try_given(entry);
     for (size_t round = 0; round < affordable(2, has_state(expected_) ? 24 : 8, 1e10); ++round)
       for (size_t entry = 0; entry < entries_.size(); ++entry)
@@ -154,10 +154,11 @@ class Verifier {
                " is all NaN on every input that was tried; give real inputs with --input");
         output->signature = entries_.size() > 1 && own.signature != nullptr ? own.signature->key : "";
         output->given_samples = states_[entry].given ? states_[entry].given->count : 0;
-        (output++)->has_floor = is_real(y) || std::ranges::none_of(own.graph->outputs(), is_real);
+        output->floor = states_[entry].given ? floor : std::min(floor, options_.max_floor_on_generated);
+        (output++)->counts = is_real(y) || std::ranges::none_of(own.graph->outputs(), is_real);
       }
     }
-    result_.min_snr = options_.min_snr;
+    result_.is_approximate = true;
   }
 
   // In the second model's shapes, since a conversion may have fixed them.
@@ -345,13 +346,9 @@ void append_text(std::string& text, const OutputVerdict& output) {
                 static_cast<float>(output.error->largest));
 }
 
-bool Verification::is_too_noisy(const OutputVerdict& output) const {
-  return min_snr > no_snr_floor && output.error && output.has_floor && !(output.error->snr() >= min_snr);
-}
-
 bool Verification::agrees() const {
-  return failure.empty() && interface_change.empty() && std::ranges::none_of(outputs, [&](const OutputVerdict& output) {
-           return output.difference.differs() || is_too_noisy(output);
+  return failure.empty() && interface_change.empty() && std::ranges::none_of(outputs, [](const OutputVerdict& output) {
+           return output.difference.differs() || output.is_too_noisy();
          });
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "evaluate/comparison.hpp"
 #include "evaluate/interface.hpp"
 #include "evaluate/photos.hpp"
@@ -16,6 +18,7 @@ struct VerifyOptions {
   Tolerance tolerance;
   // For models that are not meant to give the same values: each output needs this ratio in dB instead.
   std::optional<double> min_snr;
+  double max_floor_on_generated = INFINITY;  // since a model quantised for real inputs does worse on those
   // In place of the files: real inputs for an entry point of the first model, if there are any.
   std::function<std::optional<SampleSet>(const EntryPoint&)> samples;
   InterfaceRules interface;
@@ -34,7 +37,10 @@ struct OutputVerdict {
   std::optional<ErrorSums> error;
   std::string signature;     // its key, if the model has several
   size_t given_samples = 0;  // none if the inputs were generated
-  bool has_floor = true;     // indices have none beside real values
+  bool counts = true;        // indices do not, beside real values
+  double floor = no_snr_floor;
+
+  bool is_too_noisy() const { return counts && floor > no_snr_floor && error && !(error->snr() >= floor); }
 };
 
 // As its Difference, or "signal-to-noise ratio 22.1 dB, largest error 0.03".
@@ -64,9 +70,8 @@ struct Verification {
   std::vector<std::string> notes;  // what limits the result
   std::vector<Array> last_inputs;  // those that showed a difference, if there is one
 
-  std::optional<double> min_snr;  // as in the options
+  bool is_approximate = false;  // judged by signal-to-noise ratios
 
-  bool is_too_noisy(const OutputVerdict& output) const;
   bool agrees() const;
 };
 

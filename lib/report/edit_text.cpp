@@ -43,7 +43,7 @@ std::string describe_accuracy(const Transformation& done) {
 std::string describe_worst_output(const Transformation& transformation) {
   const OutputVerdict* worst = nullptr;
   for (const OutputVerdict& output : transformation.accuracy)
-    if (output.has_floor && (worst == nullptr || std::isnan(snr_of(output)) || snr_of(output) < snr_of(*worst)))
+    if (output.counts && (worst == nullptr || std::isnan(snr_of(output)) || snr_of(output) < snr_of(*worst)))
       worst = &output;
   if (worst == nullptr) return "";
   return cat("; ", snr_of(*worst) == INFINITY ? "no error" : decibels_text(snr_of(*worst)), " on ",

@@ -20,8 +20,8 @@ Json verification_json(const Verification& verification) {
     Json& entry = json["outputs"].emplace_back(
         with_difference({{"subgraph", output.subgraph}, {"name", output.name}}, output.difference));
     if (output.error) entry["snr_db"] = json_decibels(output.error->snr());
+    if (output.counts && output.floor > no_snr_floor) entry["min_snr_db"] = output.floor;
   }
-  if (verification.min_snr) json["min_snr"] = *verification.min_snr;
   if (const auto& first_difference = verification.first_difference) {
     Json& first = json["first_difference"] = with_difference({{"subgraph", first_difference->subgraph},
                                                               {"tensor", first_difference->tensor},

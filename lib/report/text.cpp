@@ -43,7 +43,7 @@ std::string growth_of(const Conversion& conversion) {
 }  // namespace
 
 std::string_view verdict_on(const Verification& verification) {
-  return !verification.agrees() ? "differ" : verification.min_snr ? "are approximate" : "match";
+  return !verification.agrees() ? "differ" : verification.is_approximate ? "are approximate" : "match";
 }
 
 std::string describe_inputs(const Verification& verification) {
@@ -67,10 +67,9 @@ std::string describe(const Verification& verification) {
   for (const OutputVerdict& output : verification.outputs)
     text += cat("  output ", in_quotes(output.name),
                 output.signature.empty() ? "" : cat(" of ", in_quotes(output.signature)), ": ", output,
-                verification.is_too_noisy(output)
-                    ? cat("; it needs ", verification.min_snr.value_or(0), " dB",
-                          output.given_samples == 0 ? ". Real inputs (--input) may fare better" : "")
-                    : "",
+                output.is_too_noisy() ? cat("; it needs ", output.floor, " dB",
+                                            output.given_samples == 0 ? ". Real inputs (--input) may fare better" : "")
+                                      : "",
                 "\n");
   for (const std::string& note : verification.notes) text += cat("  note: ", note, "\n");
   return verification.first_difference

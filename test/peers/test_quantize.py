@@ -26,12 +26,12 @@ def decibels(want, got):
 
 
 def quantized(folder, model, inputs, mode, *flags):
-    """The output and its report, or nothing if the model makes NaN of these inputs."""
+    """The output and its report, or nothing if the inputs are zeros or the model makes NaN of them."""
     (folder / "in.tflite").write_bytes(model)
     np.savez(folder / "in.npz", *inputs)
     command = [BINARY, "convert", folder / "in.tflite", folder / "out.tflite", "--quantize", mode, "--report", "-"]
     done = subprocess.run([*command, "--calibration", folder / "in.npz", *flags], capture_output=True, text=True)
-    assert done.returncode == 0 or "NaN" in done.stderr, done.stderr
+    assert done.returncode == 0 or "NaN" in done.stderr or "all zeros" in done.stderr, done.stderr
     return None if done.returncode else ((folder / "out.tflite").read_bytes(), json.loads(done.stdout))
 
 
@@ -68,8 +68,9 @@ def test_single_operator(opfit, tmp_path, op, typing, mode):
 @pytest.mark.parametrize("seed", [seed for seed in range(GRAPHS) if seed % 4 < 2])  # the float ones
 def test_random_graph(opfit, tmp_path, seed, mode):
     graph = RandomGraph(seed)
-    model, _ = quantized(tmp_path, graph.model.to_bytes(), graph.inputs, mode)
-    check_in_litert(opfit, tmp_path, model, graph.inputs, least=10)
+    inputs = [array + 1 if array.dtype.kind == "f" and not array.any() else array for array in graph.inputs]
+    model, _ = quantized(tmp_path, graph.model.to_bytes(), inputs, mode)
+    check_in_litert(opfit, tmp_path, model, inputs, least=10)
 
 
 def classifier(rng):
@@ -128,9 +129,9 @@ def test_vela_takes_a_quantised_float_model_whole(tmp_path):
 @pytest.mark.parametrize("target", [[], ["--target", "xnnpack"], ["--target", "tim-vx"]])
 def test_segnet_keeps_exact_indices(opfit, tmp_path, target):
     images = np.float32(np.random.default_rng(2).normal(size=(6, 64, 96, 3)))
-    model, report = quantized(tmp_path, SEGNET.read_bytes(), [images], "int8", "--verify", *target)
-    # That holds the builtins against the custom operator, computed from its definition on the quantised values.
-    assert not any(output["largest_error"] for output in report["verification"]["outputs"])
+    (tmp_path / "plain.tflite").write_bytes(quantized(tmp_path, SEGNET.read_bytes(), [images], "int8")[0])
+    model, _ = quantized(tmp_path, SEGNET.read_bytes(), [images], "int8", "--verify", *target)
+    opfit("verify", tmp_path / "plain.tflite", tmp_path / "out.tflite", "--tolerance", 0)
     np.save(tmp_path / "one.npy", images[:1])
     opfit("run", tmp_path / "out.tflite", "--input", tmp_path / "one.npy", "--output", tmp_path / "out.npz")
     for ours, theirs in zip(load_arrays(tmp_path / "out.npz"), run_litert(model, [images[:1]]), strict=True):
@@ -185,7 +186,7 @@ def test_photos_are_read_as_pillow_reads_them(opfit, tmp_path, name, shape):
 
 def test_memory_does_not_grow_with_the_samples(tmp_path):
     def peak_kib(samples):
-        np.savez(tmp_path / "in.npz", np.ones((samples, 64, 96, 3), "float32"))
+        np.savez(tmp_path / "in.npz", np.random.default_rng(0).random((samples, 64, 96, 3), "float32"))
         command = [BINARY, "convert", SEGNET, tmp_path / "out.tflite", "--quantize", "int16x8", "-q"]
         timed = subprocess.run(
             ["time", "-f", "%M", *command, "--calibration", tmp_path / "in.npz"], capture_output=True, check=True

@@ -249,6 +249,10 @@ TEST_CASE("without a target, a Circle output loses only the forms that onert com
           Tensor* weights = s.constant(r.array({DType::INT8, {2, 8}, {{0.01F, 0.1F}, {0, 0}, 0}}));
           return s.make(Op::FULLY_CONNECTED, {onert_floats(s, {3, 8}), weights, nullptr});
         }).starts_with("FULLY_CONNECTED MUL"));
+  CHECK(plain([](Sketch& s, Random&) {
+          return s.make(Op::QUANTIZE, {s.make(Op::RSQRT, {s.make(Op::RELU, {onert_floats(s, {9})})})}, {},
+                        {DType::INT8, Quantization::per_tensor(0.02F, -128)});
+        }) == "RELU RSQRT MINIMUM QUANTIZE QUANTIZE");
   CHECK(plain([](Sketch& s, Random&) { return s.make(Op::CEIL, {onert_floats(s, {4})}); }) == "CEIL");
 }
 

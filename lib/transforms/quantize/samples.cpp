@@ -24,7 +24,7 @@ void require_variety(const SampleSet& samples, const Graph& graph, bool needs_ra
   const std::vector<Array> first = samples.at(0);
   if (first.empty()) return;
   bool are_equal = samples.count > 1 || std::ranges::all_of(first, [](const Array& array) {
-                     return array.type.shape.elements() > 1 && has_one_value(array);
+                     return array.type.is_real() && array.type.shape.elements() > 1 && has_one_value(array);
                    });
   std::vector<size_t> zeros;
   for (size_t i = 0; needs_ranges && i < first.size(); ++i)

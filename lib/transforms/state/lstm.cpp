@@ -63,11 +63,18 @@ class LstmUnroller {
     state_.cell = clipped(b_.add(b_.mul(keep, state_.cell), added), std::min(limit_in("cell_clip"), max_cell));
     Tensor* show = gate(output_gate);
     Tensor* hidden = b_.mul(show, activated(state_.cell));
-    if (is_integer_) hidden = quantized_like(hidden, node_.intermediates[4]);
+    if (is_integer_) hidden = b_.make(Op::QUANTIZE, {hidden}, {}, {DType::INT8, hidden_quantization()});
     if (operands_[at::projection] == nullptr) return hidden;
     Tensor* projected = product(dequantized(b_, hidden), operands_[at::projection], operands_[at::projection_bias]);
-    projected = clipped(projected, limit_in("proj_clip"));
-    return is_integer_ ? quantized_like(projected, node_.input(at::state)) : projected;
+    if (!is_integer_) return clipped(projected, limit_in("proj_clip"));
+    // The kernel clips the stored values, whatever their zero point.
+    const Quantization& quant = node_.input(at::state)->quant();
+    if (const float steps = std::trunc(limit_in("proj_clip") / node_.output()->quant().scale());
+        steps >= 1 && !std::isinf(steps))
+      for (const auto& [op, stored] : {std::pair{Op::MAXIMUM, -std::min(steps, 127.0F)}, {Op::MINIMUM, steps}})
+        projected =
+            b_.make(op, {projected, b_.scalar((stored - static_cast<float>(quant.zero_point())) * quant.scale())});
+    return b_.make(Op::QUANTIZE, {projected}, {}, {DType::INT8, quant});
   }
 
   Tensor* open(Gate which, Tensor* sum) {
@@ -112,8 +119,11 @@ class LstmUnroller {
   // The int8 kernel holds the gates' sums in Q3.12.
   Tensor* saturated_sum(Tensor* x) { return is_integer_ ? clipped(x, 8) : x; }
 
-  Tensor* quantized_like(Tensor* x, const Tensor* like) {
-    return b_.make(Op::QUANTIZE, {x}, {}, {DType::INT8, like->quant()});
+  // Before a projection the kernel subtracts the zero point, which decides where values saturate.
+  Quantization hidden_quantization() const {
+    const Quantization& stored = node_.intermediates[4]->quant();
+    if (operands_[at::projection] == nullptr) return stored;
+    return Quantization::per_tensor(stored.scale(), std::min<int64_t>(-stored.zero_point(), INT8_MAX));
   }
 
   Tensor* relabelled(Tensor* x, const Tensor* like) {

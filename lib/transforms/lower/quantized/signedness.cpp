@@ -30,10 +30,15 @@ Outcome rewrite_as_uint8(const Node& node, Builder& b) {
 }
 
 // QUANTIZE(x) to int8  ->  QUANTIZE(x) to uint8, QUANTIZE to int8; and the other way round
+//
+// LiteRT's QUANTIZE overflows on an infinity, with a result that depends on the type. `Clamps` prevents that.
+template <bool Clamps>
 Outcome rewrite_quantize_in_two_steps(const Node& node, Builder& b) {
   Tensor* x = node.input();
   const Tensor* y = node.output();
   if (!is_quantized_byte(y) || (x->dtype() != y->dtype() && x->dtype() != DType::FLOAT32)) return no_match();
+  if (Clamps && x->dtype() != DType::FLOAT32) return no_match();
+  if (Clamps) x = b.make(Op::MINIMUM, {x, b.scalar(256 * y->quant().scale())});
   return b.replace(flip_sign(b, b.make(Op::QUANTIZE, {x}, {}, with_other_sign(y->dtype(), y->quant()))));
 }
 
@@ -70,8 +75,17 @@ const Pattern& quantize_in_two_steps() {
   static const Pattern pattern{
       .name = "quantize-in-two-steps",
       .summary = "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it produces uint8",
+      .exactness = Exactness::finite_inputs,
       .ops = {Op::QUANTIZE},
-      .apply = rewrite_quantize_in_two_steps};
+      .apply = rewrite_quantize_in_two_steps<false>};
+  return pattern;
+}
+
+const Pattern& clamp_and_quantize_in_two_steps() {
+  static const Pattern pattern{.name = "clamp-and-quantize-in-two-steps",
+                               .summary = "The same after a MINIMUM, where the input can be infinite",
+                               .ops = {Op::QUANTIZE},
+                               .apply = rewrite_quantize_in_two_steps<true>};
   return pattern;
 }
 

@@ -145,7 +145,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     const opfit::Model original = settled.quantization ? clone(state_->model) : opfit::Model();
     Transformation done = transform(state_->model, settled);
     if (!done.refusals.empty()) fail(done.refusals.front());
-    if (done.after && done.after->is_silently_wrong()) fail(*done.after);
+    if (done.after && !settled.exact && done.after->is_silently_wrong()) fail(*done.after);
     if (settled.quantization) measure_accuracy(original, state_->model, settled, state_->settings, done);
     if (!done.shortfall.empty()) fail(done.shortfall);
     return done.warning_lines();

@@ -34,8 +34,10 @@ Bytes joined(const std::vector<Bytes>& parts) {
   return Bytes::of(std::move(all));
 }
 
-Status status_of(const Transformation& done, bool strict) {
-  const bool is_unfit = done.after && (strict ? !done.after->fits() : done.after->is_silently_wrong());
+// --exact puts the reference kernels' results before the target's, so what it keeps from being replaced stays.
+Status status_of(const Transformation& done, const ConvertOptions& options) {
+  const bool is_unfit = done.after && (options.strict ? !done.after->fits()
+                                                      : !options.transform.exact && done.after->is_silently_wrong());
   return !done.refusals.empty() || is_unfit ? Status::does_not_fit : Status::done;
 }
 
@@ -141,7 +143,7 @@ Conversion convert_bytes(const std::string& input, const Bytes& original, const 
   conversion.transformation = in_input(conversion, [&] { return transform(model, options.transform); });
   conversion.operators_after = model.operator_count();
   if (options.lists_operators) conversion.listed_after = list_operators(model);
-  conversion.status = status_of(conversion.transformation, options.strict);
+  conversion.status = status_of(conversion.transformation, options);
   if (conversion.status != Status::done) return conversion;
   conversion.input_bytes = original.size();
   if (const auto& target = options.transform.target; target && target->reads && target->reads != options.format)

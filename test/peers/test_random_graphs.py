@@ -28,9 +28,6 @@ def test_conversions_agree(opfit, tmp_path, seed):
     for target in ("xnnpack", "tim-vx", "mlu", "onert", ("gpu", "tflite-micro", "ethos-u")[seed % 3]):
         command = [BINARY, "convert", source, exact, "--target", target, "--exact"]
         verified = subprocess.run([*command, "--verify"], capture_output=True, text=True)
-        if verified.returncode == 3:
-            assert "that it computes wrongly" in verified.stderr
-            continue
         if verified.returncode != 0:  # some random graphs are constant functions, of which --verify learns nothing
             assert "so comparing it shows nothing" in verified.stderr
             opfit(*command[1:])
@@ -38,7 +35,10 @@ def test_conversions_agree(opfit, tmp_path, seed):
         opfit("convert", exact, again, "--target", target, "--exact")
         assert again.read_bytes() == exact.read_bytes(), f"a second conversion for {target} changed the model"
 
-        opfit("convert", source, loose, "--target", target)
+        done = subprocess.run([BINARY, "convert", source, loose, "--target", target], capture_output=True, text=True)
+        if done.returncode != 0:
+            assert "that it computes wrongly" in done.stderr
+            continue
         if loose.read_bytes() != exact.read_bytes():
             theirs = run_litert(loose.read_bytes(), graph.inputs)
             assert_close(run_ours(loose), theirs, 1e-4, f"{target}, not exact, on our runtime")

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "driver/advice.hpp"
 #include "driver/declared_changes.hpp"
 #include "transforms/interface/signatures.hpp"
+#include "transforms/shapes/stored_batch.hpp"
 
 namespace opfit {
 
@@ -28,10 +30,16 @@ Transformation transform(Model& model, const TransformOptions& options) {
   Transformation result;
   if (options.target) {
     context.correct_stale_shapes();
-    result.before = targets::assess(model, *options.target, options.lists_calls);
+    const auto seen = options.target->uses_stored_batch ? transforms::with_stored_batch(model) : std::nullopt;
+    result.before = targets::assess(seen ? *seen : model, *options.target, options.lists_calls);
+    if (seen) run_pass(transforms::fix_stored_batch(options.input_shapes), context);
   }
 
-  for (const rewrite::Pass& pass : passes_for(options)) run_pass(pass, context);
+  try {
+    for (const rewrite::Pass& pass : passes_for(options)) run_pass(pass, context);
+  } catch (const Error& error) {
+    fail(AdviceFilter(model, options).apply(error.what()));
+  }
   declare_changes(model, source, changes_made(source, model, options, context.log));
 
   if (options.target) result.after = targets::assess(model, *options.target, options.lists_calls, context.obstacles);
@@ -39,6 +47,7 @@ Transformation transform(Model& model, const TransformOptions& options) {
   static_cast<rewrite::PassLog&>(result) = std::move(context.log);
   std::ranges::stable_sort(result.rewrites, {},
                            [](const rewrite::Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
+  AdviceFilter(model, options).apply(result);
   return result;
 }
 

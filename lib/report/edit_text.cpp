@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "report/grouping.hpp"
+#include "report/short_names.hpp"
 
 namespace opfit {
 namespace {
@@ -16,7 +17,7 @@ std::string describe_quantization(const rewrite::QuantizationRecord& record) {
   for (const auto& group : grouped(record.exceptions, false, cause))
     text += cat("  in ", group.first->precision, ", since ", group.first->reason, ": ",
                 group.subject(group.first->label), "\n");
-  return text;
+  return with_short_names(text);
 }
 
 std::string measured_inputs(const Transformation& done, const OutputVerdict& output) {
@@ -62,6 +63,9 @@ std::string describe_edits(const Transformation& transformation) {
   if (!transformation.rewrites_with(&rewrite::Effects::needs_float).empty())
     text +=
         "  indices are found by float arithmetic; opfit's --quantize keeps them exact, and other quantisers do not\n";
+  for (const auto& [name, shape] : transformation.fixed_inputs)
+    text += cat("  input ", in_quotes(name), " is fixed to its stored shape ", shape,
+                "; --input-shape sets another batch\n");
   for (const auto& [name, is_input, type] : transformation.retyped_ports)
     text += cat(is_input ? "  input " : "  output ", in_quotes(name), " is ", type,
                 type.is_quantized() ? cat(", ", type.quant) : "", "\n");

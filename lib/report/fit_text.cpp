@@ -4,6 +4,7 @@
 
 #include "format/model_paths.hpp"
 #include "report/grouping.hpp"
+#include "report/short_names.hpp"
 
 namespace opfit {
 namespace {
@@ -17,21 +18,26 @@ std::string place_of(const NodeVerdict& node) {
 
 // Empty for a node that fits.
 std::string misfit_cause(const NodeVerdict& node) {
-  if (node.placement != Placement::host) return "";
-  std::string cause = node.op;
-  for (const targets::Violation& violation : node.violations) cause += cat(" ", violation.rule);
+  std::string cause;
+  if (node.placement == Placement::host)
+    for (const targets::Violation& violation : node.violations) cause += violation.must + '\n';
   return cause;
 }
 
-std::string explain(const std::vector<targets::Violation>& violations, const std::string& obstacle = "") {
-  std::string text = join(violations, "; also, ");
-  text += harm_note(worst_harm(violations));
-  if (!obstacle.empty()) text += cat(". Tried: ", obstacle);
-  std::string last_remedy;
-  for (const targets::Violation& violation : violations)
-    if (!violation.remedy.empty() && violation.remedy != last_remedy)
-      text += cat(". Remedy: ", last_remedy = violation.remedy);
-  return text;
+// The cause and the remedy come first, since names are long.
+std::string explain(const std::vector<targets::Violation>& violations, const std::string& place,
+                    const std::string& obstacle = "") {
+  std::vector<std::string> causes, remedies, details;
+  for (const targets::Violation& violation : violations) {
+    causes.push_back(cat(violation.must, " [", violation.rule, "]"));
+    if (violation.rule != "operator") details.push_back(violation.found);
+    if (!violation.remedy.empty() && std::ranges::count(remedies, violation.remedy) == 0)
+      remedies.push_back(violation.remedy);
+  }
+  std::string text = cat(join(causes, "; also, "), harm_note(worst_harm(violations)));
+  if (!remedies.empty()) text += cat(". Remedy: ", join(remedies, "; "));
+  text += cat(". In ", place, details.empty() ? "" : ": ", join(details, "; "));
+  return obstacle.empty() ? text : cat(text, ". Tried: ", obstacle);
 }
 
 std::string notes_on(const targets::Assessment& assessment) {
@@ -63,15 +69,16 @@ std::string float_islands_of(const Transformation& transformation) {
 
 std::string describe_fit(const Transformation& transformation) {
   return cat("  before: ", *transformation.before, "\n  after:  ", *transformation.after, "\n",
-             notes_on(*transformation.after), float_islands_of(transformation), footprint_of(*transformation.after));
+             with_short_names(notes_on(*transformation.after)), float_islands_of(transformation),
+             footprint_of(*transformation.after));
 }
 
 std::vector<std::string> describe_misfits(const targets::Assessment& assessment, bool lists_all) {
   std::vector<std::string> lines;
   for (const auto& group : grouped(assessment.nodes, lists_all, misfit_cause))
-    lines.push_back(
-        cat(group.subject(place_of(*group.first)), ": ", explain(group.first->violations, group.first->obstacle)));
-  if (!assessment.violations.empty()) lines.push_back(cat("the model: ", explain(assessment.violations)));
+    lines.push_back(explain(group.first->violations, group.subject(place_of(*group.first)), group.first->obstacle));
+  if (!assessment.violations.empty()) lines.push_back(explain(assessment.violations, "the model"));
+  if (!lists_all) std::ranges::transform(lines, lines.begin(), with_short_names);
   return lines;
 }
 
@@ -89,8 +96,8 @@ std::string describe(const Survey& survey) {
   };
   std::string text = row("Target", "Fits now", "After convert", "First obstacle");
   for (const Survey::Row& found : survey.rows)
-    text +=
-        row(found.target, found.fits ? "yes" : "no", found.convert_makes_it_fit ? "yes" : "no", found.first_obstacle);
+    text += row(found.target, found.fits ? "yes" : "no", found.convert_makes_it_fit ? "yes" : "no",
+                with_short_names(found.first_obstacle));
   return text;
 }
 
@@ -102,7 +109,8 @@ std::string describe(const std::vector<Survey>& surveys) {
   for (const Survey& survey : surveys)
     for (const Survey::Row& row : survey.rows) {
       text += fmt::format("{:<{}}  {:<14}{:<10}{:<15}{}", shown_path(survey.model), width, row.target,
-                          row.fits ? "yes" : "no", row.convert_makes_it_fit ? "yes" : "no", row.first_obstacle);
+                          row.fits ? "yes" : "no", row.convert_makes_it_fit ? "yes" : "no",
+                          with_short_names(row.first_obstacle));
       text.replace(text.find_last_not_of(' ') + 1, std::string::npos, "\n");
     }
   return text;
@@ -120,13 +128,15 @@ std::string describe(const Check& check, bool lists_all) {
   const auto fixed_cause = [&](const NodeVerdict& node) {
     return check.left_on_host[&node - nodes.data()] ? "" : misfit_cause(node);
   };
-  for (const auto& group : grouped(nodes, lists_all, fixed_cause))
-    text += cat("  convert fixes ", group.subject(place_of(*group.first)), ": ",
-                join(group.first->violations, "; also, "), "\n");
+  for (const auto& group : grouped(nodes, lists_all, fixed_cause)) {
+    const std::string line = cat("  convert fixes ", group.subject(place_of(*group.first)), ": ",
+                                 join(group.first->violations, "; also, "), "\n");
+    text += lists_all ? line : with_short_names(line);
+  }
   if (!check.as_is().violations.empty() && check.converted().violations.empty())
     text += cat("  convert fixes the model: ", join(check.as_is().violations, "; also, "), "\n");
   for (const std::string& misfit : describe_misfits(check.converted(), lists_all))
-    text += cat("  convert cannot fix ", misfit, "\n");
+    text += cat("  convert cannot fix: ", misfit, "\n");
   return text;
 }
 

@@ -115,6 +115,8 @@ void add_edits(Json& json, const Transformation& transformation) {
     Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(Json{{"name", name}, {"type", cat(type.dtype)}});
     if (type.is_quantized()) port.update({{"scale", type.quant.scale()}, {"zero_point", type.quant.zero_point()}});
   }
+  for (const auto& [name, shape] : transformation.fixed_inputs)
+    json["fixed_inputs"].push_back({{"name", name}, {"shape", std::vector<Dim>(shape)}});
   for (const std::string& refusal : transformation.refusals) {
     json["refusals"].push_back(refusal);
     if (refusal.find(" is too new for ") != std::string::npos) json["too_new"].push_back(refusal);

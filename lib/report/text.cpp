@@ -9,6 +9,7 @@
 #include "format/model_paths.hpp"
 #include "report/edit_text.hpp"
 #include "report/fit_text.hpp"
+#include "report/short_names.hpp"
 
 namespace opfit {
 namespace {
@@ -73,7 +74,7 @@ std::string describe(const Verification& verification) {
                 "\n");
   for (const std::string& note : verification.notes) text += cat("  note: ", note, "\n");
   return verification.first_difference
-             ? cat(text, "  the first difference is in ", *verification.first_difference, "\n")
+             ? text + with_short_names(cat("  the first difference is in ", *verification.first_difference, "\n"))
              : text;
 }
 
@@ -115,8 +116,9 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 std::string describe_refusal(const Conversion& conversion) {
   const Transformation& done = conversion.transformation;
   if (!done.refusals.empty())
-    return cat(done.refusals.front(), done.refusals.size() > 1 ? cat("; and ", done.refusals.size() - 1, " more") : "");
-  if (!done.shortfall.empty()) return done.shortfall;
+    return cat(with_short_names(done.refusals.front()),
+               done.refusals.size() > 1 ? cat("; and ", done.refusals.size() - 1, " more") : "");
+  if (!done.shortfall.empty()) return with_short_names(done.shortfall);
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
     return fit.target->has_fallback && fit.violations.empty() && fit.most_harmful() == nullptr

@@ -35,6 +35,14 @@ bool can_move_producer(const Tensor& source, const Node& anchor) {
          has_known_input_shapes(*producer) && ops::infer_shapes(*producer) == ops::Shapes{source.shape()};
 }
 
+// The float16 or quantised constant that a DEQUANTIZE expands into `x`, if it can be reshaped in its place. Backends
+// take weights for constant only if they come straight from the DEQUANTIZE.
+Tensor* compact_form_of(const Tensor* x) {
+  if (x->producer() == nullptr || x->producer()->op != Op::DEQUANTIZE) return nullptr;
+  Tensor* stored = x->producer()->optional_input(0);
+  return stored != nullptr && stored->is_plain_constant() && !stored->quant().is_per_channel() ? stored : nullptr;
+}
+
 }  // namespace
 
 Result Result::shaped(Shape open_shape) const {
@@ -138,7 +146,11 @@ void Builder::infer(Node& node, const std::vector<Result>& results) {
   }
 }
 
-Tensor* Builder::reshape(Tensor* x, const Shape& shape) { return open_shape(x) == shape ? x : reshape(x, shape, {}); }
+Tensor* Builder::reshape(Tensor* x, const Shape& shape) {
+  if (open_shape(x) == shape) return x;
+  if (Tensor* stored = compact_form_of(x)) return remake(*x->producer(), {reshape(stored, shape, {})}).front();
+  return reshape(x, shape, {});
+}
 
 Tensor* Builder::reshape(Tensor* x, const Shape& shape, const Result& result) {
   require(is_deducible(shape), "RESHAPE cannot work out the dynamic shape ", shape);

@@ -68,9 +68,10 @@ struct PassLog {
   std::optional<QuantizationRecord> quantization;
   std::vector<RetypedPort> retyped_ports;
   std::vector<StatePort> state_ports;
-  std::vector<std::string> refusals;  // why the model cannot be made as it was asked for
-  bool changed_sizes = false;         // a fixed size of an input is now another
-  bool changed_batch = false;         // the model now computes a new number of independent samples
+  std::vector<std::pair<std::string, Shape>> fixed_inputs;  // those whose dynamic batch became the stored one
+  std::vector<std::string> refusals;                        // why the model cannot be made as it was asked for
+  bool changed_sizes = false;                               // a fixed size of an input is now another
+  bool changed_batch = false;  // the model now computes a new number of independent samples
 };
 
 // Why no lowering made a node fit.

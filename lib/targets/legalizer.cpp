@@ -1,13 +1,16 @@
 #include "targets/legalizer.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace opfit::targets {
 namespace {
 
 // These bound the search from one node, so the whole takes time linear in the graph.
 constexpr size_t deepest_chain = 24;
-constexpr size_t most_failures = 64;
+constexpr size_t max_failures = 512;
+// What one pattern may spend of that, by its depth in the chain, so that a dead end leaves enough for the next pattern.
+constexpr std::array<size_t, 2> max_failures_at_depth{96, 48};
 constexpr size_t most_reasons = 3;
 
 bool breaks_rule(const std::vector<Violation>& violations, const std::string& rule) {
@@ -32,12 +35,14 @@ struct Legalizer::Search {
   std::vector<Node*> fitting_users;
 };
 
+void Legalizer::start_search() { failures_left_ = branch_failures_left_ = max_failures; }
+
 bool Legalizer::improve() {
   if (target_.always.empty()) return false;
   bool changed = false;
   for (Node* node : rewrite::node_list(rewriter_.graph())) {
     std::vector<std::string> ignored;
-    failures_left_ = most_failures;
+    start_search();
     changed |= !node->is_detached() && lower(*node, target_.always, ignored);
     rewriter_.editor().commit();
   }
@@ -49,7 +54,7 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
   for (Node* node : nodes) {
     if (node->is_detached() || is_known_to_fit(*node)) continue;
     std::vector<std::string> reasons;
-    failures_left_ = most_failures;
+    start_search();
     if (lower(*node, lowerings_, reasons) || (is_harmful(*node, target_) && make_harmless(*node)))
       changed = true;
     else if (!reasons.empty())
@@ -62,7 +67,7 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
 // A node that would stop the model or spoil its results must go, even if what replaces it runs on the CPU.
 bool Legalizer::make_harmless(Node& node) {
   std::vector<std::string> ignored;
-  failures_left_ = most_failures;
+  start_search();
   accepts_cpu_ = true;
   const bool lowered = lower(node, lowerings_, ignored);
   accepts_cpu_ = false;
@@ -70,7 +75,7 @@ bool Legalizer::make_harmless(Node& node) {
   return lowered;
 }
 
-// Neither a lowering nor a clean-up pattern lets a node stop fitting, so later runs need not check it again.
+// A lowering never makes a reader stop fitting, so one round need not check a node twice.
 bool Legalizer::is_known_to_fit(const Node& node) {
   if (node.outputs().empty()) return fits(node, target_);
   on_backend_.resize(rewriter_.graph().tensors().size());
@@ -105,7 +110,7 @@ bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, std::vector
 }
 
 Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule) {
-  if (failures_left_ == 0) return Trial::failed;
+  if (failures_left_ == 0 || branch_failures_left_ == 0) return Trial::failed;
   Node& node = search.node;
   const rewrite::Rewriter::Mark before = rewriter_.mark();
   rewrite::Attempt attempt = rewriter_.attempt(pattern, node);
@@ -129,9 +134,17 @@ Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search&
 
   attempt.made.insert(attempt.made.end(), search.fitting_users.begin(), search.fitting_users.end());
   std::vector<std::string> inner;
+  const size_t available = branch_failures_left_;
+  const size_t allowed = chain_.size() < max_failures_at_depth.size()
+                             ? std::min(available, max_failures_at_depth.at(chain_.size()))
+                             : available;
+  branch_failures_left_ = allowed;
   chain_.push_back(std::move(step));
   const Node* stuck = first_stuck(attempt.made, inner);
   chain_.pop_back();
+  // Dead ends on the way to a success are not held against the pieces after it.
+  const size_t spent = stuck == nullptr ? 0 : allowed - branch_failures_left_ + 1;
+  branch_failures_left_ = available - std::min(available, spent);
   if (stuck == nullptr) return Trial::kept;
 
   const Violation cause = violations_of(*stuck, target_).front();

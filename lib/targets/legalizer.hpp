@@ -36,6 +36,7 @@ class Legalizer {
   enum class Trial : uint8_t { kept, failed, fixes_nothing };
   struct Search;
 
+  void start_search();
   bool make_harmless(Node& node);
   bool is_known_to_fit(const Node& node);
   bool lower(Node& node, const rewrite::Patterns& patterns, std::vector<std::string>& reasons);
@@ -48,7 +49,8 @@ class Legalizer {
   const rewrite::Patterns& lowerings_;
   rewrite::Obstacles& obstacles_;
   std::vector<Step> chain_;
-  size_t failures_left_ = 0;
+  size_t failures_left_ = 0;             // for the whole search from one node
+  size_t branch_failures_left_ = 0;      // for the pattern that is being tried
   bool accepts_cpu_ = false;             // for the pieces of a lowering
   std::vector<const Node*> on_backend_;  // by the id of the node's first output
 };

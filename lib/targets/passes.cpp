@@ -19,7 +19,8 @@ void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const 
   for (int round = 0; round < most_lowering_rounds; ++round) {
     const bool improved = legalizer.improve();
     if (!legalizer.legalize(rewrite::node_list(rewriter.graph())) && !improved) break;
-    if (clean_up(rewriter, scope)) legalizer.forget_what_fits();
+    clean_up(rewriter, scope);
+    legalizer.forget_what_fits();  // a node can stop fitting when its readers go
   }
   if (target.backend.workaround != nullptr && target.backend.workaround(rewriter)) {
     clean_up(rewriter, scope);

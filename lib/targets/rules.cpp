@@ -103,6 +103,19 @@ Finding encoded_data(const Tensor& tensor) {
   return is_blockwise ? cat("has blockwise ", tensor.dtype(), " weights") : "has custom quantisation";
 }
 
+Rule dynamic_batch_only() {
+  const auto inspect = [](const Tensor& tensor) -> Finding {
+    if (!has_known_rank(tensor)) return "has no known shape";
+    if (tensor.is_static()) return std::nullopt;
+    // Inside the graph the batch can be any one axis.
+    const int allowed = !tensor.is_input() || tensor.is_dynamic(0) ? 1 : 0;
+    return finding_when(std::ranges::count(open_shape(&tensor), dynamic_dim) > allowed, "has shape ",
+                        open_shape(&tensor));
+  };
+  return on_every_operand("static-shape", "only the batch may be dynamic", inspect,
+                          "fix the inputs' shapes with --input-shape");
+}
+
 Rule rank_at_most(int limit) {
   return on_every_operand("rank", cat("the rank must be at most ", limit), [limit](const Tensor& tensor) -> Finding {
     if (tensor.rank() <= limit) return std::nullopt;

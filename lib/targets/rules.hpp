@@ -26,6 +26,8 @@ Finding encoded_data(const Tensor& tensor);
 // Whether a STRIDED_SLICE keeps every axis, and goes forwards between constant bounds that lie within it.
 bool is_plain_slice(const Node& node);
 
+// For a backend that follows a change of batch, in place of the common rule `static-shape`.
+Rule dynamic_batch_only();
 Rule rank_at_most(int limit);
 ModelRule computed_outputs();
 ModelRule no_read_output();

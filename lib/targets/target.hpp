@@ -82,6 +82,8 @@ struct Target {
 
   // Whether operators that do not fit run on the CPU instead. If not, one of them stops the whole model.
   bool has_fallback = true;
+  // Whether the backend takes a dynamic batch to be the stored size.
+  bool uses_stored_batch = false;
 
   // What may run on the CPU at the edge of a model that fits.
   struct Boundary {

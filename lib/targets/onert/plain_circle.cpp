@@ -57,9 +57,9 @@ void avoid_faults(rewrite::PassContext& context, transforms::CleanupScope scope)
     if (std::ranges::any_of(graph.outputs(), [](const Tensor* output) { return transforms::is_read_output(*output); }))
       transforms::copy_read_outputs(context.rewriter(i));
     for (const Node* node : wrong_nodes(graph, *onert))
-      context.log.refusals.push_back(cat("onert would compute ", node->label(),
-                                         " wrongly: ", join(violations_of(*node, *onert), "; "),
-                                         ". Try --target onert with --input-shape, or write a .tflite file"));
+      context.log.refusals.push_back(
+          cat("onert would compute ", node->label(), " wrongly: ", join(violations_of(*node, *onert), "; "),
+              "; write a .tflite file, or try --target onert; fix dynamic shapes with --input-shape"));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "ops/operators.hpp"
 #include "targets/onert/onert.hpp"
 #include "targets/rules.hpp"
+#include "transforms/lower/quantized/tiny_multipliers.hpp"
 
 namespace opfit::targets::nnfw {
 namespace {
@@ -76,6 +77,15 @@ std::vector<Rule> type_rules() {
        .ops = {CONCATENATION, PAD, PADV2, MAXIMUM, MINIMUM, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
        .must = "8-bit operands must have one scale and zero point, except in a uint8 CONCATENATION",
        .violation = unequal_scales},
+      {.id = "tiny-multiplier",
+       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, ADD, SUB, MUL, QUANTIZE},
+       .must = "the scales of 8-bit operands must not give a multiplier below 2^-32",
+       .harm = Harm::wrong_results,
+       .violation =
+           [](const Node& node) {
+             const std::optional<double> multiplier = transforms::tiny_multiplier_of(node);
+             return finding_when(multiplier.has_value(), "one is ", static_cast<float>(multiplier.value_or(0)));
+           }},
       {.id = "cast-bytes",
        .ops = {CAST},
        .must = "the result must not be int8, and only CAST and RESHAPE may use a uint8 operand",

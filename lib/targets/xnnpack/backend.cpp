@@ -1,3 +1,4 @@
+#include "targets/rules.hpp"
 #include "targets/xnnpack/xnnpack.hpp"
 
 namespace opfit::targets {
@@ -57,6 +58,7 @@ Backend xnnpack_backend() {
                   .call = xnnpack_call,
                   .remark = xnnpack_release_needed,
                   .caution = slow_softmax};
+  backend.rules.push_back(dynamic_batch_only());
   for (Rule& rule : xnnpack_parameter_rules()) backend.rules.push_back(std::move(rule));
   return backend;
 }

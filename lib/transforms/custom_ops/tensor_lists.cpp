@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "transforms/shapes/propagation.hpp"
+
 namespace opfit::transforms {
 namespace {
 
@@ -59,16 +61,18 @@ struct ListFamily {
     return std::ranges::any_of(operators, [&](const auto& entry) { return entry.second->is_custom(kind); });
   }
 
-  // An Error if it cannot become a tensor.
-  Shape dense_shape() const {
-    if (!obstacle.empty()) fail(obstacle);
-    if (!element || !count) fail("the shape of its elements is not known");
-    require(element->rank() < highest_list_rank, "its elements have rank ", element->rank());
-    require(bit_width(dtype.value_or(DType::VARIANT)) >= 8, "its elements are not numbers");
-    require(!has("TensorListSetItem") || has("TensorListStack") || std::ranges::count(*element, dynamic_dim) == 0,
-            "its elements may differ in shape");
-    return element->with_inserted(0, *count);
+  // Empty if it can become a tensor.
+  std::string why_not_dense() const {
+    if (!obstacle.empty()) return obstacle;
+    if (!element || !count) return "the shape of its elements is not known";
+    if (element->rank() >= highest_list_rank) return cat("its elements have rank ", element->rank());
+    if (bit_width(dtype.value_or(DType::VARIANT)) < 8) return "its elements are not numbers";
+    const bool may_be_ragged =
+        has("TensorListSetItem") && !has("TensorListStack") && std::ranges::count(*element, dynamic_dim) > 0;
+    return may_be_ragged ? "its elements may differ in shape" : "";
   }
+
+  Shape dense_shape() const { return element.value_or(Shape()).with_inserted(0, count.value_or(dynamic_dim)); }
 };
 
 class ListFinder {
@@ -184,7 +188,8 @@ Outcome rewrite_list_operator(const Node& node, Builder& b) {
       b.make(Op::RESHAPE, {x, b.make(Op::SHAPE, {x}, {{"out_type", DType::INT32}}, DType::INT32)}, {}, result));
 }
 
-void make_dense(PassContext& context, const ListFamily& family, const Shape& shape) {
+void make_dense(PassContext& context, const ListFamily& family) {
+  const Shape shape = family.dense_shape();
   for (Tensor* tensor : family.tensors) {
     tensor->type = {family.dtype.value_or(DType::FLOAT32), shape};
     std::ranges::replace(tensor->type.shape, dynamic_dim, Dim{1});
@@ -202,27 +207,42 @@ void make_dense(PassContext& context, const ListFamily& family, const Shape& sha
   }
 }
 
-void resolve_lists(PassContext& context) {
+// A list that is read in a loop can settle the shape of what the loop writes to another.
+void resolve_static_lists_first(PassContext& context) {
+  constexpr int max_rounds = 8;
+  for (int round = 0; round < max_rounds; ++round) {
+    bool has_resolved = false;
+    for (const ListFinder finder(context); const ListFamily& family : finder.families) {
+      if (family.operators.empty() || !family.why_not_dense().empty()) continue;
+      if (std::ranges::count(family.dense_shape(), dynamic_dim) > 0) continue;
+      make_dense(context, family);
+      has_resolved = true;
+    }
+    if (!has_resolved) return;
+    propagate_shapes({}).run(context);
+  }
+}
+
+void resolve_lists(PassContext& context, bool infers_shapes) {
   const auto has_lists = [](const Graph& graph) { return std::ranges::any_of(graph.nodes(), is_list_operator); };
   if (std::ranges::none_of(context.model.subgraphs, has_lists)) return;
   context.correct_stale_shapes();
-  const ListFinder finder(context);
-  for (const ListFamily& family : finder.families) {
+  if (infers_shapes) resolve_static_lists_first(context);
+  for (const ListFinder finder(context); const ListFamily& family : finder.families) {
     if (family.operators.empty()) continue;
-    Shape shape;
-    try {
-      shape = family.dense_shape();
-    } catch (const Error& error) {
-      context.warn(*family.operators.front().second, cat("its list stays a TensorList: ", error.what()));
-      continue;
-    }
-    make_dense(context, family, shape);
+    if (const std::string reason = family.why_not_dense(); !reason.empty())
+      context.warn(*family.operators.front().second, cat("its list stays a TensorList: ", reason));
+    else
+      make_dense(context, family);
   }
+  if (infers_shapes) propagate_shapes({}).run(context);
 }
 
 }  // namespace
 
-Pass resolve_tensor_lists() { return {"resolve-tensor-lists", resolve_lists}; }
+Pass resolve_tensor_lists(bool infers_shapes) {
+  return {"resolve-tensor-lists", [=](PassContext& context) { resolve_lists(context, infers_shapes); }};
+}
 
 const Pattern& tensor_list_as_tensor() {
   static const Pattern pattern{

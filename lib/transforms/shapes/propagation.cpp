@@ -1,10 +1,13 @@
 #include "transforms/shapes/propagation.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <unordered_set>
 
+#include "ir/copy.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "transforms/patterns.hpp"
+#include "transforms/shapes/static_call.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
 
 namespace opfit::transforms {
@@ -82,6 +85,7 @@ class ShapePropagator {
       resized_.insert(node.outputs().begin(), node.outputs().end());
       if (ops::passes_operands_to_callee(node)) return enter_call(node, rewriter);
     }
+    if (ops::passes_operands_to_callee(node)) fix_callee_shapes(node);
 
     bool is_inferred = false;
     try {
@@ -95,6 +99,42 @@ class ShapePropagator {
     if (is_affected && !is_inferred) std::ranges::for_each(node.outputs(), make_all_axes_dynamic);
     if (is_affected && is_inferred && mixer_.empty() && sizes_.mixes_samples(node)) mixer_ = node.label();
     if (is_inferred && std::ranges::all_of(node.outputs(), is_small_result)) fold(node, rewriter, is_affected);
+  }
+
+  // Exporters give a subgraph dynamic inputs although its only caller may pass static ones.
+  void fix_callee_shapes(const Node& node) {
+    if (call_counts_.empty()) call_counts_ = count_calls(context_.model);
+    const std::optional<StaticCall> call = StaticCall::of(node, context_.model, call_counts_);
+    if (!call) return;
+    std::vector<bool> is_fixed = call->static_arguments();
+    if (node.op == Op::WHILE && !keep_loop_invariants(*call, is_fixed)) return;
+    for (const size_t callee : call->callees()) {
+      call->fix_inputs(context_.model.subgraphs[callee], is_fixed);
+      walk(callee);
+    }
+    call->fix_outputs(context_.model, is_fixed);
+  }
+
+  // Narrows `is_fixed` to the loop variables that keep their shapes. A walk folds sizes into constants, so each guess
+  // is tried on a copy. False if it cannot tell.
+  bool keep_loop_invariants(const StaticCall& call, std::vector<bool>& is_fixed) {
+    for (bool has_narrowed = true; has_narrowed;) {
+      if ((*copies_left_ -= static_cast<Dim>(context_.model.operator_count())) < 0) return false;
+      Model copy = clone(context_.model);
+      PassContext context(copy, context_.policy);
+      ShapePropagator trial(context, std::nullopt);
+      trial.copies_left_ = copies_left_;
+      trial.depth_ = depth_;
+      try {
+        context.correct_stale_shapes();
+        call.fix_inputs(copy.subgraphs[call.body()], is_fixed);
+        trial.walk(call.body());
+      } catch (const Error&) {
+        return false;
+      }
+      has_narrowed = call.drop_changing(copy.subgraphs[call.body()], is_fixed);
+    }
+    return true;
   }
 
   void update_sizes(Node& node, Rewriter& rewriter, bool is_affected) {
@@ -223,6 +263,9 @@ class ShapePropagator {
   bool has_updated_ = false;
   int depth_ = 0;
   int loop_walks_ = 0;
+  std::vector<size_t> call_counts_;  // by subgraph
+  // How many more operators may be copied for trials of loops, which can nest.
+  std::shared_ptr<Dim> copies_left_ = std::make_shared<Dim>(Dim{1} << 21);
 };
 
 // The common change of a fixed axis 0, if there is one. In an input of rank 1 that axis is a length.

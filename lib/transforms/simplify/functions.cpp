@@ -118,9 +118,32 @@ float sign_of_negative_part(const Tensor* part, Tensor* x) {
   return number == -1 && node->options.activation() == Activation::RELU ? -1 : 0;
 }
 
+bool is_zeros(const Tensor* x) {
+  return is_float_constant(x) && std::ranges::all_of(x->value().reals(), [](double value) { return value == 0; });
+}
+
+// SELECT(x > 0, x, x * slopes), with the comparison either way round
+Outcome rewrite_selected_prelu(const Node& node, Builder& b) {
+  const Node* test = sole_producer(node.input(), {Op::GREATER, Op::GREATER_EQUAL, Op::LESS, Op::LESS_EQUAL});
+  if (test == nullptr) return no_match();
+  const bool has_zero_first = is_zeros(test->input(0));
+  if (!has_zero_first && !is_zeros(test->input(1))) return no_match();
+  Tensor* x = test->input(has_zero_first ? 1 : 0);
+  const bool tests_positive = (test->op == Op::GREATER || test->op == Op::GREATER_EQUAL) != has_zero_first;
+  const Node* scaled = sole_producer(node.input(tests_positive ? 2 : 1), {Op::MUL});
+  if (node.input(tests_positive ? 1 : 2) != x || scaled == nullptr || std::ranges::count(scaled->inputs(), x) != 1 ||
+      scaled->options.activation() != Activation::NONE || open_shape(node.output()) != open_shape(x))
+    return no_match();
+  Tensor* slopes = scaled->input(scaled->input() == x ? 1 : 0);
+  if (!is_float_constant(slopes) || x->rank() > 4 || broadcast(x->shape(), slopes->shape()) != x->shape())
+    return no_match();
+  return b.replace(b.make(Op::PRELU, {x, slopes}));
+}
+
 // relu(x) + slopes * min(x, 0), with the signs in any place
 Outcome rewrite_written_prelu(const Node& node, Builder& b) {
   if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return no_match();
+  if (node.op == Op::SELECT || node.op == Op::SELECT_V2) return rewrite_selected_prelu(node, b);
   for (size_t i = 0; i < (node.op == Op::ADD ? 2 : 1); ++i) {
     const Node* positive = sole_producer(node.input(i), {Op::RELU});
     const Node* scaled = sole_producer(node.input(1 - i), {Op::MUL});
@@ -172,9 +195,9 @@ const Pattern& recognize_hard_swish() {
 
 const Pattern& recognize_prelu() {
   static const Pattern pattern{.name = "recognize-prelu",
-                               .summary = "Recognises PRELU written with RELU and MUL",
+                               .summary = "Recognises PRELU written with MUL, and RELU or SELECT",
                                .exactness = Exactness::finite_inputs,
-                               .ops = {Op::ADD, Op::SUB},
+                               .ops = {Op::ADD, Op::SUB, Op::SELECT, Op::SELECT_V2},
                                .apply = rewrite_written_prelu};
   return pattern;
 }

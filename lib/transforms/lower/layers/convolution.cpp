@@ -32,6 +32,8 @@ Outcome rewrite_fully_connected_as_conv(const Node& node, Builder& b) {
   Tensors inputs = node.inputs();
   inputs[0] = b.reshape(inputs[0], {rows, 1, 1, depth});
   inputs[1] = b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data});
+  inputs.resize(3);
+  if (inputs[2] == nullptr) inputs[2] = zero_bias(b, inputs[0], inputs[1], units);  // LiteRT's CONV_2D needs one
   Tensor* y = b.make(Op::CONV_2D, inputs,
                      {{"padding", Padding::VALID},
                       {"stride_h", 1},

@@ -37,13 +37,24 @@ Outcome rewrite_packed_weights(const Node& node, Builder& b) {
   return b.replace(b.remake(node, inputs));
 }
 
+// What a chain of RESHAPEs and TRANSPOSEs makes of stored weights, as a plain constant. Null for any other tensor.
+Tensor* expanded_weights(Builder& b, Tensor* x, int max_depth = 4) {
+  if (is_stored_weight(x)) return x->producer() != nullptr ? b.constant(expanded_value(x)) : x;
+  const Node* move = x->producer();
+  if (move == nullptr || (move->op != Op::RESHAPE && move->op != Op::TRANSPOSE) || max_depth == 0) return nullptr;
+  Tensors inputs = move->inputs();
+  inputs.at(0) = expanded_weights(b, move->input(), max_depth - 1);
+  Tensor* moved = inputs[0] != nullptr ? b.remake(*move, inputs).front() : nullptr;
+  return moved != nullptr && moved->is_constant() ? moved : nullptr;
+}
+
 // OP(x, DEQUANTIZE(constant))  ->  OP(x, constant)
 Outcome rewrite_expanded_operands(const Node& node, Builder& b) {
   if (node.op == Op::DEQUANTIZE || node.op == Op::CUSTOM || ops::find_definition(node) == nullptr) return no_match();
   Tensors inputs = node.inputs();
   for (Tensor*& input : inputs)
-    if (input != nullptr && input->producer() != nullptr && is_stored_weight(input))
-      input = b.constant(expanded_value(input));
+    if (Tensor* expanded = input != nullptr && input->producer() != nullptr ? expanded_weights(b, input) : nullptr)
+      input = expanded;
   return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
 }
 

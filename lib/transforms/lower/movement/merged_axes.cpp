@@ -1,6 +1,7 @@
 #include "transforms/lower/movement/merged_axes.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/slicing.hpp"
@@ -29,45 +30,20 @@ Tensor* merged_tile(const Node& node, Builder& b) {
 
 // Merges axes that stay adjacent. If the rank is still too high, moves the axes into place one at a time.
 Tensor* merged_transpose(const Node& node, Builder& b) {
-  struct Run {
-    int first;
-    int end;
-    Dim size;
-    bool operator==(const Run&) const = default;
-  };
   Tensor* x = node.input();
-  const Shape shape = x->shape();
-  std::vector<Run> wanted;
-  for (const int64_t signed_axis : node.input(1)->value().integers()) {
-    const int axis = shape.axis(signed_axis);
-    if (shape[axis] == 1) continue;
-    if (wanted.empty() || axis < wanted.back().end || shape.elements(wanted.back().end, axis) > 1)
-      wanted.push_back({axis, axis, 1});
-    wanted.back().end = axis + 1;
-    wanted.back().size *= shape[axis];
-  }
-  std::vector<Run> runs = wanted;
-  std::ranges::sort(runs, {}, &Run::first);
-  const auto position = [&](const Run& run) { return static_cast<int>(std::ranges::find(runs, run) - runs.begin()); };
-  const auto sizes = [&] {
-    Shape all;
-    for (const Run& run : runs) all.push_back(run.size);
-    return all;
-  };
-
-  if (runs.size() <= 1) return x;
-  if (std::ssize(runs) <= merged_rank) {
-    Integers order;
-    for (const Run& run : wanted) order.push_back(position(run));
-    return b.transpose(b.reshape(x, sizes()), order);
-  }
-  for (int to = 0; to < std::ssize(wanted); ++to) {
-    const int from = position(wanted[to]);
+  const auto [sizes, order] = merged_permutation(x->shape(), node.input(1)->value().integers());
+  if (sizes.rank() <= 1) return x;
+  if (sizes.rank() <= merged_rank) return b.transpose(b.reshape(x, sizes), order);
+  Shape now = sizes;
+  Integers axes(order.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  for (int to = 0; to < now.rank(); ++to) {
+    const int from = static_cast<int>(std::ranges::find(axes, order[to]) - axes.begin());
     if (from == to) continue;
-    const Shape now = sizes();
     x = b.reshape(x, {now.elements(0, to), now.elements(to, from), now[from], now.elements(from + 1, now.rank())});
     x = b.transpose(x, {0, 2, 1, 3});
-    std::rotate(runs.begin() + to, runs.begin() + from, runs.begin() + from + 1);
+    std::rotate(axes.begin() + to, axes.begin() + from, axes.begin() + from + 1);
+    std::rotate(now.begin() + to, now.begin() + from, now.begin() + from + 1);
   }
   return x;
 }
@@ -178,6 +154,29 @@ std::vector<Op> mergeable_operators() {
 }
 
 }  // namespace
+
+Permutation merged_permutation(const Shape& shape, const Integers& order) {
+  struct Run {
+    int first;
+    int end;
+    Dim size;
+  };
+  std::vector<Run> runs;
+  for (const int64_t signed_axis : order) {
+    const int axis = shape.axis(signed_axis);
+    if (shape[axis] == 1) continue;
+    if (runs.empty() || axis < runs.back().end || shape.elements(runs.back().end, axis) > 1)
+      runs.push_back({axis, axis, 1});
+    runs.back().end = axis + 1;
+    runs.back().size *= shape[axis];
+  }
+  Permutation merged{Shape(runs.size(), 1), {}};
+  for (const Run& run : runs) {
+    merged.order.push_back(std::ranges::count_if(runs, [&](const Run& other) { return other.first < run.first; }));
+    merged.sizes[merged.order.back()] = run.size;
+  }
+  return merged;
+}
 
 // Neighbouring axes merge if the same operands broadcast along them.
 Tensors merged_operands(const Node& node, Builder& b, int most_axes) {

@@ -6,6 +6,7 @@
 
 #include "base/files.hpp"
 #include "targets/constraints.hpp"
+#include "targets/litert_kernels.hpp"
 #include "targets/onnx_target.hpp"
 #include "targets/rules.hpp"
 #include "targets/type_constraints.hpp"
@@ -268,6 +269,7 @@ Target parse_target(std::string_view text, const std::string& path) {
   target.title = text_or("title", target.name);
   target.provenance = text_or("provenance", base != nullptr ? cat("It extends ", base_name, ".") : "");
   target.source = text;
+  if (base == nullptr && !file.contains("backend") && !file.contains("onnx")) target.rules = {litert_kernel_rule()};
   TargetReader(file, target).read();
   return target;
 }

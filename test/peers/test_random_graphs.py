@@ -40,6 +40,8 @@ def test_conversions_agree(opfit, tmp_path, seed):
             assert "that it computes wrongly" in done.stderr
             continue
         if loose.read_bytes() != exact.read_bytes():
+            opfit("convert", loose, again, "--target", target)
+            assert again.read_bytes() == loose.read_bytes(), f"a second conversion for {target} reached more"
             theirs = run_litert(loose.read_bytes(), graph.inputs)
             assert_close(run_ours(loose), theirs, 1e-4, f"{target}, not exact, on our runtime")
             # Later operators can magnify a quantised step at will, so only floats are held to the original.

@@ -106,7 +106,7 @@ std::vector<MluExample> beyond_mlu() {
   return {
       {"static-shape",
        [](Sketch& s) {
-         return s.make(Op::RELU, {mlu_input(s, {dynamic_dim, 2})});
+         return s.make(Op::RELU, {mlu_input(s, {2, dynamic_dim})});
        }},
       {"not-empty",
        [](Sketch& s) {

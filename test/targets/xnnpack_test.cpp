@@ -106,7 +106,7 @@ std::vector<XnnExample> refused_by_xnnpack() {
   return {
       {"type", [](Sketch& s) { return s.make(Op::ABS, {s.input({DType::INT32, {3}})}); }},
       {"signed-only", [](Sketch& s) { return s.make(Op::ELU, {xnn_codes(s, 1, DType::UINT8)}); }},
-      {"static-shape", [](Sketch& s) { return s.make(Op::ABS, {xnn_floats(s, {dynamic_dim, 2})}); }},
+      {"static-shape", [](Sketch& s) { return s.make(Op::ABS, {xnn_floats(s, {2, dynamic_dim})}); }},
       {"not-empty", [](Sketch& s) { return s.make(Op::ABS, {xnn_floats(s, {0, 2})}); }},
       {"rank", [](Sketch& s) { return s.make(Op::ABS, {xnn_floats(s, Shape(7, 2))}); }},
       {"not-scalar", [](Sketch& s) { return s.concatenate({xnn_floats(s, {}), xnn_floats(s, {})}, 0); }},

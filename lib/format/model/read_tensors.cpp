@@ -83,6 +83,12 @@ void read_quantization(Source& source, const Stored& stored, Graph& graph, Quant
   notes.quantization_details = read_quantization_details(source, stored, graph);
 }
 
+// Early int8 converters gave a depthwise bias its filter's channel axis. LiteRT refuses that; TFLite Micro and Vela do
+// not.
+void repair_bias_axis(Type& type) {
+  if (type.quant.axis == 3 && type.shape.rank() == 1) type.quant.axis = 0;
+}
+
 void check_quantization(const Tensor& tensor, const QuantizationDetails& details) {
   const Quantization& quant = tensor.quant();
 
@@ -142,6 +148,7 @@ void read_tensor(Source& source, const auto& stored, const std::vector<Bytes>& b
     notes.variant_subtypes.push_back({source.shape(subtype.shape(), dynamic_dim),
                                       type_from_file(subtype.type(), source.format()), subtype.has_rank()});
   });
+  repair_bias_axis(tensor.type);
   check_quantization(tensor, notes.quantization_details);
   if (notes.encodes_data() || !notes.min.empty() || !notes.max.empty() || !notes.variant_subtypes.empty())
     tensor.annotations = std::make_shared<const Annotations>(std::move(notes));

@@ -5,6 +5,7 @@
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
 #include "ops/nn/lstm.hpp"
+#include "ops/nn/recurrent.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -89,30 +90,6 @@ Shapes infer_lstm(const Call& call) {
   return {call.in().shape().with(2, static_cast<Dim>(lstm.outputs))};
 }
 
-void check_lstm_state(const Operand& state, std::string_view role, DType dtype, size_t batch, size_t size) {
-  require(state.tensor->is_variable && !state.is_constant, role, " is not a variable tensor");
-  require_dtype(state, dtype, role);
-  require(state.size() == batch * size, role, " has shape ", state.shape(), ", expected [", batch, ",", size, "]");
-  if (dtype != FLOAT32) require_per_tensor(state.type, role);
-}
-
-auto lstm_activation(Activation activation) -> float (*)(float) {
-  switch (activation) {
-    case Activation::NONE:
-      return [](float x) { return x; };
-    case Activation::RELU:
-      return [](float x) { return std::max(x, 0.0F); };
-    case Activation::RELU_N1_TO_1:
-      return [](float x) { return std::clamp(x, -1.0F, 1.0F); };
-    case Activation::RELU6:
-      return [](float x) { return std::clamp(x, 0.0F, 6.0F); };
-    case Activation::TANH:
-      return [](float x) { return std::tanh(x); };
-    default:
-      fail("activation ", static_cast<int>(activation), " is not supported");
-  }
-}
-
 // The five intermediates hold no data, only the quantisation of each gate's sum and of the hidden values.
 void read_integer_scales(const Call& call, Lstm& lstm) {
   require_per_tensor(call.in().type, "the input");
@@ -176,11 +153,11 @@ Step prepare_lstm(const Call& call, Planner& planner) {
     if (operand.rank() == 2) macs_per_step = checked_add(macs_per_step, part.shape.elements());
   }
   const bool is_float = call.in().dtype() == FLOAT32;
-  check_lstm_state(call.in(lstm_operand::state), "the output state", call.in().dtype(), lstm.batch, lstm.outputs);
-  check_lstm_state(call.in(lstm_operand::cell), "the cell state", is_float ? FLOAT32 : INT16, lstm.batch, lstm.cells);
+  check_state(call.in(lstm_operand::state), "the output state", call.in().dtype(), lstm.batch, lstm.outputs);
+  check_state(call.in(lstm_operand::cell), "the cell state", is_float ? FLOAT32 : INT16, lstm.batch, lstm.cells);
   // As in LiteRT, the integer form uses tanh whatever its options say.
   if (is_float)
-    lstm.activation = lstm_activation(call.options().activation());
+    lstm.activation = recurrent_activation(call.options().activation());
   else
     read_integer_scales(call, lstm);
   lstm.rounds_inputs = planner.settings().rounds_inputs;

@@ -1,4 +1,4 @@
-"""The LSTM, the detection post-process and the Fourier transform."""
+"""The LSTM, SVDF, the detection post-process and the Fourier transform."""
 
 import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType as Activation
@@ -46,6 +46,38 @@ def detection(case):
     ]
     outputs = [case.output("float32") for _ in range(4)]
     case.node(inputs, outputs, custom_options=flexbuffers.Dumps(options))
+
+
+@generates("SVDF")
+def svdf(case, steps=1, state_type="int16"):
+    """Several steps are several operators on one state."""
+    is_integer, rank = case.dtype == "int8", case.between(1, 3)
+    batch, depth, units, memory = case.between(1, 3), case.between(1, 20), case.between(1, 9), case.between(1, 6)
+
+    def weights(shape, dtype):
+        stored = np.maximum(case.array(shape, dtype), -127 if dtype == "int8" else -32767)
+        scale = None if dtype == "float32" else (case.rng.uniform(0.1, 0.4) / np.iinfo(dtype).max, 0)
+        return case.constant(stored // 16 if dtype == "int16" else stored, scale), scale
+
+    features, _ = weights([units * rank, depth], case.weights)
+    time, time_quant = weights([units * rank, memory], state_type if is_integer else case.weights)
+    state_quant = {"int16": (5e-4, 0), "int8": (0.2, case.between(-20, 20))}[state_type] if is_integer else None
+    state = case.graph.tensor(state_type if is_integer else "float32", [batch, units * rank * memory], state_quant)
+    case.graph.flat.tensors[state].isVariable = True
+    bias_quant = (state_quant[0] * time_quant[0], 0) if is_integer else None
+    bias = case.constant(case.array([units], "int32" if is_integer else "float32"), bias_quant)
+    input_quant, output_quant = case.quant(), (0.03 if state_type == "int8" else 0.002, -9) if is_integer else None
+    bias, is_asymmetric = case.pick(bias, bias, -1), case.coin()
+    activation = Activation.RELU if is_integer else case.between(Activation.NONE, Activation.TANH)
+    for _ in range(steps):
+        case.node(
+            [case.input(case.array([batch, depth]), input_quant), features, time, bias, state],
+            [case.output(quant=output_quant, shape=[batch, units])],
+            "SVDFOptions",
+            rank=rank,
+            fused_activation_function=activation,
+            asymmetric_quantize_inputs=is_asymmetric,
+        )
 
 
 @generates("UNIDIRECTIONAL_SEQUENCE_LSTM")

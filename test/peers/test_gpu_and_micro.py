@@ -17,6 +17,7 @@ from tflite_files import run_litert
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "100"))
 TARGETS = ["gpu", "tflite-micro"]
+INT16_UPSAMPLING = ("TRANSPOSE_CONV", "int16")
 FOREIGN_TYPES = ("float64", "uint16", "uint32", "uint64", "complex64")
 
 
@@ -56,8 +57,8 @@ def test_single_operator(tmp_path, target, op, typing):
         )
         # The GPU computes in float: it does not round a dynamic-range operator's input.
         share = 2e-2 if target == "gpu" and typing.startswith("float32*int") else 1e-3
-        # TFLite Micro rescales this operator's sums in fixed point, and LiteRT's reference in float64.
-        is_fixed_point = (target, op) == ("tflite-micro", "FULLY_CONNECTED")
+        # TFLite Micro rescales these sums with a shorter multiplier than LiteRT's reference may.
+        is_fixed_point = target == "tflite-micro" and (op == "FULLY_CONNECTED" or (op, case.dtype) == INT16_UPSAMPLING)
         steps = target == "gpu" or is_fixed_point or op == "UNIDIRECTIONAL_SEQUENCE_LSTM"  # a kernel of its own
         if (target, op, typing) == ("gpu", "RESIZE_BILINEAR", "int8"):
             steps = 3  # the reference kernel rounds positions to 10 bits, and the GPU does not

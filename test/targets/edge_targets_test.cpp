@@ -27,6 +27,11 @@ Tensor* edge_shortcut(Sketch& s, Random& r) {
   return s.make(Op::CONV_2D, {x, filter, bias}, {{"stride_h", 2}, {"stride_w", 2}});
 }
 
+Tensor* edge_softmax(Sketch& s, Dim length) {
+  return s.make(Op::SOFTMAX, {edge_bytes(s, {1, length})}, {{"beta", 8.0}},
+                {DType::INT8, Quantization::per_tensor(0x1p-8F, -128)});
+}
+
 std::vector<EdgeExample> edge_examples() {
   return {
       {"gpu", "subsample-before-conv", 0, edge_shortcut},
@@ -72,6 +77,16 @@ std::vector<EdgeExample> edge_examples() {
        }},
       {"tflite-micro", "gelu-from-tanh", 1e-5,
        [](Sketch& s, Random&) { return s.make(Op::GELU, {edge_floats(s, {40})}); }},
+      {"tflite-micro", "softmax-through-int16", 1, [](Sketch& s, Random&) { return edge_softmax(s, 512); }},
+      {"tflite-micro", "through-float", 1, [](Sketch& s, Random&) { return edge_softmax(s, 8192); }},
+      {"tflite-micro", "widen-bias", 1,
+       [](Sketch& s, Random& r) {
+         Tensor* x = s.input({DType::INT16, {1, 2, 2, 3}, Quantization::per_tensor(0.001F, 0)});
+         Tensor* filter = s.constant(r.array({DType::INT8, {2, 2, 2, 3}, Quantization::per_tensor(0.002F, 0)}));
+         Tensor* bias = s.constant(r.array({DType::INT32, {2}, Quantization::per_tensor(2e-6F, 0)}));
+         return s.make(Op::TRANSPOSE_CONV, {s.int32s({1, 4, 4, 2}), filter, x, bias},
+                       {{"stride_h", 2}, {"stride_w", 2}, {"quantized_bias_type", DType::INT32}});
+       }},
       {"ethos-u", "search-last-axis", 0,
        [](Sketch& s, Random&) {
          return s.arg_max(edge_bytes(s, {1, 5, 3, 2}), 1);
@@ -123,6 +138,32 @@ TEST_CASE("the arena for TFLite Micro holds the tensors that live at once") {
   CHECK(footprint.arena_bytes >= 200'000);
   CHECK(footprint.arena_bytes <= 210'000);
   CHECK(join(footprint.registrations) == "AddCos, AddL2Normalization, AddSin");
+}
+
+TEST_CASE("a SOFTMAX is left alone while it is too short to abort TFLite Micro, or to stop Vela") {
+  const auto rules = [](const std::string& target, Dim length) {
+    return edge_trial(target, [=](Sketch& s, Random&) { return edge_softmax(s, length); }).broken_rules();
+  };
+  CHECK(rules("tflite-micro", 511).empty());
+  CHECK(rules("tflite-micro", 512) == "softmax-length");
+  CHECK(rules("ethos-u", 65'536).empty());
+  CHECK(rules("ethos-u", 65'537) == "long-axis");
+}
+
+TEST_CASE("the Ethos-U limits the sum of a channel's weights, and its bias") {
+  const auto rules = [](Dim depth, int64_t bias) {
+    const auto layer = [=](Sketch& s, Random&) {
+      const Quantization one = Quantization::per_tensor(1, 0);
+      return s.make(Op::FULLY_CONNECTED,
+                    {s.input({DType::INT16, {1, depth}, one}),
+                     s.constant(Array::of_integers({DType::INT8, {1, depth}, one}, Integers(depth, -128))),
+                     s.constant(Array::of_integers({DType::INT64, {1}, one}, {bias}))});
+    };
+    return edge_trial("ethos-u", layer).broken_rules();
+  };
+  CHECK(rules(65'024, -(int64_t{1} << 39)).empty());
+  CHECK(rules(65'025, 0) == "weight-sum");
+  CHECK(rules(1, int64_t{1} << 39) == "bias-range");
 }
 
 TEST_CASE("a float model is told how to reach the Ethos-U") {

@@ -1,6 +1,7 @@
 #include "targets/rules.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/window.hpp"
 
@@ -13,6 +14,9 @@ using enum fb::BuiltinOperator;
 constexpr Dim most_cells = 65536;
 
 Finding missing_scales(const Node& node) {
+  const bool only_moves = node.op == RESHAPE || node.op == SQUEEZE || node.op == EXPAND_DIMS || node.op == TRANSPOSE ||
+                          node.op == MIRROR_PAD;
+  if (only_moves && node.input()->quant().empty() && node.output()->quant().empty()) return std::nullopt;
   const bool has_weights = definition_of(node).weights_operand && node.op != BATCH_MATMUL && node.op != PRELU;
   Tensors values = ops::value_inputs(node);
   if (node.op != ARG_MAX) values.insert(values.end(), node.outputs().begin(), node.outputs().end());
@@ -35,19 +39,88 @@ Finding negative_split_axis(const Node& node) {
 
 bool is_valid_padding(const Node& node) { return node.options.choice<Padding>("padding") == Padding::VALID; }
 
+ops::Window window_of(const Node& node) {
+  if (node.op == MAX_POOL_2D || node.op == AVERAGE_POOL_2D)
+    return ops::Window::of_pool(node.input()->shape(), node.options);
+  return ops::Window::of(node.input()->shape(), node.options, node.input(1)->shape()[1], node.input(1)->shape()[2]);
+}
+
 Finding large_window(const Node& node) {
-  const Dim height = node.options.integer("filter_height"), width = node.options.integer("filter_width");
-  const bool is_small = node.op == AVERAGE_POOL_2D && !is_valid_padding(node)
+  const ops::Window window = window_of(node);
+  const Dim height = window.rows.size, width = window.columns.size;
+  const bool is_small = node.op == AVERAGE_POOL_2D && window.is_padded()
                             ? std::max(height, width) <= 8
                             : height <= 256 && height * width <= most_cells;
   return finding_when(!is_small, "it is ", height, "x", width);
 }
 
+// Along an axis with one result, the stride does not count.
 Finding long_stride(const Node& node) {
-  const Dim stride = std::max(node.options.integer("stride_h"), node.options.integer("stride_w"));
-  const bool is_dilated = node.op == CONV_2D && std::max(node.options.integer("dilation_h_factor"),
-                                                         node.options.integer("dilation_w_factor")) > 1;
-  return finding_when(stride > 3 && (is_dilated || !is_valid_padding(node)), "it is ", stride);
+  const ops::Window window = window_of(node);
+  const auto& [rows, columns] = window;
+  const Dim stride = std::max(rows.output > 1 ? rows.stride : 1, columns.output > 1 ? columns.stride : 1);
+  const bool is_plain =
+      node.op != DEPTHWISE_CONV_2D && !window.is_padded() && std::max(rows.dilation, columns.dilation) == 1;
+  return finding_when(stride > 3 && !is_plain, "it is ", stride);
+}
+
+Finding heavy_channel(const Node& node) {
+  constexpr int64_t max_sum = 127 * most_cells;
+  const Tensor* weights = node.input(1);
+  const bool is_depthwise = node.op == DEPTHWISE_CONV_2D;
+  const Dim channels = weights->shape()[is_depthwise ? 3 : 0];
+  const Dim terms = weights->shape().elements() / std::max<Dim>(channels, 1);
+  if (terms <= max_sum / UINT8_MAX || !weights->is_plain_constant() || bit_width(weights->dtype()) != 8)
+    return std::nullopt;
+  for (Dim channel = 0; channel < channels; ++channel) {
+    int64_t sum = 0;
+    for (Dim term = 0; term < terms; ++term) {
+      const Dim index = is_depthwise ? term * channels + channel : channel * terms + term;
+      sum +=
+          std::abs(load_integer(weights->dtype(), weights->data.data(), index) - weights->quant().zero_point(channel));
+    }
+    if (sum > max_sum) return cat("they add up to ", sum, " in channel ", channel);
+  }
+  return std::nullopt;
+}
+
+// Vela leaves a bias from 2^40 up on the CPU. Of any other, it silently keeps only the low 40 bits.
+Finding wide_bias(const Node& node) {
+  constexpr int64_t limit = int64_t{1} << 39;
+  const Tensor* bias = node.optional_input(node.op == TRANSPOSE_CONV ? 3 : 2);
+  if (bias == nullptr || bias->dtype() != DType::INT64 || !bias->is_plain_constant()) return std::nullopt;
+  for (const int64_t value : bias->value().integers())
+    if (value < -limit || value >= limit) return cat("it holds ", value);
+  return std::nullopt;
+}
+
+// Vela computes a larger image in parts, but cannot split these.
+Finding long_axis(const Node& node) {
+  const Shape& input = data_of(node)->shape();
+  const Shape& result = node.output()->shape();
+  Dim longest = input.empty() ? 1 : input.back();
+  if (node.op == FULLY_CONNECTED) longest = node.input(1)->shape().back();
+  if (node.op == BATCH_MATMUL)
+    longest = std::max(input[input.rank() - (node.options.flag("adj_x") ? 2 : 1)], result.back());
+  if (node.op == RESIZE_BILINEAR || node.op == RESIZE_NEAREST_NEIGHBOR) longest = std::ranges::max(result);
+  if (node.op == CONV_2D || node.op == DEPTHWISE_CONV_2D || node.op == MAX_POOL_2D || node.op == AVERAGE_POOL_2D) {
+    const auto [rows, columns] = window_of(node);
+    for (const ops::WindowAxis& axis : {rows, columns})
+      if (axis.extent() >= most_cells) longest = std::max(longest, axis.input);
+  }
+  return finding_when(longest > most_cells, "it maps ", input, " to ", result);
+}
+
+// Vela moves each summed axis to the end, with a TRANSPOSE of the sizes around it.
+Finding large_sum(const Node& node) {
+  if (!node.input(1)->is_plain_constant()) return std::nullopt;
+  const Shape& shape = node.input()->shape();
+  for (const int64_t axis : node.input(1)->value().integers()) {
+    const Shape sizes = shape.around(shape.axis(axis));
+    if ((sizes[2] == 1 ? sizes[1] : std::ranges::max(sizes)) > most_cells)
+      return cat("it sums axis ", axis, " of ", shape);
+  }
+  return std::nullopt;
 }
 
 Finding odd_search(const Node& node) {
@@ -65,10 +138,11 @@ Finding large_mean(const Node& node) {
   bool is_refused = given.rank() == 4 && given[0] != 1;
   for (const int64_t axis : node.input(1)->value().integers()) {
     const bool is_depth = given.axis(axis) == given.rank() - 1;
-    is_refused |= given[given.axis(axis)] >= 4096 || (is_depth && std::min({image[1], image[2], image[3]}) > 1);
+    is_refused |= given[given.axis(axis)] > 4096 || (is_depth && std::min({image[1], image[2], image[3]}) > 1);
   }
+  const DType dtype = node.input()->dtype();
   const Dim terms = given.elements() / std::max<Dim>(node.output()->shape().elements(), 1);
-  is_refused |= terms > (node.input()->dtype() == DType::INT16 ? most_cells : Dim{1} << 23);
+  is_refused |= terms > (dtype == DType::INT16 ? most_cells : Dim{1} << (dtype == DType::UINT8 ? 23 : 24));
   return finding_when(is_refused, "it reduces ", given, " to ", node.output()->shape());
 }
 
@@ -78,10 +152,12 @@ Finding odd_resize(const Node& node) {
   if (from[0] != 1) return cat("the batch is ", from[0]);
   if ((from[1] == 1 && from[2] == 1) || from == to) return std::nullopt;
   const Dim corner = node.options.flag("align_corners") ? 1 : 0;
-  const Dim most = node.op == RESIZE_BILINEAR && node.options.flag("half_pixel_centers") ? 2 : 8;
-  for (Dim factor = 2; factor <= most; factor *= 2)
-    if (to[1] - corner == factor * (from[1] - corner) && to[2] - corner == factor * (from[2] - corner))
-      return std::nullopt;
+  const bool is_centered = node.op == RESIZE_BILINEAR && node.options.flag("half_pixel_centers");
+  const auto grows_by = [&](Dim factor, int axis) {
+    return to[axis] - corner == factor * (from[axis] - corner) || (!is_centered && from[axis] == 1 && to[axis] == 1);
+  };
+  for (Dim factor = 2; factor <= (is_centered ? 2 : 8); factor *= 2)
+    if (grows_by(factor, 1) && grows_by(factor, 2)) return std::nullopt;
   return cat("it maps ", from, " to ", to);
 }
 
@@ -89,31 +165,53 @@ Finding odd_slice(const Node& node) {
   if (!is_plain_slice(node)) return "it does not";
   const std::vector<int64_t> strides = node.input(3)->value().integers();
   const Shape steps = Shape(strides).widened(4);
-  return finding_when(steps[0] != 1 || steps.back() != 1, "the strides are ", Shape(strides));
+  return finding_when(steps.elements(0, steps.rank() - 3) != 1 || steps.back() != 1, "the strides are ",
+                      Shape(strides));
 }
 
 Finding odd_upsampling(const Node& node) {
   const Shape& filter = node.input(1)->shape();
-  const Dim stride = node.options.integer("stride_h");
-  if (stride > 2 || node.options.integer("stride_w") != stride)
-    return cat("the strides are ", stride, " and ", node.options.integer("stride_w"));
-  for (const int axis : {1, 2})
-    if (node.output()->shape()[axis] !=
-        node.input(2)->shape()[axis] * stride + (is_valid_padding(node) ? filter[axis] - stride : 0))
-      return cat("it maps ", node.input(2)->shape(), " to ", node.output()->shape());
+  const Shape& input = node.input(2)->shape();
+  const Shape strides{1, node.options.integer("stride_h"), node.options.integer("stride_w")};
+  for (const int axis : {1, 2}) {
+    const bool is_flat = input[axis] == 1 && filter[axis] == 1;
+    if (strides[axis] > 2 || (strides[axis] < strides[3 - axis] && !is_flat))
+      return cat("the strides are ", strides[1], " and ", strides[2]);
+    const Dim overhang = is_valid_padding(node) ? std::max<Dim>(filter[axis] - strides[axis], 0) : 0;
+    if (node.output()->shape()[axis] != input[axis] * strides[axis] + overhang)
+      return cat("it maps ", input, " to ", node.output()->shape());
+  }
   return std::nullopt;
 }
 
 Finding many_rows(const Node& node) {
   const Shape image = node.input()->shape().widened(4);
-  return finding_when(image[1] * image[2] >= most_cells, "the input is ", node.input()->shape());
+  return finding_when(image.elements(image.rank() - 3, image.rank() - 1) > most_cells, "the input is ",
+                      node.input()->shape());
 }
 
 Finding large_transpose(const Node& node) {
   Shape shape = node.input()->shape().widened(4);
-  const bool is_one_image = shape[0] == 1 && node.output()->shape().widened(4)[0] == 1;
+  const int outer_rank = shape.rank() - 3;
+  const bool is_one_image =
+      shape.elements(0, outer_rank) == 1 && node.output()->shape().widened(4).elements(0, outer_rank) == 1;
   std::ranges::sort(shape, std::greater());
-  return finding_when(shape[0] * (is_one_image ? 1 : shape[1]) > most_cells, "the input is ", node.input()->shape());
+  return finding_when(shape.elements(0, is_one_image ? 1 : outer_rank + 1) > most_cells, "the input is ",
+                      node.input()->shape());
+}
+
+Finding odd_int32_transpose(const Node& node) {
+  if (node.input()->dtype() != DType::INT32 || !node.input(1)->is_plain_constant()) return std::nullopt;
+  const Shape shape = node.input()->shape().widened(4);
+  Shape order(shape.rank() - node.input()->rank());
+  std::iota(order.begin(), order.end(), 0);
+  const Dim added = order.rank();
+  for (const int64_t axis : node.input(1)->value().integers())
+    order.push_back(added + node.input()->shape().axis(axis));
+  const bool is_taken = order == Shape{0, 1, 2, 3} ||
+                        (order == Shape{0, 2, 1, 3} && shape[0] == 1 && shape[3] <= most_cells / 4) ||
+                        (order == Shape{0, 1, 3, 2} && shape.elements(0, 2) <= most_cells);
+  return finding_when(!is_taken, "it maps ", node.input()->shape(), " to ", node.output()->shape());
 }
 
 std::vector<Rule> coded_rules() {
@@ -127,24 +225,52 @@ std::vector<Rule> coded_rules() {
        .violation = negative_split_axis},
       {.id = "window-size",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average with SAME padding",
+       .must = "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average that pads",
        .violation = large_window},
       {.id = "long-stride",
-       .ops = {CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "a stride above 3 needs VALID padding and no dilation",
+       .ops = {CONV_2D, DEPTHWISE_CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D},
+       .must = "with a stride above 3, it must not pad, dilate or be depthwise",
        .violation = long_stride},
+      {.id = "weight-sum",
+       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},
+       .must = "the magnitudes of one channel's stored weights must add up to at most 8,323,072",
+       .violation = heavy_channel},
+      {.id = "bias-range",
+       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},
+       .must = "the bias must fit in 40 bits",
+       .remedy = "quantise the float model with --quantize int16x8",
+       .harm = Harm::wrong_results,
+       .violation = wide_bias},
+      {.id = "long-axis",
+       .ops = {AVERAGE_POOL_2D, BATCH_MATMUL, CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, MEAN,
+               RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SOFTMAX, TRANSPOSE_CONV},
+       .must = "the input's channels, the columns of a BATCH_MATMUL and each side of a resized image must be at most "
+               "65,536",
+       .harm = Harm::fails_to_load,
+       .violation = long_axis},
+      {.id = "sum-size",
+       .ops = {SUM},
+       .must = "a summed axis must have at most 65,536 values, and unless it is the last, so must all the axes before "
+               "it, and all those after it",
+       .harm = Harm::fails_to_load,
+       .violation = large_sum},
+      {.id = "int32-transpose",
+       .ops = {TRANSPOSE},
+       .must = "on int32 data, it must swap only the last two axes, or the height and width of one image",
+       .violation = odd_int32_transpose},
       {.id = "last-axis",
        .ops = {ARG_MAX},
        .must = "it must search the last axis, of at most 127 values, and at rank 4 the batch must be 1",
        .violation = odd_search},
       {.id = "mean-size",
        .ops = {MEAN},
-       .must = "the batch must be 1 and each reduced axis shorter than 4,096; the last axis can be reduced only if the "
+       .must = "the batch must be 1 and each reduced axis at most 4,096 long; the last axis can be reduced only if the "
                "height, width or depth is 1",
        .violation = large_mean},
       {.id = "resize-factor",
        .ops = {RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR},
-       .must = "the batch must be 1, and both sides must grow by 2, 4 or 8; in bilinear resizing with half-pixel "
+       .must = "the batch must be 1, and both sides must grow by 2, 4 or 8, or one stay 1; in bilinear resizing with "
+               "half-pixel "
                "centres, by 2",
        .violation = odd_resize},
       {.id = "plain-slice",
@@ -153,15 +279,16 @@ std::vector<Rule> coded_rules() {
        .violation = odd_slice},
       {.id = "transposed-size",
        .ops = {TRANSPOSE_CONV},
-       .must = "the strides must both be 1 or both 2, and the result must have the full size",
+       .must = "the strides must both be 1 or both 2, except along an axis where the input and the filter are 1 long, "
+               "and the result must have the full size",
        .violation = odd_upsampling},
       {.id = "softmax-size",
        .ops = {SOFTMAX},
-       .must = "the height times the width must be below 65,536",
+       .must = "the height times the width must be at most 65,536",
        .violation = many_rows},
       {.id = "transpose-size",
        .ops = {TRANSPOSE},
-       .must = "no axis may be longer than 65,536, nor, in a batch, any two axes together",
+       .must = "no axis may be longer than 65,536, nor, in a batch, all but the two shortest together",
        .violation = large_transpose}};
 }
 

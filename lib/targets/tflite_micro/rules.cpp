@@ -1,9 +1,13 @@
 #include "targets/rules.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "ops/operators.hpp"
+#include "ops/window.hpp"
+#include "targets/tflite_micro/custom_kernels.hpp"
+#include "targets/tflite_micro/liveness.hpp"
 #include "targets/tflite_micro/tflite_micro.hpp"
 
 namespace opfit::targets {
@@ -11,6 +15,7 @@ namespace micro {
 namespace {
 
 Finding stray_channel_scales(const Node& node) {
+  if (node.op == Op::CUSTOM) return std::nullopt;  // TFLM_DECODE gives weights
   const bool takes_them = node.op == Op::CONV_2D || node.op == Op::DEPTHWISE_CONV_2D || node.op == Op::TRANSPOSE_CONV ||
                           node.op == Op::FULLY_CONNECTED;
   return find_in_operands(node, [&](const Tensor& tensor) {
@@ -45,6 +50,60 @@ Finding growing_loop_variable(const Node& node) {
   return std::nullopt;
 }
 
+// The kernel adds up a row's exponentials in fixed point, each at most 1. It aborts when the sum reaches 512 for an
+// int8 result, and the sum wraps at 8,192. Equal logits reach that bound, whatever their scale.
+Finding long_softmax_row(const Node& node) {
+  const Dim length = node.input()->shape().back(), limit = node.output()->dtype() == DType::INT8 ? 512 : 8192;
+  return finding_when(node.input()->dtype() == DType::INT8 && length >= limit, "it has ", length);
+}
+
+Finding int4_channel_scales(const Node& node) {
+  return finding_when(node.input(1)->dtype() == DType::INT4 && node.input(1)->quant().is_per_channel(), "they have ",
+                      node.input(1)->quant().scales.size());
+}
+
+// The kernel reads it as int64.
+Finding int32_bias_on_int16(const Node& node) {
+  const Tensor* bias = node.optional_input(3);
+  return finding_when(node.input(2)->dtype() == DType::INT16 && bias != nullptr && bias->dtype() == DType::INT32,
+                      "it is");
+}
+
+// The kernel never reads the operand that gives the output's shape.
+Finding stale_transposed_shape(const Node& node) {
+  const Shape& filter = node.input(1)->shape();
+  const Shape& result = node.output()->shape();
+  const Shape input = ops::Window::of(result, node.options, filter[1], filter[2]).output_shape(result[0], filter[3]);
+  return finding_when(input != node.input(2)->shape() || result[3] != filter[0], "it maps ", node.input(2)->shape(),
+                      " to ", result);
+}
+
+Finding odd_svdf_operands(const Node& node) {
+  const Tensor* time = node.input(2);
+  const Tensor* bias = node.optional_input(3);
+  const Tensor* state = node.input(4);
+  const bool is_float = node.input()->dtype() == DType::FLOAT32;
+  if (bias == nullptr) return "it has no bias";
+  if (!state->is_variable ||
+      state->type != Type{time->dtype(), {node.input()->shape()[0], time->shape().elements()}, state->quant()})
+    return cat("the state is ", state->is_variable ? cat(state->type) : "not a variable");
+  if (is_float ? time->dtype() != DType::FLOAT32 : time->dtype() != DType::INT8 && time->dtype() != DType::INT16)
+    return cat("the time weights are ", time->dtype());
+  if (bias->dtype() != (is_float ? DType::FLOAT32 : DType::INT32)) return cat("the bias is ", bias->dtype());
+  return finding_when(
+      !is_float && std::abs(bias->quant().scale() - state->quant().scale() * time->quant().scale()) >= 1e-5F,
+      "the bias has scale ", bias->quant().scale());
+}
+
+Finding stale_offline_plan(const Model& model) {
+  try {
+    const OfflinePlan plan(model);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
 // The memory planner crashes on tensors whose lifetime it never saw.
 Finding uncalled_subgraph(const Model& model) {
   std::set<size_t> called{0};
@@ -75,6 +134,34 @@ std::vector<Rule> coded_rules() {
        .must = "max_classes_per_detection must be 1",
        .harm = Harm::wrong_results,
        .violation = several_classes},
+      {.id = "custom-operands",
+       .ops = {Op::CUSTOM},
+       .must = "a custom operator must have the operands and options that its kernel takes",
+       .violation = custom_kernel_mismatch},
+      {.id = "softmax-length",
+       .ops = {Op::SOFTMAX},
+       .must = "an int8 row must have fewer than 512 values, or 8,192 for an int16 result, or nearly equal ones abort "
+               "the program",
+       .violation = long_softmax_row},
+      {.id = "int4-scale",
+       .ops = {Op::FULLY_CONNECTED},
+       .must = "int4 weights must have one scale",
+       .violation = int4_channel_scales},
+      {.id = "int16-bias",
+       .ops = {Op::TRANSPOSE_CONV},
+       .must = "on int16 data, the bias must not be int32",
+       .harm = Harm::wrong_results,
+       .violation = int32_bias_on_int16},
+      {.id = "stored-result-shape",
+       .ops = {Op::TRANSPOSE_CONV},
+       .must = "the stored shape of the result must suit the input",
+       .remedy = "fix the inputs' shapes with --input-shape",
+       .violation = stale_transposed_shape},
+      {.id = "svdf-operands",
+       .ops = {Op::SVDF},
+       .must = "it must have a bias, a state of rank 2 with the type of its time weights, and in int8 the product of "
+               "their scales as the bias's",
+       .violation = odd_svdf_operands},
       {.id = "fixed-loop-shapes",
        .ops = {Op::WHILE},
        .must = "loop variables must keep their shapes",
@@ -88,7 +175,10 @@ Backend tflite_micro_backend() {
   return {.rules = micro::coded_rules(),
           .model_rules = {{.id = "one-entry-point",
                            .must = "there must be only one signature; choose it with --signature",
-                           .violation = micro::uncalled_subgraph}},
+                           .violation = micro::uncalled_subgraph},
+                          {.id = "offline-plan",
+                           .must = "an OfflineMemoryAllocation entry must give an offset for each tensor",
+                           .violation = micro::stale_offline_plan}},
           .footprint = micro::footprint_of};
 }
 

@@ -61,6 +61,17 @@ void separate_written_variable(PassContext& context, size_t subgraph, Node& writ
   context.log.rewrites.push_back({&separate_variable, subgraph, writer.origin.node, writer.label()});
 }
 
+// These kernels of TFLite Micro keep earlier inputs in memory that the model does not describe.
+void refuse_hidden_state(const Model& model) {
+  static const std::set<std::string_view> names{
+      "CIRCULAR_BUFFER", "SignalDelay",      "SignalFilterBankSpectralSubtraction",
+      "SignalFramer",    "SignalOverlapAdd", "SignalStacker"};
+  for (const Graph& graph : model.subgraphs)
+    for (const Node& node : graph.nodes())
+      if (node.op == Op::CUSTOM && names.contains(node.custom->name))
+        fail(node.label(), ": cannot separate its state, which its kernel keeps; use --state keep");
+}
+
 class StateSeparator {
  public:
   StateSeparator(PassContext& context, StateMode mode, const std::function<bool(const Node&)>& stays)
@@ -273,6 +284,7 @@ class StateSeparator {
 
 Pass separate_written_variables(StateMode mode) {
   return {"separate-variable-tensors", [mode](PassContext& context) {
+            refuse_hidden_state(context.model);
             for (const EntryPoint& entry : entry_points(context.model))
               for (Node* node : node_list(context.model.subgraphs[entry.subgraph]))
                 for (Tensor* output : node->outputs())

@@ -15,7 +15,7 @@ from micro_process import run_micro
 from random_graphs import RandomGraph
 from single_ops.case import Case
 from single_ops.fused import svdf
-from support import BINARY, assert_close, load_arrays
+from support import BINARY, assert_close, assert_within, load_arrays
 from test_ethos_u import left_on_cpu
 from tflite_files import run_litert
 
@@ -31,7 +31,7 @@ def assert_least_arena(model, arena, inputs, outputs):
     return results
 
 
-def fitted_as_it_is(folder, case):
+def fitted_case(folder, case):
     """The written model and the report's last assessment."""
     (folder / "source.tflite").write_bytes(case.model.to_bytes())
     command = [
@@ -48,6 +48,13 @@ def fitted_as_it_is(folder, case):
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return (folder / "out.tflite").read_bytes(), json.loads(done.stdout)["after"]
+
+
+def on_our_runtime(opfit, folder, case):
+    """The outputs of the source that fitted_case wrote."""
+    np.savez(folder / "inputs.npz", *case.inputs)
+    opfit("run", folder / "source.tflite", "--input", folder / "inputs.npz", "--output", folder / "outputs.npz")
+    return load_arrays(folder / "outputs.npz")
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
@@ -120,7 +127,7 @@ def custom_case(name, inputs, outputs, options):
 
 @pytest.mark.parametrize(("method", "operator"), CUSTOM_KERNELS)
 def test_custom_kernel(opfit, tmp_path, method, operator):
-    model, after = fitted_as_it_is(tmp_path, case := custom_case(*operator))
+    model, after = fitted_case(tmp_path, case := custom_case(*operator))
     assert after["register"] == [method]
     run_micro(model, case.inputs, operator[2], after["arena_bytes"])
     with pytest.raises(BackendError):
@@ -141,7 +148,7 @@ def test_offline_plan(tmp_path):
     case.model.flat.metadata = [entry]
     case.model.flat.buffers.append(schema.BufferT())
     case.model.flat.buffers[-1].data = np.array([0, 0, 4, 640, -1, -1, -1], "i4").view("u1")
-    model, after = fitted_as_it_is(tmp_path, case)
+    model, after = fitted_case(tmp_path, case)
     assert after["arena_bytes"] > 640 + 2 * 800  # the result does not fit in the gap before the input
     assert_least_arena(model, after["arena_bytes"], case.inputs, [None])
 
@@ -159,14 +166,13 @@ def test_output_of_vela(opfit, tmp_path):
 
 
 @pytest.mark.parametrize("length", [512, 1000, 8191, 8192])
-def test_long_softmax(tmp_path, length):
+def test_long_softmax(opfit, tmp_path, length):
     case = softmax([3, length])
     case.inputs[0][0] = 0
     case.inputs[0][1] = np.where(np.arange(length) < 5, case.inputs[0][1], -128)
-    model, after = fitted_as_it_is(tmp_path, case)
+    model, after = fitted_case(tmp_path, case)
     (got,) = assert_least_arena(model, after["arena_bytes"], case.inputs, [None])
-    powers = np.exp(0.05 * case.inputs[0].astype("f8"))
-    assert np.abs(got - np.minimum(256 * powers / powers.sum(1, keepdims=True) - 128, 127)).max() < 0.52
+    assert_within([got], on_our_runtime(opfit, tmp_path, case), 1, 0, f"{length} values")
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -176,11 +182,9 @@ def test_long_softmax(tmp_path, length):
 )
 def test_svdf_series(opfit, tmp_path, typing, state, seed):
     svdf(case := Case("SVDF", typing, seed), steps=8, state_type=state)
-    model, after = fitted_as_it_is(tmp_path, case)
+    model, after = fitted_case(tmp_path, case)
     on_micro = assert_least_arena(model, after["arena_bytes"], case.inputs, case.inputs)
-    np.savez(tmp_path / "inputs.npz", *case.inputs)
-    opfit("run", tmp_path / "source.tflite", "--input", tmp_path / "inputs.npz", "--output", tmp_path / "outputs.npz")
-    ours = load_arrays(tmp_path / "outputs.npz")
+    ours = on_our_runtime(opfit, tmp_path, case)
     if state != "int8":  # which LiteRT lacks
         assert_close(ours, run_litert(case.model.to_bytes(), case.inputs), 1e-4)
         assert_close(on_micro, run_litert(model, case.inputs), 1e-4)

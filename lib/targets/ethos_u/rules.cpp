@@ -14,9 +14,10 @@ using enum fb::BuiltinOperator;
 constexpr Dim most_cells = 65536;
 
 Finding missing_scales(const Node& node) {
-  const bool only_moves = node.op == RESHAPE || node.op == SQUEEZE || node.op == EXPAND_DIMS || node.op == TRANSPOSE ||
-                          node.op == MIRROR_PAD;
-  if (only_moves && node.input()->quant().empty() && node.output()->quant().empty()) return std::nullopt;
+  const bool is_view = node.op == RESHAPE || node.op == SQUEEZE || node.op == EXPAND_DIMS;
+  const bool needs_none = node.op == TRANSPOSE || node.op == MIRROR_PAD ||
+                          ((is_view || node.op == NEG) && node.input()->dtype() == DType::INT32);
+  if (needs_none && node.input()->quant().empty() && node.output()->quant().empty()) return std::nullopt;
   const bool has_weights = definition_of(node).weights_operand && node.op != BATCH_MATMUL && node.op != PRELU;
   Tensors values = ops::value_inputs(node);
   if (node.op != ARG_MAX) values.insert(values.end(), node.outputs().begin(), node.outputs().end());
@@ -59,8 +60,7 @@ Finding long_stride(const Node& node) {
   const ops::Window window = window_of(node);
   const auto& [rows, columns] = window;
   const Dim stride = std::max(rows.output > 1 ? rows.stride : 1, columns.output > 1 ? columns.stride : 1);
-  const bool is_plain =
-      node.op != DEPTHWISE_CONV_2D && !window.is_padded() && std::max(rows.dilation, columns.dilation) == 1;
+  const bool is_plain = !window.is_padded() && std::max(rows.dilation, columns.dilation) == 1;
   return finding_when(stride > 3 && !is_plain, "it is ", stride);
 }
 
@@ -228,8 +228,8 @@ std::vector<Rule> coded_rules() {
        .must = "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average that pads",
        .violation = large_window},
       {.id = "long-stride",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "with a stride above 3, it must not pad, dilate or be depthwise",
+       .ops = {CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D},
+       .must = "with a stride above 3, it must not pad or dilate",
        .violation = long_stride},
       {.id = "weight-sum",
        .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},

@@ -85,7 +85,10 @@ void add_fft(const Node& node, KernelMemory& memory) {
   const size_t length = size_option(node, "fft_length", 2), element = element_size(node.input()->dtype());
   require(length % 2 == 0, "fft_length is odd");
   memory.persistent = {288 + 2 * element * (length / 2 + length / 2 * 3 / 2)};
-  if (node.custom->name == "SignalRfft") memory.scratch = {length * element};
+  if (node.custom->name == "SignalRfft")
+    memory.scratch = {length * element};
+  else if (node.input()->dtype() == DType::FLOAT32)
+    memory.persistent[0] += 16;  // the length, to divide by
 }
 
 void add_filter_bank(const Node& node, KernelMemory& memory) {

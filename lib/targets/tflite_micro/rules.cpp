@@ -84,10 +84,11 @@ Finding odd_svdf_operands(const Node& node) {
   const Tensor* state = node.input(4);
   const bool is_float = node.input()->dtype() == DType::FLOAT32;
   if (bias == nullptr) return "it has no bias";
-  if (!state->is_variable ||
-      state->type != Type{time->dtype(), {node.input()->shape()[0], time->shape().elements()}, state->quant()})
+  const Type expected{
+      is_float ? DType::FLOAT32 : time->dtype(), {node.input()->shape()[0], time->shape().elements()}, state->quant()};
+  if (!state->is_variable || state->type != expected)
     return cat("the state is ", state->is_variable ? cat(state->type) : "not a variable");
-  if (is_float ? time->dtype() != DType::FLOAT32 : time->dtype() != DType::INT8 && time->dtype() != DType::INT16)
+  if (time->dtype() != node.input(1)->dtype() && (is_float || time->dtype() != DType::INT16))
     return cat("the time weights are ", time->dtype());
   if (bias->dtype() != (is_float ? DType::FLOAT32 : DType::INT32)) return cat("the bias is ", bias->dtype());
   return finding_when(

@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from fitting import fitted_model
 from flatbuffers import flexbuffers
 from isolated import BackendError, isolated
-from limit_probes import conv, softmax
+from limit_probes import conv, matmul, pool, softmax
 from micro_process import run_micro
 from random_graphs import RandomGraph
 from single_ops.case import Case
@@ -18,6 +18,8 @@ from single_ops.fused import svdf
 from support import BINARY, assert_close, assert_within, load_arrays
 from test_ethos_u import left_on_cpu
 from tflite_files import run_litert
+from tflite_micro.tensorflow.lite.micro.compression import SpecBuilder, compress
+from tflite_micro.tensorflow.lite.micro.compression.spec import PerTensor
 
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "40"))
 
@@ -66,6 +68,12 @@ def test_random_graph(tmp_path, seed):
     assert_least_arena(fitted[0], fitted[1]["after"]["arena_bytes"], inputs, graph.model.main.flat.outputs)
 
 
+@pytest.mark.parametrize("batch", [(), (2, 3, 2)])
+def test_batch_matmul(tmp_path, batch):
+    model, after = fitted_case(tmp_path, case := matmul(20, 30, 40, batch))
+    assert_least_arena(model, after["arena_bytes"], case.inputs, [None])
+
+
 def fft(name, dtype, sizes):
     options = {"T": getattr(schema.TensorType, dtype.upper()), "fft_length": 96}
     return name, [(dtype, [2, sizes[0]])], [(dtype, [2, sizes[1]])], options
@@ -74,8 +82,17 @@ def fft(name, dtype, sizes):
 SHORTS, ENERGIES, FLAG = ("int16", [8]), ("uint32", [8]), ("bool", [])
 STACKING = {"num_channels": 8, "stacker_left_context": 2, "stacker_right_context": 1, "stacker_step": 1}
 SUBTRACTION = dict.fromkeys(
-    "alternate_one_minus_smoothing alternate_smoothing clamping min_signal_remaining num_channels one_minus_smoothing "
-    "smoothing smoothing_bits spectral_subtraction_bits".split(),
+    [
+        "alternate_one_minus_smoothing",
+        "alternate_smoothing",
+        "clamping",
+        "min_signal_remaining",
+        "num_channels",
+        "one_minus_smoothing",
+        "smoothing",
+        "smoothing_bits",
+        "spectral_subtraction_bits",
+    ],
     8,
 )
 # The resolver's method, and the operator's name, inputs, outputs and options.
@@ -120,6 +137,7 @@ def custom_case(name, inputs, outputs, options):
     results = [case.output(dtype, None, shape) for dtype, shape in outputs]
     for tensor in results:
         case.graph.flat.tensors[tensor].hasRank = True
+        case.graph.flat.tensors[tensor].isVariable = (name, inputs[0][0]) == ("CIRCULAR_BUFFER", "int8")
     operands = [case.input(np.ones(shape, dtype)) for dtype, shape in inputs]
     case.node(operands, results, custom_options=flexbuffers.Dumps(options))
     return case
@@ -141,6 +159,16 @@ def test_custom_kernel(opfit, tmp_path, method, operator):
         run_micro(path.read_bytes(), mistyped.inputs, outputs)
 
 
+def test_compressed_weights(tmp_path):
+    case = conv((6, 6), depth=4, channels=4)
+    wanted = run_litert(case.model.to_bytes(), case.inputs)
+    tables = SpecBuilder().add_tensor(subgraph=0, tensor=1).with_lut(index_bitwidth=2, mode=PerTensor()).build()
+    case.model.flat = schema.ModelT.InitFromPackedBuf(bytes(compress(case.model.to_bytes(), tables)), 0)
+    model, after = fitted_case(tmp_path, case)
+    assert after["register"] == ["AddConv2D", "AddDecode"]
+    assert_close(assert_least_arena(model, after["arena_bytes"], case.inputs, wanted), wanted, 0)
+
+
 def test_offline_plan(tmp_path):
     case = conv((20, 20))
     entry = schema.MetadataT()
@@ -153,8 +181,12 @@ def test_offline_plan(tmp_path):
     assert_least_arena(model, after["arena_bytes"], case.inputs, [None])
 
 
-def test_output_of_vela(opfit, tmp_path):
-    (tmp_path / "fitted.tflite").write_bytes(conv((40, 40)).model.to_bytes())
+@pytest.mark.parametrize("has_weights", [True, False])
+def test_output_of_vela(opfit, tmp_path, has_weights):
+    case = conv((40, 40)) if has_weights else pool("MAX_POOL_2D", (40, 40), (2, 2))
+    for port in (*case.graph.flat.inputs, *case.graph.flat.outputs):  # as Keras writes them
+        case.graph.flat.tensors[port].shapeSignature = [-1, *case.graph.flat.tensors[port].shape[1:]]
+    (tmp_path / "fitted.tflite").write_bytes(case.model.to_bytes())
     assert isolated(left_on_cpu, tmp_path, seconds=120) == []
     flags = "--target", "tflite-micro", "--strict", "--report", "-"
     after = json.loads(opfit("convert", tmp_path / "fitted_vela.tflite", tmp_path / "model.cc", *flags).stdout)["after"]

@@ -124,6 +124,7 @@ void add_batch_matmul(const Node& node, KernelMemory& memory) {
     if (side == 0 ? node.options.flag("adj_x") : !node.options.flag("adj_y"))
       memory.persistent.insert(memory.persistent.end(),
                                {eval_tensor, shape_bytes(node.input(side)), tensor_bytes(*node.input(side))});
+  memory.persistent.push_back(shape_bytes(node.output()));
 }
 
 void add_reduction(const Node& node, KernelMemory& memory) {

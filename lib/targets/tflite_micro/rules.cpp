@@ -116,8 +116,19 @@ Finding uncalled_subgraph(const Model& model) {
   return std::nullopt;
 }
 
+// Vela writes an empty tensor for the weights of a model that has none.
+Rule no_empty_tensors_but_velas() {
+  const std::vector<Rule> common = common_rules();
+  Rule rule = *std::ranges::find(common, "not-empty", &Rule::id);
+  rule.violation = [check = rule.violation](const Node& node) {
+    return node.op == Op::CUSTOM && node.custom->name == "ethos-u" ? std::nullopt : check(node);
+  };
+  return rule;
+}
+
 std::vector<Rule> coded_rules() {
   return {
+      no_empty_tensors_but_velas(),
       {.id = "per-tensor",
        .must = "only the weights and bias of a convolution or FULLY_CONNECTED may be quantised per channel",
        .violation = stray_channel_scales},

@@ -89,6 +89,7 @@ ETHOS_LIMITS = [
     ("mean-size", lambda n: p.reduced("MEAN", [1, 256, n, 1], [1, 2], dtype="int16"), 256, 257),
     ("resize-factor", lambda n: p.resize(BILINEAR, (2, 2), (n, n)), 16, 32),
     ("resize-factor", lambda n: p.resize(BILINEAR, (2, 2), (n, n), half_pixel_centers=True), 4, 8),
+    ("resize-factor", lambda on: p.resize(BILINEAR, (1, 3), (1, 3), half_pixel_centers=on), False, True),
     ("resize-factor", lambda n: p.resize(NEAREST, (n, 2), (n, 4)), 1, 2),
     ("resize-factor", lambda n: p.resize(NEAREST, (2, 2), (4, 4), n), 1, 2),
     ("transposed-size", lambda n: p.upconv((2, 2), (3, 3), (n, n)), 2, 3),

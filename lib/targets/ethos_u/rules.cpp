@@ -150,9 +150,9 @@ Finding odd_resize(const Node& node) {
   const Shape& from = node.input()->shape();
   const Shape& to = node.output()->shape();
   if (from[0] != 1) return cat("the batch is ", from[0]);
-  if ((from[1] == 1 && from[2] == 1) || from == to) return std::nullopt;
-  const Dim corner = node.options.flag("align_corners") ? 1 : 0;
   const bool is_centered = node.op == RESIZE_BILINEAR && node.options.flag("half_pixel_centers");
+  if ((from[1] == 1 && from[2] == 1) || (from == to && !is_centered)) return std::nullopt;
+  const Dim corner = node.options.flag("align_corners") ? 1 : 0;
   const auto grows_by = [&](Dim factor, int axis) {
     return to[axis] - corner == factor * (from[axis] - corner) || (!is_centered && from[axis] == 1 && to[axis] == 1);
   };

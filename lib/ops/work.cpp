@@ -43,6 +43,7 @@ double macs_of(const Node& node) {
     const int summed = x->rank() - (node.options.has("adj_x") && node.options.flag("adj_x") ? 2 : 1);
     return results * size_of_axes(x, summed, summed + 1);
   }
+  if (node.op == Op::SVDF) return size_of_axes(x, 0, 1) * (size_of_axes(filter) + size_of_axes(node.optional_input(2)));
   if (node.op != Op::UNIDIRECTIONAL_SEQUENCE_LSTM) return 0;
   double weights = 0;
   for (const size_t matrix : {1, 2, 3, 4, 5, 6, 7, 8, 16}) weights += size_of_axes(node.optional_input(matrix));

@@ -64,7 +64,9 @@ Tensor* Builder::new_tensor(std::string_view role, Type type, Bytes data) {
 }
 
 Node* Builder::new_node(Operation operation, const Tensors& inputs, const Tensors& outputs) {
-  if (anchor_ != nullptr) std::ranges::for_each(inputs, require_no_variable);
+  // A recurrent layer that is made anew in its own place keeps its state.
+  const bool is_same_layer = anchor_ != nullptr && operation.op == anchor_->op && operation.op == Op::SVDF;
+  if (anchor_ != nullptr && !is_same_layer) std::ranges::for_each(inputs, require_no_variable);
   operation.origin = anchor_ != nullptr ? origin_ : Origin{editor_.graph().nodes().size()};
   if (anchor_ != nullptr) operation.debug_metadata = anchor_->debug_metadata;
   return nodes_.emplace_back(editor_.add_node(std::move(operation), inputs, outputs, anchor_));

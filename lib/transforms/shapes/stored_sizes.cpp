@@ -267,9 +267,9 @@ bool resize_state(const Node& node, std::optional<BatchChange> batch) {
     Dim rows = batch && state->shape()[0] == batch->from ? batch->to : state->shape()[0];
     if (node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM && node.input()->rank() == 3)
       rows = node.input()->shape()[node.options.flag("time_major") ? 1 : 0];
-    if (rows == state->shape()[0] ||
-        (node.op != Op::UNIDIRECTIONAL_SEQUENCE_LSTM && ops::find_definition(node) != nullptr))
-      continue;
+    if (node.op == Op::SVDF && node.input()->rank() == 2) rows = node.input()->shape()[0];
+    const bool is_recurrent = node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM || node.op == Op::SVDF;
+    if (rows == state->shape()[0] || (!is_recurrent && ops::find_definition(node) != nullptr)) continue;
     state->type.shape[0] = rows;
     state->signature.clear();
     changed = true;

@@ -82,7 +82,8 @@ def main(python, *folders):
         is_quantised = bool({"int8", "uint8"} & facts["weight_bytes"].keys())
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "model.onnx")
-            ours = measure([BINARY, "convert", source, path], path, folder, is_quantised)
+            # The expected values are those of a first run. Only models that have state take notice of the flag.
+            ours = measure([BINARY, "convert", source, path, "--state", "reset"], path, folder, is_quantised)
             command = [python, "-m", "tf2onnx.convert", "--tflite", source, "--output", path]
             theirs = measure(command, path, folder, is_quantised)
         print(f"| {folder.name} | {ours[0]:.2f} | {theirs[0]:.1f} | {ours[1]} | {theirs[1]} |", flush=True)

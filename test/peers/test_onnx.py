@@ -18,9 +18,9 @@ from tflite_files import Model, run_litert
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "3"))
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "150"))
 FOREIGN_TYPES = ("float64", "uint32", "uint64", "complex64")
-# LiteRT approximates these in int16, where ONNX computes them. And only LiteRT lets a product wrap around.
+# LiteRT approximates these in int16, where ONNX computes them.
 UNLIKE = [(op, "int16") for op in ("EXP", "LOG", "RSQRT", "RESIZE_BILINEAR")]
-UNLIKE += [("SOFTMAX", "int16->int16"), ("REDUCE_PROD", "int32")]
+UNLIKE += [("SOFTMAX", "int16->int16")]
 onnxruntime.set_default_logger_severity(4)
 
 

@@ -1,4 +1,4 @@
-// The mappings of elementwise operators and reductions.
+// The mappings of elementwise operators, and of searches along an axis.
 #include <numbers>
 
 #include "format/onnx/mapping.hpp"
@@ -24,17 +24,6 @@ Mapping comparison(Op op, std::string type) {
 
 Mapping clamp(Op op, double least, double most) {
   return {op, [=](const Site& s) { return Values{s.w.clip(s.in(), least, most)}; }};
-}
-
-Mapping reduction(Op op, std::string type) {
-  return {op, [type = std::move(type)](const Site& s) {
-            const bool is_logical = s.dtype() == DType::BOOL;
-            const bool rescales_each_factor = s.node.op == Op::REDUCE_PROD && s.input()->type.is_quantized();
-            require(!rescales_each_factor && s.input()->shape().elements() > 0, "its input is quantised or empty");
-            const Value y = s.w.reduce(type, is_logical ? s.w.cast(s.in(), DType::INT32) : s.in(), s.axes(1),
-                                       s.options().flag("keep_dims"));
-            return Values{is_logical ? s.w.cast(y, DType::BOOL) : y};
-          }};
 }
 
 Mapping search(Op op, std::string type) {
@@ -82,11 +71,21 @@ Values floor_mod(const Site& s) {
   return {floored_remainder(s, s.in(0), s.in(1))};
 }
 
+// LiteRT divides in double precision, where 1 / 0.1f is just under 10.
+Value floored_quotient(Writer& w, const Value& a, const Value& b) {
+  constexpr int double_code = 11;
+  const auto wide = [&](const Value& x) { return w.op("Cast", {x}, {{"to", double_code}}); };
+  return w.cast(w.op("Floor", {w.op("Div", {wide(a), wide(b)})}), DType::FLOAT32);
+}
+
 Values floor_div(const Site& s) {
   require_plain(s);
   const Value a = s.in(0), b = s.in(1);
-  if (s.dtype() == DType::FLOAT32) return {s.w.op("Floor", {s.w.op("Div", {a, b})})};
-  return {s.w.op("Div", {s.w.op("Sub", {a, floored_remainder(s, a, b)}), b})};
+  if (s.dtype() == DType::FLOAT32) return {floored_quotient(s.w, a, b)};
+  // Div truncates, so it is one too large where its remainder is not the floored one.
+  Writer& w = s.w;
+  const Value quotient = w.op("Div", {a, b}), rest = w.op("Sub", {a, w.op("Mul", {quotient, b})});
+  return {w.op("Sub", {quotient, w.cast(w.op("Not", {w.op("Equal", {rest, floored_remainder(s, a, b)})}), s.dtype())})};
 }
 
 // CAST takes no notice of scales.
@@ -162,13 +161,6 @@ Mappings arithmetic_mappings() {
       clamp(RELU6, 0, 6),
       clamp(RELU_0_TO_1, 0, 1),
       clamp(RELU_N1_TO_1, -1, 1),
-      reduction(MEAN, "ReduceMean"),
-      reduction(SUM, "ReduceSum"),
-      reduction(REDUCE_PROD, "ReduceProd"),
-      reduction(REDUCE_MAX, "ReduceMax"),
-      reduction(REDUCE_MIN, "ReduceMin"),
-      reduction(REDUCE_ANY, "ReduceMax"),
-      reduction(REDUCE_ALL, "ReduceMin"),
       search(ARG_MAX, "ArgMax"),
       search(ARG_MIN, "ArgMin"),
       {CAST, cast},

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "format/onnx/mapping.hpp"
+#include "format/onnx/nearest.hpp"
+#include "format/onnx/sizes.hpp"
 #include "ops/nn/lstm.hpp"
 #include "ops/window.hpp"
 
@@ -16,6 +18,10 @@ struct ImageInput {
   bool has_fixed_size() const { return shape[1] != dynamic_dim && shape[2] != dynamic_dim; }
 };
 
+void require_real_result(const Site& s) {
+  require(s.node.output()->type.is_real(), "its result is ", s.node.output()->type);
+}
+
 // A node that the layout pass has not reached gets transposes of its own.
 Mapping on_images(Op op, Value (*write)(const Site&, const ImageInput&)) {
   return {op, [=](const Site& s) -> Values {
@@ -23,6 +29,7 @@ Mapping on_images(Op op, Value (*write)(const Site&, const ImageInput&)) {
             const Shape shape = open_shape(s.input(operand));
             require(s.rank(operand) == 4 && s.dtype(operand) == DType::FLOAT32, "its input is ",
                     s.input(operand)->type);
+            require_real_result(s);
             if (s.node.op == Op::CUSTOM) return {write(s, {s.in(operand), {shape[0], shape[2], shape[3], shape[1]}})};
             return {s.w.transpose(write(s, {s.w.transpose(s.in(operand), {0, 3, 1, 2}), shape}), {0, 2, 3, 1})};
           }};
@@ -45,8 +52,13 @@ Attributes sliding_attributes(const Site& s, const ImageInput& x, Dim height, Di
   require(window.rows.output > 0 && window.columns.output > 0, "its result is empty");
   const auto& [rows, columns] = window;
   const bool pads_by_size = !x.has_fixed_size() && s.options().choice<Padding>("padding") == Padding::SAME &&
-                            rows.stride * columns.stride > 1;
-  require(!pads_by_size || rows.dilation * columns.dilation == 1, "it has strides and dilation on a dynamic size");
+                            rows.stride * columns.stride > 1 && height * width > 1;
+  // In ONNX Runtime such padding can be negative, which its poolings refuse, and which from -2 on shifts the windows.
+  const Dim max_gap = s.node.inputs().size() > 1 ? 1 : 0;
+  require(!pads_by_size || (rows.stride - height <= max_gap && columns.stride - width <= max_gap),
+          "its stride is larger than its window, on a dynamic size; give --input-shape");
+  require(!pads_by_size || rows.dilation * columns.dilation == 1,
+          "it has strides and dilation on a dynamic size; give --input-shape");
   Attributes attributes = window_attributes(window);
   attributes.push_back(pads_by_size ? Attribute("auto_pad", "SAME_UPPER") : explicit_pads(window));
   if (rows.dilation * columns.dilation > 1)
@@ -63,15 +75,37 @@ Values layer_operands(const Site& s, const Value& x, const Integers& order, size
 
 Value convolution(const Site& s, const ImageInput& x, const Integers& order) {
   const Shape& filter = s.input(1)->shape();
-  require(has_known_shape(*s.input(1)) && x.shape[3] != dynamic_dim, "its channels or its filter are dynamic");
+  require(has_known_shape(*s.input(1)) && x.shape[3] != dynamic_dim,
+          "its channels or its filter are dynamic; give --input-shape");
   Attributes attributes = sliding_attributes(s, x, filter[1], filter[2]);
   attributes.emplace_back("group", x.shape[3] / filter[order[1]]);
   return s.w.op("Conv", layer_operands(s, x.value, order), attributes);
 }
 
-Value transposed_convolution(const Site& s, const ImageInput& x) {
+// The largest result that the input can give, cropped as the padding rule says.
+Value cropped_transposed_convolution(const Site& s, const ImageInput& x) {
+  Writer& w = s.w;
   const Shape& filter = s.input(1)->shape();
-  const ops::Window back = ops::Window::of(Shape(s.constants(0)), s.options(), filter[1], filter[2]);
+  const Integers window{filter[1], filter[2]},
+      strides{s.options().integer("stride_h"), s.options().integer("stride_w")};
+  require(strides[0] > 0 && strides[1] > 0, "its strides are not positive");
+  const Value spare = w.integers({strides[0] - 1, strides[1] - 1});
+  const Value whole = w.op(
+      "ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}, 2, 3),
+      {{"kernel_shape", window}, {"strides", strides}, {"output_padding", Integers{strides[0] - 1, strides[1] - 1}}});
+  const Value sizes = w.slice(s.int64s(0), 0, 1, 3);
+  const Value excess = w.op("Sub", {w.op("Sub", {w.slice(w.op("Shape", {whole}), 0, 2, 4), spare}), sizes});
+  const Value begins = w.op("Div", {w.op("Clip", {excess, w.scalar(0, DType::INT64)}), w.integers({2})});
+  return w.op("Slice", {whole, begins, w.op("Add", {begins, sizes}), w.integers({2, 3})});
+}
+
+Value transposed_convolution(const Site& s, const ImageInput& x) {
+  require(has_known_shape(*s.input(1)), "its filter is dynamic; give --input-shape");
+  const Shape& filter = s.input(1)->shape();
+  const KnownSizes sizes = known_sizes(s.input(0));
+  const auto size = [&](size_t axis) { return sizes.size() == 4 ? sizes[axis].value_or(dynamic_dim) : dynamic_dim; };
+  if (size(1) == dynamic_dim || size(2) == dynamic_dim) return cropped_transposed_convolution(s, x);
+  const ops::Window back = ops::Window::of({1, size(1), size(2), 1}, s.options(), filter[1], filter[2]);
   const auto missing = [](const ops::WindowAxis& a) {
     return a.input + a.pad_before + a.pad_after - (a.output - 1) * a.stride - a.size;
   };
@@ -95,9 +129,7 @@ Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
   const bool aligns = s.options().flag("align_corners"), centres = s.options().flag("half_pixel_centers");
   const bool is_fixed = s.input(1)->is_constant() && std::ranges::count(x.shape, dynamic_dim) == 0;
   const Integers size = s.input(1)->is_constant() ? s.constants(1) : Integers();
-  // Elsewhere, runtimes round positions in their own ways.
-  if (is_nearest && x.has_fixed_size() && size.size() == 2)
-    require(!aligns && size[0] % x.shape[1] == 0 && size[1] % x.shape[2] == 0, "it does not enlarge by a whole factor");
+  if (is_nearest && !repeats_pixels(s, x.shape)) return nearest_by_gather(s, x.value, x.shape);
   require(!aligns || !centres, "it has both align_corners and half_pixel_centers");
   const Value sizes = is_fixed ? w.integers({x.shape[0], x.shape[3], size.at(0), size.at(1)})
                                : w.concatenate({w.slice(w.op("Shape", {x.value}), 0, 0, 2), s.int64s(1)}, 0);
@@ -113,6 +145,7 @@ Values fully_connected(const Site& s) {
   Writer& w = s.w;
   require(s.options().integer("weights_format") == 0 && has_known_shape(*s.input(1)),
           "its weights are shuffled or dynamic");
+  require_real_result(s);
   const Shape &filter = s.input(1)->shape(), from = open_shape(s.input()), to = open_shape(s.node.output());
   Value x = s.in();
   if (s.rank() != 2 || from[1] != filter[1]) x = w.requantized(s.input(), w.reshape(x, {-1, filter[1]}));
@@ -120,18 +153,23 @@ Values fully_connected(const Site& s) {
   if (!s.options().flag("keep_num_dims") || s.rank() == 2) return {y};
   const Value rows = w.requantized(s.node.output(), y);
   if (is_deducible(to)) return {w.reshape(rows, to)};
-  return {
-      w.op("Reshape",
-           {rows, w.concatenate({w.slice(w.op("Shape", {w.held(s.input())}), 0, 0, -1), w.integers({filter[0]})}, 0)})};
+  const Value leading = w.slice(w.op("Shape", {w.held(s.input())}), 0, 0, -1);
+  return {reshaped_exactly(w, rows, w.concatenate({leading, w.integers({filter[0]})}, 0), s.rank())};
 }
 
+// An int32 result is the product of the stored values, whatever their scales and zero points.
 Values batch_matmul(const Site& s) {
+  static const Quantization unit = Quantization::per_tensor(1, 0);
+  const bool is_integral = !s.node.output()->type.is_real();
   Values operands;
   for (const char* flag : {"adj_x", "adj_y"}) {
     Integers order;
     for (int rank = s.rank(operands.size()), axis = 0; s.options().flag(flag) && axis < rank; ++axis)
       order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
-    operands.push_back(s.w.read(s.input(operands.size()), order));
+    const Tensor* x = s.input(operands.size());
+    require(is_integral ? x->dtype() == DType::INT8 : x->type.is_real(), "it multiplies ", x->type, " to give ",
+            s.node.output()->type);
+    operands.push_back(is_integral ? s.w.cast(s.w.read(x, order, &unit), DType::INT32) : s.w.read(x, order));
   }
   return {s.w.op("MatMul", operands)};
 }
@@ -181,7 +219,7 @@ Values detection(const Site& s) {
   Writer& w = s.w;
   const Options& options = s.options();
   const Dim limit = options.integer("max_detections"), classes = options.integer("num_classes"),
-            count = s.input(1)->shape()[1];
+            count = s.input(2)->is_dynamic(0) ? dynamic_dim : s.input(2)->shape()[0];
   const bool is_per_class = options.flag("use_regular_nms");
   require(options.integer("max_classes_per_detection") == 1 && limit > 0 && limit < 1 << 20 && count > 0,
           "it must give one class for each of some boxes");

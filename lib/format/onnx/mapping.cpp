@@ -12,7 +12,8 @@ namespace {
 const std::map<Op, Mapping>& mappings_by_operator() {
   static const std::map<Op, Mapping> all = [] {
     std::map<Op, Mapping> found;
-    for (const Mappings& family : {arithmetic_mappings(), movement_mappings(), layer_mappings(), control_mappings()})
+    for (const Mappings& family :
+         {arithmetic_mappings(), reduction_mappings(), movement_mappings(), layer_mappings(), control_mappings()})
       for (const Mapping& mapping : family) found.emplace(mapping.op, mapping);
     return found;
   }();
@@ -34,6 +35,7 @@ Value activated(const Node& node, Writer& w, const Value& y) {
   }
   require(type.is_real() || bit_width(type.dtype) >= 32, "its activation would see integers that have wrapped around");
   if (activation == Activation::RELU && type.is_real()) return w.op("Relu", {y});
+  if (activation == Activation::RELU) return w.op("Clip", {y, w.scalar(0, Writer::working_type(node.output()))});
   const auto [least, most] = ops::float_bounds(activation);
   return w.clip(y, least, most, Writer::working_type(node.output()));
 }
@@ -67,7 +69,8 @@ Values Site::all_inputs() const {
 }
 
 Integers Site::constants(size_t index) const {
-  require(input(index)->is_plain_constant(), in_quotes(input(index)->name), " is computed");
+  require(input(index)->is_plain_constant(), in_quotes(input(index)->name),
+          " is computed; if it follows from a dynamic size, give --input-shape");
   return input(index)->value().integers();
 }
 

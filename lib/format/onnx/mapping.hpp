@@ -31,6 +31,7 @@ struct Mapping {
 using Mappings = std::vector<Mapping>;
 
 Mappings arithmetic_mappings();
+Mappings reduction_mappings();
 Mappings movement_mappings();
 Mappings layer_mappings();
 Mappings control_mappings();

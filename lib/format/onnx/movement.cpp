@@ -2,22 +2,31 @@
 #include <numeric>
 
 #include "format/onnx/mapping.hpp"
+#include "format/onnx/sizes.hpp"
 #include "ops/layout/slicing.hpp"
 
 namespace opfit::onnx {
 namespace {
 
-// To Reshape, 0 means the input's size, unless told otherwise.
-Value reshaped_exactly(Writer& w, const Value& x, const Integers& shape) {
-  if (std::ranges::count(shape, 0) == 0) return w.reshape(x, shape);
-  require(w.opset() >= 14, "an empty result needs opset 14");
-  return w.op("Reshape", {x, w.integers(shape)}, {{"allowzero", 1}});
+Value reshaped_by_operand(const Site& s) {
+  Writer& w = s.w;
+  const KnownSizes known = known_sizes(s.input(1));
+  Integers fixed;
+  for (const std::optional<int64_t>& size : known) fixed.push_back(size.value_or(dynamic_dim));
+  if (!known.empty() && is_deducible(Shape(fixed))) return reshaped_exactly(w, s.in(), fixed);
+  const Value x = s.in(), shape = s.int64s(1);
+  if (has_known_shape(*s.input()) && s.input()->shape().elements() > 0) return w.op("Reshape", {x, shape});
+  // Sizes that are computed one by one are taken from shapes, and so are not -1.
+  const bool may_deduce =
+      std::ranges::count(known, -1) > 0 || s.input(1)->producer() == nullptr || s.input(1)->producer()->op != Op::PACK;
+  return reshaped_exactly(w, x, may_deduce && w.has("ReduceProd") ? with_deduced_size(w, x, shape) : shape,
+                          static_cast<int>(known.size()));
 }
 
 Values reshape(const Site& s) {
   const Tensor *sizes = s.node.optional_input(1), *y = s.node.output();
-  if (sizes != nullptr && sizes->rank() == 1 && !sizes->is_constant())
-    return {s.w.op("Reshape", {s.in(), s.int64s(1)})};
+  const bool is_listed = sizes != nullptr && sizes->rank() == 1 && sizes->shape()[0] > 0;
+  if (is_listed && !(sizes->is_constant() && has_known_shape(*y))) return {reshaped_by_operand(s)};
   require(has_known_rank(*y) && is_deducible(open_shape(y)), "its result has several dynamic sizes");
   return {reshaped_exactly(s.w, s.in(), open_shape(y))};
 }
@@ -41,7 +50,13 @@ Values split_along(const Site& s, size_t data, int64_t signed_axis) {
   for (const Tensor* y : s.node.outputs()) sizes.push_back(s.node.op == Op::UNPACK ? 1 : open_shape(y)[axis]);
   if (std::ranges::count(sizes, dynamic_dim) == 0)
     return s.w.ops("Split", {s.in(data), s.w.integers(sizes)}, sizes.size(), {{"axis", axis}});
-  require(s.node.op == Op::SPLIT, "the sizes of its parts are dynamic");
+  if (s.node.op == Op::SPLIT_V) {  // a size of -1 takes the rest
+    Writer& w = s.w;
+    const Value x = s.in(data), given = s.int64s(1);
+    const Value excess = w.op("Sub", {size_along(w, x, axis), w.reduce("ReduceSum", given, {0}, true)});
+    return w.ops("Split", {x, w.op("Add", {given, w.op("Mul", {ones_where(w, given, -1), excess})})}, sizes.size(),
+                 {{"axis", axis}});
+  }
   Attributes attributes{{"axis", axis}};
   if (s.w.opset() >= 18) attributes.emplace_back("num_outputs", sizes.size());
   return s.w.ops("Split", {s.in(data)}, sizes.size(), attributes);
@@ -86,6 +101,11 @@ Values slice(const Site& s) {
   return {w.op("Slice", {s.in(), begins, w.op("Add", {w.op("Add", {begins, sizes}), to_the_end})})};
 }
 
+Value reversed(Writer& w, const Value& x, const Integers& axes) {
+  const auto each = [&](int64_t value) { return w.integers(Integers(axes.size(), value)); };
+  return axes.empty() ? x : w.op("Slice", {x, each(-1), each(INT64_MIN), w.integers(axes), each(-1)});
+}
+
 // One axis at a time, since each entry of the bounds may keep, drop or add one.
 Values strided_slice(const Site& s) {
   const Integers steps = s.constants(3);
@@ -110,9 +130,15 @@ Values strided_slice(const Site& s) {
                {y, has("begin_mask") ? w.scalar(0, DType::INT64) : w.reshape(bound(1, "begin_mask", true), {})},
                {{"axis", axis}});
     } else {
-      if (!has("begin_mask") || !has("end_mask") || steps[i] != 1)
-        y = w.op("Slice", {y, bound(1, "begin_mask", steps[i] > 0), bound(2, "end_mask", steps[i] < 0),
-                           w.integers({axis}), w.integers({steps[i]})});
+      // Going backwards, Slice clamps its bounds otherwise. So the axis is reversed, and then sliced forwards.
+      const auto forward_bound = [&](size_t operand, const char* mask, bool is_low) {
+        const Value given = bound(operand, mask, is_low);
+        return steps[i] > 0 || has(mask) ? given : w.op("Sub", {w.integers({-1}), given});
+      };
+      if (steps[i] < 0) y = reversed(w, y, {axis});
+      if (!has("begin_mask") || !has("end_mask") || std::abs(steps[i]) != 1)
+        y = w.op("Slice", {y, forward_bound(1, "begin_mask", true), forward_bound(2, "end_mask", false),
+                           w.integers({axis}), w.integers({std::abs(steps[i])})});
       ++axis;
     }
   }
@@ -135,12 +161,6 @@ Values pad(const Site& s) {
   }
   if (s.node.optional_input(2) != nullptr) inputs.push_back(s.rank(2) == 0 ? s.in(2) : s.w.reshape(s.in(2), {}));
   return {s.w.op("Pad", inputs, {{"mode", mirrors ? "reflect" : "constant"}})};
-}
-
-Values reverse(const Site& s) {
-  const Integers axes = s.axes(1);
-  const auto each = [&](int64_t value) { return s.w.integers(Integers(axes.size(), value)); };
-  return {axes.empty() ? s.in() : s.w.op("Slice", {s.in(), each(-1), each(INT64_MIN), s.w.integers(axes), each(-1)})};
 }
 
 Values transpose(const Site& s) {
@@ -177,7 +197,7 @@ Values update_slice(const Site& s) {
   }
   const Value flat =
       w.op("ScatterElements", {w.reshape(s.in(), {-1}), w.reshape(positions, {-1}), w.reshape(s.in(1), {-1})});
-  return {w.reshape(flat, whole)};
+  return {reshaped_exactly(w, flat, whole)};
 }
 
 Values in_result_type(const Site& s, const Value& int64s) {
@@ -196,7 +216,7 @@ Mappings movement_mappings() {
       {PAD, pad},
       {PADV2, pad},
       {RESHAPE, reshape},
-      {REVERSE_V2, reverse},
+      {REVERSE_V2, [](const Site& s) -> Values { return {reversed(s.w, s.in(), s.axes(1))}; }},
       {SCATTER_ND, scatter},
       {SLICE, slice},
       {SQUEEZE, squeeze},

@@ -99,9 +99,22 @@ Subgraph Writer::nested(const std::vector<DType>& inputs, const std::vector<DTyp
   const Values results = body(arguments);
   require(results.size() == outputs.size(), "its subgraph gives ", count_of(results.size(), "result"));
   for (size_t i = 0; i < results.size(); ++i) graph.outputs.push_back({op("Identity", {results[i]}), outputs[i]});
+  for (const NodeProto& node : nodes_) used_.insert(node.inputs.begin(), node.inputs.end());
   graph.nodes = std::exchange(nodes_, std::move(outer));
   first_of_operator_ = nodes_.size();
   return encode(graph);
+}
+
+// A mapping may not need an operand, such as a computed shape of which only the batch is unknown.
+void Writer::drop_unused(const std::vector<PortProto>& outputs) {
+  for (const PortProto& output : outputs) used_.insert(output.name);
+  const auto is_unused = [&](const NodeProto& node) {
+    return std::ranges::none_of(node.outputs, [&](const Value& output) { return used_.contains(output); });
+  };
+  for (size_t i = nodes_.size(); i-- > 0;)
+    if (!is_unused(nodes_[i])) used_.insert(nodes_[i].inputs.begin(), nodes_[i].inputs.end());
+  std::erase_if(nodes_, is_unused);
+  std::erase_if(initializers_, [&](const NamedArray& constant) { return !used_.contains(constant.name); });
 }
 
 void Writer::write_main(ModelProto& file) {
@@ -142,6 +155,7 @@ void Writer::write_main(ModelProto& file) {
   }
   first_of_operator_ = nodes_.size();
   give(nullptr);
+  drop_unused(main.outputs);
   main.nodes = std::move(nodes_);
   file.initializers = std::move(initializers_);
 }

@@ -64,6 +64,7 @@ class Writer {
 
  private:
   Value new_name(std::string_view wanted);
+  void drop_unused(const std::vector<PortProto>& outputs);
   Value named(const Value& value, const Value& name);
   Value read_constant(const Tensor* x, const Integers& order, const Quantization& quant);
   Value dequantized(const Value& codes, DType dtype, const Quantization& quant);
@@ -77,6 +78,7 @@ class Writer {
   std::string stem_;              // of new names
   std::vector<NamedArray> initializers_;
   std::unordered_map<std::string, size_t> names_;  // each with the last number that was put after it
+  std::unordered_set<Value> used_;                 // by nested graphs, and at the end by the main one too
   std::unordered_map<const Tensor*, Value> held_;
   std::unordered_map<std::string, Value> small_constants_;
   std::map<std::tuple<const std::byte*, std::string, Integers>, Value> large_constants_;

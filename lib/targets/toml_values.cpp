@@ -9,7 +9,43 @@ namespace {
           known.empty() ? "" : cat("; did you mean ", in_quotes(nearest_name(name, known)), "?"));
 }
 
+// The position after the string that starts at `at`.
+size_t end_of_toml_string(std::string_view text, size_t at) {
+  const char quote = text[at];
+  const std::string triple(3, quote);
+  const std::string_view delimiter = std::string_view(triple).substr(0, text.substr(at).starts_with(triple) ? 3 : 1);
+  for (at += delimiter.size(); at < text.size(); at += quote == '"' && text[at] == '\\' ? 2 : 1)
+    if (text.substr(at).starts_with(delimiter))
+      return delimiter.size() == 1 ? at + 1 : std::min(text.find_first_not_of(quote, at), text.size());
+  return text.size();
+}
+
+// toml++ limits how deep values nest, but recurses through the parts of a dotted key until the stack overflows.
+void require_short_keys(std::string_view text, const std::string& path) {
+  constexpr int max_parts = 16;
+  int parts = 1;
+  for (size_t at = 0; at < text.size();) {
+    const char letter = text[at];
+    if (letter == '\n' || letter == '=' || letter == ',') parts = 1;
+    if (letter == '.' && ++parts > max_parts)
+      fail(printable(path), ":", std::ranges::count(text.substr(0, at), '\n') + 1, ": a key can have at most ",
+           max_parts, " dotted parts");
+    at = letter == '#' ? text.find('\n', at) : letter == '"' || letter == '\'' ? end_of_toml_string(text, at) : at + 1;
+  }
+}
+
 }  // namespace
+
+toml::table parse_toml(std::string_view text, const std::string& path) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    fail(printable(path), ": the file is saved as UTF-16; save it as UTF-8");
+  require_short_keys(text, path);
+  try {
+    return toml::parse(text, path);
+  } catch (const toml::parse_error& error) {
+    fail_at(error.source(), printable(error.description()));
+  }
+}
 
 const toml::table& table_in(const toml::node& value) {
   if (!value.is_table()) fail_at(value.source(), "expected a table, such as {} or { max = 3 }");

@@ -16,6 +16,9 @@ template <class... Parts>
   fail(place.path ? printable(*place.path) : "", ":", place.begin.line, ": ", parts...);
 }
 
+// The whole of a target file or a config file.
+toml::table parse_toml(std::string_view text, const std::string& path);
+
 const toml::table& table_in(const toml::node& value);
 std::string text_in(const toml::node& value);  // made printable
 bool flag_in(const toml::node& value);

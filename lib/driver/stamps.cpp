@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/files.hpp"
-#include "evaluate/sample_files.hpp"
+#include "evaluate/sample_folders.hpp"
 
 namespace opfit {
 namespace {
@@ -37,7 +37,8 @@ std::string fingerprint(const std::string& text, const std::vector<std::string>&
   std::string all = text;
   for (const std::string& path : paths)
     for (const std::string& file : files_under(path))
-      all += cat("\n", file.substr(path.size()), " ", hash_of_file(file));
+      if (file == path || is_plain_file(file))  // a folder may hold broken links and pipes, which are no samples
+        all += cat("\n", file.substr(path.size()), " ", hash_of_file(file));
   return hash_of(all);
 }
 

@@ -1,9 +1,10 @@
 #include "evaluate/sample_files.hpp"
 
-#include <filesystem>
+#include <array>
 #include <mutex>
 
 #include "base/files.hpp"
+#include "evaluate/sample_folders.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/image.hpp"
 #include "format/model_paths.hpp"
@@ -119,7 +120,7 @@ SampleSet array_samples(const EntryPoint& entry, const std::vector<std::string>&
     return within([&] { return shown_path(paths[index]); },
                   [&] {
                     const TensorFileKind kind = tensor_file_kind(file);
-                    require(kind != TensorFileKind::raw, "it is not an .npy, an .npz, a JPEG or a PNG");
+                    require(kind != TensorFileKind::raw, "it is not an .npy, an .npz, a JPEG, a PNG, a WebP or a BMP");
                     return SampleStack(
                         entry,
                         kind == TensorFileKind::npz ? read_npz(file) : std::vector<NamedArray>{{"", read_npy(file)}},
@@ -129,70 +130,54 @@ SampleSet array_samples(const EntryPoint& entry, const std::vector<std::string>&
   return chained(paths.size(), open, [=](size_t index) { return shown_path(paths[index]); });
 }
 
-std::string scaling_warning(const Tensor& input, const Normalization& normalization) {
-  return photo_normalization(input, normalization).empty() && is_float(input.dtype())
-             ? "the model's metadata has no mean and std, so pixels go from 0 to 255; if it expects -1 to 1, or 0 to "
-               "1, give --mean and --std"
-             : "";
+// 16-bit pixels that keep their values are on another scale than 8-bit ones.
+void require_one_bit_depth(const std::vector<std::string>& paths) {
+  std::array<std::string, 2> examples;
+  for (const std::string& path : paths) examples[is_16_bit_image(read_file(path)) ? 1 : 0] = path;
+  if (!examples[0].empty() && !examples[1].empty())
+    fail(shown_path(examples[1]), " has 16-bit pixels, but ", shown_path(examples[0]),
+         " has 8-bit ones; save all the photos with the same depth");
+}
+
+std::string scaling_warning(const Tensor& input, const Normalization& normalization, bool has_16_bit_values) {
+  if (!photo_normalization(input, normalization).empty() || !is_float(input.dtype())) return "";
+  return cat("the model's metadata has no mean and std, so pixels go from 0 to ", has_16_bit_values ? 65535 : 255,
+             "; if it expects -1 to 1, or 0 to 1, give --mean and --std");
 }
 
 SampleSet photo_samples(const EntryPoint& entry, const std::vector<std::string>& paths,
-                        const Normalization& normalization) {
+                        const Normalization& normalization, const std::shared_ptr<PhotoCache>& cache) {
   const Tensors& inputs = entry.graph->inputs();
   require(inputs.size() == 1, "photos can feed only one input, but the model has ", inputs.size(), "; use .npz files");
+  const bool keeps_16_bits = keeps_16_bit_values(*inputs[0], normalization);
+  if (keeps_16_bits) require_one_bit_depth(paths);
   const size_t batch = images_in(*inputs[0]);
   const auto at = [=, input = inputs[0]](size_t sample) {
     const std::span own = std::span(paths).subspan(sample * batch, std::min(batch, paths.size() - sample * batch));
-    return std::vector{photo_input(*input, {own.begin(), own.end()}, normalization)};
+    return std::vector{photo_input(*input, {own.begin(), own.end()}, normalization, cache.get())};
   };
   return {.count = (paths.size() + batch - 1) / batch,
           .at = at,
           .name = [=](size_t sample) { return shown_path(paths[sample * batch]); },
-          .warning = scaling_warning(*inputs[0], normalization)};
+          .warning = scaling_warning(*inputs[0], normalization, keeps_16_bits && is_16_bit_image(read_file(paths[0])))};
 }
 
-bool is_folder(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
-}
-
-// A pipe can be read only once.
-bool is_plain_file(const std::string& path) {
-  std::error_code ignored;
-  return path != "-" && std::filesystem::is_regular_file(path, ignored);
-}
+bool is_photo_file(const std::string& path) { return is_plain_file(path) && is_image(read_file(path)); }
 
 }  // namespace
 
-std::vector<std::string> files_under(const std::string& path) {
-  if (!is_folder(path)) return {path};
-  std::vector<std::string> files;
-  std::error_code problem;
-  for (std::filesystem::recursive_directory_iterator entry(path, problem), end; !problem && entry != end;
-       entry.increment(problem))
-    if (!is_folder(entry->path())) files.push_back(entry->path());
-  require(!problem, shown_path(path), ": ", problem.message());
-  std::ranges::sort(files);
-  return files;
-}
-
-SampleSet open_samples(const EntryPoint& entry, const std::string& path, const Normalization& normalization) {
-  if (!is_folder(path))
-    return (is_plain_file(path) && is_image(read_file(path)) ? photo_samples : array_samples)(entry, {path},
-                                                                                              normalization);
-  const std::vector<std::string> files = files_under(path);
-  std::vector<std::string> photos, arrays;
-  for (const std::filesystem::path file : files) {
-    const std::string extension = lower_case(file.extension().native());
-    if (file.filename().native().starts_with(".")) continue;
-    if (extension == ".jpg" || extension == ".jpeg" || extension == ".png") photos.push_back(file);
-    if (extension == ".npy" || extension == ".npz") arrays.push_back(file);
-  }
-  require(!photos.empty() || !arrays.empty(), shown_path(path), ": it has no JPEG, PNG, .npy or .npz file");
-  require(photos.empty() || arrays.empty(), shown_path(path), ": it has both photos and arrays; give only one kind");
+SampleSet open_samples(const EntryPoint& entry, const std::string& path, const Normalization& normalization,
+                       const std::shared_ptr<PhotoCache>& cache) {
+  if (is_photo_file(path)) return photo_samples(entry, {path}, normalization, cache);
+  if (!is_folder(path)) return array_samples(entry, {path}, normalization);
+  const auto [photos, arrays, unreadable_photos, skipped_files] = list_samples(path);
   SampleSet samples =
-      arrays.empty() ? photo_samples(entry, photos, normalization) : array_samples(entry, arrays, normalization);
-  samples.skipped_files = files.size() - photos.size() - arrays.size();
+      arrays.empty() ? photo_samples(entry, photos, normalization, cache) : array_samples(entry, arrays, normalization);
+  samples.skipped_files = skipped_files;
+  if (arrays.empty() && !unreadable_photos.empty())
+    samples.warning =
+        cat("only JPEG, PNG, WebP and BMP are read, which leaves out ", count_of(unreadable_photos.size(), "photo"),
+            ", such as ", shown_path(unreadable_photos[0]), samples.warning.empty() ? "" : ". Also, ", samples.warning);
   return samples;
 }
 
@@ -209,7 +194,7 @@ SampleSet samples_in(const EntryPoint& entry, const std::vector<std::vector<Name
 
 SampleSet open_inputs(const EntryPoint& entry, const std::vector<std::string>& paths,
                       const Normalization& normalization, bool quantizes) {
-  if (paths.size() == 1 && (is_folder(paths[0]) || (is_plain_file(paths[0]) && is_image(read_file(paths[0])))))
+  if (paths.size() == 1 && (is_folder(paths[0]) || is_photo_file(paths[0])))
     return open_samples(entry, paths[0], normalization);
   try {
     return {1, [inputs = load_inputs(entry, paths, normalization, quantizes)](size_t) { return inputs; },

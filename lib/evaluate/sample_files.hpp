@@ -1,5 +1,6 @@
 #pragma once
 
+#include "evaluate/photo_cache.hpp"
 #include "evaluate/photos.hpp"
 #include "ir/entry_point.hpp"
 #include "ir/sample_set.hpp"
@@ -8,8 +9,9 @@
 namespace opfit {
 
 // From an .npy or .npz with samples along the first axis, from a photo, or from a folder of such files. Values are
-// converted to the inputs' types.
-SampleSet open_samples(const EntryPoint& entry, const std::string& path, const Normalization& normalization);
+// converted to the inputs' types. Sets that share a cache decode a photo once between them.
+SampleSet open_samples(const EntryPoint& entry, const std::string& path, const Normalization& normalization,
+                       const std::shared_ptr<PhotoCache>& cache = std::make_shared<PhotoCache>());
 
 // The same for arrays in memory. Each item is like an .npz; arrays without names go by position.
 SampleSet samples_in(const EntryPoint& entry, const std::vector<std::vector<NamedArray>>& items,
@@ -18,8 +20,5 @@ SampleSet samples_in(const EntryPoint& entry, const std::vector<std::vector<Name
 // For --input: one sample as load_inputs() reads it, or else several from one path.
 SampleSet open_inputs(const EntryPoint& entry, const std::vector<std::string>& paths,
                       const Normalization& normalization, bool quantizes = false);
-
-// Every file in the folder and below, sorted. If the path is no folder, just that.
-std::vector<std::string> files_under(const std::string& path);
 
 }  // namespace opfit

@@ -1,115 +1,146 @@
 #include "format/zip_archive.hpp"
 
-#include <fcntl.h>
-#include <zip.h>
+#include <minizip/unzip.h>
+#include <minizip/zip.h>
 
-#include <filesystem>
-#include <tuple>
+#include <algorithm>
+#include <cstring>
 
 #include "base/descriptor.hpp"
 #include "base/error.hpp"
+#include "base/temporary_file.hpp"
 
 namespace opfit {
 namespace {
 
-using ZipSource = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
-using ZipArchive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
-using ZipFile = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
+constexpr size_t zip_piece_size = size_t{1} << 22;
 
-ZipSource zip_source_over(const Bytes& bytes) {
-  ZipSource source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free);
-  if (!source) throw std::bad_alloc();
-  return source;
-}
+// What minizip takes for a file. It reads `contents`, and writes into `written`.
+struct MemoryFile {
+  std::span<const std::byte> contents;
+  std::vector<std::byte> written;
+  uint64_t position = 0;
 
-ZipArchive open_zip(const ZipSource& source, int flags) {
-  zip_error_t error;
-  zip_error_init(&error);
-  ZipArchive archive(zip_open_from_source(source.get(), flags, &error), zip_discard);
-  const std::string cause = archive ? "" : zip_error_strerror(&error);
-  zip_error_fini(&error);
-  require(archive != nullptr, "cannot open the zip archive: ", cause);
-  zip_source_keep(source.get());  // the archive has taken over one reference
-  return archive;
-}
+  static MemoryFile& of(void* stream) { return *static_cast<MemoryFile*>(stream); }
+
+  static uLong read(void*, void* stream, void* destination, uLong size) {
+    MemoryFile& file = of(stream);
+    size = std::min<uint64_t>(size, file.contents.size() - file.position);
+    std::copy_n(file.contents.data() + file.position, size, static_cast<std::byte*>(destination));
+    file.position += size;
+    return size;
+  }
+
+  static uLong write(void*, void* stream, const void* source, uLong size) {
+    MemoryFile& file = of(stream);
+    file.written.resize(std::max<size_t>(file.written.size(), file.position + size));
+    std::copy_n(static_cast<const std::byte*>(source), size, file.written.data() + file.position);
+    file.contents = file.written;
+    file.position += size;
+    return size;
+  }
+
+  static long seek(void*, void* stream, ZPOS64_T offset, int origin) {
+    MemoryFile& file = of(stream);
+    if (origin != ZLIB_FILEFUNC_SEEK_SET)
+      offset += origin == ZLIB_FILEFUNC_SEEK_CUR ? file.position : file.contents.size();
+    if (offset > file.contents.size()) return -1;
+    file.position = offset;
+    return 0;
+  }
+
+  zlib_filefunc64_def functions() {
+    const auto succeed = [](void*, void*) { return 0; };
+    return {.zopen64_file = [](void* self, const void*, int) { return self; },
+            .zread_file = read,
+            .zwrite_file = write,
+            .ztell64_file = [](void*, void* stream) -> ZPOS64_T { return of(stream).position; },
+            .zseek64_file = seek,
+            .zclose_file = succeed,
+            .zerror_file = succeed,
+            .opaque = this};
+  }
+};
 
 // A large entry goes through an unnamed file, so that it need not be in memory all at once.
-Bytes spooled_zip_entry(zip_file_t* file, const zip_stat_t& entry, const Bytes& source) {
-  const Descriptor spool(open(std::filesystem::temp_directory_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
-  std::vector<std::byte> piece(size_t{1} << 22);
-  uint64_t total = 0;
-  for (zip_int64_t size = 1; size > 0 && total <= entry.size; total += size) {
-    if (size = zip_fread(file, piece.data(), piece.size()); size < 0) fail(zip_file_strerror(file));
-    spool.write({Bytes(nullptr, std::span(piece).first(size))});
+Bytes extract_zip_entry(unzFile archive, const unz_file_info64& entry, const Bytes& source) {
+  require((entry.flag & 1) == 0, "it is encrypted");
+  require(entry.compression_method == 0 || entry.compression_method == Z_DEFLATED, "it is compressed by method ",
+          entry.compression_method, "; use deflate, or no compression");
+  require(unzOpenCurrentFile(archive) == UNZ_OK, "its header is damaged");
+  const uint64_t size = entry.uncompressed_size;
+  const Descriptor spool = size > size_t{32} << 20 ? unnamed_temporary_file() : Descriptor();
+  std::vector<std::byte> data(spool.is_open() ? zip_piece_size : size);
+  for (uint64_t total = 0; total < size;) {
+    const int count = unzReadCurrentFile(archive, data.data(), data.size());
+    require(count > 0 && (spool.is_open() || static_cast<uint64_t>(count) == size),
+            "it is damaged, or its size is not the declared ", size, " bytes");
+    total += count;
+    if (!spool.is_open()) continue;
+    spool.write({Bytes(nullptr, std::span(data).first(count))});
     release_pages(source);
   }
-  require(total == entry.size, "its size is not the declared ", entry.size, " bytes");
-  return spool.map();
+  require(unzCloseCurrentFile(archive) == UNZ_OK, "its checksum is wrong");
+  return spool.is_open() ? spool.map() : Bytes::of(std::move(data));
 }
 
-Bytes extract_zip_entry(zip_t* archive, const zip_stat_t& entry, const Bytes& source) {
-  const ZipFile file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
-  if (!file) fail(zip_strerror(archive));
-  if (entry.size > size_t{32} << 20) return spooled_zip_entry(file.get(), entry, source);
-  std::vector<std::byte> data(entry.size + 1);  // reading past the end makes libzip compare the checksum
-  const zip_int64_t size = zip_fread(file.get(), data.data(), data.size());
-  if (size < 0 || zip_fread(file.get(), &data.back(), 1) < 0) fail(zip_file_strerror(file.get()));
-  require(static_cast<uint64_t>(size) == entry.size, "its size is not the declared ", entry.size, " bytes");
-  data.pop_back();
-  return Bytes::of(std::move(data));
-}
-
-void add_zip_entry(zip_t* archive, const ZipEntry& entry) {
-  constexpr zip_uint16_t first_of_january_1980 = 0x21;
-  ZipSource source = zip_source_over(entry.data);
-  const zip_int64_t index = zip_file_add(archive, entry.name.c_str(), source.get(), ZIP_FL_ENC_GUESS);
-  if (index >= 0) zip_source_keep(source.get());
-  if (index < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) != 0 ||
-      zip_file_set_dostime(archive, index, 0, first_of_january_1980, 0) != 0)
-    fail("cannot add ", in_quotes(entry.name), " to a zip archive: ", zip_strerror(archive));
-}
-
-Bytes zip_source_contents(zip_source_t* source) {
-  zip_stat_t status;
-  require(zip_source_stat(source, &status) == 0 && zip_source_open(source) == 0, "cannot write a zip archive");
-  std::vector<std::byte> bytes(status.size);
-  const zip_int64_t size = zip_source_read(source, bytes.data(), bytes.size());
-  zip_source_close(source);
-  require(static_cast<uint64_t>(size) == bytes.size(), "cannot write a zip archive");
-  return Bytes::of(std::move(bytes));
+bool add_zip_entry(zipFile archive, const ZipEntry& entry) {
+  constexpr uLong first_of_january_1980 = 0x21 << 16, readable_file = 0100644UL << 16, made_on_unix = 3 << 8 | 45;
+  constexpr uLong name_is_utf8 = 1 << 11;
+  const zip_fileinfo facts{.dosDate = first_of_january_1980, .external_fa = readable_file};
+  if (entry.name.size() > UINT16_MAX ||
+      zipOpenNewFileInZip4_64(archive, entry.name.c_str(), &facts, nullptr, 0, nullptr, 0, nullptr, 0, 0, 0, 0, 0, 0,
+                              nullptr, 0, made_on_unix, printable(entry.name) == entry.name ? name_is_utf8 : 0,
+                              entry.data.size() >= UINT32_MAX ? 1 : 0) != ZIP_OK)
+    return false;
+  for (size_t first = 0; first < entry.data.size(); first += zip_piece_size)
+    if (zipWriteInFileInZip(archive, entry.data.data() + first, std::min(zip_piece_size, entry.data.size() - first)) !=
+        ZIP_OK)
+      return false;
+  return zipCloseFileInZip(archive) == ZIP_OK;
 }
 
 }  // namespace
 
 std::vector<ZipEntry> read_zip(const Bytes& archive, uint64_t max_expansion) {
   require(!archive.empty(), "the zip archive is empty");
-  const ZipSource source = zip_source_over(archive);
-  const ZipArchive opened = open_zip(source, ZIP_RDONLY);
+  if (archive.text().starts_with("PK\5\6")) return {};  // minizip cannot open an archive without entries
+  MemoryFile file{archive.span()};
+  zlib_filefunc64_def functions = file.functions();
+  const std::unique_ptr<void, decltype(&unzClose)> opened(unzOpen2_64("", &functions), unzClose);
+  unz_global_info64 directory{};
+  require(opened && unzGetGlobalInfo64(opened.get(), &directory) == UNZ_OK,
+          "cannot open the zip archive: it is cut short or damaged");
   uint64_t allowance = archive.size() + max_expansion;
   std::vector<ZipEntry> entries;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(opened.get(), 0); ++index) {
-    zip_stat_t entry;
-    if (zip_stat_index(opened.get(), index, 0, &entry) != 0) fail(zip_strerror(opened.get()));
-    require(entry.size <= allowance, "the zip archive expands by more than the limit of ", max_expansion, " bytes");
-    allowance -= entry.size;
-    entries.push_back({entry.name, within([&] { return cat("zip entry ", in_quotes(entry.name)); },
-                                          [&] { return extract_zip_entry(opened.get(), entry, archive); })});
+  std::vector<char> name(size_t{UINT16_MAX} + 1);
+  while (entries.size() < directory.number_entry) {
+    unz_file_info64 entry{};
+    require(
+        (entries.empty() ? unzGoToFirstFile : unzGoToNextFile)(opened.get()) == UNZ_OK &&
+            unzGetCurrentFileInfo64(opened.get(), &entry, name.data(), name.size(), nullptr, 0, nullptr, 0) == UNZ_OK,
+        "the zip archive's directory is damaged");
+    require(entry.uncompressed_size <= allowance, "the zip archive expands by more than the limit of ", max_expansion,
+            " bytes");
+    allowance -= entry.uncompressed_size;
+    entries.push_back({name.data(), within([&] { return cat("zip entry ", in_quotes(name.data())); },
+                                           [&] { return extract_zip_entry(opened.get(), entry, archive); })});
   }
   return entries;
 }
 
 Bytes write_zip(const std::vector<ZipEntry>& entries) {
-  if (entries.empty()) {  // libzip would write nothing at all
-    std::vector<char> end_record{'P', 'K', 5, 6};
-    end_record.resize(22);
-    return Bytes::of(std::move(end_record));
-  }
-  const ZipSource target = zip_source_over({});
-  ZipArchive archive = open_zip(target, ZIP_TRUNCATE);
-  for (const ZipEntry& entry : entries) add_zip_entry(archive.get(), entry);
-  if (zip_close(archive.get()) != 0) fail("cannot write a zip archive: ", zip_strerror(archive.get()));
-  std::ignore = archive.release();  // closing has freed it
-  return zip_source_contents(target.get());
+  constexpr size_t max_header_size = 256;
+  MemoryFile file;
+  size_t max_size = max_header_size;
+  for (const ZipEntry& entry : entries) max_size += max_header_size + 2 * entry.name.size() + entry.data.size();
+  file.written.reserve(max_size);  // so that nothing throws inside minizip
+  zlib_filefunc64_def functions = file.functions();
+  zipFile archive = zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &functions);
+  const bool has_all =
+      std::ranges::all_of(entries, [&](const ZipEntry& entry) { return add_zip_entry(archive, entry); });
+  require(zipClose(archive, nullptr) == ZIP_OK && has_all, "cannot write a zip archive");
+  return Bytes::of(std::move(file.written));
 }
 
 }  // namespace opfit

@@ -23,9 +23,11 @@ bool is_float_zeros(const Array& array) {
 void require_variety(const SampleSet& samples, const Graph& graph, bool needs_ranges) {
   const std::vector<Array> first = samples.at(0);
   if (first.empty()) return;
-  bool are_equal = samples.count > 1 || std::ranges::all_of(first, [](const Array& array) {
-                     return array.type.is_real() && array.type.shape.elements() > 1 && has_one_value(array);
-                   });
+  // Copies of a sample are as good as that sample, unless one is held out and so flatters the result.
+  const auto is_flat = [](const Array& array) {
+    return array.type.is_real() && array.type.shape.elements() > 1 && has_one_value(array);
+  };
+  bool are_equal = !held_out_positions(samples.count).empty() || std::ranges::all_of(first, is_flat);
   std::vector<size_t> zeros;
   for (size_t i = 0; needs_ranges && i < first.size(); ++i)
     if (graph.inputs()[i]->is_used() && is_float_zeros(first[i])) zeros.push_back(i);

@@ -26,6 +26,21 @@ def test_python_and_the_command_write_the_same_verified_model(tmp_path):
     assert version.split()[1] == opfit.__version__
 
 
+@pytest.mark.parametrize("order", ["opfit, ssl", "ssl, opfit"])
+def test_pythons_own_openssl_still_works(order):
+    script = f"import {order}, hashlib; ssl.create_default_context(); print(hashlib.sha256().hexdigest()[:8])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "e3b0c442\n"
+
+
+def test_bundled_libraries_have_their_own_names_and_their_licences():
+    package = Path(opfit.__file__).parent
+    libraries = [path.name for path in package.with_suffix(".libs").iterdir()]
+    assert any(name.startswith("libjpeg-") for name in libraries)
+    for name in libraries:
+        stem, _, _ = name.rpartition("-")
+        assert stem and list(package.glob(f"licenses/{stem}.*copyright")), name
+
+
 def test_bytes_go_in_and_come_out():
     converted = opfit.Model(opfit.convert(SEGNET.read_bytes(), target="xnnpack").model)
     assert converted.inputs[0].shape == (1, 64, 96, 3)

@@ -1,1 +1,1 @@
-opfit_layer(format USES opfit::ops PRIVATE PkgConfig::minizip PkgConfig::images opfit::protozero)
+opfit_layer(format USES opfit::ops PRIVATE PkgConfig::zlib PkgConfig::images opfit::protozero)

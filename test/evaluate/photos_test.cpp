@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "base/files.hpp"
+#include "base/text.hpp"
 #include "evaluate/photo_cache.hpp"
 #include "evaluate/sample_folders.hpp"
 #include "support/catch.hpp"

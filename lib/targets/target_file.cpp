@@ -42,17 +42,6 @@ Backend backend_in(const toml::node& value) {
   return choice_in(value, "backend", backends, [](const Entry& entry) { return entry.first; }).second();
 }
 
-toml::table parse_toml(std::string_view text, const std::string& path) {
-  if (text.size() > largest_target_file) fail(printable(path), ": a target file can have at most 1 MiB");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    fail(printable(path), ": the file is saved as UTF-16; save it as UTF-8");
-  try {
-    return toml::parse(text, path);
-  } catch (const toml::parse_error& error) {
-    fail_at(error.source(), printable(error.description()));
-  }
-}
-
 void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
@@ -251,6 +240,7 @@ std::shared_ptr<const Target> find_target(const std::string& word) {
 }
 
 Target parse_target(std::string_view text, const std::string& path) {
+  if (text.size() > largest_target_file) fail(printable(path), ": a target file can have at most 1 MiB");
   const toml::table file = parse_toml(text, path);
   check_format(file, path);
   Target target;

@@ -3,7 +3,9 @@
 This runs only if VX_DELEGATE names a built delegate; docs/targets/tim-vx.md gives the settings.
 """
 
+import json
 import os
+import subprocess
 import zlib
 
 import numpy as np
@@ -12,9 +14,10 @@ from ai_edge_litert.interpreter import OpResolverType
 from fitting import difference, fitted_model
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
-from support import INEXACT
+from support import BINARY, INEXACT
 from tflite_files import run_litert
 from vx_process import Simulator, SimulatorError
+from vx_witnesses import BREAKING, FITTING, Sketch
 
 pytestmark = pytest.mark.skipif("VX_DELEGATE" not in os.environ, reason="VX_DELEGATE is not set")
 
@@ -66,6 +69,36 @@ def test_single_operator(tmp_path, op, typing):
         elif fault := fault_on_simulator(fitted, case.inputs, expected, LSTM_STEPS if "LSTM" in op else 1):
             faults.append(f"trial {trial}: {fault}")
     assert not faults, "\n".join(faults)
+
+
+def checked(folder, model):
+    """The report of `check`, with the model as it is in the place of a converted one."""
+    (path := folder / "checked.tflite").write_bytes(model)
+    done = subprocess.run([BINARY, "check", path, "--target", "tim-vx", "--json"], capture_output=True, text=True)
+    assert done.returncode in (0, 3), done.stderr
+    return {"after": json.loads(done.stdout)["before"]}
+
+
+@pytest.mark.parametrize("name", BREAKING)
+def test_rule_is_needed(tmp_path, name):
+    sketch = Sketch(BREAKING[name])
+    report, expected = checked(tmp_path, sketch.model), run_litert(sketch.model, sketch.inputs)
+    violations = [violation for node in report["after"]["nodes"] for violation in node.get("violations", [])]
+    assert name.split()[0] in {violation["rule"] for violation in violations}
+    if fitted := fitted_model("tim-vx", tmp_path, sketch.model):
+        assert not fault_on_simulator(fitted, sketch.inputs, expected, 1)
+    if any("harm" in violation for violation in violations) or name == "gelu-form":
+        assert fault_in_this_process((sketch.model, report), sketch.inputs, expected, 1)
+    else:
+        assert SIMULATOR.run(sketch.model, sketch.inputs)[1], "the delegate takes it"
+
+
+@pytest.mark.parametrize("name", FITTING)
+def test_rules_allow(tmp_path, name):
+    sketch = Sketch(FITTING[name])
+    report, expected = checked(tmp_path, sketch.model), run_litert(sketch.model, sketch.inputs)
+    assert report["after"]["fits"]
+    assert not fault_on_simulator((sketch.model, report), sketch.inputs, expected, 1)
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))

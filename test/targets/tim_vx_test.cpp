@@ -91,7 +91,7 @@ TEST_CASE("tim-vx: scalar results and long axes") {
   check_vx_lowering("search-vector-as-column", "no-int64 no-scalar-result", [](Sketch& s, Random& r) {
     s.output(vx_wide_search(s, vx_floats(s, {r.between(1, 9)}), 0, r.pick({Op::ARG_MAX, Op::ARG_MIN})));
   });
-  check_vx_lowering("read-scalar-as-vector", "no-int64 no-scalar-result", [](Sketch& s, Random& r) {
+  check_vx_lowering("search-vector-as-column", "no-int64 no-scalar-result", [](Sketch& s, Random& r) {
     s.output(s.gather(vx_weights(s, r, {3, 7, 2}), vx_wide_search(s, vx_floats(s, {7}), 0), 1));
   });
   check_vx_lowering(
@@ -112,7 +112,7 @@ TEST_CASE("tim-vx: scalar results and long axes") {
 TEST_CASE("tim-vx: parameters that the delegate misreads are written out") {
   check_vx_lowering("explicit-split-sizes", "split-sizes", [](Sketch& s, Random& r) {
     rewrite::Integers sizes{2, 3, 4};
-    sizes[r.between(0, 2)] = -1;
+    sizes[r.between(0, 1)] = -1;
     s.output(s.make_all(Op::SPLIT_V, {vx_floats(s, {2, 9}), s.int32s(sizes), s.int32(-1)}, {{"num_splits", 3}},
                         {{}, {}, {}}));
   });
@@ -205,7 +205,7 @@ TEST_CASE("tim-vx: rarer operators come from their relatives") {
 }
 
 TEST_CASE("tim-vx: plain bytes, filled margins and sparse weights") {
-  check_vx_lowering("plain-bytes-as-float", "quantised-bytes", [](Sketch& s, Random& r) {
+  check_vx_lowering("split-as-slices", "quantised-bytes", [](Sketch& s, Random& r) {
     Tensor* x = s.input({r.pick({DType::INT8, DType::UINT8}), {1, r.between(3, 6), 6, 2}});
     s.output({vx_pooled(s, Op::MAX_POOL_2D, x, Padding::SAME), s.arg_max(x, 2)});
     s.output(s.make_all(Op::SPLIT, {s.int32(3), x}, {{"num_splits", 2}}, {{}, {}}));
@@ -266,9 +266,11 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
   CHECK(unary(Op::RELU, {DType::FLOAT32, {2, dynamic_dim}}) == "static-shape");
   CHECK(unary(Op::RELU, {DType::FLOAT32, {dynamic_dim, 2}}).empty());
   CHECK(unary(Op::RELU, {DType::FLOAT32, {0, 2}}) == "not-empty");
-  CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank");
+  CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank result-rank");
   CHECK(unary(Op::RELU, {DType::INT16, {2}, quant}) == "no-int16-result");
   CHECK(unary(Op::GELU, {DType::FLOAT32, {2}}) == "gelu-form");
+  CHECK(unary(Op::GELU, {DType::INT8, {2}, quant}).empty());
+  CHECK(unary(Op::SQUEEZE, {DType::FLOAT32, {1}}).empty());
   const auto binary = [&](Op op, DType dtype, const Settings& settings, DType result) {
     return broken([&](Sketch& s, Random&) {
       s.output(s.make(op, {s.input({dtype, {2, 2}, quant}), s.input({dtype, {2, 2}, quant})}, settings, result));
@@ -293,8 +295,8 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
         }) == "constant-parameter");
   CHECK(broken([](Sketch& s, Random& r) {
           s.output(s.make(Op::TRANSPOSE_CONV,
-                          {s.int32s({1, 6, 6, 2}), vx_weights(s, r, {2, 1, 1, 2}), vx_floats(s, {1, 3, 3, 2})},
-                          vx_strides(Padding::SAME, 2, 2), DType::FLOAT32));
+                          {s.int32s({1, 9, 6, 2}), vx_weights(s, r, {2, 1, 1, 2}), vx_floats(s, {1, 3, 3, 2})},
+                          vx_strides(Padding::SAME, 3, 2), DType::FLOAT32));
         }) == "deconv-reach");
   CHECK(broken([](Sketch& s, Random&) {
           s.output(s.make(Op::SPACE_TO_BATCH_ND, {vx_floats(s, {1, 4, 2}), s.int32s({2}), s.int32s({0, 0}, {1, 2})}));

@@ -8,7 +8,6 @@
 #include "targets/rules.hpp"
 #include "targets/tim_vx/tim_vx.hpp"
 #include "transforms/lower/types/value_range.hpp"
-#include "transforms/workarounds/search_results.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -275,12 +274,6 @@ std::vector<Rule> tim_vx_observed_rules() {
        .must = "the input must not come straight from a TRANSPOSE",
        .harm = Harm::wrong_results,
        .violation = sliced_transpose},
-      {.id = "search-layout",
-       .ops = {TRANSPOSE},
-       .must = "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN",
-       .harm = Harm::fails_to_load,
-       .violation =
-           [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }},
       {.id = "unused-part",
        .ops = {UNPACK},
        .must = "every result must be used",
@@ -300,14 +293,6 @@ std::vector<Rule> tim_vx_observed_rules() {
        .must = "two outputs must not be RESHAPEs of one tensor",
        .harm = Harm::wrong_results,
        .violation = twin_output},
-      {.id = "same-operands",
-       .ops = {MAXIMUM, MINIMUM},
-       .must = "the operands must be two tensors",
-       .harm = Harm::wrong_results,
-       .violation =
-           [](const Node& node) {
-             return finding_when(node.input(0) == node.input(1), "both are ", in_quotes(node.input()->name));
-           }},
       {.id = "clamp-scale",
        .ops = {RELU6, RELU_N1_TO_1},
        .must = "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it",

@@ -36,6 +36,7 @@ VxRules vx_tensor_rules() {
       {.id = "long-search",
        .ops = {ARG_MAX, ARG_MIN},
        .must = "the axis that is searched must be at most 65,535 long",
+       .harm = Harm::wrong_results,
        .violation = [](const Node& node) -> Finding {
          const Shape& shape = node.input()->shape();
          for (const int64_t axis : vx_integers(node, 1))
@@ -61,14 +62,24 @@ VxRules vx_type_rules() {
                                  data_of(node)->dtype());
            }},
       {.id = "quantised-bytes",
-       .ops = {MAX_POOL_2D, AVERAGE_POOL_2D, ARG_MAX, ARG_MIN, SPLIT, SPLIT_V, RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR,
-               SPACE_TO_DEPTH, DEPTH_TO_SPACE, SQUARED_DIFFERENCE},
-       .must = "the data must not be bool, nor 8-bit without quantisation",
+       .ops = {SPLIT, SPLIT_V, RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SPACE_TO_DEPTH, DEPTH_TO_SPACE},
+       .must = "8-bit data must be quantised",
        .violation =
            [](const Node& node) {
              const Tensor* data = data_of(node);
-             return finding_when(data->dtype() == DType::BOOL || (holds_bytes(data) && data->quant().empty()),
-                                 in_quotes(data->name), " is plain ", data->dtype());
+             return finding_when(holds_bytes(data) && data->quant().empty(), in_quotes(data->name), " is plain ",
+                                 data->dtype());
+           }},
+      {.id = "gelu-form",
+       .ops = {GELU},
+       .must = "GELU must be the approximate one, which the delegate always builds, unless its 8-bit steps hide the "
+               "difference",
+       .remedy = "export the model with approximate GELU",
+       .violation =
+           [](const Node& node) {
+             constexpr float finest_scale = 0.002F;  // the two forms differ by less than a quarter of this
+             const bool is_coarse = holds_bytes(node.output()) && node.output()->quant().scale() >= finest_scale;
+             return finding_when(!node.options.flag("approximate") && !is_coarse, "it is the exact one");
            }},
   };
 }
@@ -111,6 +122,14 @@ VxRules vx_parameter_rules() {
              return finding_when(input.rank() >= 4 && output.rank() >= 4 && input[0] != output[0], "it cuts ", input,
                                  " to ", output);
            }},
+      {.id = "equal-ranks",
+       .ops = {SELECT, SELECT_V2},
+       .must = "the first two operands must have the same rank",
+       .violation =
+           [](const Node& node) {
+             return finding_when(node.input(0)->rank() != node.input(1)->rank(), "they have ranks ",
+                                 node.input(0)->rank(), " and ", node.input(1)->rank());
+           }},
   };
 }
 
@@ -131,10 +150,11 @@ Finding misread_slice(const Node& node) {
 
 Finding misread_sizes(const Node& node) {
   const std::vector<int64_t> sizes = vx_integers(node, 1);
-  return finding_when(!sizes.empty() && std::ranges::min(sizes) < 1, "they are ", join(sizes));
+  const auto open = std::ranges::find(sizes, -1);
+  return finding_when(sizes.end() - open > 1, "they are ", join(sizes));
 }
 
-// The delegate takes the padding for an unsigned number.
+// The delegate takes the padding for an unsigned number. A single pixel goes at the end, where that does no harm.
 Finding output_beyond_reach(const Node& node) {
   const Shape input = node.input(2)->shape().widened(4);
   const Shape filter = node.input(1)->shape().widened(4);
@@ -142,7 +162,8 @@ Finding output_beyond_reach(const Node& node) {
   for (const int axis : {1, 2}) {
     const Dim stride = node.options.integer(axis == 1 ? "stride_h" : "stride_w");
     const Dim reach = checked_add(checked_mul(stride, input[axis] - 1), filter[axis]);
-    if (output[axis] > reach) return cat("dimension ", axis, " is ", output[axis], ", and they reach ", reach);
+    if (output[axis] - 1 > reach)
+      return cat("dimension ", axis, " is ", output[axis], ", and the windows reach ", reach);
   }
   return std::nullopt;
 }
@@ -161,12 +182,9 @@ VxRules vx_mistranslation_rules() {
            }},
       {.id = "deconv-reach",
        .ops = {TRANSPOSE_CONV},
-       .must = "the output must be no larger than the windows reach",
+       .must = "the output must end at most one pixel beyond the last window",
        .violation = output_beyond_reach},
-      {.id = "split-sizes",
-       .ops = {SPLIT_V},
-       .must = "every size must be written out and positive",
-       .violation = misread_sizes},
+      {.id = "split-sizes", .ops = {SPLIT_V}, .must = "only the last size may be -1", .violation = misread_sizes},
       {.id = "slice-forwards",
        .ops = {STRIDED_SLICE},
        .must = "strides must be positive, no begin may be -1 or before the axis, and ends must not be offsets",
@@ -179,15 +197,23 @@ VxRules vx_mistranslation_rules() {
              const std::vector<int64_t> order = vx_integers(node, 1);
              return finding_when(!order.empty() && std::ranges::min(order) < 0, "it is ", join(order));
            }},
-      {.id = "equal-ranks",
-       .ops = {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL, SELECT, SELECT_V2},
-       .must = "the first two operands must have the same rank",
-       .violation =
-           [](const Node& node) {
-             return finding_when(node.input(0)->rank() != node.input(1)->rank(), "they have ranks ",
-                                 node.input(0)->rank(), " and ", node.input(1)->rank());
-           }},
   };
+}
+
+// The delegate takes a type that it does not know for float32, except in some CASTs.
+bool misreads_type(const Node& node) {
+  const auto has = [&](std::initializer_list<DType> types) {
+    return find_in_operands(node,
+                            [&](const Tensor& tensor) { return finding_when(has_type_among(&tensor, types), ""); })
+        .has_value();
+  };
+  if (has({DType::COMPLEX64, DType::UINT32, DType::UINT16})) return node.op != Op::CAST;
+  return has({DType::FLOAT64, DType::COMPLEX128, DType::UINT64});
+}
+
+bool vx_computes_wrongly(const Node& node, std::string_view rule) {
+  return rule == "depth-multiplier" || (rule == "type" && misreads_type(node)) ||
+         (rule == "weight-type" && node.op == Op::TRANSPOSE_CONV);
 }
 
 }  // namespace
@@ -197,8 +223,9 @@ Backend tim_vx_backend() {
                   .model_rules = {no_read_output()},
                   .workaround = transforms::copy_read_outputs,
                   .call = tim_vx_call,
-                  .remark = tim_vx_remark};
-  for (const auto group : {vx_tensor_rules, vx_type_rules, vx_parameter_rules})
+                  .remark = tim_vx_remark,
+                  .computes_wrongly = vx_computes_wrongly};
+  for (const auto group : {tim_vx_graph_rules, vx_tensor_rules, vx_type_rules, vx_parameter_rules})
     std::ranges::move(group(), std::back_inserter(backend.rules));
   for (Rule& rule : vx_mistranslation_rules()) backend.rules.emplace_back(std::move(rule)).harm = Harm::wrong_results;
   return backend;

@@ -127,7 +127,56 @@ Outcome rewrite_by_scatter(const Node& node, Builder& b) {
   return b.replace(has_cell_indices(node) ? unpool_by_cells(b, node) : unpool_by_positions(b, node));
 }
 
+// For each cell along an axis, the window that holds it, or a neighbouring one if none does.
+Tensor* enclosing_windows(Builder& b, const ops::WindowAxis& axis) {
+  return index_table(b, {axis.input}, axis.input, 1,
+                     [&](Dim cell, Dim) { return std::min((cell + axis.pad_before) / axis.stride, axis.output - 1); });
+}
+
+// SCATTER_ND(indices of a pooling, v)  ->  GATHER, GATHER    each cell gets its window's index, and likewise its v
+// MaxUnpooling2D(v, the same)              SUB, EQUAL        whether that index is the cell's own position
+//                                          SELECT_V2         v there, else 0
+Outcome rewrite_unpooling_by_gather(const Node& node, Builder& b) {
+  const bool scatters = node.op == Op::SCATTER_ND;
+  Tensor* indices = node.input(scatters ? 0 : 1);
+  Tensor* values = node.input(scatters ? 1 : 0);
+  const Node* pooling = pooling_undone_by(node);
+  if (pooling == nullptr || !is_integer(indices->dtype()) || values->dtype() != DType::FLOAT32) return no_match();
+  if (!values->is_static() || !indices->is_static() || !pooling->input()->is_static()) return no_match();
+  require_sized_image(pooling->input());
+  const Shape& image = pooling->input()->shape();
+  const ops::Window window = ops::Window::of_pool(image, pooling->options);
+  const Shape pooled = window.output_shape(image[0], image[3]);
+  if (!window.is_disjoint() || pooled.elements() == 0) return no_match();
+  if (!scatters && (values->shape() != pooled || unpooled_shape(node) != image)) return no_match();
+
+  Tensor* rows = enclosing_windows(b, window.rows);
+  Tensor* columns = enclosing_windows(b, window.columns);
+  const auto spread = [&](Tensor* x) { return b.gather(b.gather(b.reshape(x, pooled), columns, 2), rows, 1); };
+  const Dim row_size = image.elements(2, 4);
+  const Dim image_step = counts_batch(*pooling) ? image.elements(1, 4) : 0;
+  Tensor* row_starts = index_table(b, {image[0], image[1], 1, 1}, image[0], image[1],
+                                   [&](Dim n, Dim row) { return n * image_step + row * row_size; });
+  Tensor* within_row = index_table(b, {1, 1, image[2], image[3]}, row_size, 1, [](Dim at, Dim) { return at; });
+  Tensor* chosen = b.make(Op::SUB, {spread(b.cast(indices, DType::INT32)), row_starts});
+  Tensor* is_chosen = b.make(Op::EQUAL, {chosen, within_row}, {}, DType::BOOL);
+  Tensor* y = b.make(Op::SELECT_V2, {is_chosen, spread(values), b.scalar(0)}, {}, DType::FLOAT32);
+  return b.replace(b.reshape(y, scatters ? Shape{image.elements()} : image));
+}
+
 }  // namespace
+
+const Pattern& unpooling_by_gather() {
+  static const Pattern pattern{
+      .name = "unpooling-by-gather",
+      .summary =
+          "Replaces SCATTER_ND or MaxUnpooling2D with GATHER, EQUAL and SELECT_V2, if its indices come from a "
+          "pooling whose windows do not overlap",
+      .ops = {Op::SCATTER_ND},
+      .custom_kind = "MaxUnpooling2D",
+      .apply = rewrite_unpooling_by_gather};
+  return pattern;
+}
 
 const Pattern& unpooling_by_mask() {
   static const Pattern pattern{

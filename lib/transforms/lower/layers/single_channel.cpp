@@ -1,0 +1,26 @@
+// On one channel, a depthwise convolution is an ordinary one with the same filter.
+#include "transforms/patterns.hpp"
+
+namespace opfit::transforms {
+namespace {
+
+Outcome rewrite_single_channel(const Node& node, Builder& b) {
+  if (node.input(1)->shape().back() != 1 || node.optional_input(2) == nullptr) return no_match();
+  Settings settings;
+  for (const char* name :
+       {"padding", "stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor", "fused_activation_function"})
+    settings.emplace_back(name, node.options.integer(name));
+  return b.replace(b.make(Op::CONV_2D, node.inputs(), settings, Result::like(node.output())));
+}
+
+}  // namespace
+
+const Pattern& single_channel_as_conv() {
+  static const Pattern pattern{.name = "single-channel-as-conv",
+                               .summary = "Replaces a DEPTHWISE_CONV_2D of one channel with CONV_2D",
+                               .ops = {Op::DEPTHWISE_CONV_2D},
+                               .apply = rewrite_single_channel};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

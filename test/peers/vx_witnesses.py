@@ -111,8 +111,9 @@ class Sketch:
     def split(self, x, sizes):
         return self.op("SPLIT_V", [x, sizes, 0], [3], more=[[2]], num_splits=2)
 
-    def one_hot(self, on, off):
-        return self.op("ONE_HOT", [self.fed([3], "int32", values=[0, 2, 1]), 3, on, off], [3, 3], on.dtype, axis=-1)
+    def one_hot(self, on, off, axis=2):
+        indices, shape = self.parameter([[0, 1, 2], [3, 1, 2]]), [2, 3]
+        return self.op("ONE_HOT", [indices, 4, on, off], [*shape[:axis], 4, *shape[axis:]], on.dtype, axis=axis)
 
     def pack(self, x, y, axis):
         return self.op("PACK", [x, y], [*x.shape[:axis], 2, *x.shape[axis:]], values_count=2, axis=axis)
@@ -174,6 +175,7 @@ BREAKING = {
     ),
     "one-hot-type": lambda s: s.one_hot(s.stored([], "bool"), s.stored([], "bool")),
     "one-hot-type int32": lambda s: s.one_hot(s.stored([], "int32"), s.stored([], "int32")),
+    "one-hot-axis": lambda s: s.one_hot(s.stored([]), s.stored([]), 1),
     "matmul-type": lambda s: s.op("BATCH_MATMUL", [s.fed([2, 2], "int8"), s.fed([2, 2], "int8")], dtype="int32"),
     "conv-3d-dilation": lambda s: s.convolve_3d(s.stored([2, 2, 2, 2, 2]), dilation_h_factor=2),
     "slice-masks": lambda s: s.op("STRIDED_SLICE", [s.fed([3]), [0, 0], [0, 3], [1, 1]], [1, 3], new_axis_mask=1),
@@ -210,6 +212,7 @@ FITTING = {
     "longest search": lambda s: s.search(s.rising([65535, 2]), 0),
     "longest reduction": lambda s: s.reduce(s.rising([2, 32767, 2]), [1]),
     "float ONE_HOT": lambda s: s.one_hot(s.stored([]), s.stored([])),
+    "first axis hot": lambda s: s.one_hot(s.stored([]), s.stored([]), 0),
     "rank 6": lambda s: s.op("NEG", [s.fed([1, 1, 1, 1, 2, 2])]),
     "plain bytes pooled": lambda s: s.pooled([1, 3, 3, 2], "int8", None),
     "plain bytes averaged": lambda s: s.pooled([1, 3, 3, 2], "uint8", None, "AVERAGE_POOL_2D"),

@@ -180,7 +180,11 @@ TEST_CASE("tim-vx: the extreme of many values is found along short rows") {
   CHECK(rules_broken_by(largest({1, 256, 256, 2}, {3})).empty());
 }
 
-TEST_CASE("tim-vx: only a ONE_HOT of floats stays") {
+TEST_CASE("tim-vx: only a ONE_HOT of floats along an outer axis stays") {
+  check_way_out("one-hot-by-comparison", "one-hot-axis", [](Sketch& s, Random&) {
+    Tensor* indices = s.arg_max(float_input(s, {2, 5, 3}), 2);
+    s.output(s.make(Op::ONE_HOT, {indices, s.int32(3), s.scalar(7), s.scalar(-1)}, {{"axis", 1}}, DType::FLOAT32));
+  });
   check_way_out("one-hot-by-comparison", "one-hot-type", [](Sketch& s, Random&) {
     Tensor* indices = s.arg_max(float_input(s, {5, 3}), 1);
     s.output(s.make(Op::ONE_HOT, {indices, s.int32(3), s.int32(7), s.int32(-1)}, {{"axis", -1}}, DType::INT32));

@@ -189,6 +189,14 @@ VxRules vx_mistranslation_rules() {
        .ops = {STRIDED_SLICE},
        .must = "strides must be positive, no begin may be -1 or before the axis, and ends must not be offsets",
        .violation = misread_slice},
+      {.id = "one-hot-axis",
+       .ops = {ONE_HOT},
+       .must = "the new axis must be the first or the last",
+       .violation =
+           [](const Node& node) {
+             const int axis = node.output()->shape().axis(node.options.integer("axis"));
+             return finding_when(axis > 0 && axis < node.input()->rank(), "it is axis ", axis);
+           }},
       {.id = "permutation",
        .ops = {TRANSPOSE},
        .must = "the permutation must have no negative axis",

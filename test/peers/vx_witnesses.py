@@ -73,8 +73,11 @@ class Sketch:
     def transpose(self, x, order):
         return self.op("TRANSPOSE", [x, order], [x.shape[axis] for axis in order])
 
+    def pool(self, x, op="MAX_POOL_2D", quant="usual"):
+        return self.op(op, [x], quant=quant, filter_height=2, filter_width=2, **STRIDES)
+
     def pooled(self, shape, dtype="float32", quant="usual", op="MAX_POOL_2D"):
-        return self.op(op, [self.fed(shape, dtype, quant)], quant=quant, filter_height=2, filter_width=2, **STRIDES)
+        return self.pool(self.fed(shape, dtype, quant), op, quant)
 
     def reduce(self, x, axes):
         return self.op("REDUCE_MAX", [x, axes], [n for axis, n in enumerate(x.shape) if axis not in axes])
@@ -84,9 +87,6 @@ class Sketch:
 
     def concatenate(self, x, y):
         return self.op("CONCATENATION", [x, y], [x.shape[0] + y.shape[0], *x.shape[1:]])
-
-    def add_fed(self, x):
-        return self.op("ADD", [self.fed(x.shape, x.dtype), x])
 
     def shared_reshape(self, dtype="float32"):
         x = self.reshape(self.fed([9], dtype, values=range(1, 10)), [3, 3])
@@ -182,7 +182,7 @@ BREAKING = {
     "block-rank": lambda s: s.op("SPACE_TO_BATCH_ND", [s.fed([1, 4, 2]), [2], [[0, 0]]], [2, 2, 2]),
     "ignored-activation": lambda s: s.deconvolve([1, 2, 2, 2], fused_activation_function=1),
     "gelu-form": lambda s: s.op("GELU", [s.fed([64], values=np.linspace(-4, 0, 64))]),
-    "inferred-rank": lambda s: s.add_fed(s.op("GATHER", [s.fed([2, 1, 4, 5, 3]), 1], [1, 4, 5, 3])),
+    "inferred-rank": lambda s: s.pool(s.op("GATHER", [s.fed([2, 1, 4, 5, 3]), 1], [1, 4, 5, 3])),
     "inferred-rank batch_dims": lambda s: s.transpose(
         s.op("GATHER", [s.fed([2, 4, 5, 3]), [[1, 0, 3], [2, 2, 1]]], [2, 3, 5, 3], axis=1, batch_dims=1), [3, 2, 1, 0]
     ),

@@ -266,7 +266,8 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
   CHECK(unary(Op::RELU, {DType::FLOAT32, {2, dynamic_dim}}) == "static-shape");
   CHECK(unary(Op::RELU, {DType::FLOAT32, {dynamic_dim, 2}}).empty());
   CHECK(unary(Op::RELU, {DType::FLOAT32, {0, 2}}) == "not-empty");
-  CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank result-rank");
+  CHECK(unary(Op::RELU, {DType::FLOAT32, Shape(7, 1)}) == "rank");
+  CHECK(broken([](Sketch& s, Random&) { s.output(s.reshape(vx_floats(s, {1}), Shape(7, 1))); }) == "rank result-rank");
   CHECK(unary(Op::RELU, {DType::INT16, {2}, quant}) == "no-int16-result");
   CHECK(unary(Op::GELU, {DType::FLOAT32, {2}}) == "gelu-form");
   CHECK(unary(Op::GELU, {DType::INT8, {2}, quant}).empty());

@@ -33,6 +33,16 @@ VxRules vx_tensor_rules() {
              return cat(in_quotes(input->name), " has shape ", input->shape());
          return std::nullopt;
        }},
+      {.id = "result-rank",
+       .must = "the rank must not rise above 6, since the delegate tests only the inputs",
+       .harm = Harm::fails_to_load,
+       .violation =
+           [](const Node& node) {
+             const auto is_too_high = [](const Tensor* tensor) { return tensor != nullptr && tensor->rank() > 6; };
+             return finding_when(
+                 std::ranges::any_of(node.outputs(), is_too_high) && std::ranges::none_of(node.inputs(), is_too_high),
+                 "it does");
+           }},
       {.id = "long-search",
        .ops = {ARG_MAX, ARG_MIN},
        .must = "the axis that is searched must be at most 65,535 long",

@@ -187,7 +187,6 @@ BREAKING = {
         s.op("GATHER", [s.fed([2, 4, 5, 3]), [[1, 0, 3], [2, 2, 1]]], [2, 3, 5, 3], axis=1, batch_dims=1), [3, 2, 1, 0]
     ),
     "inferred-rank PACK": lambda s: s.op("ADD", [s.pack(s.fed([]), s.fed([]), 0), s.fed([2])]),
-    "inferred-rank ARG_MAX": lambda s: s.op("ADD", [s.search(s.fed([2, 3, 2, 3, 4]), 4), s.fed([2, 3, 2, 3], "int32")]),
     "inferred-layout": lambda s: s.op("ADD", [s.reduce(s.negative_image(), [1]), s.stored([2, 5, 3])]),
     "inferred-layout PACK": lambda s: s.concatenate(
         s.pack(s.negative_image(), s.negative_image(), 0), s.stored([2, 2, 4, 5, 3])

@@ -6,6 +6,7 @@
 #include "driver/declared_changes.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/shapes/stored_batch.hpp"
+#include "driver/native_models.hpp"
 
 namespace opfit {
 
@@ -22,36 +23,6 @@ void choose_signature(rewrite::PassContext& context, const TransformOptions& opt
     context.model = transforms::only_signature(context.model, options.signature);
 }
 
-namespace {
-
-// Vela compiles the stored shapes, and the addresses of its memory plan, into the model.
-bool is_velas(const Node& node) { return node.op == Op::CUSTOM && node.custom->name == "ethos-u"; }
-
-bool is_compiled_by_vela(const Graph& graph) { return std::ranges::any_of(graph.nodes(), is_velas); }
-
-void take_stored_shapes(Model& model) {
-  for (Graph& graph : model.subgraphs)
-    for (Tensor& tensor : graph.tensors()) tensor.signature.clear();
-}
-
-bool writes_variable(const Graph& graph) {
-  return std::ranges::any_of(graph.tensors(), [](const Tensor& x) { return x.is_variable && x.producer() != nullptr; });
-}
-
-// Custom operators whose kernels the target has are kept without a warning. A part of the model may not have them.
-rewrite::Policy policy_for(const Model& model, const TransformOptions& options) {
-  rewrite::Policy policy = options.policy();
-  if (!options.target || options.keeps_one_signature()) return policy;
-  for (const Graph& graph : model.subgraphs)
-    for (const Node& node : graph.nodes())
-      if (node.op == Op::CUSTOM && node.custom->kind.empty() && !policy.keeps(node) &&
-          (is_velas(node) || fits(node, *options.target)))
-        policy.kept_custom.push_back(node.custom->name);
-  return policy;
-}
-
-}  // namespace
-
 Transformation transform(Model& model, const TransformOptions& options) {
   const SourceFacts source(model);
   rewrite::PassContext context(model, policy_for(model, options));
@@ -60,15 +31,12 @@ Transformation transform(Model& model, const TransformOptions& options) {
   Transformation result;
   TransformOptions for_passes = options;
   if (options.target) {
-    const bool is_compiled = std::ranges::any_of(model.subgraphs, is_compiled_by_vela);
+    const bool is_compiled = is_compiled_by_vela(model);
     if (is_compiled) take_stored_shapes(model);
-    context.correct_stale_shapes();
-    const auto seen = options.target->uses_stored_batch ? transforms::with_stored_batch(model) : std::nullopt;
-    result.before = targets::assess(seen ? *seen : model, *options.target, options.lists_calls);
-    if (seen) run_pass(transforms::fix_stored_batch(options.input_shapes), context);
+    result.before = assess_as_is(context, *options.target, options.lists_calls);
+    if (options.target->uses_stored_batch) run_pass(transforms::fix_stored_batch(options.input_shapes), context);
     // Neither kind of graph can be rewritten, so the target only judges it.
-    if (is_compiled || (result.before->fits() && options.state == StateMode::keep &&
-                        std::ranges::any_of(model.subgraphs, writes_variable)))
+    if (is_compiled || (result.before->fits() && options.state == StateMode::keep && writes_variable(model)))
       for_passes.target = nullptr;
   }
 

@@ -42,16 +42,6 @@ Finding large_integers(const Node& node) {
 }
 
 // The delegate builds the graph for the stored sizes.
-Finding dynamic_beyond_batch(const Node& node) {
-  return find_in_operands(node, [](const Tensor& tensor) -> Finding {
-    if (!has_known_rank(tensor)) return "has no known shape";
-    if (tensor.is_static()) return std::nullopt;
-    const auto count = std::ranges::count(open_shape(&tensor), dynamic_dim);
-    return finding_when(count > (!tensor.is_input() || tensor.is_dynamic(0) ? 1 : 0), "has shape ",
-                        open_shape(&tensor));
-  });
-}
-
 Finding pooled_padding(const Node& node) {
   for (const Use& use : node.output()->uses())
     if (use.node->op == Op::MAX_POOL_2D || use.node->op == Op::AVERAGE_POOL_2D) return cat(use.node->label(), " does");
@@ -208,10 +198,6 @@ Finding lstm_variant(const Node& node) {
 std::vector<Rule> tim_vx_observed_rules() {
   using enum fb::BuiltinOperator;
   return {
-      {.id = "static-shape",
-       .must = "only the batch may be dynamic",
-       .remedy = "fix the inputs' shapes with --input-shape",
-       .violation = dynamic_beyond_batch},
       {.id = "long-gather",
        .ops = {GATHER},
        .must = "there must be at most 65,535 indices",
@@ -343,11 +329,6 @@ std::vector<Rule> tim_vx_observed_rules() {
 }
 
 Finding tim_vx_remark(const Node& node) {
-  const auto has_dynamic_batch = [](const Tensor* input) {
-    return input != nullptr && input->is_input() && !input->is_static();
-  };
-  if (std::ranges::any_of(node.inputs(), has_dynamic_batch))
-    return "the delegate ignores a batch of -1 and uses the stored size; choose another with --input-shape";
   if (node.op == Op::CAST && is_integer(node.output()->dtype()) && bit_width(node.output()->dtype()) == 8 &&
       bit_width(node.input()->dtype()) > 8)
     return "values out of range saturate, where LiteRT wraps them";

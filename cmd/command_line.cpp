@@ -153,9 +153,11 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
 void add_compare(CLI::App& app, CompareCommand& command) {
   app.description("Measure one model's error against another, by output and by layer");
   add_examples(app, {"compare float.tflite int8.tflite --input photos/ --mean 127.5 --std 127.5 --report error.html",
-                     "compare int8.tflite int8.tflite --rounding away-from-zero,xnnpack"});
+                     "compare int8.tflite int8.tflite --rounding away-from-zero,xnnpack",
+                     "compare model.tflite model.tflite --rounding float16 --input sample.npz"});
   add_model_pair(app, command, false);
-  app.add_option("--rounding", command.roundings, "How quantised operators round: one mode, or one for each model")
+  app.add_option("--rounding", command.roundings,
+                 "How operators round: one mode, or one for each model. float16 alone is for B")
       ->check(one_of(roundings_by_name()))
       ->delimiter(',')
       ->expected(1, 2);

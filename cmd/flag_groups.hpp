@@ -34,7 +34,8 @@ inline void add_runtime_flags(CLI::App& app, api::RunOptions& run, bool has_roun
       ->check(one_of(isas_by_name()));
   if (has_rounding)
     app.add_option("--rounding", run.rounding,
-                   "How quantised operators round (default away-from-zero, as the reference kernels)")
+                   "How quantised operators round (default away-from-zero, as the reference kernels), or float16 for "
+                   "floats as on a phone's GPU")
         ->check(one_of(roundings_by_name()));
   app.add_option("--memory-limit", run.memory_limit, "Most bytes for running a model (default 8GiB)")
       ->transform(CLI::AsSizeValue(false));

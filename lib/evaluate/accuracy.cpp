@@ -65,8 +65,8 @@ class AccuracyMeter {
  public:
   AccuracyMeter(const Model& first, const Model& second, EntryPair ports, const CompareOptions& options)
       : ports_(std::move(ports)),
-        first_(first, unfused(options.settings, std::nullopt)),
-        forced_(first, unfused(options.settings, std::nullopt)),
+        first_(first, unfused(options.settings, first_rounding(options))),
+        forced_(first, unfused(options.settings, first_rounding(options))),
         second_(second, unfused(options.settings, options.second_rounding)) {
     const auto theirs = tensors_by_name(second.main());
     for (const auto& [name, tensor] : tensors_by_name(first.main()))
@@ -132,6 +132,12 @@ class AccuracyMeter {
     settings.fuses = false;
     settings.rounding = rounding.value_or(settings.rounding);
     return settings;
+  }
+
+  // The reference stays in float32, unless the user names a mode for each model.
+  static kernels::Rounding first_rounding(const CompareOptions& options) {
+    const bool is_for_second = options.settings.rounding == kernels::Rounding::float16 && !options.second_rounding;
+    return is_for_second ? kernels::Rounding::away_from_zero : options.settings.rounding;
   }
 
   static bool has_gains(const SharedTensor& pair) { return is_equalized(*pair.first) || is_equalized(*pair.second); }

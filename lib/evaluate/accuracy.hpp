@@ -42,7 +42,8 @@ struct CompareOptions {
   std::vector<std::vector<NamedArray>> samples;  // in place of files
   Normalization normalization;
   ops::RunSettings settings;
-  std::optional<kernels::Rounding> second_rounding;
+  std::optional<kernels::Rounding>
+      second_rounding;              // without it, float16 in the settings is for the second model alone
   std::optional<SampleSet> opened;  // in place of files and samples
 };
 

@@ -21,6 +21,16 @@ void Slot::bind_constant(MemoryBudget& budget) {
                          [&](std::byte b) { return has_bad_bools ? std::min(b, std::byte{1}) : b; });
 }
 
+void Slot::round_to_float16(MemoryBudget& budget) {
+  if (dtype() != DType::FLOAT32 || !is_used) return;
+  std::span<const float> values(data<float>(), size());
+  if (tensor->is_constant()) {
+    values = values.first(tensor->is_plain_constant() ? size() : 0);
+    if (!values.empty() && bytes == tensor->data.data()) allocate(budget);
+  }
+  std::ranges::transform(values, data<float>(), [](float value) { return static_cast<float>(Float16(value)); });
+}
+
 Instruction::Instruction(Context& context, ops::Call call)
     : context_(context), call_(std::move(call)), definition_(*ops::find_definition(call_.node)) {}
 

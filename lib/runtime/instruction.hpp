@@ -20,6 +20,8 @@ struct Slot : ops::Operand {
   void allocate(MemoryBudget& budget) { bytes = own.reserve(footprint(), budget); }
   // Points at a constant's data, or at a copy where that is misaligned.
   void bind_constant(MemoryBudget& budget);
+  // Gives each float32 element the nearest value that float16 has. A constant is copied first.
+  void round_to_float16(MemoryBudget& budget);
 };
 
 inline Slot& slot_of(ops::Operand* operand) { return static_cast<Slot&>(*operand); }

@@ -70,8 +70,9 @@ void Program::set_inputs(std::span<const ops::Operand* const> arguments) {
   }
   next = staged;
   for (const Tensor* input : inputs) {
-    const Slot& slot = slots_[input->id()];
+    Slot& slot = slots_[input->id()];
     std::copy_n(next, slot.footprint(), slot.bytes);
+    apply_rounding(slot);
     next += slot.footprint();
   }
 }
@@ -86,6 +87,7 @@ void Program::run(const Observer& observer) {
     Instruction& instruction = *step.instruction;
     within([&] { return instruction.call().node.label(); },
            [&] { step.is_dynamic ? instruction.run_dynamically() : instruction.run(); });
+    for (ops::Operand* output : instruction.call().outputs) apply_rounding(slot_of(output));
     if (observer) observer({instruction.call(), instruction.kernel(), instruction.macs()});
   }
 }
@@ -140,7 +142,10 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
 
 void Program::bind_source(Slot& slot) {
   const Tensor& tensor = *slot.tensor;
-  if (tensor.is_constant()) return slot.bind_constant(context_.memory);
+  if (tensor.is_constant()) {
+    slot.bind_constant(context_.memory);
+    return apply_rounding(slot);
+  }
   require(tensor.is_variable, "it is read but never written");
   slot.allocate(context_.memory);
   const int64_t zero = tensor.dtype() == DType::INT8 ? tensor.quant().zero_point() : 0;
@@ -172,7 +177,10 @@ void Program::plan_node(const Node& node) {
 
   if (instruction->is_constant()) {
     instruction->run_dynamically();
-    for (ops::Operand* output : outputs) output->is_constant = true;
+    for (ops::Operand* output : outputs) {
+      output->is_constant = true;
+      apply_rounding(slot_of(output));
+    }
     constant_calls_.push_back(instruction->call());
     return;
   }

@@ -32,6 +32,9 @@ class Program final : public ops::Subroutine {
 
   void plan(const std::vector<Shape>& input_shapes);
   void bind_source(Slot& slot);
+  void apply_rounding(Slot& slot) {
+    if (context_.rounds_to_float16) slot.round_to_float16(context_.memory);
+  }
   ops::Call call_of(const Node& node);
   void plan_node(const Node& node);
   void fuse_kernels();

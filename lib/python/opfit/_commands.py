@@ -101,7 +101,7 @@ def compare(
     signature: str | None = None,
 ) -> Report:
     """As `opfit compare`."""
-    own, other = rounding if isinstance(rounding, tuple) else (rounding, rounding)
+    own, other = rounding if isinstance(rounding, tuple) else (rounding, None)
     keywords = {"mean": mean, "std": std, "rounding": own, "second_rounding": other, "threads": threads}
     options = filled(_native.CompareOptions(), keywords | {"signature": signature} | sample_keywords("input", input))
     return Report(_native.compare(source_of(first), source_of(second), options))

@@ -8,6 +8,7 @@
 #include "evaluate/model_comparer.hpp"
 #include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
+#include "ir/real_values.hpp"
 #include "ops/activation.hpp"
 #include "ops/operators.hpp"
 #include "ops/work.hpp"
@@ -27,6 +28,15 @@ std::vector<Array> narrowed(std::vector<Array> arrays) {
     require(array.integers() == values, "an int64 input holds values that int32 cannot");
   }
   return arrays;
+}
+
+std::vector<Array> inputs_for_second(const EntryPair& entry, const std::vector<Array>& inputs) {
+  std::vector<Array> own(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Type& port = entry.found.graph->inputs()[entry.inputs[i]]->type;
+    own[entry.inputs[i]] = port.is_real() ? converted(inputs[i], port.dtype, port.quant) : inputs[i];
+  }
+  return own;
 }
 
 // Maps [-1, 1] to the range that the model quantises a float input to, which is the range of its real inputs.
@@ -106,6 +116,20 @@ class Verifier {
     try_further_kinds(affordable(6, 36, 2e10), [&] { return has_weak_output(); });
     try_further_kinds(affordable(6, 240, 6e10), [&] { return !comparer_.suspect().empty(); });
     if (result_.agrees()) conclude();
+  }
+
+  // Generated inputs would say nothing about the range of a model's values.
+  void judge_in_float16() {
+    const auto main = std::ranges::find_if(states_, [](const EntryState& state) { return state.given.has_value(); });
+    if (main == states_.end()) {
+      result_.notes.emplace_back("the target computes in float16; give real inputs (--input) to check for overflow");
+      return;
+    }
+    const EntryPair& entry = entries_[main - states_.begin()];
+    SampleSet samples = *main->given;
+    samples.at = [&entry, at = samples.at](size_t sample) { return inputs_for_second(entry, at(sample)); };
+    result_.float16 = within([] { return "in float16"; },
+                             [&] { return check_float16(found_, entry.found, samples, options_.settings); });
   }
 
  private:
@@ -362,7 +386,9 @@ Verification verify(const Model& expected, const Model& found, const VerifyOptio
     return result;
   }
   for (const EntryPair& entry : entries) runtime::require_runnable(expected, entry.expected.subgraph);
-  Verifier(expected, found, entries, options, result).run();
+  Verifier verifier(expected, found, entries, options, result);
+  verifier.run();
+  if (options.checks_float16 && result.agrees()) verifier.judge_in_float16();
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "evaluate/comparison.hpp"
+#include "evaluate/float16_check.hpp"
 #include "evaluate/interface.hpp"
 #include "evaluate/photos.hpp"
 #include "ir/error_sums.hpp"
@@ -24,6 +25,7 @@ struct VerifyOptions {
   InterfaceRules interface;
   bool runs_samples_apart = false;  // the first model takes the second's batch in pieces of its own batch size
   bool keeps_state = true;          // from one input to the next
+  bool checks_float16 = false;      // whether the second model is also run in float16, on the real inputs
   ops::RunSettings settings;
   int samples_at_once = 1;  // each on a thread of its own; it makes no difference to the result
 };
@@ -71,6 +73,8 @@ struct Verification {
   std::vector<Array> last_inputs;  // those that showed a difference, if there is one
 
   bool is_approximate = false;  // judged by signal-to-noise ratios
+  // A verdict of its own, on the second model alone. It has no part in agrees().
+  std::optional<Float16Verdict> float16;
 
   bool agrees() const;
 };

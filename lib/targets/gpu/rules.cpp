@@ -12,13 +12,9 @@ namespace {
 
 using enum fb::BuiltinOperator;
 
-bool is_fixed(const Tensor* x) {
-  return x->is_constant() || (x->producer() != nullptr && expands_half_weights(*x->producer()));
-}
-
 Finding only_constants(const Node& node) {
-  const bool takes_any =
-      node.op == GATHER || node.op == CONCATENATION || node.op == PACK || ops::has_trait(node, ops::elementwise);
+  const bool takes_any = node.op == GATHER || node.op == EMBEDDING_LOOKUP || node.op == CONCATENATION ||
+                         node.op == PACK || ops::has_trait(node, ops::elementwise);
   const auto is_computed = [](const Tensor* x) { return x != nullptr && !is_fixed(x); };
   const bool has_one =
       takes_any && node.op != PRELU ? std::ranges::any_of(node.inputs(), is_computed) : is_computed(data_of(node));
@@ -87,8 +83,7 @@ Finding unflattened_input(const Node& node) {
 Finding unequal_batches(const Node& node) {
   const Shape& left = node.input(0)->shape();
   const Shape& right = node.input(1)->shape();
-  const bool is_turned = node.options.flag("adj_x") || node.options.flag("adj_y");
-  if (is_fixed(node.input(1)) && right.rank() == 2 && !is_turned) return std::nullopt;
+  if (is_fixed(node.input(1)) && right.rank() == 2) return std::nullopt;
   const bool agrees = left.rank() == 4 && right.rank() == 4 && left[0] == right[0] && left[1] == right[1];
   return finding_when(!agrees, "they are ", left, " and ", right);
 }
@@ -144,11 +139,8 @@ Finding repeated_input(const Node& node) {
 
 // It merges the padding into the pooling's own, which neither counts in an average nor wins a maximum.
 Finding pooling_of_padding(const Node& node) {
-  const Tensor* x = node.input();
-  for (int room = 4; room > 0 && x->producer() != nullptr && x->producer()->op == RESHAPE; --room)
-    x = x->producer()->input();
-  const Node* source = x->producer();
-  if (source == nullptr || x->type.is_quantized()) return std::nullopt;
+  const Node* source = source_of(node.input());
+  if (source == nullptr || node.input()->type.is_quantized()) return std::nullopt;
   const bool joins_constant =
       source->op == CONCATENATION && source->inputs().size() == 2 && std::ranges::any_of(source->inputs(), is_fixed);
   return finding_when(source->op == PAD || source->op == PADV2 || joins_constant, "it comes from ", source->label());
@@ -169,7 +161,18 @@ bool expands_half_weights(const Node& node) {
   return !node.output()->is_exposed() && uses.size() <= 64 && std::ranges::all_of(uses, is_weight);
 }
 
-std::vector<Rule> coded_rules() {
+bool is_fixed(const Tensor* x) {
+  return x->is_constant() || (x->producer() != nullptr && expands_half_weights(*x->producer()));
+}
+
+const Node* source_of(const Tensor* x) {
+  constexpr int max_reshapes = 4;
+  for (int i = 0; i < max_reshapes && x->producer() != nullptr && x->producer()->op == RESHAPE; ++i)
+    x = x->producer()->input();
+  return x->producer();
+}
+
+std::vector<Rule> accelerator_rules() {
   return {
       {.id = "computed-input", .must = "the data must not all be constant", .violation = only_constants},
       {.id = "per-tensor",
@@ -204,8 +207,7 @@ std::vector<Rule> coded_rules() {
        .violation = unflattened_input},
       {.id = "matrix-batches",
        .ops = {BATCH_MATMUL},
-       .must = "the operands must have rank 4 and the same batch axes, unless the right one is a constant matrix and "
-               "neither is transposed",
+       .must = "the operands must have rank 4 and the same batch axes, unless the right one is a constant matrix",
        .violation = unequal_batches},
       {.id = "transposed-size",
        .ops = {TRANSPOSE_CONV},

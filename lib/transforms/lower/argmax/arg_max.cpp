@@ -25,7 +25,7 @@ Tensor* as_long_rows(Builder& b, Tensor* x, int axis) {
 Tensor* first_maxima_of_floats(Builder& b, Tensor* rows) {
   const Dim length = rows->shape()[1];
   std::vector<float> table;
-  for (Dim i = 0; i < length; ++i) table.push_back(static_cast<float>(-i) * score_step);
+  for (Dim i = 0; i < length; ++i) table.push_back(static_cast<float>(-i) * score_step(b));
   Tensor* penalty = penalty_by_floor(b, rows, tile_maxima(b, rows, length, 1));
   Tensor* scores = b.add(penalty, b.floats(std::move(table), {1, length, 1, 1}));
   return indices_from_scores(b, tile_maxima(b, scores, length, 1));
@@ -54,10 +54,10 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
   require_comparable(node.input());
   Tensor* rows = as_long_rows(b, node.input(), arg_max_axis(node));
   const Dim length = rows->shape()[1];
-  if (length > most_scored_cells)
-    return decline("the axis has ", length, " elements, too many for exact float32 indices");
+  if (length > max_scored_cells(b))
+    return decline("the axis has ", length, " elements, too many for exact ", b.float_format().dtype, " indices");
   if (node.op == Op::ARG_MIN) rows = b.make(Op::NEG, {as_float(b, rows)});
-  const bool stays_coded = rows->type.is_quantized() && length <= most_quantized_cells;
+  const bool stays_coded = rows->type.is_quantized() && length <= most_quantized_cells && !b.float_format().is_narrow();
   Tensor* indices = stays_coded ? first_maxima_of_quantized(b, rows) : first_maxima_of_floats(b, rows);
   // Few backends can reshape to a scalar, so that RESHAPE runs on the CPU along with the CAST.
   const Shape& shape = node.output()->shape();

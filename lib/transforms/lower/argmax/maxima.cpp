@@ -28,7 +28,7 @@ Tensor* unfold_windows(Builder& b, Tensor* x, const ops::WindowAxis& axis) {
 
 // One axis's contribution to the scores. `counts` and `steps` have three entries: images, the cells of all windows, and
 // channels.
-std::vector<float> axis_scores(const ops::WindowAxis& axis, bool within_window, const Shape& counts,
+std::vector<float> axis_scores(const Builder& b, const ops::WindowAxis& axis, bool within_window, const Shape& counts,
                                const Shape& steps) {
   require(counts.elements() <= largest_new_constant, "a table of ", counts, " scores is too large");
   std::vector<float> scores;
@@ -37,7 +37,9 @@ std::vector<float> axis_scores(const ops::WindowAxis& axis, bool within_window, 
       for (Dim inner = 0; inner < counts[2]; ++inner) {
         const Dim at = axis.start(cell / axis.size) + cell % axis.size;
         const Dim number = outer * steps[0] + (within_window ? cell % axis.size : at) * steps[1] + inner * steps[2];
-        scores.push_back(at < 0 || at >= axis.input ? -1 : static_cast<float>(-number) * score_step);
+        const bool is_padding = at < 0 || at >= axis.input;
+        require(is_padding || number < max_scored_cells(b), "its indices are too large for ", b.float_format().dtype);
+        scores.push_back(is_padding ? -1 : static_cast<float>(-number) * score_step(b));
       }
   return scores;
 }
@@ -47,14 +49,21 @@ std::vector<float> axis_scores(const ops::WindowAxis& axis, bool within_window, 
 Tensor* penalty_by_floor(Builder& b, Tensor* x, Tensor* maxima) {
   const auto finite = [&](Tensor* values) {
     if (values->type.is_quantized()) return as_float(b, values);
+    if (b.float_format().is_narrow()) return values;  // its limit would clamp finite float32 values
     constexpr float largest = std::numeric_limits<float>::max();
     return b.make(Op::MAXIMUM, {b.make(Op::MINIMUM, {values, b.scalar(largest)}), b.scalar(-largest)});
   };
   return b.make(Op::FLOOR, {b.make(Op::SUB, {finite(x), finite(maxima)})});
 }
 
+Tensor* penalty_by_sign(Builder& b, Tensor* x, Tensor* maxima) {
+  require(x->dtype() == DType::FLOAT32, "the input is ", x->dtype(), ", expected float32");
+  return b.make(Op::SIGN, {b.make(Op::SUB, {x, maxima})});
+}
+
 Tensor* penalty_by_scaling(Builder& b, Tensor* x, Tensor* maxima) {
   require(x->dtype() == DType::FLOAT32, "the input is ", x->dtype(), ", expected float32");
+  require(!b.float_format().is_narrow(), "it needs the range of float32");
   constexpr float gain = 0x1p100F;  // applied twice, it lifts the smallest subnormal above 1
   Tensor* gap = b.add(b.mul(x, b.scalar(-1)), maxima);
   return b.mul(b.make(Op::RELU6, {b.mul(gap, b.scalar(gain))}), b.scalar(-gain));
@@ -81,7 +90,7 @@ Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width) {
                  {"stride_w", width}});
 }
 
-Tensor* indices_from_scores(Builder& b, Tensor* best) { return b.mul(best, b.scalar(-1 / score_step)); }
+Tensor* indices_from_scores(Builder& b, Tensor* best) { return b.mul(best, b.scalar(-1 / score_step(b))); }
 
 TiledWindows::TiledWindows(Builder& b, Tensor* image, const ops::Window& window)
     : b_(b), window_(window), batch_(image->shape()[0]), channels_(image->shape()[3]) {
@@ -113,11 +122,11 @@ Tensor* TiledWindows::scores(Tensor* pooled, MaxPenalty penalty, const CellNumbe
   const auto& [per_image, per_row, per_column, per_channel, within_window] = numbering;
   const Shape& strips = cells_->shape();
   Tensor* of_row =
-      b_.floats(axis_scores(rows, within_window, {batch_, rows.output * rows.size, 1}, {per_image, per_row, 0}),
+      b_.floats(axis_scores(b_, rows, within_window, {batch_, rows.output * rows.size, 1}, {per_image, per_row, 0}),
                 {strips[0], strips[1], 1, 1});
-  Tensor* of_column = b_.floats(
-      axis_scores(columns, within_window, {1, columns.output * columns.size, channels_}, {0, per_column, per_channel}),
-      {1, 1, strips[2], strips[3]});
+  Tensor* of_column = b_.floats(axis_scores(b_, columns, within_window, {1, columns.output * columns.size, channels_},
+                                            {0, per_column, per_channel}),
+                                {1, 1, strips[2], strips[3]});
   return b_.add(b_.add(penalty(b_, cells_, spread(pooled)), of_row), of_column);
 }
 

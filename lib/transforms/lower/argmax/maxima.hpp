@@ -8,14 +8,16 @@
 // otherwise. The highest score then encodes the index of the first maximum.
 namespace opfit::transforms {
 
-// Indices must be below this for float32 to hold their scores exactly.
-inline constexpr Dim most_scored_cells = Dim{1} << 24;
-inline constexpr float score_step = 1.0F / most_scored_cells;
+// Indices must be below this for the backend's floats to hold their scores exactly.
+inline Dim max_scored_cells(const Builder& b) { return b.float_format().max_integer; }
+inline float score_step(const Builder& b) { return 1 / static_cast<float>(max_scored_cells(b)); }
 
 // Returns 0 where `x` equals `maxima`, which broadcasts to it, and -1 or less where `x` is lower.
 using MaxPenalty = Tensor* (*)(Builder&, Tensor* x, Tensor* maxima);
-// For float32 and quantised values. An infinity counts as the largest float of its sign.
+// For float32 and quantised values. In float32, an infinity counts as the largest float of its sign.
 Tensor* penalty_by_floor(Builder& b, Tensor* x, Tensor* maxima);
+// For float32. It stays within [-1, 0], so no later step overflows.
+Tensor* penalty_by_sign(Builder& b, Tensor* x, Tensor* maxima);
 // For float32, with nothing but ADD, MUL and RELU6.
 Tensor* penalty_by_scaling(Builder& b, Tensor* x, Tensor* maxima);
 

@@ -100,13 +100,20 @@ Outcome rewrite_zero_padding(const Node& node, Builder& b) {
   return b.replace(b.make(Op::PAD, {node.input(), node.input(1)}, {}, Result::like(node.output())));
 }
 
-// POOL(PAD(x))  ->  POOL(PAD(x) * 1), for a backend that would merge the two wrongly
-Outcome rewrite_padded_pool_input(const Node& node, Builder& b) {
-  const Node* source = node.input()->producer();
-  const bool may_pad = source != nullptr && (source->op == Op::PAD || source->op == Op::PADV2 ||
-                                             source->op == Op::CONCATENATION || source->op == Op::RESHAPE);
-  if (!may_pad || node.input()->dtype() != DType::FLOAT32) return no_match();
-  return b.replace(b.remake(node, {b.mul(node.input(), b.scalar(1))}));
+// OP(PAD(x))  ->  OP(PAD(x) * 1), for a backend that would merge the two wrongly
+Outcome rewrite_padded_input(const Node& node, Builder& b) {
+  const bool pools = node.op == Op::MAX_POOL_2D || node.op == Op::AVERAGE_POOL_2D;
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : std::span(inputs).first(node.op == Op::ADD ? 2 : 1)) {
+    const Node* source = input->producer();
+    if (source == nullptr || input->dtype() != DType::FLOAT32) continue;
+    const bool may_pad_with_zeros = source->op == Op::PAD || source->op == Op::CONCATENATION;
+    const bool reshapes = source->op == Op::RESHAPE;
+    const Node* earlier = reshapes ? source->input()->producer() : source;
+    if ((earlier != nullptr && earlier->op == Op::PADV2) || (pools && (may_pad_with_zeros || reshapes)))
+      input = b.mul(input, b.scalar(1));
+  }
+  return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
 }
 
 }  // namespace
@@ -140,10 +147,12 @@ const Pattern& fold_pad() {
 }
 
 const Pattern& keep_padding_apart() {
-  static const Pattern pattern{.name = "keep-padding-apart",
-                               .summary = "Puts a MUL by 1 between a padding and a pooling",
-                               .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D},
-                               .apply = rewrite_padded_pool_input};
+  static const Pattern pattern{
+      .name = "keep-padding-apart",
+      .summary = "Puts a MUL by 1 between a padding and a pooling, or between a PADV2 and a layer or ADD",
+      .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED,
+              Op::BATCH_MATMUL, Op::ADD},
+      .apply = rewrite_padded_input};
   return pattern;
 }
 

@@ -26,8 +26,8 @@ Outcome lower_pool_positions(const Node& node, Builder& b) {
   if (!node.output(1)->is_used()) return no_match();
   const ops::Window window = comparable_windows(node);
   const Shape& shape = node.input()->shape();
-  if (const Dim count = shape.elements(counts_batch(node) ? 0 : 1, 4); count > most_scored_cells)
-    return decline("the input has ", count, " positions, too many for exact float32 indices");
+  if (const Dim count = shape.elements(counts_batch(node) ? 0 : 1, 4); count > max_scored_cells(b))
+    return decline("the input has ", count, " positions, too many for exact ", b.float_format().dtype, " indices");
 
   const TiledWindows tiles(b, node.input(), window);
   Tensor* values = tiles.maxima(tiles.cells());
@@ -78,7 +78,7 @@ Outcome lower_unpooling(const Node& node, Builder& b) {
   const TiledWindows tiles(b, pooling->input(), window);
   Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));
   Tensor* cutoff = b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(1));
-  Tensor* mask = b.make(Op::RELU, {b.add(b.mul(scores, b.scalar(1 / score_step)), tiles.spread(cutoff))});
+  Tensor* mask = b.make(Op::RELU, {b.add(b.mul(scores, b.scalar(1 / score_step(b))), tiles.spread(cutoff))});
   const Shape& image = pooling->input()->shape();
   return b.replace(b.reshape(b.mul(mask, tiles.spread(values)), scatters ? Shape{image.elements()} : image));
 }
@@ -134,6 +134,11 @@ const Pattern& pool_cells_by_floor() {
 
 const Pattern& unpooling_by_floor() {
   static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<penalty_by_floor>);
+  return pattern;
+}
+
+const Pattern& unpooling_by_sign() {
+  static const Pattern pattern = unpooling_pattern("unpooling-by-sign", lower_unpooling<penalty_by_sign>);
   return pattern;
 }
 

@@ -6,11 +6,11 @@
 namespace opfit::transforms {
 namespace {
 
-// Below this, float32 holds every integer, and the floor of a quotient is right as well.
-constexpr int64_t largest_float_integer = int64_t{1} << 23;
+// Up to this, the backend's floats hold every integer, and the floor of a quotient is right as well.
+int64_t max_float_integer(const Builder& b) { return b.float_format().max_integer / 2; }
 
-bool is_small(std::optional<ValueRange> range) {
-  return range && std::max(-range->min, range->max) <= largest_float_integer;
+bool is_small(const Builder& b, std::optional<ValueRange> range) {
+  return range && std::max(-range->min, range->max) <= max_float_integer(b);
 }
 
 // OP(int32)  ->  CAST(OP(CAST(int32) as float32))
@@ -22,11 +22,11 @@ Outcome rewrite_integers_as_float(const Node& node, Builder& b) {
   if (inputs.at(first)->dtype() != DType::INT32 || node.options.activation() != Activation::NONE) return no_match();
   for (size_t i = first; i < first + count; ++i) {
     Tensor*& value = inputs.at(node.op == Op::PADV2 && i > 0 ? 2 : i);
-    if (!is_small(range_of(value))) return decline(in_quotes(value->name), " may exceed 2^23");
+    if (!is_small(b, range_of(value))) return decline(in_quotes(value->name), " may exceed ", max_float_integer(b));
     value = b.cast(value, DType::FLOAT32);
   }
   if (!is_result_wide) return b.replace(b.remake(node, inputs));
-  if (!is_small(true_range(node))) return decline("the result may exceed 2^23");
+  if (!is_small(b, true_range(node))) return decline("the result may exceed ", max_float_integer(b));
   Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size(), DType::FLOAT32));
   for (Tensor*& result : results) result = b.cast(result, DType::INT32);
   return b.replace(results);
@@ -41,10 +41,12 @@ std::vector<Op> exact_on_small_integers() {
 }  // namespace
 
 const Pattern& integers_as_float() {
-  static const Pattern pattern{.name = "integers-as-float",
-                               .summary = "Runs an int32 operator in float32 if its values provably stay within 2^23",
-                               .ops = exact_on_small_integers(),
-                               .apply = rewrite_integers_as_float};
+  static const Pattern pattern{
+      .name = "integers-as-float",
+      .summary =
+          "Runs an int32 operator in float32 if its values provably stay within 2^23, or 1,024 for a float16 target",
+      .ops = exact_on_small_integers(),
+      .apply = rewrite_integers_as_float};
   return pattern;
 }
 

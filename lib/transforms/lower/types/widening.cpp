@@ -26,10 +26,11 @@ Outcome rewrite_byte_selection(const Node& node, Builder& b) {
 // OP(bytes)  ->  CAST(OP(CAST(bytes))), in float, which holds each of them exactly
 Outcome rewrite_plain_bytes(const Node& node, Builder& b) {
   Tensors inputs = node.inputs();
-  Tensor*& data = inputs.at(node.op == Op::SPLIT ? 1 : 0);
+  const Tensor* data = inputs.at(node.op == Op::SPLIT ? 1 : 0);
   if (bit_width(data->dtype()) != 8 || !data->quant().empty()) return no_match();
   if (node.options.activation() != Activation::NONE) return no_match();
-  data = b.cast(data, DType::FLOAT32);
+  for (Tensor*& input : inputs)
+    if (input != nullptr && input->dtype() == data->dtype()) input = b.cast(input, DType::FLOAT32);
   const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
   Tensors results = searches ? b.remake(node, inputs)
                              : b.make_all(node, inputs, std::vector<Result>(node.outputs().size(), DType::FLOAT32));
@@ -53,7 +54,8 @@ const Pattern& plain_bytes_as_float() {
       .name = "plain-bytes-as-float",
       .summary = "Runs an operator that selects among bool or unquantised 8-bit values in float",
       .ops = {Op::MAX_POOL_2D, Op::ARG_MAX, Op::ARG_MIN, Op::SPLIT, Op::SPLIT_V, Op::RESIZE_NEAREST_NEIGHBOR,
-              Op::SPACE_TO_DEPTH, Op::DEPTH_TO_SPACE},
+              Op::SPACE_TO_DEPTH, Op::DEPTH_TO_SPACE, Op::CONCATENATION, Op::GATHER, Op::RESHAPE, Op::SLICE,
+              Op::TRANSPOSE},
       .apply = rewrite_plain_bytes};
   return pattern;
 }

@@ -1,0 +1,139 @@
+#include <numeric>
+
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+// Matrix products, for backends that ignore the adjoint flags, or take a constant only as a matrix on the right.
+namespace opfit::transforms {
+namespace {
+
+// A constant is folded, so its scales must not follow an axis.
+Tensor* with_matrices_transposed(Builder& b, Tensor* x) {
+  require(!x->quant().is_per_channel(), in_quotes(x->name), " is quantised per channel");
+  Integers order(x->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.at(order.size() - 2), order.back());
+  return b.transpose(x, order);
+}
+
+// BATCH_MATMUL(a, b) with adj_y  ->  BATCH_MATMUL(a, TRANSPOSE(b))
+Outcome rewrite_adjoints(const Node& node, Builder& b) {
+  if (!node.options.flag("adj_x") && !node.options.flag("adj_y")) return no_match();
+  require_static_operands(node);
+  Tensors inputs = node.inputs();
+  if (node.options.flag("adj_x")) inputs[0] = with_matrices_transposed(b, inputs[0]);
+  if (node.options.flag("adj_y")) inputs[1] = with_matrices_transposed(b, inputs[1]);
+  return b.replace(b.remake(node, inputs, {{"adj_x", false}, {"adj_y", false}}));
+}
+
+// The shape of the operand's matrices, behind the result's batch axes.
+Shape with_batch_of(const Shape& result, const Tensor* operand) {
+  Shape shape = operand->shape().widened(result.rank());
+  std::copy_n(result.begin(), result.rank() - 2, shape.begin());
+  return shape;
+}
+
+// BATCH_MATMUL(x, constant [1,1,k,n])  ->  BATCH_MATMUL(x, constant [k,n])
+// BATCH_MATMUL(x, constant [3,k,n])    ->  SLICE, a BATCH_MATMUL for each matrix, CONCATENATION
+Outcome rewrite_constant_matrices(const Node& node, Builder& b) {
+  constexpr Dim max_products = 16;
+  Tensor *x = node.input(0), *weights = node.input(1);
+  if (x->is_constant() || !weights->is_plain_constant() || weights->rank() <= 2) return no_match();
+  require_static_operands(node);
+  require(!weights->quant().is_per_channel(), in_quotes(weights->name), " is quantised per channel");
+  const Shape& result = node.output()->shape();
+  const Shape matrix{weights->shape()[weights->rank() - 2], weights->shape().back()};
+  if (weights->shape().elements() == matrix.elements())
+    return b.replace(b.reshape(b.remake(node, {x, b.reshape(weights, matrix)}).front(), result));
+
+  const Dim count = result.elements(0, result.rank() - 2);
+  if (count > max_products) return decline("it has ", count, " matrices, and the limit is ", max_products);
+  const auto stacked = [&](Tensor* operand) {
+    const Shape shape = with_batch_of(result, operand);
+    return b.reshape(repeated_to(b, operand, shape), {1, count, shape[shape.rank() - 2], shape.back()});
+  };
+  x = stacked(x);
+  weights = stacked(weights);
+  Tensors products;
+  for (Dim i = 0; i < count; ++i)
+    products.push_back(b.remake(node, {b.slice(x, 1, i, 1), b.reshape(b.slice(weights, 1, i, 1), matrix)}).front());
+  return b.replace(b.reshape(b.concatenate(products, 1), result));
+}
+
+// BATCH_MATMUL(x, constant)  ->  BATCH_MATMUL(x, TILE(SLICE(x) * 0) + constant)
+Outcome rewrite_computed_matrices(const Node& node, Builder& b) {
+  Tensor *x = node.input(0), *weights = node.input(1);
+  if (x->is_constant() || !weights->is_plain_constant() || weights->dtype() != DType::FLOAT32) return no_match();
+  require_static_floats(node);
+  const Shape& shape = weights->shape();
+  const Shape image{1, shape.elements(0, shape.rank() - 2), shape[shape.rank() - 2], shape.back()};
+  Tensor* zero =
+      zeros_from(b, b.reshape(x, {1, 1, x->shape().elements() / x->shape().back(), x->shape().back()}), {1, 1, 1, 1});
+  Tensor* computed = b.add(b.make(Op::TILE, {zero, b.int32s(image)}), b.reshape(weights, image));
+  return b.replace(b.remake(node, {x, b.reshape(computed, shape)}));
+}
+
+// FULLY_CONNECTED(float x, int8 weights with a scale for each row)  ->  RESHAPE, 1x1 CONV_2D, RESHAPE
+Outcome rewrite_dynamic_range_as_conv(const Node& node, Builder& b) {
+  const Tensor* weights = node.input(1);
+  if (node.input()->dtype() != DType::FLOAT32 || weights->dtype() != DType::INT8 || !weights->is_plain_constant() ||
+      !weights->quant().is_per_channel() || node.options.integer("weights_format") != 0 || ops::has_quant_spec(node))
+    return no_match();
+  require_static_operands(node);
+  const Dim units = weights->shape()[0], depth = weights->shape()[1];
+  Tensor* bias = node.optional_input(2);
+  const Tensors inputs{b.reshape(node.input(), {node.input()->shape().elements() / depth, 1, 1, depth}),
+                       b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data}),
+                       bias != nullptr ? bias : b.floats(std::vector<float>(units), {units})};
+  Tensor* y = b.make(Op::CONV_2D, inputs,
+                     {{"padding", Padding::VALID},
+                      {"stride_h", 1},
+                      {"stride_w", 1},
+                      {"fused_activation_function", node.options.activation()}});
+  return b.replace(b.reshape(y, node.output()->shape()));
+}
+
+}  // namespace
+
+const Pattern& adjoints_as_transposes() {
+  static const Pattern pattern{.name = "adjoints-as-transposes",
+                               .summary = "Replaces adj_x and adj_y of BATCH_MATMUL with TRANSPOSE",
+                               .ops = {Op::BATCH_MATMUL},
+                               .apply = rewrite_adjoints};
+  return pattern;
+}
+
+const Pattern& multiply_by_each_matrix() {
+  static const Pattern pattern{
+      .name = "multiply-by-each-matrix",
+      .summary = "Replaces a BATCH_MATMUL by a constant of rank 3 or more with one for each of up to 16 matrices",
+      .ops = {Op::BATCH_MATMUL},
+      .apply = rewrite_constant_matrices};
+  return pattern;
+}
+
+const Pattern& compute_constant_matrices() {
+  static const Pattern pattern{
+      .name = "compute-constant-matrices",
+      .summary = "Makes the constant right operand of BATCH_MATMUL non-constant, by adding it to computed zeros",
+      .exactness = Exactness::finite_inputs,
+      .ops = {Op::BATCH_MATMUL},
+      .apply = rewrite_computed_matrices};
+  return pattern;
+}
+
+const Pattern& dynamic_range_as_conv() {
+  static const Pattern pattern{
+      .name = "dynamic-range-as-conv",
+      .summary =
+          "Replaces a dynamic-range FULLY_CONNECTED that has a scale for each channel with a 1x1 CONV_2D, which "
+          "keeps the int8 weights, and on a CPU rounds its input with a zero point",
+      .exactness = Exactness::approximate,
+      .effects = {.drops_input_rounding = true},
+      .ops = {Op::FULLY_CONNECTED},
+      .apply = rewrite_dynamic_range_as_conv};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

@@ -1,0 +1,123 @@
+#include "transforms/builders/floats.hpp"
+#include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
+
+// For backends that have no scalars, and take some operands only as images.
+namespace opfit::transforms {
+namespace {
+
+bool is_computed_scalar(const Tensor* x) { return x->rank() == 0 && !x->is_constant(); }
+
+// Reading from before a RESHAPE to a scalar leaves that RESHAPE unused.
+Tensor* scalar_with_rank(Builder& b, Tensor* x, int rank) {
+  const Node* source = x->producer();
+  const bool is_view = source != nullptr && (source->op == Op::RESHAPE || source->op == Op::SQUEEZE);
+  return b.reshape(is_view ? source->input() : x, Shape(rank, 1));
+}
+
+// SQRT([])  ->  RESHAPE(SQRT([1]))
+Outcome rewrite_scalar_operands(const Node& node, Builder& b) {
+  if (std::ranges::none_of(node.inputs(), is_computed_scalar)) return no_match();
+  require_static_operands(node);
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : inputs)
+    if (is_computed_scalar(input)) input = scalar_with_rank(b, input, std::max(node.output()->rank(), 1));
+  return b.replace(b.reshape(b.remake(node, inputs).front(), node.output()->shape()));
+}
+
+// RESHAPE(scalar)  ->  RESHAPE(EXPAND_DIMS(scalar))
+Outcome rewrite_reshaped_scalar(const Node& node, Builder& b) {
+  if (!is_computed_scalar(node.input()) || node.output()->rank() == 0) return no_match();
+  require_static_operands(node);
+  Tensor* vector = b.make(Op::EXPAND_DIMS, {node.input(), b.int32(0)}, {}, Result::like(node.output()));
+  return b.replace(b.reshape(vector, node.output()->shape()));
+}
+
+// CONCATENATION([1,1,8], [1,4,8])  ->  RESHAPE(CONCATENATION([1,1,1,8], [1,1,4,8]))
+Outcome rewrite_concatenation_at_rank_4(const Node& node, Builder& b) {
+  const Shape& result = node.output()->shape();
+  if (result.rank() >= 4) return no_match();
+  require_static_operands(node);
+  Tensors parts = node.inputs();
+  for (Tensor*& part : parts) part = b.reshape(part, part->shape().widened(4));
+  const int axis = result.axis(node.options.integer("axis")) + 4 - result.rank();
+  return b.replace(b.reshape(b.remake(node, parts, {{"axis", axis}}).front(), result));
+}
+
+// SLICE([5,3])  ->  RESHAPE(STRIDED_SLICE([1,1,5,3]))
+Outcome rewrite_slice_at_rank_4(const Node& node, Builder& b) {
+  Tensor* x = node.input();
+  if (x->rank() >= 4) return no_match();
+  require_static_operands(node);
+  Integers begins(4 - x->rank(), 0), ends(begins.size(), 1), strides(begins.size(), 1);
+  for (const ops::AxisRange& range : slicing_of(node).ranges) {
+    if (range.step < 1) return no_match();
+    begins.push_back(range.begin);
+    ends.push_back(range.begin + (range.count - 1) * range.step + 1);
+    strides.push_back(range.step);
+  }
+  Tensor* part = b.make(Op::STRIDED_SLICE,
+                        {b.reshape(x, x->shape().widened(4)), b.int32s(begins), b.int32s(ends), b.int32s(strides)});
+  return b.replace(stored_as(b, part, node.output()));
+}
+
+// GATHER(table, ids)  ->  RESHAPE(EMBEDDING_LOOKUP(ids, table as rows)), with a TRANSPOSE unless the axis is the first
+Outcome rewrite_gather_as_lookup(const Node& node, Builder& b) {
+  Tensor *table = node.input(0), *ids = node.input(1);
+  if (!table->is_plain_constant() || table->dtype() != DType::FLOAT32 || ids->dtype() != DType::INT32 ||
+      node.options.integer("batch_dims") != 0)
+    return no_match();
+  require_static_operands(node);
+  const Shape view = table->shape().around(table->shape().axis(node.options.integer("axis")));
+  const Dim count = ids->shape().elements();
+  if (view[0] > 1) table = b.transpose(b.reshape(table, view), {1, 0, 2});
+  Tensor* rows =
+      b.make(Op::EMBEDDING_LOOKUP, {b.reshape(ids, {count}), b.reshape(table, {view[1], view[0] * view[2]})});
+  if (view[0] > 1) rows = b.transpose(b.reshape(rows, {count, view[0], view[2]}), {1, 0, 2});
+  return b.replace(b.reshape(rows, node.output()->shape()));
+}
+
+}  // namespace
+
+const Pattern& scalars_as_vectors() {
+  static const Pattern pattern{
+      .name = "scalars-as-vectors",
+      .summary = "Gives the computed scalar operands of an elementwise operator a rank above 0",
+      .ops = ops::operators_with(ops::elementwise),
+      .apply = rewrite_scalar_operands};
+  return pattern;
+}
+
+const Pattern& scalar_by_expand_dims() {
+  static const Pattern pattern{.name = "scalar-by-expand-dims",
+                               .summary = "Replaces a RESHAPE of a scalar with EXPAND_DIMS",
+                               .ops = {Op::RESHAPE},
+                               .apply = rewrite_reshaped_scalar};
+  return pattern;
+}
+
+const Pattern& concatenate_at_rank_4() {
+  static const Pattern pattern{.name = "concatenate-at-rank-4",
+                               .summary = "Runs a CONCATENATION of lower rank at rank 4",
+                               .ops = {Op::CONCATENATION},
+                               .apply = rewrite_concatenation_at_rank_4};
+  return pattern;
+}
+
+const Pattern& slice_at_rank_4() {
+  static const Pattern pattern{.name = "slice-at-rank-4",
+                               .summary = "Runs a forward slice of lower rank at rank 4",
+                               .ops = {Op::SLICE, Op::STRIDED_SLICE},
+                               .apply = rewrite_slice_at_rank_4};
+  return pattern;
+}
+
+const Pattern& gather_as_embedding() {
+  static const Pattern pattern{.name = "gather-as-embedding",
+                               .summary = "Replaces a GATHER from a constant float table with EMBEDDING_LOOKUP",
+                               .ops = {Op::GATHER},
+                               .apply = rewrite_gather_as_lookup};
+  return pattern;
+}
+
+}  // namespace opfit::transforms

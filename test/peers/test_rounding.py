@@ -55,6 +55,8 @@ def predicted_and_real(opfit, folder, model, inputs):
     try:
         return ours, isolated(in_float16, model, inputs, ours, seconds=60)
     except BackendError as error:
+        if str(error).startswith("signal"):
+            raise
         pytest.skip(f"XNNPACK has no float16 on this CPU: {error}")
 
 
@@ -74,6 +76,8 @@ def test_float16_overflows_where_xnnpack_does(opfit, tmp_path, op):
 def test_float16_layers_are_predicted(opfit, tmp_path, op):
     for trial in range(4):
         case, _ = shaped_case(op, "float32*float32" if "CON" in op else "float32", trial, fixed=True)
+        if op == "DEPTHWISE_CONV_2D" and len(case.graph.flat.operators[0].inputs) < 3:
+            continue  # XNNPACK crashes without a bias
         ours, theirs = predicted_and_real(opfit, tmp_path, case.model.to_bytes(), case.inputs)
         assert np.array_equal(ours, ours.astype("f2"))
         assert np.abs(ours - theirs).max() <= 1e-2 * max(np.abs(theirs).max(), 1)

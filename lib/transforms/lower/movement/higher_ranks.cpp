@@ -17,7 +17,9 @@ Tensor* scalar_with_rank(Builder& b, Tensor* x, int rank) {
 
 // SQRT([])  ->  RESHAPE(SQRT([1]))
 Outcome rewrite_scalar_operands(const Node& node, Builder& b) {
-  if (std::ranges::none_of(node.inputs(), is_computed_scalar)) return no_match();
+  // Scalar indices have lowerings of their own, which also remove their CASTs.
+  const bool has_real_values = node.input()->type.is_real() || node.output()->type.is_real();
+  if (!has_real_values || std::ranges::none_of(node.inputs(), is_computed_scalar)) return no_match();
   require_static_operands(node);
   Tensors inputs = node.inputs();
   for (Tensor*& input : inputs)
@@ -36,7 +38,8 @@ Outcome rewrite_reshaped_scalar(const Node& node, Builder& b) {
 // CONCATENATION([1,1,8], [1,4,8])  ->  RESHAPE(CONCATENATION([1,1,1,8], [1,1,4,8]))
 Outcome rewrite_concatenation_at_rank_4(const Node& node, Builder& b) {
   const Shape& result = node.output()->shape();
-  if (result.rank() >= 4) return no_match();
+  if (result.rank() >= 4 || !node.output()->type.is_real() || std::ranges::none_of(node.inputs(), &Tensor::is_constant))
+    return no_match();
   require_static_operands(node);
   Tensors parts = node.inputs();
   for (Tensor*& part : parts) part = b.reshape(part, part->shape().widened(4));
@@ -47,7 +50,7 @@ Outcome rewrite_concatenation_at_rank_4(const Node& node, Builder& b) {
 // SLICE([5,3])  ->  RESHAPE(STRIDED_SLICE([1,1,5,3]))
 Outcome rewrite_slice_at_rank_4(const Node& node, Builder& b) {
   Tensor* x = node.input();
-  if (x->rank() >= 4) return no_match();
+  if (x->rank() >= 4 || !x->type.is_real()) return no_match();
   require_static_operands(node);
   Integers begins(4 - x->rank(), 0), ends(begins.size(), 1), strides(begins.size(), 1);
   for (const ops::AxisRange& range : slicing_of(node).ranges) {
@@ -98,7 +101,7 @@ const Pattern& scalar_by_expand_dims() {
 
 const Pattern& concatenate_at_rank_4() {
   static const Pattern pattern{.name = "concatenate-at-rank-4",
-                               .summary = "Runs a CONCATENATION of lower rank at rank 4",
+                               .summary = "Runs a CONCATENATION of real values that has a constant input at rank 4",
                                .ops = {Op::CONCATENATION},
                                .apply = rewrite_concatenation_at_rank_4};
   return pattern;
@@ -106,7 +109,7 @@ const Pattern& concatenate_at_rank_4() {
 
 const Pattern& slice_at_rank_4() {
   static const Pattern pattern{.name = "slice-at-rank-4",
-                               .summary = "Runs a forward slice of lower rank at rank 4",
+                               .summary = "Runs a forward slice of real values at rank 4",
                                .ops = {Op::SLICE, Op::STRIDED_SLICE},
                                .apply = rewrite_slice_at_rank_4};
   return pattern;

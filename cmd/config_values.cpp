@@ -37,16 +37,14 @@ void add_flags(const toml::table& table, Flags& flags) {
 }  // namespace
 
 Flags read_config(std::istream& file, const std::string& path, const std::string& command) {
+  const toml::table all = targets::parse_toml(std::string(std::istreambuf_iterator<char>(file), {}), path);
   try {
-    const toml::table all = toml::parse(file);
     Flags flags;
     add_flags(all, flags);
     if (const toml::table* own = all.get_as<toml::table>(command)) add_flags(*own, flags);
     for (const auto& [key, value] : all)
       if (value.is_table()) flags[cat("[", key.str(), "]")];
     return flags;
-  } catch (const toml::parse_error& error) {
-    fail(printable(path), ":", error.source().begin.line, ": ", printable(error.description()));
   } catch (const Error& error) {
     fail(printable(path), ":", error.what());
   }

@@ -12,6 +12,7 @@ enum class Rounding : uint8_t {
   upward,          // Double rounding, the final shift's ties upward: TFLite's ARM kernels.
   single,          // Single rounding, ties upward: TFLite built with TFLITE_SINGLE_ROUNDING.
   xnnpack,         // XNNPACK on x86, which has a way for each operator. No kernel here takes it.
+  float16,         // The runtime rounds every float tensor to float16, and gives the kernels away_from_zero.
 };
 
 // The real number mantissa * 2^(shift - 31).

@@ -61,10 +61,12 @@ void name_the_rewrite(FirstDifference& first_difference, const Model& converted)
 
 void verify_written(Conversion& conversion, const Model& original, const Model& converted, const Model& written,
                     const ConvertOptions& options) {
-  Verification& result =
-      conversion.verification.emplace(verify_models(original, written, options.verification, options.allowances));
-  if (result.agrees()) return;
+  VerifyOptions checks = options.verification;
+  checks.checks_float16 = options.transform.policy().float_format.is_narrow();
+  Verification& result = conversion.verification.emplace(verify_models(original, written, checks, options.allowances));
+  if (result.agrees() && (!result.float16 || result.float16->holds())) return;
   conversion.status = Status::results_differ;
+  if (result.agrees()) return;
   if (result.first_difference) name_the_rewrite(*result.first_difference, converted);
   if (!conversion.transformation.changes_results())
     conversion.failed_pass = first_failing_pass(original, options.transform, options.verification, options.allowances);

@@ -78,7 +78,8 @@ const std::map<std::string, kernels::Rounding>& roundings_by_name() {
   static const std::map<std::string, Rounding> roundings{{"away-from-zero", Rounding::away_from_zero},
                                                          {"upward", Rounding::upward},
                                                          {"single", Rounding::single},
-                                                         {"xnnpack", Rounding::xnnpack}};
+                                                         {"xnnpack", Rounding::xnnpack},
+                                                         {"float16", Rounding::float16}};
   return roundings;
 }
 

@@ -32,7 +32,8 @@ struct TransformOptions {
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   rewrite::Policy policy() const {
-    return {exact ? rewrite::Exactness::finite_inputs : rewrite::Exactness::approximate, kept_custom};
+    return {exact ? rewrite::Exactness::finite_inputs : rewrite::Exactness::approximate, kept_custom,
+            target ? target->float_format : rewrite::FloatFormat()};
   }
   bool keeps_one_signature() const { return !signature.empty() || !cut.empty() || onnx_opset; }
 };

@@ -44,8 +44,9 @@ Verdict verdict_of(const Conversion& conversion) {
   const std::string left = fit ? count_of(fit->count(Placement::host), "operator") : "";
   if (conversion.status == Status::bad_input) return {"bad", "Not written: the conversion failed"};
   if (conversion.status == Status::results_differ)
-    return {"bad", conversion.verification ? "Not written: outputs differ"
-                                           : cat("Not written: ", describe_refusal(conversion))};
+    return {"bad", conversion.verification && !conversion.verification->agrees()
+                       ? "Not written: outputs differ"
+                       : cat("Not written: ", describe_refusal(conversion))};
   if (conversion.status == Status::does_not_fit) return {"bad", cat("Not written: ", describe_refusal(conversion))};
   const std::string checked =
       conversion.verification ? cat("outputs ", verdict_on(*conversion.verification)) : "not verified";

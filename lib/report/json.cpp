@@ -30,6 +30,10 @@ Json verification_json(const Verification& verification) {
                                                              first_difference->difference);
     if (!first_difference->rewrite.empty()) first["rewrite"] = first_difference->rewrite;
   }
+  if (const auto& verdict = verification.float16) {
+    json["float16"] = {{"holds", verdict->holds()}, {"message", cat(*verdict)}};
+    if (verdict->fault) json["float16"].update({{"operator", verdict->fault->op}, {"tensor", verdict->fault->tensor}});
+  }
   if (!verification.interface_change.empty()) json["interface_change"] = verification.interface_change;
   if (!verification.notes.empty()) json["notes"] = verification.notes;
   if (!verification.failure.empty()) json["failure"] = verification.failure;

@@ -73,6 +73,7 @@ std::string describe(const Verification& verification) {
                                       : "",
                 "\n");
   for (const std::string& note : verification.notes) text += cat("  note: ", note, "\n");
+  if (verification.float16) text += cat(*verification.float16, "\n");
   return verification.first_difference
              ? text + with_short_names(cat("  the first difference is in ", *verification.first_difference, "\n"))
              : text;
@@ -125,6 +126,8 @@ std::string describe_refusal(const Conversion& conversion) {
                ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the CPU")
                : cat(fit);
   }
+  if (const Verification& verification = *conversion.verification; verification.agrees() && verification.float16)
+    return cat(*verification.float16);
   std::string text = describe(*conversion.verification);
   if (!conversion.failed_pass.empty())
     text += cat("  the outputs first differ after the pass ", conversion.failed_pass, "\n");

@@ -29,6 +29,8 @@ class Builder {
   // New nodes go before `anchor`, which they will replace; without one, at the end of the graph.
   explicit Builder(Editor& editor, Node* anchor = nullptr, std::string_view pattern = {});
 
+  const FloatFormat& float_format() const { return editor_.float_format; }
+
   Tensor* constant(const Array& value);
   Tensor* int32s(const Integers& values) { return int32s(values, {std::ssize(values)}); }
   Tensor* int32s(const Integers& values, Shape shape);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/model.hpp"
+#include "rewrite/float_format.hpp"
 
 namespace opfit::rewrite {
 
@@ -16,6 +17,7 @@ class Editor {
   Graph& graph() { return graph_; }
 
   const Model* model = nullptr;  // that the graph is part of, if any
+  FloatFormat float_format;
 
   // Its name is new, and made from `stem` and `role`.
   Tensor* add_tensor(std::string_view stem, std::string_view role, Type type, Bytes data = {});

@@ -5,8 +5,31 @@
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "rewrite/folding.hpp"
 
 namespace opfit::rewrite {
+namespace {
+
+// The node's inputs, with the stored weights in place of a DEQUANTIZE or DENSIFY of them.
+Tensors stored_inputs(const Node& node) {
+  Tensors inputs = node.inputs();
+  std::erase(inputs, nullptr);
+  for (Tensor*& input : inputs)
+    while (input->producer() != nullptr && is_stored_weight(input)) input = input->producer()->input();
+  return inputs;
+}
+
+// A rewrite may carry over a constant that the format loses, but must not bring in the first.
+bool adds_lost_constant(const FloatFormat& format, const Tensors& old_inputs, const std::vector<Node*>& made,
+                        size_t first_new) {
+  const auto is_lost = [&](const Tensor* x) { return format.loses(*x); };
+  const auto is_new_and_lost = [&](const Tensor* x) { return x != nullptr && x->id() >= first_new && is_lost(x); };
+  const auto reads_one = [&](const Node* node) { return std::ranges::any_of(node->inputs(), is_new_and_lost); };
+  return std::ranges::any_of(made, reads_one) && std::ranges::none_of(old_inputs, is_lost);
+}
+
+}  // namespace
+
 std::vector<Node*> users_to_revisit(const Node& node) {
   constexpr size_t most_inputs = 256;
   std::vector<Node*> users;
@@ -48,7 +71,13 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node, bool allows_infini
     // Before the rewrite, which can remove the inputs' producers.
     if (needs_finite) infinite_operand(node, {}, first_new);
     if (!pattern.is_universal()) ops::check_node(node);
+    const FloatFormat& format = policy_.float_format;
+    // The constants of an inlined subgraph are the model's own.
+    const bool checks_constants = format.is_narrow() && ops::called_subgraphs(node).empty();
+    const Tensors old_inputs = checks_constants ? stored_inputs(node) : Tensors();
     result.outcome = pattern.apply(node, builder);
+    if (checks_constants && result.outcome.applied && adds_lost_constant(format, old_inputs, builder.made(), first_new))
+      result.outcome = decline("it needs a constant outside the range of ", format.dtype);
     if (needs_finite && result.outcome.applied)
       if (const Tensor* infinite = infinite_operand(node, builder.made(), first_new))
         result.outcome = policy_.is_exact()

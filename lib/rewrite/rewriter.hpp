@@ -25,6 +25,7 @@ struct Attempt {
 struct Policy {
   Exactness least = Exactness::approximate;  // less exact patterns are declined
   std::vector<std::string> kept_custom;      // custom operators to leave alone
+  FloatFormat float_format;                  // patterns whose new constants it loses are declined
 
   // As under --exact, where the model's inputs may be infinite too.
   bool is_exact() const { return least < Exactness::within_rounding; }
@@ -49,7 +50,9 @@ class Rewriter {
         subgraph_(subgraph),
         record_(record),
         policy_(std::move(policy)),
-        ranges_(subgraph != 0, policy_.is_exact(), std::move(infinities_cross_calls)) {}
+        ranges_(subgraph != 0, policy_.is_exact(), std::move(infinities_cross_calls)) {
+    editor_.float_format = policy_.float_format;
+  }
 
   Editor& editor() { return editor_; }
   Graph& graph() { return editor_.graph(); }

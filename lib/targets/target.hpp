@@ -84,6 +84,7 @@ struct Target {
   bool has_fallback = true;
   // Whether the backend takes a dynamic batch to be the stored size.
   bool uses_stored_batch = false;
+  rewrite::FloatFormat float_format;
 
   // What may run on the CPU at the edge of a model that fits.
   struct Boundary {

@@ -46,10 +46,10 @@ void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(file,
-                     {"format",    "name",       "extends",  "max_rank",  "without", "without_rules", "product",
-                      "title",     "provenance", "fallback", "boundary",  "backend", "checks",        "observed",
-                      "operators", "rules",      "remarks",  "lowerings", "onnx",    "reads",         "stored_batch"});
+  require_known_keys(
+      file, {"format",     "name",      "extends",  "max_rank", "without",      "without_rules", "product",   "title",
+             "provenance", "fallback",  "boundary", "backend",  "checks",       "observed",      "operators", "rules",
+             "remarks",    "lowerings", "onnx",     "reads",    "stored_batch", "floats"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -61,6 +61,10 @@ class TargetReader {
   void read() {
     if (const toml::node* value = file_.get("fallback")) target_.has_fallback = flag_in(*value);
     if (const toml::node* value = file_.get("stored_batch")) target_.uses_stored_batch = flag_in(*value);
+    if (const toml::node* value = file_.get("floats"))
+      target_.float_format =
+          choice_in(*value, "type", std::array{rewrite::FloatFormat(), rewrite::FloatFormat::float16()},
+                    [](const rewrite::FloatFormat& format) { return cat(format.dtype); });
     if (const toml::node* value = file_.get("boundary")) {
       const auto kinds = choices_in(*value, "boundary", std::array{"indices", "quantization"}, std::identity());
       const auto has = [&](std::string_view kind) { return std::ranges::count(kinds, kind) > 0; };

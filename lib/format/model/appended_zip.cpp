@@ -8,7 +8,7 @@
 #include "base/error.hpp"
 #include "format/zip_archive.hpp"
 
-// libzip cannot relocate an archive without rewriting it, so the offsets are patched here and all other bytes are kept.
+// To move an archive, its offsets are patched, and all other bytes are kept.
 namespace opfit::format {
 namespace {
 

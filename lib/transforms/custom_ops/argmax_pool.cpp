@@ -84,7 +84,7 @@ Outcome rewrite_window_argmax(const Node& node, Builder& b) {
   const auto& [rows, columns] = window;
   if (rows.output == 0 || columns.output == 0) return decline("its outputs are empty");
 
-  Tensor* lowest = b.scalar(std::numeric_limits<float>::lowest());
+  Tensor* lowest = b.scalar(b.float_format().lowest());
   Tensor* image =
       b.make(Op::SELECT_V2, {b.make(Op::GREATER, {x, lowest}, {}, DType::BOOL), x, lowest}, {}, DType::FLOAT32);
   if (window.is_padded()) {

@@ -41,7 +41,11 @@ Real odd_polynomial(const Real& x, std::span<const double> coefficients) {
 Real real_erf(const Real& x) {
   constexpr std::array fit{1.12837927,    0.102769055,    -1.91826415e-4, -6.19790155e-4,
                            8.76401446e-5, -5.66908268e-6, 1.41897326e-7};
-  return odd_polynomial(x.within(4), fit).then(Op::TANH);
+  if (!x.b.float_format().is_narrow()) return odd_polynomial(x.within(4), fit).then(Op::TANH);
+  // The last coefficients are too small for float16, unless the argument is halved.
+  std::array scaled = fit;
+  for (int i = 0; i < std::ssize(scaled); ++i) scaled[i] = std::ldexp(scaled[i], 2 * i + 1);
+  return odd_polynomial(x.within(4) * 0.5, scaled).then(Op::TANH);
 }
 
 Real tangent_of_half_angle(const Real& t) { return t / ((t * t + 1).then(Op::SQRT) + 1); }
@@ -49,7 +53,15 @@ Real tangent_of_half_angle(const Real& t) { return t / ((t * t + 1).then(Op::SQR
 // Three halvings bring the tangent below 0.2, where five terms of the series are enough.
 Real real_atan(const Real& x) {
   constexpr std::array series{8.0, -8.0 / 3, 8.0 / 5, -8.0 / 7, 8.0 / 9};
-  return odd_polynomial(tangent_of_half_angle(tangent_of_half_angle(tangent_of_half_angle(x.within(1e10)))), series);
+  const auto first_halving = [&] {
+    if (!x.b.float_format().is_narrow()) return tangent_of_half_angle(x.within(1e10));
+    // With max(|x|, 1) taken out, so that the square cannot overflow.
+    const Real bounded = x.within(x.b.float_format().max);
+    const Real unit = x.constant(1) / bounded.then(Op::ABS).then(Op::MAXIMUM, 1), part = bounded.within(1);
+    const Real square = part * part;
+    return part / ((square + unit * unit).then(Op::SQRT) + unit);
+  };
+  return odd_polynomial(tangent_of_half_angle(tangent_of_half_angle(first_halving())), series);
 }
 
 // (1 + x) / (1 - x)
@@ -98,7 +110,7 @@ Real real_asinh(const Real& x) {
   const Real part = size / scale, unit = real_reciprocal(scale), square = part * part;
   const Real rest = ((square + unit * unit).then(Op::SQRT) + part).then(Op::LOG);
   const Real result = rest + scale.then(Op::LOG);
-  return result * (x / size.then(Op::MAXIMUM, 1e-30));
+  return result * (x / size.then(Op::MAXIMUM, std::max(1e-30F, x.b.float_format().min_normal)));
 }
 
 Real real_acosh(const Real& x) {

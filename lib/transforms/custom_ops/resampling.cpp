@@ -52,6 +52,8 @@ struct CropAxis {
 // The steps are in TensorFlow's order, because a position that rounds past the edge gets the extrapolation value.
 CropAxis crop_axis(Builder& b, const Node& node, int axis, Dim count) {
   const auto last = static_cast<float>(node.input()->shape()[axis] - 1);
+  require(std::max(node.input()->shape()[axis], count) <= b.float_format().max_integer, "a side is too long for exact ",
+          b.float_format().dtype, " positions");
   Tensor* boxes = b.reshape(node.input(1), {open_shape(node.input(1))[0], 1, 1, 4});
   Tensor* from = b.slice(boxes, 3, axis - 1, 1);
   Tensor* to = b.slice(boxes, 3, axis + 1, 1);

@@ -67,7 +67,7 @@ Outcome rewrite_sliding_pool(const Node& node, Builder& b) {
   SlidingImage image(node, b);
   if (Pool != Op::MAX_POOL_2D && !node.options.integers("paddings").empty()) return decline("its padding is explicit");
   if (std::ranges::max(node.options.integers("dilations")) > 1) return decline("its window is dilated");
-  image.pad_if_explicit(-FLT_MAX);
+  image.pad_if_explicit(b.float_format().lowest());
   const auto pooled = [&](Tensor* x, const ops::WindowAxis& rows, const ops::WindowAxis& columns) {
     Settings settings = image.strides(rows, columns);
     settings.insert(settings.end(), {{"filter_height", rows.size}, {"filter_width", columns.size}});
@@ -132,7 +132,8 @@ Outcome rewrite_grey_dilation(const Node& node, Builder& b) {
   SlidingImage image(node, b);
   const Dim rows = image.axes[0].output, columns = image.axes[1].output;
   const Dim cells = image.axes[0].size * image.axes[1].size, channels = image.x->shape()[3];
-  Tensor* patches = b.reshape(gathered_patches(b, image, -FLT_MAX), {image.per_batch(rows * columns), cells, channels});
+  Tensor* patches = b.reshape(gathered_patches(b, image, b.float_format().lowest()),
+                              {image.per_batch(rows * columns), cells, channels});
   Tensor* sums = b.add(patches, b.reshape(node.input(1), {cells, channels}));
   Tensor* maxima = b.make(Op::REDUCE_MAX, {sums, b.int32s({1})});
   return image.finish(b.reshape(maxima, {image.per_batch(1), rows, columns, channels}));

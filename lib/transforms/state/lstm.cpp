@@ -83,7 +83,16 @@ class LstmUnroller {
     if (normalizes()) {
       const auto mean = [&](Tensor* x) { return b_.make(Op::MEAN, {x, b_.int32s({1})}, {{"keep_dims", true}}); };
       Tensor* centred = b_.make(Op::SUB, {sum, mean(sum)});
-      sum = b_.mul(centred, b_.make(Op::RSQRT, {plus(b_, mean(b_.mul(centred, centred)), 1e-8)}));
+      Tensor* epsilon = nullptr;
+      if (b_.float_format().is_narrow()) {  // dividing by the peak keeps the squares and epsilon in range
+        Tensor* peak = b_.make(Op::REDUCE_MAX, {b_.make(Op::ABS, {centred}), b_.int32s({1})}, {{"keep_dims", true}});
+        peak = b_.make(Op::MAXIMUM, {peak, b_.scalar(1e-4F)});
+        centred = b_.make(Op::DIV, {centred, peak});
+        epsilon = b_.make(Op::SQUARE, {b_.make(Op::DIV, {b_.scalar(1e-4F), peak})});
+      } else {
+        epsilon = b_.scalar(1e-8F);
+      }
+      sum = b_.mul(centred, b_.make(Op::RSQRT, {b_.add(mean(b_.mul(centred, centred)), epsilon)}));
       sum = b_.add(b_.mul(sum, operands_[at::norm + which]), operands_[at::bias + which]);
     }
     return which == cell_gate ? activated(sum) : b_.make(Op::LOGISTIC, {sum});

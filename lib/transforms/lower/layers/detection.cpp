@@ -65,8 +65,15 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
   Tensor* areas = areas_of(b, boxes);
   Tensor* numbers = index_table(b, {count}, count, 1, [](Dim i, Dim) { return i; });
   Tensor* dropped = b.scalar(-INFINITY);
-  Tensor* left =
-      select(compare(Op::GREATER_EQUAL, scores, b.scalar(options.real("nms_score_threshold"))), scores, dropped);
+  // The usual threshold of 1e-8 would be 0 in float16, so both sides are scaled up.
+  Tensor* scaled = scores;
+  float threshold = options.real("nms_score_threshold");
+  for (const FloatFormat& format = b.float_format();
+       format.is_narrow() && threshold > 0 && threshold < format.min_normal;) {
+    scaled = times(b, scaled, 1 / format.min_normal);
+    threshold /= format.min_normal;
+  }
+  Tensor* left = select(compare(Op::GREATER_EQUAL, scaled, b.scalar(threshold)), scores, dropped);
   Tensors winners, winning_scores;
   for (Dim round = 0; round < rounds; ++round) {
     Tensor* winner = winners.emplace_back(b.arg_max(b.reshape(left, {1, count}), 1));

@@ -8,6 +8,8 @@
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/interface/narrow_io.hpp"
 #include "transforms/interface/port_types.hpp"
+#include "transforms/metadata/kernel_gaps.hpp"
+#include "transforms/metadata/runtime_version.hpp"
 #include "transforms/metadata/update.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/simplify/calls.hpp"
@@ -48,9 +50,12 @@ std::vector<size_t> trial_misfits(Model& model, const TransformOptions& options)
   if (options.onnx_opset) append(passes, onnx_passes(options, *options.onnx_opset));
   if (!options.runtime_version.empty()) passes.push_back(targets::fit_runtime_release(options.runtime_version));
   for (const Pass& pass : passes) pass.run(trial);
+  std::optional<targets::Target> release;
+  if (!options.runtime_version.empty()) release = targets::release_target(options.runtime_version);
   std::vector<size_t> origins;
   for (const Node& node : model.main().nodes())
-    if (options.target && !fits(node, *options.target)) origins.push_back(node.origin.node);
+    if ((options.target && !fits(node, *options.target)) || (release && !fits(node, *release)))
+      origins.push_back(node.origin.node);
   return origins;
 }
 
@@ -72,6 +77,8 @@ Pass refuse_state_in_onnx() {
 Passes quantizing_passes(const TransformOptions& options, quantizer::Request request) {
   if (options.target || options.onnx_opset || !options.runtime_version.empty())
     request.misfits = [&options](Model& model) { return trial_misfits(model, options); };
+  request.allows_blocks = options.runtime_version.empty() ||
+                          release_numbers(options.runtime_version) >= ReleaseNumbers{2, first_with_blocks};
   request.input_type = options.input_type;
   request.output_type = options.output_type;
   // This operator is quantised whole, so that each target can choose its own form for it afterwards.
@@ -119,7 +126,7 @@ Passes passes_for(const TransformOptions& options) {
   if (!options.onnx_opset)
     passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
   passes.push_back(share_new_buffers());
-  passes.push_back(update_metadata(has_release || !options.cut.empty()));
+  passes.push_back(update_metadata(has_release || !options.cut.empty(), options.runtime_version));
   return passes;
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "rewrite/pass.hpp"
+#include "targets/target.hpp"
 
 namespace opfit::targets {
 
-// Lowers the operators that this release of TensorFlow Lite, such as "2.14", does not have. Those that remain are
-// logged as refusals.
+// What a release of TensorFlow Lite, such as "2.14", runs correctly.
+Target release_target(const std::string& release);
+
+// Lowers the operators that do not fit that release. Those that remain are logged as refusals.
 rewrite::Pass fit_runtime_release(const std::string& release);
 
 }  // namespace opfit::targets

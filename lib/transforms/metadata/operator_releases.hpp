@@ -4,8 +4,7 @@
 
 namespace opfit::transforms {
 
-// The first TFLite release that runs this version of the operator, such as "2.10.0". Empty if none is on record.
-// A version above all known ones gives the release of the highest.
+// The first TFLite release that loads this version of the operator, such as "2.10.0". Empty if none is on record.
 std::string_view first_release_with(Op op, int version);
 
 }  // namespace opfit::transforms

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <set>
 
+#include "ops/operators.hpp"
+#include "transforms/metadata/kernel_gaps.hpp"
 #include "transforms/metadata/operator_releases.hpp"
 
 namespace opfit::transforms {
@@ -18,24 +19,37 @@ ReleaseNumbers release_numbers(std::string_view text) {
   return numbers;
 }
 
-Bytes updated_runtime_version(const Bytes& entry, const Model& model, bool may_lower) {
+int effective_version(const Node& node) {
+  try {
+    return std::max(node.version, ops::version_for(node));
+  } catch (const Error&) {
+    return node.version;  // a plain conversion copies invalid nodes too
+  }
+}
+
+Bytes updated_runtime_version(const Bytes& entry, const Model& model, bool may_lower, std::string_view fitted_release) {
   const ReleaseNumbers stated = release_numbers(entry.text());
   if (stated == ReleaseNumbers{}) return entry;
-  std::set<std::pair<Op, int>> used;
+  ReleaseNumbers needed{};
   for (const Graph& graph : model.subgraphs)
-    for (const Node& node : graph.nodes()) used.insert({node.op, node.version});
-  std::string_view needed;
-  for (const auto& [op, version] : used)
-    if (const std::string_view release = first_release_with(op, version);
-        release_numbers(release) > release_numbers(needed))
-      needed = release;
-  if (needed.empty() || release_numbers(needed) == stated || (release_numbers(needed) < stated && !may_lower))
-    return entry;
+    for (const Node& node : graph.nodes()) {
+      if (node.op == Op::CUSTOM) continue;
+      const std::string_view first = first_release_with(node.op, effective_version(node));
+      if (first.empty()) may_lower = false;
+      needed = std::max(needed, release_numbers(first));
+      for (const KernelGap* gap : kernel_gaps_of(node)) {
+        const bool comes_later =
+            !fitted_release.empty() && release_numbers(fitted_release) < ReleaseNumbers{2, gap->broken_in};
+        if (gap->fixed_in != KernelGap::never && !comes_later)
+          needed = std::max(needed, ReleaseNumbers{2, gap->fixed_in});
+      }
+    }
+  if (needed == ReleaseNumbers{} || needed == stated || (needed < stated && !may_lower)) return entry;
 
   // LiteRT's tools overwrite the entry in place, and count on it being padded with zeros to this size.
   constexpr size_t padded_size = 16;
   std::vector<char> padded(std::max(padded_size, entry.size()));
-  std::ranges::copy(needed, padded.begin());
+  std::ranges::copy(join(needed, "."), padded.begin());
   return Bytes::of(std::move(padded));
 }
 

@@ -77,9 +77,10 @@ bool has_ethos_u_operator(const Graph& graph) {
 
 class MetadataUpdate {
  public:
-  MetadataUpdate(rewrite::PassContext& context, bool may_lower_version)
+  MetadataUpdate(rewrite::PassContext& context, bool may_lower_version, std::string_view fitted_release)
       : context_(context),
         may_lower_version_(may_lower_version),
+        fitted_release_(fitted_release),
         model_(context.model),
         changed_(find_changed_operators(context)),
         operators_changed_(std::ranges::count(changed_, true) > 0),
@@ -134,7 +135,7 @@ class MetadataUpdate {
   }
 
   void update_version(Metadata& entry) {
-    const Bytes updated = updated_runtime_version(entry.data, model_, may_lower_version_);
+    const Bytes updated = updated_runtime_version(entry.data, model_, may_lower_version_, fitted_release_);
     // Older files list the same buffer there too.
     for (Bytes& unnamed : model_.unnamed_metadata)
       if (!unnamed.empty() && unnamed.data() == entry.data.data()) unnamed = updated;
@@ -158,6 +159,7 @@ class MetadataUpdate {
 
   rewrite::PassContext& context_;
   bool may_lower_version_;
+  std::string_view fitted_release_;
   Model& model_;
   std::vector<bool> changed_;
   bool operators_changed_;
@@ -166,10 +168,10 @@ class MetadataUpdate {
 
 }  // namespace
 
-rewrite::Pass update_metadata(bool may_lower_version) {
+rewrite::Pass update_metadata(bool may_lower_version, const std::string& fitted_release) {
   return {"update-metadata", [=](rewrite::PassContext& context) {
             if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())
-              MetadataUpdate(context, may_lower_version).run();
+              MetadataUpdate(context, may_lower_version, fitted_release).run();
           }};
 }
 

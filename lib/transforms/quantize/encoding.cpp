@@ -47,7 +47,7 @@ class Encoder {
     Tensors inputs = node.inputs();
     for (size_t i = 0; i < inputs.size(); ++i)
       if (is_real(inputs[i]) && (role != Role::layer || i == data_position(node)))
-        inputs[i] = version_of(inputs[i], role == Role::keeps ? result : operand_type(node, i, precision), node);
+        inputs[i] = version_of(inputs[i], role == Role::keeps ? result : operand_type(node, i, result), node);
     if (role == Role::layer) encode_parameters(node, inputs, result);
 
     Node& made = *with_inputs(editor_, node, inputs);
@@ -71,12 +71,25 @@ class Encoder {
     return {dtype, {}, quantization_for(ranges_[x->id()], dtype)};
   }
 
-  Type operand_type(const Node& node, size_t operand, DType precision) const {
+  Type operand_type(const Node& node, size_t operand, const Type& result) const {
     const Tensor* x = node.input(operand);
-    if (operand != 1 || !(node.op == Op::PRELU || (node.op == Op::BATCH_MATMUL && x->is_constant())))
-      return natural_type(x, precision);
-    const float peak = std::max({-ranges_[x->id()].low, ranges_[x->id()].high, 1e-12F});
-    return {DType::INT8, {}, Quantization::per_tensor(peak / INT8_MAX, 0)};
+    const float min_scale = x->is_constant() ? min_constant_scale(node, operand, result) : 0;
+    if (operand == 1 && (node.op == Op::PRELU || (node.op == Op::BATCH_MATMUL && x->is_constant()))) {
+      const float peak = std::max({-ranges_[x->id()].low, ranges_[x->id()].high, 1e-12F});
+      return {DType::INT8, {}, Quantization::per_tensor(std::max(peak / INT8_MAX, min_scale), 0)};
+    }
+    Type type = natural_type(x, result.dtype);
+    if (type.quant.scale() < min_scale) type.quant = Quantization::per_tensor(min_scale, type.quant.zero_point());
+    return type;
+  }
+
+  // A constant of nearly zero, such as a normalisation's epsilon, would otherwise make a tiny multiplier.
+  float min_constant_scale(const Node& node, size_t operand, const Type& result) const {
+    const bool is_sum = node.op == Op::ADD || node.op == Op::SUB || node.op == Op::SQUARED_DIFFERENCE;
+    if (!is_sum && node.op != Op::MUL && node.op != Op::BATCH_MATMUL && node.op != Op::PRELU) return 0;
+    const float other = natural_type(node.input(1 - operand), result.dtype).quant.scale();
+    if (!is_sum) return result.quant.scale() * min_multiplier / other;
+    return (node.op == Op::SQUARED_DIFFERENCE ? other : std::min(other, result.quant.scale())) * 0x1p-9F;
   }
 
   Type result_type(const Node& node, DType precision, Role role) const {

@@ -7,6 +7,8 @@
 namespace opfit::quantizer {
 namespace {
 
+constexpr float tiny_scale = 1e-12F;
+
 template <class T>
 std::vector<T> transposed(const std::vector<T>& matrix, size_t rows) {
   std::vector<T> result(matrix.size());
@@ -43,19 +45,33 @@ size_t LayerWeights::input_channel(size_t channel, size_t position, size_t input
   return channel / (channels / (input_channels / in_group)) * in_group + position % in_group;
 }
 
+float LayerWeights::least_scale(size_t channel) const {
+  float scale = tiny_scale;
+  for (const float weight : row(channel)) scale = std::max(scale, std::abs(weight) / INT8_MAX);
+  return scale;
+}
+
 std::vector<float> LayerWeights::scales() const {
-  std::vector<float> least(channels, 1e-12F);
-  for (size_t channel = 0; channel < channels; ++channel)
-    for (const float weight : row(channel)) least[channel] = std::max(least[channel], std::abs(weight) / INT8_MAX);
+  std::vector<float> least(channels);
+  for (size_t channel = 0; channel < channels; ++channel) least[channel] = least_scale(channel);
+  std::ranges::replace(least, tiny_scale, std::ranges::max(least));
   return least;
 }
 
 std::vector<float> LayerWeights::scales_between(const Type& input, const Type& result) const {
-  const float largest_bias = input.dtype == DType::INT16 ? 0x1p44F : 0x1p29F;
-  std::vector<float> least = scales();
-  for (size_t i = 0; i < channels; ++i)
-    least[i] = std::max(
-        least[i], std::max(std::abs(bias[i]) / largest_bias, result.quant.scale() * 0x1p-28F) / input.quant.scale());
+  constexpr float dead_multiplier = 0x1p-10F;  // the bias keeps a thousandth of the result's step
+  constexpr float negligible_steps = 0x1p-6F;
+  const bool is_wide = input.dtype == DType::INT16;
+  const float largest_bias = is_wide ? 0x1p38F : 0x1p29F;  // Ethos-U has 40 bits for it
+  const float input_peak = input.quant.scale() * (is_wide ? INT16_MAX : UINT8_MAX);
+  std::vector<float> least(channels);
+  for (size_t i = 0; i < channels; ++i) {
+    float reach = 0;
+    for (const float weight : row(i)) reach += std::abs(weight) * input_peak;
+    const float multiplier = reach < negligible_steps * result.quant.scale() ? dead_multiplier : min_multiplier;
+    least[i] = std::max(least_scale(i), std::max(std::abs(bias[i]) / largest_bias, result.quant.scale() * multiplier) /
+                                            input.quant.scale());
+  }
   return least;
 }
 

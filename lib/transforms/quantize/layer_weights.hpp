@@ -4,6 +4,9 @@
 
 namespace opfit::quantizer {
 
+// Of an input's scale times a weight's, over the result's. Kernels disagree below 2^-31.
+inline constexpr float min_multiplier = 0x1p-28F;
+
 // A layer's weights with a row for each output channel, whatever the filter's layout.
 struct LayerWeights {
   explicit LayerWeights(const Node& layer);
@@ -13,9 +16,12 @@ struct LayerWeights {
   // The position of a row's weight within the input's last axis.
   size_t input_channel(size_t channel, size_t position, size_t input_channels) const;
 
-  // The least scale for each row that holds its weights in int8.
+  // The least scale that holds a row's weights in int8.
+  float least_scale(size_t channel) const;
+  // That of each row. A row of zeros takes the largest.
   std::vector<float> scales() const;
-  // The same, raised where the bias or the result's scale would otherwise not fit the kernel's integers.
+  // Raised where the bias or the multiplier would not fit the kernel's integers. A row that is too small to move the
+  // result gets an ordinary scale, and so rounds to zeros.
   std::vector<float> scales_between(const Type& input, const Type& result) const;
 
   Array float_filter() const;

@@ -1,3 +1,4 @@
+#include "ops/window.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/quantize/quantize.hpp"
 #include "transforms/simplify/duplicates.hpp"

@@ -4,6 +4,7 @@
 #include "ir/entry_point.hpp"
 #include "ops/work.hpp"
 #include "transforms/custom_ops/resolve.hpp"
+#include "transforms/metadata/kernel_gaps.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/quantize/encoding.hpp"
 #include "transforms/quantize/float_operators.hpp"
@@ -217,7 +218,12 @@ class Quantizer {
   std::unordered_map<const Node*, std::string> reasons_;  // for staying float
 };
 
-void quantize_model(PassContext& context, const Request& request) {
+void quantize_model(PassContext& context, Request request) {
+  if (request.mode == Mode::int4 && !request.allows_blocks) {
+    context.warn(cat("int4 weights need TensorFlow Lite 2.", transforms::first_with_blocks,
+                     ", so the weights are int8, as with --quantize dynamic"));
+    request.mode = Mode::dynamic;
+  }
   std::optional<Calibration> calibration;
   if (request.open_samples) calibration.emplace(request, calibration_samples(context, request));
   if (calibration && !calibration->samples().warning.empty()) context.warn(calibration->samples().warning);

@@ -23,6 +23,7 @@ struct Request {
   std::optional<DType> output_type;
   // Runs the later passes that can undo or refuse an operator, and gives the Origin::node of each that does not fit.
   std::function<std::vector<size_t>(Model&)> misfits;
+  bool allows_blocks = true;  // if not, int4 becomes dynamic
   ops::RunSettings settings;  // its threads share the samples
   Progress progress;
 

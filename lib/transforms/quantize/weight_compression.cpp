@@ -1,5 +1,6 @@
 // The modes that leave activations in float: dynamic, float16 and int4.
 #include "ir/real_values.hpp"
+#include "transforms/metadata/node_forms.hpp"
 #include "transforms/quantize/edits.hpp"
 #include "transforms/quantize/encoding.hpp"
 #include "transforms/quantize/layer_weights.hpp"
@@ -22,6 +23,16 @@ bool holds_weights(const Tensor* x, Dim least) {
   const std::vector<float> values = real_values(x->value());
   return std::ranges::all_of(values, [](float value) { return std::abs(value) <= largest_float16; }) &&
          std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
+}
+
+// XNNPACK in TensorFlow 2.19 computes a convolution wrongly unless its bias is float16 like its filter.
+Tensor* convolution_bias(const Node& node) {
+  return node.op == Op::CONV_2D || node.op == Op::DEPTHWISE_CONV_2D ? node.optional_input(2) : nullptr;
+}
+
+bool fits_float16(const Tensor* x) {
+  return transforms::is_float_constant(x) &&
+         std::ranges::all_of(real_values(x->value()), [](float value) { return std::abs(value) <= largest_float16; });
 }
 
 Array symmetric_bytes(const Tensor& weights) {
@@ -71,12 +82,11 @@ class WeightCompressor {
   WeightCompressor(rewrite::Editor& editor, Mode mode) : editor_(editor), mode_(mode) {}
 
   void compress(Node& node) {
-    Tensor* weights = node.input(table_position(node));
-    Tensor*& stored = stored_[{weights, mode_ == Mode::float16 ? Op::DEQUANTIZE : node.op}];
-    if (stored == nullptr) stored = compressed(node, *weights);
-    editor_.set_input(&node, table_position(node), stored);
-    editor_.sweep({weights});
-    if (mode_ == Mode::float16) return;
+    const Tensor* stored = compress_operand(node, table_position(node));
+    if (mode_ == Mode::float16) {
+      if (convolution_bias(node) != nullptr) compress_operand(node, 2);
+      return;
+    }
     if (node.options.has("asymmetric_quantize_inputs") && stored->dtype() == DType::INT8)
       node.options.set({"asymmetric_quantize_inputs", true});
     if (node.op == Op::GATHER) {
@@ -88,6 +98,15 @@ class WeightCompressor {
   }
 
  private:
+  Tensor* compress_operand(Node& node, size_t position) {
+    Tensor* weights = node.input(position);
+    Tensor*& stored = stored_[{weights, mode_ == Mode::float16 ? Op::DEQUANTIZE : node.op}];
+    if (stored == nullptr) stored = compressed(node, *weights);
+    editor_.set_input(&node, position, stored);
+    editor_.sweep({weights});
+    return stored;
+  }
+
   Tensor* compressed(Node& node, const Tensor& weights) {
     if (mode_ == Mode::float16) {
       Tensor* halves = add_constant(editor_, weights, converted(weights.value(), DType::FLOAT16, {}));
@@ -115,7 +134,10 @@ bool has_compressible_weights(const Node& node, Mode mode) {
   if (node.outputs().size() != 1 || node.output()->dtype() != DType::FLOAT32) return false;
   const bool is_table = node.op == Op::GATHER || node.op == Op::EMBEDDING_LOOKUP || node.op == Op::BATCH_MATMUL;
   if (mode == Mode::float16)
-    return (is_table || is_layer_operator(node)) && holds_weights(node.input(table_position(node)), 1);
+    return (is_table || is_layer_operator(node)) && holds_weights(node.input(table_position(node)), 1) &&
+           (convolution_bias(node) == nullptr || fits_float16(convolution_bias(node)));
+  // LiteRT's own kernel takes the scales of the wrong rows there.
+  if (node.op == Op::BATCH_MATMUL && transforms::forms::several_batch_axes.matches(node)) return false;
   // A depthwise filter is small, and slower and less accurate as bytes.
   const bool is_dense_layer = role_of(node, DType::INT8) == Role::layer && node.op != Op::DEPTHWISE_CONV_2D;
   return (is_table || is_dense_layer) && holds_weights(node.input(table_position(node)), least_rounded_weights);

@@ -1,0 +1,104 @@
+#include "targets/release_lowerings.hpp"
+
+#include <numeric>
+
+#include "ops/window.hpp"
+
+namespace opfit::targets {
+namespace {
+
+using rewrite::Builder;
+using rewrite::Exactness;
+using rewrite::Integers;
+using rewrite::no_match;
+using rewrite::Outcome;
+using rewrite::Pattern;
+
+// FULLY_CONNECTED(x, int8 weights)  ->  CONV_2D, with each row as an image so that dynamic range gives it its own scale
+template <DType Data>
+Outcome rewrite_product_as_conv(const Node& node, Builder& b) {
+  Tensor *x = node.input(), *weights = node.input(1), *bias = node.optional_input(2);
+  if (x->dtype() != Data || weights->dtype() != DType::INT8 || !weights->is_plain_constant()) return no_match();
+  const Dim units = weights->shape()[0], depth = weights->shape()[1];
+  Tensor* filter = b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data});
+  const Dim rows = has_known_shape(*x) ? x->shape().elements() / depth : dynamic_dim;
+  Tensors inputs{b.reshape(x, {rows, 1, 1, depth}), filter};
+  if (bias != nullptr) inputs.push_back(bias);
+  Tensor* y = b.make(Op::CONV_2D, inputs,
+                     {{"padding", Padding::VALID},
+                      {"stride_h", 1},
+                      {"stride_w", 1},
+                      {"fused_activation_function", node.options.activation()}},
+                     rewrite::Result::like(node.output()));
+  return b.replace(b.reshape(y, open_shape(node.output())));
+}
+
+// BATCH_MATMUL(int16 x, int8 constant)  ->  BATCH_MATMUL(x, the same values as int16)
+Outcome rewrite_narrow_matrix(const Node& node, Builder& b) {
+  const Tensor* matrix = node.input(1);
+  if (node.input()->dtype() != DType::INT16 || matrix->dtype() != DType::INT8 || !matrix->is_plain_constant() ||
+      matrix->quant().is_per_channel())
+    return no_match();
+  std::vector<int16_t> values;
+  for (const int64_t value : matrix->value().integers())
+    values.push_back(static_cast<int16_t>(value - matrix->quant().zero_point()));
+  const Type type{DType::INT16, matrix->shape(), Quantization::per_tensor(matrix->quant().scale(), 0)};
+  return b.replace(b.remake(node, {node.input(), b.constant({type, Bytes::of(std::move(values))})}));
+}
+
+// BATCH_MATMUL(x, y) with adj_x  ->  BATCH_MATMUL(TRANSPOSE(x), y)
+Outcome rewrite_left_adjoint(const Node& node, Builder& b) {
+  if (!node.options.flag("adj_x") || !has_known_input_ranks(node) || node.input()->rank() < 2) return no_match();
+  Integers order(node.input()->rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[order.size() - 2], order.back());
+  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{"adj_x", false}}));
+}
+
+// CONV_2D(x, SAME)  ->  CONV_2D(PAD(x), VALID)
+Outcome rewrite_same_padding(const Node& node, Builder& b) {
+  const Tensor* x = node.input();
+  if (node.options.choice<Padding>("padding") != Padding::SAME) return no_match();
+  if (!has_known_input_ranks(node) || x->is_dynamic(1) || x->is_dynamic(2))
+    return rewrite::decline("the image size is dynamic");
+  const Shape& filter = node.input(1)->shape();
+  const ops::Window window = ops::Window::of(x->shape(), node.options, filter[1], filter[2]);
+  const auto& [rows, columns] = window;
+  const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+  Tensors inputs = node.inputs();
+  if (window.is_padded()) inputs[0] = b.make(Op::PAD, {inputs[0], b.int32s(paddings, {4, 2})});
+  return b.replace(b.remake(node, inputs, {{"padding", Padding::VALID}}));
+}
+
+}  // namespace
+
+const rewrite::Patterns& release_lowerings() {
+  static const Pattern same_padding{.name = "same-padding-as-pad",
+                                    .summary = "Replaces a convolution that has SAME padding with PAD and a VALID one",
+                                    .exactness = Exactness::finite_inputs,
+                                    .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D},
+                                    .apply = rewrite_same_padding};
+  static const Pattern narrow_matrix{.name = "widen-matrix",
+                                     .summary = "Stores the int8 constant of an int16 BATCH_MATMUL as int16",
+                                     .ops = {Op::BATCH_MATMUL},
+                                     .apply = rewrite_narrow_matrix};
+  static const Pattern left_adjoint{.name = "adjoint-as-transpose",
+                                    .summary = "Replaces the adj_x of a BATCH_MATMUL with a TRANSPOSE",
+                                    .ops = {Op::BATCH_MATMUL},
+                                    .apply = rewrite_left_adjoint};
+  static const Pattern int16{.name = "int16-product-as-conv",
+                             .summary = "Replaces an int16 FULLY_CONNECTED with a 1x1 CONV_2D",
+                             .exactness = Exactness::within_rounding,
+                             .ops = {Op::FULLY_CONNECTED},
+                             .apply = rewrite_product_as_conv<DType::INT16>};
+  static const Pattern dynamic_range{.name = "dynamic-range-as-conv",
+                                     .summary = "Replaces a dynamic-range FULLY_CONNECTED with a 1x1 CONV_2D",
+                                     .exactness = Exactness::approximate,
+                                     .effects = {.drops_input_rounding = true},
+                                     .ops = {Op::FULLY_CONNECTED},
+                                     .apply = rewrite_product_as_conv<DType::FLOAT32>};
+  static const rewrite::Patterns patterns{&same_padding, &narrow_matrix, &left_adjoint, &int16, &dynamic_range};
+  return patterns;
+}
+
+}  // namespace opfit::targets

@@ -202,6 +202,49 @@ TEST_CASE("a logarithm over orders of magnitude stays float, with what leads to 
   }
 }
 
+TEST_CASE("a channel of zero or nearly zero weights gets an ordinary scale, and keeps its bias") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    std::vector<float> weights;
+    for (const float size : {1.0F, 0.0F, 1e-9F, 1e-30F})
+      for (int i = 0; i < 32; ++i) weights.push_back(size * static_cast<float>(r.real(-0.3, 0.3)));
+    return s.make(Op::FULLY_CONNECTED, {x, s.floats(weights, {4, 32}), s.floats({0, 3, -2, 0}, {4})});
+  });
+  for (const char* mode : {"int8", "int16x8"}) {
+    CAPTURE(mode);
+    REQUIRE(shell.quantize(mode).status == 0);
+    CHECK(shell.snr() > 36);
+    const Model model = load_model(shell.path("out.tflite"));
+    const Node& layer = *std::ranges::find(model.main().nodes(), Op::FULLY_CONNECTED, &Node::op);
+    for (const float scale : layer.input(1)->quant().scales)
+      CHECK(scale * layer.input()->quant().scale() / layer.output()->quant().scale() > 0x1p-12F);
+    for (const int64_t bias : layer.input(2)->value().integers()) CHECK(std::abs(bias) < 1 << 26);
+  }
+}
+
+TEST_CASE("a constant of nearly zero does not get a tiny scale") {
+  const QuantizingShell shell([](Sketch& s, Random&, Tensor* x) {
+    return s.add(s.make(Op::PRELU, {x, s.floats(every_other(0, 1e-20F), {32})}), s.scalar(1e-12F));
+  });
+  for (const char* mode : {"int8", "int16x8"}) {
+    REQUIRE(shell.quantize(mode).status == 0);
+    REQUIRE(shell.operators() == "QUANTIZE PRELU ADD DEQUANTIZE");
+    const Model model = load_model(shell.path("out.tflite"));
+    for (const Node& node : model.main().nodes()) {
+      if (node.inputs().size() != 2) continue;
+      const float factor = node.op == Op::PRELU ? node.input()->quant().scale() : 1;
+      CHECK(factor * node.input(1)->quant().scale() / node.output()->quant().scale() >
+            (node.op == Op::PRELU ? 0x1p-29F : 0x1p-10F));
+    }
+  }
+}
+
+TEST_CASE("a BATCH_MATMUL over two batch axes keeps float weights, as LiteRT's dynamic-range kernel is wrong there") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    return s.make(Op::BATCH_MATMUL, {s.reshape(x, {2, 2, 1, 32}), s.constant(r.array({DType::FLOAT32, {2, 32, 32}}))});
+  });
+  CHECK(shell.quantize("dynamic").said("nothing was quantised"));
+}
+
 TEST_CASE("quantising that the output would undo is refused") {
   const QuantizingShell shell(uneven_channels);
   for (const char* mode : {"int4", "dynamic", "float16"})

@@ -1,12 +1,15 @@
 """What --runtime-version 2.14 writes, PyPI's tflite-runtime 2.14 loads and gets right."""
 
+import json
 import os
+import pickle
 import subprocess
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+import release_cases
 from ai_edge_litert.interpreter import OpResolverType
 from fitting import difference
 from operator_cases import shaped_case, supported
@@ -14,6 +17,7 @@ from support import BINARY, ROOT, corpus_folders, load_arrays
 from tflite_files import run_litert
 
 TRIALS = int(os.environ.get("OPFIT_TRIALS", "2"))
+OLD_PYTHON = ROOT / "build-peers" / "old" / "bin" / "python"
 
 
 def mismatch(got, want, steps):
@@ -25,7 +29,7 @@ def mismatch(got, want, steps):
 
 @pytest.fixture(scope="module")
 def fault_on_old_runtime():
-    command = [ROOT / "build-peers" / "old" / "bin" / "python", Path(__file__).with_name("old_runtime_process.py")]
+    command = [OLD_PYTHON, Path(__file__).with_name("old_runtime_process.py")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def fault(folder, source, inputs, steps=1):
@@ -62,3 +66,15 @@ def test_single_operator(fault_on_old_runtime, tmp_path, op, typing):
 def test_recent_exports(fault_on_old_runtime, tmp_path, folder):
     fault = fault_on_old_runtime(tmp_path, folder / "model.tflite", load_arrays(folder / "inputs.npz"), steps=8)
     assert not fault, fault
+
+
+@pytest.mark.parametrize("op", [*release_cases.LAYERS, "EMBEDDING_LOOKUP", "GELU", "PRELU", "SUM", "TILE"])
+def test_quantized(tmp_path, op):
+    """Every mode, with and without XNNPACK."""
+    cases = list(release_cases.quantizer_cases(op, TRIALS, tmp_path, "--runtime-version", "2.14"))
+    assert cases
+    (tmp_path / "cases").write_bytes(pickle.dumps(cases))
+    script = Path(__file__).with_name("release_process.py")
+    subprocess.run([OLD_PYTHON, script, tmp_path / "cases", tmp_path / "results"], check=True)
+    results = json.loads((tmp_path / "results").read_text())
+    assert {case["name"]: got for case, got in zip(cases, results, strict=True) if got != ["ok", "ok"]} == {}

@@ -48,6 +48,7 @@ def converted(cases, *flags):
 def faults(release, cases, newest):
     """What goes wrong on the release, leaving out what the newest LiteRT gets wrong too."""
     failed = [(case, got) for case, got in zip(cases, release.run(cases), strict=True) if got != ["ok", "ok"]]
+    failed = [(case, got) for case, got in failed if "NOTYPE" not in got[0]]  # before 2.16, Python has no uint16
     found = []
     for (case, got), known in zip(failed, newest.run([case for case, _ in failed]), strict=True):
         if modes := [mode for mode in (0, 1) if got[mode] != "ok" and known[mode] == "ok"]:

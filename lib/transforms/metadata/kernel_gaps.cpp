@@ -72,7 +72,7 @@ const std::vector<KernelGap>& kernel_gaps() {
 
       // Reductions
       {14, {SUM}, "int8 uint8"},
-      {20, {SUM}, "int16", change_of_scale},
+      {20, {SUM}, "int16"},
       {15, {MEAN}, "", more_than_four_axes},
       {20, {MEAN, SUM}, "", no_axes, 18},
       {22, {MEAN, REDUCE_MAX, REDUCE_MIN, SUM}, "float32 int8 uint8", repeated_axis},
@@ -83,6 +83,7 @@ const std::vector<KernelGap>& kernel_gaps() {
       {14, {PAD, PADV2}, "", int64_parameter},
       {15, {REVERSE_V2}, "", several_axes},
       {22, {SLICE, STRIDED_SLICE}, "", rank_above<5>},
+      {22, {STRIDED_SLICE}, "", new_axes_above_rank_5},
       {14, {IF}, "", matrix_operand, 12},
       {16, {}, "uint16"},  // as far as Python can show
       {16, {SPLIT}, "int64"},

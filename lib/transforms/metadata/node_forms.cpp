@@ -1,6 +1,7 @@
 #include "transforms/metadata/node_forms.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "ops/weights.hpp"
@@ -115,8 +116,10 @@ const NodeForm unusual_zero_point{"an unusual zero point in its result", [](cons
                                            (node.op == Op::TANH ? least + 128 : least);
                                   }};
 
-const NodeForm change_of_scale{"a change of scale",
-                               [](const Node& node) { return node.input()->quant() != node.output()->quant(); }};
+const NodeForm new_axes_above_rank_5{
+    "new axes that take its input above rank 5", [](const Node& node) {
+      return node.input()->rank() + std::popcount(static_cast<uint32_t>(node.options.integer("new_axis_mask"))) > 5;
+    }};
 
 const NodeForm no_axes{"no axes", [](const Node& node) { return node.input(1)->shape().elements() == 0; }};
 

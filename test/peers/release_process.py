@@ -53,7 +53,7 @@ def is_close(got, want, allowed):
 def outcome(lite, path, case, delegates):
     resolver = lite.OpResolverType.AUTO if delegates else lite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     try:
-        interpreter = lite.Interpreter(path, experimental_op_resolver_type=resolver, num_threads=1)
+        interpreter = lite.Interpreter(path, experimental_op_resolver_type=resolver)
         if "outputs" not in case:
             return "ok"
         interpreter.allocate_tensors()

@@ -71,7 +71,7 @@ def test_recent_exports(fault_on_old_runtime, tmp_path, folder):
 @pytest.mark.parametrize("op", [*release_cases.LAYERS, "EMBEDDING_LOOKUP", "GELU", "PRELU", "SUM", "TILE"])
 def test_quantized(tmp_path, op):
     """Every mode, with and without XNNPACK."""
-    cases = list(release_cases.quantizer_cases(op, TRIALS, tmp_path, "--runtime-version", "2.14"))
+    cases = list(release_cases.quantizer_cases(op, 3 * TRIALS, tmp_path, "--runtime-version", "2.14"))
     assert cases
     (tmp_path / "cases").write_bytes(pickle.dumps(cases))
     script = Path(__file__).with_name("release_process.py")

@@ -7,6 +7,7 @@
 #include "format/same_file.hpp"
 #include "report/fit_text.hpp"
 #include "report/report_file.hpp"
+#include "report/short_names.hpp"
 #include "report/text.hpp"
 #include "targets/target_file.hpp"
 
@@ -22,7 +23,8 @@ void log_conversion(const Conversion& conversion, bool strict) {
       log_detail(cat(file, rewrite.pattern->name, ": ", rewrite.replaced, " became ",
                      rewrite.made.empty() ? "nothing" : join(rewrite.made)));
   }
-  for (const std::string& warning : done.warning_lines(is_verbose())) log_warning(file + warning);
+  for (const std::string& warning : done.warning_lines(is_verbose()))
+    log_warning(file + (is_verbose() ? warning : with_short_names(warning)));
   if (done.after)
     for (const std::string& misfit : describe_misfits(*done.after, is_verbose()))
       (strict ? log_error : log_warning)(file + misfit);

@@ -4,6 +4,7 @@
 #include "base/interrupt.hpp"
 #include "driver/check.hpp"
 #include "driver/measurement.hpp"
+#include "driver/native_models.hpp"
 #include "driver/options.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
@@ -13,7 +14,6 @@
 #include "report/inspection.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
-#include "rewrite/stale_shapes.hpp"
 #include "runtime/interpreter.hpp"
 #include "targets/onert/plain_circle.hpp"
 #include "transforms/interface/signatures.hpp"
@@ -154,9 +154,9 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
 
 Fit Model::check(const std::string& target) {
   return guarded([&] {
-    rewrite::correct_shapes(state_->model);
     const auto chosen = resolve_target(target);
-    const targets::Assessment assessment = targets::assess(state_->model, *chosen, false);
+    rewrite::PassContext context(state_->model, {});
+    const targets::Assessment assessment = assess_as_is(context, *chosen, false);
     Fit fit{assessment.operators(), assessment.count(targets::Placement::backend), assessment.partitions};
     for (const targets::NodeVerdict& node : assessment.nodes)
       if (node.placement == targets::Placement::host)

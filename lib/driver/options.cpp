@@ -47,8 +47,9 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
                 " needs --calibration: an .npy, an .npz, or a folder of these or of photos");
   if (has_data)
     request.open_samples = [path = given.calibration, items = arrays_of(given.calibration_samples),
-                            normalization = resolve_normalization(given.mean, given.stddev)](const EntryPoint& entry) {
-      return items.empty() ? open_samples(entry, path, normalization) : samples_in(entry, items, normalization);
+                            normalization = resolve_normalization(given.mean, given.stddev),
+                            cache = std::make_shared<PhotoCache>()](const EntryPoint& entry) {
+      return items.empty() ? open_samples(entry, path, normalization, cache) : samples_in(entry, items, normalization);
     };
   return request;
 }

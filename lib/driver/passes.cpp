@@ -12,6 +12,7 @@
 #include "transforms/metadata/runtime_version.hpp"
 #include "transforms/metadata/update.hpp"
 #include "transforms/shapes/propagation.hpp"
+#include "transforms/shapes/stored_batch.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/workarounds/overwrites.hpp"
@@ -104,6 +105,7 @@ Passes passes_for(const TransformOptions& options) {
   if (!options.cut.empty()) passes.push_back(cut(options.cut));
   passes.push_back(check_custom_ops(options.custom_patterns));
   if (!keeps_all_state) passes.push_back(separate_written_variables(options.state));
+  if (target != nullptr && target->uses_stored_batch) passes.push_back(fix_stored_batch(options.input_shapes));
   if (scope.whole_graph) passes.push_back(propagate_shapes(options.input_shapes));
   if (!keeps_all_state)
     passes.push_back(
@@ -111,7 +113,7 @@ Passes passes_for(const TransformOptions& options) {
   else if (options.onnx_opset)
     passes.push_back(refuse_state_in_onnx());
   if (options.io_int32) passes.push_back(narrow_io());
-  passes.push_back(resolve_tensor_lists());
+  passes.push_back(resolve_tensor_lists(scope.whole_graph));
   if (optimizes)
     append(passes,
            {inline_calls(target != nullptr ? target->operators : std::vector{Op::WHILE}), clean_up(first_scope)});

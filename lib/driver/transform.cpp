@@ -4,9 +4,8 @@
 
 #include "driver/advice.hpp"
 #include "driver/declared_changes.hpp"
-#include "transforms/interface/signatures.hpp"
-#include "transforms/shapes/stored_batch.hpp"
 #include "driver/native_models.hpp"
+#include "transforms/interface/signatures.hpp"
 
 namespace opfit {
 
@@ -34,10 +33,11 @@ Transformation transform(Model& model, const TransformOptions& options) {
     const bool is_compiled = is_compiled_by_vela(model);
     if (is_compiled) take_stored_shapes(model);
     result.before = assess_as_is(context, *options.target, options.lists_calls);
-    if (options.target->uses_stored_batch) run_pass(transforms::fix_stored_batch(options.input_shapes), context);
     // Neither kind of graph can be rewritten, so the target only judges it.
-    if (is_compiled || (result.before->fits() && options.state == StateMode::keep && writes_variable(model)))
+    if (is_compiled || (result.before->fits() && options.state == StateMode::keep && writes_variable(model))) {
+      if (options.target->uses_stored_batch) take_stored_shapes(model);
       for_passes.target = nullptr;
+    }
   }
 
   try {

@@ -100,7 +100,8 @@ TEST_CASE("operators that break the same rule share a warning, unless -v is give
                                  "xnnpack"};
   const std::string warnings = shell.opfit(words).err;
   CHECK(std::ranges::count(warnings, '\n') == 1);
-  CHECK(warnings.ends_with(" and 29 more: XNNPACK does not support CUMSUM [operator]\n"));
+  CHECK(warnings.find(": XNNPACK does not support CUMSUM [operator]. In CUMSUM '") != std::string::npos);
+  CHECK(warnings.ends_with(" and 29 more\n"));
   words.emplace_back("-v");
   CHECK(std::ranges::count(shell.opfit(words).err, '[') == 30);
 }

@@ -151,7 +151,7 @@ SAVERS = {
     "alpha.png": lambda picture, path: picture.convert("RGBA").save(path),
     "inks.jpg": lambda picture, path: picture.convert("CMYK").save(path, quality=100, subsampling=0),
     "grey.jpg": lambda picture, path: picture.convert("L").save(path, quality=100),
-    "grey16.png": lambda picture, path: Image.fromarray(np.uint16(picture.convert("L")) * 257).save(path),
+    "grey16.png": lambda picture, path: Image.fromarray(np.uint16(picture.convert("L"))).save(path),
     "turned.png": lambda picture, path: save_turned(picture, path, 6),
     **{f"turned{n}.jpg": lambda picture, path, n=n: save_turned(picture, path, n) for n in range(2, 9)},
 }

@@ -34,7 +34,8 @@ Transformation transform(Model& model, const TransformOptions& options) {
     if (is_compiled) take_stored_shapes(model);
     result.before = assess_as_is(context, *options.target, options.lists_calls);
     // Neither kind of graph can be rewritten, so the target only judges it.
-    if (is_compiled || (result.before->fits() && options.state == StateMode::keep && writes_variable(model))) {
+    if (is_compiled ||
+        (result.before->fits() && options.state == transforms::StateMode::keep && writes_variable(model))) {
       if (options.target->uses_stored_batch) take_stored_shapes(model);
       for_passes.target = nullptr;
     }

@@ -67,12 +67,12 @@ Blocking::Blocking(const ConvolutionSpec& spec, const Microkernel& kernel, size_
 void Blocking::choose_block(bool depthwise) {
   // A depthwise kernel does little arithmetic for each load, so its input must fit the L1 cache.
   const size_t budget = depthwise ? 28 << 10 : 64 << 10;
-  constexpr size_t least_pixels = 2 * strip_pixels, most_pixels = 64 * strip_pixels, rows_worth_their_halo = 4;
+  constexpr size_t min_pixels = 2 * strip_pixels, max_pixels = 64 * strip_pixels, rows_worth_their_halo = 4;
   const auto fits = [&](size_t rows, size_t columns) {
-    if (rows * columns <= least_pixels) return true;
+    if (rows * columns <= min_pixels) return true;
     const size_t height = Axis(window_.y, rows, false).extent(window_.y, rows);
     const size_t width = Axis(window_.x, columns, false).extent(window_.x, columns);
-    return rows * columns <= most_pixels && height * width * pixel_pitch_ * size_of(kernel_.input) <= budget;
+    return rows * columns <= max_pixels && height * width * pixel_pitch_ * size_of(kernel_.input) <= budget;
   };
 
   const size_t height = window_.y.output(), width = window_.x.output();

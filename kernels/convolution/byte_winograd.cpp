@@ -19,17 +19,17 @@ class ByteWinograd final : public Convolution {
         slots_(round_up(spec.output_channels, vector.lanes)),
         panel_pitch_((depth_ + vector.gemm_bytes.depth) * vector.lanes),
         tiles_(tiles_in_an_image(spec, byte_winograd_outputs)),
-        most_tiles_(std::min(tiles_, (depth_ * slots_ > 64 * 64 ? 2 : 1) * strip_pixels)),
+        max_tiles_(std::min(tiles_, (depth_ * slots_ > 64 * 64 ? 2 : 1) * strip_pixels)),
         // Odd numbers of cache lines, so that the planes do not share cache sets.
-        input_plane_(round_up(most_tiles_ * input_pitch_, 32) | 32),
-        sum_plane_(round_up(most_tiles_ * slots_, 16) | 16),
+        input_plane_(round_up(max_tiles_ * input_pitch_, 32) | 32),
+        sum_plane_(round_up(max_tiles_ * slots_, 16) | 16),
         panels_(positions * slots_ / vector.lanes * panel_pitch_),
         bias_(slots_),
         zeros_(slots_),
         requantization_(spec, slots_) {
     for (size_t i = 0; i < spec.output_channels && !spec.raw_sums; ++i)
       requantization_.set(i, spec.requantization.scale(i));
-    for (size_t tile = 0; tile < most_tiles_; ++tile) {
+    for (size_t tile = 0; tile < max_tiles_; ++tile) {
       input_offsets_.push_back(tile * input_pitch_);
       sum_offsets_.push_back(tile * slots_);
     }
@@ -68,7 +68,7 @@ class ByteWinograd final : public Convolution {
     pool.reserve_scratch(scratch_bytes());
     const size_t batch = spec_.window.batch, cost = positions * depth_ * slots_ / vector_.lanes;
     const size_t threads = std::min<size_t>(pool.parts_for(tiles_, cost), divide_up(pool.size(), batch));
-    const size_t blocks = std::min(round_up(divide_up(tiles_, most_tiles_), threads), tiles_);
+    const size_t blocks = std::min(round_up(divide_up(tiles_, max_tiles_), threads), tiles_);
     pool.run_ranges(batch * blocks, tiles_ / blocks * cost, [&](size_t begin, size_t end, int thread) {
       for (size_t task = begin; task < end; ++task) {
         const size_t image = task / blocks, block = task % blocks, first = tiles_ * block / blocks;
@@ -124,8 +124,8 @@ class ByteWinograd final : public Convolution {
   size_t input_pitch_;
   size_t slots_;
   size_t panel_pitch_;
-  size_t tiles_;       // In an image.
-  size_t most_tiles_;  // In a block.
+  size_t tiles_;      // In an image.
+  size_t max_tiles_;  // In a block.
   size_t input_plane_;
   size_t sum_plane_;
   AlignedVector<int16_t> panels_;
@@ -139,10 +139,10 @@ class ByteWinograd final : public Convolution {
 }  // namespace
 
 std::unique_ptr<Convolution> make_byte_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
-  constexpr size_t most_products = INT32_MAX / (4 * 255 * 255);  // Four times a sum must fit 32 bits.
-  constexpr size_t fewest_channels = 16, fewest_rows = 5;        // Less gains nothing.
+  constexpr size_t max_products = INT32_MAX / (4 * 255 * 255);  // Four times a sum must fit 32 bits.
+  constexpr size_t fewest_channels = 16, fewest_rows = 5;       // Less gains nothing.
   const bool suits = spec.element != Element::float32 && vector.gemm_bytes.weight == Operand::int16 &&
-                     is_plain_3x3(spec) && spec.depth() <= most_products && spec.input_channels >= 2 * vector.lanes &&
+                     is_plain_3x3(spec) && spec.depth() <= max_products && spec.input_channels >= 2 * vector.lanes &&
                      std::min(spec.input_channels, spec.output_channels) >= fewest_channels &&
                      std::min(spec.window.y.output(), spec.window.x.output()) >= int64_t{fewest_rows};
   return suits ? std::make_unique<ByteWinograd>(spec, vector) : nullptr;

@@ -15,15 +15,15 @@ namespace {
 
 // A depth multiplier that fills a vector does better as a grouped convolution.
 bool suits_depthwise_kernel(const ConvolutionSpec& spec, size_t lanes) {
-  constexpr size_t most_exact_taps = (1 << 24) / (255 * 255);  // That kernel adds 8-bit products as floats.
+  constexpr size_t max_exact_taps = (1 << 24) / (255 * 255);  // That kernel adds 8-bit products as floats.
   return spec.groups > 1 && spec.group_inputs() == 1 && spec.group_outputs() < lanes &&
-         (spec.element == Element::float32 || spec.window.taps() <= most_exact_taps);
+         (spec.element == Element::float32 || spec.window.taps() <= max_exact_taps);
 }
 
 // AMX does not repay gathering the windows of a small layer.
 bool suits_amx(const ConvolutionSpec& spec, size_t lanes) {
-  constexpr size_t least_pixels = 8;
-  return spec.element != Element::float32 && spec.window.output_pixels() >= least_pixels && spec.depth() >= amx_depth &&
+  constexpr size_t min_pixels = 8;
+  return spec.element != Element::float32 && spec.window.output_pixels() >= min_pixels && spec.depth() >= amx_depth &&
          spec.group_outputs() >= lanes;
 }
 

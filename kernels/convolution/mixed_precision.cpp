@@ -171,7 +171,7 @@ DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asym
     const auto [least, most] = vector->find_range(reals.data(), reals.size());
     q = DynamicQuantization::of_range(least, most, asymmetric);
     done = reals.size() - reals.size() % (sizeof(int32_t) * vector->lanes);
-    vector->round_to_bytes({reals.data(), bytes, done, q.inverse, q.zero_point, q.least_byte});
+    vector->round_to_bytes({reals.data(), bytes, done, q.inverse, q.zero_point, q.min_byte});
   } else {
     q = DynamicQuantization::of(reals, asymmetric);
   }

@@ -31,7 +31,7 @@ DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asym
 std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range);
 
 // With more products than this, the sum over one byte of each input could pass 32 bits.
-inline constexpr size_t most_int16_products = INT32_MAX / (128 * 128);
+inline constexpr size_t max_int16_products = INT32_MAX / (128 * 128);
 
 enum class SumWidth : uint8_t { int32, int64 };  // The bias has the same.
 

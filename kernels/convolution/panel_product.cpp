@@ -20,10 +20,10 @@ void pack_float_panel(const ConvolutionKernels& vector, const float* first, size
                               .to = to});
 }
 
-PanelProduct::PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t most_rows, size_t left_pitch,
+PanelProduct::PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t max_rows, size_t left_pitch,
                            size_t result_pitch)
     : vector_(vector), depth_(depth) {
-  for (size_t row = 0; row < most_rows; ++row) {
+  for (size_t row = 0; row < max_rows; ++row) {
     left_offsets_.push_back(row * left_pitch);
     result_offsets_.push_back(row * result_pitch);
   }

@@ -7,9 +7,8 @@ namespace opfit::kernels {
 // A float matrix product on one thread, in memory that the caller provides. It is a step of larger kernels.
 class PanelProduct {
  public:
-  // The left matrix has at most `most_rows`. Its rows are `left_pitch` apart, and the result's `result_pitch`.
-  PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t most_rows, size_t left_pitch,
-               size_t result_pitch);
+  // The left matrix has at most `max_rows`. Its rows are `left_pitch` apart, and the result's `result_pitch`.
+  PanelProduct(const ConvolutionKernels& vector, size_t depth, size_t max_rows, size_t left_pitch, size_t result_pitch);
 
   // A panel is one vector of the right matrix's columns, as [depth][lane].
   size_t panel_pitch() const { return (depth_ + 1) * vector_.lanes; }

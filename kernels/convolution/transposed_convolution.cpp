@@ -49,18 +49,18 @@ class TransposedConvolution final : public Convolution {
       scales.resize(spec.output_channels);
       for (size_t i = channels_; i < scales.size(); ++i) scales[i] = scales[i - channels_];
     }
-    size_t most_taps = 0;
+    size_t max_taps = 0;
     for (int64_t first_y = 0; first_y < window.y.phases(); ++first_y) {
       for (int64_t first_x = 0; first_x < window.x.phases(); first_x += together_) {
         const PhaseAxis y(window.y, first_y), x(window.x, first_x);
         spec.window = {window.batch, y.window, x.window};
         phases_.push_back(
             {y, x, whole.offset(0, first_y, first_x) * spec.result_size(), make_convolution(spec, vector)});
-        most_taps = std::max(most_taps, spec.window.taps());
+        max_taps = std::max(max_taps, spec.window.taps());
         scratch_bytes_ = std::max(scratch_bytes_, phases_.back().kernel->scratch_bytes());
       }
     }
-    gathered_.resize(spec.output_channels * most_taps * tap_bytes_);
+    gathered_.resize(spec.output_channels * max_taps * tap_bytes_);
   }
 
   void set_weights(const void* weights, const void* bias) override {

@@ -165,7 +165,7 @@ struct RoundingJob {
   size_t count;  // Whole vectors of bytes.
   float inverse;
   int32_t zero_point;
-  int32_t least_byte;
+  int32_t min_byte;
 };
 
 // Turns one pixel's sums over a dynamically quantised input into float results.

@@ -146,10 +146,10 @@ void ThreadPool::reserve_scratch(size_t bytes) {
 }
 
 size_t ThreadPool::parts_for(size_t count, size_t cost) const {
-  constexpr size_t least_cost_of_a_part = 8192;  // A microsecond or two.
-  constexpr size_t parts_per_thread = 4;         // Enough to even out threads of unequal speed.
+  constexpr size_t min_cost_of_a_part = 8192;  // A microsecond or two.
+  constexpr size_t parts_per_thread = 4;       // Enough to even out threads of unequal speed.
   if (size_ == 1) return std::min<size_t>(count, 1);
-  const size_t items_in_a_part = least_cost_of_a_part / std::max<size_t>(cost, 1) + 1;
+  const size_t items_in_a_part = min_cost_of_a_part / std::max<size_t>(cost, 1) + 1;
   const size_t threads = size_;
   const size_t parts = std::min(count / items_in_a_part, parts_per_thread * threads);
   return parts > threads ? parts - parts % threads : std::max(parts, std::min<size_t>(count, 1));

@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t short_row_bytes = 64;
 constexpr size_t joined_row_bytes = 2048;
-constexpr size_t least_bytes_for_a_table = 2048;
+constexpr size_t min_bytes_for_a_table = 2048;
 
 // Presents several rows of an operand as one long row.
 template <class T>
@@ -38,9 +38,9 @@ class JoinedRows {
 template <class T>
 void combine_short_rows(const ElementwiseKernels& vector, const BinaryFunction& function, const BinaryJob& job) {
   JoinedRows<T> a(job.a, job.length), b(job.b, job.length);
-  const size_t most_rows = joined_row_bytes / sizeof(T) / job.length;
-  for (size_t first = 0; first < job.rows; first += most_rows) {
-    const size_t rows = std::min(most_rows, job.rows - first);
+  const size_t max_rows = joined_row_bytes / sizeof(T) / job.length;
+  for (size_t first = 0; first < job.rows; first += max_rows) {
+    const size_t rows = std::min(max_rows, job.rows - first);
     vector.binary(function, {a.at(first, rows), b.at(first, rows), static_cast<T*>(job.output) + first * job.length, 1,
                              rows * job.length});
   }
@@ -63,7 +63,7 @@ void combine_rows(const ElementwiseKernels& vector, const BinaryFunction& functi
   if (job.length == 0) return;
   const bool rescales =
       function.element != Element::float32 && function.kind != Binary::maximum && function.kind != Binary::minimum;
-  if (rescales && job.rows == 1 && job.a.step != job.b.step && job.length >= least_bytes_for_a_table)
+  if (rescales && job.rows == 1 && job.a.step != job.b.step && job.length >= min_bytes_for_a_table)
     return combine_by_table(vector, function, job);
   if (job.length * size_of(function.element) >= short_row_bytes) return vector.binary(function, job);
   if (function.element == Element::float32) return combine_short_rows<float>(vector, function, job);

@@ -79,12 +79,12 @@ uint64_t QuantizedSoftmax::sum_of_exps(const In* in, size_t depth, In largest) c
 template <class In, class Out>
 void QuantizedSoftmax::run(const In* in, size_t depth, Out* out, size_t rows) const {
   using Limits = std::numeric_limits<Out>;
-  constexpr size_t most_rows = 8;
+  constexpr size_t max_rows = 8;
   for (size_t count = 0; rows > 0; rows -= count) {
-    count = std::min(rows, most_rows);
-    std::array<In, most_rows> largest{};
-    std::array<uint64_t, most_rows> sums{};
-    std::array<int64_t, most_rows> reciprocals{};
+    count = std::min(rows, max_rows);
+    std::array<In, max_rows> largest{};
+    std::array<uint64_t, max_rows> sums{};
+    std::array<int64_t, max_rows> reciprocals{};
     for (size_t row = 0; row < count; ++row) {
       In most = std::numeric_limits<In>::min();
       for (const In value : std::span(in + row * depth, depth)) most = std::max(most, value);

@@ -7,7 +7,7 @@
 namespace opfit::kernels {
 namespace {
 
-constexpr size_t most_queries_in_a_strip = 48;
+constexpr size_t max_queries_in_a_strip = 48;
 
 }  // namespace
 
@@ -16,17 +16,17 @@ Attention::Attention(AttentionSpec spec, const ConvolutionKernels& matrix, const
       elementwise_(elementwise),
       lanes_(matrix.lanes),
       score_pitch_(round_up(spec_.keys, lanes_)),
-      by_keys_(matrix, spec_.depth, most_queries_in_a_strip, spec_.depth, score_pitch_),
-      by_values_(matrix, spec_.keys, most_queries_in_a_strip, score_pitch_, spec_.value_depth) {}
+      by_keys_(matrix, spec_.depth, max_queries_in_a_strip, spec_.depth, score_pitch_),
+      by_values_(matrix, spec_.keys, max_queries_in_a_strip, score_pitch_, spec_.value_depth) {}
 
 size_t Attention::scratch_bytes() const {
-  const size_t scores = std::min(spec_.queries, most_queries_in_a_strip) * score_pitch_;
+  const size_t scores = std::min(spec_.queries, max_queries_in_a_strip) * score_pitch_;
   return (by_keys_.packed_size(spec_.keys) + by_values_.packed_size(spec_.value_depth) + scores) * sizeof(float);
 }
 
 void Attention::run(const Operands& operands, ThreadPool& pool) const {
   pool.reserve_scratch(scratch_bytes());
-  const size_t strips = divide_up(spec_.queries, most_queries_in_a_strip);
+  const size_t strips = divide_up(spec_.queries, max_queries_in_a_strip);
   const size_t cost = spec_.queries / strips * spec_.keys * (spec_.depth + spec_.value_depth) / lanes_;
   pool.run_ranges(spec_.heads * strips, cost, [&](size_t begin, size_t end, int thread) {
     auto* const keys = static_cast<float*>(pool.scratch(thread));
@@ -39,8 +39,8 @@ void Attention::run(const Operands& operands, ThreadPool& pool) const {
         by_values_.pack(operands.values + head * spec_.keys * spec_.value_depth, spec_.value_depth, spec_.value_order,
                         values);
       }
-      const size_t first = strip * most_queries_in_a_strip;
-      run_strip(operands, head * spec_.queries + first, std::min(most_queries_in_a_strip, spec_.queries - first), keys,
+      const size_t first = strip * max_queries_in_a_strip;
+      run_strip(operands, head * spec_.queries + first, std::min(max_queries_in_a_strip, spec_.queries - first), keys,
                 values, scores);
     }
   });
@@ -66,7 +66,7 @@ void Attention::run_strip(const Operands& operands, size_t first, size_t rows, c
   by_keys_.run(operands.queries + first * spec_.depth, rows, keys, spec_.keys, scores);
   for (size_t i = 0; i < spec_.adjustments.size(); ++i)
     adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
-  std::array<float, most_queries_in_a_strip> divisors{};
+  std::array<float, max_queries_in_a_strip> divisors{};
   for (size_t row = 0; row < rows; ++row)
     divisors[row] = elementwise_.exponentiate(scores + row * score_pitch_, spec_.keys, spec_.beta);
   float* const output = operands.output + first * spec_.value_depth;

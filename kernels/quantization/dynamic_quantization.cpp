@@ -16,7 +16,7 @@ DynamicQuantization DynamicQuantization::of(std::span<const float> reals, bool a
 // As in LiteRT's builds, the range is computed in float and the rest in double.
 DynamicQuantization DynamicQuantization::of_range(float least, float most, bool asymmetric) {
   const float reach = std::max(-least, most);
-  if (reach == 0) return {.least_byte = asymmetric ? -128 : -127};
+  if (reach == 0) return {.min_byte = asymmetric ? -128 : -127};
   if (!asymmetric) return {reach / 127, 127 / reach, 0, -127};
   const double step = double{most - least} / 255, below = -least / step, above = most / step;
   const double zero = 128 + below < 127 + above ? below - 128 : 127 - above;

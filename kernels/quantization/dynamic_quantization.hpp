@@ -12,18 +12,18 @@ struct DynamicQuantization {
   float scale = 1;
   float inverse = 1;
   int32_t zero_point = 0;
-  int32_t least_byte = -128;
+  int32_t min_byte = -128;
 
   static DynamicQuantization of(std::span<const float> reals, bool asymmetric);
   // For a range that holds zero.
   static DynamicQuantization of_range(float least, float most, bool asymmetric);
 
-  // Rounds halves away from zero, then adds the zero point. NaN gives `least_byte`. Unlike std::round, this vectorises.
+  // Rounds halves away from zero, then adds the zero point. NaN gives `min_byte`. Unlike std::round, this vectorises.
   int8_t nearest_byte(float real) const {
     const float bounded = std::min(256.0F, std::max(-256.0F, real * inverse));
     const auto whole = static_cast<int32_t>(bounded);
     const int32_t rounded = whole + static_cast<int32_t>(2 * (bounded - static_cast<float>(whole)));
-    return static_cast<int8_t>(std::clamp(rounded + zero_point, least_byte, 127));
+    return static_cast<int8_t>(std::clamp(rounded + zero_point, min_byte, 127));
   }
 
   // Calls `store(i, byte)` for each real. LiteRT on x86 rounds whole groups of eight by adding a half and truncating,
@@ -34,7 +34,7 @@ struct DynamicQuantization {
     for (size_t i = 0; i < grouped; ++i) {
       const float bounded = std::min(256.0F, std::max(-256.0F, reals[i] * inverse));
       const auto rounded = static_cast<int32_t>(bounded + std::copysign(0.5F, bounded));
-      store(i, static_cast<int8_t>(std::clamp(rounded + zero_point, least_byte, 127)));
+      store(i, static_cast<int8_t>(std::clamp(rounded + zero_point, min_byte, 127)));
     }
     for (size_t i = grouped; i < reals.size(); ++i) store(i, nearest_byte(reals[i]));
   }

@@ -29,7 +29,7 @@ size_t suppress(const Suppression& rule, std::span<Detection> candidates, size_t
   for (const Detection candidate : candidates) {
     if (kept == limit) break;
     const auto hides = [&](const Detection& better) {
-      return overlap_of(rule.boxes[better.box], rule.boxes[candidate.box]) > rule.most_overlap;
+      return overlap_of(rule.boxes[better.box], rule.boxes[candidate.box]) > rule.max_overlap;
     };
     if (std::ranges::none_of(candidates.first(kept), hides)) candidates[kept++] = candidate;
   }
@@ -51,7 +51,7 @@ std::span<Detection> Suppression::across_classes(size_t limit, Detection* space)
   size_t candidates = 0;
   for (uint32_t box = 0; box < boxes.size(); ++box) {
     const float best = std::ranges::max(std::span(scores + box * row_stride, classes));
-    if (best >= least_score) space[candidates++] = {best, 0, box};
+    if (best >= min_score) space[candidates++] = {best, 0, box};
   }
   return {space, suppress(*this, {space, candidates}, limit)};
 }
@@ -61,7 +61,7 @@ std::span<Detection> Suppression::within_classes(size_t limit, size_t limit_per_
   for (uint32_t label = 0; label < classes && !boxes.empty(); ++label) {
     size_t candidates = 0;
     for (uint32_t box = 0; box < boxes.size(); ++box)
-      if (const float score = scores[box * row_stride + label]; score >= least_score)
+      if (const float score = scores[box * row_stride + label]; score >= min_score)
         space[kept + candidates++] = {score, label, box};
     kept += suppress(*this, {space + kept, candidates}, std::min(limit, limit_per_class));
     std::sort(space, space + kept, outranks);

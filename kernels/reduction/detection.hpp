@@ -30,8 +30,8 @@ struct Suppression {
   const float* scores = nullptr;  // a row for each box, starting at the first real class
   size_t row_stride = 0;
   size_t classes = 1;
-  float least_score = 0;
-  float most_overlap = 1;  // as intersection over union
+  float min_score = 0;
+  float max_overlap = 1;  // as intersection over union
 
   // Both return the front of `space`, best first.
 

@@ -50,11 +50,11 @@ void pool_row_of(Pooling kind, const PoolingJob& job) {
 }
 
 void pool_row(Pooling kind, const PoolingKernels* vector, const PoolingJob& job) {
-  constexpr size_t most_taps_in_32_bits = INT32_MAX / 256;
+  constexpr size_t max_taps_in_32_bits = INT32_MAX / 256;
   if (job.element == Element::int16) return pool_row_of<int16_t>(kind, job);
   if (kind == Pooling::l2) return pool_row_of<float>(kind, job);
   if (vector && kind == Pooling::max) return vector->max_pool(job);
-  if (vector && job.rows * std::min(job.x.size, job.x.input) <= most_taps_in_32_bits) return vector->average_pool(job);
+  if (vector && job.rows * std::min(job.x.size, job.x.input) <= max_taps_in_32_bits) return vector->average_pool(job);
   if (job.element == Element::float32) return pool_row_of<float>(kind, job);
   if (job.element == Element::int8) return pool_row_of<int8_t>(kind, job);
   pool_row_of<uint8_t>(kind, job);

@@ -144,7 +144,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     state_->has_target |= settled.target != nullptr;
     const opfit::Model original = settled.quantization ? clone(state_->model) : opfit::Model();
     Transformation done = transform(state_->model, settled);
-    if (!done.refusals.empty()) fail(done.refusals.front());
+    if (!done.refusals.empty()) fail(done.refusals.front().message);
     if (done.after && !settled.exact && done.after->is_silently_wrong()) fail(*done.after);
     if (settled.quantization) measure_accuracy(original, state_->model, settled, state_->settings, done);
     if (!done.shortfall.empty()) fail(done.shortfall);
@@ -175,7 +175,7 @@ void Model::save(const std::string& path) const {
       rewrite::PassContext context(model, {});
       for (const rewrite::Pass& pass : {targets::avoid_onert_faults({}), transforms::update_metadata()})
         if (!state_->has_target) run_pass(pass, context);
-      if (!context.log.refusals.empty()) fail(context.log.refusals.front());
+      if (!context.log.refusals.empty()) fail(context.log.refusals.front().message);
     }
     OutputFile file(path);
     file.write(serialize_model(model, *format));

@@ -30,7 +30,7 @@ std::string AdviceFilter::apply(std::string_view message) const {
 
 void AdviceFilter::apply(Transformation& done) const {
   for (rewrite::Warning& warning : done.warnings) warning.cause = apply(warning.cause);
-  for (std::string& refusal : done.refusals) refusal = apply(refusal);
+  for (rewrite::Refusal& refusal : done.refusals) refusal.message = apply(refusal.message);
   if (!done.after) return;
   for (targets::NodeVerdict& node : done.after->nodes) {
     node.obstacle = apply(node.obstacle);

@@ -31,11 +31,11 @@ onnx::Dialect dialect_for(const Model& model, Transformation& done, const Transf
   onnx::Dialect dialect{options.onnx_opset.value_or(0)};
   if (dialect.opset == 0) {
     constexpr int with_summing_scatter = 16;
-    const bool rises = !maps_whole(model, {onnx::least_opset}) && maps_whole(model, {with_summing_scatter});
-    dialect.opset = rises ? with_summing_scatter : onnx::least_opset;
+    const bool rises = !maps_whole(model, {onnx::min_opset}) && maps_whole(model, {with_summing_scatter});
+    dialect.opset = rises ? with_summing_scatter : onnx::min_opset;
     if (rises)
       done.warnings.push_back(
-          {"", cat("the model needs opset ", dialect.opset, ", so it has that instead of ", onnx::least_opset)});
+          {"", cat("the model needs opset ", dialect.opset, ", so it has that instead of ", onnx::min_opset)});
   }
   if (done.after && done.after->fits()) dialect.operators = options.target->onnx_operators;
   return dialect;

@@ -159,8 +159,8 @@ ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, Conv
   require_usage(is_onnx || (!given.opset && !given.channels_first), given.opset ? "--opset" : "--channels-first",
                 " is for an ONNX output");
   require_usage(!is_onnx || given.runtime_version.empty(), "--runtime-version is not for an ONNX output");
-  require_usage(!given.opset || (given.opset >= onnx::least_opset && given.opset <= onnx::most_opset),
-                "--opset must be from ", onnx::least_opset, " to ", onnx::most_opset);
+  require_usage(!given.opset || (given.opset >= onnx::min_opset && given.opset <= onnx::max_opset),
+                "--opset must be from ", onnx::min_opset, " to ", onnx::max_opset);
   options.format = format;
   options.transform.is_for_circle = format == FileFormat::circle;
   options.takes_channels_first = given.channels_first;

@@ -34,7 +34,7 @@ Passes fitting_passes(const TransformOptions& options, const CleanupScope& scope
 }
 
 Passes onnx_passes(const TransformOptions& options, int opset) {
-  const auto onnx = targets::onnx_target(std::max(opset, onnx::least_opset));
+  const auto onnx = targets::onnx_target(std::max(opset, onnx::min_opset));
   return {{"lower-for-onnx", [onnx, &options](PassContext& context) {
              for (const Pass& pass : {targets::lower_custom_ops(*onnx, options.custom_patterns),
                                       resolve_custom_ops(options.custom_patterns),
@@ -62,7 +62,7 @@ std::vector<size_t> trial_misfits(Model& model, const TransformOptions& options)
 
 // ONNX has an LSTM that starts from zero. An int8 LSTM would become float, so it stays wherever it can run.
 bool keeps_lstm_under_reset(const Node& lstm, const TransformOptions& options) {
-  if (options.onnx_opset) return !options.quantization && fits(lstm, *targets::onnx_target(onnx::least_opset));
+  if (options.onnx_opset) return !options.quantization && fits(lstm, *targets::onnx_target(onnx::min_opset));
   return options.target && lstm.input()->dtype() != DType::FLOAT32 &&
          (options.target->has_fallback || fits(lstm, *options.target));
 }

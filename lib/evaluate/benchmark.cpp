@@ -28,10 +28,10 @@ Timing time_runs(const Invoke& invoke, size_t runs) {
 }
 
 std::vector<ProfileRow> profile_runs(const Invoke& invoke, size_t runs) {
-  constexpr size_t most_runs = 1000;
+  constexpr size_t max_runs = 1000;
   std::vector<ProfileRow> rows;
   std::vector<std::vector<double>> times;
-  for (size_t run = 0; run < std::min(runs, most_runs); ++run) {
+  for (size_t run = 0; run < std::min(runs, max_runs); ++run) {
     size_t index = 0;
     Stopwatch watch;
     invoke([&](const runtime::FinishedStep& step) {

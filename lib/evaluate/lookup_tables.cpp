@@ -19,7 +19,7 @@ std::optional<Dim> table_length(const Node& node, size_t operand) {
   const Shape& indices = node.input(operand)->shape();
   const Dim depth = indices.empty() ? 1 : indices.back();
   if (node.op == Op::GATHER && operand == 1 && node.input()->rank() > 0)
-    return node.input()->shape()[node.input()->shape().axis(node.options.integer("axis"))];
+    return node.input()->shape()[node.input()->shape().axis(node.options[opt::axis])];
   if (node.op == Op::GATHER_ND && operand == 1 && node.input()->rank() > 0)
     return shortest(node.input()->shape(), depth);
   if (node.op == Op::EMBEDDING_LOOKUP && operand == 0 && node.input(1)->rank() > 0) return node.input(1)->shape()[0];

@@ -57,12 +57,12 @@ size_t contents_hash(const ops::Operand& operand) {
 
 // Each thread packs its own copy of the weights.
 size_t affordable_threads(const Model& expected, const Model& found, int wanted) {
-  constexpr size_t most_weight_bytes = size_t{2} << 30, most_threads = 8;
+  constexpr size_t max_weight_bytes = size_t{2} << 30, max_threads = 8;
   size_t bytes = 1;
   for (const Model* model : {&expected, &found})
     for (const Graph& graph : model->subgraphs)
       for (const Tensor& tensor : graph.tensors()) bytes += tensor.data.size();
-  return std::clamp<size_t>(std::min<size_t>(wanted, most_weight_bytes / bytes), 1, most_threads);
+  return std::clamp<size_t>(std::min<size_t>(wanted, max_weight_bytes / bytes), 1, max_threads);
 }
 
 }  // namespace
@@ -163,7 +163,7 @@ ModelComparer::Runs ModelComparer::run_both(Runners& runners, size_t entry, std:
 
 ModelComparer::Trial ModelComparer::compare_on(size_t entry, const std::string& kind, const std::vector<Array>& inputs,
                                                Overflow overflow) {
-  return judge(entry, kind, run_both(runners_.front(), entry, inputs, overflow));
+  return compare_runs(entry, kind, run_both(runners_.front(), entry, inputs, overflow));
 }
 
 std::vector<ModelComparer::Runs> ModelComparer::run_all(size_t entry, size_t count,
@@ -176,7 +176,7 @@ std::vector<ModelComparer::Runs> ModelComparer::run_all(size_t entry, size_t cou
   return all;
 }
 
-ModelComparer::Trial ModelComparer::judge(size_t entry, const std::string& kind, const Runs& runs) {
+ModelComparer::Trial ModelComparer::compare_runs(size_t entry, const std::string& kind, const Runs& runs) {
   if (runs.trial != Trial::compared) {
     refusal_ = runs.error.value_or(refusal_);
     if (has_state_) restore_state();

@@ -34,7 +34,7 @@ class ModelComparer {
   size_t samples_at_once() const { return runners_.size(); }
   std::vector<Runs> run_all(size_t entry, size_t count, const std::function<std::vector<Array>(size_t)>& inputs,
                             Overflow overflow);
-  Trial judge(size_t entry, const std::string& kind, const Runs& runs);
+  Trial compare_runs(size_t entry, const std::string& kind, const Runs& runs);
 
   // Why the first model last refused its inputs.
   const std::string& refusal() const { return refusal_; }

@@ -13,7 +13,7 @@ namespace opfit {
 namespace {
 
 // Above a 4K image, and little enough that a size damaged into billions is refused, not verified for minutes.
-constexpr Dim most_sample_elements = Dim{1} << 25;
+constexpr Dim max_sample_elements = Dim{1} << 25;
 
 class Sampler {
  public:
@@ -23,8 +23,8 @@ class Sampler {
         engine_(static_cast<uint64_t>(request.kind) + 1 + 64 * request.seed) {}
 
   Array draw(const Tensor& input, const Type& type, std::optional<Dim> bound) {
-    if (type.shape.elements() > most_sample_elements)
-      fail("input ", in_quotes(input.name), " is ", type, ", over the limit of ", most_sample_elements,
+    if (type.shape.elements() > max_sample_elements)
+      fail("input ", in_quotes(input.name), " is ", type, ", over the limit of ", max_sample_elements,
            " elements for generated inputs; give real ones with --input");
     std::vector<std::byte> data(type.byte_size());
     const DType stored = type.dtype == DType::COMPLEX64 ? DType::FLOAT32 : type.dtype;

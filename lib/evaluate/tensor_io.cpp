@@ -19,7 +19,7 @@ std::string expectation(const Tensor& input) {
 
 // A raw file has no shape, but its size can settle one dynamic dimension.
 Array raw_input(const Tensor& input, const Bytes& file, const std::string& path) {
-  const std::string_view kind = foreign_file_kind(file, path, std::max<size_t>(1, bit_width(input.dtype()) / 8));
+  const std::string_view kind = foreign_file_kind(file, path);
   if (!kind.empty())
     fail(expectation(input), ", but the file looks like ", kind, ", not raw data; save the values as .npy or .npz");
   Type type = input.type;

@@ -119,7 +119,7 @@ class Verifier {
   }
 
   // Generated inputs would say nothing about the range of a model's values.
-  void judge_in_float16() {
+  void verify_in_float16() {
     const auto main = std::ranges::find_if(states_, [](const EntryState& state) { return state.given.has_value(); });
     if (main == states_.end()) {
       result_.notes.emplace_back("the target computes in float16; give real inputs (--input) to check for overflow");
@@ -210,7 +210,7 @@ class Verifier {
   Trial compare_on(size_t entry, const SampleRequest& request, Overflow overflow) {
     const auto ready = states_[entry].ahead.extract({request.kind, request.seed});
     if (ready && (overflow == Overflow::disqualifies || ready.mapped().trial != Trial::overflowed))
-      return comparer_.judge(entry, cat(request.kind), ready.mapped());
+      return comparer_.compare_runs(entry, cat(request.kind), ready.mapped());
     return comparer_.compare_on(entry, cat(request.kind), generated_inputs(entries_[entry], request), overflow);
   }
 
@@ -242,7 +242,8 @@ class Verifier {
       const auto inputs = [&](size_t i) { return given->at(first + i); };
       for (const auto& runs :
            comparer_.run_all(entry, std::min(at_once, given->count - first), inputs, Overflow::is_allowed))
-        if (result_.agrees() && comparer_.judge(entry, "given", runs) == Trial::refused) fail(comparer_.refusal());
+        if (result_.agrees() && comparer_.compare_runs(entry, "given", runs) == Trial::refused)
+          fail(comparer_.refusal());
       states_[entry].was_compared = true;
     }
   }
@@ -388,7 +389,7 @@ Verification verify(const Model& expected, const Model& found, const VerifyOptio
   for (const EntryPair& entry : entries) runtime::require_runnable(expected, entry.expected.subgraph);
   Verifier verifier(expected, found, entries, options, result);
   verifier.run();
-  if (options.checks_float16 && result.agrees()) verifier.judge_in_float16();
+  if (options.checks_float16 && result.agrees()) verifier.verify_in_float16();
   return result;
 }
 

@@ -1,7 +1,6 @@
 #include "format/foreign_files.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <filesystem>
 
@@ -11,7 +10,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view blank_characters = " \t\r\n";
-constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
 
 bool has_at(std::string_view file, size_t position, std::string_view text) {
   return position <= file.size() && file.substr(position).starts_with(text);
@@ -76,60 +74,9 @@ constexpr BinaryFormat binary_formats[]{
     {"a gzip archive", "\x1f\x8b", " .gz ", nullptr},
 };
 
-bool is_plain_text(std::string_view file, bool allows_utf8) {
-  return std::ranges::all_of(file, [&](unsigned char c) {
-    return (c >= ' ' && c < 127) || c == '\t' || c == '\r' || c == '\n' || (allows_utf8 && c > 127);
-  });
-}
-
-// Two or more numbers, and nothing else but what separates them in CSV, TSV or a printed list.
-bool is_list_of_numbers(std::string_view text) {
-  constexpr std::string_view separators = " \t\r\n,;[]\"";
-  size_t count = 0;
-  for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos; ++count) {
-    const size_t end = std::min(text.find_first_of(separators, at), text.size());
-    double number = 0;
-    if (std::from_chars(text.data() + at + (text[at] == '+'), text.data() + end, number).ptr != text.data() + end)
-      return false;
-    at = text.find_first_not_of(separators, end);
-  }
-  return count >= 2;
-}
-
-bool is_bracketed(std::string_view text) {
-  const size_t first = text.find_first_not_of(blank_characters), last = text.find_last_not_of(blank_characters);
-  if (first == std::string_view::npos) return false;
-  return (text[first] == '[' && text[last] == ']') || (text[first] == '{' && text[last] == '}');
-}
-
-std::string_view text_kind(std::string_view file, std::string_view extension, size_t element_size) {
-  const auto is_among = [&](std::string_view extensions) {
-    return extensions.find(extension) != std::string_view::npos;
-  };
-  const bool is_named_text = is_among(" .csv .tsv .json ") || (element_size > 1 && is_among(" .txt "));
-  if (is_named_text && file.starts_with("\xff\xfe") && has_at(file, 3, "\0"sv)) return "UTF-16 text";
-  // Bytes such as grey pixels are often all printable.
-  if (element_size == 1 && is_among(" .bin .raw .dat ")) return {};
-  const std::string_view text = file.substr(file.starts_with(utf8_mark) ? utf8_mark.size() : 0);
-  if (text.empty() || !is_plain_text(text, is_named_text)) return {};
-
-  const bool is_json = is_bracketed(text);
-  const std::string_view after_heading = text.substr(std::min(text.find('\n'), text.size()));
-  const bool is_numbers = is_list_of_numbers(text) || is_list_of_numbers(after_heading);
-  const std::string_view kind = is_json ? "JSON text" : is_numbers ? "CSV or other text" : "text";
-  if (is_named_text && is_plain_text(text.substr(0, 1), false)) return kind;
-  // The elements of a short or constant array can all be printable by chance.
-  if (text.size() < std::max<size_t>(8, element_size) ||
-      text.substr(element_size) == text.substr(0, text.size() - element_size))
-    return {};
-  if (is_numbers || (is_json && text.find("\":") != std::string_view::npos)) return kind;
-  const bool is_prose = element_size >= 4 && text.size() >= 64 && text.find('\n') != std::string_view::npos;
-  return is_prose ? kind : std::string_view();
-}
-
 }  // namespace
 
-std::string_view foreign_file_kind(const Bytes& file, std::string_view path, size_t element_size) {
+std::string_view foreign_file_kind(const Bytes& file, std::string_view path) {
   std::string extension = " " + std::filesystem::path(path).extension().string() + " ";
   std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
   const std::string_view text = file.text();
@@ -137,7 +84,7 @@ std::string_view foreign_file_kind(const Bytes& file, std::string_view path, siz
     if (text.starts_with(format.magic) && (format.extensions.find(extension) != std::string_view::npos ||
                                            (format.is_whole != nullptr && format.is_whole(text))))
       return format.kind;
-  return text.size() < element_size ? std::string_view() : text_kind(text, extension, element_size);
+  return " .csv .tsv .json .txt "sv.find(extension) != std::string_view::npos ? "text" : "";
 }
 
 }  // namespace opfit

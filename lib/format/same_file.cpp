@@ -7,9 +7,9 @@ namespace {
 
 // Follows links even if the file that they lead to does not exist yet. Empty on failure.
 std::filesystem::path final_destination(std::filesystem::path path) {
-  constexpr int most_links = 40;
+  constexpr int max_links = 40;
   std::error_code ignored;
-  for (int i = 0; i < most_links && is_symlink(path, ignored); ++i)
+  for (int i = 0; i < max_links && is_symlink(path, ignored); ++i)
     path = path.parent_path() / read_symlink(path, ignored);
   return weakly_canonical(absolute(path, ignored), ignored);
 }

@@ -78,8 +78,8 @@ class Tensor {
 
 using Tensors = std::vector<Tensor*>;
 
-// The CustomOperator::kind of every operator that has a twin.
-inline constexpr std::string_view twin_kind = "builtin twin";
+// The CustomOperator::kind of every operator that has an equivalent builtin.
+inline constexpr std::string_view equivalent_kind = "builtin twin";
 
 struct CustomOperator {
   std::string name;  // as in the file
@@ -90,9 +90,9 @@ struct CustomOperator {
   std::string kind;
   std::string fault;
   // For a TensorFlow operator that differs from a builtin only in the ranks and types that it takes. Node::options are
-  // then the builtin's, which reads the first `twin_inputs` inputs.
-  std::optional<Op> twin;
-  size_t twin_inputs = 0;
+  // then the builtin's, which reads the first `equivalent_inputs` inputs.
+  std::optional<Op> equivalent;
+  size_t equivalent_inputs = 0;
 };
 
 // Where a node came from.

@@ -1,6 +1,7 @@
 #include "ir/options.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "base/error.hpp"
 
@@ -9,7 +10,7 @@ namespace {
 
 const schema::OptionTable& table_named(std::string_view name) {
   const schema::OptionTable* table = schema::find_option_table(name);
-  require(table != nullptr, "the schema has no table ", name);
+  if (table == nullptr) throw std::logic_error(cat("the schema has no table ", name));
   return *table;
 }
 
@@ -27,10 +28,13 @@ Options::Options(const schema::OptionTable& table) : table_(&table) {
 }
 
 Options::Options(std::string_view table, const Settings& settings) : Options(table_named(table)) {
-  for (const Setting& setting : settings) set(setting);
+  for (const Setting& setting : settings) {
+    if (!has_field(setting.name)) throw std::logic_error(cat(table, " has no ", setting.name));
+    set(setting);
+  }
 }
 
-bool Options::has(std::string_view name) const {
+bool Options::has_field(std::string_view name) const {
   return table_ != nullptr && std::ranges::count(table_->fields, name, &schema::OptionField::name) > 0;
 }
 
@@ -50,15 +54,14 @@ T Options::get(std::string_view name) const {
   return std::get<T>(value);
 }
 
-int64_t Options::integer(std::string_view name) const { return get<int64_t>(name); }
-float Options::real(std::string_view name) const { return get<float>(name); }
-std::vector<int64_t> Options::integers(std::string_view name) const { return get<std::vector<int64_t>>(name); }
-std::vector<float> Options::reals(std::string_view name) const { return get<std::vector<float>>(name); }
-std::string Options::text(std::string_view name) const { return get<std::string>(name); }
+template int64_t Options::get(std::string_view) const;
+template float Options::get(std::string_view) const;
+template std::string Options::get(std::string_view) const;
+template std::vector<int64_t> Options::get(std::string_view) const;
+template std::vector<float> Options::get(std::string_view) const;
 
 Activation Options::activation() const {
-  constexpr std::string_view field = "fused_activation_function";
-  return has(field) ? choice<Activation>(field) : Activation::NONE;
+  return has(opt::fused_activation_function) ? (*this)[opt::fused_activation_function] : Activation::NONE;
 }
 
 void Options::set(const Setting& setting) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codes_generated.h"
+#include "option_fields_generated.h"
 #include "schema/option_tables.hpp"
 
 namespace opfit {
@@ -17,46 +18,62 @@ using Activation = fb::ActivationFunctionType;
 // Booleans and enumerations are integers. monostate is a vector or string that the file leaves out.
 using OptionValue = std::variant<std::monostate, int64_t, float, std::string, std::vector<int64_t>, std::vector<float>>;
 
-// A field and its value, as in {"axis", 1} or {"padding", Padding::SAME}.
+// A field and its value, as in {opt::axis, 1} or {opt::padding, Padding::SAME}.
 struct Setting {
+  template <std::integral T>
+  Setting(opt::Field<T> field, std::integral auto given) : name(field.name), value(static_cast<int64_t>(given)) {}
+
+  Setting(opt::Field<float> field, double given) : name(field.name), value(static_cast<float>(given)) {}
+
   template <class T>
-  Setting(std::string_view field, T given) : name(field) {
-    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>)
+  Setting(opt::Field<T> field, std::type_identity_t<T> given) requires(!std::is_arithmetic_v<T>) : name(field.name) {
+    if constexpr (std::is_enum_v<T>)
       value = static_cast<int64_t>(given);
-    else if constexpr (std::is_floating_point_v<T>)
-      value = static_cast<float>(given);
     else
-      value = OptionValue(std::move(given));
+      value = std::move(given);
   }
 
   std::string_view name;
   OptionValue value;
 };
+
 using Settings = std::vector<Setting>;
 
-// The contents of one options table. Fields go by their names in schema/options.fbs.
+// The contents of one options table, read as options[opt::stride_h].
 class Options {
  public:
   // No table at all. Every field then reads as zero, which is how LiteRT treats it.
   Options() = default;
   // Fields that are not set have the schema's defaults.
   explicit Options(const schema::OptionTable& table);
+  // A table or a field that the schema lacks is a std::logic_error, so that no pattern takes it for a bad model.
   Options(std::string_view table, const Settings& settings);
 
   const schema::OptionTable* table() const { return table_; }
-  bool has(std::string_view name) const;
+  template <class T>
+  bool has(opt::Field<T> field) const {
+    return has_field(field.name);
+  }
 
   // Asking a table for a field that it lacks is an Error: the operator came with another operator's options.
-  int64_t integer(std::string_view name) const;
-  float real(std::string_view name) const;
-  bool flag(std::string_view name) const { return integer(name) != 0; }
-  template <class Enum>
-  Enum choice(std::string_view name) const {
-    return static_cast<Enum>(integer(name));
+  template <class T>
+  T operator[](opt::Field<T> field) const {
+    if constexpr (std::is_integral_v<T> || std::is_enum_v<T>)
+      return static_cast<T>(get<int64_t>(field.name));
+    else
+      return get<T>(field.name);
   }
-  std::vector<int64_t> integers(std::string_view name) const;
-  std::vector<float> reals(std::string_view name) const;
-  std::string text(std::string_view name) const;
+
+  // These fields as they are here, for another operator.
+  template <class... T>
+  Settings settings(opt::Field<T>... fields) const {
+    return {Setting(fields, (*this)[fields])...};
+  }
+
+  // By a name that is known only at run time, as in a target file. T is one of OptionValue's types.
+  bool has_field(std::string_view name) const;
+  template <class T>
+  T get(std::string_view name) const;
 
   // NONE for operators that have no fused activation.
   Activation activation() const;
@@ -72,8 +89,6 @@ class Options {
 
  private:
   size_t slot_of(std::string_view name) const;
-  template <class T>
-  T get(std::string_view name) const;
 
   const schema::OptionTable* table_ = nullptr;
   std::vector<OptionValue> values_;

@@ -8,7 +8,7 @@ namespace {
 // The builtin's call, on operands of its own for the image and the result.
 struct ChannelsLastCall {
   explicit ChannelsLastCall(const Call& outer)
-      : definition(*find_definition(outer.node.custom->twin.value())),
+      : definition(*find_definition(outer.node.custom->equivalent.value())),
         node({.op = definition.op, .options = outer.options()}),
         image(outer.in(definition.data_operand)),
         result(outer.out()),

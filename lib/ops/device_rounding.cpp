@@ -57,9 +57,9 @@ struct BilinearSource {
 
   static BilinearSource of(const Call& call, int axis, Dim position) {
     const Dim from = call.in().shape()[axis], to = call.out().shape()[axis];
-    const Dim corner = call.options().flag("align_corners") && to > 1 ? 1 : 0;
+    const Dim corner = call.options()[opt::align_corners] && to > 1 ? 1 : 0;
     const float step = static_cast<float>(from - corner) / static_cast<float>(to - corner);
-    const float offset = call.options().flag("half_pixel_centers") ? 0.5F * step - 0.5F : 0;
+    const float offset = call.options()[opt::half_pixel_centers] ? 0.5F * step - 0.5F : 0;
     const float place = std::clamp(static_cast<float>(position) * step + offset, 0.0F, static_cast<float>(from - 1));
     const auto low = static_cast<Dim>(place);
     return {low, std::min(low + 1, from - 1),
@@ -115,7 +115,7 @@ Step step_with_device_rounding(const Call& call, Planner& planner) {
       return device_mul(call, rounding);
     case Op::LEAKY_RELU:
     case Op::QUANTIZE:
-      return device_leaky_relu(call, planner, call.node.op == Op::QUANTIZE ? 1 : call.options().real("alpha"));
+      return device_leaky_relu(call, planner, call.node.op == Op::QUANTIZE ? 1 : call.options()[opt::alpha]);
     case Op::RESIZE_BILINEAR:
       if (rounding != Rounding::xnnpack) return nullptr;
       return

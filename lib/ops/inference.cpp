@@ -27,7 +27,7 @@ bool infer_outputs(const Node& node) {
   const auto shapes = infer_shapes(node);
   if (!shapes) return false;
   for (size_t i = 0; i < shapes->size(); ++i) node.output(i)->quant().require_fit((*shapes)[i]);
-  const auto stretched = has_static_inputs(node) ? shapes : shapes_when_stretched(node);
+  const auto stretched = has_static_inputs(node) ? shapes : probed_shapes(node);
   for (size_t i = 0; i < shapes->size(); ++i) {
     const Shape& shape = (*shapes)[i];
 
@@ -43,7 +43,7 @@ bool infer_outputs(const Node& node) {
   return true;
 }
 
-std::optional<Shapes> shapes_when_stretched(const Node& node) {
+std::optional<Shapes> probed_shapes(const Node& node) {
   try {
     return infer_shapes(node, [](const Tensor& tensor) {
       Shape shape = tensor.shape();

@@ -14,6 +14,6 @@ bool infer_outputs(const Node& node);
 
 // Definitions infer on plain numbers, so an output dimension is dynamic if it moves when the inputs' dynamic ones do.
 // These are the shapes after such a move; nothing if the node cannot take it.
-std::optional<Shapes> shapes_when_stretched(const Node& node);
+std::optional<Shapes> probed_shapes(const Node& node);
 
 }  // namespace opfit::ops

@@ -48,8 +48,9 @@ const Definition* find_definition(Op op) {
 
 const Definition* find_definition(const Operation& operation) {
   if (operation.op != Op::CUSTOM) return find_definition(operation.op);
-  if (const std::optional<Op> twin = operation.custom->twin)
-    return operation.custom->kind == channels_first_kind ? channels_first_definition(*twin) : &twin_definition(*twin);
+  if (const std::optional<Op> twin = operation.custom->equivalent)
+    return operation.custom->kind == channels_first_kind ? channels_first_definition(*twin)
+                                                         : &equivalent_definition(*twin);
   if (operation.custom->kind.empty()) return nullptr;
   const auto found = std::ranges::find(all_definitions(), operation.custom->kind, &Definition::custom_kind);
   return found == all_definitions().end() ? nullptr : &*found;
@@ -65,8 +66,7 @@ TypeSignature typing_of(const Node& node, const Definition& definition) {
 }
 
 bool has_quant_spec(const Node& node) {
-  return node.op == Op::FULLY_CONNECTED && node.options.has("quant_spec") &&
-         !node.options.integers("quant_spec").empty();
+  return node.op == Op::FULLY_CONNECTED && node.options.has(opt::quant_spec) && !node.options[opt::quant_spec].empty();
 }
 
 std::string missing_support(const Node& node) {
@@ -155,7 +155,7 @@ std::vector<int64_t> called_subgraphs(const Node& node) {
   std::vector<int64_t> called;
   if (node.options.table() == nullptr) return called;
   for (const schema::OptionField& field : node.options.table()->fields)
-    if (field.name.ends_with("subgraph_index")) called.push_back(node.options.integer(field.name));
+    if (field.name.ends_with("subgraph_index")) called.push_back(node.options.get<int64_t>(field.name));
   return called;
 }
 

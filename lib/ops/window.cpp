@@ -27,14 +27,14 @@ WindowAxis WindowAxis::of(Dim input, Dim size, Dim stride, Dim dilation, Padding
 
 Window Window::of(const Shape& input, const Options& options, Dim height, Dim width) {
   require(input.rank() == 4, "the input has shape ", input, ", expected rank 4");
-  const auto padding = options.choice<Padding>("padding");
-  const auto dilation = [&](std::string_view field) { return options.has(field) ? options.integer(field) : 1; };
-  return {WindowAxis::of(input[1], height, options.integer("stride_h"), dilation("dilation_h_factor"), padding),
-          WindowAxis::of(input[2], width, options.integer("stride_w"), dilation("dilation_w_factor"), padding)};
+  const auto padding = options[opt::padding];
+  const auto dilation = [&](opt::Field<int64_t> field) { return options.has(field) ? options[field] : 1; };
+  return {WindowAxis::of(input[1], height, options[opt::stride_h], dilation(opt::dilation_h_factor), padding),
+          WindowAxis::of(input[2], width, options[opt::stride_w], dilation(opt::dilation_w_factor), padding)};
 }
 
 Window Window::of_pool(const Shape& input, const Options& options) {
-  return of(input, options, options.integer("filter_height"), options.integer("filter_width"));
+  return of(input, options, options[opt::filter_height], options[opt::filter_width]);
 }
 
 }  // namespace opfit::ops

@@ -40,7 +40,7 @@ double macs_of(const Node& node) {
   if (node.op == Op::TRANSPOSE_CONV) return size_of_axes(node.optional_input(2), 0, 3) * size_of_axes(filter);
   if (node.is_custom("Convolution2DTransposeBias")) return size_of_axes(x, 0, 3) * size_of_axes(filter);
   if (node.op == Op::BATCH_MATMUL) {
-    const int summed = x->rank() - (node.options.has("adj_x") && node.options.flag("adj_x") ? 2 : 1);
+    const int summed = x->rank() - (node.options.has(opt::adj_x) && node.options[opt::adj_x] ? 2 : 1);
     return results * size_of_axes(x, summed, summed + 1);
   }
   if (node.op == Op::SVDF) return size_of_axes(x, 0, 1) * (size_of_axes(filter) + size_of_axes(node.optional_input(2)));

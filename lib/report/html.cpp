@@ -52,7 +52,7 @@ Verdict verdict_of(const Conversion& conversion) {
       conversion.verification ? cat("outputs ", verdict_on(*conversion.verification)) : "not verified";
   if (!fit) return {conversion.transformation.warnings.empty() ? "good" : "fair", cat("Converted; ", checked)};
   if (fit->fits()) return {"good", cat("Fits ", fit->target->name, "; ", checked)};
-  if (!fit->target->has_fallback || fit->most_harmful() != nullptr) return {"bad", cat("Converted, with ", *fit)};
+  if (!fit->target->has_fallback || fit->worst_failure() != nullptr) return {"bad", cat("Converted, with ", *fit)};
   return {"fair", cat("Converted for ", fit->target->name, ", with ", left, " on the CPU; ", checked)};
 }
 

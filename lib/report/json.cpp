@@ -44,8 +44,8 @@ void add_violations(Json& json, const std::vector<targets::Violation>& violation
   for (const targets::Violation& violation : violations) {
     Json& entry = json["violations"].emplace_back(
         Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
-    if (violation.harm != targets::Harm::none)
-      entry["harm"] = violation.harm == targets::Harm::fails_to_load ? "fails" : "wrong";
+    if (violation.harm != targets::FailureMode::none)
+      entry["harm"] = violation.harm == targets::FailureMode::fails_to_load ? "fails" : "wrong";
     if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
   }
 }
@@ -121,9 +121,9 @@ void add_edits(Json& json, const Transformation& transformation) {
   }
   for (const auto& [name, shape] : transformation.fixed_inputs)
     json["fixed_inputs"].push_back({{"name", name}, {"shape", std::vector<Dim>(shape)}});
-  for (const std::string& refusal : transformation.refusals) {
-    json["refusals"].push_back(refusal);
-    if (refusal.find(" is too new for ") != std::string::npos) json["too_new"].push_back(refusal);
+  for (const auto& [message, is_too_new] : transformation.refusals) {
+    json["refusals"].push_back(message);
+    if (is_too_new) json["too_new"].push_back(message);
   }
 }
 

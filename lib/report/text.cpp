@@ -117,12 +117,12 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 std::string describe_refusal(const Conversion& conversion) {
   const Transformation& done = conversion.transformation;
   if (!done.refusals.empty())
-    return cat(with_short_names(done.refusals.front()),
+    return cat(with_short_names(done.refusals.front().message),
                done.refusals.size() > 1 ? cat("; and ", done.refusals.size() - 1, " more") : "");
   if (!done.shortfall.empty()) return with_short_names(done.shortfall);
   if (conversion.status == Status::does_not_fit) {
     const targets::Assessment& fit = *conversion.transformation.after;
-    return fit.target->has_fallback && fit.violations.empty() && fit.most_harmful() == nullptr
+    return fit.target->has_fallback && fit.violations.empty() && fit.worst_failure() == nullptr
                ? cat(count_of(fit.count(targets::Placement::host), "operator"), " would stay on the CPU")
                : cat(fit);
   }

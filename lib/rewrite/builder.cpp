@@ -156,12 +156,12 @@ Tensor* Builder::reshape(Tensor* x, const Shape& shape) {
 
 Tensor* Builder::reshape(Tensor* x, const Shape& shape, const Result& result) {
   require(is_deducible(shape), "RESHAPE cannot work out the dynamic shape ", shape);
-  return make(Op::RESHAPE, {x, int32s(shape)}, {{"new_shape", Integers(shape)}}, result);
+  return make(Op::RESHAPE, {x, int32s(shape)}, {{opt::new_shape, Integers(shape)}}, result);
 }
 
 Tensor* Builder::cast(Tensor* x, DType dtype) {
   if (x->dtype() == dtype) return x;
-  return make(Op::CAST, {x}, {{"in_data_type", x->dtype()}, {"out_data_type", dtype}}, dtype);
+  return make(Op::CAST, {x}, {{opt::in_data_type, x->dtype()}, {opt::out_data_type, dtype}}, dtype);
 }
 
 Tensor* Builder::transpose(Tensor* x, const Integers& permutation) {
@@ -175,11 +175,11 @@ Tensor* Builder::slice(Tensor* x, int axis, Dim begin, Dim size) {
 }
 
 Tensor* Builder::concatenate(const Tensors& parts, int axis) {
-  return parts.size() == 1 ? parts[0] : make(Op::CONCATENATION, parts, {{"axis", axis}});
+  return parts.size() == 1 ? parts[0] : make(Op::CONCATENATION, parts, {{opt::axis, axis}});
 }
 
 Tensor* Builder::arg_max(Tensor* x, int axis) {
-  return make(Op::ARG_MAX, {x, int32(axis)}, {{"output_type", DType::INT32}}, DType::INT32);
+  return make(Op::ARG_MAX, {x, int32(axis)}, {{opt::output_type, DType::INT32}}, DType::INT32);
 }
 
 const Graph& Builder::callee(int64_t index) const {
@@ -219,7 +219,7 @@ Outcome Builder::replace(const Tensors& results) {
       return decline("a copy of the dynamic shape ", shape, " is needed");
     const Tensors inputs{sources[i], int32s(shape)};
     sources[i] = new_tensor("copy", sources[i]->type);
-    new_node({.op = Op::RESHAPE, .options = Options("ReshapeOptions", {{"new_shape", Integers(shape)}})}, inputs,
+    new_node({.op = Op::RESHAPE, .options = Options("ReshapeOptions", {{opt::new_shape, Integers(shape)}})}, inputs,
              {sources[i]});
     takes_place[i] = true;
   }

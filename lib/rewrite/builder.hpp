@@ -56,7 +56,7 @@ class Builder {
 
   Tensor* add(Tensor* a, Tensor* b) { return make(Op::ADD, {a, b}); }
   Tensor* mul(Tensor* a, Tensor* b) { return make(Op::MUL, {a, b}); }
-  Tensor* gather(Tensor* x, Tensor* indices, int axis) { return make(Op::GATHER, {x, indices}, {{"axis", axis}}); }
+  Tensor* gather(Tensor* x, Tensor* indices, int axis) { return make(Op::GATHER, {x, indices}, {{opt::axis, axis}}); }
   Tensor* arg_max(Tensor* x, int axis);  // as int32
 
   // Another subgraph of the same model. An Error if there is none.

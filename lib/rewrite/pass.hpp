@@ -60,6 +60,11 @@ struct StatePort {
   std::string initial;  // the metadata entry that holds its first value; empty if that is zero
 };
 
+struct Refusal {
+  std::string message;
+  bool is_too_new = false;  // for the release that was asked for
+};
+
 // What the passes did.
 struct PassLog {
   std::vector<PassRecord> passes;
@@ -69,7 +74,7 @@ struct PassLog {
   std::vector<RetypedPort> retyped_ports;
   std::vector<StatePort> state_ports;
   std::vector<std::pair<std::string, Shape>> fixed_inputs;  // those whose dynamic batch became the stored one
-  std::vector<std::string> refusals;                        // why the model cannot be made as it was asked for
+  std::vector<Refusal> refusals;                            // why the model cannot be made as it was asked for
   bool changed_sizes = false;                               // a fixed size of an input is now another
   bool changed_batch = false;  // the model now computes a new number of independent samples
 };

@@ -23,7 +23,8 @@ struct Effects {
 
 struct Outcome {
   bool applied = false;
-  std::string reason;  // why not, for the user; empty if the pattern simply does not concern the node
+  std::string reason;       // why not, for the user; empty if the pattern simply does not concern the node
+  bool is_inexact = false;  // it would have applied without --exact
 };
 
 inline Outcome no_match() { return {}; }

@@ -31,11 +31,11 @@ bool adds_lost_constant(const FloatFormat& format, const Tensors& old_inputs, co
 }  // namespace
 
 std::vector<Node*> users_to_revisit(const Node& node) {
-  constexpr size_t most_inputs = 256;
+  constexpr size_t max_inputs = 256;
   std::vector<Node*> users;
   for (const Tensor* output : node.outputs())
     for (const Use& use : output->uses())
-      if (use.node->inputs().size() <= most_inputs) users.push_back(use.node);
+      if (use.node->inputs().size() <= max_inputs) users.push_back(use.node);
   return users;
 }
 
@@ -86,10 +86,12 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node, bool allows_infini
   } catch (const Error& error) {
     result.outcome = decline(error.what());
   }
-  if (result.outcome.applied && pattern.exactness > policy_.least)
+  if (result.outcome.applied && pattern.exactness > policy_.least) {
     result.outcome = decline(
         pattern.exactness == Exactness::approximate ? "it is approximate" : "it is accurate only within rounding",
         ", which --exact rules out");
+    result.outcome.is_inexact = true;
+  }
   if (!result.outcome.applied) {
     roll_back(before);
     return result;

@@ -29,15 +29,15 @@ class ShapeCorrector {
  public:
   void correct(const Node& node) {
     node.is_checked = false;
-    const bool follows_doubt =
-        std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return doubted_.contains(input); });
+    const bool reads_stale =
+        std::ranges::any_of(node.inputs(), [&](const Tensor* input) { return stale_.contains(input); });
     bool is_inferred = false;
     try {
       is_inferred = correct_by_inference(node);
     } catch (const Error&) {
       // A node that is not rewritten passes through as it is, valid or not.
     }
-    if (!follows_doubt || is_inferred) return;
+    if (!reads_stale || is_inferred) return;
     for (Tensor* output : node.outputs()) make_dynamic(*output);
   }
 
@@ -47,9 +47,9 @@ class ShapeCorrector {
     for (size_t i = 0; i < std::min(values.size(), receivers.size()); ++i) {
       const Tensor* value = values[i];
       Tensor& receiver = *receivers[i];
-      if (value == nullptr || doubted_.contains(&receiver)) continue;
+      if (value == nullptr || stale_.contains(&receiver)) continue;
       // Converters often know a size on one side of a call only, so a value that was dynamic all along says nothing.
-      if (has_known_shape(*value) ? !rules_out(receiver, value->shape()) : !doubted_.contains(value)) continue;
+      if (has_known_shape(*value) ? !rules_out(receiver, value->shape()) : !stale_.contains(value)) continue;
       if (value->rank() > 0) receiver.type.shape = value->shape();
       make_dynamic(receiver);
       changed = true;
@@ -63,9 +63,9 @@ class ShapeCorrector {
     const std::optional<ops::Shapes> shapes = ops::infer_shapes(node);
     if (!shapes) return false;
     const bool is_static = has_known_input_shapes(node);
-    const bool is_stale = rules_out(node.outputs(), shapes) ||
-                          (!is_static && rules_out(node.outputs(), ops::shapes_when_stretched(node)));
-    if (is_stale) doubted_.insert(node.outputs().begin(), node.outputs().end());
+    const bool is_stale =
+        rules_out(node.outputs(), shapes) || (!is_static && rules_out(node.outputs(), ops::probed_shapes(node)));
+    if (is_stale) stale_.insert(node.outputs().begin(), node.outputs().end());
     const auto has_rank = [](const Tensor* output) { return has_known_rank(*output); };
     if (is_stale || (is_static && !std::ranges::all_of(node.outputs(), has_rank))) ops::infer_outputs(node);
     return true;
@@ -74,10 +74,10 @@ class ShapeCorrector {
   void make_dynamic(Tensor& tensor) {
     tensor.signature = Shape(tensor.shape().size(), dynamic_dim);
     tensor.has_rank = tensor.rank() > 0;
-    doubted_.insert(&tensor);
+    stale_.insert(&tensor);
   }
 
-  std::unordered_set<const Tensor*> doubted_;  // those that the file was wrong about
+  std::unordered_set<const Tensor*> stale_;  // those that the file was wrong about
 };
 
 bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector) {
@@ -87,9 +87,9 @@ bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector
     if (index >= model.subgraphs.size() || node.inputs().empty()) continue;
     const Graph& callee = model.subgraphs[index];
     changed |= corrector.pass(std::span(node.inputs()).subspan(node.op == Op::IF ? 1 : 0), callee.inputs());
-    const bool is_loop = node.op == Op::WHILE && node.options.has("cond_subgraph_index");
+    const bool is_loop = node.op == Op::WHILE && node.options.has(opt::cond_subgraph_index);
     if (is_loop) changed |= corrector.pass(node.outputs(), callee.inputs());
-    if (!is_loop || std::cmp_not_equal(index, node.options.integer("cond_subgraph_index")))
+    if (!is_loop || std::cmp_not_equal(index, node.options[opt::cond_subgraph_index]))
       changed |= corrector.pass(callee.outputs(), node.outputs());
   }
   return changed;
@@ -98,13 +98,13 @@ bool pass_through_call(const Node& node, Model& model, ShapeCorrector& corrector
 }  // namespace
 
 void correct_shapes(Model& model) {
-  // A doubt takes a round to go into a call, and another to come back.
-  constexpr int most_rounds = 128;
+  // A stale shape needs one iteration to reach a called subgraph, and one more to reach its caller.
+  constexpr int max_rounds = 128;
   for (Graph& graph : model.subgraphs)
     for (Tensor& tensor : graph.tensors())
       if (!tensor.is_static() && tensor.is_constant()) tensor.signature.clear();
   ShapeCorrector corrector;
-  for (int round = 0; round < most_rounds; ++round) {
+  for (int round = 0; round < max_rounds; ++round) {
     bool changed = false;
     for (const Graph& graph : model.subgraphs)
       for (const Node& node : graph.nodes()) {
@@ -113,7 +113,7 @@ void correct_shapes(Model& model) {
       }
     if (!changed) return;
   }
-  fail("the shapes that subgraphs pass to each other do not settle in ", most_rounds, " rounds");
+  fail("the shapes that subgraphs pass to each other do not settle in ", max_rounds, " rounds");
 }
 
 }  // namespace opfit::rewrite

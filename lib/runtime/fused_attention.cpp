@@ -21,13 +21,13 @@ size_t rows_in(const ops::Operand& operand) { return operand.shape()[operand.ran
 
 // One that pairs each left matrix with a right one of its own.
 bool is_plain_product(const ops::Call& call) {
-  return call.node.op == Op::BATCH_MATMUL && !call.options().flag("adj_x") && call.in(0).size() > 0 &&
+  return call.node.op == Op::BATCH_MATMUL && !call.options()[opt::adj_x] && call.in(0).size() > 0 &&
          call.out().size() > 0 && matrices_in(call.in(0)) == matrices_in(call.out()) &&
          matrices_in(call.in(1)) == matrices_in(call.out());
 }
 
 kernels::WeightOrder order_of(const ops::Call& product) {
-  return product.options().flag("adj_y") ? kernels::WeightOrder::outputs_first : kernels::WeightOrder::outputs_last;
+  return product.options()[opt::adj_y] ? kernels::WeightOrder::outputs_first : kernels::WeightOrder::outputs_last;
 }
 
 const std::map<Op, Binary> adjusting_functions{
@@ -77,7 +77,7 @@ class AttentionMatcher {
   std::optional<FusedKernel> match() {
     const ops::Call* softmax = absorb_writer_of(last_.in());
     if (softmax == nullptr || softmax->node.op != Op::SOFTMAX) return std::nullopt;
-    const float beta = softmax->options().real("beta");
+    const float beta = softmax->options()[opt::beta];
     const ops::Call* first = absorb_writer_of(softmax->in());
     while (first != nullptr && adjusting_functions.contains(first->node.op)) first = absorb_adjustment(*first);
     if (first == nullptr || !is_plain_product(*first) || rows_in(first->out()) != rows_in(last_.in()) ||

@@ -54,7 +54,7 @@ std::optional<FusedActivation> activation_after(const Node& node) {
   constexpr std::array clamping{
       Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED, Op::TRANSPOSE_CONV, Op::ADD, Op::SUB, Op::MUL};
   if (std::ranges::count(clamping, node.op) == 0 || node.outputs().size() != 1 ||
-      node.output()->dtype() != DType::FLOAT32 || !node.options.has("fused_activation_function") ||
+      node.output()->dtype() != DType::FLOAT32 || !node.options.has(opt::fused_activation_function) ||
       node.options.activation() != Activation::NONE)
     return std::nullopt;
   const Node* reader = only_reader(*node.output());

@@ -155,7 +155,7 @@ void Program::bind_source(Slot& slot) {
 ops::Call Program::call_of(const Node& node) {
   const auto activation = context_.settings.fuses ? activation_after(node) : std::nullopt;
   if (activation) {
-    fused_nodes_.emplace_back(node).options.set({"fused_activation_function", activation->activation});
+    fused_nodes_.emplace_back(node).options.set({opt::fused_activation_function, activation->activation});
     fused_away_.insert(activation->node);
   }
   ops::Call call{activation ? fused_nodes_.back() : node};

@@ -59,18 +59,18 @@ size_t Assessment::count(Placement placement) const {
   return std::ranges::count(nodes, placement, &NodeVerdict::placement);
 }
 
-const NodeVerdict* Assessment::most_harmful() const {
+const NodeVerdict* Assessment::worst_failure() const {
   const auto worst =
       std::ranges::max_element(nodes, {}, [](const NodeVerdict& node) { return worst_harm(node.violations); });
-  return worst != nodes.end() && worst_harm(worst->violations) != Harm::none ? &*worst : nullptr;
+  return worst != nodes.end() && worst_harm(worst->violations) != FailureMode::none ? &*worst : nullptr;
 }
 
 bool Assessment::is_silently_wrong() const {
-  const NodeVerdict* worst = most_harmful();
+  const NodeVerdict* worst = worst_failure();
   const auto stops_the_model = [](const NodeVerdict& node) {
-    return node.placement == Placement::host && worst_harm(node.violations) == Harm::none;
+    return node.placement == Placement::host && worst_harm(node.violations) == FailureMode::none;
   };
-  return worst != nullptr && worst_harm(worst->violations) == Harm::wrong_results &&
+  return worst != nullptr && worst_harm(worst->violations) == FailureMode::wrong_results &&
          (target->has_fallback || std::ranges::none_of(nodes, stops_the_model));
 }
 
@@ -90,10 +90,10 @@ void append_text(std::string& text, const Assessment& assessment) {
     text += cat(", in ", count_of(assessment.partitions, "partition"));
   else if (!assessment.fits() && !assessment.is_silently_wrong())
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
-  if (const NodeVerdict* harmful = assessment.most_harmful();
+  if (const NodeVerdict* harmful = assessment.worst_failure();
       harmful != nullptr && (assessment.target->has_fallback || assessment.is_silently_wrong()))
     text += cat("; ", assessment.target->product, " claims a ", harmful->op,
-                worst_harm(harmful->violations) == Harm::fails_to_load
+                worst_harm(harmful->violations) == FailureMode::fails_to_load
                     ? " that it then fails on, so the model will not load"
                     : " that it computes wrongly, so the results will be wrong");
 }

@@ -35,7 +35,7 @@ struct Assessment {
   // Not counting those that the backend folds as it loads the model.
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
   // The first node that does the worst harm, or null if none does any.
-  const NodeVerdict* most_harmful() const;
+  const NodeVerdict* worst_failure() const;
   // Whether the backend would run the model without an error, and give wrong results.
   bool is_silently_wrong() const;
   bool fits() const { return count(Placement::host) == 0 && violations.empty(); }

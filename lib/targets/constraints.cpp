@@ -62,14 +62,14 @@ double option_value(const Options& options, const std::string& name) {
     if (const auto* real = std::get_if<float>(&options.values()[slot]);
         real && options.table()->fields[slot].name == name)
       return *real;
-  return static_cast<double>(options.integer(name));
+  return static_cast<double>(options.get<int64_t>(name));
 }
 
 // An option that the node's table lacks passes, as stride_d does for a CONV_2D.
 Rule option_limits(std::string id, std::string must, std::vector<std::pair<std::string, Limits>> limits) {
   return {.id = std::move(id), .must = std::move(must), .violation = [limits = std::move(limits)](const Node& node) {
             for (const auto& [name, allowed] : limits)
-              if (node.options.table() == nullptr || node.options.has(name))
+              if (node.options.table() == nullptr || node.options.has_field(name))
                 if (const double value = option_value(node.options, name); !allowed.allow(value))
                   return Finding(cat(name, " is ", value));
             return Finding();

@@ -61,7 +61,7 @@ std::vector<Violation> violations_of(const Node& node, const Target& target) {
   std::vector<Violation> violations = find_violations(node, target, false);
   for (Violation& violation : violations)
     if (target.backend.computes_wrongly != nullptr && target.backend.computes_wrongly(node, violation.rule))
-      violation.harm = Harm::wrong_results;
+      violation.harm = FailureMode::wrong_results;
   if (!violations.empty() && keeps_state(node))
     violations.back().remedy = cat("it keeps state from run to run; ", state_advice);
   return violations;
@@ -82,16 +82,16 @@ Finding first_misfit(const Model& model, const Target& target) {
   return violations.empty() ? Finding() : cat(violations.front());
 }
 
-Harm worst_harm(const std::vector<Violation>& violations) {
-  Harm worst = Harm::none;
+FailureMode worst_harm(const std::vector<Violation>& violations) {
+  FailureMode worst = FailureMode::none;
   for (const Violation& violation : violations) worst = std::max(worst, violation.harm);
   return worst;
 }
 
 bool is_harmful(const Node& node, const Target& target) {
-  const auto can_harm = [&](const Rule& rule) { return rule.harm != Harm::none && rule.applies_to(node.op); };
+  const auto can_harm = [&](const Rule& rule) { return rule.harm != FailureMode::none && rule.applies_to(node.op); };
   return (target.backend.computes_wrongly != nullptr || std::ranges::any_of(target.rules, can_harm)) &&
-         worst_harm(violations_of(node, target)) != Harm::none;
+         worst_harm(violations_of(node, target)) != FailureMode::none;
 }
 
 Placement placement_of(const Node& node, const Target& target) {

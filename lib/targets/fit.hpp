@@ -19,7 +19,7 @@ struct Violation {
   std::string must;
   std::string found;
   std::string remedy;
-  Harm harm = Harm::none;
+  FailureMode harm = FailureMode::none;
 };
 
 void append_text(std::string& text, const Violation& violation);
@@ -33,7 +33,7 @@ std::vector<Violation> violations_of(const Model& model, const Target& target);
 // The first broken rule in the model, with its operator. Nothing if the model fits.
 Finding first_misfit(const Model& model, const Target& target);
 
-Harm worst_harm(const std::vector<Violation>& violations);
+FailureMode worst_harm(const std::vector<Violation>& violations);
 
 // Whether the backend would claim the node, and then fail or compute it wrongly.
 bool is_harmful(const Node& node, const Target& target);

@@ -11,10 +11,17 @@ constexpr size_t deepest_chain = 24;
 constexpr size_t max_failures = 512;
 // What one pattern may spend of that, by its depth in the chain, so that a dead end leaves enough for the next pattern.
 constexpr std::array<size_t, 2> max_failures_at_depth{96, 48};
-constexpr size_t most_reasons = 3;
+constexpr size_t max_reasons = 3;
 
 bool breaks_rule(const std::vector<Violation>& violations, const std::string& rule) {
   return std::ranges::count(violations, rule, &Violation::rule) > 0;
+}
+
+std::string obstacle_text(const std::vector<rewrite::Outcome>& failures) {
+  std::vector<std::string> texts;
+  for (const rewrite::Outcome& failure : failures)
+    if (texts.size() < max_reasons) texts.push_back(failure.reason);
+  return join(texts, "; ");
 }
 
 std::vector<Type> main_types(const Node& node) {
@@ -30,7 +37,7 @@ std::vector<Type> main_types(const Node& node) {
 // What the attempts on one node share.
 struct Legalizer::Search {
   Node& node;
-  std::vector<std::string>& reasons;
+  Reasons& reasons;
   std::vector<Violation> violations;
   std::vector<Node*> fitting_users;
 };
@@ -41,7 +48,7 @@ bool Legalizer::improve() {
   if (target_.always.empty()) return false;
   bool changed = false;
   for (Node* node : rewrite::node_list(rewriter_.graph())) {
-    std::vector<std::string> ignored;
+    Reasons ignored;
     start_search();
     changed |= !node->is_detached() && lower(*node, target_.always, ignored);
     rewriter_.editor().commit();
@@ -53,12 +60,12 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
   bool changed = false;
   for (Node* node : nodes) {
     if (node->is_detached() || is_known_to_fit(*node)) continue;
-    std::vector<std::string> reasons;
+    Reasons reasons;
     start_search();
     if (lower(*node, lowerings_, reasons) || (is_harmful(*node, target_) && make_harmless(*node)))
       changed = true;
     else if (!reasons.empty())
-      obstacles_[node] = join(std::span(reasons).first(std::min(reasons.size(), most_reasons)), "; ");
+      obstacles_[node] = obstacle_text(reasons);
     rewriter_.editor().commit();
   }
   return changed;
@@ -66,7 +73,7 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
 
 // A node that would stop the model or spoil its results must go, even if what replaces it runs on the CPU.
 bool Legalizer::make_harmless(Node& node) {
-  std::vector<std::string> ignored;
+  Reasons ignored;
   start_search();
   accepts_cpu_ = true;
   const bool lowered = lower(node, lowerings_, ignored);
@@ -88,7 +95,7 @@ bool Legalizer::is_known_to_fit(const Node& node) {
 
 // Patterns that fix a broken rule come first. The rest, such as making an unsupported operator float, can only prepare
 // for another lowering, and would be needless if one of the first works.
-bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, std::vector<std::string>& reasons) {
+bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, Reasons& reasons) {
   const auto concerns = [&](const rewrite::Pattern* pattern) { return pattern->concerns(node); };
   if (chain_.size() > deepest_chain || std::ranges::none_of(patterns, concerns)) return false;
   Search search{node, reasons, {}, rewrite::users_to_revisit(node)};
@@ -103,7 +110,7 @@ bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, std::vector
     if (trial == Trial::kept) return true;
     if (trial == Trial::fixes_nothing) preparing.push_back(pattern);
   }
-  std::vector<std::string> ignored;
+  Reasons ignored;
   Search quiet{node, ignored, search.violations, search.fitting_users};
   return std::ranges::any_of(
       preparing, [&](const rewrite::Pattern* pattern) { return try_pattern(*pattern, quiet, false) == Trial::kept; });
@@ -116,7 +123,8 @@ Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search&
   rewrite::Attempt attempt = rewriter_.attempt(pattern, node);
   if (!attempt.outcome.applied) {
     if (!attempt.outcome.reason.empty())
-      search.reasons.push_back(cat(pattern.name, " does not apply: ", attempt.outcome.reason));
+      search.reasons.push_back(
+          {false, cat(pattern.name, " does not apply: ", attempt.outcome.reason), attempt.outcome.is_inexact});
     return Trial::failed;
   }
 
@@ -133,7 +141,7 @@ Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search&
   }
 
   attempt.made.insert(attempt.made.end(), search.fitting_users.begin(), search.fitting_users.end());
-  std::vector<std::string> inner;
+  Reasons inner;
   const size_t available = branch_failures_left_;
   const size_t allowed = chain_.size() < max_failures_at_depth.size()
                              ? std::min(available, max_failures_at_depth.at(chain_.size()))
@@ -148,22 +156,21 @@ Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search&
   if (stuck == nullptr) return Trial::kept;
 
   const Violation cause = violations_of(*stuck, target_).front();
-  const auto ruled_out =
-      std::ranges::find_if(inner, [](const std::string& reason) { return reason.ends_with("--exact rules out"); });
+  const auto ruled_out = std::ranges::find_if(inner, &rewrite::Outcome::is_inexact);
   const std::string need = cat(pattern.name, " would need ", stuck->op_name());
   if (ruled_out != inner.end())
-    search.reasons.push_back(cat(need, ", and ", *ruled_out));
+    search.reasons.push_back({false, cat(need, ", and ", ruled_out->reason), true});
   else if (cause.rule == "operator")
-    search.reasons.push_back(cat(need, ", which ", target_.product, " does not support"));
+    search.reasons.push_back(rewrite::decline(need, ", which ", target_.product, " does not support"));
   else if (!breaks_rule(search.violations, cause.rule))  // or the user has been told of that rule already
-    search.reasons.push_back(cat(need, ", where ", cause));
+    search.reasons.push_back(rewrite::decline(need, ", where ", cause));
   rewriter_.roll_back(before);
   failures_left_ -= std::min<size_t>(failures_left_, 1);
   return Trial::failed;
 }
 
 // Lowers the pieces that do not fit, and returns the first that cannot be.
-const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, std::vector<std::string>& reasons) {
+const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, Reasons& reasons) {
   for (Node* piece : pieces) {
     if (piece->is_detached() || fits(*piece, target_) || (accepts_cpu_ && !is_harmful(*piece, target_))) continue;
     reasons.clear();
@@ -176,7 +183,7 @@ const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, std::vector
 // after it reads int32 indices.
 bool Legalizer::lower_users(Node& piece) {
   const rewrite::Rewriter::Mark before = rewriter_.mark();
-  std::vector<std::string> ignored;
+  Reasons ignored;
   for (Node* user : rewrite::users_to_revisit(piece))
     if (!user->is_detached() && !fits(*user, target_) && !lower(*user, lowerings_, ignored)) break;
   if (piece.is_detached() || fits(piece, target_)) return true;

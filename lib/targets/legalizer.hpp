@@ -35,13 +35,14 @@ class Legalizer {
   };
   enum class Trial : uint8_t { kept, failed, fixes_nothing };
   struct Search;
+  using Reasons = std::vector<rewrite::Outcome>;  // of the patterns that failed
 
   void start_search();
   bool make_harmless(Node& node);
   bool is_known_to_fit(const Node& node);
-  bool lower(Node& node, const rewrite::Patterns& patterns, std::vector<std::string>& reasons);
+  bool lower(Node& node, const rewrite::Patterns& patterns, Reasons& reasons);
   Trial try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule);
-  const Node* first_stuck(const std::vector<Node*>& pieces, std::vector<std::string>& reasons);
+  const Node* first_stuck(const std::vector<Node*>& pieces, Reasons& reasons);
   bool lower_users(Node& piece);
 
   rewrite::Rewriter& rewriter_;

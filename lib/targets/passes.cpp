@@ -9,14 +9,14 @@ namespace opfit::targets {
 namespace {
 
 // Lowering and cleaning up can each enable the other. Two rounds are usual.
-constexpr int most_lowering_rounds = 6;
+constexpr int max_lowering_rounds = 6;
 
 void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
                        rewrite::Obstacles& obstacles) {
-  if (target.backend.is_hopeless != nullptr && target.backend.is_hopeless(rewriter.graph())) return;
+  if (target.backend.skips_legalization != nullptr && target.backend.skips_legalization(rewriter.graph())) return;
   const transforms::CleanupScope scope = cleanup_scope(target);
   Legalizer legalizer(rewriter, target, lowerings, obstacles);
-  for (int round = 0; round < most_lowering_rounds; ++round) {
+  for (int round = 0; round < max_lowering_rounds; ++round) {
     const bool improved = legalizer.improve();
     if (!legalizer.legalize(rewrite::node_list(rewriter.graph())) && !improved) break;
     clean_up(rewriter, scope);

@@ -25,10 +25,10 @@ Outcome rewrite_product_as_conv(const Node& node, Builder& b) {
   Tensors inputs{b.reshape(x, {rows, 1, 1, depth}), filter};
   if (bias != nullptr) inputs.push_back(bias);
   Tensor* y = b.make(Op::CONV_2D, inputs,
-                     {{"padding", Padding::VALID},
-                      {"stride_h", 1},
-                      {"stride_w", 1},
-                      {"fused_activation_function", node.options.activation()}},
+                     {{opt::padding, Padding::VALID},
+                      {opt::stride_h, 1},
+                      {opt::stride_w, 1},
+                      {opt::fused_activation_function, node.options.activation()}},
                      rewrite::Result::like(node.output()));
   return b.replace(b.reshape(y, open_shape(node.output())));
 }
@@ -48,17 +48,17 @@ Outcome rewrite_narrow_matrix(const Node& node, Builder& b) {
 
 // BATCH_MATMUL(x, y) with adj_x  ->  BATCH_MATMUL(TRANSPOSE(x), y)
 Outcome rewrite_left_adjoint(const Node& node, Builder& b) {
-  if (!node.options.flag("adj_x") || !has_known_input_ranks(node) || node.input()->rank() < 2) return no_match();
+  if (!node.options[opt::adj_x] || !has_known_input_ranks(node) || node.input()->rank() < 2) return no_match();
   Integers order(node.input()->rank());
   std::iota(order.begin(), order.end(), 0);
   std::swap(order[order.size() - 2], order.back());
-  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{"adj_x", false}}));
+  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{opt::adj_x, false}}));
 }
 
 // CONV_2D(x, SAME)  ->  CONV_2D(PAD(x), VALID)
 Outcome rewrite_same_padding(const Node& node, Builder& b) {
   const Tensor* x = node.input();
-  if (node.options.choice<Padding>("padding") != Padding::SAME) return no_match();
+  if (node.options[opt::padding] != Padding::SAME) return no_match();
   if (!has_known_input_ranks(node) || x->is_dynamic(1) || x->is_dynamic(2))
     return rewrite::decline("the image size is dynamic");
   const Shape& filter = node.input(1)->shape();
@@ -67,7 +67,7 @@ Outcome rewrite_same_padding(const Node& node, Builder& b) {
   const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
   Tensors inputs = node.inputs();
   if (window.is_padded()) inputs[0] = b.make(Op::PAD, {inputs[0], b.int32s(paddings, {4, 2})});
-  return b.replace(b.remake(node, inputs, {{"padding", Padding::VALID}}));
+  return b.replace(b.remake(node, inputs, {{opt::padding, Padding::VALID}}));
 }
 
 }  // namespace

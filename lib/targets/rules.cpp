@@ -34,13 +34,14 @@ Rule no_empty_tensors() {
 }
 
 Finding stale_depth_multiplier(const Node& node) {
-  const int64_t stated = node.options.integer("depth_multiplier");
+  const int64_t stated = node.options[opt::depth_multiplier];
   return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
 }
 
 Finding masked_strided_slice(const Node& node) {
-  for (const char* option : {"ellipsis_mask", "new_axis_mask", "offset"})
-    if (node.options.flag(option)) return cat(option, " is set");
+  for (const auto mask : {opt::ellipsis_mask, opt::new_axis_mask})
+    if (node.options[mask] != 0) return cat(mask.name, " is set");
+  if (node.options[opt::offset]) return "offset is set";
   const Dim bounds = node.input(1)->shape().elements();
   return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
 }
@@ -51,7 +52,7 @@ Finding lstm_with_extras(const Node& node) {
     const bool is_basic = i < 9 || (i >= 12 && i < 16) || i == 18 || i == 19;
     if ((node.optional_input(i) != nullptr) != is_basic) return cat(is_basic ? "it lacks input " : "it has input ", i);
   }
-  if (node.options.flag("diagonal_recurrent_tensors")) return "its recurrent weights are diagonal";
+  if (node.options[opt::diagonal_recurrent_tensors]) return "its recurrent weights are diagonal";
   return finding_when(node.options.activation() != Activation::TANH, "its activation is ",
                       fb::EnumNameActivationFunctionType(node.options.activation()));
 }
@@ -124,7 +125,7 @@ Rule rank_at_most(int limit) {
 }
 
 bool is_plain_slice(const Node& node) {
-  if (masked_strided_slice(node) || node.options.flag("shrink_axis_mask")) return false;
+  if (masked_strided_slice(node) || node.options[opt::shrink_axis_mask] != 0) return false;
   if (!std::ranges::all_of(std::span(node.inputs()).subspan(1), &Tensor::is_plain_constant)) return false;
   const std::vector<int64_t> begins = node.input(1)->value().integers(), ends = node.input(2)->value().integers();
   const std::vector<int64_t> strides = node.input(3)->value().integers();

@@ -73,20 +73,23 @@ Target release_target(const std::string& release) {
 }
 
 rewrite::Pass fit_runtime_release(const std::string& release) {
-  return {"fit-runtime-version", [release](rewrite::PassContext& context) {
-            const Target target = release_target(release);
-            legalize(target).run(context);
-            for (const Graph& graph : context.model.subgraphs)
-              for (const Node& node : graph.nodes()) {
-                warn_of_later_gaps(context, node, release_numbers(release));
-                for (const Violation& violation : violations_of(node, target))
-                  if (violation.rule != "valid")
-                    context.log.refusals.push_back(cat(
-                        node.label(), violation.rule == "runtime-version" ? " is too new for " : " does not run on ",
-                        target.product, ": ", violation.rule.starts_with("runtime-") ? violation.found : cat(violation),
-                        context.obstacles.contains(&node) ? cat(". Tried: ", context.obstacles[&node]) : ""));
-              }
-          }};
+  return {
+      "fit-runtime-version", [release](rewrite::PassContext& context) {
+        const Target target = release_target(release);
+        legalize(target).run(context);
+        for (const Graph& graph : context.model.subgraphs)
+          for (const Node& node : graph.nodes()) {
+            warn_of_later_gaps(context, node, release_numbers(release));
+            for (const Violation& violation : violations_of(node, target))
+              if (violation.rule != "valid")
+                context.log.refusals.push_back(
+                    {cat(node.label(), violation.rule == "runtime-version" ? " is too new for " : " does not run on ",
+                         target.product, ": ",
+                         violation.rule.starts_with("runtime-") ? violation.found : cat(violation),
+                         context.obstacles.contains(&node) ? cat(". Tried: ", context.obstacles[&node]) : ""),
+                     violation.rule == "runtime-version"});
+          }
+      }};
 }
 
 }  // namespace opfit::targets

@@ -6,9 +6,10 @@
 
 namespace opfit::targets {
 
-std::string_view harm_note(Harm harm) {
-  if (harm == Harm::none) return "";
-  return harm == Harm::fails_to_load ? ". Otherwise the model does not load" : ". Otherwise the results are wrong";
+std::string_view harm_note(FailureMode harm) {
+  if (harm == FailureMode::none) return "";
+  return harm == FailureMode::fails_to_load ? ". Otherwise the model does not load"
+                                            : ". Otherwise the results are wrong";
 }
 
 bool Rule::applies_to(Op op) const { return ops.empty() || std::ranges::count(ops, op) > 0; }

@@ -13,10 +13,10 @@ namespace opfit::targets {
 using Finding = std::optional<std::string>;
 
 // What a backend does with a node that breaks a rule, if it does not leave the node to the CPU.
-enum class Harm : uint8_t { none, wrong_results, fails_to_load };
+enum class FailureMode : uint8_t { none, wrong_results, fails_to_load };
 
 // A sentence to append, such as ". Otherwise the model does not load"; empty for none.
-std::string_view harm_note(Harm harm);
+std::string_view harm_note(FailureMode harm);
 
 // One constraint of a backend. The same value is the check, the user's message and the row in the docs:
 //   CONV_2D 'stem': the stride must be at most 3; it is 4x4 [conv-stride]
@@ -25,7 +25,7 @@ struct Rule {
   std::vector<Op> ops;  // empty for every operator
   std::string must;
   std::string remedy;  // what the user can do that `convert` cannot, if anything
-  Harm harm = Harm::none;
+  FailureMode harm = FailureMode::none;
   bool is_observed = false;  // on the backend itself, and not only read from its source
   // Called only for valid nodes of operators that the target has.
   std::function<Finding(const Node&)> violation;
@@ -67,7 +67,7 @@ struct Backend {
   bool (*computes_wrongly)(const Node&, std::string_view rule) = nullptr;
   Footprint (*footprint)(const Model&) = nullptr;
   // Whether no lowering could help the graph, which saves trying them all on every node.
-  bool (*is_hopeless)(const Graph&) = nullptr;
+  bool (*skips_legalization)(const Graph&) = nullptr;
 };
 
 // What a target file describes; docs/target-files.md gives the keys.

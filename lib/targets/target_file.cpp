@@ -116,7 +116,7 @@ class TargetReader {
     for (const toml::node* name : list_in(names)) target_.onnx_operators.push_back(text_in(*name));
     target_.operators = onnx::mapped_operators();
     remove_rule("onnx");
-    target_.rules.push_back(onnx_rule({onnx::least_opset, target_.onnx_operators}));
+    target_.rules.push_back(onnx_rule({onnx::min_opset, target_.onnx_operators}));
   }
 
   void remove_rule(const std::string& id) {
@@ -172,7 +172,7 @@ class TargetReader {
         if (const toml::node* value = table.get(key)) *field = text_in(*value);
       if (const toml::node* value = table.get("harm"))
         rule.harm =
-            static_cast<Harm>(position_of(text_in(*value), value->source(), "harm", {"none", "wrong", "fails"}));
+            static_cast<FailureMode>(position_of(text_in(*value), value->source(), "harm", {"none", "wrong", "fails"}));
       target_.rules.push_back(std::move(rule));
     }
   }

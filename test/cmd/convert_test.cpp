@@ -15,7 +15,7 @@ namespace {
 void add_pooling_graph(Model& model) {
   Sketch sketch(model);
   const Options options("ArgmaxPoolOptions",
-                        {{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}});
+                        {{opt::filter_height, 2}, {opt::filter_width, 2}, {opt::stride_h, 2}, {opt::stride_w, 2}});
   const Operation pool{
       .op = Op::CUSTOM, .options = options, .custom = encode_argmax_pool(options, DType::FLOAT32, DType::INT32)};
   sketch.output(sketch.make_all(pool, {sketch.input({DType::FLOAT32, {1, 4, 4, 1}})}, {{}, DType::INT32}));
@@ -24,7 +24,7 @@ void add_pooling_graph(Model& model) {
 // Right about the values, but takes every maximum to lie in the top left corner of its window.
 const rewrite::Pattern corner_guess{
     .name = "corner-guess", .custom_kind = "MaxPoolWithArgmax", .apply = [](const Node& node, rewrite::Builder& b) {
-      const Settings window{{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}};
+      const Settings window{{opt::filter_height, 2}, {opt::filter_width, 2}, {opt::stride_h, 2}, {opt::stride_w, 2}};
       return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, window), b.int32s({0, 2, 8, 10}, {1, 2, 2, 1})});
     }};
 
@@ -77,7 +77,7 @@ TEST_CASE("malformed options are an error that names the file, the node and the 
   Model model;
   add_pooling_graph(model);
   Node& node = model.main().nodes().front();
-  node.custom = encode_argmax_pool(node.options.with({{"stride_h", 0}}), DType::FLOAT32, DType::INT32);
+  node.custom = encode_argmax_pool(node.options.with({{opt::stride_h, 0}}), DType::FLOAT32, DType::INT32);
   const Finished failed = shell.opfit({"convert", shell.save("in.tflite", model), shell.path("out.circle")});
   CHECK(failed.status == 1);
   CHECK(failed.said("in.tflite: MaxPoolWithArgmax 'out0': "));

@@ -78,7 +78,7 @@ TEST_CASE("--target gpu --verify names the first layer that overflows float16, a
 }
 
 TEST_CASE("an infinite mask is no fault in float16, but one that makes a NaN is, and so is an underflow") {
-  const auto softmax = [](Sketch& s, Tensor* x) { return s.make(Op::SOFTMAX, {x}, {{"beta", 1.0}}); };
+  const auto softmax = [](Sketch& s, Tensor* x) { return s.make(Op::SOFTMAX, {x}, {{opt::beta, 1.0}}); };
   const Float16Case added(
       [&](Sketch& s, Tensor* x) {
         return softmax(s, s.add(x, s.floats({0, 0, -1e9, 0}, {4})));

@@ -111,7 +111,7 @@ TEST_CASE("an attention mask does not take the range of the scores") {
   const QuantizingShell shell([](Sketch& s, Random&, Tensor* x) {
     std::vector<float> mask(32, -1e9F);
     std::fill_n(mask.begin(), 4, 0.0F);
-    return s.make(Op::SOFTMAX, {s.add(x, s.floats(mask, {32}))}, {{"beta", 1.0}});
+    return s.make(Op::SOFTMAX, {s.add(x, s.floats(mask, {32}))}, {{opt::beta, 1.0}});
   });
   shell.quantize("int8");
   CHECK(shell.operators() == "QUANTIZE ADD SOFTMAX DEQUANTIZE");

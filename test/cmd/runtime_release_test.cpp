@@ -42,12 +42,12 @@ class ReleaseShell : public Shell {
 Tensor* weights_of(Sketch& s, const Shape& shape) { return s.constant(Random(2).array({DType::FLOAT32, shape})); }
 
 Tensor* dense_sequence(Sketch& s, Tensor* x) {
-  return s.make(Op::FULLY_CONNECTED, {x, weights_of(s, {32, 32}), weights_of(s, {32})}, {{"keep_num_dims", true}});
+  return s.make(Op::FULLY_CONNECTED, {x, weights_of(s, {32, 32}), weights_of(s, {32})}, {{opt::keep_num_dims, true}});
 }
 
 Tensor* convolution(Sketch& s, Tensor* x, Dim stride) {
   return s.make(Op::CONV_2D, {x, weights_of(s, {4, 3, 2, 4}), weights_of(s, {4})},
-                {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", stride}});
+                {{opt::padding, Padding::SAME}, {opt::stride_h, 1}, {opt::stride_w, stride}});
 }
 
 }  // namespace
@@ -109,7 +109,7 @@ TEST_CASE("release: a regression counts only from the release that has it") {
 TEST_CASE("release: a form that cannot be avoided is refused, with the release that has it") {
   const ReleaseShell shell({1, 5, 5, 5, 2}, [](Sketch& s, Tensor* x) {
     return s.make(Op::CONV_3D, {x, weights_of(s, {2, 2, 2, 2, 3})},
-                  {{"stride_d", 1}, {"stride_h", 1}, {"stride_w", 1}, {"dilation_h_factor", 2}});
+                  {{opt::stride_d, 1}, {opt::stride_h, 1}, {opt::stride_w, 1}, {opt::dilation_h_factor, 2}});
   });
   const Finished refused = shell.convert("", "2.18");
   CHECK(refused.status == 3);

@@ -14,7 +14,8 @@ std::string save_misfit(const Shell& shell, bool hopeless) {
   Sketch sketch(model);
   Tensor* x = sketch.input({DType::FLOAT32, {2, 12}});
   if (hopeless) x = sketch.make(Op::CUMSUM, {x, sketch.int32(1)});
-  sketch.output(sketch.make_all(Op::SPLIT, {sketch.int32(1), x}, {{"num_splits", 6}}, std::vector<rewrite::Result>(6)));
+  sketch.output(
+      sketch.make_all(Op::SPLIT, {sketch.int32(1), x}, {{opt::num_splits, 6}}, std::vector<rewrite::Result>(6)));
   return shell.save("in.tflite", model);
 }
 
@@ -60,7 +61,7 @@ TEST_CASE("--io-int32 narrows the interface, and still verifies") {
   Sketch sketch(model);
   Tensor* table = sketch.input({DType::FLOAT32, {5, 4}});
   Tensor* rows = sketch.gather(table, sketch.input({DType::INT64, {3}}), 0);
-  sketch.output(sketch.make(Op::ARG_MAX, {rows, sketch.int32(1)}, {{"output_type", DType::INT64}}, DType::INT64));
+  sketch.output(sketch.make(Op::ARG_MAX, {rows, sketch.int32(1)}, {{opt::output_type, DType::INT64}}, DType::INT64));
   REQUIRE(shell
               .opfit({"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--target", "tim-vx",
                       "--io-int32", "--strict", "--verify"})

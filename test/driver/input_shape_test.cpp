@@ -53,7 +53,7 @@ TEST_CASE("a new batch reaches the sizes that operators store") {
         }) == Shape{3, 3, 4});
   // Time first, with the batch inside a merged axis on the way.
   CHECK(shape_with_batch_of_3({1, 5, 4}, [](Sketch& s, Tensor* x, Model&) {
-          Tensor* rows = s.make(Op::SOFTMAX, {s.reshape(s.transpose(x, {1, 0, 2}), {5, 4})}, {{"beta", 1.0}});
+          Tensor* rows = s.make(Op::SOFTMAX, {s.reshape(s.transpose(x, {1, 0, 2}), {5, 4})}, {{opt::beta, 1.0}});
           return s.transpose(s.reshape(rows, {5, 1, 4}), {1, 0, 2});
         }) == Shape{3, 5, 4});
 }
@@ -72,7 +72,7 @@ TEST_CASE("a new batch reaches a loop's body and its zero state") {
           body.output({body.add(variables[0], body.int32(1)), variables[1], sum});
           const rewrite::Result rows = rewrite::Result(DType::FLOAT32).shaped({1, 2});
           return s.make_all(Op::WHILE, {s.int32(0), x, s.floats({0, 0}, {1, 2})},
-                            {{"cond_subgraph_index", 1}, {"body_subgraph_index", 2}},
+                            {{opt::cond_subgraph_index, 1}, {opt::body_subgraph_index, 2}},
                             {rewrite::Result(DType::INT32).shaped({}), rows, rows})[2];
         }) == Shape{3, 2});
 }
@@ -87,7 +87,7 @@ TEST_CASE("a new batch resizes an LSTM's state") {
           inputs.resize(18);
           for (int state = 0; state < 2; ++state)
             inputs.emplace_back(s.constant({{DType::FLOAT32, {1, 2}}}))->is_variable = true;
-          return s.make(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {{"fused_activation_function", Activation::TANH}});
+          return s.make(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {{opt::fused_activation_function, Activation::TANH}});
         }) == Shape{3, 4, 2});
 }
 

@@ -31,7 +31,7 @@ Tensor* stored(Sketch& s, Random& r, Shape shape) { return s.constant(r.array({D
 Tensor* convolved(Sketch& s, Random& r, Tensor* x, Padding padding, Op op = Op::CONV_2D) {
   const Shape filter = op == Op::CONV_2D ? Shape{6, 3, 3, x->shape()[3]} : Shape{1, 3, 3, 6};
   return s.make(op, {x, stored(s, r, filter), stored(s, r, {6})},
-                {{"padding", padding}, {"stride_h", 1}, {"stride_w", 1}});
+                {{opt::padding, padding}, {opt::stride_h, 1}, {opt::stride_w, 1}});
 }
 
 Tensor* planar_convolution(Sketch& s, Random& r, Tensor* x) {
@@ -45,7 +45,7 @@ TEST_CASE("no TRANSPOSE is left between channels-first convolutions") {
       [](Sketch& s, Random& r) {
         Tensor* x = planar_convolution(s, r, fed(s, {1, 2, 5, 4}));
         Tensor* gated =
-            s.mul(x, s.make(Op::LOGISTIC, {s.make(Op::MEAN, {x, s.int32s({2, -1})}, {{"keep_dims", true}})}));
+            s.mul(x, s.make(Op::LOGISTIC, {s.make(Op::MEAN, {x, s.int32s({2, -1})}, {{opt::keep_dims, true}})}));
         Tensor* joined = s.concatenate({s.slice(gated, 1, 1, 3), s.make(Op::MAXIMUM, {x, stored(s, r, {6, 1, 1})})}, 1);
         return planar_convolution(s, r, s.make(Op::PAD, {joined, s.int32s({0, 0, 0, 1, 1, 0, 2, 2}, {4, 2})}));
       },
@@ -153,9 +153,12 @@ TEST_CASE("dilation and padding go into the window") {
     return [=](Sketch& s, Random&) {
       Tensor* x = s.make(before, {fed(s, {1, side, side, 2})});
       x = s.make(Op::PADV2, {x, s.int32s({0, 0, 1, 1, 1, 1, 0, 0}, {4, 2}), s.scalar(-INFINITY)});
-      return s.make(
-          Op::MAX_POOL_2D, {x},
-          {{"padding", Padding::VALID}, {"stride_h", 2}, {"stride_w", 2}, {"filter_height", 3}, {"filter_width", 3}});
+      return s.make(Op::MAX_POOL_2D, {x},
+                    {{opt::padding, Padding::VALID},
+                     {opt::stride_h, 2},
+                     {opt::stride_w, 2},
+                     {opt::filter_height, 3},
+                     {opt::filter_width, 3}});
     };
   };
   CHECK(optimized(pooled(Op::NEG, 7)) == "NEG MAX_POOL_2D");
@@ -207,7 +210,8 @@ TEST_CASE("a composite is inlined, and one that calls itself comes to an end") {
     Model model;
     Sketch caller(model), callee(model);
     const auto call = [](Sketch& s, Tensor* x) {
-      return s.make(Op::STABLEHLO_COMPOSITE, {x}, {{"decomposition_subgraph_index", 1}}, rewrite::Result().shaped({3}));
+      return s.make(Op::STABLEHLO_COMPOSITE, {x}, {{opt::decomposition_subgraph_index, 1}},
+                    rewrite::Result().shaped({3}));
     };
     Tensor* inner = callee.make(Op::ABS, {fed(callee, {3})});
     callee.output(recurses ? call(callee, inner) : inner);

@@ -15,15 +15,15 @@ void dynamic_flatten(Sketch& sketch, Random& /*random*/) {
   Tensor* x = sketch.input({DType::FLOAT32, {dynamic_dim, 2, 3}});
   Tensor* shape = sketch.make(Op::SHAPE, {x}, {}, DType::INT32);
   Tensor* batch = sketch.make(Op::STRIDED_SLICE, {shape, sketch.int32s({0}), sketch.int32s({1}), sketch.int32s({1})},
-                              {{"shrink_axis_mask", 1}});
-  Tensor* wanted = sketch.make(Op::PACK, {batch, sketch.int32(6)}, {{"values_count", 2}});
+                              {{opt::shrink_axis_mask, 1}});
+  Tensor* wanted = sketch.make(Op::PACK, {batch, sketch.int32(6)}, {{opt::values_count, 2}});
   Tensor* flat = sketch.make(Op::RESHAPE, {x, wanted}, {}, rewrite::Result().shaped({dynamic_dim, 6}));
   sketch.output(sketch.add(flat, flat));
 }
 
 void pool_and_strangers(Sketch& sketch, Random& /*random*/) {
   const Options window("ArgmaxPoolOptions",
-                       {{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}});
+                       {{opt::filter_height, 2}, {opt::filter_width, 2}, {opt::stride_h, 2}, {opt::stride_w, 2}});
   Tensor* x =
       sketch.custom("MaxPoolWithArgmax", window, {sketch.input({DType::FLOAT32, {1, 4, 4, 1}})}, {{}, DType::INT32})[0];
   const Operation stranger{.op = Op::CUSTOM,
@@ -130,7 +130,7 @@ TEST_CASE("a subgraph is lowered for the size that --input-shape gives its argum
     Sketch branch(model);
     branch.output(branch.make(Op::REVERSE_V2, {branch.input({DType::FLOAT32, {4}}), branch.int32s({0})}));
     const Tensors operands{caller.input({DType::BOOL}), caller.input({DType::FLOAT32, {4}})};
-    caller.output(caller.make(Op::IF, operands, {{"then_subgraph_index", 1}, {"else_subgraph_index", 1}},
+    caller.output(caller.make(Op::IF, operands, {{opt::then_subgraph_index, 1}, {opt::else_subgraph_index, 1}},
                               rewrite::Result(DType::FLOAT32).shaped({4})));
     transform(model, {.input_shapes = {{"1", {length}}}, .target = targets::find_target("xnnpack")});
     CHECK(operator_names(model.subgraphs[1]).starts_with("SLICE"));

@@ -64,11 +64,11 @@ TEST_CASE("a changed interface is a difference") {
 TEST_CASE("verify tries odd sizes, pixel values, and inputs that avoid NaN") {
   CHECK(!verify_twins([](Model& model, bool is_changed) {
            Sketch s(model);
-           const Settings pool{{"padding", is_changed ? Padding::VALID : Padding::SAME},
-                               {"stride_h", 2},
-                               {"stride_w", 2},
-                               {"filter_height", 2},
-                               {"filter_width", 2}};
+           const Settings pool{{opt::padding, is_changed ? Padding::VALID : Padding::SAME},
+                               {opt::stride_h, 2},
+                               {opt::stride_w, 2},
+                               {opt::filter_height, 2},
+                               {opt::filter_width, 2}};
            s.output(s.make(Op::MAX_POOL_2D, {floats_in(s, {1, dynamic_dim, dynamic_dim, 1})}, pool));
          }).agrees());
   CHECK(verify_twins([](Model& model, bool is_changed) {
@@ -102,7 +102,7 @@ TEST_CASE("verify finds the one changed row of a large table") {
 TEST_CASE("one signature sees the state that another stores") {
   CHECK(!verify_twins([](Model& model, bool is_changed) {
            const auto variable = [](Sketch& s) {
-             return s.make(Op::VAR_HANDLE, {}, {{"shared_name", std::string("v")}},
+             return s.make(Op::VAR_HANDLE, {}, {{opt::shared_name, std::string("v")}},
                            rewrite::Result(DType::RESOURCE).shaped({}));
            };
            Sketch writer(model), reader(model);

@@ -103,11 +103,11 @@ TEST_CASE("MaxPoolWithArgmax is decoded from TensorFlow's files") {
     REQUIRE(node.custom->fault.empty());
     return node.options;
   };
-  CHECK(options_in("mpa_3x1_window").integer("filter_height") == 3);
-  CHECK(options_in("mpa_3x1_window").integer("filter_width") == 1);
-  CHECK_FALSE(options_in("mpa_3x1_window").flag("include_batch_in_index"));
-  CHECK(options_in("mpa_batch_in_index").flag("include_batch_in_index"));
-  CHECK(options_in("mpa_flex").integer("stride_h") == 2);
+  CHECK(options_in("mpa_3x1_window")[opt::filter_height] == 3);
+  CHECK(options_in("mpa_3x1_window")[opt::filter_width] == 1);
+  CHECK_FALSE(options_in("mpa_3x1_window")[opt::include_batch_in_index]);
+  CHECK(options_in("mpa_batch_in_index")[opt::include_batch_in_index]);
+  CHECK(options_in("mpa_flex")[opt::stride_h] == 2);
 }
 
 TEST_CASE("both encodings of MaxPoolWithArgmax give the same options and faults") {
@@ -120,9 +120,9 @@ TEST_CASE("both encodings of MaxPoolWithArgmax give the same options and faults"
     };
     CHECK(with("unrelated", true).options == sample_pool_options());
     CHECK(with("T", {}).options == sample_pool_options());
-    CHECK(with("ksize", Integers{1, 70000, 3, 1}).options.integer("filter_height") == 70000);
+    CHECK(with("ksize", Integers{1, 70000, 3, 1}).options[opt::filter_height] == 70000);
     CHECK(with("include_batch_in_index", {}).options ==
-          sample_pool_options().with({{"include_batch_in_index", false}}));
+          sample_pool_options().with({{opt::include_batch_in_index, false}}));
 
     CHECK(with("ksize", {}).fault == "ksize is missing");
     CHECK(with("ksize", int64_t{2}).fault == "ksize is not a list of integers");
@@ -149,8 +149,8 @@ TEST_CASE("damaged custom options give a fault or sound options") {
       for (int hits = 1 + round % 3; hits > 0; --hits) options[random() % options.size()] = static_cast<char>(random());
       const DecodedPool decoded = decode_pool(name, text_bytes(options));
       if (decoded.fault.empty())
-        for (const char* field : {"stride_w", "stride_h", "filter_width", "filter_height"})
-          REQUIRE(decoded.options.integer(field) > 0);
+        for (const auto field : {opt::stride_w, opt::stride_h, opt::filter_width, opt::filter_height})
+          REQUIRE(decoded.options[field] > 0);
     }
   }
 }

@@ -35,10 +35,10 @@ TEST_CASE("detection options take their defaults, and a missing one is kept as a
   std::string fault;
   const Options options = decoded_detection(fault);
   CHECK(fault.empty());
-  CHECK(options.integer("detections_per_class") == 100);
-  CHECK_FALSE(options.flag("use_regular_nms"));
-  CHECK(options.real("nms_iou_threshold") == 0.4F);
-  CHECK(options.real("y_scale") == 10);
+  CHECK(options[opt::detections_per_class] == 100);
+  CHECK_FALSE(options[opt::use_regular_nms]);
+  CHECK(options[opt::nms_iou_threshold] == 0.4F);
+  CHECK(options[opt::y_scale] == 10);
   decoded_detection(fault, false);
   CHECK(fault == "num_classes is missing");
 }

@@ -105,7 +105,7 @@ TEST_CASE("each index and enumeration in a file is checked") {
 
 TEST_CASE("an option's unknown value is refused") {
   Model model = small_model();
-  model.main().add_node({.options = {"AddOptions", {{"fused_activation_function", Activation::RELU}}}}, {}, {});
+  model.main().add_node({.options = {"AddOptions", {{opt::fused_activation_function, Activation::RELU}}}}, {}, {});
   const Bytes file = model_bytes(model);
   const void* options = tfl::GetModel(file.data())->subgraphs()->Get(0)->operators()->Get(1)->builtin_options();
   patch_field<int8_t>(options, fb::AddOptions::VT_FUSED_ACTIVATION_FUNCTION, 9);

@@ -133,7 +133,7 @@ TEST_CASE("every options table survives with random values") {
           Options& options = written.emplace_back(*table);
           for (size_t slot = 0; round > 0 && slot < table->fields.size(); ++slot)
             options.at_slot(slot) = random_option(table->fields[slot], random);
-          if (options.has("quant_spec")) options.at_slot(5) = {};  // Circle lacks it
+          if (options.has(opt::quant_spec)) options.at_slot(5) = {};  // Circle lacks it
           model.main().add_node({.options = options}, {}, {});
         }
   REQUIRE(written.size() > 150 * 8);
@@ -176,7 +176,9 @@ TEST_CASE("what only one format has survives it, and is refused by name in the o
     only_in(FileFormat::circle, "GRUOptions");
   }
   SECTION("weights format") {
-    graph.add_node({.options = {"FullyConnectedOptions", {{"weights_format", 127}}}}, {}, {});
+    graph.add_node(
+        {.options = {"FullyConnectedOptions", {{opt::weights_format, fb::FullyConnectedOptionsWeightsFormat{127}}}}},
+        {}, {});
     only_in(FileFormat::circle, "SHUFFLED16x1FLOAT32");
   }
   SECTION("Circle's type") {
@@ -290,7 +292,7 @@ TEST_CASE("quant_spec and block_shape survive TFLite, and Circle refuses them") 
   Model model = small_model();
   Graph& graph = model.main();
   SECTION("quant_spec") {
-    const Options options("FullyConnectedOptions", {{"quant_spec", std::vector<int64_t>{0, 255, 7}}});
+    const Options options("FullyConnectedOptions", {{opt::quant_spec, std::vector<int64_t>{0, 255, 7}}});
     graph.add_node({.op = Op::FULLY_CONNECTED, .options = options}, {}, {});
     CHECK(read_model(model_bytes(model)).main().nodes().back().options == options);
     CHECK_FAILS_WITH(model_bytes(model, FileFormat::circle), "Circle cannot express the option quant_spec");

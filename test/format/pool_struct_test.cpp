@@ -14,8 +14,9 @@ TEST_CASE("A pooling struct is decoded width first, and a bad one is a fault") {
   };
   CHECK(fault_of({2, 3, 4, 5, 6, 3, -1, -1}).empty());
   for (const auto& [field, value] :
-       {std::pair{"padding", 1}, {"stride_w", 3}, {"stride_h", 4}, {"filter_width", 5}, {"filter_height", 6}})
-    CHECK(node.options.integer(field) == value);
+       {std::pair{opt::stride_w, 3}, {opt::stride_h, 4}, {opt::filter_width, 5}, {opt::filter_height, 6}})
+    CHECK(node.options[field] == value);
+  CHECK(node.options[opt::padding] == Padding::VALID);
   CHECK(node.options.activation() == Activation::RELU6);
   CHECK(fault_of({1, 2, 2, 2, 2}) == "its options take 20 bytes, expected at least 24");
   CHECK(fault_of({0, 2, 2, 2, 2, 0}) == "padding is 0, expected 1 (SAME) or 2 (VALID)");

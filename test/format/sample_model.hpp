@@ -25,12 +25,12 @@ inline Tensor* add_annotated(Graph& graph, std::string name, Type type, Annotati
 
 inline Options sample_pool_options() {
   return {"ArgmaxPoolOptions",
-          {{"padding", Padding::VALID},
-           {"stride_w", 1},
-           {"stride_h", 2},
-           {"filter_width", 3},
-           {"filter_height", 4},
-           {"include_batch_in_index", true}}};
+          {{opt::padding, Padding::VALID},
+           {opt::stride_w, 1},
+           {opt::stride_h, 2},
+           {opt::filter_width, 3},
+           {opt::filter_height, 4},
+           {opt::include_batch_in_index, true}}};
 }
 
 // y = ABS(x)
@@ -77,14 +77,14 @@ inline Model rich_model() {
   };
 
   graph.add_node({.op = Op::LSTM,
-                  .options = {"LSTMOptions", {{"cell_clip", -0.0F}}},
+                  .options = {"LSTMOptions", {{opt::cell_clip, -0.0F}}},
                   .version = 3,
                   .intermediates = {result("gate")},
                   .mutating_inputs = {false, false, false, true},
                   .debug_metadata = 0},
                  {image, nullptr, weights, state}, {result("hidden")});
   graph.add_node({.op = Op::STABLEHLO_CASE,
-                  .options = {"StablehloCaseOptions", {{"branch_subgraph_indices", std::vector<int64_t>{0, 1}}}}},
+                  .options = {"StablehloCaseOptions", {{opt::branch_subgraph_indices, std::vector<int64_t>{0, 1}}}}},
                  {shared}, {result("chosen")});
   for (const size_t size : {0, 3, 70000}) {
     const auto custom = std::make_shared<const CustomOperator>(CustomOperator{"Unknown", counting_bytes(size)});

@@ -26,12 +26,13 @@ TEST_CASE("every half survives the trip through float") {
 }
 
 TEST_CASE("options start from the schema's defaults and know their fields") {
-  const Options options("Conv2DOptions", {{"stride_w", 2}, {"fused_activation_function", Activation::RELU6}});
-  CHECK(options.integer("stride_w") == 2);
-  CHECK(options.integer("dilation_h_factor") == 1);
+  const Options options("Conv2DOptions", {{opt::stride_w, 2}, {opt::fused_activation_function, Activation::RELU6}});
+  CHECK(options[opt::stride_w] == 2);
+  CHECK(options[opt::dilation_h_factor] == 1);
   CHECK(options.activation() == Activation::RELU6);
-  CHECK_FAILS_WITH(options.integer("axis"), "Conv2DOptions, which have no axis");
-  CHECK(Options().integer("axis") == 0);
+  CHECK_FAILS_WITH(options[opt::axis], "Conv2DOptions, which have no axis");
+  CHECK(Options()[opt::axis] == 0);
+  CHECK_THROWS_AS(Options("Conv2DOptions", {{opt::axis, 1}}), std::logic_error);
 }
 
 TEST_CASE("a graph keeps producers and uses true through edits") {

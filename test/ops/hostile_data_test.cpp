@@ -37,7 +37,7 @@ TEST_CASE("an index, axis or size that is fed at run time cannot reach outside a
   is_refused(SingleOp(Op::RESIZE_BILINEAR), {floats({1, 1, 1, 1}, {1}), int32s({2}, {wild, wild})});
 
   const Options window("PoolStructOptions",
-                       {{"filter_height", 2}, {"filter_width", 2}, {"stride_h", 2}, {"stride_w", 2}});
+                       {{opt::filter_height, 2}, {opt::filter_width, 2}, {opt::stride_h, 2}, {opt::stride_w, 2}});
   for (const Array& index : {int32s({1, 1, 1, 1}, {wild}), floats({1, 1, 1, 1}, {static_cast<float>(wild)})})
     is_refused(SingleOp("MaxUnpooling2D", window), {floats({1, 1, 1, 1}, {1}), index});
 }

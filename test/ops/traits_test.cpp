@@ -17,7 +17,8 @@ TEST_CASE("every function of one float that claims to be monotonic is") {
     const bool needs_positive = op == Op::SQRT || op == Op::LOG;
     std::vector<float> rising;
     for (int i = needs_positive ? 1 : -40; i <= 40; ++i) rising.push_back(static_cast<float>(i) / 4);
-    const Settings range = op == Op::FAKE_QUANT ? Settings{{"min", -1.0}, {"max", 1.0}, {"num_bits", 8}} : Settings();
+    const Settings range =
+        op == Op::FAKE_QUANT ? Settings{{opt::min, -1.0}, {opt::max, 1.0}, {opt::num_bits, 8}} : Settings();
     CAPTURE(cat(op));
     CHECK(std::ranges::is_sorted(SingleOp(op, range).input(floats({std::ssize(rising)}, rising)).run().reals()));
     ++checked;

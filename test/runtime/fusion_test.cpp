@@ -64,7 +64,7 @@ TEST_CASE("attention is one step, with any scales and masks") {
         Op::BATCH_MATMUL,
         {float_input(sketch, {batch * heads, queries, depth}),
          float_input(sketch, keys_are_rows ? Shape{batch * heads, keys, depth} : Shape{batch * heads, depth, keys})},
-        {{"adj_y", keys_are_rows}});
+        {{opt::adj_y, keys_are_rows}});
     scores = sketch.reshape(scores, {batch, heads, queries, keys});
     for (int64_t i = random.between(0, 2); i > 0; --i) {
       Shape shape = scores->shape();
@@ -77,7 +77,7 @@ TEST_CASE("attention is one step, with any scales and masks") {
       if (choice == 4)
         scores = sketch.make(Op::SUB, {scores, float_input(sketch, Shape(shape.begin() + 1, shape.end()))});
     }
-    Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{"beta", 0.5F}});
+    Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{opt::beta, 0.5F}});
     sketch.output(sketch.make(Op::BATCH_MATMUL, {shares, float_input(sketch, {batch, heads, keys, 5})}));
     const FusedRun run = run_fused(model, random);
     CAPTURE(seed);
@@ -95,7 +95,7 @@ TEST_CASE("what only resembles attention runs step by step") {
     Tensor* scores = sketch.make(Op::BATCH_MATMUL, {float_input(sketch, {2, 4, 3}), float_input(sketch, {2, 3, 6})});
     if (flaw == subtracted_scores) scores = sketch.make(Op::SUB, {sketch.scalar(1), scores});
     if (flaw == other_rows) scores = sketch.reshape(scores, {2, 6, 4});
-    Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{"beta", flaw == negative_beta ? -1.0F : 1.0F}});
+    Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{opt::beta, flaw == negative_beta ? -1.0F : 1.0F}});
     const Dim heads = flaw == other_heads ? 4 : 2;
     Tensor* y = sketch.make(Op::BATCH_MATMUL, {sketch.reshape(shares, {heads, 8 / heads, 6}),
                                                float_input(sketch, {flaw == shared_values ? 1 : heads, 6, 5})});
@@ -115,7 +115,7 @@ TEST_CASE("a NaN or a no-data value spoils only the windows that hold it") {
   s.output(s.make(Op::CONV_2D,
                   {s.input(image), s.constant(random.array({DType::FLOAT32, {32, 3, 3, 32}})),
                    s.floats(std::vector<float>(32), {32})},
-                  {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", 1}}));
+                  {{opt::padding, Padding::SAME}, {opt::stride_h, 1}, {opt::stride_w, 1}}));
   runtime::Interpreter interpreter(model);
   std::vector<double> pixels = random.array(image).reals();
   const std::vector<double> clean = interpreter.run({Array::of_reals(image, pixels)})[0].reals();
@@ -136,7 +136,7 @@ TEST_CASE("Winograd's kernel is kept from convolutions whose ties matter") {
     Tensor* y = sketch.make(
         Op::CONV_2D,
         {float_input(sketch, {1, 24, 24, 16}), sketch.constant(random.array({DType::FLOAT32, {16, 3, 3, 16}}))},
-        {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", 1}});
+        {{opt::padding, Padding::SAME}, {opt::stride_h, 1}, {opt::stride_w, 1}});
     y = sketch.mul(y, sketch.scalar(0.002));
     sketch.output(last == Op::EQUAL ? sketch.make(last, {y, y}, {}, {DType::BOOL}) : sketch.make(last, {y}));
     const FusedRun run = run_fused(model, random);
@@ -160,10 +160,10 @@ TEST_CASE("a convolution takes in the PAD before it and the RELU after it, with 
 
     Type filter = random.type(dtype, {1, random.between(1, 3), random.between(1, 3), input.shape[3]});
     if (dtype == DType::INT8) filter.quant.zero_points = {0};
-    const Settings settings{{"padding", random.pick({Padding::SAME, Padding::VALID})},
-                            {"stride_h", random.between(1, 3)},
-                            {"stride_w", random.between(1, 3)},
-                            {"dilation_w_factor", random.between(1, 2)}};
+    const Settings settings{{opt::padding, random.pick({Padding::SAME, Padding::VALID})},
+                            {opt::stride_h, random.between(1, 3)},
+                            {opt::stride_w, random.between(1, 3)},
+                            {opt::dilation_w_factor, random.between(1, 2)}};
     Tensor* y =
         sketch.make(random.pick({Op::CONV_2D, Op::DEPTHWISE_CONV_2D}), {padded, sketch.constant(random.array(filter))},
                     settings, {dtype, is_float ? Quantization() : Quantization::per_tensor(2, 60)});

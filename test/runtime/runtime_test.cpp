@@ -69,7 +69,8 @@ TEST_CASE("a tensor over the memory limit is refused before it is allocated") {
 TEST_CASE("the work limit counts each run afresh, with what a window repeats") {
   const Array image = Random(1).array({DType::FLOAT32, {1, 32, 32, 1}});
   const auto run_twice = [&](int side) {
-    SingleOp pool(Op::MAX_POOL_2D, {{"filter_height", side}, {"filter_width", side}, {"stride_h", 1}, {"stride_w", 1}});
+    SingleOp pool(Op::MAX_POOL_2D,
+                  {{opt::filter_height, side}, {opt::filter_width, side}, {opt::stride_h, 1}, {opt::stride_w, 1}});
     runtime::Interpreter interpreter(pool.input(image).model(), {.work_limit = 150'000});
     interpreter.run({image});
     return interpreter.run({image})[0];

@@ -9,19 +9,18 @@ namespace opfit::test {
 // MaxPoolWithArgmax as TensorFlow's converter writes it, with a FlexBuffer map.
 inline std::shared_ptr<const CustomOperator> encode_argmax_pool(const Options& options, DType values, DType indices) {
   flexbuffers::Builder map;
-  const auto add_spatial = [&](const char* name, std::string_view height, std::string_view width) {
+  const auto add_spatial = [&](const char* name, opt::Field<int64_t> height, opt::Field<int64_t> width) {
     map.TypedVector(name, [&] {
-      for (const int64_t size : {int64_t{1}, options.integer(height), options.integer(width), int64_t{1}})
-        map.Int(size);
+      for (const int64_t size : {int64_t{1}, options[height], options[width], int64_t{1}}) map.Int(size);
     });
   };
   map.Map([&] {
     map.Int("T", static_cast<int64_t>(values));
     map.Int("Targmax", static_cast<int64_t>(indices));
-    map.Bool("include_batch_in_index", options.flag("include_batch_in_index"));
-    add_spatial("ksize", "filter_height", "filter_width");
-    map.String("padding", fb::EnumNamePadding(options.choice<Padding>("padding")));
-    add_spatial("strides", "stride_h", "stride_w");
+    map.Bool("include_batch_in_index", options[opt::include_batch_in_index]);
+    add_spatial("ksize", opt::filter_height, opt::filter_width);
+    map.String("padding", fb::EnumNamePadding(options[opt::padding]));
+    add_spatial("strides", opt::stride_h, opt::stride_w);
   });
   map.Finish();
   const std::string name(argmax_pool_kind);

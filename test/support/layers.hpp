@@ -26,7 +26,7 @@ inline Tensor* lstm_layer(Sketch& s, Random& r, Tensor* x, Dim cells) {
   inputs.resize(18);
   for (int state = 0; state < 2; ++state)
     inputs.emplace_back(s.constant({{DType::FLOAT32, {x->shape()[0], cells}}}))->is_variable = true;
-  return s.make(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {{"fused_activation_function", Activation::TANH}});
+  return s.make(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {{opt::fused_activation_function, Activation::TANH}});
 }
 
 // Adds `x` to half of a resource variable, and gives the sum. A new subgraph initialises the variable to `start`.
@@ -34,7 +34,7 @@ inline Tensor* running_sum(Model& model, Sketch& s, Tensor* x, float start) {
   const auto add_handle = [](Graph& graph) {
     Tensor* handle = graph.add_tensor("handle", {DType::RESOURCE});
     graph.add_node(
-        {.op = Op::VAR_HANDLE, .options = Options("VarHandleOptions", {{"shared_name", std::string("sum")}})}, {},
+        {.op = Op::VAR_HANDLE, .options = Options("VarHandleOptions", {{opt::shared_name, std::string("sum")}})}, {},
         {handle});
     return handle;
   };
@@ -44,7 +44,7 @@ inline Tensor* running_sum(Model& model, Sketch& s, Tensor* x, float start) {
   initializer.add_node({.op = Op::ASSIGN_VARIABLE},
                        {add_handle(initializer), initializer.add_tensor("start", first.type, first.data)}, {});
   graph.add_node({.op = Op::CALL_ONCE,
-                  .options = Options("CallOnceOptions", {{"init_subgraph_index", model.subgraphs.size() - 1}})},
+                  .options = Options("CallOnceOptions", {{opt::init_subgraph_index, model.subgraphs.size() - 1}})},
                  {}, {});
   Tensor *handle = add_handle(graph), *before = graph.add_tensor("before", x->type);
   graph.add_node({.op = Op::READ_VARIABLE}, {handle}, {before});

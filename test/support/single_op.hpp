@@ -5,7 +5,7 @@
 namespace opfit::test {
 
 // Builds a model of one node and runs it:
-//   SingleOp(Op::GATHER, {{"axis", 1}}).input(data).constant(indices).run()
+//   SingleOp(Op::GATHER, {{opt::axis, 1}}).input(data).constant(indices).run()
 class SingleOp {
  public:
   explicit SingleOp(Op op, const Settings& settings = {});

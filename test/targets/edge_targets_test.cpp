@@ -24,11 +24,11 @@ Tensor* edge_shortcut(Sketch& s, Random& r) {
   Tensor* x = edge_bytes(s, {1, 6, 6, 4});
   Tensor* filter = s.constant(r.array({DType::INT8, {3, 1, 1, 4}, Quantization::per_tensor(0.004F, 0)}));
   Tensor* bias = s.constant(r.array({DType::INT32, {3}, Quantization::per_tensor(0.0002F, 0)}));
-  return s.make(Op::CONV_2D, {x, filter, bias}, {{"stride_h", 2}, {"stride_w", 2}});
+  return s.make(Op::CONV_2D, {x, filter, bias}, {{opt::stride_h, 2}, {opt::stride_w, 2}});
 }
 
 Tensor* edge_softmax(Sketch& s, Dim length) {
-  return s.make(Op::SOFTMAX, {edge_bytes(s, {1, length})}, {{"beta", 8.0}},
+  return s.make(Op::SOFTMAX, {edge_bytes(s, {1, length})}, {{opt::beta, 8.0}},
                 {DType::INT8, Quantization::per_tensor(0x1p-8F, -128)});
 }
 
@@ -45,7 +45,7 @@ std::vector<EdgeExample> edge_examples() {
        }},
       {"gpu", "widen-to-rank-4", 1e-6,
        [](Sketch& s, Random&) {
-         return s.make(Op::SOFTMAX, {edge_floats(s, {5})}, {{"beta", 1.0}});
+         return s.make(Op::SOFTMAX, {edge_floats(s, {5})}, {{opt::beta, 1.0}});
        }},
       {"gpu", "space-to-batch-as-transpose", 0,
        [](Sketch& s, Random&) {
@@ -85,7 +85,7 @@ std::vector<EdgeExample> edge_examples() {
          Tensor* filter = s.constant(r.array({DType::INT8, {2, 2, 2, 3}, Quantization::per_tensor(0.002F, 0)}));
          Tensor* bias = s.constant(r.array({DType::INT32, {2}, Quantization::per_tensor(2e-6F, 0)}));
          return s.make(Op::TRANSPOSE_CONV, {s.int32s({1, 4, 4, 2}), filter, x, bias},
-                       {{"stride_h", 2}, {"stride_w", 2}, {"quantized_bias_type", DType::INT32}});
+                       {{opt::stride_h, 2}, {opt::stride_w, 2}, {opt::quantized_bias_type, DType::INT32}});
        }},
       {"ethos-u", "search-last-axis", 0,
        [](Sketch& s, Random&) {

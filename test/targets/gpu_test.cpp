@@ -43,7 +43,7 @@ TEST_CASE("gpu: BATCH_MATMUL gets no adjoint flag, and a constant only as a matr
       "adjoints-as-transposes", "adjoint",
       [](Sketch& s, Random&) {
         Tensor* left = gpu_input(s, {1, 2, 4, 4});
-        return s.make(Op::BATCH_MATMUL, {left, gpu_input(s, {1, 2, 4, 4})}, {{"adj_x", true}, {"adj_y", true}});
+        return s.make(Op::BATCH_MATMUL, {left, gpu_input(s, {1, 2, 4, 4})}, {{opt::adj_x, true}, {opt::adj_y, true}});
       },
       1e-5);
   check_gpu_lowering(
@@ -86,7 +86,7 @@ TEST_CASE("gpu: what the OpenCL delegate would compute wrongly is replaced") {
             s.make(Op::PADV2, {gpu_input(s, {1, 4, 4, 2}), s.int32s({0, 0, 1, 1, 1, 1, 0, 0}, {4, 2}), s.scalar(2)});
         Tensor* filter = gpu_constant(s, r, {3, 3, 3, 2});
         return s.make(Op::CONV_2D, {padded, filter, gpu_constant(s, r, {3})},
-                      {{"padding", Padding::VALID}, {"stride_h", 1}, {"stride_w", 1}});
+                      {{opt::padding, Padding::VALID}, {opt::stride_h, 1}, {opt::stride_w, 1}});
       },
       1e-5);
   check_gpu_lowering("explicit-permutation", "permutation", [](Sketch& s, Random&) {
@@ -133,7 +133,7 @@ TEST_CASE("gpu: what the OpenCL delegate would claim and then fail on is replace
 TEST_CASE("gpu: a scalar input or output is reshaped on the CPU, where it does no harm") {
   TargetTrial trial("gpu", 0, with_gpu_output([](Sketch& s, Random&) { return s.make(Op::EXP, {gpu_input(s, {})}); }));
   CHECK(operator_names(trial.after.main()) == "EXPAND_DIMS EXP SQUEEZE");
-  CHECK(trial.done.after->most_harmful() == nullptr);
+  CHECK(trial.done.after->worst_failure() == nullptr);
   CHECK(trial.difference() == 0);
 }
 

@@ -99,12 +99,12 @@ TEST_CASE("a node that would stop the model is replaced even by nodes for the CP
   const auto dense_of_rank_7 = [](Sketch& s, Random& r) {
     const Tensors inputs{s.input({DType::FLOAT32, {1, 1, 1, 1, 1, 2, 3}}),
                          s.constant(r.array({DType::FLOAT32, {4, 3}})), nullptr};
-    s.output(s.make(Op::FULLY_CONNECTED, inputs, {{"keep_num_dims", true}}));
+    s.output(s.make(Op::FULLY_CONNECTED, inputs, {{opt::keep_num_dims, true}}));
   };
   TargetTrial trial("xnnpack", 1, dense_of_rank_7);
   CHECK(cat(*trial.done.before)
             .ends_with("XNNPACK claims a FULLY_CONNECTED that it then fails on, so the model will not load"));
-  CHECK(trial.done.after->most_harmful() == nullptr);
+  CHECK(trial.done.after->worst_failure() == nullptr);
   CHECK(operator_names(trial.after.main()) == "RESHAPE FULLY_CONNECTED RESHAPE");
   CHECK(trial.difference() == 0);
 }

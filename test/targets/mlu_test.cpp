@@ -12,10 +12,10 @@ Tensor* mlu_weights(Sketch& s, const Shape& shape) { return s.constant(Random(1)
 
 Tensor* mlu_conv(Sketch& s, Tensor* filter, Dim stride, Activation activation = Activation::NONE) {
   return s.make(Op::CONV_2D, {mlu_input(s, {1, 6, 6, 2}), filter, mlu_weights(s, {4})},
-                {{"padding", Padding::SAME},
-                 {"stride_h", stride},
-                 {"stride_w", stride},
-                 {"fused_activation_function", activation}});
+                {{opt::padding, Padding::SAME},
+                 {opt::stride_h, stride},
+                 {opt::stride_w, stride},
+                 {opt::fused_activation_function, activation}});
 }
 
 using MluGraph = std::function<Tensor*(Sketch&)>;
@@ -81,16 +81,17 @@ std::vector<MluExample> mendable_on_mlu() {
        }},
       {"argmax-axis argmax-int32",
        [](Sketch& s) {
-         return s.make(Op::ARG_MAX, {mlu_input(s, {2, 3}), s.int32(-1)}, {{"output_type", DType::INT64}}, DType::INT64);
+         return s.make(Op::ARG_MAX, {mlu_input(s, {2, 3}), s.int32(-1)}, {{opt::output_type, DType::INT64}},
+                       DType::INT64);
        }},
       {"softmax-beta",
        [](Sketch& s) {
-         return s.make(Op::SOFTMAX, {mlu_input(s, {2, 3})}, {{"beta", 0.5F}});
+         return s.make(Op::SOFTMAX, {mlu_input(s, {2, 3})}, {{opt::beta, 0.5F}});
        }},
       {"half-pixel",
        [](Sketch& s) {
          return s.make(Op::RESIZE_NEAREST_NEIGHBOR, {mlu_input(s, {1, 2, 2, 3}), s.int32s({4, 4})},
-                       {{"half_pixel_centers", true}});
+                       {{opt::half_pixel_centers, true}});
        }},
       {"operator",
        [](Sketch& s) {
@@ -132,7 +133,7 @@ std::vector<MluExample> beyond_mlu() {
        }},
       {"split-axis",
        [](Sketch& s) {
-         return s.make(Op::SPLIT, {s.input({DType::INT32, {1}}), mlu_input(s, {2, 2})}, {{"num_splits", 1}},
+         return s.make(Op::SPLIT, {s.input({DType::INT32, {1}}), mlu_input(s, {2, 2})}, {{opt::num_splits, 1}},
                        rewrite::Result().shaped({2, 2}));
        }},
       {"dense",

@@ -32,7 +32,7 @@ Model loop_model(bool grows) {
   Tensor* input = outer.input(rows);
   const rewrite::Result result = rewrite::Result(DType::FLOAT32).shaped(rows.shape);
   outer.output(outer.make_all(Op::WHILE, {outer.int32(0), input, input},
-                              {{"cond_subgraph_index", 1}, {"body_subgraph_index", 2}},
+                              {{opt::cond_subgraph_index, 1}, {opt::body_subgraph_index, 2}},
                               {rewrite::Result(DType::INT32).shaped({}), result, result})[1]);
   return model;
 }
@@ -136,7 +136,7 @@ TEST_CASE("dead channels and operands get ordinary scales for onert") {
     const Quantization sums{{1e-3F, 1e-13F, 2e-4F, 1e-21F}, {0, 0, 0, 0}};
     Tensor* bias = s.constant(Array::of_integers({DType::INT32, {4}, sums}, {5, INT32_MAX / 2, -7, -INT32_MAX / 2}));
     s.output(s.make(Op::CONV_2D, {s.input({DType::INT8, {1, 3, 3, 4}, tenths}), filter, bias},
-                    {{"stride_h", 1}, {"stride_w", 1}}));
+                    {{opt::stride_h, 1}, {opt::stride_w, 1}}));
   });
   check_lowering("onert", "zero-dead-operands", "tiny-multiplier", [](Sketch& s, Random&) {
     Tensor* alive = s.input({DType::UINT8, {2, 3}, Quantization::per_tensor(0.1F, 100)});

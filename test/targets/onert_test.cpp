@@ -37,7 +37,7 @@ struct OnertExample {
 };
 
 std::vector<OnertExample> onert_layer_examples() {
-  static const Settings unit_strides{{"stride_h", 1}, {"stride_w", 1}};
+  static const Settings unit_strides{{opt::stride_h, 1}, {opt::stride_w, 1}};
   return {
       {"explicit-bias", 0,
        [](Sketch& s, Random& r) {
@@ -79,15 +79,15 @@ std::vector<OnertExample> onert_layer_examples() {
          return s.make(Op::COMPLEX_ABS, {spectrum}, {}, DType::FLOAT32);
        }},
       {"unroll-detection", 1e-4, [](Sketch& s, Random&) {
-         const Options options("DetectionOptions", {{"max_detections", 4},
-                                                    {"max_classes_per_detection", 1},
-                                                    {"num_classes", 2},
-                                                    {"nms_score_threshold", 0.25},
-                                                    {"nms_iou_threshold", 0.2},
-                                                    {"y_scale", 10.0},
-                                                    {"x_scale", 10.0},
-                                                    {"h_scale", 5.0},
-                                                    {"w_scale", 5.0}});
+         const Options options("DetectionOptions", {{opt::max_detections, 4},
+                                                    {opt::max_classes_per_detection, 1},
+                                                    {opt::num_classes, 2},
+                                                    {opt::nms_score_threshold, 0.25},
+                                                    {opt::nms_iou_threshold, 0.2},
+                                                    {opt::y_scale, 10.0},
+                                                    {opt::x_scale, 10.0},
+                                                    {opt::h_scale, 5.0},
+                                                    {opt::w_scale, 5.0}});
          const Tensors inputs{onert_floats(s, {1, 9, 4}), onert_floats(s, {1, 9, 3}),
                               s.floats(std::vector<float>(36, 1), {9, 4})};
          const Tensors found =
@@ -118,7 +118,7 @@ std::vector<OnertExample> onert_byte_examples() {
           {"lookup-table", 0,
            [](Sketch& s, Random& r) {
              Tensor* x = onert_input(s, r, r.pick({DType::INT8, DType::UINT8}), {900});
-             return s.make(Op::LEAKY_RELU, {x}, {{"alpha", 0.3}}, onert_rescaled(r, x));
+             return s.make(Op::LEAKY_RELU, {x}, {{opt::alpha, 0.3}}, onert_rescaled(r, x));
            }},
           {"reduce-extreme-in-float", 0,
            [](Sketch& s, Random& r) {
@@ -126,7 +126,7 @@ std::vector<OnertExample> onert_byte_examples() {
            }},
           {"resize-in-float", 1, [](Sketch& s, Random& r) {
              return s.make(Op::RESIZE_BILINEAR, {onert_input(s, r, DType::INT8, {1, 3, 5, 2}), s.int32s({7, 9})},
-                           {{"half_pixel_centers", r.coin()}});
+                           {{opt::half_pixel_centers, r.coin()}});
            }}};
 }
 
@@ -139,7 +139,7 @@ std::vector<OnertExample> onert_indexing_examples() {
       {"gather-without-batches", 0,
        [](Sketch& s, Random&) {
          return s.make(Op::GATHER, {onert_floats(s, {2, 4, 3}), onert_indices(s, {2, 5}, 4)},
-                       {{"axis", 1}, {"batch_dims", 1}});
+                       {{opt::axis, 1}, {opt::batch_dims, 1}});
        }},
       {"embedding-as-gather", 0,
        [](Sketch& s, Random& r) {
@@ -148,8 +148,8 @@ std::vector<OnertExample> onert_indexing_examples() {
        }},
       {"one-hot-by-comparison", 0,
        [](Sketch& s, Random&) {
-         return s.make(Op::ONE_HOT, {onert_indices(s, {2, 3}, 4), s.int32(4), s.int32(7), s.int32(-1)}, {{"axis", 1}},
-                       DType::INT32);
+         return s.make(Op::ONE_HOT, {onert_indices(s, {2, 3}, 4), s.int32(4), s.int32(7), s.int32(-1)},
+                       {{opt::axis, 1}}, DType::INT32);
        }},
       {"scatter-by-comparison", 1e-6,
        [](Sketch& s, Random&) {
@@ -165,7 +165,7 @@ std::vector<OnertExample> onert_indexing_examples() {
       {"copies-as-gather", 0,
        [](Sketch& s, Random& r) {
          return s.make(Op::MIRROR_PAD, {onert_floats(s, {4, 5}), s.int32s({1, 2, 3, 0}, {2, 2})},
-                       {{"mode", r.between(0, 1)}});
+                       {{opt::mode, static_cast<fb::MirrorPadMode>(r.between(0, 1))}});
        }},
       {"select-by-arithmetic", 0,
        [](Sketch& s, Random& r) {
@@ -194,7 +194,7 @@ std::vector<OnertExample> onert_indexing_examples() {
        }},
       {"reshape-with-shape-input", 0,
        [](Sketch& s, Random&) {
-         return s.make(Op::RESHAPE, {onert_floats(s, {dynamic_dim, 6})}, {{"new_shape", rewrite::Integers{-1, 3}}});
+         return s.make(Op::RESHAPE, {onert_floats(s, {dynamic_dim, 6})}, {{opt::new_shape, rewrite::Integers{-1, 3}}});
        }},
       {"int32-parameters", 0, [](Sketch& s, Random&) {
          return s.make(Op::PAD, {onert_floats(s, {3}), s.constant(Array::of<int64_t>({1, 2}, {1, 2}))});
@@ -242,7 +242,7 @@ TEST_CASE("without a target, a Circle output loses only the forms that onert com
           return s.arg_max(onert_input(s, r, DType::INT8, {3, 4}), 1);
         }) == "QUANTIZE ARG_MAX");
   CHECK(plain([](Sketch& s, Random&) {
-          return s.make_all(Op::SPLIT_V, {onert_floats(s, {5}), s.int32s({2, 3}), s.int32(0)}, {{"num_splits", 2}},
+          return s.make_all(Op::SPLIT_V, {onert_floats(s, {5}), s.int32s({2, 3}), s.int32(0)}, {{opt::num_splits, 2}},
                             {{}, {}})[1];
         }) == "SLICE");
   CHECK(plain([](Sketch& s, Random& r) {

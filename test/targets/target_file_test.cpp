@@ -25,8 +25,8 @@ void shuffle_with_hard_swish(Sketch& s, Random& /*random*/) {
 void strided_convolution(Sketch& s, Random& r) {
   const Tensors inputs{s.input({DType::FLOAT32, {1, 8, 8, 2}}), s.input({DType::FLOAT32, {2, 1, 1, 2}}),
                        s.constant(r.array({DType::FLOAT32, {2}}))};
-  s.output(
-      s.make(Op::CONV_2D, inputs, {{"stride_h", 1}, {"stride_w", 4}, {"fused_activation_function", Activation::RELU}}));
+  s.output(s.make(Op::CONV_2D, inputs,
+                  {{opt::stride_h, 1}, {opt::stride_w, 4}, {opt::fused_activation_function, Activation::RELU}}));
 }
 
 }  // namespace
@@ -74,7 +74,7 @@ TEST_CASE("a file can drop a rule, add an operator, and forbid a lowering") {
   const std::string base = "format = 1\nextends = 'xnnpack'\n";
   const auto split_and_sum = [](Sketch& s, Random&) {
     Tensor* sums = s.make(Op::CUMSUM, {s.input({DType::FLOAT32, {12}}), s.int32(0)});
-    s.output(s.make_all(Op::SPLIT, {s.int32(0), sums}, {{"num_splits", 6}}, std::vector<rewrite::Result>(6)));
+    s.output(s.make_all(Op::SPLIT, {s.int32(0), sums}, {{opt::num_splits, 6}}, std::vector<rewrite::Result>(6)));
   };
   CHECK(trial_for_file(base, split_and_sum).broken_rules() == "operator split-outputs");
   CHECK(trial_for_file(base + "without_rules = ['split-outputs']\n[operators]\nCUMSUM = {}", split_and_sum)

@@ -17,11 +17,11 @@ std::string rules_broken_by(const RewriteTrial::Build& build) { return TargetTri
 Tensor* float_input(Sketch& s, Shape shape) { return s.input({DType::FLOAT32, std::move(shape)}); }
 
 Settings window_of(Dim size, Dim stride, Padding padding = Padding::SAME) {
-  return {{"padding", padding},
-          {"stride_h", stride},
-          {"stride_w", stride},
-          {"filter_height", size},
-          {"filter_width", size}};
+  return {{opt::padding, padding},
+          {opt::stride_h, stride},
+          {opt::stride_w, stride},
+          {opt::filter_height, size},
+          {opt::filter_width, size}};
 }
 
 Tensor* channels_first(Sketch& s, Shape shape) {
@@ -44,10 +44,10 @@ TEST_CASE("tim-vx: only a RESHAPE reads a result whose rank is inferred wrongly"
   });
   check_way_out("gather-without-batches", "inferred-rank", [&](Sketch& s, Random&) {
     s.output(with_input(s, s.make(Op::GATHER, {float_input(s, {2, 4, 3}), s.int32s({3, 0, 1, 1}, {2, 2})},
-                                  {{"axis", 1}, {"batch_dims", 1}})));
+                                  {{opt::axis, 1}, {opt::batch_dims, 1}})));
   });
   check_way_out("pack-as-concatenation", "inferred-rank", [&](Sketch& s, Random&) {
-    s.output(with_input(s, s.make(Op::PACK, {float_input(s, {}), float_input(s, {})}, {{"values_count", 2}})));
+    s.output(with_input(s, s.make(Op::PACK, {float_input(s, {}), float_input(s, {})}, {{opt::values_count, 2}})));
   });
   const TargetTrial search("tim-vx", 1, [&](Sketch& s, Random&) {
     s.output(
@@ -95,7 +95,7 @@ TEST_CASE("tim-vx: an axis of size 1 does not move between neighbours") {
         }) == "unit-axes");
   check_way_out("pack-as-concatenation", "unit-axes", [](Sketch& s, Random&) {
     s.output(s.make(Op::PACK, {channels_first(s, {2, 1, 5, 3}), float_input(s, {2, 1, 5, 3})},
-                    {{"values_count", 2}, {"axis", 2}}));
+                    {{opt::values_count, 2}, {opt::axis, 2}}));
   });
   CHECK(rules_broken_by([](Sketch& s, Random&) {
           s.output(s.transpose(channels_first(s, {1, 4, 5, 3}), {0, 3, 1, 2}));
@@ -120,7 +120,7 @@ TEST_CASE("tim-vx: a tensor that one operator reads twice is copied") {
 TEST_CASE("tim-vx: an 8-bit tensor is clamped once") {
   const TargetTrial trial("tim-vx", 1, [](Sketch& s, Random&) {
     Settings settings = window_of(2, 1);
-    settings.emplace_back("fused_activation_function", Activation::RELU6);
+    settings.emplace_back(opt::fused_activation_function, Activation::RELU6);
     Tensor* x = s.make(Op::MAX_POOL_2D, {s.input({DType::UINT8, {1, 4, 4, 2}, Quantization::per_tensor(0.08154F, 75)})},
                        settings);
     s.output({s.make(Op::RELU6, {x}), s.transpose(x, {0, 2, 1, 3})});
@@ -137,8 +137,9 @@ TEST_CASE("tim-vx: an 8-bit depthwise convolution of a single value") {
         s.constant(r.array({DType::INT8, {1, r.between(1, 3), 3, 1}, Quantization::per_tensor(0x1p-7F, 0)}));
     Tensor* bias =
         s.constant({{DType::INT32, {1}, Quantization::per_tensor(0x1p-8F, 0)}, Array::of<int32_t>({1}, {45}).data});
-    s.output(s.make(Op::DEPTHWISE_CONV_2D, {x, filter, bias},
-                    {{"padding", Padding::SAME}, {"stride_h", 2}, {"stride_w", 1}, {"depth_multiplier", 1}}));
+    s.output(
+        s.make(Op::DEPTHWISE_CONV_2D, {x, filter, bias},
+               {{opt::padding, Padding::SAME}, {opt::stride_h, 2}, {opt::stride_w, 1}, {opt::depth_multiplier, 1}}));
   });
 }
 
@@ -147,7 +148,7 @@ TEST_CASE("tim-vx: an unpooling has no SCATTER_ND unless the windows overlap") {
     TargetTrial trial("tim-vx", seed, [&](Sketch& s, Random& r) {
       const Shape image{r.between(1, 2), r.between(3, 8), r.between(3, 8), r.between(1, 3)};
       Settings settings = window_of(size, stride, r.pick({Padding::SAME, Padding::VALID}));
-      settings.emplace_back("include_batch_in_index", true);
+      settings.emplace_back(opt::include_batch_in_index, true);
       const Tensors pooled = s.custom("MaxPoolWithArgmax", Options("ArgmaxPoolOptions", settings),
                                       {float_input(s, image)}, {DType::FLOAT32, DType::INT32});
       const Dim count = pooled[0]->shape().elements();
@@ -183,10 +184,10 @@ TEST_CASE("tim-vx: the extreme of many values is found along short rows") {
 TEST_CASE("tim-vx: only a ONE_HOT of floats along an outer axis stays") {
   check_way_out("one-hot-by-comparison", "one-hot-axis", [](Sketch& s, Random&) {
     Tensor* indices = s.arg_max(float_input(s, {2, 5, 3}), 2);
-    s.output(s.make(Op::ONE_HOT, {indices, s.int32(3), s.scalar(7), s.scalar(-1)}, {{"axis", 1}}, DType::FLOAT32));
+    s.output(s.make(Op::ONE_HOT, {indices, s.int32(3), s.scalar(7), s.scalar(-1)}, {{opt::axis, 1}}, DType::FLOAT32));
   });
   check_way_out("one-hot-by-comparison", "one-hot-type", [](Sketch& s, Random&) {
     Tensor* indices = s.arg_max(float_input(s, {5, 3}), 1);
-    s.output(s.make(Op::ONE_HOT, {indices, s.int32(3), s.int32(7), s.int32(-1)}, {{"axis", -1}}, DType::INT32));
+    s.output(s.make(Op::ONE_HOT, {indices, s.int32(3), s.int32(7), s.int32(-1)}, {{opt::axis, -1}}, DType::INT32));
   });
 }

@@ -15,11 +15,11 @@ void check_mended(std::string_view pattern, std::string_view rules, const Rewrit
 Tensor* fed_floats(Sketch& s, Shape shape) { return s.input({DType::FLOAT32, std::move(shape)}); }
 
 Settings square_pool(Dim size, Dim stride) {
-  return {{"padding", Padding::VALID},
-          {"stride_h", stride},
-          {"stride_w", stride},
-          {"filter_height", size},
-          {"filter_width", size}};
+  return {{opt::padding, Padding::VALID},
+          {opt::stride_h, stride},
+          {opt::stride_w, stride},
+          {opt::filter_height, size},
+          {opt::filter_width, size}};
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ TEST_CASE("tim-vx: no GATHER has more than 65,535 indices") {
 TEST_CASE("tim-vx: tensors that the driver would share are copied") {
   check_mended("pack-as-concatenation", "pack-inputs", [](Sketch& s, Random&) {
     Tensor* x = fed_floats(s, {1, 4});
-    s.output({s.make(Op::PACK, {fed_floats(s, {1, 4}), x}, {{"values_count", 2}}), s.make(Op::ABS, {x})});
+    s.output({s.make(Op::PACK, {fed_floats(s, {1, 4}), x}, {{opt::values_count, 2}}), s.make(Op::ABS, {x})});
   });
   check_mended("repeats-as-gather", "repeated-part", [](Sketch& s, Random& r) {
     Tensor* x = fed_floats(s, {2, r.between(1, 3)});
@@ -104,10 +104,10 @@ TEST_CASE("tim-vx: TANH is not followed by a MUL and an ADD of single constants"
 TEST_CASE("tim-vx: data movement that the driver gets wrong") {
   check_mended("slice-as-gather", "transposed-slice", [](Sketch& s, Random& r) {
     Tensor* turned = s.transpose(fed_floats(s, {5, 3}), {1, 0});
-    s.output({s.slice(turned, 1, r.between(0, 2), 3), s.make(Op::SOFTMAX, {turned}, {{"beta", 1.F}})});
+    s.output({s.slice(turned, 1, r.between(0, 2), 3), s.make(Op::SOFTMAX, {turned}, {{opt::beta, 1.F}})});
   });
   check_mended("unpack-as-split", "unused-part", [](Sketch& s, Random&) {
-    s.output(s.make_all(Op::UNPACK, {fed_floats(s, {2, 3})}, {{"num", 2}}, {{}, {}})[1]);
+    s.output(s.make_all(Op::UNPACK, {fed_floats(s, {2, 3})}, {{opt::num, 2}}, {{}, {}})[1]);
   });
   check_mended("copies-as-gather", "mirror-batch", [](Sketch& s, Random& r) {
     s.output(s.make(Op::MIRROR_PAD,

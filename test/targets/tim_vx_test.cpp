@@ -19,16 +19,16 @@ Tensor* vx_int64s(Sketch& s, const rewrite::Integers& values, Shape shape) {
 }
 
 Tensor* vx_wide_search(Sketch& s, Tensor* x, int axis, Op op = Op::ARG_MAX) {
-  return s.make(op, {x, vx_int64s(s, {axis}, {})}, {{"output_type", DType::INT64}}, DType::INT64);
+  return s.make(op, {x, vx_int64s(s, {axis}, {})}, {{opt::output_type, DType::INT64}}, DType::INT64);
 }
 
 Settings vx_strides(Padding padding, Dim rows = 1, Dim columns = 1) {
-  return {{"padding", padding}, {"stride_h", rows}, {"stride_w", columns}};
+  return {{opt::padding, padding}, {opt::stride_h, rows}, {opt::stride_w, columns}};
 }
 
 Tensor* vx_pooled(Sketch& s, Op op, Tensor* x, Padding padding) {
   Settings settings = vx_strides(padding, 2, 1);
-  settings.insert(settings.end(), {{"filter_height", 3}, {"filter_width", 5}});
+  settings.insert(settings.end(), {{opt::filter_height, 3}, {opt::filter_width, 5}});
   return s.make(op, {x}, settings);
 }
 
@@ -52,7 +52,7 @@ TEST_CASE("tim-vx: int64 indices are narrowed through their readers") {
     Tensor* second = s.reshape(vx_wide_search(s, vx_floats(s, {1, 4, rows}), -2, Op::ARG_MIN), {rows});
     Tensor* cell = s.add(s.mul(first, vx_int64s(s, {4}, {})), second);
     s.output({s.gather(vx_weights(s, r, {24, 3}), cell, 0), s.make(Op::LESS, {first, second}, {}, DType::BOOL),
-              s.make(Op::ONE_HOT, {first, s.int32(6), s.scalar(1), s.scalar(0)}, {{"axis", -1}}, DType::FLOAT32),
+              s.make(Op::ONE_HOT, {first, s.int32(6), s.scalar(1), s.scalar(0)}, {{opt::axis, -1}}, DType::FLOAT32),
               s.cast(s.concatenate({first, cell}, 0), DType::FLOAT32)});
   });
   check_vx_lowering("floor-mod-from-floor-div", "no-int64 operator", [](Sketch& s, Random& r) {
@@ -113,14 +113,14 @@ TEST_CASE("tim-vx: parameters that the delegate misreads are written out") {
   check_vx_lowering("explicit-split-sizes", "split-sizes", [](Sketch& s, Random& r) {
     rewrite::Integers sizes{2, 3, 4};
     sizes[r.between(0, 1)] = -1;
-    s.output(s.make_all(Op::SPLIT_V, {vx_floats(s, {2, 9}), s.int32s(sizes), s.int32(-1)}, {{"num_splits", 3}},
+    s.output(s.make_all(Op::SPLIT_V, {vx_floats(s, {2, 9}), s.int32s(sizes), s.int32(-1)}, {{opt::num_splits, 3}},
                         {{}, {}, {}}));
   });
   check_vx_lowering("slice-forwards", "slice-forwards slice-masks", [](Sketch& s, Random& r) {
     s.output(s.make(Op::STRIDED_SLICE,
                     {vx_floats(s, {7, 5, 3}), s.int32s({r.between(3, 6), 0, -1}), s.int32s({r.between(0, 2), 0, 0}),
                      s.int32s({-r.between(1, 3), 1, 1})},
-                    {{"new_axis_mask", 2}, {"shrink_axis_mask", 4}}));
+                    {{opt::new_axis_mask, 2}, {opt::shrink_axis_mask, 4}}));
   });
   check_vx_lowering("slice-forwards", "slice-batch", [](Sketch& s, Random& r) {
     s.output(s.slice(vx_floats(s, {4, 2, 2, 3}), 0, r.between(0, 2), r.between(1, 2)));
@@ -143,7 +143,7 @@ TEST_CASE("tim-vx: parameters that the delegate misreads are written out") {
       "transpose-one-adjoint", "one-adjoint",
       [](Sketch& s, Random& r) {
         s.output(s.make(Op::BATCH_MATMUL, {vx_floats(s, {2, 3, r.between(2, 5)}), vx_floats(s, {2, 4, 3})},
-                        {{"adj_x", true}, {"adj_y", true}}));
+                        {{opt::adj_x, true}, {opt::adj_y, true}}));
       },
       1e-4);
   check_vx_lowering(
@@ -160,7 +160,7 @@ TEST_CASE("tim-vx: parameters that the delegate misreads are written out") {
 TEST_CASE("tim-vx: activations are split off and weights expanded") {
   check_vx_lowering("unfuse-activation", "ignored-activation", [](Sketch& s, Random& r) {
     Settings settings = vx_strides(Padding::SAME, 2, 2);
-    settings.emplace_back("fused_activation_function",
+    settings.emplace_back(opt::fused_activation_function,
                           r.pick({Activation::RELU, Activation::RELU6, Activation::RELU_N1_TO_1}));
     s.output(s.make(Op::TRANSPOSE_CONV,
                     {s.int32s({1, 6, 6, 2}), vx_weights(s, r, {2, 3, 3, 2}), vx_floats(s, {1, 3, 3, 2})}, settings,
@@ -169,7 +169,7 @@ TEST_CASE("tim-vx: activations are split off and weights expanded") {
   check_vx_lowering("unfuse-activation", "int32-activation", [](Sketch& s, Random& r) {
     const Type type{DType::INT32, r.shape(2)};
     s.output(
-        s.make(Op::SUB, {s.input(type), s.input(type)}, {{"fused_activation_function", Activation::RELU_N1_TO_1}}));
+        s.make(Op::SUB, {s.input(type), s.input(type)}, {{opt::fused_activation_function, Activation::RELU_N1_TO_1}}));
   });
   check_vx_lowering("expand-weights", "per-tensor", [](Sketch& s, Random& r) {
     const Type type{DType::INT8, {2, 3}, {{0.5F, 0.25F}, {0, 0}, 0}};
@@ -208,7 +208,7 @@ TEST_CASE("tim-vx: plain bytes, filled margins and sparse weights") {
   check_vx_lowering("split-as-slices", "quantised-bytes", [](Sketch& s, Random& r) {
     Tensor* x = s.input({r.pick({DType::INT8, DType::UINT8}), {1, r.between(3, 6), 6, 2}});
     s.output({vx_pooled(s, Op::MAX_POOL_2D, x, Padding::SAME), s.arg_max(x, 2)});
-    s.output(s.make_all(Op::SPLIT, {s.int32(3), x}, {{"num_splits", 2}}, {{}, {}}));
+    s.output(s.make_all(Op::SPLIT, {s.int32(3), x}, {{opt::num_splits, 2}}, {{}, {}}));
   });
   check_vx_lowering("pad-with-constants", "operator", [](Sketch& s, Random& r) {
     const Type type = r.type(r.pick({DType::FLOAT32, DType::INT8, DType::INT32}), r.shape(2));
@@ -277,11 +277,12 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
       s.output(s.make(op, {s.input({dtype, {2, 2}, quant}), s.input({dtype, {2, 2}, quant})}, settings, result));
     });
   };
-  CHECK(binary(Op::FULLY_CONNECTED, DType::FLOAT32, {{"weights_format", 1}}, DType::FLOAT32) == "unshuffled");
+  CHECK(binary(Op::FULLY_CONNECTED, DType::FLOAT32, {{opt::weights_format, fb::FullyConnectedOptionsWeightsFormat{1}}},
+               DType::FLOAT32) == "unshuffled");
   CHECK(binary(Op::BATCH_MATMUL, DType::INT8, {}, DType::INT32) == "matmul-type");
-  CHECK(binary(Op::ADD, DType::FLOAT32, {{"fused_activation_function", Activation::SIGN_BIT}}, DType::FLOAT32) ==
+  CHECK(binary(Op::ADD, DType::FLOAT32, {{opt::fused_activation_function, Activation::SIGN_BIT}}, DType::FLOAT32) ==
         "activation");
-  CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT32, {1, 2, 2, 1}}, {{"block_size", 2}}) == "no-int32-input");
+  CHECK(unary(Op::SPACE_TO_DEPTH, {DType::INT32, {1, 2, 2, 1}}, {{opt::block_size, 2}}) == "no-int32-input");
   CHECK(broken([](Sketch& s, Random&) { s.output(s.cast(vx_floats(s, {2}), DType::UINT32)); }) == "type");
   CHECK(broken([&](Sketch& s, Random&) {
           s.output(s.make(Op::DEQUANTIZE, {s.input({DType::INT16, {2}, quant})}, {}, DType::FLOAT32));
@@ -303,7 +304,7 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
           s.output(s.make(Op::SPACE_TO_BATCH_ND, {vx_floats(s, {1, 4, 2}), s.int32s({2}), s.int32s({0, 0}, {1, 2})}));
         }) == "block-rank");
   CHECK(broken([](Sketch& s, Random&) {
-          s.output(s.make_all(Op::SPLIT, {s.input({DType::INT32, {}}), vx_floats(s, {2})}, {{"num_splits", 1}},
+          s.output(s.make_all(Op::SPLIT, {s.input({DType::INT32, {}}), vx_floats(s, {2})}, {{opt::num_splits, 1}},
                               {rewrite::Result().shaped({2})}));
         }) == "constant-first");
   CHECK(broken([](Sketch& s, Random&) {
@@ -312,13 +313,13 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
         }) == "constant-shape");
   CHECK(broken([](Sketch& s, Random&) {
           Settings settings = vx_strides(Padding::SAME);
-          settings.insert(settings.end(), {{"stride_d", 1}, {"dilation_d_factor", 2}});
+          settings.insert(settings.end(), {{opt::stride_d, 1}, {opt::dilation_d_factor, 2}});
           s.output(s.make(Op::CONV_3D, {vx_floats(s, {1, 3, 3, 3, 1}), vx_floats(s, {2, 2, 2, 1, 1})}, settings));
         }) == "constant-filter conv-3d-dilation");
   CHECK(broken([](Sketch& s, Random& r) {
           Tensor* flag = s.constant(r.array({DType::BOOL, {}}));
-          s.output(
-              s.make(Op::ONE_HOT, {s.input({DType::INT32, {2}}), s.int32(3), flag, flag}, {{"axis", -1}}, DType::BOOL));
+          s.output(s.make(Op::ONE_HOT, {s.input({DType::INT32, {2}}), s.int32(3), flag, flag}, {{opt::axis, -1}},
+                          DType::BOOL));
         }) == "one-hot-type");
 }
 

@@ -26,11 +26,13 @@ rewrite::Result xnn_scaled(float scale, int64_t zero_point = 0) {
 
 Tensor* xnn_weights(Sketch& s, const Type& type) { return s.constant(Random(1).array(type)); }
 
-Settings xnn_window(Dim stride) { return {{"padding", Padding::SAME}, {"stride_h", stride}, {"stride_w", stride}}; }
+Settings xnn_window(Dim stride) {
+  return {{opt::padding, Padding::SAME}, {opt::stride_h, stride}, {opt::stride_w, stride}};
+}
 
 Tensor* xnn_pool(Sketch& s, Op op, Tensor* x, Dim stride, const rewrite::Result& result = {}) {
   Settings settings = xnn_window(stride);
-  settings.insert(settings.end(), {{"filter_height", 2}, {"filter_width", 2}});
+  settings.insert(settings.end(), {{opt::filter_height, 2}, {opt::filter_width, 2}});
   return s.make(op, {x}, settings, result);
 }
 
@@ -41,7 +43,7 @@ Tensor* xnn_strided(Sketch& s, Dim end, Dim stride, const Settings& masks = {}) 
 
 Tensor* xnn_split(Sketch& s, int parts) {
   return s
-      .make_all(Op::SPLIT, {s.int32(-1), xnn_floats(s, {1, 2, 2, 15})}, {{"num_splits", parts}},
+      .make_all(Op::SPLIT, {s.int32(-1), xnn_floats(s, {1, 2, 2, 15})}, {{opt::num_splits, parts}},
                 std::vector<rewrite::Result>(parts))
       .back();
 }
@@ -52,7 +54,7 @@ Tensor* xnn_quantized_product(Sketch& s, const Quantization& weights, Tensor* bi
 }
 
 Tensor* xnn_softmax(Sketch& s) {
-  return s.make(Op::SOFTMAX, {xnn_codes(s, 0.1F)}, {{"beta", 1.0}}, xnn_scaled(0x1p-8F, -128));
+  return s.make(Op::SOFTMAX, {xnn_codes(s, 0.1F)}, {{opt::beta, 1.0}}, xnn_scaled(0x1p-8F, -128));
 }
 
 // With a static input, inference refuses negative amounts before any rule sees them.
@@ -87,13 +89,13 @@ std::vector<XnnExample> mendable_on_xnnpack() {
       {"add-scales", [](Sketch& s) { return s.add(xnn_codes(s, 1), xnn_codes(s, 0x1p-11F)); }},
       {"mul-scales", [](Sketch& s) { return s.mul(xnn_codes(s, 1), xnn_codes(s, 0x1p-17F)); }},
       {"requantize-scales", [](Sketch& s) { return s.make(Op::QUANTIZE, {xnn_codes(s, 1)}, {}, xnn_scaled(0x1p-8F)); }},
-      {"slope-scales", [](Sketch& s) { return s.make(Op::LEAKY_RELU, {xnn_codes(s, 1)}, {{"alpha", 0.001}}); }},
-      {"softmax-beta", [](Sketch& s) { return s.make(Op::SOFTMAX, {xnn_floats(s)}, {{"beta", 2.0}}); }},
+      {"slope-scales", [](Sketch& s) { return s.make(Op::LEAKY_RELU, {xnn_codes(s, 1)}, {{opt::alpha, 0.001}}); }},
+      {"softmax-beta", [](Sketch& s) { return s.make(Op::SOFTMAX, {xnn_floats(s)}, {{opt::beta, 2.0}}); }},
       {"split-outputs", [](Sketch& s) { return xnn_split(s, 5); }},
       {"concat-inputs", [](Sketch& s) { return s.concatenate(Tensors(6, xnn_floats(s)), 3); }},
       {"slice-size", [](Sketch& s) { return s.make(Op::SLICE, {xnn_floats(s, {5}), s.int32s({1}), s.int32s({-1})}); }},
       {"slice-strides", [](Sketch& s) { return xnn_strided(s, 6, 2); }},
-      {"slice-masks", [](Sketch& s) { return xnn_strided(s, 2, 1, {{"shrink_axis_mask", 1}}); }},
+      {"slice-masks", [](Sketch& s) { return xnn_strided(s, 2, 1, {{opt::shrink_axis_mask, 1}}); }},
       {"slice-bounds", [](Sketch& s) { return xnn_strided(s, 9, 1); }},
       {"new-shape", [](Sketch& s) { return s.reshape(xnn_floats(s), {-1}); }},
       {"reduce-axes", [](Sketch& s) { return s.make(Op::SUM, {xnn_floats(s), s.int32s({3, 1, -1})}); }},
@@ -110,8 +112,8 @@ std::vector<XnnExample> refused_by_xnnpack() {
       {"not-empty", [](Sketch& s) { return s.make(Op::ABS, {xnn_floats(s, {0, 2})}); }},
       {"rank", [](Sketch& s) { return s.make(Op::ABS, {xnn_floats(s, Shape(7, 2))}); }},
       {"not-scalar", [](Sketch& s) { return s.concatenate({xnn_floats(s, {}), xnn_floats(s, {})}, 0); }},
-      {"activation", [](Sketch& s) { return s.make(Op::ADD, {xnn_floats(s), xnn_floats(s)}, {{"fused_activation_function", Activation::TANH}}); }},
-      {"concat-activation", [](Sketch& s) { return s.make(Op::CONCATENATION, {xnn_floats(s), xnn_floats(s)}, {{"fused_activation_function", Activation::RELU}}); }},
+      {"activation", [](Sketch& s) { return s.make(Op::ADD, {xnn_floats(s), xnn_floats(s)}, {{opt::fused_activation_function, Activation::TANH}}); }},
+      {"concat-activation", [](Sketch& s) { return s.make(Op::CONCATENATION, {xnn_floats(s), xnn_floats(s)}, {{opt::fused_activation_function, Activation::RELU}}); }},
       {"constant-parameters", [](Sketch& s) { return s.make(Op::PAD, {xnn_floats(s, {2}), s.constant(Array::of<int64_t>({1, 2}, {1, 1}))}); }},
       {"constant-weights", [](Sketch& s) { return s.make(Op::PRELU, {xnn_floats(s), xnn_floats(s)}); }},
       {"bias", [](Sketch& s) { return s.make(Op::CONV_2D, {xnn_floats(s), xnn_weights(s, {DType::FLOAT32, {3, 1, 1, 2}}), nullptr}, xnn_window(1)); }},
@@ -121,11 +123,11 @@ std::vector<XnnExample> refused_by_xnnpack() {
       {"weight-quantization", [](Sketch& s) { return xnn_quantized_product(s, Quantization::per_tensor(1, 3)); }},
       {"bias-type", [](Sketch& s) { return xnn_quantized_product(s, Quantization::per_tensor(1, 0), s.int32s({1, 2, 3})); }},
       {"weight-type", [](Sketch& s) { return s.make(Op::BATCH_MATMUL, {xnn_floats(s, {3, 4}), xnn_codes(s, 1)}); }},
-      {"weight-format", [](Sketch& s) { return s.make(Op::FULLY_CONNECTED, {xnn_floats(s, {1, 2}), xnn_floats(s, {3, 2})}, {{"weights_format", 1}}); }},
-      {"leaky-alpha", [](Sketch& s) { return s.make(Op::LEAKY_RELU, {xnn_floats(s)}, {{"alpha", 0.0}}); }},
+      {"weight-format", [](Sketch& s) { return s.make(Op::FULLY_CONNECTED, {xnn_floats(s, {1, 2}), xnn_floats(s, {3, 2})}, {{opt::weights_format, fb::FullyConnectedOptionsWeightsFormat{1}}}); }},
+      {"leaky-alpha", [](Sketch& s) { return s.make(Op::LEAKY_RELU, {xnn_floats(s)}, {{opt::alpha, 0.0}}); }},
       {"pad-amounts", xnn_cropping_pad},
       {"dense", xnn_sparse_input},
-      {"block-size", [](Sketch& s) { return s.make(Op::DEPTH_TO_SPACE, {xnn_floats(s)}, {{"block_size", 1}}); }},
+      {"block-size", [](Sketch& s) { return s.make(Op::DEPTH_TO_SPACE, {xnn_floats(s)}, {{opt::block_size, 1}}); }},
   };
 }
 // clang-format on
@@ -182,9 +184,9 @@ TEST_CASE("shapes and axes are spelled out for XNNPACK") {
     TargetTrial trial("xnnpack", seed, [](Sketch& s, Random& r) {
       Tensor* x = xnn_floats(s, r.shape(4));
       const Dim axis = r.between(0, 3);
-      s.output(
-          {s.reshape(x, {-1}), s.make(r.pick({Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN}),
-                                      {x, s.int32s({axis, r.between(-4, 3), axis - 4})}, {{"keep_dims", r.coin()}})});
+      s.output({s.reshape(x, {-1}),
+                s.make(r.pick({Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN}),
+                       {x, s.int32s({axis, r.between(-4, 3), axis - 4})}, {{opt::keep_dims, r.coin()}})});
     });
     CAPTURE(seed);
     CHECK(trial.used("explicit-new-shape"));

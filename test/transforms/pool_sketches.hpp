@@ -5,11 +5,11 @@
 namespace opfit::test {
 
 inline Settings pool_window(Dim height, Dim width, Dim stride_h, Dim stride_w, Padding padding = Padding::SAME) {
-  return {{"filter_height", height},
-          {"filter_width", width},
-          {"stride_h", stride_h},
-          {"stride_w", stride_w},
-          {"padding", padding}};
+  return {{opt::filter_height, height},
+          {opt::filter_width, width},
+          {opt::stride_h, stride_h},
+          {opt::stride_w, stride_w},
+          {opt::padding, padding}};
 }
 
 // The maxima and their positions, of a new input.

@@ -9,14 +9,14 @@ FloatRange find_range(const float* values, size_t count) {
 }
 
 void round_to_bytes(const RoundingJob& job) {
-  const auto [from, to, count, inverse, zero_point, least_byte] = job;
+  const auto [from, to, count, inverse, zero_point, min_byte] = job;
   const F32 bound = in_register(splat<F32>(256.0F));
   const auto rounded = [bound, factor = inverse, zero = zero_point](const float* x) {
     const F32 bounded = min(bound, max(-bound, load<F32>(x) * factor));
     const F32 half = as<F32>((as<I32>(bounded) & INT32_MIN) | as<I32>(splat<F32>(0.5F)));
     return truncate(bounded + half) + zero;
   };
-  const I8 least = splat<I8>(static_cast<int8_t>(least_byte));
+  const I8 least = splat<I8>(static_cast<int8_t>(min_byte));
   for (size_t i = 0; i < count; i += sizeof(I8)) {
     const float* x = from + i;
     store(to + i, max(least, saturate_to_bytes(rounded(x), rounded(x + lanes), rounded(x + 2 * lanes),

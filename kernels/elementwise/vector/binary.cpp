@@ -154,13 +154,13 @@ class ByteSum {
   }
 
   OPFIT_INLINE Words operator()(Words a, Words b) const {
-    I32 least_fraction = splat<I32>(one);
+    I32 min_fraction = splat<I32>(one);
     const Words result = on_each_byte(a, b, offset_, [&](I32 x, I32 y) {
       const I32 sum = x * slope_a_ + y * slope_b_ + constant_;
-      least_fraction = min(least_fraction, sum & (one - 1));
+      min_fraction = min(min_fraction, sum & (one - 1));
       return output_.stored(sum >> fraction_bits);
     });
-    if (any_negative(least_fraction - doubtful_below_)) [[unlikely]]
+    if (any_negative(min_fraction - doubtful_below_)) [[unlikely]]
       return step_by_step(a, b);
     return result;
   }

@@ -33,14 +33,14 @@ void sum_rows(const float* in, size_t rows, size_t depth, float* sums) {
 
 float exponentiate(float* row, size_t depth, float beta) {
   // Smaller terms cannot change the sum, and would make the products that follow subnormal, which is slow.
-  constexpr float least_exponent = -64;
+  constexpr float min_exponent = -64;
   const size_t padded = (depth + lanes - 1) / lanes * lanes;
   for (size_t i = depth; i < padded; ++i) row[i] = -__builtin_inff();
   const float largest = largest_in(row, padded), slope = beta * 1.44269504F;
   F32 sum{};
   for (size_t i = 0; i < padded; i += lanes) {
     const F32 exponent = (load<F32>(row + i) - largest) * slope;
-    const F32 term = exponent < least_exponent ? F32{} : exp2_of(exponent);
+    const F32 term = exponent < min_exponent ? F32{} : exp2_of(exponent);
     store(row + i, term);
     sum += term;
   }

@@ -32,12 +32,12 @@ Options decode_argmax_pool(const format::Attributes& attributes, const Node& nod
   check_type_attribute(attributes, "T", *node.output(0));
   check_type_attribute(attributes, "Targmax", *node.output(1));
   return {"ArgmaxPoolOptions",
-          {{"padding", padding == "SAME" ? Padding::SAME : Padding::VALID},
-           {"stride_w", stride_w},
-           {"stride_h", stride_h},
-           {"filter_width", filter_width},
-           {"filter_height", filter_height},
-           {"include_batch_in_index", attributes.flag("include_batch_in_index", false)}}};
+          {{opt::padding, padding == "SAME" ? Padding::SAME : Padding::VALID},
+           {opt::stride_w, stride_w},
+           {opt::stride_h, stride_h},
+           {opt::filter_width, filter_width},
+           {opt::filter_height, filter_height},
+           {opt::include_batch_in_index, attributes.flag("include_batch_in_index", false)}}};
 }
 
 }  // namespace opfit

@@ -20,12 +20,12 @@ Padding struct_padding(const Attributes& attributes) {
 }
 
 Options with_struct_sizes(std::string_view table, const Attributes& attributes,
-                          std::initializer_list<std::string_view> fields) {
+                          std::initializer_list<opt::Field<int64_t>> fields) {
   Options options(table, {});
-  for (const std::string_view name : fields) {
-    const auto size = static_cast<int64_t>(attributes.number(name));
-    require(size > 0, name, " is ", size, ", expected at least 1");
-    options.set({name, size});
+  for (const auto field : fields) {
+    const auto size = static_cast<int64_t>(attributes.number(field.name));
+    require(size > 0, field.name, " is ", size, ", expected at least 1");
+    options.set({field, size});
   }
   return options;
 }

@@ -16,6 +16,6 @@ Padding struct_padding(const Attributes& attributes);
 
 // A table with these sizes and strides set, each of which must be at least 1.
 Options with_struct_sizes(std::string_view table, const Attributes& attributes,
-                          std::initializer_list<std::string_view> fields);
+                          std::initializer_list<opt::Field<int64_t>> fields);
 
 }  // namespace opfit::format

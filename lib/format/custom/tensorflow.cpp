@@ -4,7 +4,8 @@ namespace opfit {
 namespace {
 
 Options product_options(const format::Attributes& attributes, std::string_view left, std::string_view right) {
-  return {"MatrixProductOptions", {{"adj_x", attributes.flag(left, false)}, {"adj_y", attributes.flag(right, false)}}};
+  return {"MatrixProductOptions",
+          {{opt::adj_x, attributes.flag(left, false)}, {opt::adj_y, attributes.flag(right, false)}}};
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ Options decode_split_v(const format::Attributes& attributes, const Node& node) {
   const double declared = attributes.number("num_split");
   require(declared == static_cast<double>(parts), "num_split is ", declared, ", but it has ",
           count_of(parts, "output"));
-  return {"SplitBySizesOptions", {{"num_splits", parts}}};
+  return {"SplitBySizesOptions", {{opt::num_splits, parts}}};
 }
 
 }  // namespace opfit

@@ -27,57 +27,59 @@ int64_t trailing_axis(const Node& node) {
 
 Options strided_slice_masks(const Attributes& attributes, const Node& /*node*/) {
   Settings masks;
-  for (const char* mask : {"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"})
-    masks.emplace_back(mask, whole_or(attributes, mask, 0));
+  for (const auto mask :
+       {opt::begin_mask, opt::end_mask, opt::ellipsis_mask, opt::new_axis_mask, opt::shrink_axis_mask})
+    masks.emplace_back(mask, whole_or(attributes, mask.name, 0));
   return {"StridedSliceOptions", masks};
 }
 
 Options reduction_flags(const Attributes& attributes, const Node& /*node*/) {
-  return {"ReducerOptions", {{"keep_dims", attributes.flag("keep_dims", false)}}};
+  return {"ReducerOptions", {{opt::keep_dims, attributes.flag("keep_dims", false)}}};
 }
 
 Options cumulative_flags(const Attributes& attributes, const Node& /*node*/) {
   return {"CumsumOptions",
-          {{"exclusive", attributes.flag("exclusive", false)}, {"reverse", attributes.flag("reverse", false)}}};
+          {{opt::exclusive, attributes.flag("exclusive", false)}, {opt::reverse, attributes.flag("reverse", false)}}};
 }
 
 Options arg_max_type(const Attributes& /*attributes*/, const Node& node) {
-  return {"ArgMaxOptions", {{"output_type", node.output()->dtype()}}};
+  return {"ArgMaxOptions", {{opt::output_type, node.output()->dtype()}}};
 }
 
 Options arg_min_type(const Attributes& /*attributes*/, const Node& node) {
-  return {"ArgMinOptions", {{"output_type", node.output()->dtype()}}};
+  return {"ArgMinOptions", {{opt::output_type, node.output()->dtype()}}};
 }
 
 Options concatenation_axis(const Attributes& /*attributes*/, const Node& node) {
-  return {"ConcatenationOptions", {{"axis", trailing_axis(node)}}};
+  return {"ConcatenationOptions", {{opt::axis, trailing_axis(node)}}};
 }
 
 Options gather_axes(const Attributes& attributes, const Node& node) {
-  return {"GatherOptions", {{"axis", trailing_axis(node)}, {"batch_dims", whole_or(attributes, "batch_dims", 0)}}};
+  return {"GatherOptions",
+          {{opt::axis, trailing_axis(node)}, {opt::batch_dims, whole_or(attributes, "batch_dims", 0)}}};
 }
 
 Options pack_axis(const Attributes& attributes, const Node& node) {
-  return {"PackOptions", {{"values_count", node.inputs().size()}, {"axis", whole_or(attributes, "axis", 0)}}};
+  return {"PackOptions", {{opt::values_count, node.inputs().size()}, {opt::axis, whole_or(attributes, "axis", 0)}}};
 }
 
 Options split_count(const Attributes& /*attributes*/, const Node& node) {
-  return {"SplitOptions", {{"num_splits", node.outputs().size()}}};
+  return {"SplitOptions", {{opt::num_splits, node.outputs().size()}}};
 }
 
 Options mirror_mode(const Attributes& attributes, const Node& /*node*/) {
   const std::string mode = attributes.text("mode");
   require(mode == "REFLECT" || mode == "SYMMETRIC", "mode is ", in_quotes(mode));
   return {"MirrorPadOptions",
-          {{"mode", mode == "REFLECT" ? fb::MirrorPadMode::REFLECT : fb::MirrorPadMode::SYMMETRIC}}};
+          {{opt::mode, mode == "REFLECT" ? fb::MirrorPadMode::REFLECT : fb::MirrorPadMode::SYMMETRIC}}};
 }
 
 Options unit_beta(const Attributes& /*attributes*/, const Node& /*node*/) {
-  return {"SoftmaxOptions", {{"beta", 1.0}}};
+  return {"SoftmaxOptions", {{opt::beta, 1.0}}};
 }
 
 Options leaky_slope(const Attributes& attributes, const Node& /*node*/) {
-  return {"LeakyReluOptions", {{"alpha", attributes.has("alpha") ? attributes.number("alpha") : 0.2}}};
+  return {"LeakyReluOptions", {{opt::alpha, attributes.has("alpha") ? attributes.number("alpha") : 0.2}}};
 }
 
 bool is_channels_first(const Attributes& attributes) {
@@ -108,32 +110,34 @@ template <Dim Axes>
 Options sliding_window(const Attributes& attributes, const Node& /*node*/) {
   const std::string padding = attributes.text("padding");
   require(padding == "SAME" || padding == "VALID" || padding == "EXPLICIT", "padding is ", in_quotes(padding));
-  Options options("TensorFlowWindowOptions", {{"padding", padding == "SAME" ? Padding::SAME : Padding::VALID},
-                                              {"strides", spatial_entries(attributes, "strides", Axes, 1, 1)},
-                                              {"dilations", Numbers(Axes, 1)},
-                                              {"channels_first", is_channels_first(attributes)}});
-  for (const auto& [name, field] :
-       {std::pair{"ksize", "sizes"}, {"ksizes", "sizes"}, {"dilations", "dilations"}, {"rates", "dilations"}})
+  Options options("TensorFlowWindowOptions", {{opt::padding, padding == "SAME" ? Padding::SAME : Padding::VALID},
+                                              {opt::strides, spatial_entries(attributes, "strides", Axes, 1, 1)},
+                                              {opt::dilations, Numbers(Axes, 1)},
+                                              {opt::channels_first, is_channels_first(attributes)}});
+  for (const auto& [name, field] : {std::pair{"ksize", opt::sizes},
+                                    {"ksizes", opt::sizes},
+                                    {"dilations", opt::dilations},
+                                    {"rates", opt::dilations}})
     if (attributes.has(name)) options.set({field, spatial_entries(attributes, name, Axes, 1, 1)});
-  if (padding == "EXPLICIT") options.set({"paddings", spatial_entries(attributes, "explicit_paddings", Axes, 2, 0)});
+  if (padding == "EXPLICIT") options.set({opt::paddings, spatial_entries(attributes, "explicit_paddings", Axes, 2, 0)});
   return options;
 }
 
 Options resize_flags(const Attributes& attributes, const Node& /*node*/) {
   return {"ResizeBilinearOptions",
-          {{"align_corners", attributes.flag("align_corners", false)},
-           {"half_pixel_centers", attributes.flag("half_pixel_centers", false)}}};
+          {{opt::align_corners, attributes.flag("align_corners", false)},
+           {opt::half_pixel_centers, attributes.flag("half_pixel_centers", false)}}};
 }
 
 Options crop_method(const Attributes& attributes, const Node& /*node*/) {
   const std::string method = attributes.has("method") ? attributes.text("method") : "bilinear";
   require(method == "bilinear" || method == "nearest", "method is ", in_quotes(method));
   const double outside = attributes.has("extrapolation_value") ? attributes.number("extrapolation_value") : 0;
-  return {"CropOptions", {{"nearest", method == "nearest"}, {"extrapolation_value", outside}}};
+  return {"CropOptions", {{opt::nearest, method == "nearest"}, {opt::extrapolation_value, outside}}};
 }
 
 struct TensorFlowOperator {
-  std::optional<Op> twin;  // without one, the operator has a definition of its own
+  std::optional<Op> equivalent;  // without one, the operator has a definition of its own
   Decode decode = nullptr;
 };
 
@@ -204,9 +208,9 @@ void decode_tensorflow_operator(CustomOperator& custom, Node& node) {
     custom.fault = error.what();
     return;
   }
-  custom.kind = twin ? twin_kind : found->first;
-  custom.twin = twin;
-  custom.twin_inputs = node.inputs().size() - (twin == Op::CONCATENATION || twin == Op::GATHER ? 1 : 0);
+  custom.kind = twin ? equivalent_kind : found->first;
+  custom.equivalent = twin;
+  custom.equivalent_inputs = node.inputs().size() - (twin == Op::CONCATENATION || twin == Op::GATHER ? 1 : 0);
 }
 
 }  // namespace opfit::format

@@ -14,8 +14,8 @@ format::Attributes transpose_conv_struct(const Bytes& options) {
 
 Options decode_transpose_conv_bias(const format::Attributes& attributes, const Node& /*node*/) {
   const Padding padding = struct_padding(attributes);
-  return with_struct_sizes("TransposeConvBiasOptions", attributes, {"stride_w", "stride_h"})
-      .with({{"padding", padding}});
+  return with_struct_sizes("TransposeConvBiasOptions", attributes, {opt::stride_w, opt::stride_h})
+      .with({{opt::padding, padding}});
 }
 
 }  // namespace opfit

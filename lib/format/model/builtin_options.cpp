@@ -106,8 +106,8 @@ void require_subgraphs(const Options& options, size_t subgraph_count) {
   for (size_t slot = 0; slot < options.values().size(); ++slot) {
     const std::string_view name = options.table()->fields[slot].name;
     if (name.find("subgraph") == std::string_view::npos && name != "called_computations") continue;
-    const auto indices =
-        options.table()->fields[slot].is_vector ? options.integers(name) : std::vector{options.integer(name)};
+    const auto indices = options.table()->fields[slot].is_vector ? options.get<std::vector<int64_t>>(name)
+                                                                 : std::vector{options.get<int64_t>(name)};
     for (const int64_t index : indices)
       within([&] { return name; }, [&] { checked_index(index, subgraph_count, "subgraph"); });
   }

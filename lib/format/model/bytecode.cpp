@@ -88,9 +88,9 @@ Bytes BytecodeWriter::options_for(const Node& node) {
 }
 
 void BytecodeWriter::append_to(std::vector<Bytes>& parts) {
-  constexpr size_t most_padding = size_t{1} << 16;
+  constexpr size_t max_padding = size_t{1} << 16;
   if (fields_.empty()) return;
-  const Bytes zeros = Bytes::of(std::vector<uint8_t>(most_padding));
+  const Bytes zeros = Bytes::of(std::vector<uint8_t>(max_padding));
   uint64_t end = total_size(parts);
   for (const auto& [range, fields] : fields_) {
     const size_t padding = flatbuffers::PaddingBytes(end, bytecode_alignment(range->offset));

@@ -63,10 +63,9 @@ void require_options(const Options& options, FileFormat format) {
       for (const int64_t value : *values) require_enumerator(field, value);
   }
   using WeightsFormat = fb::FullyConnectedOptionsWeightsFormat;
-  if (table.name == "FullyConnectedOptions" &&
-      options.choice<WeightsFormat>("weights_format") == WeightsFormat::SHUFFLED16x1FLOAT32)
+  if (table.name == "FullyConnectedOptions" && options[opt::weights_format] == WeightsFormat::SHUFFLED16x1FLOAT32)
     require_format(format, FileFormat::circle, "the weights format SHUFFLED16x1FLOAT32");
-  if (table.name == "FullyConnectedOptions" && !options.integers("quant_spec").empty())
+  if (table.name == "FullyConnectedOptions" && !options[opt::quant_spec].empty())
     require_format(format, FileFormat::tflite, "the option quant_spec");
 }
 

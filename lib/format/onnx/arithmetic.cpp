@@ -40,7 +40,7 @@ Value square_root(Writer& w, const Value& x) {
 
 Values gelu(const Site& s) {
   Writer& w = s.w;
-  const bool is_approximate = s.options().flag("approximate");
+  const bool is_approximate = s.options()[opt::approximate];
   const Value x = s.in();
   if (w.opset() >= 20 && w.has("Gelu")) return {w.op("Gelu", {x}, {{"approximate", is_approximate ? "tanh" : "none"}})};
   Value curve;
@@ -176,7 +176,7 @@ Mappings arithmetic_mappings() {
       {CUMSUM,
        [](const Site& s) -> Values {
          return {s.w.op("CumSum", {s.in(), s.w.scalar(static_cast<double>(s.constants(1).at(0)), DType::INT64)},
-                        {{"exclusive", s.options().flag("exclusive")}, {"reverse", s.options().flag("reverse")}})};
+                        {{"exclusive", s.options()[opt::exclusive]}, {"reverse", s.options()[opt::reverse]}})};
        }},
       {HARD_SWISH,
        [](const Site& s) -> Values {
@@ -185,7 +185,7 @@ Mappings arithmetic_mappings() {
        }},
       {LEAKY_RELU,
        [](const Site& s) -> Values {
-         return {s.w.op("LeakyRelu", {s.in()}, {{"alpha", s.options().real("alpha")}})};
+         return {s.w.op("LeakyRelu", {s.in()}, {{"alpha", s.options()[opt::alpha]}})};
        }},
       comparison(NOT_EQUAL, "Equal"),
       {RSQRT,
@@ -194,7 +194,7 @@ Mappings arithmetic_mappings() {
        }},
       {SOFTMAX,
        [](const Site& s) -> Values {
-         const float beta = s.options().real("beta");
+         const float beta = s.options()[opt::beta];
          return {s.w.op("Softmax", {beta == 1 ? s.in() : s.w.op("Mul", {s.in(), s.w.scalar(beta)})}, {{"axis", -1}})};
        }},
       {SQRT, [](const Site& s) -> Values { return {square_root(s.w, s.in())}; }},

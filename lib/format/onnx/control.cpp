@@ -27,13 +27,13 @@ Values while_loop(const Site& s) {
              results = held_types(s.node.outputs(), {DType::BOOL});
   if (w.is_trial()) return hold_results(s, w.ops("Loop", {}, s.node.outputs().size()));
   const auto with_condition = [&](Values values) {
-    values.insert(values.begin(), w.reshape(w.call(s.options().integer("cond_subgraph_index"), values).at(0), {}));
+    values.insert(values.begin(), w.reshape(w.call(s.options()[opt::cond_subgraph_index], values).at(0), {}));
     return values;
   };
   Values inputs = with_condition(held_inputs(s));
   inputs.insert(inputs.begin(), "");
   const Subgraph body = w.nested(arguments, results, [&](const Values& given) {
-    return with_condition(w.call(s.options().integer("body_subgraph_index"), {given.begin() + 2, given.end()}));
+    return with_condition(w.call(s.options()[opt::body_subgraph_index], {given.begin() + 2, given.end()}));
   });
   return hold_results(s, w.ops("Loop", inputs, s.node.outputs().size(), {{"body", body}}));
 }
@@ -43,14 +43,14 @@ Values if_else(const Site& s) {
   const std::vector<DType> results = held_types(s.node.outputs());
   if (w.is_trial()) return hold_results(s, w.ops("If", {}, results.size()));
   const Values inputs = held_inputs(s);
-  const auto branch = [&](const char* field) {
+  const auto branch = [&](opt::Field<int64_t> field) {
     return w.nested({}, results, [&](const Values&) {
-      return w.call(s.options().integer(field), {inputs.begin() + 1, inputs.end()});
+      return w.call(s.options()[field], {inputs.begin() + 1, inputs.end()});
     });
   };
   return hold_results(
       s, w.ops("If", {inputs.at(0)}, results.size(),
-               {{"then_branch", branch("then_subgraph_index")}, {"else_branch", branch("else_subgraph_index")}}));
+               {{"then_branch", branch(opt::then_subgraph_index)}, {"else_branch", branch(opt::else_subgraph_index)}}));
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ Attributes sliding_attributes(const Site& s, const ImageInput& x, Dim height, Di
   const ops::Window window = ops::Window::of(shape, s.options(), height, width);
   require(window.rows.output > 0 && window.columns.output > 0, "its result is empty");
   const auto& [rows, columns] = window;
-  const bool pads_by_size = !x.has_fixed_size() && s.options().choice<Padding>("padding") == Padding::SAME &&
+  const bool pads_by_size = !x.has_fixed_size() && s.options()[opt::padding] == Padding::SAME &&
                             rows.stride * columns.stride > 1 && height * width > 1;
   // In ONNX Runtime such padding can be negative, which its poolings refuse, and which from -2 on shifts the windows.
   const Dim max_gap = s.node.inputs().size() > 1 ? 1 : 0;
@@ -86,8 +86,7 @@ Value convolution(const Site& s, const ImageInput& x, const Integers& order) {
 Value cropped_transposed_convolution(const Site& s, const ImageInput& x) {
   Writer& w = s.w;
   const Shape& filter = s.input(1)->shape();
-  const Integers window{filter[1], filter[2]},
-      strides{s.options().integer("stride_h"), s.options().integer("stride_w")};
+  const Integers window{filter[1], filter[2]}, strides{s.options()[opt::stride_h], s.options()[opt::stride_w]};
   require(strides[0] > 0 && strides[1] > 0, "its strides are not positive");
   const Value spare = w.integers({strides[0] - 1, strides[1] - 1});
   const Value whole = w.op(
@@ -116,7 +115,7 @@ Value transposed_convolution(const Site& s, const ImageInput& x) {
 }
 
 Value pooling(const Site& s, const ImageInput& x, const std::string& type) {
-  const Dim height = s.options().integer("filter_height"), width = s.options().integer("filter_width");
+  const Dim height = s.options()[opt::filter_height], width = s.options()[opt::filter_width];
   const Attributes attributes = sliding_attributes(s, x, height, width);
   if (x.has_fixed_size() && ops::Window::of_pool(x.shape, s.options()).output_shape(1, 1) == Shape(4, 1) &&
       height >= x.shape[1] && width >= x.shape[2] && s.w.has("Global" + type))
@@ -126,7 +125,7 @@ Value pooling(const Site& s, const ImageInput& x, const std::string& type) {
 
 Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
   Writer& w = s.w;
-  const bool aligns = s.options().flag("align_corners"), centres = s.options().flag("half_pixel_centers");
+  const bool aligns = s.options()[opt::align_corners], centres = s.options()[opt::half_pixel_centers];
   const bool is_fixed = s.input(1)->is_constant() && std::ranges::count(x.shape, dynamic_dim) == 0;
   const Integers size = s.input(1)->is_constant() ? s.constants(1) : Integers();
   if (is_nearest && !repeats_pixels(s, x.shape)) return nearest_by_gather(s, x.value, x.shape);
@@ -143,14 +142,15 @@ Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
 
 Values fully_connected(const Site& s) {
   Writer& w = s.w;
-  require(s.options().integer("weights_format") == 0 && has_known_shape(*s.input(1)),
+  require(s.options()[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT &&
+              has_known_shape(*s.input(1)),
           "its weights are shuffled or dynamic");
   require_real_result(s);
   const Shape &filter = s.input(1)->shape(), from = open_shape(s.input()), to = open_shape(s.node.output());
   Value x = s.in();
   if (s.rank() != 2 || from[1] != filter[1]) x = w.requantized(s.input(), w.reshape(x, {-1, filter[1]}));
   const Value y = w.op("Gemm", layer_operands(s, x, {}), {{"transB", 1}});
-  if (!s.options().flag("keep_num_dims") || s.rank() == 2) return {y};
+  if (!s.options()[opt::keep_num_dims] || s.rank() == 2) return {y};
   const Value rows = w.requantized(s.node.output(), y);
   if (is_deducible(to)) return {w.reshape(rows, to)};
   const Value leading = w.slice(w.op("Shape", {w.held(s.input())}), 0, 0, -1);
@@ -162,9 +162,9 @@ Values batch_matmul(const Site& s) {
   static const Quantization unit = Quantization::per_tensor(1, 0);
   const bool is_integral = !s.node.output()->type.is_real();
   Values operands;
-  for (const char* flag : {"adj_x", "adj_y"}) {
+  for (const auto flag : {opt::adj_x, opt::adj_y}) {
     Integers order;
-    for (int rank = s.rank(operands.size()), axis = 0; s.options().flag(flag) && axis < rank; ++axis)
+    for (int rank = s.rank(operands.size()), axis = 0; s.options()[flag] && axis < rank; ++axis)
       order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
     const Tensor* x = s.input(operands.size());
     require(is_integral ? x->dtype() == DType::INT8 : x->type.is_real(), "it multiplies ", x->type, " to give ",
@@ -178,9 +178,9 @@ Values batch_matmul(const Site& s) {
 Values lstm(const Site& s) {
   namespace at = ops::lstm_operand;
   Writer& w = s.w;
-  const bool is_time_major = s.options().flag("time_major");
+  const bool is_time_major = s.options()[opt::time_major];
   const Dim steps = open_shape(s.input())[is_time_major ? 0 : 1];
-  const float limit = s.options().real("cell_clip");
+  const float limit = s.options()[opt::cell_clip];
   require(steps != 1, "it has one time step, so it needs the state of the previous run");
   require(s.input()->dtype() == DType::FLOAT32, "it is quantised");
   require(s.options().activation() == Activation::TANH && s.node.optional_input(at::from_input) != nullptr &&
@@ -205,7 +205,8 @@ Values lstm(const Site& s) {
 Value decoded_boxes(const Site& s) {
   Writer& w = s.w;
   std::vector<float> scales;
-  for (const char* field : {"y_scale", "x_scale", "h_scale", "w_scale"}) scales.push_back(s.options().real(field));
+  for (const auto field : {opt::y_scale, opt::x_scale, opt::h_scale, opt::w_scale})
+    scales.push_back(s.options()[field]);
   const Value offsets = w.op("Div", {w.slice(s.in(0), 2, 0, 4), w.constant(Array::of({4}, scales))});
   const Value anchors = s.in(2), sizes = w.slice(anchors, 1, 2, 4);
   const Value centres = w.op("Add", {w.op("Mul", {w.slice(offsets, 2, 0, 2), sizes}), w.slice(anchors, 1, 0, 2)});
@@ -218,20 +219,20 @@ Values detection(const Site& s) {
   require(s.node.is_custom("TFLite_Detection_PostProcess"), "it has no mapping");
   Writer& w = s.w;
   const Options& options = s.options();
-  const Dim limit = options.integer("max_detections"), classes = options.integer("num_classes"),
+  const Dim limit = options[opt::max_detections], classes = options[opt::num_classes],
             count = s.input(2)->is_dynamic(0) ? dynamic_dim : s.input(2)->shape()[0];
-  const bool is_per_class = options.flag("use_regular_nms");
-  require(options.integer("max_classes_per_detection") == 1 && limit > 0 && limit < 1 << 20 && count > 0,
+  const bool is_per_class = options[opt::use_regular_nms];
+  require(options[opt::max_classes_per_detection] == 1 && limit > 0 && limit < 1 << 20 && count > 0,
           "it must give one class for each of some boxes");
   const Value boxes = decoded_boxes(s);
   const Value all_scores = w.transpose(w.slice(s.in(1), 2, -classes, INT64_MAX), {0, 2, 1});
   const Values best =
       is_per_class ? Values{all_scores} : w.ops("TopK", {all_scores, w.integers({1})}, 2, {{"axis", 1}});
-  const Value kept = w.op(
-      "NonMaxSuppression",
-      {boxes, best[0], w.integers({is_per_class ? std::min(limit, options.integer("detections_per_class")) : limit}),
-       w.scalar(options.real("nms_iou_threshold")),
-       w.scalar(std::nextafter(options.real("nms_score_threshold"), -INFINITY))});
+  const Value kept =
+      w.op("NonMaxSuppression",
+           {boxes, best[0], w.integers({is_per_class ? std::min(limit, options[opt::detections_per_class]) : limit}),
+            w.scalar(options[opt::nms_iou_threshold]),
+            w.scalar(std::nextafter(options[opt::nms_score_threshold], -INFINITY))});
   const auto column = [&](int64_t index) {
     return w.op("Gather", {kept, w.scalar(static_cast<double>(index), DType::INT64)}, {{"axis", 1}});
   };
@@ -273,14 +274,14 @@ Mappings layer_mappings() {
                 }),
       on_images(DEPTH_TO_SPACE,
                 [](const Site& s, Image x) {
-                  return s.w.op("DepthToSpace", {x.value}, {{"blocksize", s.options().integer("block_size")}});
+                  return s.w.op("DepthToSpace", {x.value}, {{"blocksize", s.options()[opt::block_size]}});
                 }),
       on_images(MAX_POOL_2D, [](const Site& s, Image x) { return pooling(s, x, "MaxPool"); }),
       on_images(RESIZE_BILINEAR, [](const Site& s, Image x) { return resize(s, x, false); }),
       on_images(RESIZE_NEAREST_NEIGHBOR, [](const Site& s, Image x) { return resize(s, x, true); }),
       on_images(SPACE_TO_DEPTH,
                 [](const Site& s, Image x) {
-                  return s.w.op("SpaceToDepth", {x.value}, {{"blocksize", s.options().integer("block_size")}});
+                  return s.w.op("SpaceToDepth", {x.value}, {{"blocksize", s.options()[opt::block_size]}});
                 }),
       on_images(TRANSPOSE_CONV, transposed_convolution),
   };

@@ -21,7 +21,7 @@ const std::map<Op, Mapping>& mappings_by_operator() {
 }
 
 Op plain_operator(const Node& node) {
-  return node.is_custom(ops::channels_first_kind) ? node.custom->twin.value() : node.op;
+  return node.is_custom(ops::channels_first_kind) ? node.custom->equivalent.value() : node.op;
 }
 
 // Most quantised results saturate at the activation's bounds anyway, and a Clip would keep runtimes from fusing.

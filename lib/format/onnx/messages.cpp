@@ -117,12 +117,12 @@ Subgraph encode(const GraphProto& graph) {
 }
 
 std::vector<Bytes> encode(const ModelProto& model, const std::string& weights_name, std::vector<Bytes>* weights) {
-  constexpr size_t least_external = 1024, page = 4096;
+  constexpr size_t min_external = 1024, page = 4096;
   std::vector<Bytes> parts{{}, text_bytes(encode(model.graph).message)};
   uint64_t offset = 0;
   for (const NamedArray& initializer : model.initializers) {
     const Array& array = initializer.array;
-    const bool is_external = weights != nullptr && array.data.size() >= least_external;
+    const bool is_external = weights != nullptr && array.data.size() >= min_external;
     const std::string head = message_of([&](pbf_writer& tensor) {
                                for (const Dim size : array.type.shape) tensor.add_int64(1, size);
                                tensor.add_int32(2, type_code(array.type.dtype));

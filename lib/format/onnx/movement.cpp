@@ -32,13 +32,13 @@ Values reshape(const Site& s) {
 }
 
 Values squeeze(const Site& s) {
-  const Integers axes = s.options().integers("squeeze_dims");
+  const Integers axes = s.options()[opt::squeeze_dims];
   if (has_known_shape(*s.node.output())) return {reshaped_exactly(s.w, s.in(), s.node.output()->shape())};
   return {s.w.op("Squeeze", axes.empty() ? Values{s.in()} : Values{s.in(), s.w.integers(axes)})};
 }
 
 Values pack(const Site& s) {
-  const int64_t axis = s.options().integer("axis");
+  const int64_t axis = s.options()[opt::axis];
   Values parts = s.all_inputs();
   for (Value& part : parts) part = s.w.op("Unsqueeze", {part, s.w.integers({axis})});
   return {s.w.concatenate(parts, axis)};
@@ -63,8 +63,8 @@ Values split_along(const Site& s, size_t data, int64_t signed_axis) {
 }
 
 Values unpack(const Site& s) {
-  Values parts = split_along(s, 0, s.options().integer("axis"));
-  for (Value& part : parts) part = s.w.op("Squeeze", {part, s.w.integers({s.options().integer("axis")})});
+  Values parts = split_along(s, 0, s.options()[opt::axis]);
+  for (Value& part : parts) part = s.w.op("Squeeze", {part, s.w.integers({s.options()[opt::axis]})});
   return parts;
 }
 
@@ -112,32 +112,32 @@ Values strided_slice(const Site& s) {
   if (has_fixed_bounds(s))
     return fixed_slice(
         s, ops::resolve_strided_slice(s.input()->shape(), s.constants(1), s.constants(2), steps, s.options()));
-  require(s.options().integer("ellipsis_mask") == 0 && !s.options().flag("offset"),
+  require(s.options()[opt::ellipsis_mask] == 0 && !s.options()[opt::offset],
           "it has an ellipsis or offsets, and dynamic bounds");
   Writer& w = s.w;
   Value y = s.in();
   for (int64_t i = 0, axis = 0; i < std::ssize(steps); ++i) {
-    const auto has = [&](const char* mask) { return (s.options().integer(mask) >> i & 1) != 0; };
-    const auto bound = [&](size_t operand, const char* mask, bool is_low) {
+    const auto has = [&](opt::Field<int64_t> mask) { return (s.options()[mask] >> i & 1) != 0; };
+    const auto bound = [&](size_t operand, opt::Field<int64_t> mask, bool is_low) {
       if (has(mask)) return w.integers({is_low ? INT64_MIN : INT64_MAX});
       return s.input(operand)->is_constant() ? w.integers({s.constants(operand).at(i)})
                                              : w.slice(s.int64s(operand), 0, i, i + 1);
     };
-    if (has("new_axis_mask")) {
+    if (has(opt::new_axis_mask)) {
       y = w.op("Unsqueeze", {y, w.integers({axis++})});
-    } else if (has("shrink_axis_mask")) {
+    } else if (has(opt::shrink_axis_mask)) {
       y = w.op("Gather",
-               {y, has("begin_mask") ? w.scalar(0, DType::INT64) : w.reshape(bound(1, "begin_mask", true), {})},
+               {y, has(opt::begin_mask) ? w.scalar(0, DType::INT64) : w.reshape(bound(1, opt::begin_mask, true), {})},
                {{"axis", axis}});
     } else {
       // Going backwards, Slice clamps its bounds otherwise. So the axis is reversed, and then sliced forwards.
-      const auto forward_bound = [&](size_t operand, const char* mask, bool is_low) {
+      const auto forward_bound = [&](size_t operand, opt::Field<int64_t> mask, bool is_low) {
         const Value given = bound(operand, mask, is_low);
         return steps[i] > 0 || has(mask) ? given : w.op("Sub", {w.integers({-1}), given});
       };
       if (steps[i] < 0) y = reversed(w, y, {axis});
-      if (!has("begin_mask") || !has("end_mask") || std::abs(steps[i]) != 1)
-        y = w.op("Slice", {y, forward_bound(1, "begin_mask", true), forward_bound(2, "end_mask", false),
+      if (!has(opt::begin_mask) || !has(opt::end_mask) || std::abs(steps[i]) != 1)
+        y = w.op("Slice", {y, forward_bound(1, opt::begin_mask, true), forward_bound(2, opt::end_mask, false),
                            w.integers({axis}), w.integers({std::abs(steps[i])})});
       ++axis;
     }
@@ -147,7 +147,7 @@ Values strided_slice(const Site& s) {
 
 Values pad(const Site& s) {
   const bool mirrors = s.node.op == Op::MIRROR_PAD;
-  require(!mirrors || s.options().integer("mode") == 0, "its padding repeats the edge");
+  require(!mirrors || s.options()[opt::mode] == fb::MirrorPadMode::REFLECT, "its padding repeats the edge");
   require(s.dtype() != DType::BOOL && s.input()->shape().elements() > 0, "its input is bool or empty");
   if (s.rank() == 0) return {s.in()};
   Values inputs{s.in()};
@@ -170,8 +170,8 @@ Values transpose(const Site& s) {
 }
 
 Values gather(const Site& s) {
-  require(s.options().integer("batch_dims") == 0, "it has batch_dims");
-  return {s.w.op("Gather", {s.in(), s.in(1)}, {{"axis", s.options().integer("axis")}})};
+  require(s.options()[opt::batch_dims] == 0, "it has batch_dims");
+  return {s.w.op("Gather", {s.in(), s.in(1)}, {{"axis", s.options()[opt::axis]}})};
 }
 
 Values scatter(const Site& s) {
@@ -228,7 +228,7 @@ Mappings movement_mappings() {
          return {s.w.op("Expand", {s.in(), s.int64s(1)})};
        }},
       {CONCATENATION,
-       [](const Site& s) -> Values { return {s.w.concatenate(s.all_inputs(), s.options().integer("axis"))}; }},
+       [](const Site& s) -> Values { return {s.w.concatenate(s.all_inputs(), s.options()[opt::axis])}; }},
       {EXPAND_DIMS,
        [](const Site& s) -> Values {
          return {s.w.op("Unsqueeze", {s.in(), s.w.integers(s.constants(1))})};

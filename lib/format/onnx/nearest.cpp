@@ -12,9 +12,9 @@ namespace {
 Integers nearest_sources(Dim from, Dim to, const Options& options) {
   constexpr Dim max_size = 1 << 24;
   require(from > 0 && to > 0 && to <= max_size, "it resizes ", from, " pixels to ", to);
-  const bool aligns = options.flag("align_corners");
+  const bool aligns = options[opt::align_corners];
   const Dim corner = aligns && to > 1 ? 1 : 0;
-  const float half = options.flag("half_pixel_centers") ? 0.5F : 0.0F;
+  const float half = options[opt::half_pixel_centers] ? 0.5F : 0.0F;
   const float step = static_cast<float>(from - corner) / static_cast<float>(to - corner);
   Integers sources;
   for (Dim i = 0; i < to; ++i) {
@@ -26,13 +26,13 @@ Integers nearest_sources(Dim from, Dim to, const Options& options) {
 
 // The same steps, for sizes that are computed. Cast truncates.
 Value nearest_sources(Writer& w, const Value& from, const Value& to, const Options& options) {
-  const bool aligns = options.flag("align_corners");
+  const bool aligns = options[opt::align_corners];
   const auto real = [&](const Value& x) { return w.cast(x, DType::FLOAT32); };
   const auto whole = [&](const Value& x) { return w.cast(x, DType::INT64); };
   const Value one = w.integers({1}), corner = aligns ? whole(w.op("Greater", {to, one})) : "";
   const auto span = [&](const Value& size) { return real(aligns ? w.op("Sub", {size, corner}) : size); };
   Value centres = real(w.op("Range", {w.scalar(0, DType::INT64), w.reshape(to, {}), w.scalar(1, DType::INT64)}));
-  if (options.flag("half_pixel_centers")) centres = w.op("Add", {centres, w.scalar(0.5)});
+  if (options[opt::half_pixel_centers]) centres = w.op("Add", {centres, w.scalar(0.5)});
   const Value positions = w.op("Mul", {centres, w.op("Div", {span(from), span(to)})});
   Value sources = whole(positions);
   if (aligns) sources = w.op("Sub", {whole(w.op("Mul", {positions, w.scalar(2)})), sources});  // rounds halves up
@@ -43,7 +43,7 @@ Value nearest_sources(Writer& w, const Value& from, const Value& to, const Optio
 
 bool repeats_pixels(const Site& s, const Shape& image) {
   const KnownSizes sizes = known_sizes(s.input(1));
-  if (sizes.size() != 2 || s.options().flag("align_corners")) return false;
+  if (sizes.size() != 2 || s.options()[opt::align_corners]) return false;
   for (const int axis : {0, 1}) {
     const Dim from = image[axis + 1], to = sizes[axis].value_or(dynamic_dim);
     if (from <= 0 || to <= 0 || to % from != 0) return false;

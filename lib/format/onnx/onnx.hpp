@@ -5,12 +5,12 @@
 // Writes a model as ONNX. Each operator has a mapping, and lowerings remove those that have none.
 namespace opfit::onnx {
 
-inline constexpr int least_opset = 13;
-inline constexpr int most_opset = 23;
+inline constexpr int min_opset = 13;
+inline constexpr int max_opset = 23;
 
 // What the reader of the file takes.
 struct Dialect {
-  int opset = least_opset;
+  int opset = min_opset;
   std::vector<std::string> operators;  // of ONNX; empty for all
 };
 

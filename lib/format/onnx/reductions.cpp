@@ -13,7 +13,7 @@ struct Reduced {
   const Site& s;
   Integers axes;
 
-  bool keeps_axes() const { return s.options().flag("keep_dims"); }
+  bool keeps_axes() const { return s.options()[opt::keep_dims]; }
   bool has_dynamic_axis() const {
     return std::ranges::any_of(axes, [&](int64_t axis) { return s.input()->is_dynamic(static_cast<int>(axis)); });
   }

@@ -45,11 +45,11 @@ Value Writer::reduce(const std::string& type, const Value& x, const Integers& ax
 }
 
 Value Writer::constant(const Array& value) {
-  constexpr size_t most_compared = 256;
+  constexpr size_t max_compared = 256;
   type_code(value.type.dtype);
   if (is_trial()) return "trial";
-  Value& name = value.data.size() <= most_compared ? small_constants_[cat(value.type, value.data.text())]
-                                                   : large_constants_[{value.data.data(), cat(value.type), {}}];
+  Value& name = value.data.size() <= max_compared ? small_constants_[cat(value.type, value.data.text())]
+                                                  : large_constants_[{value.data.data(), cat(value.type), {}}];
   if (name.empty()) initializers_.push_back({name = new_name(cat(stem_, "/constant")), value});
   return name;
 }

@@ -22,38 +22,39 @@ bool is_true(Values values) {
   return *values[0]->data<uint8_t>() != 0;
 }
 
-Subroutine& subgraph_in(const Call& call, Planner& planner, std::string_view field) {
-  require(call.options().has(field), "its options have no ", field);
-  return planner.subroutine(call.options().integer(field));
+Subroutine& subgraph_in(const Call& call, Planner& planner, opt::Field<int64_t> field) {
+  require(call.options().has(field), "its options have no ", field.name);
+  return planner.subroutine(call.options()[field]);
 }
 
 Step prepare_if(const Call& call, Planner& planner) {
-  return [&call, &planner, operands = Values(call.inputs), &taken = subgraph_in(call, planner, "then_subgraph_index"),
-          &other = subgraph_in(call, planner, "else_subgraph_index")] {
-    copy_to_outputs(call, planner, (is_true(operands.first(1)) ? taken : other).call(operands.subspan(1)));
-  };
+  return
+      [&call, &planner, operands = Values(call.inputs), &taken = subgraph_in(call, planner, opt::then_subgraph_index),
+       &other = subgraph_in(call, planner, opt::else_subgraph_index)] {
+        copy_to_outputs(call, planner, (is_true(operands.first(1)) ? taken : other).call(operands.subspan(1)));
+      };
 }
 
 // The outputs hold the loop's variables.
 Step prepare_while(const Call& call, Planner& planner) {
-  return
-      [&call, &planner, initial = Values(call.inputs), &condition = subgraph_in(call, planner, "cond_subgraph_index"),
-       &body = subgraph_in(call, planner, "body_subgraph_index")] {
-        copy_to_outputs(call, planner, initial);
-        while (is_true(condition.call(call.outputs))) copy_to_outputs(call, planner, body.call(call.outputs));
-      };
+  return [&call, &planner, initial = Values(call.inputs),
+          &condition = subgraph_in(call, planner, opt::cond_subgraph_index),
+          &body = subgraph_in(call, planner, opt::body_subgraph_index)] {
+    copy_to_outputs(call, planner, initial);
+    while (is_true(condition.call(call.outputs))) copy_to_outputs(call, planner, body.call(call.outputs));
+  };
 }
 
 Step prepare_composite(const Call& call, Planner& planner) {
   return [&call, &planner, operands = Values(call.inputs),
-          &decomposition = subgraph_in(call, planner, "decomposition_subgraph_index")] {
+          &decomposition = subgraph_in(call, planner, opt::decomposition_subgraph_index)] {
     copy_to_outputs(call, planner, decomposition.call(operands));
   };
 }
 
 Step prepare_call_once(const Call& call, Planner& planner) {
-  return [&planner, &initialiser = subgraph_in(call, planner, "init_subgraph_index"),
-          index = call.options().integer("init_subgraph_index")] {
+  return [&planner, &initialiser = subgraph_in(call, planner, opt::init_subgraph_index),
+          index = call.options()[opt::init_subgraph_index]] {
     if (planner.state().subgraphs_called_once.insert(index).second) initialiser.call({});
   };
 }

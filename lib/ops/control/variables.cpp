@@ -12,7 +12,7 @@ Shapes infer_var_handle(const Call& call) {
 
 Step prepare_var_handle(const Call& call, Planner& planner) {
   const std::string name =
-      cat(call.options().text("container"), std::string_view("\0", 1), call.options().text("shared_name"));
+      cat(call.options()[opt::container], std::string_view("\0", 1), call.options()[opt::shared_name]);
   ModelState& state = planner.state();
   const int32_t index = state.variable_indices.try_emplace(name, state.variables.size()).first->second;
   state.variables.resize(state.variable_indices.size());

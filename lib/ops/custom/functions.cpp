@@ -23,7 +23,7 @@ Shapes infer_cumprod(const Call& call) {
 
 Step prepare_cumprod(const Call& call, Planner& /*planner*/) {
   const Shape view = call.in().shape().around(call.in().shape().axis(call.in(1).integer()));
-  return [&call, view, is_exclusive = call.options().flag("exclusive"), reverses = call.options().flag("reverse")] {
+  return [&call, view, is_exclusive = call.options()[opt::exclusive], reverses = call.options()[opt::reverse]] {
     for (Dim line = 0; line < view[0] * view[2]; ++line) {
       float product = 1;
       for (Dim i = 0; i < view[1]; ++i) {

@@ -66,7 +66,7 @@ std::optional<float> crop_position(float from, float to, Dim i, Dim count, Dim l
 
 Step prepare_crops(const Call& call, Planner& planner) {
   planner.add_work(4 * static_cast<double>(call.out().size()));
-  return [&call, is_nearest = call.options().flag("nearest"), outside = call.options().real("extrapolation_value")] {
+  return [&call, is_nearest = call.options()[opt::nearest], outside = call.options()[opt::extrapolation_value]] {
     const Shape &input = call.in().shape(), &output = call.out().shape();
     auto* out = call.out().data<float>();
     for (Dim i = 0; i < output.elements(0, 3); ++i, out += input[3]) {
@@ -98,8 +98,8 @@ Step prepare_crops(const Call& call, Planner& planner) {
 // TensorFlow rounds positions to 1/1024 of a pixel. With half-pixel centres it uses Keys' kernel, and gives no weight
 // to pixels beyond the edge.
 std::vector<CubicTaps> cubic_taps(Dim input, Dim output, const Options& options) {
-  const bool is_centred = options.flag("half_pixel_centers");
-  const Dim inset = options.flag("align_corners") && output > 1 ? 1 : 0;
+  const bool is_centred = options[opt::half_pixel_centers];
+  const Dim inset = options[opt::align_corners] && output > 1 ? 1 : 0;
   const float scale = static_cast<float>(input - inset) / static_cast<float>(output - inset);
   std::vector<CubicTaps> all(output);
   for (Dim i = 0; i < output; ++i) {

@@ -127,7 +127,7 @@ Shapes infer_sliding(const Call& call) {
   const std::vector<WindowAxis> axes = window_axes_of(call);
   Shape shape{input[0]};
   for (const WindowAxis& axis : axes) shape.push_back(axis.output);
-  const int channel_axis = call.options().flag("channels_first") ? 1 : input.rank() - 1;
+  const int channel_axis = call.options()[opt::channels_first] ? 1 : input.rank() - 1;
   const Shape& filter = call.inputs.back()->shape();
   return {shape.with_inserted(channel_axis, Kind::output_channels(input[channel_axis], cells_in(axes), filter))};
 }
@@ -152,7 +152,7 @@ Step prepare_sliding(const Call& call, Planner& planner) {
   const double depth = std::is_same_v<Kind, GroupedSum> ? static_cast<double>(call.in(1).shape()[axes.size()]) : 1;
   const double cells = std::is_same_v<Kind, WindowPatch> ? 1 : static_cast<double>(cells_in(axes));
   planner.add_work(static_cast<double>(call.out().size()) * cells * depth);
-  return [&call, axes, is_planar = call.options().flag("channels_first")] {
+  return [&call, axes, is_planar = call.options()[opt::channels_first]] {
     const Shape &input = call.in().shape(), &output = call.out().shape();
     const Shape from = input.strides(), to = output.strides();
     const int channel_axis = is_planar ? 1 : input.rank() - 1, first_axis = is_planar ? 2 : 1;
@@ -184,17 +184,17 @@ Definition sliding(std::string_view name) {
 }  // namespace
 
 std::vector<WindowAxis> tensorflow_window(const Options& options, const Shape& input, const Shape* filter) {
-  const Shape strides(options.integers("strides")), dilations(options.integers("dilations"));
+  const Shape strides(options[opt::strides]), dilations(options[opt::dilations]);
   require(input.rank() == strides.rank() + 2, "the input has shape ", input, ", expected rank ", strides.rank() + 2);
-  const Shape sizes = filter != nullptr ? *filter : Shape(options.integers("sizes"));
-  Shape paddings(options.integers("paddings"));
+  const Shape sizes = filter != nullptr ? *filter : Shape(options[opt::sizes]);
+  Shape paddings(options[opt::paddings]);
   paddings.resize(2 * strides.size());
   std::vector<WindowAxis> axes;
   for (size_t i = 0; i < strides.size(); ++i) {
-    const Dim length = input[i + (options.flag("channels_first") ? 2 : 1)];
+    const Dim length = input[i + (options[opt::channels_first] ? 2 : 1)];
     const Dim before = paddings[2 * i], after = paddings[2 * i + 1];
-    WindowAxis& axis = axes.emplace_back(WindowAxis::of(before + length + after, sizes[i], strides[i], dilations[i],
-                                                        options.choice<Padding>("padding")));
+    WindowAxis& axis = axes.emplace_back(
+        WindowAxis::of(before + length + after, sizes[i], strides[i], dilations[i], options[opt::padding]));
     axis.input = length;
     axis.pad_before += before;
     axis.pad_after += after;

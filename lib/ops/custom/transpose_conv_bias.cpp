@@ -50,9 +50,9 @@ Step prepare_transpose_conv_bias(const Call& call, Planner& planner) {
 }  // namespace
 
 kernels::TransposedWindow transpose_conv_bias_window(const Shape& input, const Shape& filter, const Options& options) {
-  const auto padding = options.choice<Padding>("padding");
-  return {static_cast<size_t>(input[0]), spread_axis(input[1], filter[1], options.integer("stride_h"), padding),
-          spread_axis(input[2], filter[2], options.integer("stride_w"), padding)};
+  const auto padding = options[opt::padding];
+  return {static_cast<size_t>(input[0]), spread_axis(input[1], filter[1], options[opt::stride_h], padding),
+          spread_axis(input[2], filter[2], options[opt::stride_w], padding)};
 }
 
 Definition transpose_conv_bias() {

@@ -19,8 +19,8 @@ void convert_elements(const Operand& from, const Operand& to) {
 class TwinCall {
  public:
   explicit TwinCall(const Call& outer)
-      : operation_{.op = outer.node.custom->twin.value_or(Op::CUSTOM), .options = outer.options()} {
-    const std::span<Operand* const> given = std::span(outer.inputs).first(outer.node.custom->twin_inputs);
+      : operation_{.op = outer.node.custom->equivalent.value_or(Op::CUSTOM), .options = outer.options()} {
+    const std::span<Operand* const> given = std::span(outer.inputs).first(outer.node.custom->equivalent_inputs);
     std::vector<Operand*> inputs, outputs;
     Tensors read, written;
     for (Operand* input : given) read.push_back(tensor_for(inputs.emplace_back(stand_in(input, widened_inputs_))));
@@ -92,11 +92,11 @@ Step prepare_twin(const Call& call, Planner& planner) {
 
 }  // namespace
 
-const Definition& twin_definition(Op builtin) {
+const Definition& equivalent_definition(Op builtin) {
   static const auto twins = [] {
     std::map<Op, Definition> all;
     for (const Definition& definition : all_definitions())
-      all[definition.op] = {.custom_kind = twin_kind,
+      all[definition.op] = {.custom_kind = equivalent_kind,
                             .inputs = {1, many},
                             .outputs = definition.outputs,
                             .kind = definition.kind,

@@ -4,8 +4,8 @@
 
 namespace opfit::ops {
 
-// The definition of the TensorFlow operators whose CustomOperator::twin is this builtin.
-const Definition& twin_definition(Op builtin);
+// The definition of the TensorFlow operators whose CustomOperator::equivalent is this builtin.
+const Definition& equivalent_definition(Op builtin);
 
 // The type in which a builtin computes on TensorFlow's narrow types: float32 for float16, and int32 for 8- and 16-bit
 // integers, which builtins would take for quantised. Casting back rounds or wraps as TensorFlow does.

@@ -12,7 +12,7 @@ using enum fb::TensorType;
 // Scalars are concatenated as vectors of one element.
 Shape joined_part(const Operand& input) { return input.rank() == 0 ? Shape{1} : input.shape(); }
 
-int concatenation_axis(const Call& call) { return joined_part(call.in()).axis(call.options().integer("axis")); }
+int concatenation_axis(const Call& call) { return joined_part(call.in()).axis(call.options()[opt::axis]); }
 
 Shapes infer_concatenation(const Call& call) {
   const int axis = concatenation_axis(call);
@@ -79,11 +79,11 @@ Step prepare_concatenation(const Call& call, Planner& planner) {
   };
 }
 
-int pack_axis(const Call& call) { return call.in().shape().with_inserted(0, 1).axis(call.options().integer("axis")); }
+int pack_axis(const Call& call) { return call.in().shape().with_inserted(0, 1).axis(call.options()[opt::axis]); }
 
 Shapes infer_pack(const Call& call) {
   const auto count = static_cast<Dim>(call.inputs.size());
-  const int64_t declared = call.options().integer("values_count");
+  const int64_t declared = call.options()[opt::values_count];
   if (declared != count) fail("values_count is ", declared, ", but it has ", count_of(count, "input"));
   for (Dim i = 0; i < count; ++i) {
     require_dtype(call.in(i), call.out().dtype(), "an input");

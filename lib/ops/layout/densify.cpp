@@ -15,11 +15,11 @@ struct SparseLevel {
   Dim stride;  // in the dense tensor
 };
 
-constexpr size_t most_sparse_levels = 32;
+constexpr size_t max_sparse_levels = 32;
 
 std::vector<SparseLevel> sparse_levels(const Sparsity& sparsity, const Shape& shape) {
   const size_t count = shape.size() + sparsity.block_map.size();
-  require(count <= most_sparse_levels, "the sparse input has ", count, " levels, more than ", most_sparse_levels);
+  require(count <= max_sparse_levels, "the sparse input has ", count, " levels, more than ", max_sparse_levels);
   require(sparsity.traversal_order.size() == count && sparsity.dimensions.size() == count,
           "the sparse input does not describe each of its ", count, " levels once");
   std::vector<SparseLevel> by_axis(count);

@@ -20,9 +20,7 @@ Step prepare_fill(const Call& call, Planner& planner) { return filled_with(&call
 
 Step prepare_zeros_like(const Call& call, Planner& planner) { return filled_with(nullptr, call.out(), planner); }
 
-int one_hot_axis(const Call& call) {
-  return call.in().shape().with_inserted(0, 1).axis(call.options().integer("axis"));
-}
+int one_hot_axis(const Call& call) { return call.in().shape().with_inserted(0, 1).axis(call.options()[opt::axis]); }
 
 Shapes infer_one_hot(const Call& call) {
   const DType indices = call.in(0).dtype();

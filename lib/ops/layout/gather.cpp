@@ -17,8 +17,8 @@ struct GatherAxes {
 GatherAxes gather_axes(const Call& call) {
   const Shape& data = call.in(0).shape();
   const Shape& indices = call.in(1).shape();
-  const int axis = data.axis(call.options().integer("axis"));
-  const int64_t given = call.options().integer("batch_dims");
+  const int axis = data.axis(call.options()[opt::axis]);
+  const int64_t given = call.options()[opt::batch_dims];
   const int64_t batch = given < 0 ? given + indices.rank() : given;
   require(batch >= 0 && batch <= std::min(axis, indices.rank()) &&
               std::equal(data.begin(), data.begin() + batch, indices.begin()),
@@ -86,7 +86,7 @@ Step prepare_gather(const Call& call, Planner& /*planner*/) {
 
 int gather_version(const Node& node) {
   if (node.input(1)->dtype() == INT16) return 6;
-  return node.options.integer("batch_dims") != 0 ? 5 : 1;
+  return node.options[opt::batch_dims] != 0 ? 5 : 1;
 }
 
 Shapes infer_gather_nd(const Call& call) {

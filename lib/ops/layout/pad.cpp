@@ -38,9 +38,9 @@ Definition constant_pad(Op op, std::string_view options_table) {
 
 // How many elements at the edge are left out of the mirror image.
 Dim unmirrored_edge(const Call& call) {
-  const auto mode = call.options().choice<fb::MirrorPadMode>("mode");
+  const auto mode = call.options()[opt::mode];
   require(mode == fb::MirrorPadMode::REFLECT || mode == fb::MirrorPadMode::SYMMETRIC, "unknown mode ",
-          call.options().integer("mode"));
+          static_cast<int>(mode));
   return mode == fb::MirrorPadMode::REFLECT ? 1 : 0;
 }
 

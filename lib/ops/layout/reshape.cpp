@@ -9,7 +9,7 @@ namespace {
 Shape requested_shape(const Call& call) {
   const Operand* given = call.optional_in(1);
   if (given != nullptr && given->rank() == 1 && given->dtype() == DType::INT32) return Shape(given->integers());
-  const Shape shape(call.options().integers("new_shape"));
+  const Shape shape(call.options()[opt::new_shape]);
   return shape == Shape{0} && call.in().size() == 1 ? Shape{} : shape;
 }
 
@@ -38,7 +38,7 @@ Shapes infer_reshape(const Call& call) {
 Shapes infer_squeeze(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   const Shape& from = call.in().shape();
-  const std::vector<int64_t> listed = call.options().integers("squeeze_dims");
+  const std::vector<int64_t> listed = call.options()[opt::squeeze_dims];
   Shape to = from;
   for (const int64_t given : listed) {
     const int axis = from.axis(given);

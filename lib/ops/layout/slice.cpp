@@ -47,8 +47,8 @@ Step prepare_slice(const Call& call, Planner& planner) {
 }
 
 int strided_slice_version(const Node& node) {
-  if (node.options.flag("offset")) return 8;
-  if (node.options.flag("ellipsis_mask") || node.options.flag("new_axis_mask")) return 6;
+  if (node.options[opt::offset]) return 8;
+  if (node.options[opt::ellipsis_mask] != 0 || node.options[opt::new_axis_mask] != 0) return 6;
   return node.input(0)->rank() > 4 ? 4 : 1;
 }
 

@@ -55,11 +55,11 @@ Slicing resolve_strided_slice(const Shape& input, std::span<const int64_t> begin
   require(end.size() == entries && strides.size() == entries, "begin, end and strides have ", entries, ", ", end.size(),
           " and ", strides.size(), " entries");
   require(entries < 32, "it has ", entries, " entries, more than its masks can describe");
-  const auto mask = [&](std::string_view name) {
-    return static_cast<uint32_t>(options.integer(name)) & ((uint32_t{1} << entries) - 1);
+  const auto mask = [&](opt::Field<int64_t> name) {
+    return static_cast<uint32_t>(options[name]) & ((uint32_t{1} << entries) - 1);
   };
-  const uint32_t ellipsis = mask("ellipsis_mask");
-  const uint32_t new_axes = mask("new_axis_mask") & ~ellipsis;
+  const uint32_t ellipsis = mask(opt::ellipsis_mask);
+  const uint32_t new_axes = mask(opt::new_axis_mask) & ~ellipsis;
   const int named_axes = static_cast<int>(entries) - std::popcount(ellipsis | new_axes);
   require(std::popcount(ellipsis) <= 1, "it has more than one ellipsis");
   require(named_axes <= input.rank(), "it slices ", named_axes, " axes of ", input);
@@ -79,12 +79,12 @@ Slicing resolve_strided_slice(const Shape& input, std::span<const int64_t> begin
     } else {
       require(strides[i] != 0, "stride ", i, " is zero");
       SliceEntry entry{begin[i], end[i], strides[i]};
-      if ((mask("begin_mask") & bit) != 0) entry.begin.reset();
-      if ((mask("end_mask") & bit) != 0) entry.end.reset();
-      if ((mask("shrink_axis_mask") & bit) != 0)
+      if ((mask(opt::begin_mask) & bit) != 0) entry.begin.reset();
+      if ((mask(opt::end_mask) & bit) != 0) entry.end.reset();
+      if ((mask(opt::shrink_axis_mask) & bit) != 0)
         slicing.ranges.push_back(shrunk_range(entry, next_length()));
       else
-        keep(stepped_range(entry, next_length(), options.flag("offset")));
+        keep(stepped_range(entry, next_length(), options[opt::offset]));
     }
   }
   while (slicing.ranges.size() < input.size()) keep({0, next_length(), 1});

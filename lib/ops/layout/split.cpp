@@ -15,17 +15,17 @@ struct SplitSizes {
   Shape lengths;
 };
 
-Dim count_of_parts(const Call& call, std::string_view option) {
+Dim count_of_parts(const Call& call, opt::Field<int64_t> option) {
   const auto count = static_cast<Dim>(call.outputs.size());
-  const int64_t declared = call.options().integer(option);
-  if (declared != count) fail(option, " is ", declared, ", but it has ", count_of(count, "output"));
+  const int64_t declared = call.options()[option];
+  if (declared != count) fail(option.name, " is ", declared, ", but it has ", count_of(count, "output"));
   return count;
 }
 
 SplitSizes split_cuts(const Call& call) {
   const Operand& input = call.in(1);
   const int axis = input.shape().axis(call.in(0).integer());
-  const Dim count = count_of_parts(call, "num_splits");
+  const Dim count = count_of_parts(call, opt::num_splits);
   const Dim length = input.shape()[axis];
   require(length % count == 0, "axis ", axis, " of ", input.shape(), " does not divide into ", count, " equal parts");
   return {input, axis, Shape(count, length / count)};
@@ -35,7 +35,7 @@ SplitSizes split_cuts(const Call& call) {
 SplitSizes split_v_cuts(const Call& call) {
   const Operand& input = call.in(0);
   const int axis = input.shape().axis(call.in(2).integer());
-  const Shape given(per_axis(call.in(1), static_cast<int>(count_of_parts(call, "num_splits")), "the list of sizes"));
+  const Shape given(per_axis(call.in(1), static_cast<int>(count_of_parts(call, opt::num_splits)), "the list of sizes"));
   Shape lengths = given;
   Dim rest = input.shape()[axis];
   for (const Dim length : given) rest = checked_add(rest, -std::max<Dim>(length, 0));
@@ -47,8 +47,8 @@ SplitSizes split_v_cuts(const Call& call) {
 
 SplitSizes unpack_cuts(const Call& call) {
   const Operand& input = call.in();
-  const int axis = input.shape().axis(call.options().integer("axis"));
-  const Dim count = count_of_parts(call, "num");
+  const int axis = input.shape().axis(call.options()[opt::axis]);
+  const Dim count = count_of_parts(call, opt::num);
   require(input.shape()[axis] == count, "axis ", axis, " of ", input.shape(), " does not have length ", count);
   return {input, axis, Shape(count, 1)};
 }

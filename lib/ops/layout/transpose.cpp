@@ -39,7 +39,7 @@ int transpose_version(const Node& node) {
 Dim depth_block(const Call& call) {
   require_rank(call.in(), 4, "the input");
   require_dtype(call.out(), call.in().dtype(), "the output");
-  const Dim block = call.options().integer("block_size");
+  const Dim block = call.options()[opt::block_size];
   require(block >= 1, "block_size is ", block, ", expected at least 1");
   return block;
 }

@@ -58,7 +58,7 @@ std::optional<int> exponent_of_scale(Scaling scaling) {
 
 // The older form of int16 addition: all scales are powers of two, and at most one input is finer than the output.
 std::optional<kernels::QuantizedAdd> add_by_shifting(const Call& call, const BinaryScalings& scalings, int sign) {
-  if (call.out().dtype() != INT16 || !call.options().flag("pot_scale_int16")) return std::nullopt;
+  if (call.out().dtype() != INT16 || !call.options()[opt::pot_scale_int16]) return std::nullopt;
   const auto a = exponent_of_scale(scalings.a);
   const auto b = exponent_of_scale(scalings.b);
   const auto out = exponent_of_scale(scalings.out);
@@ -166,7 +166,7 @@ Step prepare_prelu(const Call& call, Planner& planner) {
 }
 
 bool has_general_int16_scales(const Node& node) {
-  return node.input()->dtype() == INT16 && !node.options.flag("pot_scale_int16");
+  return node.input()->dtype() == INT16 && !node.options[opt::pot_scale_int16];
 }
 
 bool has_plain_int16(const Node& node) { return node.input()->dtype() == INT16 && !node.input()->type.is_quantized(); }

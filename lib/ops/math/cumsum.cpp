@@ -18,8 +18,8 @@ Step prepare_cumsum(const Call& call, Planner& /*planner*/) {
   const Operand& in = call.in();
   const int axis = summed_axis(call);
   return [&in, &out = call.out(), add_rows = row_adder(in.dtype()), outer = in.shape().elements(0, axis),
-          length = in.shape()[axis], row = bytes_after_axis(in, axis), exclusive = call.options().flag("exclusive"),
-          reverse = call.options().flag("reverse")] {
+          length = in.shape()[axis], row = bytes_after_axis(in, axis), exclusive = call.options()[opt::exclusive],
+          reverse = call.options()[opt::reverse]] {
     for (Dim o = 0; o < outer; ++o) {
       const auto at = [&](Dim k) { return (o * length + (reverse ? length - 1 - k : k)) * row; };
       if (exclusive)

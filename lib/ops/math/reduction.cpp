@@ -31,7 +31,7 @@ Shape without_reduced_axes(const Call& call) {
 
 Shapes infer_reduction(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
-  return {call.options().flag("keep_dims") ? with_reduced_axes(call, 1) : without_reduced_axes(call)};
+  return {call.options()[opt::keep_dims] ? with_reduced_axes(call, 1) : without_reduced_axes(call)};
 }
 
 // Reduces the input to a total for each element of the output, in the order of the input's elements.

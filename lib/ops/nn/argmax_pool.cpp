@@ -39,7 +39,7 @@ Step prepare_max_pool_with_argmax(const Call& call, Planner& planner) {
   const Shape& input = call.in().shape();
   const Window window = Window::of_pool(input, call.options());
   planner.add_work(static_cast<double>(call.out().size()) * window.covered_cells());
-  const bool counts_batch = call.options().flag("include_batch_in_index");
+  const bool counts_batch = call.options()[opt::include_batch_in_index];
   return dispatch<float, int8_t, uint8_t>(call.in().dtype(), [&]<class T>(T) -> Step {
     return [=, &call, image_size = input.elements(1, 4)] {
       size_t done = 0;
@@ -92,7 +92,7 @@ Step prepare_window_argmax_pool(const Call& call, Planner& planner) {
   const Shape& input = call.in().shape();
   const Window window = Window::of_pool(input, call.options());
   planner.add_work(static_cast<double>(call.out().size()) * window.covered_cells());
-  const Bounds<float> bounds = float_bounds(call.options().choice<Activation>("fused_activation_function"));
+  const Bounds<float> bounds = float_bounds(call.options()[opt::fused_activation_function]);
   return [=, &call, image_size = input.elements(1, 4), channels = input[3]] {
     float* maxima = call.out(0).data<float>();
     float* cells = call.out(1).data<float>();

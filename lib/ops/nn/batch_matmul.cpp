@@ -13,7 +13,7 @@ using enum fb::TensorType;
 // Matrices of `rows` by `depth` times matrices of `depth` by `columns`, once the adjoints are taken.
 struct MatrixProduct {
   explicit MatrixProduct(const Call& call)
-      : adjoint_left(call.options().flag("adj_x")), adjoint_right(call.options().flag("adj_y")) {
+      : adjoint_left(call.options()[opt::adj_x]), adjoint_right(call.options()[opt::adj_y]) {
     const Shape &left = call.in(0).shape(), &right = call.in(1).shape();
     require(left.rank() >= 2 && right.rank() >= 2, "the inputs have shapes ", left, " and ", right,
             ", expected ranks of at least 2");
@@ -144,7 +144,7 @@ Step prepare_batch_matmul(const Call& call, Planner& planner) {
 
 int batch_matmul_version(const Node& node) {
   const bool is_hybrid = node.input(0)->dtype() == FLOAT32 && node.input(1)->dtype() == INT8;
-  return is_hybrid && node.options.flag("asymmetric_quantize_inputs") ? 4 : 1;
+  return is_hybrid && node.options[opt::asymmetric_quantize_inputs] ? 4 : 1;
 }
 
 }  // namespace

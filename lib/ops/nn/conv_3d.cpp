@@ -18,8 +18,8 @@ VolumeWindow volume_window(const Call& call) {
   require_rank(call.in(1), 5, "the filter");
   const Shape &input = call.in().shape(), &filter = call.in(1).shape();
   const Options& options = call.options();
-  return {WindowAxis::of(input[1], filter[0], options.integer("stride_d"), options.integer("dilation_d_factor"),
-                         options.choice<Padding>("padding")),
+  return {WindowAxis::of(input[1], filter[0], options[opt::stride_d], options[opt::dilation_d_factor],
+                         options[opt::padding]),
           Window::of(input.without(1), options, filter[1], filter[2])};
 }
 

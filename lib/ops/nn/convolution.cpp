@@ -61,7 +61,7 @@ Shapes infer_fully_connected(const Call& call) {
   require_rank(call.in(filter_operand), 2, "the filter");
   const Shape &input = call.in().shape(), &filter = call.in(filter_operand).shape();
   const Dim units = filter[0], depth = filter[1];
-  const bool keeps_rank = call.options().flag("keep_num_dims");
+  const bool keeps_rank = call.options()[opt::keep_num_dims];
   require(depth > 0 && input.elements() % depth == 0 && (!keeps_rank || (!input.empty() && input.back() == depth)),
           "the input has shape ", input, ", expected rows of ", depth);
   check_bias_size(call.optional_in(bias_operand), units);
@@ -100,7 +100,8 @@ Step prepare_depthwise_conv_2d(const Call& call, Planner& planner) {
 }
 
 Step prepare_fully_connected(const Call& call, Planner& planner) {
-  require(call.options().integer("weights_format") == 0, "shuffled weights are not supported");
+  require(call.options()[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT,
+          "shuffled weights are not supported");
   require(call.outputs.size() == 1, "it has two outputs, but its weights are not shuffled");
   const Shape& filter = call.in(filter_operand).shape();
   const size_t units = filter[0], depth = filter[1];
@@ -120,7 +121,7 @@ int hybrid_version(const Node& node, int per_tensor, int per_channel) {
 bool has_int4_filter(const Node& node) { return node.input(filter_operand)->dtype() == INT4; }
 
 bool names_wide_bias_type(const Node& node) {
-  return node.input()->dtype() == INT16 && node.options.integer("quantized_bias_type") != 0;
+  return node.input()->dtype() == INT16 && node.options[opt::quantized_bias_type] != DType::FLOAT32;
 }
 
 int conv_2d_version(const Node& node) {
@@ -133,18 +134,18 @@ int conv_2d_version(const Node& node) {
 
 int depthwise_conv_2d_version(const Node& node) {
   if (has_int4_filter(node)) return 7;
-  const bool is_dilated =
-      node.options.integer("dilation_h_factor") > 1 || node.options.integer("dilation_w_factor") > 1;
+  const bool is_dilated = node.options[opt::dilation_h_factor] > 1 || node.options[opt::dilation_w_factor] > 1;
   return std::max(hybrid_version(node, 4, 6), is_dilated ? 2 : 1);
 }
 
 int fully_connected_version(const Node& node) {
   const auto& annotations = node.input(filter_operand)->annotations;
-  return std::max({node.options.integer("weights_format") != 0 ? 2 : 1, node.options.flag("keep_num_dims") ? 5 : 1,
-                   node.inputs().size() == 2 ? 6 : 1, annotations && annotations->sparsity ? 8 : 1,
-                   has_int4_filter(node) ? 10 : 1, node.input(filter_operand)->dtype() == INT2 ? 14 : 1,
+  return std::max({node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT ? 2 : 1,
+                   node.options[opt::keep_num_dims] ? 5 : 1, node.inputs().size() == 2 ? 6 : 1,
+                   annotations && annotations->sparsity ? 8 : 1, has_int4_filter(node) ? 10 : 1,
+                   node.input(filter_operand)->dtype() == INT2 ? 14 : 1,
                    blocks_of(*node.input(filter_operand)) != nullptr ? 13 : 1, names_wide_bias_type(node) ? 11 : 1,
-                   hybrid_version(node, node.options.flag("asymmetric_quantize_inputs") ? 9 : 3, 12)});
+                   hybrid_version(node, node.options[opt::asymmetric_quantize_inputs] ? 9 : 3, 12)});
 }
 
 TypeSignatures with_int4_filters(std::initializer_list<DType> data_types) {

@@ -11,19 +11,19 @@ using enum fb::TensorType;
 
 struct DetectionSettings {
   explicit DetectionSettings(const Options& options)
-      : limit(options.integer("max_detections")),
-        limit_per_class(options.integer("detections_per_class")),
-        labels_per_box(options.integer("max_classes_per_detection")),
-        classes(options.integer("num_classes")),
-        is_per_class(options.flag("use_regular_nms")),
-        least_score(options.real("nms_score_threshold")),
-        most_overlap(options.real("nms_iou_threshold")),
-        scales{options.real("y_scale"), options.real("x_scale"), options.real("h_scale"), options.real("w_scale")} {
+      : limit(options[opt::max_detections]),
+        limit_per_class(options[opt::detections_per_class]),
+        labels_per_box(options[opt::max_classes_per_detection]),
+        classes(options[opt::num_classes]),
+        is_per_class(options[opt::use_regular_nms]),
+        min_score(options[opt::nms_score_threshold]),
+        max_overlap(options[opt::nms_iou_threshold]),
+        scales{options[opt::y_scale], options[opt::x_scale], options[opt::h_scale], options[opt::w_scale]} {
     require(limit >= 0, "max_detections is ", limit, ", expected 0 or more");
     require(labels_per_box > 0, "max_classes_per_detection is ", labels_per_box, ", expected 1 or more");
     require(!is_per_class || limit_per_class > 0, "detections_per_class is ", limit_per_class, ", expected 1 or more");
     require(classes > 0, "num_classes is ", classes, ", expected 1 or more");
-    require(most_overlap > 0 && most_overlap <= 1, "nms_iou_threshold is ", most_overlap,
+    require(max_overlap > 0 && max_overlap <= 1, "nms_iou_threshold is ", max_overlap,
             ", expected more than 0 and at most 1");
   }
 
@@ -32,8 +32,8 @@ struct DetectionSettings {
   Dim labels_per_box;
   Dim classes;
   bool is_per_class;
-  float least_score;
-  float most_overlap;
+  float min_score;
+  float max_overlap;
   std::array<float, 4> scales;
 };
 
@@ -117,8 +117,8 @@ Step prepare_detection(const Call& call, Planner& planner) {
                                     .scores = read_scores() + background,
                                     .row_stride = score_stride,
                                     .classes = static_cast<size_t>(settings.classes),
-                                    .least_score = settings.least_score,
-                                    .most_overlap = settings.most_overlap};
+                                    .min_score = settings.min_score,
+                                    .max_overlap = settings.max_overlap};
     write_detections(call, settings, rule, space.data<kernels::Detection>(), labels.data<uint32_t>());
   };
 }

@@ -57,8 +57,8 @@ Kernel kernel_for(const LinearLayer& layer, const kernels::ConvolutionSpec& spec
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
   if (!layer.transposed) return make_convolution(spec, vector);
   const auto& [batch, y, x] = *layer.transposed;
-  constexpr Dim most_phases = 64 * 64;  // each has a kernel of its own
-  require(y.phases() * x.phases() <= most_phases, "strides of ", y.stride, "x", x.stride, " are not supported");
+  constexpr Dim max_phases = 64 * 64;  // each has a kernel of its own
+  require(y.phases() * x.phases() <= max_phases, "strides of ", y.stride, "x", x.stride, " are not supported");
   return make_transposed_convolution(spec, *layer.transposed, vector);
 }
 
@@ -104,7 +104,7 @@ Kernel dynamic_range_kernel(const Call& call, const LinearLayer& layer, Planner&
   kernels::DynamicRange range{.asymmetric = true, .clamp = layer.spec.clamp};
   for (size_t i = 0; i < layer.spec.output_channels; ++i) range.weight_scales.push_back(layer.filter.quant().scale(i));
   if (is_matrix_product(call)) {
-    range.asymmetric = call.options().flag("asymmetric_quantize_inputs");
+    range.asymmetric = call.options()[opt::asymmetric_quantize_inputs];
   } else if (call.node.op == Op::CONV_2D) {
     range.asymmetric =
         layer.spec.groups > 1 || std::ranges::min(range.weight_scales) != std::ranges::max(range.weight_scales);
@@ -152,12 +152,12 @@ size_t weight_count(const LinearLayer& layer) {
 
 Kernel int16_kernel(const Call& call, const LinearLayer& layer, Planner& planner) {
   const bool names_int32 =
-      call.options().has("quantized_bias_type") && call.options().choice<DType>("quantized_bias_type") == INT32;
+      call.options().has(opt::quantized_bias_type) && call.options()[opt::quantized_bias_type] == INT32;
   const DType sum_type = layer.bias != nullptr ? layer.bias->dtype() : names_int32 ? INT32 : INT64;
   require(sum_type == INT32 || sum_type == INT64, "the bias is ", sum_type, ", expected int32 or int64");
   const size_t products = counts_of(layer).products;
-  require(products <= kernels::most_int16_products, "each sum has ", products, " products; with int16, at most ",
-          kernels::most_int16_products, " are supported");
+  require(products <= kernels::max_int16_products, "each sum has ", products, " products; with int16, at most ",
+          kernels::max_int16_products, " are supported");
   return make_int16_convolution(byte_convolution(layer, planner),
                                 requantization_of(call, layer, planner.settings().rounding), layer.spec.clamp,
                                 sum_type == INT32 ? kernels::SumWidth::int32 : kernels::SumWidth::int64);

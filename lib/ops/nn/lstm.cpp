@@ -23,16 +23,16 @@ Lstm lstm_outline(const Call& call) {
   require_rank(weights, 2, "the output gate's input matrix");
   if (projection != nullptr) require_rank(*projection, 2, "the projection");
   const Shape& input = call.in().shape();
-  const bool is_time_major = call.options().flag("time_major");
+  const bool is_time_major = call.options()[opt::time_major];
   return {.batch = static_cast<size_t>(input[is_time_major ? 1 : 0]),
           .steps = static_cast<size_t>(input[is_time_major ? 0 : 1]),
           .inputs = static_cast<size_t>(input[2]),
           .cells = static_cast<size_t>(weights.shape()[0]),
           .outputs = static_cast<size_t>((projection != nullptr ? *projection : weights).shape()[0]),
           .is_time_major = is_time_major,
-          .cell_clip = call.options().real("cell_clip"),
-          .projection_clip = call.options().real("proj_clip"),
-          .quantizes_asymmetrically = call.options().flag("asymmetric_quantize_inputs")};
+          .cell_clip = call.options()[opt::cell_clip],
+          .projection_clip = call.options()[opt::proj_clip],
+          .quantizes_asymmetrically = call.options()[opt::asymmetric_quantize_inputs]};
 }
 
 // One weight or bias operand: whether the layer needs it, and its expected shape and type.
@@ -167,9 +167,9 @@ Step prepare_lstm(const Call& call, Planner& planner) {
 }
 
 int lstm_version(const Node& node) {
-  if (node.options.flag("diagonal_recurrent_tensors")) return 4;
+  if (node.options[opt::diagonal_recurrent_tensors]) return 4;
   if (node.input(0)->dtype() != FLOAT32 || node.input(2)->dtype() != INT8) return 1;
-  return node.options.flag("asymmetric_quantize_inputs") ? 3 : 2;
+  return node.options[opt::asymmetric_quantize_inputs] ? 3 : 2;
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ Step prepare_l2_normalization(const Call& call, Planner& /*planner*/) {
 
 Shapes infer_local_response(const Call& call) {
   require_rank(call.in(), 4, "the input");
-  const int64_t radius = call.options().integer("radius");
+  const int64_t radius = call.options()[opt::radius];
   require(radius >= 0, "the radius is ", radius);
   return infer_same_type(call);
 }
@@ -50,11 +50,11 @@ Shapes infer_local_response(const Call& call) {
 // The window stops short of channel + radius, as in TFLite's reference kernel. Its optimised kernel includes that one.
 Step prepare_local_response(const Call& call, Planner& planner) {
   const Options& options = call.options();
-  const Dim window = std::min(2 * options.integer("radius"), call.in().shape().back());
+  const Dim window = std::min(2 * options[opt::radius], call.in().shape().back());
   planner.add_work(static_cast<double>(call.in().size()) * static_cast<double>(window));
   return step_by_rows<float, float>(
-      call, [radius = static_cast<size_t>(options.integer("radius")), bias = options.real("bias"),
-             alpha = options.real("alpha"), beta = options.real("beta")](const float* in, size_t depth, float* out) {
+      call, [radius = static_cast<size_t>(options[opt::radius]), bias = options[opt::bias], alpha = options[opt::alpha],
+             beta = options[opt::beta]](const float* in, size_t depth, float* out) {
         for (size_t channel = 0; channel < depth; ++channel) {
           const size_t end = std::min(depth, channel + radius);
           float squares = 0;

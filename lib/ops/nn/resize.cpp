@@ -16,8 +16,8 @@ Shapes infer_resize(const Call& call) {
   require(size.rank() == 2 && size[0] > 0 && size[1] > 0, "the size is ", size,
           ", expected a positive height and width");
   require(input[1] > 0 && input[2] > 0, "the input has shape ", input, ", expected at least one pixel");
-  require(call.node.op != Op::RESIZE_BILINEAR || !call.options().flag("align_corners") ||
-              !call.options().flag("half_pixel_centers"),
+  require(call.node.op != Op::RESIZE_BILINEAR || !call.options()[opt::align_corners] ||
+              !call.options()[opt::half_pixel_centers],
           "align_corners and half_pixel_centers are both set");
   return {Shape{input[0], size[0], size[1], input[3]}};
 }
@@ -33,8 +33,8 @@ Step prepare_resize(const Call& call, Planner& planner) {
                           .y = {input[1], output[1]},
                           .x = {input[2], output[2]},
                           .channels = static_cast<size_t>(input[3]),
-                          .align_corners = call.options().flag("align_corners"),
-                          .half_pixel_centers = call.options().flag("half_pixel_centers")},
+                          .align_corners = call.options()[opt::align_corners],
+                          .half_pixel_centers = call.options()[opt::half_pixel_centers]},
                          kernels::movement_kernels(planner.isa()), planner.threads());
   planner.describe(cat("resize ", kernels::name_of(planner.isa())));
   return [&call, &threads = planner.threads(), resize = std::move(resize)] {
@@ -43,8 +43,8 @@ Step prepare_resize(const Call& call, Planner& planner) {
 }
 
 int resize_version(const Node& node) {
-  const bool aligns_nearest = node.op == Op::RESIZE_NEAREST_NEIGHBOR && node.options.flag("align_corners");
-  return aligns_nearest || node.options.flag("half_pixel_centers") ? 3 : 1;
+  const bool aligns_nearest = node.op == Op::RESIZE_NEAREST_NEIGHBOR && node.options[opt::align_corners];
+  return aligns_nearest || node.options[opt::half_pixel_centers] ? 3 : 1;
 }
 
 Definition resize_definition(Op op, std::string_view options_table) {

@@ -22,7 +22,7 @@ Step float_softmax(const Call& call, Planner& planner, float beta) {
 }
 
 Step prepare_softmax(const Call& call, Planner& planner) {
-  const float beta = call.options().real("beta");
+  const float beta = call.options()[opt::beta];
   if (call.in().dtype() == FLOAT32) return float_softmax(call, planner, beta);
 
   require_per_tensor(call.in().type, "the input");

@@ -48,7 +48,7 @@ Shapes infer_svdf(const Call& call) {
   require_rank(x.input, 2, "the input");
   require_rank(x.features, 2, "the feature matrix");
   require_rank(x.time, 2, "the time matrix");
-  const Dim filters = x.features.shape()[0], rank = call.options().integer("rank");
+  const Dim filters = x.features.shape()[0], rank = call.options()[opt::rank];
   require(rank > 0 && filters % rank == 0, "the rank is ", rank, ", which does not divide the ", filters, " filters");
   require(x.features.shape()[1] == x.input.shape()[1], "the feature matrix has shape ", x.features.shape(),
           ", and the input ", x.input.shape());
@@ -65,7 +65,7 @@ Step float_svdf(const Call& call, const SvdfOperands& x, Planner& planner) {
   const bool is_hybrid = x.features.dtype() == INT8;
   const kernels::HybridSvdfScales scales{x.features.quant().scale(), x.time.quant().scale(),
                                          planner.settings().rounds_inputs,
-                                         call.options().flag("asymmetric_quantize_inputs")};
+                                         call.options()[opt::asymmetric_quantize_inputs]};
   return [=, activation = recurrent_activation(call.options().activation()),
           &scratch = planner.scratch(x.input.shape()[1] * sizeof(float))] {
     if (is_hybrid)
@@ -110,7 +110,7 @@ Step prepare_svdf(const Call& call, Planner& planner) {
 
 int svdf_version(const Node& node) {
   if (node.input(0)->dtype() != FLOAT32 || node.input(1)->dtype() != INT8) return 1;
-  return node.options.flag("asymmetric_quantize_inputs") ? 4 : 2;
+  return node.options[opt::asymmetric_quantize_inputs] ? 4 : 2;
 }
 
 }  // namespace

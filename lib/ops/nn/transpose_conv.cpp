@@ -59,7 +59,7 @@ Step prepare_transpose_conv(const Call& call, Planner& planner) {
 }
 
 int transpose_conv_version(const Node& node) {
-  if (node.input(2)->dtype() == INT16 && node.options.integer("quantized_bias_type") != 0) return 5;
+  if (node.input(2)->dtype() == INT16 && node.options[opt::quantized_bias_type] != DType::FLOAT32) return 5;
   if (node.options.activation() != Activation::NONE) return 4;
   if (node.inputs().size() == 4 && node.inputs()[3] != nullptr) return 3;
   return node.input(1)->dtype() == INT8 ? 2 : 1;

@@ -36,7 +36,7 @@ Shapes infer_max_unpooling(const Call& call) {
   const Window window = unpooling_window(input, call.options());
   const auto length = [&](const WindowAxis& axis) {
     if (indices.dtype() == FLOAT32 || axis.output == 0) return axis.input;
-    const bool same = call.options().choice<Padding>("padding") == Padding::SAME;
+    const bool same = call.options()[opt::padding] == Padding::SAME;
     return checked_add(checked_mul(axis.output - 1, axis.stride), same ? axis.stride : axis.size);
   };
   return {{input[0], length(window.rows), length(window.columns), input[3]}};
@@ -90,8 +90,8 @@ Step prepare_max_unpooling(const Call& call, Planner& /*planner*/) {
 }  // namespace
 
 Window unpooling_window(const Shape& pooled, const Options& options) {
-  return {unpooling_axis(pooled[1], options.integer("filter_height"), options.integer("stride_h")),
-          unpooling_axis(pooled[2], options.integer("filter_width"), options.integer("stride_w"))};
+  return {unpooling_axis(pooled[1], options[opt::filter_height], options[opt::stride_h]),
+          unpooling_axis(pooled[2], options[opt::filter_width], options[opt::stride_w])};
 }
 
 Definition max_unpooling_2d() {

@@ -59,23 +59,23 @@ struct WindowIndexing {
   }
 };
 
-WindowIndexing indexing_in(const Options& options, const char* window, const char* collapsed, const char* start) {
-  return {Shape(options.integers(window)), Shape(options.integers(collapsed)), Shape(options.integers(start)),
-          options.integer("index_vector_dim")};
+WindowIndexing indexing_in(const Options& options, opt::Field<std::vector<int64_t>> window,
+                           opt::Field<std::vector<int64_t>> collapsed, opt::Field<std::vector<int64_t>> start) {
+  return {Shape(options[window]), Shape(options[collapsed]), Shape(options[start]), options[opt::index_vector_dim]};
 }
 
 WindowIndexing gather_indexing(const Options& options) {
-  return indexing_in(options, "offset_dims", "collapsed_slice_dims", "start_index_map");
+  return indexing_in(options, opt::offset_dims, opt::collapsed_slice_dims, opt::start_index_map);
 }
 
 WindowIndexing scatter_indexing(const Options& options) {
-  return indexing_in(options, "update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims");
+  return indexing_in(options, opt::update_window_dims, opt::inserted_window_dims, opt::scatter_dims_to_operand_dims);
 }
 
 Shapes infer_window_gather(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   const WindowIndexing indexing = gather_indexing(call.options());
-  const Shape sizes(call.options().integers("slice_sizes")), &operand = call.in().shape();
+  const Shape sizes(call.options()[opt::slice_sizes]), &operand = call.in().shape();
   require(sizes.rank() == operand.rank(), "slices of ", sizes, " do not fit ", operand);
   for (int axis = 0; axis < sizes.rank(); ++axis)
     require(
@@ -87,7 +87,7 @@ Shapes infer_window_gather(const Call& call) {
 // A window that would leave the operand is moved back inside.
 Step prepare_window_gather(const Call& call, Planner& planner) {
   planner.add_work(static_cast<double>(call.out().size()) * (call.in().rank() + call.out().rank()));
-  return [&call, indexing = gather_indexing(call.options()), sizes = call.options().integers("slice_sizes")] {
+  return [&call, indexing = gather_indexing(call.options()), sizes = call.options()[opt::slice_sizes]] {
     const Shape& operand = call.in().shape();
     const size_t width = element_size(call.in().dtype());
     indexing.for_each(operand.rank(), call.in(1).shape(), call.in(1).integers(), call.out().shape(),
@@ -115,7 +115,7 @@ Shapes infer_window_scatter(const Call& call) {
 
 Step prepare_window_scatter(const Call& call, Planner& planner) {
   planner.add_work(static_cast<double>(call.in(2).size()) * (call.in().rank() + call.in(2).rank()));
-  const Graph& body = planner.subroutine(call.options().integer("update_computation_subgraph_index")).graph();
+  const Graph& body = planner.subroutine(call.options()[opt::update_computation_subgraph_index]).graph();
   return [&call, combiner = combiner_of(body)] {
     auto* out = call.out().data<float>();
     std::copy_n(call.in().data<float>(), call.in().size(), out);

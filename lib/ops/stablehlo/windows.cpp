@@ -16,11 +16,11 @@ struct SpreadAxis {
   Dim padded() const { return (length > 0 ? (length - 1) * spacing + 1 : 0) + before + after; }
 };
 
-Shape per_axis_option(const Call& call, std::string_view name, Dim least, size_t entries_each = 1) {
-  Shape values(call.options().integers(name));
+Shape per_axis_option(const Call& call, opt::Field<std::vector<int64_t>> field, Dim least, size_t entries_each = 1) {
+  Shape values(call.options()[field]);
   require(values.size() == entries_each * call.in().rank() &&
               std::ranges::all_of(values, [&](Dim value) { return value >= least && value < INT32_MAX; }),
-          name, " is ", values, " for shape ", call.in().shape());
+          field.name, " is ", values, " for shape ", call.in().shape());
   return values;
 }
 
@@ -30,13 +30,13 @@ std::vector<SpreadAxis> spread_axes(const Call& call) {
   std::vector<SpreadAxis> axes;
   const Shape& shape = call.in().shape();
   if (call.node.op == Op::STABLEHLO_PAD) {
-    const Shape gaps = per_axis_option(call, "interior_padding", 0);
-    const Shape before = per_axis_option(call, "edge_padding_low", INT32_MIN);
-    const Shape after = per_axis_option(call, "edge_padding_high", INT32_MIN);
+    const Shape gaps = per_axis_option(call, opt::interior_padding, 0);
+    const Shape before = per_axis_option(call, opt::edge_padding_low, INT32_MIN);
+    const Shape after = per_axis_option(call, opt::edge_padding_high, INT32_MIN);
     for (size_t i = 0; i < shape.size(); ++i) axes.push_back({shape[i], gaps[i] + 1, before[i], after[i]});
   } else {
-    const Shape spacings = per_axis_option(call, "base_dilations", 1),
-                edges = per_axis_option(call, "padding", INT32_MIN, 2);
+    const Shape spacings = per_axis_option(call, opt::base_dilations, 1),
+                edges = per_axis_option(call, {"padding"}, INT32_MIN, 2);
     for (size_t i = 0; i < shape.size(); ++i) axes.push_back({shape[i], spacings[i], edges[2 * i], edges[2 * i + 1]});
   }
   return axes;
@@ -73,9 +73,9 @@ Step prepare_spread(const Call& call, Planner& /*planner*/) {
 
 Shapes infer_reduced_windows(const Call& call) {
   Shape shape = infer_spread(call).front();
-  const Shape sizes = per_axis_option(call, "window_dimensions", 1),
-              strides = per_axis_option(call, "window_strides", 1);
-  const Shape dilations = per_axis_option(call, "window_dilations", 1);
+  const Shape sizes = per_axis_option(call, opt::window_dimensions, 1),
+              strides = per_axis_option(call, opt::window_strides, 1);
+  const Shape dilations = per_axis_option(call, opt::window_dilations, 1);
   for (size_t i = 0; i < shape.size(); ++i) {
     const Dim room = checked_add(shape[i], -(sizes[i] - 1) * dilations[i] - 1);
     shape[i] = room < 0 ? 0 : room / strides[i] + 1;
@@ -84,11 +84,11 @@ Shapes infer_reduced_windows(const Call& call) {
 }
 
 Step prepare_reduced_windows(const Call& call, Planner& planner) {
-  const Shape sizes(call.options().integers("window_dimensions"));
+  const Shape sizes(call.options()[opt::window_dimensions]);
   planner.add_work(static_cast<double>(call.out().size()) * static_cast<double>(sizes.elements()) * sizes.rank());
-  return [&call, sizes, axes = spread_axes(call), strides = call.options().integers("window_strides"),
-          dilations = call.options().integers("window_dilations"),
-          combiner = combiner_of(planner.subroutine(call.options().integer("body_subgraph_index")).graph())] {
+  return [&call, sizes, axes = spread_axes(call), strides = call.options()[opt::window_strides],
+          dilations = call.options()[opt::window_dilations],
+          combiner = combiner_of(planner.subroutine(call.options()[opt::body_subgraph_index]).graph())] {
     Shape index(axes.size(), 0), cell(axes.size(), 0);
     const auto position_on = [&](size_t axis) { return index[axis] * strides[axis] + cell[axis] * dilations[axis]; };
     for (float& out : std::span(call.out().data<float>(), call.out().size())) {

@@ -24,7 +24,7 @@ Step clamping_step(const Call& call, Planner& planner, Bounds<float> bounds) {
 }
 
 Step prepare_leaky_relu(const Call& call, Planner& planner) {
-  const float alpha = call.options().real("alpha");
+  const float alpha = call.options()[opt::alpha];
   if (call.in().dtype() == FLOAT32)
     return vector_step_or(call, planner, {.kind = Unary::leaky_relu, .alpha = alpha},
                           step_by_elements<float>(call, [=](float x) { return x > 0 ? x : x * alpha; }));
@@ -81,7 +81,7 @@ float approximate_gelu_of(float x) {
 }
 
 Step prepare_gelu(const Call& call, Planner& planner) {
-  return call.options().flag("approximate")
+  return call.options()[opt::approximate]
              ? prepare_vector_function<approximate_gelu_of, Unary::approximate_gelu>(call, planner)
              : prepare_vector_function<exact_gelu_of, Unary::gelu>(call, planner);
 }

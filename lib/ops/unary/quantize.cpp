@@ -148,10 +148,10 @@ int dequantize_version(const Node& node) {
 
 // Rounds to 2^num_bits levels from min to max, which are moved so that zero is one of them.
 Step prepare_fake_quant(const Call& call, Planner& /*planner*/) {
-  const float min = call.options().real("min");
-  const float max = call.options().real("max");
-  const int64_t bits = call.options().integer("num_bits");
-  require(!call.options().flag("narrow_range"), "narrow_range is not supported");
+  const float min = call.options()[opt::min];
+  const float max = call.options()[opt::max];
+  const int64_t bits = call.options()[opt::num_bits];
+  require(!call.options()[opt::narrow_range], "narrow_range is not supported");
   require(bits >= 1 && bits <= 16, "num_bits is ", bits, ", expected 1 to 16");
   require(min < max && std::isfinite(max - min), "the range is from ", min, " to ", max);
 
@@ -202,7 +202,7 @@ Definition fake_quant() {
           .types = {FLOAT32},
           .infer = infer_same_type,
           .prepare = prepare_fake_quant,
-          .feature_version = [](const Node& node) { return node.options.flag("narrow_range") ? 2 : 1; }};
+          .feature_version = [](const Node& node) { return node.options[opt::narrow_range] ? 2 : 1; }};
 }
 
 }  // namespace opfit::ops

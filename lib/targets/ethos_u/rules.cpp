@@ -11,7 +11,7 @@ namespace {
 
 using enum fb::BuiltinOperator;
 
-constexpr Dim most_cells = 65536;
+constexpr Dim max_cells = 65536;
 
 Finding missing_scales(const Node& node) {
   const bool is_view = node.op == RESHAPE || node.op == SQUEEZE || node.op == EXPAND_DIMS;
@@ -38,7 +38,7 @@ Finding negative_split_axis(const Node& node) {
   return finding_when(axis->is_plain_constant() && axis->value().integer() < 0, "it is negative");
 }
 
-bool is_valid_padding(const Node& node) { return node.options.choice<Padding>("padding") == Padding::VALID; }
+bool is_valid_padding(const Node& node) { return node.options[opt::padding] == Padding::VALID; }
 
 ops::Window window_of(const Node& node) {
   if (node.op == MAX_POOL_2D || node.op == AVERAGE_POOL_2D)
@@ -49,9 +49,8 @@ ops::Window window_of(const Node& node) {
 Finding large_window(const Node& node) {
   const ops::Window window = window_of(node);
   const Dim height = window.rows.size, width = window.columns.size;
-  const bool is_small = node.op == AVERAGE_POOL_2D && window.is_padded()
-                            ? std::max(height, width) <= 8
-                            : height <= 256 && height * width <= most_cells;
+  const bool is_small = node.op == AVERAGE_POOL_2D && window.is_padded() ? std::max(height, width) <= 8
+                                                                         : height <= 256 && height * width <= max_cells;
   return finding_when(!is_small, "it is ", height, "x", width);
 }
 
@@ -65,7 +64,7 @@ Finding long_stride(const Node& node) {
 }
 
 Finding heavy_channel(const Node& node) {
-  constexpr int64_t max_sum = 127 * most_cells;
+  constexpr int64_t max_sum = 127 * max_cells;
   const Tensor* weights = node.input(1);
   const bool is_depthwise = node.op == DEPTHWISE_CONV_2D;
   const Dim channels = weights->shape()[is_depthwise ? 3 : 0];
@@ -101,14 +100,14 @@ Finding long_axis(const Node& node) {
   Dim longest = input.empty() ? 1 : input.back();
   if (node.op == FULLY_CONNECTED) longest = node.input(1)->shape().back();
   if (node.op == BATCH_MATMUL)
-    longest = std::max(input[input.rank() - (node.options.flag("adj_x") ? 2 : 1)], result.back());
+    longest = std::max(input[input.rank() - (node.options[opt::adj_x] ? 2 : 1)], result.back());
   if (node.op == RESIZE_BILINEAR || node.op == RESIZE_NEAREST_NEIGHBOR) longest = std::ranges::max(result);
   if (node.op == CONV_2D || node.op == DEPTHWISE_CONV_2D || node.op == MAX_POOL_2D || node.op == AVERAGE_POOL_2D) {
     const auto [rows, columns] = window_of(node);
     for (const ops::WindowAxis& axis : {rows, columns})
-      if (axis.extent() >= most_cells) longest = std::max(longest, axis.input);
+      if (axis.extent() >= max_cells) longest = std::max(longest, axis.input);
   }
-  return finding_when(longest > most_cells, "it maps ", input, " to ", result);
+  return finding_when(longest > max_cells, "it maps ", input, " to ", result);
 }
 
 // Vela moves each summed axis to the end, with a TRANSPOSE of the sizes around it.
@@ -117,7 +116,7 @@ Finding large_sum(const Node& node) {
   const Shape& shape = node.input()->shape();
   for (const int64_t axis : node.input(1)->value().integers()) {
     const Shape sizes = shape.around(shape.axis(axis));
-    if ((sizes[2] == 1 ? sizes[1] : std::ranges::max(sizes)) > most_cells)
+    if ((sizes[2] == 1 ? sizes[1] : std::ranges::max(sizes)) > max_cells)
       return cat("it sums axis ", axis, " of ", shape);
   }
   return std::nullopt;
@@ -142,7 +141,7 @@ Finding large_mean(const Node& node) {
   }
   const DType dtype = node.input()->dtype();
   const Dim terms = given.elements() / std::max<Dim>(node.output()->shape().elements(), 1);
-  is_refused |= terms > (dtype == DType::INT16 ? most_cells : Dim{1} << (dtype == DType::UINT8 ? 23 : 24));
+  is_refused |= terms > (dtype == DType::INT16 ? max_cells : Dim{1} << (dtype == DType::UINT8 ? 23 : 24));
   return finding_when(is_refused, "it reduces ", given, " to ", node.output()->shape());
 }
 
@@ -150,9 +149,9 @@ Finding odd_resize(const Node& node) {
   const Shape& from = node.input()->shape();
   const Shape& to = node.output()->shape();
   if (from[0] != 1) return cat("the batch is ", from[0]);
-  const bool is_centered = node.op == RESIZE_BILINEAR && node.options.flag("half_pixel_centers");
+  const bool is_centered = node.op == RESIZE_BILINEAR && node.options[opt::half_pixel_centers];
   if ((from[1] == 1 && from[2] == 1) || (from == to && !is_centered)) return std::nullopt;
-  const Dim corner = node.options.flag("align_corners") ? 1 : 0;
+  const Dim corner = node.options[opt::align_corners] ? 1 : 0;
   const auto grows_by = [&](Dim factor, int axis) {
     return to[axis] - corner == factor * (from[axis] - corner) || (!is_centered && from[axis] == 1 && to[axis] == 1);
   };
@@ -172,7 +171,7 @@ Finding odd_slice(const Node& node) {
 Finding odd_upsampling(const Node& node) {
   const Shape& filter = node.input(1)->shape();
   const Shape& input = node.input(2)->shape();
-  const Shape strides{1, node.options.integer("stride_h"), node.options.integer("stride_w")};
+  const Shape strides{1, node.options[opt::stride_h], node.options[opt::stride_w]};
   for (const int axis : {1, 2}) {
     const bool is_flat = input[axis] == 1 && filter[axis] == 1;
     if (strides[axis] > 2 || (strides[axis] < strides[3 - axis] && !is_flat))
@@ -186,7 +185,7 @@ Finding odd_upsampling(const Node& node) {
 
 Finding many_rows(const Node& node) {
   const Shape image = node.input()->shape().widened(4);
-  return finding_when(image.elements(image.rank() - 3, image.rank() - 1) > most_cells, "the input is ",
+  return finding_when(image.elements(image.rank() - 3, image.rank() - 1) > max_cells, "the input is ",
                       node.input()->shape());
 }
 
@@ -196,7 +195,7 @@ Finding large_transpose(const Node& node) {
   const bool is_one_image =
       shape.elements(0, outer_rank) == 1 && node.output()->shape().widened(4).elements(0, outer_rank) == 1;
   std::ranges::sort(shape, std::greater());
-  return finding_when(shape.elements(0, is_one_image ? 1 : outer_rank + 1) > most_cells, "the input is ",
+  return finding_when(shape.elements(0, is_one_image ? 1 : outer_rank + 1) > max_cells, "the input is ",
                       node.input()->shape());
 }
 
@@ -209,8 +208,8 @@ Finding odd_int32_transpose(const Node& node) {
   for (const int64_t axis : node.input(1)->value().integers())
     order.push_back(added + node.input()->shape().axis(axis));
   const bool is_taken = order == Shape{0, 1, 2, 3} ||
-                        (order == Shape{0, 2, 1, 3} && shape[0] == 1 && shape[3] <= most_cells / 4) ||
-                        (order == Shape{0, 1, 3, 2} && shape.elements(0, 2) <= most_cells);
+                        (order == Shape{0, 2, 1, 3} && shape[0] == 1 && shape[3] <= max_cells / 4) ||
+                        (order == Shape{0, 1, 3, 2} && shape.elements(0, 2) <= max_cells);
   return finding_when(!is_taken, "it maps ", node.input()->shape(), " to ", node.output()->shape());
 }
 
@@ -221,7 +220,7 @@ std::vector<Rule> coded_rules() {
       {.id = "split-axis",
        .ops = {SPLIT, SPLIT_V},
        .must = "the axis must be counted from the front",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = negative_split_axis},
       {.id = "window-size",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
@@ -239,20 +238,20 @@ std::vector<Rule> coded_rules() {
        .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},
        .must = "the bias must fit in 40 bits",
        .remedy = "quantise the float model with --quantize int16x8",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = wide_bias},
       {.id = "long-axis",
        .ops = {AVERAGE_POOL_2D, BATCH_MATMUL, CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, MEAN,
                RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SOFTMAX, TRANSPOSE_CONV},
        .must = "the input's channels, the columns of a BATCH_MATMUL and each side of a resized image must be at most "
                "65,536",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = long_axis},
       {.id = "sum-size",
        .ops = {SUM},
        .must = "a summed axis must have at most 65,536 values, and unless it is the last, so must all the axes before "
                "it, and all those after it",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = large_sum},
       {.id = "int32-transpose",
        .ops = {TRANSPOSE},
@@ -300,6 +299,6 @@ bool is_float_model(const Graph& graph) {
 }  // namespace
 }  // namespace ethos
 
-Backend ethos_u_backend() { return {.rules = ethos::coded_rules(), .is_hopeless = ethos::is_float_model}; }
+Backend ethos_u_backend() { return {.rules = ethos::coded_rules(), .skips_legalization = ethos::is_float_model}; }
 
 }  // namespace opfit::targets

@@ -19,8 +19,8 @@ Shape image_of(const Shape& shape) {
 }
 
 Finding adjoint_flag(const Node& node) {
-  for (const char* flag : {"adj_x", "adj_y"})
-    if (node.options.flag(flag)) return cat(flag, " is set");
+  for (const auto flag : {opt::adj_x, opt::adj_y})
+    if (node.options[flag]) return cat(flag.name, " is set");
   return std::nullopt;
 }
 
@@ -51,7 +51,7 @@ Finding constant_first_input(const Node& node) {
 
 // It writes the means as if keep_dims were set, into a tensor that has the stored shape.
 Finding moved_means(const Node& node) {
-  if (node.options.flag("keep_dims") || !node.input(1)->is_plain_constant()) return std::nullopt;
+  if (node.options[opt::keep_dims] || !node.input(1)->is_plain_constant()) return std::nullopt;
   Shape kept = node.input()->shape();
   for (const int64_t axis : node.input(1)->value().integers()) kept[kept.axis(axis)] = 1;
   return finding_when(image_of(kept) != image_of(node.output()->shape()), "it maps ", node.input()->shape(), " to ",
@@ -112,7 +112,7 @@ Rule if_claimed(Rule rule) {
 }  // namespace
 
 std::vector<Rule> opencl_rules() {
-  using enum Harm;
+  using enum FailureMode;
   return {
       if_claimed({.id = "adjoint",
                   .ops = {BATCH_MATMUL},

@@ -90,9 +90,9 @@ Finding unequal_batches(const Node& node) {
 
 Finding odd_transposed_size(const Node& node) {
   const Shape& filter = node.input(1)->shape();
-  const bool is_same = node.options.choice<Padding>("padding") == Padding::SAME;
+  const bool is_same = node.options[opt::padding] == Padding::SAME;
   for (const int axis : {1, 2}) {
-    const Dim stride = node.options.integer(axis == 1 ? "stride_h" : "stride_w");
+    const Dim stride = node.options[axis == 1 ? opt::stride_h : opt::stride_w];
     if (filter[axis] < stride) return cat("the filter is ", filter[axis], " for a stride of ", stride);
     // It works out SAME padding from the input's size, where the output's is needed.
     const Dim input = node.input(2)->shape()[axis], overhang = filter[axis] - stride;
@@ -112,7 +112,7 @@ Finding odd_slopes(const Node& node) {
 }
 
 Finding odd_indices(const Node& node) {
-  if (node.options.integer("batch_dims") != 0) return "it has batch_dims";
+  if (node.options[opt::batch_dims] != 0) return "it has batch_dims";
   return finding_when(node.input(1)->rank() != 1 || node.input(1)->dtype() != DType::INT32, "they are ",
                       node.input(1)->type);
 }
@@ -181,14 +181,14 @@ std::vector<Rule> accelerator_rules() {
       {.id = "stored-weights",
        .ops = {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, FULLY_CONNECTED, PRELU},
        .must = "the weights and the bias must be constant",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = computed_weights},
       {.id = "operand-shapes",
        .ops = {ADD, SUB, MUL, DIV, MAXIMUM, MINIMUM, POW, SQUARED_DIFFERENCE, FLOOR_DIV, FLOOR_MOD, ATAN2, LOGICAL_AND,
                LOGICAL_OR, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
        .must = "computed operands must differ and have one rank; a constant must be a scalar, a vector of channels or "
                "an image with a batch of 1, and must not widen the result",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = odd_operand_shapes},
       {.id = "choice-shapes",
        .ops = {SELECT, SELECT_V2},
@@ -198,12 +198,12 @@ std::vector<Rule> accelerator_rules() {
       {.id = "pointwise-filter",
        .ops = {CONV_2D, DEPTHWISE_CONV_2D},
        .must = "a 1x1 filter must have no depth multiplier, and in an int8 CONV_2D no stride or groups",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = misread_pointwise_filter},
       {.id = "matrix-input",
        .ops = {FULLY_CONNECTED},
        .must = "the result must keep the input's leading axes",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = unflattened_input},
       {.id = "matrix-batches",
        .ops = {BATCH_MATMUL},
@@ -213,7 +213,7 @@ std::vector<Rule> accelerator_rules() {
        .ops = {TRANSPOSE_CONV},
        .must = "the filter must cover the stride, the result must have the full size, and SAME padding must start "
                "alike for the input and the result",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = odd_transposed_size},
       {.id = "slope-shape",
        .ops = {PRELU},
@@ -230,22 +230,22 @@ std::vector<Rule> accelerator_rules() {
       {.id = "spare-channels",
        .ops = {ARG_MAX, REVERSE_V2},
        .must = "to work along the last axis, its length must be a multiple of 4",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = spare_channels},
       {.id = "unused-part",
        .ops = {SPLIT, SPLIT_V, UNPACK},
        .must = "every output must be used",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = unused_part},
       {.id = "distinct-inputs",
        .ops = {PACK, SELECT, SELECT_V2},
        .must = "the inputs must be different tensors",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = repeated_input},
       {.id = "batch-padding",
        .ops = {PAD, PADV2, MIRROR_PAD},
        .must = "the batch must not be padded",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation =
            [](const Node& node) {
              return finding_when(node.input()->rank() == 4 && node.input()->shape()[0] != node.output()->shape()[0],
@@ -254,7 +254,7 @@ std::vector<Rule> accelerator_rules() {
       {.id = "padded-pool",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
        .must = "a float input must not come straight from a padding",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = pooling_of_padding},
   };
 }

@@ -77,7 +77,7 @@ std::string backend_call(const Node& node) {
     case SPLIT_V:
       return split_call(node);
     case CONCATENATION:
-      return cat("NdConcat axis=", result.axis(node.options.integer("axis")), " inputs=", node.inputs().size());
+      return cat("NdConcat axis=", result.axis(node.options[opt::axis]), " inputs=", node.inputs().size());
     case SLICE:
     case STRIDED_SLICE:
       return cat("NdStridedSlice shape=", braced(result));
@@ -90,14 +90,14 @@ std::string backend_call(const Node& node) {
     case LOGISTIC:
       return "Active SIGMOID";
     case LEAKY_RELU:
-      return cat("Prelu slope=", node.options.real("alpha"));
+      return cat("Prelu slope=", node.options[opt::alpha]);
     case SOFTMAX:
       return cat("NdSoftmax axis=", result.rank() - 1);
     case TRANSPOSE:
       return cat("NdTransposePro order=", braced(node.input(1)->value().integers()));
     case RESIZE_NEAREST_NEIGHBOR:
       return cat("NearestNeighbor size=", braced({result[1], result[2]}),
-                 node.options.flag("align_corners") ? " align_corners" : "");
+                 node.options[opt::align_corners] ? " align_corners" : "");
     default:
       return cat("Reshape shape=", braced(result));
   }

@@ -89,7 +89,8 @@ Finding uneven_padding(const Node& node) {
 }
 
 Finding odd_matrix_product(const Node& node) {
-  if (node.options.integer("weights_format") != 0) return "the weights are shuffled";
+  if (node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT)
+    return "the weights are shuffled";
   const Shape& x = node.input()->shape();
   const Shape& weights = node.input(1)->shape();
   if (x.rank() >= 2 && weights.rank() == 2 && weights[1] == (x.rank() == 4 ? x.elements(1, 4) : x.back()))

@@ -21,7 +21,7 @@ bool starts_from_constants(const Node& loop, const Graph& condition) {
 }
 
 bool is_known_never_to_run(const Node& loop, const Model& model) {
-  const size_t index = loop.options.integer("cond_subgraph_index");
+  const size_t index = loop.options[opt::cond_subgraph_index];
   if (index >= model.subgraphs.size() || !starts_from_constants(loop, model.subgraphs[index])) return false;
   const ops::RunSettings small{.memory_limit = size_t{256} << 20, .loop_limit = 16, .work_limit = 1e8};
   runtime::Interpreter condition(model, small, index);

@@ -15,7 +15,7 @@ bool is_surely_refused(const Node& node, const Target& onert) {
   constexpr std::array<std::string_view, 6> rules{"operator", "data-type",   "tensor-type",
                                                   "dense",    "shape-input", "quantize-types"};
   return node.op != Op::CUSTOM && std::ranges::any_of(violations_of(node, onert), [&](const Violation& violation) {
-           return violation.harm == Harm::none && std::ranges::count(rules, violation.rule) > 0;
+           return violation.harm == FailureMode::none && std::ranges::count(rules, violation.rule) > 0;
          });
 }
 
@@ -58,8 +58,8 @@ void avoid_faults(rewrite::PassContext& context, transforms::CleanupScope scope)
       transforms::copy_read_outputs(context.rewriter(i));
     for (const Node* node : wrong_nodes(graph, *onert))
       context.log.refusals.push_back(
-          cat("onert would compute ", node->label(), " wrongly: ", join(violations_of(*node, *onert), "; "),
-              "; write a .tflite file, or try --target onert; fix dynamic shapes with --input-shape"));
+          {cat("onert would compute ", node->label(), " wrongly: ", join(violations_of(*node, *onert), "; "),
+               "; write a .tflite file, or try --target onert; fix dynamic shapes with --input-shape")});
   }
 }
 

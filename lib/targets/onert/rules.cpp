@@ -37,7 +37,8 @@ Finding computed_int8_filter(const Node& node) {
 }
 
 Finding odd_fully_connected(const Node& node) {
-  if (node.options.integer("weights_format") != 0) return "the weights are shuffled";
+  if (node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT)
+    return "the weights are shuffled";
   return finding_when(node.input()->rank() < 2 || node.output()->rank() != 2, "the input is ", node.input()->shape(),
                       " and the result ", node.output()->shape());
 }

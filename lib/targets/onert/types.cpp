@@ -80,7 +80,7 @@ std::vector<Rule> type_rules() {
       {.id = "tiny-multiplier",
        .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, ADD, SUB, MUL, QUANTIZE},
        .must = "the scales of 8-bit operands must not give a multiplier below 2^-32",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation =
            [](const Node& node) {
              const std::optional<double> multiplier = transforms::tiny_multiplier_of(node);

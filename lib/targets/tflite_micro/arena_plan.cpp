@@ -106,7 +106,7 @@ class Loading {
   }
 
   static std::string variable_name(const Node& handle) {
-    return cat(handle.options.text("container"), "/", handle.options.text("shared_name"));
+    return cat(handle.options[opt::container], "/", handle.options[opt::shared_name]);
   }
 
   const Model& model_;

@@ -105,8 +105,8 @@ void add_circular_buffer(const Node& node, KernelMemory& /*memory*/) {
 }
 
 void add_detection(const Node& node, KernelMemory& memory) {
-  const Dim boxes = node.input(0)->shape()[1], kept = node.options.integer("max_detections");
-  const Dim classes = node.options.integer("num_classes");
+  const Dim boxes = node.input(0)->shape()[1], kept = node.options[opt::max_detections];
+  const Dim classes = node.options[opt::num_classes];
   memory.scratch = {static_cast<size_t>(boxes)};
   for (const Dim words_per_box : {Dim{4}, node.input(1)->shape()[2], Dim{1}, Dim{1}, kept, kept, Dim{1}, kept,
                                   std::max(classes, kept), std::min(boxes, kept)})

@@ -121,7 +121,7 @@ void add_batch_matmul(const Node& node, KernelMemory& memory) {
   constexpr size_t quantization = 28, eval_tensor = 24;
   if (node.input()->dtype() != DType::FLOAT32) memory.persistent.push_back(quantization);
   for (const size_t side : {0, 1})
-    if (side == 0 ? node.options.flag("adj_x") : !node.options.flag("adj_y"))
+    if (side == 0 ? node.options[opt::adj_x] : !node.options[opt::adj_y])
       memory.persistent.insert(memory.persistent.end(),
                                {eval_tensor, shape_bytes(node.input(side)), tensor_bytes(*node.input(side))});
   memory.persistent.push_back(shape_bytes(node.output()));

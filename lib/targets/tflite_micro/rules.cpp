@@ -37,8 +37,8 @@ Finding padded_blocks(const Node& node) {
 }
 
 Finding several_classes(const Node& node) {
-  if (!node.options.has("max_classes_per_detection")) return std::nullopt;
-  const int64_t classes = node.options.integer("max_classes_per_detection");
+  if (!node.options.has(opt::max_classes_per_detection)) return std::nullopt;
+  const int64_t classes = node.options[opt::max_classes_per_detection];
   return finding_when(classes != 1, "it is ", classes);
 }
 
@@ -139,12 +139,12 @@ std::vector<Rule> coded_rules() {
       {.id = "block-padding",
        .ops = {Op::SPACE_TO_BATCH_ND},
        .must = "the paddings must be 0",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = padded_blocks},
       {.id = "one-class",
        .ops = {Op::CUSTOM},
        .must = "max_classes_per_detection must be 1",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = several_classes},
       {.id = "custom-operands",
        .ops = {Op::CUSTOM},
@@ -162,7 +162,7 @@ std::vector<Rule> coded_rules() {
       {.id = "int16-bias",
        .ops = {Op::TRANSPOSE_CONV},
        .must = "on int16 data, the bias must not be int32",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = int32_bias_on_int16},
       {.id = "stored-result-shape",
        .ops = {Op::TRANSPOSE_CONV},

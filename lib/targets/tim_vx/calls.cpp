@@ -174,11 +174,11 @@ std::string vx_operation(const Node& node) {
       return vx_split(node, node.input(), vx_parameter(node, 2));
     case Op::CONCATENATION:
     case Op::PACK:
-      return cat(vx_name(node.op), " axis=", vx_axis(node.output(), node.options.integer("axis")),
+      return cat(vx_name(node.op), " axis=", vx_axis(node.output(), node.options[opt::axis]),
                  " inputs=", node.inputs().size());
     case Op::UNPACK:
     case Op::GATHER:
-      return cat(vx_name(node.op), " axis=", vx_axis(node.input(), node.options.integer("axis")));
+      return cat(vx_name(node.op), " axis=", vx_axis(node.input(), node.options[opt::axis]));
     case Op::RESHAPE:
     case Op::EXPAND_DIMS:
     case Op::SLICE:

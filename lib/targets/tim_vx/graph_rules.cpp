@@ -17,7 +17,7 @@ Finding cause_of_false_rank(const Node& node) {
   const int rank = node.input()->rank();
   if (node.op == Op::PACK) return finding_when(rank == 0, "it packs scalars");
   if (node.op != Op::GATHER) return finding_when(rank > 4, "its input has rank ", rank);
-  if (node.options.integer("batch_dims") != 0) return "it has batch_dims";
+  if (node.options[opt::batch_dims] != 0) return "it has batch_dims";
   return finding_when(rank > 1 && node.input(1)->rank() == 0, "its index is a scalar");
 }
 
@@ -90,7 +90,7 @@ std::vector<Rule> tim_vx_graph_rules() {
       {.id = "search-layout",
        .ops = {TRANSPOSE},
        .must = "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation =
            [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }},
       {.id = "inferred-rank",
@@ -98,19 +98,19 @@ std::vector<Rule> tim_vx_graph_rules() {
        .must =
            "only a RESHAPE may read a GATHER with a scalar index or batch_dims, a PACK of scalars, or an ARG_MAX or "
            "ARG_MIN above rank 4",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = read_with_false_rank},
       {.id = "inferred-layout",
        .ops = transforms::operators_that_align_operands(),
        .must =
            "where TIM-VX keeps an input channels first, a constant operand needs rank 4, and a PRELU's slope must be a "
            "constant of rank 2 or more",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = harmful_layout},
       {.id = "unit-axes",
        .ops = {TRANSPOSE, PACK},
        .must = "above 8 bits, no axis of size 1 may enter or leave the gap between two axes that stay neighbours",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation =
            [](const Node& node) {
              return finding_when(transforms::moves_unit_axis(node), "it turns ", node.input()->shape(), " into ",
@@ -121,22 +121,22 @@ std::vector<Rule> tim_vx_graph_rules() {
        .must = "above 8 bits, neighbouring reduced axes must hold at most 32,767 values (65,535 if they are the last), "
                "and the axes "
                "after them at most 65,535, channels first too where TIM-VX keeps the input so",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = long_reduction},
       {.id = "same-operands",
        .ops = transforms::operators_that_lose_repeats(),
        .must = "the computed operands must be different tensors, and not come from one RESHAPE",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = operand_read_twice},
       {.id = "repeated-clamp",
        .ops = {RELU6, RELU_N1_TO_1},
        .must = "an 8-bit input must not come from the same clamp, since each can lose a step",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = clamp_that_drifts},
       {.id = "single-value",
        .ops = {DEPTHWISE_CONV_2D},
        .must = "on an 8-bit 1x1 image with one channel in and out, the filter must be 1x1",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = single_value_depthwise}};
 }
 

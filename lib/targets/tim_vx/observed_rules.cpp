@@ -94,12 +94,12 @@ Finding unused_part(const Node& node) {
 }
 
 Finding subsampling_pool(const Node& node) {
-  const auto cells = [&](const char* rows, const char* columns) {
-    return checked_mul(node.options.integer(rows), node.options.integer(columns));
+  const auto cells = [&](opt::Field<int64_t> rows, opt::Field<int64_t> columns) {
+    return checked_mul(node.options[rows], node.options[columns]);
   };
-  return finding_when(bit_width(node.input()->dtype()) == 8 && cells("filter_height", "filter_width") == 1 &&
-                          cells("stride_h", "stride_w") > 1,
-                      "it is ", node.options.integer("stride_h"), "x", node.options.integer("stride_w"));
+  return finding_when(bit_width(node.input()->dtype()) == 8 && cells(opt::filter_height, opt::filter_width) == 1 &&
+                          cells(opt::stride_h, opt::stride_w) > 1,
+                      "it is ", node.options[opt::stride_h], "x", node.options[opt::stride_w]);
 }
 
 // Longer chains are folded before they matter, so `room` keeps the walk short.
@@ -130,7 +130,7 @@ Finding coarse_clamp(const Node& node) {
   return finding_when(bit_width(node.input()->dtype()) == 8 && from > to, "they are ", from, " and ", to);
 }
 
-constexpr int most_reshapes = 4;  // in a row; `convert` merges them into one
+constexpr int max_reshapes = 4;  // in a row; `convert` merges them into one
 
 bool is_reshape(const Node& node) {
   return node.op == Op::RESHAPE || node.op == Op::SQUEEZE || node.op == Op::EXPAND_DIMS;
@@ -149,7 +149,7 @@ const Tensor* operand_beside_number(const Node* node, Op op) {
 
 const Node* producer_before_reshapes(const Tensor* tensor) {
   const Node* node = tensor != nullptr ? tensor->producer() : nullptr;
-  for (int room = most_reshapes; room > 0 && node != nullptr && is_reshape(*node); --room)
+  for (int room = max_reshapes; room > 0 && node != nullptr && is_reshape(*node); --room)
     node = node->input()->producer();
   return node;
 }
@@ -158,7 +158,7 @@ bool ends_in_tanh(const Node* node) {
   return node != nullptr && (node->op == Op::TANH || node->options.activation() == Activation::TANH);
 }
 
-bool is_scaled_after(const Tensor& tensor, int room = most_reshapes) {
+bool is_scaled_after(const Tensor& tensor, int room = max_reshapes) {
   return std::ranges::any_of(tensor.uses(), [&](const Use& use) {
     if (room > 0 && is_reshape(*use.node)) return is_scaled_after(*use.node->output(), room - 1);
     return operand_beside_number(use.node, Op::MUL) != nullptr;
@@ -201,7 +201,7 @@ std::vector<Rule> tim_vx_observed_rules() {
       {.id = "long-gather",
        .ops = {GATHER},
        .must = "there must be at most 65,535 indices",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation =
            [](const Node& node) {
              const Dim count = node.input(1)->shape().elements();
@@ -210,12 +210,12 @@ std::vector<Rule> tim_vx_observed_rules() {
       {.id = "pad-before-pool",
        .ops = {PAD},
        .must = "no pooling may read the result",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = pooled_padding},
       {.id = "integer-pad",
        .ops = {PAD},
        .must = "an int32 input must have rank 1 or 2",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation =
            [](const Node& node) {
              return finding_when(node.input()->dtype() == DType::INT32 && node.input()->rank() > 2, "it has shape ",
@@ -224,75 +224,75 @@ std::vector<Rule> tim_vx_observed_rules() {
       {.id = "pack-inputs",
        .ops = {PACK},
        .must = "each input must be read only once, by this operator",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = shared_pack_input},
       {.id = "int32-range",
        .must = "int32 values must stay within 2^24",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = large_integers},
       {.id = "cast-types",
        .ops = {CAST},
        .must = "a CAST must not be from float to bool, nor between int8 and uint8",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = wrapping_cast},
       {.id = "repeated-part",
        .ops = {CONCATENATION},
        .must = "no computed input may appear twice",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = repeated_part},
       {.id = "doubled-part",
        .ops = {CONCATENATION},
        .must = "above rank 2, no int32 input may be the ADD of a tensor to itself",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = doubled_part},
       {.id = "mirror-batch",
        .ops = {MIRROR_PAD},
        .must = "dimension 0 must not be padded at rank 4, nor at rank 3 in 8 bits",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = misread_mirror},
       {.id = "long-slice",
        .ops = {SLICE, STRIDED_SLICE, SPLIT, SPLIT_V, UNPACK},
        .must = "the input's first dimension too must be at most 65,535",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = long_sliced_axis},
       {.id = "transposed-slice",
        .ops = {SLICE, STRIDED_SLICE},
        .must = "the input must not come straight from a TRANSPOSE",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = sliced_transpose},
       {.id = "unused-part",
        .ops = {UNPACK},
        .must = "every result must be used",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = unused_part},
       {.id = "one-cell-pool",
        .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
        .must = "an 8-bit pooling with a 1x1 window must have a stride of 1",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = subsampling_pool},
       {.id = "constant-output",
        .must = "an output must not be computed from constants alone",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = constant_output},
       {.id = "twin-outputs",
        .ops = {RESHAPE},
        .must = "two outputs must not be RESHAPEs of one tensor",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = twin_output},
       {.id = "clamp-scale",
        .ops = {RELU6, RELU_N1_TO_1},
        .must = "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = coarse_clamp},
       {.id = "shifted-tanh",
        .ops = {ADD},
        .must = "a float TANH must not be followed by both a MUL and an ADD of single constants",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = shifted_tanh},
       {.id = "empty-squeeze",
        .ops = {SQUEEZE},
        .must = "it must remove an axis",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation =
            [](const Node& node) {
              return finding_when(node.input()->rank() == node.output()->rank(), "it keeps ", node.input()->shape());
@@ -300,7 +300,7 @@ std::vector<Rule> tim_vx_observed_rules() {
       {.id = "reverse-axes",
        .ops = {REVERSE_V2},
        .must = "there must be one axis",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation =
            [](const Node& node) {
              return finding_when(node.input(1)->shape().elements() != 1, "there are ",
@@ -309,7 +309,7 @@ std::vector<Rule> tim_vx_observed_rules() {
       {.id = "index-type",
        .ops = {GATHER, GATHER_ND},
        .must = "the indices must not be int16",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = [](const Node& node) { return finding_when(node.input(1)->dtype() == DType::INT16, "they are"); }},
       {.id = "compared-scales",
        .ops = {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
@@ -318,13 +318,13 @@ std::vector<Rule> tim_vx_observed_rules() {
       {.id = "plain-lstm",
        .ops = {UNIDIRECTIONAL_SEQUENCE_LSTM},
        .must = "it must have four gates, and no peepholes, projection or layer normalisation",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = lstm_variant},
       {.id = "no-shape",
        .ops = {SHAPE},
        .must = "SHAPE must be folded into a constant",
        .remedy = "fix the inputs' shapes with --input-shape",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation = [](const Node& node) { return Finding(cat("it reads ", in_quotes(node.input()->name))); }}};
 }
 

@@ -35,7 +35,7 @@ VxRules vx_tensor_rules() {
        }},
       {.id = "result-rank",
        .must = "the rank must not rise above 6, since the delegate tests only the inputs",
-       .harm = Harm::fails_to_load,
+       .harm = FailureMode::fails_to_load,
        .violation =
            [](const Node& node) {
              const auto is_too_high = [](const Tensor* tensor) { return tensor != nullptr && tensor->rank() > 6; };
@@ -46,7 +46,7 @@ VxRules vx_tensor_rules() {
       {.id = "long-search",
        .ops = {ARG_MAX, ARG_MIN},
        .must = "the axis that is searched must be at most 65,535 long",
-       .harm = Harm::wrong_results,
+       .harm = FailureMode::wrong_results,
        .violation = [](const Node& node) -> Finding {
          const Shape& shape = node.input()->shape();
          for (const int64_t axis : vx_integers(node, 1))
@@ -89,7 +89,7 @@ VxRules vx_type_rules() {
            [](const Node& node) {
              constexpr float finest_scale = 0.002F;  // the two forms differ by less than a quarter of this
              const bool is_coarse = holds_bytes(node.output()) && node.output()->quant().scale() >= finest_scale;
-             return finding_when(!node.options.flag("approximate") && !is_coarse, "it is the exact one");
+             return finding_when(!node.options[opt::approximate] && !is_coarse, "it is the exact one");
            }},
   };
 }
@@ -120,7 +120,7 @@ VxRules vx_parameter_rules() {
        .must = "at most one operand may be adjoint",
        .violation =
            [](const Node& node) {
-             return finding_when(node.options.flag("adj_x") && node.options.flag("adj_y"), "both are");
+             return finding_when(node.options[opt::adj_x] && node.options[opt::adj_y], "both are");
            }},
       {.id = "slice-batch",
        .ops = {SLICE},
@@ -144,10 +144,10 @@ VxRules vx_parameter_rules() {
 }
 
 Finding misread_slice(const Node& node) {
-  if (node.options.flag("offset")) return "the ends are offsets";
+  if (node.options[opt::offset]) return "the ends are offsets";
   for (const int64_t stride : vx_integers(node, 3))
     if (stride < 0) return cat("a stride is ", stride);
-  auto masked = static_cast<uint64_t>(node.options.integer("begin_mask"));
+  auto masked = static_cast<uint64_t>(node.options[opt::begin_mask]);
   int axis = 0;
   for (const int64_t begin : vx_integers(node, 1)) {
     const bool is_below_range = axis < node.input()->rank() && begin < -node.input()->shape()[axis];
@@ -170,7 +170,7 @@ Finding output_beyond_reach(const Node& node) {
   const Shape filter = node.input(1)->shape().widened(4);
   const Shape output = node.output()->shape().widened(4);
   for (const int axis : {1, 2}) {
-    const Dim stride = node.options.integer(axis == 1 ? "stride_h" : "stride_w");
+    const Dim stride = node.options[axis == 1 ? opt::stride_h : opt::stride_w];
     const Dim reach = checked_add(checked_mul(stride, input[axis] - 1), filter[axis]);
     if (output[axis] - 1 > reach)
       return cat("dimension ", axis, " is ", output[axis], ", and the windows reach ", reach);
@@ -204,7 +204,7 @@ VxRules vx_mistranslation_rules() {
        .must = "the new axis must be the first or the last",
        .violation =
            [](const Node& node) {
-             const int axis = node.output()->shape().axis(node.options.integer("axis"));
+             const int axis = node.output()->shape().axis(node.options[opt::axis]);
              return finding_when(axis > 0 && axis < node.input()->rank(), "it is axis ", axis);
            }},
       {.id = "permutation",
@@ -245,7 +245,8 @@ Backend tim_vx_backend() {
                   .computes_wrongly = vx_computes_wrongly};
   for (const auto group : {tim_vx_graph_rules, vx_tensor_rules, vx_type_rules, vx_parameter_rules})
     std::ranges::move(group(), std::back_inserter(backend.rules));
-  for (Rule& rule : vx_mistranslation_rules()) backend.rules.emplace_back(std::move(rule)).harm = Harm::wrong_results;
+  for (Rule& rule : vx_mistranslation_rules())
+    backend.rules.emplace_back(std::move(rule)).harm = FailureMode::wrong_results;
   return backend;
 }
 

@@ -33,7 +33,7 @@ std::string xnn_operator_name(const Node& node) {
     case Op::HARD_SWISH:
       return "hardswish";
     case Op::GELU:
-      return node.options.flag("approximate") ? "approxgelu" : "gelu";
+      return node.options[opt::approximate] ? "approxgelu" : "gelu";
     case Op::QUANTIZE:
     case Op::DEQUANTIZE:
       return "convert";
@@ -86,14 +86,14 @@ std::string xnn_call_without_range(const Node& node) {
                  " groups=", input[3] / node.input(1)->shape()[3]);
     case Op::DEPTHWISE_CONV_2D:
       return cat("depthwise_convolution_2d", xnn_filter_window(node, node.input()),
-                 " depth_multiplier=", options.integer("depth_multiplier"));
+                 " depth_multiplier=", options[opt::depth_multiplier]);
     case Op::TRANSPOSE_CONV:
       return "deconvolution_2d" + xnn_filter_window(node, node.output());
     case Op::FULLY_CONNECTED:
       return "fully_connected";
     case Op::BATCH_MATMUL:
-      return cat("batch_matrix_multiply", options.flag("adj_x") ? " transpose_a" : "",
-                 options.flag("adj_y") ? " transpose_b" : "");
+      return cat("batch_matrix_multiply", options[opt::adj_x] ? " transpose_a" : "",
+                 options[opt::adj_y] ? " transpose_b" : "");
     case Op::MAX_POOL_2D:
       return "max_pooling_2d" + xnn_pool_window(node);
     case Op::AVERAGE_POOL_2D:
@@ -103,24 +103,24 @@ std::string xnn_call_without_range(const Node& node) {
     case Op::REDUCE_MAX:
     case Op::REDUCE_MIN:
       return cat("static_reduce ", xnn_operator_name(node), " axes=", xnn_list(node, 1),
-                 options.flag("keep_dims") ? " keep_dims" : "");
+                 options[opt::keep_dims] ? " keep_dims" : "");
     case Op::SOFTMAX:
       return "softmax";
     case Op::RESIZE_BILINEAR:
       return cat("static_resize_bilinear_2d size=", output[1], "x", output[2],
-                 options.flag("align_corners")        ? " align_corners"
-                 : options.flag("half_pixel_centers") ? ""
-                                                      : " tensorflow_legacy_mode");
+                 options[opt::align_corners]        ? " align_corners"
+                 : options[opt::half_pixel_centers] ? ""
+                                                    : " tensorflow_legacy_mode");
     case Op::SPLIT:
       return cat("even_split", node.outputs().size(), " axis=", input.axis(node.input(0)->value().integer()));
     case Op::CONCATENATION:
-      return cat("concatenate", node.inputs().size(), " axis=", input.axis(options.integer("axis")));
+      return cat("concatenate", node.inputs().size(), " axis=", input.axis(options[opt::axis]));
     case Op::SLICE:
       return cat("static_slice offsets=", xnn_list(node, 1), " sizes=", output);
     case Op::STRIDED_SLICE: {
       Shape offsets(node.input(1)->value().integers());
       for (int axis = 0; axis < offsets.rank(); ++axis)
-        if ((options.integer("begin_mask") >> axis & 1) != 0)
+        if ((options[opt::begin_mask] >> axis & 1) != 0)
           offsets[axis] = 0;
         else if (offsets[axis] < 0)
           offsets[axis] += input[axis];
@@ -134,7 +134,7 @@ std::string xnn_call_without_range(const Node& node) {
       return "static_constant_pad paddings=" + xnn_list(node, 1);
     case Op::DEPTH_TO_SPACE:
     case Op::SPACE_TO_DEPTH:
-      return cat(xnn_operator_name(node), "_2d block_size=", options.integer("block_size"));
+      return cat(xnn_operator_name(node), "_2d block_size=", options[opt::block_size]);
     case Op::RELU:
       return "unary clamp" + xnn_range(Activation::RELU);
     case Op::RELU6:
@@ -142,7 +142,7 @@ std::string xnn_call_without_range(const Node& node) {
     case Op::RELU_N1_TO_1:
       return "unary clamp" + xnn_range(Activation::RELU_N1_TO_1);
     case Op::LEAKY_RELU:
-      return cat("unary leaky_relu negative_slope=", options.real("alpha"));
+      return cat("unary leaky_relu negative_slope=", options[opt::alpha]);
     default:
       return cat(node.inputs().size() == 2 ? "binary " : "unary ", xnn_operator_name(node));
   }

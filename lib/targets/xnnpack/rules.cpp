@@ -51,15 +51,15 @@ Finding unfit_deconvolution(const Node& node) {
   const auto [rows, columns] = ops::Window::of(node.output()->shape(), node.options, filter[1], filter[2]);
   if (rows.output != input[1] || columns.output != input[2])
     return cat("the output is ", node.output()->shape(), " and the input ", input);
-  if (node.options.choice<Padding>("padding") == Padding::SAME &&
-      (rows.size < rows.stride || columns.size < columns.stride))
+  if (node.options[opt::padding] == Padding::SAME && (rows.size < rows.stride || columns.size < columns.stride))
     return cat("the filter is ", rows.size, "x", columns.size, " and the stride ", rows.stride, "x", columns.stride);
   return std::nullopt;
 }
 
 Finding unfit_weight_format(const Node& node) {
   if (node.version == 8) return "it has version 8";
-  return node.options.integer("weights_format") == 0 ? Finding() : "they are shuffled";
+  return node.options[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT ? Finding()
+                                                                                              : "they are shuffled";
 }
 
 Finding stride_above_window(const Node& node) {
@@ -69,9 +69,9 @@ Finding stride_above_window(const Node& node) {
 }
 
 Finding unfit_strided_slice(const Node& node) {
-  for (const char* option : {"ellipsis_mask", "new_axis_mask", "shrink_axis_mask", "offset"})
-    if (node.options.integer(option) != 0) return cat(option, " is ", node.options.integer(option));
-  return std::nullopt;
+  for (const auto option : {opt::ellipsis_mask, opt::new_axis_mask, opt::shrink_axis_mask})
+    if (node.options[option] != 0) return cat(option.name, " is ", node.options[option]);
+  return finding_when(node.options[opt::offset], "offset is 1");
 }
 
 Finding unclamped_slice_bounds(const Node& node) {
@@ -79,7 +79,7 @@ Finding unclamped_slice_bounds(const Node& node) {
   for (const size_t operand : {1, 2}) {
     if (!node.input(operand)->is_plain_constant()) continue;
     const Shape bounds(node.input(operand)->value().integers());
-    const int64_t mask = node.options.integer(operand == 1 ? "begin_mask" : "end_mask");
+    const int64_t mask = node.options[operand == 1 ? opt::begin_mask : opt::end_mask];
     if (bounds.rank() != shape.rank()) return cat("found ", bounds, " for shape ", shape);
     for (int axis = 0; axis < std::min(shape.rank(), 32); ++axis)
       if ((mask >> axis & 1) == 0 && (bounds[axis] < -shape[axis] || bounds[axis] > shape[axis]))
@@ -92,7 +92,7 @@ Finding unfit_new_shape(const Node& node) {
   const Tensor* operand = node.optional_input(1);
   if (operand != nullptr && operand->rank() != 1) return cat("it is given as ", operand->type);
   if (operand != nullptr && !operand->is_plain_constant()) return std::nullopt;
-  const Shape shape(operand != nullptr ? operand->value().integers() : node.options.integers("new_shape"));
+  const Shape shape(operand != nullptr ? operand->value().integers() : node.options[opt::new_shape]);
   return shape.rank() == 1 && shape[0] <= 0 ? cat("it is ", shape) : Finding();
 }
 
@@ -159,7 +159,7 @@ std::vector<Rule> xnnpack_parameter_rules() {
        .must = "alpha must be a normal number other than 0",
        .violation =
            [](const Node& node) {
-             const float alpha = node.options.real("alpha");
+             const float alpha = node.options[opt::alpha];
              return std::isnormal(alpha) ? Finding() : cat("it is ", alpha);
            }},
       on_parameter("slice-size", {SLICE}, 2, "sizes must be positive, and so not -1", are_all_within<1>),

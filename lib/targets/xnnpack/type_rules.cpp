@@ -59,7 +59,7 @@ Rule same_quantization(std::vector<Op> ops) {
 }
 
 Rule fatal(Rule rule) {
-  rule.harm = Harm::fails_to_load;
+  rule.harm = FailureMode::fails_to_load;
   return rule;
 }
 
@@ -100,11 +100,11 @@ std::vector<float> largest_scale_product(const Node& node) {
 
 std::vector<float> both_slope_scales(const Node& node) {
   const float scale = node.input()->quant().scale();
-  return {scale, scale * std::abs(node.options.real("alpha"))};
+  return {scale, scale * std::abs(node.options[opt::alpha])};
 }
 
 int weight_channel_axis(const Node& node) {
-  if (node.op == Op::BATCH_MATMUL) return node.input(1)->rank() - (node.options.flag("adj_y") ? 2 : 1);
+  if (node.op == Op::BATCH_MATMUL) return node.input(1)->rank() - (node.options[opt::adj_y] ? 2 : 1);
   return node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0;
 }
 

@@ -52,7 +52,7 @@ bool feeds_only_unpoolings(const Tensor* indices) {
 }
 
 bool counts_batch(const Node& pooling) {
-  return pooling.is_custom("MaxPoolWithArgmax") && pooling.options.flag("include_batch_in_index");
+  return pooling.is_custom("MaxPoolWithArgmax") && pooling.options[opt::include_batch_in_index];
 }
 
 }  // namespace opfit::transforms

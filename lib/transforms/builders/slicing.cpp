@@ -64,7 +64,7 @@ Tensor* take_periods(Builder& b, Tensor* x, int axis, const Integers& places, Di
 }
 
 void require_few_parts(Dim count) {
-  require(count <= most_parts, "it would take ", count, " copies along one axis, and the limit is ", most_parts);
+  require(count <= max_parts, "it would take ", count, " copies along one axis, and the limit is ", max_parts);
 }
 
 }  // namespace
@@ -131,7 +131,7 @@ Tensor* take_indices(Builder& b, Tensor* x, int axis, const Integers& places) {
     if (runs.empty() || place != runs.back().begin + runs.back().count) runs.push_back({place, 0, 1});
     ++runs.back().count;
   }
-  for (Dim period = 2; period <= std::min(most_parts, std::ssize(runs) / 4); ++period)
+  for (Dim period = 2; period <= std::min(max_parts, std::ssize(runs) / 4); ++period)
     if (has_period(places, period)) return take_periods(b, x, axis, places, period);
   require_few_parts(std::ssize(runs));
   Tensors parts;

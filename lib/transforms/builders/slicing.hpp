@@ -35,6 +35,6 @@ bool has_moderate_scale(const Tensor* x);
 Tensor* stored_as(Builder& b, Tensor* x, const Tensor* output);
 
 // The most parts to concatenate along one axis. With more, the original operator is faster on the CPU.
-inline constexpr Dim most_parts = 64;
+inline constexpr Dim max_parts = 64;
 
 }  // namespace opfit::transforms

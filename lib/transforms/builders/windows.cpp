@@ -47,10 +47,7 @@ Tensor* index_table(Builder& b, const Shape& shape, Dim outer, Dim inner, const 
 }
 
 Settings pool_settings(const Options& options) {
-  Settings settings;
-  for (const char* field : {"padding", "stride_w", "stride_h", "filter_width", "filter_height"})
-    settings.emplace_back(field, options.integer(field));
-  return settings;
+  return options.settings(opt::padding, opt::stride_w, opt::stride_h, opt::filter_width, opt::filter_height);
 }
 
 ops::WindowAxis with_padding_as_input(ops::WindowAxis axis) {

@@ -21,7 +21,7 @@ Tensor* winning_values(Builder& b, Tensor* cells, Tensor* winner) {
   Tensor* numbers = index_table(b, {1, 1, count, 1}, 1, count, [](Dim, Dim k) { return k; });
   Tensor* wins = b.make(Op::EQUAL, {b.reshape(winner, rows.with(2, 1)), numbers}, {}, DType::BOOL);
   Tensor* alone = b.make(Op::SELECT_V2, {wins, b.reshape(cells, rows), b.scalar(0)}, {}, DType::FLOAT32);
-  return b.reshape(b.make(Op::SUM, {alone, b.int32s({2})}, {{"keep_dims", true}}), open_shape(winner));
+  return b.reshape(b.make(Op::SUM, {alone, b.int32s({2})}, {{opt::keep_dims, true}}), open_shape(winner));
 }
 
 // Where each image starts in the flattened input, as [batch, 1, 1, 1].
@@ -29,15 +29,14 @@ Tensor* image_starts(Builder& b, Tensor* x, Tensor* flat) {
   const Dim batch = x->shape()[0];
   const Dim image_size = x->shape().elements(1, 4);
   if (x->is_static()) return index_table(b, {batch, 1, 1, 1}, batch, 1, [&](Dim n, Dim) { return n * image_size; });
-  Tensor* total = b.reshape(b.make(Op::SHAPE, {flat}, {{"out_type", DType::INT32}}, DType::INT32), {});
+  Tensor* total = b.reshape(b.make(Op::SHAPE, {flat}, {{opt::out_type, DType::INT32}}, DType::INT32), {});
   Tensor* starts = b.make(Op::RANGE, {b.int32(0), total, b.int32(image_size)}, {}, Result().shaped({dynamic_dim}));
   return b.reshape(starts, {dynamic_dim, 1, 1, 1});
 }
 
 Tensor* pooled_maxima(Builder& b, const Node& node) {
   Settings settings = pool_settings(node.options);
-  if (const char* field = "fused_activation_function"; node.options.has(field))
-    settings.emplace_back(field, node.options.integer(field));
+  settings.emplace_back(opt::fused_activation_function, node.options.activation());
   return b.make(Op::MAX_POOL_2D, {node.input()}, settings, Result::like(node.output(0)));
 }
 

@@ -150,8 +150,8 @@ Outcome rewrite_gelu(const Node& node, Builder& b) {
   if (node.input()->dtype() != DType::FLOAT32) return no_match();
   const Real x{b, node.input()};
   constexpr std::array cubic{0.7978845608028654, 0.7978845608028654 * 0.044715};
-  const Real sign = node.options.flag("approximate") ? odd_polynomial(x.within(10), cubic).then(Op::TANH)
-                                                     : real_erf(x * 0.7071067811865476);
+  const Real sign = node.options[opt::approximate] ? odd_polynomial(x.within(10), cubic).then(Op::TANH)
+                                                   : real_erf(x * 0.7071067811865476);
   return b.replace(((sign * 0.5 + 0.5) * x).tensor);
 }
 
@@ -168,7 +168,7 @@ Outcome rewrite_cumprod(const Node& node, Builder& b) {
     require_static_operands(node);
     x = b.reshape(x, x->shape().around(axis));
   }
-  const bool reverses = node.options.flag("reverse");
+  const bool reverses = node.options[opt::reverse];
   const auto shifted = [&](Dim distance) {
     Integers paddings(2 * x->shape().size());
     paddings[2 * along + (reverses ? 1 : 0)] = distance;
@@ -176,7 +176,7 @@ Outcome rewrite_cumprod(const Node& node, Builder& b) {
         b.make(Op::PADV2, {x, b.int32s(paddings, {x->rank(), 2}), b.constant(Array::of_reals({dtype}, {1}))});
     return b.slice(padded, along, reverses ? distance : 0, length);
   };
-  if (node.options.flag("exclusive")) x = shifted(1);
+  if (node.options[opt::exclusive]) x = shifted(1);
   for (Dim distance = 1; distance < length; distance *= 2) x = b.mul(x, shifted(distance));
   return b.replace(node.input()->rank() > 4 ? b.reshape(x, node.input()->shape()) : x);
 }

@@ -67,7 +67,7 @@ CropAxis crop_axis(Builder& b, const Node& node, int axis, Dim count) {
     position = b.add(times(b, from, last), offsets);
   }
   Tensor* clamped = b.make(Op::MINIMUM, {b.make(Op::MAXIMUM, {position, b.scalar(0)}), b.scalar(last)});
-  Tensor* floor = b.make(Op::FLOOR, {plus(b, clamped, node.options.flag("nearest") ? 0.5 : 0)});
+  Tensor* floor = b.make(Op::FLOOR, {plus(b, clamped, node.options[opt::nearest] ? 0.5 : 0)});
   return {b.make(Op::EQUAL, {position, clamped}, {}, DType::BOOL), b.cast(floor, DType::INT32),
           b.cast(b.make(Op::CEIL, {clamped}), DType::INT32), b.make(Op::SUB, {clamped, floor})};
 }
@@ -87,13 +87,13 @@ Outcome rewrite_crops(const Node& node, Builder& b) {
   };
   const auto blend = [&](const CropAxis& axis, const auto& value) {
     Tensor* lower = value(axis.lower);
-    if (node.options.flag("nearest")) return lower;
+    if (node.options[opt::nearest]) return lower;
     return b.add(lower, b.mul(b.make(Op::SUB, {value(axis.upper), lower}), axis.fraction));
   };
   Tensor* y = blend(rows, [&](Tensor* row) { return blend(columns, [&](Tensor* column) { return at(row, column); }); });
   Tensor* is_inside = b.make(Op::LOGICAL_AND, {rows.is_inside, columns.is_inside});
   return b.replace(
-      b.make(Op::SELECT_V2, {is_inside, y, b.scalar(node.options.real("extrapolation_value"))}, {}, DType::FLOAT32));
+      b.make(Op::SELECT_V2, {is_inside, y, b.scalar(node.options[opt::extrapolation_value])}, {}, DType::FLOAT32));
 }
 
 }  // namespace

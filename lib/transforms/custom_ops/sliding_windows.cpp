@@ -35,12 +35,11 @@ class SlidingImage {
   }
 
   void pad_if_explicit(float value) {
-    if (!node_.options.integers("paddings").empty()) pad(value);
+    if (!node_.options[opt::paddings].empty()) pad(value);
   }
 
   Settings strides(const ops::WindowAxis& rows, const ops::WindowAxis& columns) const {
-    return {
-        {"padding", node_.options.choice<Padding>("padding")}, {"stride_h", rows.stride}, {"stride_w", columns.stride}};
+    return {{opt::padding, node_.options[opt::padding]}, {opt::stride_h, rows.stride}, {opt::stride_w, columns.stride}};
   }
 
   Outcome finish(Tensor* y) const {
@@ -55,7 +54,7 @@ class SlidingImage {
   std::vector<ops::WindowAxis> axes;
 
  private:
-  bool is_planar() const { return node_.options.flag("channels_first"); }
+  bool is_planar() const { return node_.options[opt::channels_first]; }
 
   const Node& node_;
   Builder& b_;
@@ -65,12 +64,12 @@ class SlidingImage {
 template <Op Pool>
 Outcome rewrite_sliding_pool(const Node& node, Builder& b) {
   SlidingImage image(node, b);
-  if (Pool != Op::MAX_POOL_2D && !node.options.integers("paddings").empty()) return decline("its padding is explicit");
-  if (std::ranges::max(node.options.integers("dilations")) > 1) return decline("its window is dilated");
+  if (Pool != Op::MAX_POOL_2D && !node.options[opt::paddings].empty()) return decline("its padding is explicit");
+  if (std::ranges::max(node.options[opt::dilations]) > 1) return decline("its window is dilated");
   image.pad_if_explicit(b.float_format().lowest());
   const auto pooled = [&](Tensor* x, const ops::WindowAxis& rows, const ops::WindowAxis& columns) {
     Settings settings = image.strides(rows, columns);
-    settings.insert(settings.end(), {{"filter_height", rows.size}, {"filter_width", columns.size}});
+    settings.insert(settings.end(), {{opt::filter_height, rows.size}, {opt::filter_width, columns.size}});
     return rows.size * rows.stride * columns.size * columns.stride == 1 ? x : b.make(Pool, {x}, settings);
   };
   const std::vector<ops::WindowAxis>& axes = image.axes;
@@ -90,17 +89,18 @@ Outcome rewrite_sliding_convolution(const Node& node, Builder& b) {
   const Shape shape = filter->shape();
   const ops::WindowAxis &rows = image.axes.end()[-2], &columns = image.axes.back();
   Settings settings = image.strides(rows, columns);
-  settings.insert(settings.end(), {{"dilation_h_factor", rows.dilation}, {"dilation_w_factor", columns.dilation}});
+  settings.insert(settings.end(),
+                  {{opt::dilation_h_factor, rows.dilation}, {opt::dilation_w_factor, columns.dilation}});
   Dim channels = shape.back();
   if (Convolution == Op::CONV_2D) {
     filter = b.transpose(filter, {3, 0, 1, 2});
   } else if (Convolution == Op::CONV_3D) {
     settings.insert(settings.end(),
-                    {{"stride_d", image.axes[0].stride}, {"dilation_d_factor", image.axes[0].dilation}});
+                    {{opt::stride_d, image.axes[0].stride}, {opt::dilation_d_factor, image.axes[0].dilation}});
   } else {
     channels *= shape[2];
     filter = b.reshape(filter, {1, shape[0], shape[1], channels});
-    settings.emplace_back("depth_multiplier", shape[3]);
+    settings.emplace_back(opt::depth_multiplier, shape[3]);
   }
   return image.finish(b.make(Convolution, {image.x, filter, zero_bias(b, image.x, filter, channels)}, settings));
 }

@@ -151,7 +151,7 @@ class ListFinder {
 
 Tensor* list_length(Builder& b, Tensor* list) {
   if (!list->is_dynamic(0)) return b.int32(list->shape()[0]);
-  return b.gather(b.make(Op::SHAPE, {list}, {{"out_type", DType::INT32}}, DType::INT32), b.int32(0), 0);
+  return b.gather(b.make(Op::SHAPE, {list}, {{opt::out_type, DType::INT32}}, DType::INT32), b.int32(0), 0);
 }
 
 Tensor* reserved_list(Builder& b, const Node& node) {
@@ -185,7 +185,7 @@ Outcome rewrite_list_operator(const Node& node, Builder& b) {
     return b.replace(b.make(Op::GATHER, {x, node.input(1)}, {}, result));
   if (!node.output()->is_exposed() || is_deducible(open_shape(x))) return b.replace(x);
   return b.replace(
-      b.make(Op::RESHAPE, {x, b.make(Op::SHAPE, {x}, {{"out_type", DType::INT32}}, DType::INT32)}, {}, result));
+      b.make(Op::RESHAPE, {x, b.make(Op::SHAPE, {x}, {{opt::out_type, DType::INT32}}, DType::INT32)}, {}, result));
 }
 
 void make_dense(PassContext& context, const ListFamily& family) {

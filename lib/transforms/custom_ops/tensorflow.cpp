@@ -52,7 +52,7 @@ Outcome rewrite_as_batch_matmul(const Node& node, Builder& b) {
     if (input->rank() < 2) return decline("the shape of tensor ", in_quotes(input->name), " is not known");
     if (input->shape().elements() == 0) return decline("an input is empty");
   }
-  const Settings settings{{"adj_x", node.options.flag("adj_x")}, {"adj_y", node.options.flag("adj_y")}};
+  const Settings settings{{opt::adj_x, node.options[opt::adj_x]}, {opt::adj_y, node.options[opt::adj_y]}};
   if (node.output()->rank() <= highest_batch_matmul_rank)
     return b.replace(b.make(Op::BATCH_MATMUL, node.inputs(), settings, same_as(node.output())));
   require_static_operands(node);
@@ -66,8 +66,8 @@ Outcome rewrite_as_fully_connected(const Node& node, Builder& b) {
   if (!weights->is_plain_constant() || weights->dtype() != FLOAT32) return no_match();
   require_plain(node, Op::FULLY_CONNECTED, {FLOAT32});
   if (x->shape().elements() == 0 || weights->shape().elements() == 0) return decline("an input is empty");
-  if (node.options.flag("adj_x")) x = b.transpose(x, {1, 0});
-  if (!node.options.flag("adj_y")) weights = b.transpose(weights, {1, 0});
+  if (node.options[opt::adj_x]) x = b.transpose(x, {1, 0});
+  if (!node.options[opt::adj_y]) weights = b.transpose(weights, {1, 0});
   return b.replace(b.make(Op::FULLY_CONNECTED, {x, weights, nullptr}, {}, same_as(node.output())));
 }
 
@@ -86,7 +86,7 @@ Outcome rewrite_split_v(const Node& node, Builder& b) {
   std::vector<Result> parts;
   for (const Tensor* output : node.outputs()) parts.push_back(same_as(output));
   const Tensors inputs{x, narrowed(b, sizes), narrowed(b, node.input(2))};
-  return b.replace(b.make_all(Op::SPLIT_V, inputs, {{"num_splits", parts.size()}}, parts));
+  return b.replace(b.make_all(Op::SPLIT_V, inputs, {{opt::num_splits, parts.size()}}, parts));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ bool is_cropped(const kernels::TransposedAxis& axis) {
 // The formula above, on all four dimensions at once.
 Tensor* computed_size(Builder& b, Tensor* x, const kernels::TransposedWindow& window, Dim channels, bool crops) {
   const auto& [batch, rows, columns] = window;
-  Tensor* last = b.add(b.make(Op::SHAPE, {x}, {{"out_type", DType::INT32}}, DType::INT32), b.int32(-1));
+  Tensor* last = b.add(b.make(Op::SHAPE, {x}, {{opt::out_type, DType::INT32}}, DType::INT32), b.int32(-1));
   Tensor* tail = b.int32s({1, rows.size, columns.size, channels});
   if (crops) {
     Tensor* phase = b.make(Op::FLOOR_MOD, {last, b.int32s({1, rows.stride, columns.stride, 1})});
@@ -39,12 +39,12 @@ Outcome rewrite_transpose_conv_bias(const Node& node, Builder& b) {
   const Shape shape{open_shape(x)[0], x->is_dynamic(1) ? dynamic_dim : window.y.output,
                     x->is_dynamic(2) ? dynamic_dim : window.x.output, channels};
   // Prefer VALID where it is equivalent, since XNNPACK refuses SAME with a filter smaller than the stride.
-  const bool crops = node.options.choice<Padding>("padding") == Padding::SAME &&
+  const bool crops = node.options[opt::padding] == Padding::SAME &&
                      (x->is_dynamic(1) || x->is_dynamic(2) || is_cropped(window.y) || is_cropped(window.x));
   Tensor* size = x->is_static() ? b.int32s(shape) : computed_size(b, x, window, channels, crops);
-  const Settings settings{{"padding", crops ? Padding::SAME : Padding::VALID},
-                          {"stride_h", window.y.stride},
-                          {"stride_w", window.x.stride}};
+  const Settings settings{{opt::padding, crops ? Padding::SAME : Padding::VALID},
+                          {opt::stride_h, window.y.stride},
+                          {opt::stride_w, window.x.stride}};
   return b.replace(b.make(Op::TRANSPOSE_CONV, {size, filter, x, bias}, settings, Result().shaped(shape)));
 }
 

@@ -10,7 +10,7 @@
 namespace opfit::transforms {
 namespace {
 
-Op twin_of(const Node& node) { return node.custom->twin.value_or(Op::CUSTOM); }
+Op twin_of(const Node& node) { return node.custom->equivalent.value_or(Op::CUSTOM); }
 
 bool clamps_infinities(const Node& node) {
   const Op op = twin_of(node);
@@ -51,7 +51,7 @@ Tensor* sliced_axis_by_axis(Builder& b, const Node& node) {
     const Dim end = begin + (count - 1) * step + (step > 0 ? 1 : -1);
     const Tensors bounds{b.reshape(x, shape.around(axis)), b.int32s({0, begin, 0}), b.int32s({0, end, 0}),
                          b.int32s({1, step, 1})};
-    x = b.make(Op::STRIDED_SLICE, bounds, {{"begin_mask", 0b101}, {"end_mask", end < 0 ? 0b111 : 0b101}});
+    x = b.make(Op::STRIDED_SLICE, bounds, {{opt::begin_mask, 0b101}, {opt::end_mask, end < 0 ? 0b111 : 0b101}});
     shape[axis] = count;
   }
   return b.reshape(x, slicing.shape);
@@ -85,7 +85,8 @@ Outcome replace_by_twin(const Node& node, Builder& b) {
   const std::string_view table = ops::find_definition(builtin)->options_table;
   if (builtin.options.table() == nullptr && !table.empty()) builtin.options = Options(table, {});
   Tensors inputs;
-  for (size_t i = 0; i < node.custom->twin_inputs; ++i) inputs.push_back(builtin_input(b, builtin, node.input(i), i));
+  for (size_t i = 0; i < node.custom->equivalent_inputs; ++i)
+    inputs.push_back(builtin_input(b, builtin, node.input(i), i));
   std::vector<Result> results;
   for (const Tensor* output : node.outputs())
     results.push_back(Result(builtin_type(builtin, output->dtype())).shaped(open_shape(output)));
@@ -106,7 +107,7 @@ const Pattern& builtin_twin() {
       .name = "builtin-twin",
       .summary =
           "Replaces a TensorFlow operator with the builtin that computes the same, in a rank and type that it takes",
-      .custom_kind = twin_kind,
+      .custom_kind = equivalent_kind,
       .apply = [](const Node& node, Builder& b) {
         return clamps_infinities(node) ? no_match() : replace_by_twin(node, b);
       }};
@@ -117,7 +118,7 @@ const Pattern& clamping_twin() {
   static const Pattern pattern{.name = "clamping-twin",
                                .summary = "The same for float addition, subtraction, multiplication and division",
                                .exactness = Exactness::finite_inputs,
-                               .custom_kind = twin_kind,
+                               .custom_kind = equivalent_kind,
                                .apply = [](const Node& node, Builder& b) {
                                  return clamps_infinities(node) ? replace_by_twin(node, b) : no_match();
                                }};

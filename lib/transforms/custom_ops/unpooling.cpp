@@ -25,7 +25,7 @@ Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().
 //                                              MAX_POOL_2D, SUB, CEIL    1 at the first maximum, else 0
 //                                              MUL                       v there
 Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
-  constexpr Dim most_cells = 1024;
+  constexpr Dim max_cells = 1024;
   const Node* pooling = pooling_undone_by(node);
   if (pooling == nullptr || !keeps_index_shape(node, *pooling) || !feeds_only_unpoolings(pooling->output(1)))
     return no_match();
@@ -36,7 +36,7 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
   const ops::WindowAxis& rows = window.rows;
   const ops::WindowAxis& columns = window.columns;
-  if (!window.tiles_image() || window.cells() > most_cells || unpooled_shape(node) != x->shape()) return no_match();
+  if (!window.tiles_image() || window.cells() > max_cells || unpooled_shape(node) != x->shape()) return no_match();
   if (has_cell_indices(node) && !ops::unpooling_window(node.input()->shape(), node.options).tiles_image())
     return no_match();
 
@@ -65,7 +65,7 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
     return x->is_static() ? b.make(Op::SUB, {left, right}, settings)
                           : b.make(Op::ADD, {left, b.mul(right, b.scalar(-1))}, settings);
   };
-  const Settings relu{{"fused_activation_function", Activation::RELU}};
+  const Settings relu{{opt::fused_activation_function, Activation::RELU}};
   Tensor* penalty = b.make(Op::FLOOR, {minus(as_strips(x), spread(maxima(x)))});
   Tensor* table = b.floats(std::move(ranks), {1, rows.size, 1, columns.size * channels});
   Tensor* ranked = b.make(Op::ADD, {penalty, table}, relu);

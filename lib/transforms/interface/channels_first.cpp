@@ -13,7 +13,8 @@ Outcome rewrite_channels_first(const Node& node, Builder& b) {
   Tensors inputs = node.inputs();
   Tensor*& image = inputs.at(definition->data_operand);
   image = b.transpose(image, {0, 3, 1, 2});
-  const CustomOperator custom{.name = node.op_name(), .kind = std::string(ops::channels_first_kind), .twin = node.op};
+  const CustomOperator custom{
+      .name = node.op_name(), .kind = std::string(ops::channels_first_kind), .equivalent = node.op};
   const Shape shape = open_shape(node.output());
   const Tensors results =
       b.make_all({.op = Op::CUSTOM, .options = node.options, .custom = std::make_shared<CustomOperator>(custom)},
@@ -26,10 +27,10 @@ const Pattern channels_first{
 
 // Without the other optimisations, which could undo a lowering.
 void cancel_transposes(Rewriter& rewriter) {
-  constexpr int most_rounds = 8;
+  constexpr int max_rounds = 8;
   const CleanupScope scope{.whole_graph = true};
   clean_up(rewriter, scope);
-  for (int round = 0; round < most_rounds && sink_transposes(rewriter, scope); ++round) clean_up(rewriter, scope);
+  for (int round = 0; round < max_rounds && sink_transposes(rewriter, scope); ++round) clean_up(rewriter, scope);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ void narrow_port(Rewriter& rewriter, Tensor* port) {
   Tensor* inner = rewriter.editor().add_tensor(port->name, "int64", {});
   Node* cast = retype(rewriter.graph(), port, {DType::INT32, port->shape(), port->quant()}, inner,
                       {.op = Op::CAST,
-                       .options = Options("CastOptions", {{"in_data_type", from}, {"out_data_type", to}}),
+                       .options = Options("CastOptions", {{opt::in_data_type, from}, {opt::out_data_type, to}}),
                        .origin = {.rewrite = io_int32.name}});
   rewriter.record(io_int32, *cast, {cast});
   rewriter.editor().sweep({inner});

@@ -35,8 +35,8 @@ const NodeForm channel_scales{"a scale for each channel",
                               [](const Node& node) { return node.input(1)->quant().is_per_channel(); }};
 
 const NodeForm channel_scales_above_rank_2{"a scale for each channel and a result above rank 2", [](const Node& node) {
-                                             return channel_scales.matches(node) &&
-                                                    node.options.flag("keep_num_dims") && node.input()->rank() != 2;
+                                             return channel_scales.matches(node) && node.options[opt::keep_num_dims] &&
+                                                    node.input()->rank() != 2;
                                            }};
 
 const NodeForm block_scales{"a scale for each block",
@@ -69,7 +69,7 @@ const NodeForm float16_on_one_side{
 const NodeForm same_padding_that_crops{
     "SAME padding and windows that stop short of the edge", [](const Node& node) {
       const Shape& filter = node.input(1)->shape();
-      if (node.options.choice<Padding>("padding") != Padding::SAME || filter.elements(1, 3) == 1) return false;
+      if (node.options[opt::padding] != Padding::SAME || filter.elements(1, 3) == 1) return false;
       const ops::Window window = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
       const auto crops = [&](const ops::WindowAxis& along, int axis) {
         return node.input()->is_dynamic(axis) ? along.stride > along.extent()
@@ -79,15 +79,14 @@ const NodeForm same_padding_that_crops{
     }};
 
 const NodeForm dilation{"dilation", [](const Node& node) {
-                          return node.options.integer("dilation_d_factor") > 1 ||
-                                 node.options.integer("dilation_h_factor") > 1 ||
-                                 node.options.integer("dilation_w_factor") > 1;
+                          return node.options[opt::dilation_d_factor] > 1 || node.options[opt::dilation_h_factor] > 1 ||
+                                 node.options[opt::dilation_w_factor] > 1;
                         }};
 
 const NodeForm adjoint_batch_on_one_matrix{"adj_x and a batch that shares one right matrix", [](const Node& node) {
                                              const Shape left = open_shape(node.input(0)),
                                                          right = open_shape(node.input(1));
-                                             return node.options.flag("adj_x") && left.rank() > 2 && right.rank() > 2 &&
+                                             return node.options[opt::adj_x] && left.rank() > 2 && right.rank() > 2 &&
                                                     left[left.rank() - 3] != 1 && right[right.rank() - 3] == 1;
                                            }};
 
@@ -118,7 +117,7 @@ const NodeForm unusual_zero_point{"an unusual zero point in its result", [](cons
 
 const NodeForm new_axes_above_rank_5{
     "new axes that take its input above rank 5", [](const Node& node) {
-      return node.input()->rank() + std::popcount(static_cast<uint32_t>(node.options.integer("new_axis_mask"))) > 5;
+      return node.input()->rank() + std::popcount(static_cast<uint32_t>(node.options[opt::new_axis_mask])) > 5;
     }};
 
 const NodeForm no_axes{"no axes", [](const Node& node) { return node.input(1)->shape().elements() == 0; }};

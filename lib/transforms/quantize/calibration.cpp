@@ -52,7 +52,7 @@ void observe_values(const Tensor& tensor, std::span<const float> values, Dim row
   if (std::ranges::any_of(tensor.uses(), [](const Use& use) { return use.node->op == Op::SOFTMAX; }))
     for (size_t first = 0; first < values.size(); first += row_length)
       if (const float peak = std::ranges::max(values.subspan(first, row_length)); peak > masked)
-        seen.least_row_peak = std::min(seen.least_row_peak, peak);
+        seen.min_row_peak = std::min(seen.min_row_peak, peak);
 }
 
 void observe_array(const Tensor& tensor, const Array& array, Statistics& seen) {
@@ -65,7 +65,7 @@ void merge(TensorStatistics& all, const TensorStatistics& part) {
   for (size_t i = 0; i < part.channels.size(); ++i) all.channels[i].include(part.channels[i]);
   all.is_whole = all.is_whole && part.is_whole;
   all.min_positive = std::min(all.min_positive, part.min_positive);
-  all.least_row_peak = std::min(all.least_row_peak, part.least_row_peak);
+  all.min_row_peak = std::min(all.min_row_peak, part.min_row_peak);
 }
 
 }  // namespace
@@ -77,9 +77,9 @@ Range TensorStatistics::range() const {
 }
 
 size_t channel_count(const Tensor& tensor) {
-  constexpr Dim most_channels = 1 << 16;
+  constexpr Dim max_channels = 1 << 16;
   const bool has_channels = tensor.rank() > 0 && has_known_rank(tensor) && !tensor.is_dynamic(tensor.rank() - 1);
-  return has_channels && tensor.shape().back() <= most_channels ? std::max<Dim>(tensor.shape().back(), 1) : 1;
+  return has_channels && tensor.shape().back() <= max_channels ? std::max<Dim>(tensor.shape().back(), 1) : 1;
 }
 
 Calibration::Calibration(const Request& request, SampleSet samples) : request_(request), samples_(std::move(samples)) {
@@ -137,10 +137,10 @@ Statistics Calibration::observe(const Model& model) const {
   return all;
 }
 
-std::vector<double> Calibration::judge(const Model& reference, const Model& model, size_t most_samples) const {
+std::vector<double> Calibration::measure(const Model& reference, const Model& model, size_t max_samples) const {
   const int threads = threads_for(model);
   Interpreters exact(reference, settings(), threads), rounded(model, settings(), threads);
-  std::vector<std::vector<ErrorSums>> powers(std::min(most_samples, for_judging_.size()));
+  std::vector<std::vector<ErrorSums>> powers(std::min(max_samples, for_judging_.size()));
   for_each_task(powers.size(), threads, [&](size_t task, int thread) {
     const std::vector<Array> inputs = samples_.at(for_judging_[task]);
     within([&] { return cat("on ", samples_.name(for_judging_[task])); },

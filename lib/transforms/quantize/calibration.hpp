@@ -18,10 +18,10 @@ struct Range {
 };
 
 struct TensorStatistics {
-  std::vector<Range> channels;      // along the last axis, or one for the whole tensor
-  bool is_whole = true;             // every value is an integer
-  float least_row_peak = INFINITY;  // for the input of SOFTMAX
-  float min_positive = INFINITY;    // where a reader needs relative precision
+  std::vector<Range> channels;    // along the last axis, or one for the whole tensor
+  bool is_whole = true;           // every value is an integer
+  float min_row_peak = INFINITY;  // for the input of SOFTMAX
+  float min_positive = INFINITY;  // where a reader needs relative precision
 
   Range range() const;
 };
@@ -46,9 +46,9 @@ class Calibration {
   // Of the float tensors of the main subgraph, apart from the layers' weights. A NaN is an Error.
   Statistics observe(const Model& model) const;
 
-  // The signal-to-noise ratio of each output in dB, on at most `most_samples` of the held-out samples. For indices, the
+  // The signal-to-noise ratio of each output in dB, on at most `max_samples` of the held-out samples. For indices, the
   // noise is the share that differ.
-  std::vector<double> judge(const Model& reference, const Model& model, size_t most_samples = SIZE_MAX) const;
+  std::vector<double> measure(const Model& reference, const Model& model, size_t max_samples = SIZE_MAX) const;
 
   void report(std::string_view stage, size_t done, size_t total) const;
 

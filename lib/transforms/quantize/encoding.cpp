@@ -53,8 +53,8 @@ class Encoder {
     Node& made = *with_inputs(editor_, node, inputs);
     for (size_t i = 0; i < made.outputs().size(); ++i)
       if (made.output(i)->dtype() == DType::FLOAT32) encode_result(made, i, result);
-    if (made.options.has("pot_scale_int16")) made.options.set({"pot_scale_int16", false});
-    if (made.options.has("asymmetric_quantize_inputs")) made.options.set({"asymmetric_quantize_inputs", false});
+    if (made.options.has(opt::pot_scale_int16)) made.options.set({opt::pot_scale_int16, false});
+    if (made.options.has(opt::asymmetric_quantize_inputs)) made.options.set({opt::asymmetric_quantize_inputs, false});
     if (made.op != Op::CUSTOM) made.version = ops::version_for(made);
   }
 

@@ -176,10 +176,10 @@ float share_of(const Range& channel, const Range& range) {
 using Gains = std::vector<std::vector<float>>;  // by tensor id and channel
 
 Gains choose_gains(const Graph& graph, const Precisions& precisions, const Statistics& statistics, float strength) {
-  constexpr float least_share = 1.0F / 128;
+  constexpr float min_share = 1.0F / 128;
   ChannelSets sets(graph);
   const Ranges ranges = shared_ranges(graph, precisions, needed_ranges(graph, statistics, 8));
-  std::vector<float> shares(sets.size(), least_share);
+  std::vector<float> shares(sets.size(), min_share);
   shares[ChannelSets::pinned] = 1;
   for (const Tensor& tensor : graph.tensors()) {
     const Node* producer = tensor.producer();

@@ -45,7 +45,7 @@ size_t LayerWeights::input_channel(size_t channel, size_t position, size_t input
   return channel / (channels / (input_channels / in_group)) * in_group + position % in_group;
 }
 
-float LayerWeights::least_scale(size_t channel) const {
+float LayerWeights::min_scale(size_t channel) const {
   float scale = tiny_scale;
   for (const float weight : row(channel)) scale = std::max(scale, std::abs(weight) / INT8_MAX);
   return scale;
@@ -53,7 +53,7 @@ float LayerWeights::least_scale(size_t channel) const {
 
 std::vector<float> LayerWeights::scales() const {
   std::vector<float> least(channels);
-  for (size_t channel = 0; channel < channels; ++channel) least[channel] = least_scale(channel);
+  for (size_t channel = 0; channel < channels; ++channel) least[channel] = min_scale(channel);
   std::ranges::replace(least, tiny_scale, std::ranges::max(least));
   return least;
 }
@@ -69,8 +69,8 @@ std::vector<float> LayerWeights::scales_between(const Type& input, const Type& r
     float reach = 0;
     for (const float weight : row(i)) reach += std::abs(weight) * input_peak;
     const float multiplier = reach < negligible_steps * result.quant.scale() ? dead_multiplier : min_multiplier;
-    least[i] = std::max(least_scale(i), std::max(std::abs(bias[i]) / largest_bias, result.quant.scale() * multiplier) /
-                                            input.quant.scale());
+    least[i] = std::max(min_scale(i), std::max(std::abs(bias[i]) / largest_bias, result.quant.scale() * multiplier) /
+                                          input.quant.scale());
   }
   return least;
 }

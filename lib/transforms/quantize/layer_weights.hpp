@@ -17,7 +17,7 @@ struct LayerWeights {
   size_t input_channel(size_t channel, size_t position, size_t input_channels) const;
 
   // The least scale that holds a row's weights in int8.
-  float least_scale(size_t channel) const;
+  float min_scale(size_t channel) const;
   // That of each row. A row of zeros takes the largest.
   std::vector<float> scales() const;
   // Raised where the bias or the multiplier would not fit the kernel's integers. A row that is too small to move the

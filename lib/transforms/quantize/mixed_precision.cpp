@@ -6,9 +6,9 @@ namespace opfit::quantizer {
 namespace {
 
 // These bound the work of ranking.
-constexpr size_t most_blocks = 96;
+constexpr size_t max_blocks = 96;
 constexpr size_t ranking_samples = 4;
-constexpr size_t most_pruned = 24;
+constexpr size_t max_pruned = 24;
 
 using Block = std::vector<const Node*>;  // neighbours, which are raised together
 
@@ -24,18 +24,19 @@ Recipe with_precision(Recipe recipe, std::span<const Block> blocks, DType precis
 }
 
 // The search for one higher precision.
-class Raiser {
+class PrecisionSearch {
  public:
-  Raiser(const Workshop& workshop, const Recipe& base, DType high) : workshop_(workshop), base_(base), high_(high) {
+  PrecisionSearch(const CandidateBuilder& candidates, const Recipe& base, DType high)
+      : candidates_(candidates), base_(base), high_(high) {
     Block nodes;
-    for (const Node& node : workshop.model().main().nodes())
-      if (base.precisions.quantizes(node) && !sets_port_scale(node, workshop.request()) &&
+    for (const Node& node : candidates.model().main().nodes())
+      if (base.precisions.quantizes(node) && !sets_port_scale(node, candidates.request()) &&
           (high == DType::FLOAT32 || role_of(node, high) != Role::none))
         nodes.push_back(&node);
-    const std::vector<const Node*> refused = workshop.misfits(with_precision(base, {&nodes, 1}, high));
+    const std::vector<const Node*> refused = candidates.misfits(with_precision(base, {&nodes, 1}, high));
     std::erase_if(nodes, [&](const Node* node) { return std::ranges::count(refused, node) > 0; });
     for (size_t i = 0; i < nodes.size(); ++i) {
-      if (i % ceil_div(std::ssize(nodes), most_blocks) == 0) blocks_.emplace_back();
+      if (i % ceil_div(std::ssize(nodes), max_blocks) == 0) blocks_.emplace_back();
       blocks_.back().push_back(nodes[i]);
     }
     rank();
@@ -46,17 +47,17 @@ class Raiser {
   // The fewest blocks that reach the goal with weights rounded to nearest; all, if none do.
   std::vector<Block> reaching(double goal) const {
     const auto reaches = [&](std::span<const Block> raised) {
-      return workshop_.judge(workshop_.make(recipe(raised))).worst >= goal;
+      return candidates_.measure(candidates_.make(recipe(raised))).worst >= goal;
     };
     size_t too_few = 0, enough = blocks_.size();
     if (!reaches(blocks_)) return blocks_;
     while (too_few + 1 < enough) {
-      workshop_.report("choosing precisions", blocks_.size() - (enough - too_few), blocks_.size());
+      candidates_.report("choosing precisions", blocks_.size() - (enough - too_few), blocks_.size());
       const size_t middle = (too_few + enough) / 2;
       (reaches(std::span(blocks_).first(middle)) ? enough : too_few) = middle;
     }
     std::vector<Block> raised(blocks_.begin(), blocks_.begin() + static_cast<Dim>(enough));
-    for (size_t i = enough; i-- > 0 && i + most_pruned >= enough && raised.size() > 1;) {
+    for (size_t i = enough; i-- > 0 && i + max_pruned >= enough && raised.size() > 1;) {
       std::vector<Block> fewer = raised;
       fewer.erase(fewer.begin() + static_cast<Dim>(i));
       if (reaches(fewer)) raised = std::move(fewer);
@@ -69,14 +70,14 @@ class Raiser {
   void rank() {
     std::multimap<double, Block> ranked;
     for (const Block& block : blocks_) {
-      workshop_.report("ranking layers", ranked.size(), blocks_.size());
-      const Recipe alone = with_precision(recipe(blocks_), {&block, 1}, workshop_.mode_precision());
-      ranked.emplace(workshop_.judge(workshop_.make(alone), ranking_samples).worst, block);
+      candidates_.report("ranking layers", ranked.size(), blocks_.size());
+      const Recipe alone = with_precision(recipe(blocks_), {&block, 1}, candidates_.mode_precision());
+      ranked.emplace(candidates_.measure(candidates_.make(alone), ranking_samples).worst, block);
     }
     std::ranges::transform(ranked, blocks_.begin(), [](const auto& entry) { return entry.second; });
   }
 
-  const Workshop& workshop_;
+  const CandidateBuilder& candidates_;
   const Recipe base_;
   DType high_;
   std::vector<Block> blocks_;  // the noisiest first
@@ -84,30 +85,30 @@ class Raiser {
 
 }  // namespace
 
-void raise_precision(const Workshop& workshop, double goal, Recipe& recipe, Model& made) {
-  double quality = workshop.judge(made).worst;
+void raise_precision(const CandidateBuilder& candidates, double goal, Recipe& recipe, Model& made) {
+  double quality = candidates.measure(made).worst;
   if (quality >= goal) return;
   Recipe base = recipe;
   base.has_fine_ranges = true;
-  const size_t misfits = workshop.misfits(base).size();
+  const size_t misfits = candidates.misfits(base).size();
   // Refitting is too slow for the search, which assumes at first that it will gain as much as it did here.
-  const double refitting_gain = std::max(0.0, quality - workshop.judge(workshop.make(base)).worst);
+  const double refitting_gain = std::max(0.0, quality - candidates.measure(candidates.make(base)).worst);
   size_t fewest = SIZE_MAX;
   for (const DType high : {DType::INT16, DType::FLOAT32}) {
-    if (high == DType::INT16 && workshop.request().mode != Mode::int8) continue;
-    const Raiser raiser(workshop, base, high);
+    if (high == DType::INT16 && candidates.request().mode != Mode::int8) continue;
+    const PrecisionSearch search(candidates, base, high);
     size_t last_tried = 0;
     for (const double allowance : {refitting_gain, refitting_gain / 2, 0.0, -1.0}) {
-      const std::vector<Block> raised = raiser.reaching(goal - allowance);
+      const std::vector<Block> raised = search.reaching(goal - allowance);
       const size_t count = node_count(raised);
       if (count >= fewest) break;
-      if (count == std::exchange(last_tried, count) || workshop.misfits(raiser.recipe(raised)).size() > misfits)
+      if (count == std::exchange(last_tried, count) || candidates.misfits(search.recipe(raised)).size() > misfits)
         continue;
-      Model trial = workshop.make_best(raiser.recipe(raised));
-      const double reached = workshop.judge(trial).worst;
+      Model trial = candidates.make_best(search.recipe(raised));
+      const double reached = candidates.measure(trial).worst;
       if (reached >= goal) fewest = count;
       if (reached < goal && reached <= quality) continue;
-      recipe = raiser.recipe(raised);
+      recipe = search.recipe(raised);
       made = std::move(trial);
       quality = reached;
     }

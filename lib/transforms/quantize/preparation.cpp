@@ -16,7 +16,7 @@ Outcome rewrite_global_pool(const Node& node, Builder& b) {
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
   if (window.is_padded() || window.rows.size != window.rows.input || window.columns.size != window.columns.input)
     return no_match();
-  return b.replace(b.make(Op::MEAN, {node.input(), b.int32s({1, 2})}, {{"keep_dims", true}}));
+  return b.replace(b.make(Op::MEAN, {node.input(), b.int32s({1, 2})}, {{opt::keep_dims, true}}));
 }
 
 // A filter has a scale for each channel, and takes in the ADD after it.
@@ -30,11 +30,11 @@ Outcome rewrite_channel_scale(const Node& node, Builder& b) {
   const Tensors inputs{x, b.reshape(factors, {1, 1, 1, channels}), b.floats(std::vector<float>(channels), {channels})};
   return replace_if_same_rank(node, b,
                               b.make(Op::DEPTHWISE_CONV_2D, inputs,
-                                     {{"padding", Padding::VALID},
-                                      {"stride_h", 1},
-                                      {"stride_w", 1},
-                                      {"depth_multiplier", 1},
-                                      {"fused_activation_function", node.options.activation()}}));
+                                     {{opt::padding, Padding::VALID},
+                                      {opt::stride_h, 1},
+                                      {opt::stride_w, 1},
+                                      {opt::depth_multiplier, 1},
+                                      {opt::fused_activation_function, node.options.activation()}}));
 }
 
 void apply_to_float_nodes(Rewriter& rewriter, const Patterns& patterns) {

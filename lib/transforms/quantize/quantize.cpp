@@ -29,22 +29,22 @@ class Quantizer {
         original_(clone(context.model)),
         graph_(original_.main()),
         calibration_(calibration),
-        workshop_(original_, request, calibration),
+        candidates_(original_, request, calibration),
         recipe_{.precisions = Precisions(graph_), .has_fine_ranges = request.snr_floor() > default_snr_floor} {}
 
   QuantizationRecord run() {
-    const Request& request = workshop_.request();
+    const Request& request = candidates_.request();
     choose_precisions();
-    if (is_static(request.mode)) spare_lasting_custom_operators();
-    spare_what_only_fits_in_float();
-    if (is_static(request.mode)) spare_output_assembly();
-    if (is_static(request.mode)) spare_wide_ranges();
-    Model made = request.mode == Mode::int8 ? choose_ranges() : workshop_.make_best(recipe_);
+    if (is_static(request.mode)) keep_custom_operators_float();
+    keep_unsupported_float();
+    if (is_static(request.mode)) keep_output_assembly_float();
+    if (is_static(request.mode)) keep_wide_ranges_float();
+    Model made = request.mode == Mode::int8 ? choose_ranges() : candidates_.make_best(recipe_);
     if (calibration_ != nullptr && request.snr_floor() > no_snr_floor)
-      raise_precision(workshop_, request.snr_floor(), recipe_, made);
+      raise_precision(candidates_, request.snr_floor(), recipe_, made);
 
     // The same recipe makes the same tensors, so the refitted ones can be taken over by their ids.
-    workshop_.apply(recipe_, context_.rewriter(original_.main_index()).editor());
+    candidates_.apply(recipe_, context_.rewriter(original_.main_index()).editor());
     for (Tensor& tensor : context_.model.main().tensors())
       if (const Tensor& best = made.main().tensors().at(tensor.id()); !tensor.is_retired() && tensor.is_constant())
         std::tie(tensor.type, tensor.data) = std::tie(best.type, best.data);
@@ -60,7 +60,7 @@ class Quantizer {
 
  private:
   // A custom operator that is written out must keep the types that its options name.
-  void spare_lasting_custom_operators() {
+  void keep_custom_operators_float() {
     if (std::ranges::count(graph_.nodes(), Op::CUSTOM, &Node::op) == 0) return;
     Model trial = clone(original_);
     PassContext resolving(trial, context_.policy);
@@ -72,12 +72,12 @@ class Quantizer {
   }
 
   void choose_precisions() {
-    const Mode mode = workshop_.request().mode;
-    if (is_static(mode)) reasons_ = unquantizable_nodes(graph_, workshop_.statistics(), workshop_.mode_precision());
+    const Mode mode = candidates_.request().mode;
+    if (is_static(mode)) reasons_ = unquantizable_nodes(graph_, candidates_.statistics(), candidates_.mode_precision());
     for (const Node& node : graph_.nodes())
       if (is_static(mode) ? has_float_operand(node) && node.op != Op::QUANTIZE && !reasons_.contains(&node)
                           : has_compressible_weights(node, mode))
-        recipe_.precisions.set(node, workshop_.mode_precision());
+        recipe_.precisions.set(node, candidates_.mode_precision());
   }
 
   void keep_float(const Node& node, const std::string& reason) {
@@ -86,12 +86,12 @@ class Quantizer {
   }
 
   // Each round can leave a new conversion that does not fit.
-  void spare_what_only_fits_in_float() {
-    const std::vector<const Node*> listed = workshop_.misfits({Precisions(graph_)});
+  void keep_unsupported_float() {
+    const std::vector<const Node*> listed = candidates_.misfits({Precisions(graph_)});
     const std::unordered_set<const Node*> unfit_in_float(listed.begin(), listed.end());
-    constexpr int most_rounds = 8;
-    for (int round = 0; round < most_rounds; ++round) {
-      std::vector<const Node*> nodes = workshop_.misfits(recipe_);
+    constexpr int max_rounds = 8;
+    for (int round = 0; round < max_rounds; ++round) {
+      std::vector<const Node*> nodes = candidates_.misfits(recipe_);
       std::erase_if(nodes, [&](const Node* node) {
         return unfit_in_float.contains(node) || !recipe_.precisions.quantizes(*node);
       });
@@ -100,33 +100,34 @@ class Quantizer {
     }
   }
 
-  void spare_output_assembly() {
-    const OutputAssembly assembly = uneven_output_assembly(graph_, workshop_.statistics());
+  void keep_output_assembly_float() {
+    const OutputAssembly assembly = uneven_output_assembly(graph_, candidates_.statistics());
     if (assembly.nodes.empty()) return;
     Recipe spared = recipe_;
     for (const Node* node : assembly.nodes) spared.precisions.set(*node, DType::FLOAT32);
-    const bool is_float = !workshop_.request().has_integer_outputs();
-    if (is_float && workshop_.misfits(spared).size() <= workshop_.misfits(recipe_).size())
+    const bool is_float = !candidates_.request().has_integer_outputs();
+    if (is_float && candidates_.misfits(spared).size() <= candidates_.misfits(recipe_).size())
       for (const Node* node : assembly.nodes) keep_float(*node, "the parts of its output keep scales of their own");
     else
-      context_.warn(*assembly.worst,
-                    cat(is_float ? "the target" : "the output's type",
-                        " needs one scale for all its parts, so the smallest loses ",
-                        std::min<double>(in_tenths(std::log2(assembly.spread)), bit_width(workshop_.mode_precision())),
-                        " of its ", bit_width(workshop_.mode_precision()),
-                        " bits; make the parts outputs of their own with --until"));
+      context_.warn(*assembly.worst, cat(is_float ? "the target" : "the output's type",
+                                         " needs one scale for all its parts, so the smallest loses ",
+                                         std::min<double>(in_tenths(std::log2(assembly.spread)),
+                                                          bit_width(candidates_.mode_precision())),
+                                         " of its ", bit_width(candidates_.mode_precision()),
+                                         " bits; make the parts outputs of their own with --until"));
   }
 
-  void spare_wide_ranges() {
+  void keep_wide_ranges_float() {
     constexpr double min_gain = 3;  // in dB, to be worth float operators
-    std::vector<const Node*> nodes = wide_range_nodes(graph_, workshop_.statistics());
+    std::vector<const Node*> nodes = wide_range_nodes(graph_, candidates_.statistics());
     std::erase_if(nodes, [&](const Node* node) {
-      return !recipe_.precisions.quantizes(*node) || sets_port_scale(*node, workshop_.request());
+      return !recipe_.precisions.quantizes(*node) || sets_port_scale(*node, candidates_.request());
     });
     Recipe spared = recipe_;
     for (const Node* node : nodes) spared.precisions.set(*node, DType::FLOAT32);
-    if (nodes.empty() || workshop_.misfits(spared).size() > workshop_.misfits(recipe_).size()) return;
-    if (workshop_.judge(workshop_.make(spared)).worst < workshop_.judge(workshop_.make(recipe_)).worst + min_gain)
+    if (nodes.empty() || candidates_.misfits(spared).size() > candidates_.misfits(recipe_).size()) return;
+    if (candidates_.measure(candidates_.make(spared)).worst <
+        candidates_.measure(candidates_.make(recipe_)).worst + min_gain)
       return;
     for (const Node* node : nodes) keep_float(*node, "a logarithm, root or division needs its small values");
   }
@@ -137,16 +138,16 @@ class Quantizer {
         {{0.8F, 1}, {0, 0.9F}, {0.5F, 0.88F}, {0.9F, 0.85F}, {0.3F, 1}}};
     constexpr double work_budget = 2.4e9;
     constexpr double margin = 0.5;  // in dB, for a later setting to win by more than chance
-    const bool can_judge = calibration_->held_out() > 0;
+    const bool can_measure = calibration_->held_out() > 0;
     const double affordable =
-        can_judge ? std::clamp<double>(work_budget / ops::stored_work(graph_), 2, settings.size()) : 1;
+        can_measure ? std::clamp<double>(work_budget / ops::stored_work(graph_), 2, settings.size()) : 1;
     std::optional<Model> best;
     double best_quality = 0;
     for (const auto& [equalization, factor] : std::span(settings).first(static_cast<size_t>(affordable))) {
       // Few samples say little about each channel.
-      const Recipe other{recipe_.precisions, can_judge ? equalization : 0, factor, recipe_.has_fine_ranges};
-      Model made = workshop_.make_best(other);
-      const double quality = workshop_.judge(made).mean;
+      const Recipe other{recipe_.precisions, can_measure ? equalization : 0, factor, recipe_.has_fine_ranges};
+      Model made = candidates_.make_best(other);
+      const double quality = candidates_.measure(made).mean;
       if (best && quality < best_quality + margin) continue;
       best = std::move(made);
       best_quality = quality;
@@ -157,7 +158,7 @@ class Quantizer {
 
   // Weights that the main subgraph has too are stored as they are there, so that the file holds them once.
   void quantize_other_subgraphs(QuantizationRecord& record) {
-    const Request& request = workshop_.request();
+    const Request& request = candidates_.request();
     const Mode mode = is_static(request.mode) ? Mode::dynamic : request.mode;
     std::unordered_map<const std::byte*, bool> is_rounded;
     std::set<Op> float_on_target;
@@ -189,19 +190,19 @@ class Quantizer {
     QuantizationRecord record;
     for (const Node& node : graph_.nodes()) {
       const DType precision = recipe_.precisions.of(node);
-      const Mode mode = workshop_.request().mode;
-      if (precision == workshop_.mode_precision())
+      const Mode mode = candidates_.request().mode;
+      if (precision == candidates_.mode_precision())
         ++record.quantized;
       else if (reasons_.contains(&node))
         record.exceptions.push_back({node.label(), precision, reasons_.at(&node)});
       else if (is_static(mode) ? has_float_operand(node) && node.op != Op::QUANTIZE
                                : has_compressible_weights(node, mode))
         record.exceptions.push_back({node.label(), precision,
-                                     workshop_.request().min_snr
+                                     candidates_.request().min_snr
                                          ? "--min-snr needs it"
                                          : cat("the outputs need it to reach ", default_snr_floor, " dB")});
       if (is_static(mode) && precision == DType::FLOAT32 && role_of(node, DType::INT8) == Role::layer) {
-        const Range input = workshop_.statistics()[node.input(data_position(node))->id()].range();
+        const Range input = candidates_.statistics()[node.input(data_position(node))->id()].range();
         record.float_layers.push_back({node.output()->name, std::max(-input.low, input.high) / INT8_MAX,
                                        std::ranges::max(LayerWeights(node).scales())});
       }
@@ -213,7 +214,7 @@ class Quantizer {
   const Model original_;
   const Graph& graph_;
   const Calibration* calibration_;
-  Workshop workshop_;
+  CandidateBuilder candidates_;
   Recipe recipe_;
   std::unordered_map<const Node*, std::string> reasons_;  // for staying float
 };
@@ -238,9 +239,9 @@ void quantize_model(PassContext& context, Request request) {
   const bool is_undone =
       std::ranges::count(record.exceptions, only_in_float, &QuantizationRecord::Exception::reason) > 0;
   if (is_undone && request.mode != Mode::int8)
-    context.log.refusals.push_back(
-        cat("the output cannot hold this model's layers as ", record.mode,
-            ", and would have them in float32 again; use --quantize int8 with --calibration, or leave out --quantize"));
+    context.log.refusals.push_back({cat(
+        "the output cannot hold this model's layers as ", record.mode,
+        ", and would have them in float32 again; use --quantize int8 with --calibration, or leave out --quantize")});
   else
     context.warn(is_undone && !record.float_layers.empty()
                      ? "the layers stay float; --report gives the scales that a device needs to quantise them itself"

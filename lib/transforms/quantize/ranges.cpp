@@ -30,10 +30,10 @@ std::optional<Range> before_affine_step(const Node& node, size_t operand, const 
 Range distinguished_by(const Use& use, const Range& of_result, const Statistics& statistics, int bits) {
   const Node& node = *use.node;
   const Tensor& x = *node.input(use.operand);
-  if (node.op == Op::SOFTMAX && x.rank() > 0 && node.options.real("beta") > 0) {
+  if (node.op == Op::SOFTMAX && x.rank() > 0 && node.options[opt::beta] > 0) {
     // All the values that are raised to the bound must together weigh less than a step.
     const float depth = std::log(static_cast<float>(x.shape().back()) * std::exp2(static_cast<float>(bits + 1)));
-    return {std::min(0.0F, statistics[x.id()].least_row_peak - depth / node.options.real("beta")), INFINITY};
+    return {std::min(0.0F, statistics[x.id()].min_row_peak - depth / node.options[opt::beta]), INFINITY};
   }
   if (const std::optional<Range> range = before_affine_step(node, use.operand, of_result)) return *range;
   // Here an attention mask of -1e9 becomes as small as it need be.
@@ -96,11 +96,11 @@ Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ra
 }
 
 Quantization quantization_for(const Range& range, DType dtype) {
-  constexpr float least_width = 1e-6F;
+  constexpr float min_width = 1e-6F;
   if (dtype == DType::INT16)
-    return Quantization::per_tensor(std::max({-range.low, range.high, least_width}) / INT16_MAX, 0);
+    return Quantization::per_tensor(std::max({-range.low, range.high, min_width}) / INT16_MAX, 0);
   if (range.width() == 0) return Quantization::per_tensor(0x1p-8F, 0);
-  const float scale = std::max(range.width(), least_width) / 255;
+  const float scale = std::max(range.width(), min_width) / 255;
   return Quantization::per_tensor(scale, INT8_MIN - std::lround(range.low / scale));
 }
 

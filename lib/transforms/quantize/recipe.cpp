@@ -46,18 +46,18 @@ bool sets_port_scale(const Node& node, const Request& request) {
          (request.has_integer_outputs() && std::ranges::any_of(node.outputs(), is_output));
 }
 
-Workshop::Workshop(const Model& model, const Request& request, const Calibration* calibration)
+CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, const Calibration* calibration)
     : model_(model), request_(request), calibration_(calibration), shares_weights_(shares_layer_weights(model)) {
   if (is_static(request.mode)) statistics_ = calibration->observe(model);
 }
 
-Statistics Workshop::equalize_for(const Recipe& recipe, rewrite::Editor& editor) const {
+Statistics CandidateBuilder::equalize_for(const Recipe& recipe, rewrite::Editor& editor) const {
   return recipe.equalization > 0 && !shares_weights_
              ? equalize(editor, recipe.precisions, statistics_, recipe.equalization)
              : statistics_;
 }
 
-void Workshop::apply(const Recipe& recipe, rewrite::Editor& editor) const {
+void CandidateBuilder::apply(const Recipe& recipe, rewrite::Editor& editor) const {
   const Graph& graph = editor.graph();
   if (!is_static(request_.mode)) {
     std::vector<Node*> nodes = rewrite::node_list(editor.graph());
@@ -70,7 +70,7 @@ void Workshop::apply(const Recipe& recipe, rewrite::Editor& editor) const {
   encode_activations(editor, recipe.precisions, shared_ranges(graph, recipe.precisions, needed));
 }
 
-Model Workshop::make(const Recipe& recipe) const {
+Model CandidateBuilder::make(const Recipe& recipe) const {
   Model made = clone(model_);
   size_t position = 0;
   for (Node& node : made.main().nodes()) node.origin.node = position++;
@@ -79,7 +79,7 @@ Model Workshop::make(const Recipe& recipe) const {
   return made;
 }
 
-Model Workshop::make_best(const Recipe& recipe) const {
+Model CandidateBuilder::make_best(const Recipe& recipe) const {
   Model nearest = make(recipe);
   if (!is_static(request_.mode) || has_state(model_) || shares_weights_) return nearest;
   Model exact = clone(model_), refitted = clone(nearest);
@@ -87,16 +87,16 @@ Model Workshop::make_best(const Recipe& recipe) const {
   equalize_for(recipe, editor);
   refit_layers(exact, refitted, *calibration_);
   constexpr double chance = 2;  // in dB: so few samples can be that far off
-  return judge(refitted).mean + chance > judge(nearest).mean ? std::move(refitted) : std::move(nearest);
+  return measure(refitted).mean + chance > measure(nearest).mean ? std::move(refitted) : std::move(nearest);
 }
 
-Workshop::Quality Workshop::judge(const Model& quantized, size_t most_samples) const {
+CandidateBuilder::Quality CandidateBuilder::measure(const Model& quantized, size_t max_samples) const {
   std::optional<Model> retyped;
   if (request_.has_integer_inputs() || request_.has_integer_outputs()) {
     rewrite::PassContext context(retyped.emplace(clone(quantized)), {});
     transforms::set_port_types(request_.input_type, request_.output_type).run(context);
   }
-  const std::vector<double> all = calibration_->judge(model_, retyped ? *retyped : quantized, most_samples);
+  const std::vector<double> all = calibration_->measure(model_, retyped ? *retyped : quantized, max_samples);
   std::vector<double> ratios;
   for (size_t i = 0; i < all.size(); ++i)
     if (const Tensor& y = *model_.main().outputs()[i]; y.type.is_real() && !y.is_state_port) ratios.push_back(all[i]);
@@ -105,7 +105,7 @@ Workshop::Quality Workshop::judge(const Model& quantized, size_t most_samples) c
   return {std::reduce(ratios.begin(), ratios.end()) / static_cast<double>(ratios.size()), std::ranges::min(ratios)};
 }
 
-std::vector<const Node*> Workshop::misfits(const Recipe& recipe) const {
+std::vector<const Node*> CandidateBuilder::misfits(const Recipe& recipe) const {
   if (!request_.misfits) return {};
   Model trial = make(recipe);
   const std::vector<size_t> positions = request_.misfits(trial);

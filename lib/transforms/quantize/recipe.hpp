@@ -16,10 +16,10 @@ struct Recipe {
 bool sets_port_scale(const Node& node, const Request& request);
 
 // Makes quantised versions of one float model, and judges them.
-class Workshop {
+class CandidateBuilder {
  public:
   // `calibration` may be null if the mode is not static, and nothing is judged.
-  Workshop(const Model& model, const Request& request, const Calibration* calibration);
+  CandidateBuilder(const Model& model, const Request& request, const Calibration* calibration);
 
   const Model& model() const { return model_; }
   const Request& request() const { return request_; }
@@ -37,7 +37,7 @@ class Workshop {
     double mean = 0;
     double worst = 0;
   };
-  Quality judge(const Model& quantized, size_t most_samples = SIZE_MAX) const;
+  Quality measure(const Model& quantized, size_t max_samples = SIZE_MAX) const;
   void report(std::string_view stage, size_t done, size_t total) const { calibration_->report(stage, done, total); }
 
   // The nodes of the float model from which something would not fit the target, or whose weights it would expand again.

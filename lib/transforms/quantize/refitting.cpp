@@ -8,9 +8,9 @@
 namespace opfit::quantizer {
 namespace {
 
-constexpr size_t most_samples = 48;
-constexpr size_t most_sample_bytes = size_t{768} << 20;
-constexpr size_t most_refitted_depth = 2400;  // the work is cubic in it
+constexpr size_t max_samples = 48;
+constexpr size_t max_sample_bytes = size_t{768} << 20;
+constexpr size_t max_refitted_depth = 2400;  // the work is cubic in it
 
 // Takes several samples through a graph together, one node at a time, and holds only the tensors still to be read.
 class Lockstep {
@@ -156,8 +156,8 @@ std::vector<size_t> refitting_samples(const Model& model, const Calibration& cal
   const std::vector<size_t>& all = calibration.for_fitting();
   runtime::Interpreter probe(model, calibration.settings());
   probe.set_inputs(calibration.samples().at(all.front()));
-  const size_t affordable = std::max<size_t>(1, most_sample_bytes / (probe.arena_size() * 3 / 2 + 1));
-  std::vector<size_t> chosen(std::min({all.size(), affordable, most_samples}));
+  const size_t affordable = std::max<size_t>(1, max_sample_bytes / (probe.arena_size() * 3 / 2 + 1));
+  std::vector<size_t> chosen(std::min({all.size(), affordable, max_samples}));
   for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = all[i * all.size() / chosen.size()];
   return chosen;
 }
@@ -175,7 +175,7 @@ void refit_layers(const Model& exact, Model& quantized, const Calibration& calib
     if (filter.dtype() == original.input(1)->dtype() || filter.uses().size() > 1 ||
         layer.input(data_position(layer))->is_constant() ||
         (layer.op == Op::TRANSPOSE_CONV && !has_known_shape(*layer.output())) ||
-        filter.shape().elements() / filter.quant().scales.size() > most_refitted_depth)
+        filter.shape().elements() / filter.quant().scales.size() > max_refitted_depth)
       continue;
     const std::vector<Array>&wanted = exact_run.input_of(original), &found = quantized_run.input_of(layer);
     std::vector<InputPair> inputs;

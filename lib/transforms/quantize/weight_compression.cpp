@@ -9,7 +9,7 @@
 namespace opfit::quantizer {
 namespace {
 
-constexpr Dim least_rounded_weights = 1024;  // fewer would save nothing
+constexpr Dim min_rounded_weights = 1024;  // fewer would save nothing
 constexpr Dim int4_block = 32;
 constexpr Dim min_int4_outputs = 4;  // LiteRT's own kernel refuses fewer
 constexpr float largest_float16 = 65504;
@@ -46,12 +46,12 @@ float int4_value(float weight, float scale) { return std::clamp(std::round(weigh
 
 // The scale of least squared error, among those that clip the largest weight by little.
 Float16 int4_scale(std::span<const float> block) {
-  constexpr float least_normal = 0x1p-14F;
+  constexpr float min_normal = 0x1p-14F;
   const auto [least, most] = std::ranges::minmax(block);
   const float unclipped = std::max(least / -8, most / 7);
-  std::pair<float, Float16> best{INFINITY, Float16(least_normal)};
+  std::pair<float, Float16> best{INFINITY, Float16(min_normal)};
   for (int step = 0; step < 8; ++step) {
-    const Float16 stored(std::max(unclipped * (1 - 0.025F * static_cast<float>(step)), least_normal));
+    const Float16 stored(std::max(unclipped * (1 - 0.025F * static_cast<float>(step)), min_normal));
     const auto scale = static_cast<float>(stored);
     float error = 0;
     for (const float weight : block) error += std::pow(weight - scale * int4_value(weight, scale), 2.0F);
@@ -87,8 +87,8 @@ class WeightCompressor {
       if (convolution_bias(node) != nullptr) compress_operand(node, 2);
       return;
     }
-    if (node.options.has("asymmetric_quantize_inputs") && stored->dtype() == DType::INT8)
-      node.options.set({"asymmetric_quantize_inputs", true});
+    if (node.options.has(opt::asymmetric_quantize_inputs) && stored->dtype() == DType::INT8)
+      node.options.set({opt::asymmetric_quantize_inputs, true});
     if (node.op == Op::GATHER) {
       Tensor* y = node.output();
       editor_.set_output(&node, 0, add_twin(editor_, *y, DType::INT8, stored->quant()));
@@ -140,7 +140,7 @@ bool has_compressible_weights(const Node& node, Mode mode) {
   if (node.op == Op::BATCH_MATMUL && transforms::forms::several_batch_axes.matches(node)) return false;
   // A depthwise filter is small, and slower and less accurate as bytes.
   const bool is_dense_layer = role_of(node, DType::INT8) == Role::layer && node.op != Op::DEPTHWISE_CONV_2D;
-  return (is_table || is_dense_layer) && holds_weights(node.input(table_position(node)), least_rounded_weights);
+  return (is_table || is_dense_layer) && holds_weights(node.input(table_position(node)), min_rounded_weights);
 }
 
 const Tensor& compressible_weights(const Node& node) { return *node.input(table_position(node)); }

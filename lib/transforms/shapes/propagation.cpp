@@ -43,7 +43,7 @@ class ShapePropagator {
     if (!resized_.empty()) correct_shapes(context_.model);
     for (size_t i = 0; i < context_.model.subgraphs.size(); ++i)
       if (i != entry.subgraph && !callers_.contains(i)) walk(i);
-    judge_batch();
+    check_batch();
   }
 
  private:
@@ -210,10 +210,10 @@ class ShapePropagator {
 
   // A loop variable that starts as a constant, such as a zero state, shows only in the body that it needs the batch.
   void enter_loop(Node& node, Rewriter& rewriter) {
-    constexpr int most_rounds = 4;
-    const int64_t body_index = node.options.integer("body_subgraph_index");
+    constexpr int max_rounds = 4;
+    const int64_t body_index = node.options[opt::body_subgraph_index];
     const Graph* body = nullptr;
-    for (int round = 0, grown = 1; grown > 0 && round < most_rounds; ++round) {
+    for (int round = 0, grown = 1; grown > 0 && round < max_rounds; ++round) {
       require(++loop_walks_ <= 4096, "its loops are nested too deeply to resize");
       body = &resize_callee(node, body_index, node.inputs());
       require(body->outputs().size() == node.inputs().size(), "its body has the wrong number of results");
@@ -230,7 +230,7 @@ class ShapePropagator {
         ++grown;
       }
     }
-    resize_callee(node, node.options.integer("cond_subgraph_index"), node.inputs());
+    resize_callee(node, node.options[opt::cond_subgraph_index], node.inputs());
     hand_over(body->outputs(), node.outputs());
     for (size_t i = 0; i < std::min(node.inputs().size(), node.outputs().size()); ++i)
       if (resized_.contains(body->outputs()[i]) && !have_same_shape(node.input(i), node.output(i)))
@@ -238,7 +238,7 @@ class ShapePropagator {
   }
 
   // Axis 0 need not be a batch: a model may well sum over it. But a size of 1 there, or a stored size, says that it is.
-  void judge_batch() {
+  void check_batch() {
     if (!batch_) return;
     for (const Tensor* output : context_.model.main().outputs())
       if (mixer_.empty() && !sizes_.has_samples_in_order(output)) mixer_ = cat("output ", in_quotes(output->name));

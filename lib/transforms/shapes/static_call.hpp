@@ -19,7 +19,7 @@ class StaticCall {
   static std::optional<StaticCall> of(const Node& node, const Model& model, const std::vector<size_t>& call_counts);
 
   const std::vector<int64_t>& callees() const { return callees_; }
-  size_t body() const { return node_->options.integer("body_subgraph_index"); }
+  size_t body() const { return node_->options[opt::body_subgraph_index]; }
 
   std::vector<bool> static_arguments() const;
   void fix_inputs(const Graph& callee, const std::vector<bool>& is_fixed) const;

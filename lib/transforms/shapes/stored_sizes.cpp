@@ -51,9 +51,9 @@ bool works_along(const Node& node, int axis) {
   const auto is_among = [&](std::initializer_list<Op> ops) { return std::ranges::count(ops, node.op) > 0; };
   if (is_among({SOFTMAX, LOG_SOFTMAX, L2_NORMALIZATION, LOCAL_RESPONSE_NORMALIZATION, FULLY_CONNECTED}))
     return axis == shape.rank() - 1 && shape.rank() > (node.op == FULLY_CONNECTED ? 1 : 0);
-  if (node.op == CONCATENATION) return axis == shape.axis(node.options.integer("axis"));
-  if (node.options.has("stride_h")) return axis != 0;
-  if (node.op == UNIDIRECTIONAL_SEQUENCE_LSTM) return axis != (node.options.flag("time_major") ? 1 : 0);
+  if (node.op == CONCATENATION) return axis == shape.axis(node.options[opt::axis]);
+  if (node.options.has(opt::stride_h)) return axis != 0;
+  if (node.op == UNIDIRECTIONAL_SEQUENCE_LSTM) return axis != (node.options[opt::time_major] ? 1 : 0);
   if (!definition.axes_operand || is_among({TRANSPOSE, EXPAND_DIMS})) return false;
   const Tensor* axes = node.input(*definition.axes_operand);
   return std::ranges::any_of(axes->value().integers(), [&](int64_t given) { return shape.axis(given) == axis; });
@@ -149,7 +149,7 @@ bool StoredSizes::update_reshape(Node& node, Rewriter& rewriter) {
   }
   if (intended == as_stored) return false;
 
-  if (node.options.has("new_shape")) node.options.set({"new_shape", Integers(*intended)});
+  if (node.options.has(opt::new_shape)) node.options.set({opt::new_shape, Integers(*intended)});
   if (Tensor* old = node.optional_input(1)) {
     rewriter.editor().set_input(&node, 1, Builder(rewriter.editor(), &node).int32s(*intended));
     rewriter.editor().sweep({old});
@@ -192,11 +192,11 @@ bool StoredSizes::update_window(Node& node) const {
   const Shape& before = *old_shape(node.input());
   const Shape& now = node.input()->shape();
   if (batch_ || now.rank() != 4 || old_shape(node.output())->elements(1, 3) != 1 ||
-      (now[1] == before[1] && now[2] == before[2]) || node.options.integer("filter_height") != before[1] ||
-      node.options.integer("filter_width") != before[2])
+      (now[1] == before[1] && now[2] == before[2]) || node.options[opt::filter_height] != before[1] ||
+      node.options[opt::filter_width] != before[2])
     return false;
   node.options = node.options.with(
-      {{"filter_height", now[1]}, {"filter_width", now[2]}, {"stride_h", now[1]}, {"stride_w", now[2]}});
+      {{opt::filter_height, now[1]}, {opt::filter_width, now[2]}, {opt::stride_h, now[1]}, {opt::stride_w, now[2]}});
   return true;
 }
 
@@ -206,7 +206,7 @@ std::optional<std::pair<size_t, Integers>> StoredSizes::updated_parameter(const 
   const bool resizes = node.op == RESIZE_BILINEAR || node.op == RESIZE_NEAREST_NEIGHBOR;
   const bool slices = node.op == SLICE || node.op == STRIDED_SLICE;
   if (!resizes && !slices && node.op != TRANSPOSE_CONV && node.op != BROADCAST_TO) return std::nullopt;
-  if (node.op == STRIDED_SLICE && (node.options.flag("ellipsis_mask") || node.options.flag("new_axis_mask")))
+  if (node.op == STRIDED_SLICE && (node.options[opt::ellipsis_mask] != 0 || node.options[opt::new_axis_mask] != 0))
     return std::nullopt;
 
   const size_t position = slices ? 2 : node.op == TRANSPOSE_CONV ? 0 : 1;
@@ -217,17 +217,17 @@ std::optional<std::pair<size_t, Integers>> StoredSizes::updated_parameter(const 
     const Dim now = x->shape()[axis];
     const bool is_spatial = axis == 1 || axis == 2;
     if (slices && axis < std::min(sizes.rank(), 32)) {
-      const auto has_bit = [&](const char* mask) {
-        return node.op == STRIDED_SLICE && (node.options.integer(mask) >> axis & 1) != 0;
+      const auto has_bit = [&](opt::Field<int64_t> mask) {
+        return node.op == STRIDED_SLICE && (node.options[mask] >> axis & 1) != 0;
       };
-      const bool starts_at_0 = has_bit("begin_mask") || Shape(node.input(1)->value().integers())[axis] == 0;
-      if (starts_at_0 && sizes[axis] == before && !has_bit("shrink_axis_mask") && !has_bit("end_mask"))
+      const bool starts_at_0 = has_bit(opt::begin_mask) || Shape(node.input(1)->value().integers())[axis] == 0;
+      if (starts_at_0 && sizes[axis] == before && !has_bit(opt::shrink_axis_mask) && !has_bit(opt::end_mask))
         sizes[axis] = now;
     } else if (resizes && is_spatial) {
       const Dim old_size = (*old_shape(node.output()))[axis];
       if (old_size > before && old_size % before == 0) sizes[axis - 1] = checked_mul(old_size / before, now);
     } else if (node.op == TRANSPOSE_CONV && axis < 3) {
-      const Dim stride = is_spatial ? node.options.integer(axis == 1 ? "stride_h" : "stride_w") : 1;
+      const Dim stride = is_spatial ? node.options[axis == 1 ? opt::stride_h : opt::stride_w] : 1;
       sizes[axis] = checked_add((*old_shape(node.output()))[axis], checked_mul(now - before, stride));
     } else if (node.op == BROADCAST_TO && sizes.rank() >= x->rank()) {
       if (Dim& size = sizes[sizes.rank() - x->rank() + axis]; size == before) size = now;
@@ -266,7 +266,7 @@ bool resize_state(const Node& node, std::optional<BatchChange> batch) {
     if (state == nullptr || !state->is_variable || state->rank() != 2) continue;
     Dim rows = batch && state->shape()[0] == batch->from ? batch->to : state->shape()[0];
     if (node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM && node.input()->rank() == 3)
-      rows = node.input()->shape()[node.options.flag("time_major") ? 1 : 0];
+      rows = node.input()->shape()[node.options[opt::time_major] ? 1 : 0];
     if (node.op == Op::SVDF && node.input()->rank() == 2) rows = node.input()->shape()[0];
     const bool is_recurrent = node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM || node.op == Op::SVDF;
     if (rows == state->shape()[0] || (!is_recurrent && ops::find_definition(node) != nullptr)) continue;

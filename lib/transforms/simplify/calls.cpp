@@ -8,9 +8,9 @@
 namespace opfit::transforms {
 namespace {
 
-constexpr int most_iterations = 1024;
-constexpr size_t most_inlined_operators = 100'000;
-constexpr int most_inlining_rounds = 32;
+constexpr int max_iterations = 1024;
+constexpr size_t max_inlined_operators = 100'000;
+constexpr int max_inlining_rounds = 32;
 
 // Copies subgraphs into the caller's graph. The builder infers each copy's shapes afresh, and folds constants.
 class Inliner {
@@ -20,8 +20,8 @@ class Inliner {
   Tensors call(int64_t subgraph, const Tensors& arguments) {
     const Graph& callee = b_.callee(subgraph);
     require(arguments.size() == callee.inputs().size(), "subgraph ", subgraph, " has another number of inputs");
-    require((operators_ += callee.nodes().size()) <= most_inlined_operators, "it would take over ",
-            most_inlined_operators, " operators");
+    require((operators_ += callee.nodes().size()) <= max_inlined_operators, "it would take over ",
+            max_inlined_operators, " operators");
     values_.clear();
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Tensor* parameter = callee.inputs()[i];
@@ -76,21 +76,21 @@ bool known_truth(const Tensors& condition) {
 }
 
 Outcome rewrite_composite(const Node& node, Builder& b) {
-  return b.replace(Inliner(b).call(node.options.integer("decomposition_subgraph_index"), node.inputs()));
+  return b.replace(Inliner(b).call(node.options[opt::decomposition_subgraph_index], node.inputs()));
 }
 
 Outcome rewrite_known_branch(const Node& node, Builder& b) {
-  const char* branch = known_truth({node.input()}) ? "then_subgraph_index" : "else_subgraph_index";
-  return b.replace(Inliner(b).call(node.options.integer(branch), {node.inputs().begin() + 1, node.inputs().end()}));
+  const auto branch = known_truth({node.input()}) ? opt::then_subgraph_index : opt::else_subgraph_index;
+  return b.replace(Inliner(b).call(node.options[branch], {node.inputs().begin() + 1, node.inputs().end()}));
 }
 
 Outcome rewrite_counted_loop(const Node& node, Builder& b) {
   if (!has_known_input_shapes(node)) return decline("its shapes are dynamic; fix them with --input-shape");
   Inliner inliner(b);
   Tensors values = node.inputs();
-  for (int count = 0; known_truth(inliner.call(node.options.integer("cond_subgraph_index"), values)); ++count) {
-    if (count == most_iterations) return decline("it runs more than ", most_iterations, " times");
-    values = inliner.call(node.options.integer("body_subgraph_index"), values);
+  for (int count = 0; known_truth(inliner.call(node.options[opt::cond_subgraph_index], values)); ++count) {
+    if (count == max_iterations) return decline("it runs more than ", max_iterations, " times");
+    values = inliner.call(node.options[opt::body_subgraph_index], values);
   }
   return b.replace(values);
 }
@@ -113,9 +113,9 @@ std::vector<bool> visit_live_subgraphs(const Model& model, const std::function<v
     visit(subgraph);
     for (const Node& node : model.subgraphs[subgraph].nodes()) {
       std::ranges::for_each(ops::called_subgraphs(node), reach);
-      if (node.options.has("branch_subgraph_indices"))
-        std::ranges::for_each(node.options.integers("branch_subgraph_indices"), reach);
-      if (node.options.has("subgraph")) reach(node.options.integer("subgraph"));
+      if (node.options.has(opt::branch_subgraph_indices))
+        std::ranges::for_each(node.options[opt::branch_subgraph_indices], reach);
+      if (node.options.has(opt::subgraph)) reach(node.options[opt::subgraph]);
     }
   }
   return is_live;
@@ -189,8 +189,8 @@ Pass inline_calls(std::vector<Op> kept) {
   return {"inline-calls", [kept = std::move(kept)](PassContext& context) {
             if (context.model.subgraphs.size() == 1) return;
             mark_callees(context.model);
-            auto room = static_cast<Dim>(4 * most_inlined_operators + 16 * context.model.operator_count());
-            for (int round = 0; round < most_inlining_rounds && inline_once(context, kept, room); ++round) {
+            auto room = static_cast<Dim>(4 * max_inlined_operators + 16 * context.model.operator_count());
+            for (int round = 0; round < max_inlining_rounds && inline_once(context, kept, room); ++round) {
               drop_dead_subgraphs(context);
               propagate_shapes({}).run(context);
             }

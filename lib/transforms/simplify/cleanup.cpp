@@ -11,7 +11,7 @@ namespace {
 
 // Every pattern simplifies, so these are never reached; they keep a faulty one from hanging a batch job.
 constexpr size_t attempts_per_node = 64;
-constexpr int most_rounds = 8;
+constexpr int max_rounds = 8;
 
 // Gives the nodes to look at again.
 std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
@@ -86,7 +86,7 @@ bool clean_up(Rewriter& rewriter, const CleanupScope& scope) {
   Editor& editor = rewriter.editor();
   if (scope.whole_graph) drop_dead_nodes(editor);
   bool has_merged = false;
-  for (int round = 0; round < most_rounds; ++round) {
+  for (int round = 0; round < max_rounds; ++round) {
     apply_patterns(rewriter, scope);
     const bool has_sunk = scope.optimizes && sink_transposes(rewriter, scope);
     share_equal_constants(editor, scope);

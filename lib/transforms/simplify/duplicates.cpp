@@ -9,7 +9,7 @@ namespace opfit::transforms {
 namespace {
 
 // Keeps the search linear where many candidates share a hash.
-constexpr size_t most_candidates = 8;
+constexpr size_t max_candidates = 8;
 
 size_t mixed(size_t hash, size_t value) { return (hash ^ value) * 0x9e3779b97f4a7c15U + (hash >> 29); }
 
@@ -60,7 +60,7 @@ template <class T>
 T* find_twin(std::vector<T*>& bucket, T* item, bool (*is_same)(const T*, const T*)) {
   for (T* earlier : bucket)
     if (is_same(earlier, item)) return earlier;
-  if (bucket.size() < most_candidates) bucket.push_back(item);
+  if (bucket.size() < max_candidates) bucket.push_back(item);
   return nullptr;
 }
 

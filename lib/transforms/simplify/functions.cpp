@@ -95,7 +95,7 @@ Outcome rewrite_written_gelu(const Node& node, Builder& b) {
   return match_gated(node, b, 0.5, [&](Tensor* x, const Tensor* gate) -> Tensor* {
     const Tensor* curve = term_beside(gate, 1);
     const bool is_exact = is_error_function(curve, "Erf", 1, x) || is_error_function(gate, "Erfc", -1, x);
-    return is_exact || is_gelu_tanh(curve, x) ? b.make(Op::GELU, {x}, {{"approximate", !is_exact}}) : nullptr;
+    return is_exact || is_gelu_tanh(curve, x) ? b.make(Op::GELU, {x}, {{opt::approximate, !is_exact}}) : nullptr;
   });
 }
 

@@ -49,7 +49,8 @@ class FoldedLayer {
 
   bool can_take_bias() const {
     const Tensor* filter = inputs_[1];
-    const bool is_plain = layer_.op != Op::FULLY_CONNECTED || layer_.options.integer("weights_format") == 0;
+    const bool is_plain = layer_.op != Op::FULLY_CONNECTED ||
+                          layer_.options[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT;
     return layer_.output()->dtype() == DType::FLOAT32 && has_known_shape(*filter) && filter->rank() >= 2 && is_plain &&
            channels() <= largest_new_constant && (inputs_.back() == nullptr || is_float_constant(inputs_.back()));
   }
@@ -85,7 +86,7 @@ class FoldedLayer {
     if (!std::ranges::all_of(weights_, is_finite)) return no_match();
     if (!weights_.empty()) inputs_[1] = b.floats(std::move(weights_), inputs_[1]->shape());
     inputs_.back() = b.constant(Array::of_reals({DType::FLOAT32, {channels()}}, bias_));
-    return b.replace(b.remake(layer_, inputs_, {{"fused_activation_function", activation}}));
+    return b.replace(b.remake(layer_, inputs_, {{opt::fused_activation_function, activation}}));
   }
 
  private:
@@ -136,8 +137,8 @@ Outcome rewrite_map_before_layer(const Node& node, Builder& b) {
   const Shape& filter = node.input(1)->shape();
   const Dim channels = std::ssize(map->values);
   if (node.op == Op::DEPTHWISE_CONV_2D ? filter[3] % channels != 0 : filter.back() != channels) return no_match();
-  const bool is_padded = node.op != Op::FULLY_CONNECTED && node.options.choice<Padding>("padding") == Padding::SAME &&
-                         filter[1] * filter[2] > 1;
+  const bool is_padded =
+      node.op != Op::FULLY_CONNECTED && node.options[opt::padding] == Padding::SAME && filter[1] * filter[2] > 1;
   if (is_padded && !map->is_scale) return no_match();
   folded.fold_input(*map);
   return folded.replace(b, node.options.activation());
@@ -151,16 +152,16 @@ Outcome rewrite_separate_activation(const Node& node, Builder& b) {
   const Activation activation = node.op == Op::RELU    ? Activation::RELU
                                 : node.op == Op::RELU6 ? Activation::RELU6
                                                        : Activation::RELU_N1_TO_1;
-  return b.replace(b.remake(*before, before->inputs(), {{"fused_activation_function", activation}}));
+  return b.replace(b.remake(*before, before->inputs(), {{opt::fused_activation_function, activation}}));
 }
 
 // BATCH_TO_SPACE_ND(CONV_2D(SPACE_TO_BATCH_ND(x)))  ->  dilated CONV_2D(PAD(x))
 Outcome rewrite_batched_dilation(const Node& node, Builder& b) {
   const Node* layer = sole_producer(node.input(), {Op::CONV_2D, Op::DEPTHWISE_CONV_2D});
   const Node* spread = layer != nullptr ? sole_producer(layer->input(), {Op::SPACE_TO_BATCH_ND}) : nullptr;
-  if (spread == nullptr || layer->options.choice<Padding>("padding") != Padding::VALID) return no_match();
-  for (const char* step : {"stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor"})
-    if (layer->options.integer(step) != 1) return no_match();
+  if (spread == nullptr || layer->options[opt::padding] != Padding::VALID) return no_match();
+  for (const auto step : {opt::stride_h, opt::stride_w, opt::dilation_h_factor, opt::dilation_w_factor})
+    if (layer->options[step] != 1) return no_match();
   Tensor* x = spread->input();
   // A dynamic-range layer rounds each image of the batch in its own way.
   if (is_float(x->dtype()) != is_float(layer->input(1)->dtype()) || x->quant() != layer->input()->quant())
@@ -176,7 +177,7 @@ Outcome rewrite_batched_dilation(const Node& node, Builder& b) {
   if (std::ranges::min(amounts) < 0) return no_match();
   Tensors inputs = layer->inputs();
   inputs[0] = b.make(Op::PAD, {x, b.int32s(amounts, {4, 2})});
-  return b.replace(b.remake(*layer, inputs, {{"dilation_h_factor", block[0]}, {"dilation_w_factor", block[1]}}));
+  return b.replace(b.remake(*layer, inputs, {{opt::dilation_h_factor, block[0]}, {opt::dilation_w_factor, block[1]}}));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ std::optional<int> copying_axis(const Node* node) {
   const auto is_copied = [&](const Tensor* part) { return part->quant() == node->output()->quant(); };
   if (node->options.activation() != Activation::NONE || !std::ranges::all_of(node->inputs(), is_copied))
     return std::nullopt;
-  return node->input()->shape().axis(node->options.integer("axis"));
+  return node->input()->shape().axis(node->options[opt::axis]);
 }
 
 // GATHER(x, [3, 4, 5])  ->  RESHAPE(SLICE(x))
@@ -21,10 +21,10 @@ Outcome rewrite_consecutive_gather(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (!node.input(1)->is_plain_constant() || !has_known_shape(*x) || x->quant() != node.output()->quant())
     return no_match();
-  if (node.op == Op::GATHER && node.options.integer("batch_dims") != 0) return no_match();
+  if (node.op == Op::GATHER && node.options[opt::batch_dims] != 0) return no_match();
   require_fixed_layout(node, x);
   const Shape& shape = x->shape();
-  const int axis = node.op == Op::GATHER ? shape.axis(node.options.integer("axis")) : 0;
+  const int axis = node.op == Op::GATHER ? shape.axis(node.options[opt::axis]) : 0;
   const int depth = node.op == Op::GATHER ? 1 : static_cast<int>(node.input(1)->shape().back());
   const Dim count = depth > 0 ? node.input(1)->shape().elements() / depth : 0;
   Dim first = 0;
@@ -45,7 +45,7 @@ Outcome rewrite_consecutive_gather(const Node& node, Builder& b) {
 
 // SELECT_V2([no, yes, no, no], x, y)  ->  CONCATENATION(y[:1], x[1:2], y[2:])
 Outcome rewrite_constant_selection(const Node& node, Builder& b) {
-  constexpr size_t most_runs = 3;
+  constexpr size_t max_runs = 3;
   const Tensor* condition = node.input();
   if (!condition->is_plain_constant() || node.output()->type.is_quantized() || node.output()->rank() == 0)
     return no_match();
@@ -56,7 +56,7 @@ Outcome rewrite_constant_selection(const Node& node, Builder& b) {
   const Integers flags = condition->value().integers();
   Tensors parts;
   for (auto run = flags.begin(), end = run; run != flags.end(); run = end) {
-    if (parts.size() == most_runs) return no_match();
+    if (parts.size() == max_runs) return no_match();
     end = std::find_if(run, flags.end(), [&](int64_t flag) { return (flag != 0) != (*run != 0); });
     const Dim size = flags.size() == 1 ? shape[axis] : end - run;
     Tensor* part = node.input(*run != 0 ? 1 : 2);
@@ -70,7 +70,7 @@ Outcome rewrite_constant_selection(const Node& node, Builder& b) {
 
 // CONCATENATION(CONCATENATION(a, b), nothing, c)  ->  CONCATENATION(a, b, c)
 Outcome rewrite_nested_concatenation(const Node& node, Builder& b) {
-  constexpr size_t most_flat_parts = 64;
+  constexpr size_t max_flat_parts = 64;
   const std::optional<int> axis = copying_axis(&node);
   if (!axis) return no_match();
   Tensors parts = node.inputs();
@@ -85,7 +85,7 @@ Outcome rewrite_nested_concatenation(const Node& node, Builder& b) {
     else
       parts.push_back(part);
   }
-  return parts == node.inputs() || parts.size() > most_flat_parts ? no_match() : b.replace(b.concatenate(parts, *axis));
+  return parts == node.inputs() || parts.size() > max_flat_parts ? no_match() : b.replace(b.concatenate(parts, *axis));
 }
 
 // SLICE(CONCATENATION(a, b, c))  ->  SLICE(b), or CONCATENATION(a, b)

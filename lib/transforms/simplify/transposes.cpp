@@ -86,16 +86,16 @@ Integers renumber_axes(const Node& node, Builder& b, Integers order, Tensors& in
     for (const int64_t axis : inverse) std::copy_n(&values[axis * width], width, std::back_inserter(moved));
     inputs[operand] = b.int32s(moved, node.input(operand)->shape());
   };
-  if (node.op == Op::CONCATENATION) settings.emplace_back("axis", order[shape.axis(node.options.integer("axis"))]);
+  if (node.op == Op::CONCATENATION) settings.emplace_back(opt::axis, order[shape.axis(node.options[opt::axis])]);
   if (node.op == Op::PAD || node.op == Op::PADV2 || node.op == Op::MIRROR_PAD) permute_rows(1, 2);
   if (node.op == Op::TILE || node.op == Op::SLICE || node.op == Op::STRIDED_SLICE)
     for (size_t i = 1; i < inputs.size(); ++i) permute_rows(i, 1);
   if (node.op == Op::STRIDED_SLICE) {
-    for (const char* mask : {"ellipsis_mask", "new_axis_mask", "shrink_axis_mask"})
-      require(node.options.integer(mask) == 0, mask, " is set");
-    for (const char* mask : {"begin_mask", "end_mask"}) {
+    for (const auto mask : {opt::ellipsis_mask, opt::new_axis_mask, opt::shrink_axis_mask})
+      require(node.options[mask] == 0, mask.name, " is set");
+    for (const auto mask : {opt::begin_mask, opt::end_mask}) {
       int64_t moved = 0;
-      for (size_t i = 0; i < order.size(); ++i) moved |= (node.options.integer(mask) >> i & 1) << order[i];
+      for (size_t i = 0; i < order.size(); ++i) moved |= (node.options[mask] >> i & 1) << order[i];
       settings.emplace_back(mask, moved);
     }
   }
@@ -151,11 +151,11 @@ class SinkTrial {
   SinkTrial(Rewriter& rewriter, const CleanupScope& scope) : rewriter_(rewriter), scope_(scope) {}
 
   bool run(const Node& seed) {
-    constexpr int most_steps = 64;
+    constexpr int max_steps = 64;
     Rewriter::Mark best = rewriter_.mark();
     double best_change = 0;
     follow(seed, {});
-    for (int steps = 0; !pending_.empty() && steps < most_steps; pending_.pop_front()) {
+    for (int steps = 0; !pending_.empty() && steps < max_steps; pending_.pop_front()) {
       if (!step(*pending_.front())) continue;
       ++steps;
       if (const double now = change(); now < best_change) {
@@ -176,8 +176,8 @@ class SinkTrial {
   };
 
   void follow(const Node& transpose, const std::vector<Node*>& made) {
-    constexpr size_t most_readers = 16;
-    if (transpose.output()->uses().size() > most_readers) return;
+    constexpr size_t max_readers = 16;
+    if (transpose.output()->uses().size() > max_readers) return;
     for (Node* user : users_to_revisit(transpose))
       if (std::ranges::count(made, user) == 0) pending_.push_back(user);
   }

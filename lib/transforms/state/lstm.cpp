@@ -60,16 +60,16 @@ class LstmUnroller {
     Tensor* admit = first_gate_ == input_gate ? gate(input_gate) : b_.make(Op::SUB, {b_.scalar(1), keep});
     Tensor* added = b_.mul(admit, gate(cell_gate));
     const float max_cell = is_integer_ ? node_.input(at::cell)->quant().scale() * INT16_MAX : INFINITY;
-    state_.cell = clipped(b_.add(b_.mul(keep, state_.cell), added), std::min(limit_in("cell_clip"), max_cell));
+    state_.cell = clipped(b_.add(b_.mul(keep, state_.cell), added), std::min(limit_in(opt::cell_clip), max_cell));
     Tensor* show = gate(output_gate);
     Tensor* hidden = b_.mul(show, activated(state_.cell));
     if (is_integer_) hidden = b_.make(Op::QUANTIZE, {hidden}, {}, {DType::INT8, hidden_quantization()});
     if (operands_[at::projection] == nullptr) return hidden;
     Tensor* projected = product(dequantized(b_, hidden), operands_[at::projection], operands_[at::projection_bias]);
-    if (!is_integer_) return clipped(projected, limit_in("proj_clip"));
+    if (!is_integer_) return clipped(projected, limit_in(opt::proj_clip));
     // The kernel clips the stored values, whatever their zero point.
     const Quantization& quant = node_.input(at::state)->quant();
-    if (const float steps = std::trunc(limit_in("proj_clip") / node_.output()->quant().scale());
+    if (const float steps = std::trunc(limit_in(opt::proj_clip) / node_.output()->quant().scale());
         steps >= 1 && !std::isinf(steps))
       for (const auto& [op, stored] : {std::pair{Op::MAXIMUM, -std::min(steps, 127.0F)}, {Op::MINIMUM, steps}})
         projected =
@@ -81,11 +81,11 @@ class LstmUnroller {
     if (which != cell_gate && operands_[at::peephole[which]] != nullptr)
       sum = saturated_sum(b_.add(sum, b_.mul(state_.cell, operands_[at::peephole[which]])));
     if (normalizes()) {
-      const auto mean = [&](Tensor* x) { return b_.make(Op::MEAN, {x, b_.int32s({1})}, {{"keep_dims", true}}); };
+      const auto mean = [&](Tensor* x) { return b_.make(Op::MEAN, {x, b_.int32s({1})}, {{opt::keep_dims, true}}); };
       Tensor* centred = b_.make(Op::SUB, {sum, mean(sum)});
       Tensor* epsilon = nullptr;
       if (b_.float_format().is_narrow()) {  // dividing by the peak keeps the squares and epsilon in range
-        Tensor* peak = b_.make(Op::REDUCE_MAX, {b_.make(Op::ABS, {centred}), b_.int32s({1})}, {{"keep_dims", true}});
+        Tensor* peak = b_.make(Op::REDUCE_MAX, {b_.make(Op::ABS, {centred}), b_.int32s({1})}, {{opt::keep_dims, true}});
         peak = b_.make(Op::MAXIMUM, {peak, b_.scalar(1e-4F)});
         centred = b_.make(Op::DIV, {centred, peak});
         epsilon = b_.make(Op::SQUARE, {b_.make(Op::DIV, {b_.scalar(1e-4F), peak})});
@@ -115,8 +115,8 @@ class LstmUnroller {
     }
   }
 
-  float limit_in(std::string_view option) const {
-    const float limit = node_.options.real(option);
+  float limit_in(opt::Field<float> option) const {
+    const float limit = node_.options[option];
     return limit > 0 ? limit : INFINITY;
   }
 
@@ -148,7 +148,7 @@ class LstmUnroller {
 
   Tensors split(Tensor* x, int axis, Dim count) {
     if (count == 1) return {x};
-    return b_.make_all(Op::SPLIT, {b_.int32(axis), x}, {{"num_splits", count}}, std::vector<Result>(count));
+    return b_.make_all(Op::SPLIT, {b_.int32(axis), x}, {{opt::num_splits, count}}, std::vector<Result>(count));
   }
 
   bool normalizes() const { return operands_[at::norm + forget_gate] != nullptr; }
@@ -167,7 +167,7 @@ Tensor* unrolled_lstm(const Node& node, Builder& b, LstmState& state) {
   constexpr Dim max_steps = 1024;
   require(has_known_input_shapes(node), "its shapes are dynamic; fix them with --input-shape");
   ops::check_node(node);
-  const bool is_time_major = node.options.flag("time_major");
+  const bool is_time_major = node.options[opt::time_major];
   const auto with_other_major = [&](Tensor* x) { return is_time_major ? x : b.transpose(x, {1, 0, 2}); };
   Tensor* x = with_other_major(node.input());
   const Shape shape = x->shape();

@@ -34,8 +34,8 @@ Tensor* add_port(Model& model, size_t subgraph, const std::string& name, const T
 
 Tensor* add_handle(Graph& graph, const std::string& name, Node* before) {
   Tensor* handle = graph.add_tensor(name + "~handle", {DType::RESOURCE});
-  graph.add_node({.op = Op::VAR_HANDLE, .options = Options("VarHandleOptions", {{"shared_name", name}})}, {}, {handle},
-                 before);
+  graph.add_node({.op = Op::VAR_HANDLE, .options = Options("VarHandleOptions", {{opt::shared_name, name}})}, {},
+                 {handle}, before);
   return handle;
 }
 
@@ -84,7 +84,7 @@ Array initial_state(const Model& model, const Tensor& input) {
 Model with_state_fed_back(const Model& model, const std::vector<StatePort>& ports) {
   Model closed = clone(model);
   Graph& initializer = closed.subgraphs.emplace_back();
-  const Options call("CallOnceOptions", {{"init_subgraph_index", closed.subgraphs.size() - 1}});
+  const Options call("CallOnceOptions", {{opt::init_subgraph_index, closed.subgraphs.size() - 1}});
   for (const EntryPoint& entry : entry_points(closed)) {
     Graph& graph = closed.subgraphs[entry.subgraph];
     for (const StatePort& port : ports) {

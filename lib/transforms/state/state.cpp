@@ -28,7 +28,7 @@ Node* add_copy(Graph& graph, Tensor* from, Tensor* to, const Node& cause, Node* 
   Tensor* sizes = graph.add_tensor(cat(to->name, "~shape_", graph.tensors().size()), {DType::INT32, {shape.rank()}},
                                    Bytes::of(std::vector<int32_t>(shape.begin(), shape.end())));
   return graph.add_node({.op = Op::RESHAPE,
-                         .options = Options("ReshapeOptions", {{"new_shape", Integers(shape)}}),
+                         .options = Options("ReshapeOptions", {{opt::new_shape, Integers(shape)}}),
                          .origin = {cause.origin.node, separate_variable.name}},
                         {from, sizes}, {to}, before);
 }
@@ -107,7 +107,7 @@ class StateSeparator {
 
   bool is_stateful(const Node& node) const {
     if (node.op != Op::CALL_ONCE) return keeps_state(node);
-    const size_t index = node.options.integer("init_subgraph_index");
+    const size_t index = node.options[opt::init_subgraph_index];
     return index < model_.subgraphs.size() && std::ranges::any_of(model_.subgraphs[index].nodes(), keeps_state);
   }
 
@@ -129,13 +129,13 @@ class StateSeparator {
   Variable& variable_of(const Node& node) {
     const Node* handle = node.input()->producer();
     require(handle != nullptr && handle->op == Op::VAR_HANDLE, "its variable is chosen as the model runs");
-    const std::string name(handle->options.text("shared_name"));
-    return variables_.try_emplace({std::string(handle->options.text("container")), name}, Variable{name}).first->second;
+    const std::string name(handle->options[opt::shared_name]);
+    return variables_.try_emplace({std::string(handle->options[opt::container]), name}, Variable{name}).first->second;
   }
 
   void survey(const Node& node, std::set<size_t>& handled) {
     if (node.op == Op::CALL_ONCE) {
-      const size_t index = node.options.integer("init_subgraph_index");
+      const size_t index = node.options[opt::init_subgraph_index];
       handled.insert(index);
       model_.subgraphs[index].is_callee = true;
       for (const Node& step : model_.subgraphs[index].nodes()) {
@@ -249,7 +249,7 @@ class StateSeparator {
 
   void replace_lstm(Node& node, Builder& b, size_t subgraph) {
     require(node.input()->rank() == 3, "its input has rank ", node.input()->rank());
-    const Dim batch = std::max<Dim>(node.input()->shape()[node.options.flag("time_major") ? 1 : 0], 1);
+    const Dim batch = std::max<Dim>(node.input()->shape()[node.options[opt::time_major] ? 1 : 0], 1);
     std::vector<StatePort> ports;
     const auto start = [&](size_t operand, std::string_view role) {
       const Tensor* variable = node.input(operand);

@@ -5,7 +5,8 @@ namespace {
 
 bool is_dynamic_range(const Node& node) {
   return node.input()->dtype() == DType::FLOAT32 && node.input(1)->dtype() == DType::INT8 &&
-         node.input(1)->is_plain_constant() && node.options.integer("weights_format") == 0 &&
+         node.input(1)->is_plain_constant() &&
+         node.options[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT &&
          !ops::has_quant_spec(node);
 }
 
@@ -16,10 +17,10 @@ Outcome rewrite_channel_scales(const Node& node, Builder& b) {
   const Dim units = weights->shape()[0];
   Tensor* unscaled = b.constant({{DType::INT8, weights->shape(), Quantization::per_tensor(1, 0)}, weights->data});
   Tensor* sums =
-      b.remake(node, {node.input(), unscaled, nullptr}, {{"fused_activation_function", Activation::NONE}})[0];
+      b.remake(node, {node.input(), unscaled, nullptr}, {{opt::fused_activation_function, Activation::NONE}})[0];
   return b.replace(
       b.make(Op::ADD, {b.mul(sums, b.floats(weights->quant().scales, {units})), bias != nullptr ? bias : b.scalar(0)},
-             {{"fused_activation_function", node.options.activation()}}));
+             {{opt::fused_activation_function, node.options.activation()}}));
 }
 
 }  // namespace

@@ -62,14 +62,14 @@ bool passes_layout_on(const Node& node) {
 // NCHW and NHWC agree once the channels are gone, or both the rows and the columns.
 bool removes_moved_axes(const Node& node) {
   uint64_t removed = 0;
-  if (node.op == Op::STRIDED_SLICE) removed = static_cast<uint64_t>(node.options.integer("shrink_axis_mask"));
+  if (node.op == Op::STRIDED_SLICE) removed = static_cast<uint64_t>(node.options[opt::shrink_axis_mask]);
   if (reduces_axes(node) && node.input(1)->is_plain_constant())
     for (const int64_t axis : node.input(1)->value().integers()) removed |= 1U << (static_cast<uint64_t>(axis) % 4);
   return (removed & 0b1000U) != 0 || (removed & 0b0110U) == 0b0110U;
 }
 
 // Keeps the walk short. Beyond this many nodes, the worst is assumed.
-constexpr size_t most_layout_steps = 1024;
+constexpr size_t max_layout_steps = 1024;
 using KnownLayouts = std::unordered_map<const Node*, InferredLayout>;
 
 InferredLayout layout_after(const Tensor* tensor, KnownLayouts& known) {
@@ -78,7 +78,7 @@ InferredLayout layout_after(const Tensor* tensor, KnownLayouts& known) {
   if (computes_channels_first(*node)) return channels_first;
   if (node->op == Op::CONV_3D) return other;
   if (!passes_layout_on(*node)) return plain;
-  if (const auto [entry, is_new] = known.emplace(node, other); !is_new || known.size() > most_layout_steps)
+  if (const auto [entry, is_new] = known.emplace(node, other); !is_new || known.size() > max_layout_steps)
     return entry->second;
   const bool changes_rank = node->op == Op::PACK || node->op == Op::STRIDED_SLICE || reduces_axes(*node);
   InferredLayout worst = plain;

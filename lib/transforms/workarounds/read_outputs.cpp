@@ -18,7 +18,7 @@ void copy_output(Rewriter& rewriter, Tensor* output) {
   if (output->rank() > 0) {
     const Shape shape = open_shape(output);
     copy.op = Op::RESHAPE;
-    copy.options = Options("ReshapeOptions", {{"new_shape", Integers(shape)}});
+    copy.options = Options("ReshapeOptions", {{opt::new_shape, Integers(shape)}});
     parameters.push_back(Builder(editor, output->producer()).int32s(shape));
   }
   Node* made = retype(rewriter.graph(), output, output->type, inner, std::move(copy), parameters);

@@ -37,7 +37,7 @@ Model fibonacci() {
   Body condition(model);
   Body step(model);
   main.give(main.node(Op::WHILE, {main.input(), main.input()}, {DType::INT32, DType::INT32},
-                      {{"cond_subgraph_index", 1}, {"body_subgraph_index", 2}}));
+                      {{opt::cond_subgraph_index, 1}, {opt::body_subgraph_index, 2}}));
   const Tensors tested{condition.input(), condition.input()};
   condition.give(condition.node(Op::LESS, {tested[0], condition.number(100)}, {DType::BOOL}));
   const Tensors pair{step.input(), step.input()};
@@ -61,17 +61,17 @@ TEST_CASE("IF runs one branch, a composite its decomposition, and neither may ca
   Body twice(model);
   Body endless(model);
   main.give(main.node(Op::IF, {main.input(DType::BOOL), main.input()}, {DType::INT32},
-                      {{"then_subgraph_index", 1}, {"else_subgraph_index", 2}}));
+                      {{opt::then_subgraph_index, 1}, {opt::else_subgraph_index, 2}}));
   Tensor* x = twice.input();
   twice.give({twice.add(x, x)});
-  endless.give(
-      endless.node(Op::STABLEHLO_COMPOSITE, {endless.input()}, {DType::INT32}, {{"decomposition_subgraph_index", 2}}));
+  endless.give(endless.node(Op::STABLEHLO_COMPOSITE, {endless.input()}, {DType::INT32},
+                            {{opt::decomposition_subgraph_index, 2}}));
   const auto run = [&](int64_t condition) {
     return runtime::Interpreter(model).run({Array::of_integers({DType::BOOL}, {condition}), int32s({2}, {3, 4})})[0];
   };
   CHECK(run(1) == int32s({2}, {6, 8}));
   CHECK_FAILS_WITH(run(0), "a subgraph calls itself");
-  endless.graph.nodes().front().options.set({"decomposition_subgraph_index", 1});
+  endless.graph.nodes().front().options.set({opt::decomposition_subgraph_index, 1});
   CHECK(run(0) == int32s({2}, {6, 8}));
 }
 
@@ -80,10 +80,10 @@ TEST_CASE("a variable is initialised once and keeps its value from run to run") 
   Body main(model);
   Body initialiser(model);
   const auto handle = [](Body& body) {
-    return body.node(Op::VAR_HANDLE, {}, {DType::RESOURCE}, {{"shared_name", std::string("total")}})[0];
+    return body.node(Op::VAR_HANDLE, {}, {DType::RESOURCE}, {{opt::shared_name, std::string("total")}})[0];
   };
   initialiser.node(Op::ASSIGN_VARIABLE, {handle(initialiser), initialiser.number(10)}, {});
-  main.node(Op::CALL_ONCE, {}, {}, {{"init_subgraph_index", 1}});
+  main.node(Op::CALL_ONCE, {}, {}, {{opt::init_subgraph_index, 1}});
   Tensor* total = handle(main);
   Tensor* sum = main.add(main.node(Op::READ_VARIABLE, {total}, {DType::INT32})[0], main.input());
   main.node(Op::ASSIGN_VARIABLE, {total, sum}, {});

@@ -6,9 +6,9 @@ using namespace opfit::test;
 
 TEST_CASE("GATHER picks along an axis, for each batch if asked") {
   const Array data = int32s({2, 3}, {1, 2, 3, 4, 5, 6});
-  CHECK(SingleOp(Op::GATHER, {{"axis", 1}}).input(data).input(int32s({2}, {2, 0})).run() ==
+  CHECK(SingleOp(Op::GATHER, {{opt::axis, 1}}).input(data).input(int32s({2}, {2, 0})).run() ==
         int32s({2, 2}, {3, 1, 6, 4}));
-  CHECK(SingleOp(Op::GATHER, {{"axis", 1}, {"batch_dims", 1}}).input(data).input(int32s({2}, {2, 0})).run() ==
+  CHECK(SingleOp(Op::GATHER, {{opt::axis, 1}, {opt::batch_dims, 1}}).input(data).input(int32s({2}, {2, 0})).run() ==
         int32s({2}, {3, 4}));
   CHECK_FAILS_WITH(SingleOp(Op::GATHER).input(data).input(int32s({}, {2})).run(), "index 2 is outside");
 }

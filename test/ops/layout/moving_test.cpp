@@ -66,7 +66,7 @@ TEST_CASE("a strided copy moves each element of its box and nothing else") {
 }
 
 TEST_CASE("CONCATENATION joins, rescales uint8, and refuses what LiteRT refuses") {
-  const auto join = [](const Array& a, const Array& b, const Settings& settings = {{"axis", -1}}) {
+  const auto join = [](const Array& a, const Array& b, const Settings& settings = {{opt::axis, -1}}) {
     return SingleOp(Op::CONCATENATION, settings).input(a).input(b).run();
   };
   CHECK(join(counting({2, 2}), counting({2, 1})) == int32s({2, 3}, {1, 2, 1, 3, 4, 2}));
@@ -77,28 +77,31 @@ TEST_CASE("CONCATENATION joins, rescales uint8, and refuses what LiteRT refuses"
   CHECK_FAILS_WITH(join(counting({2, 2}), counting({3, 1})), "cannot be concatenated");
   CHECK_FAILS_WITH(join(quantized(DType::INT8, {1}, 1, 0, {7}), quantized(DType::INT8, {1}, 2, 0, {7})),
                    "not quantised like the output");
-  CHECK_FAILS_WITH(join(counting({1}), counting({1}), {{"fused_activation_function", Activation::RELU}}),
+  CHECK_FAILS_WITH(join(counting({1}), counting({1}), {{opt::fused_activation_function, Activation::RELU}}),
                    "fused activation");
 }
 
 TEST_CASE("SPLIT, SPLIT_V and UNPACK cut along an axis, and PACK stacks") {
   const auto halves = [](SingleOp& op) { return op.output(DType::INT32).output(DType::INT32).run_all(); };
   const auto split = [&](const Array& data, int count) {
-    return halves(SingleOp(Op::SPLIT, {{"num_splits", count}}).constant(int32s({}, {1})).input(data));
+    return halves(SingleOp(Op::SPLIT, {{opt::num_splits, count}}).constant(int32s({}, {1})).input(data));
   };
   CHECK(split(counting({2, 4}), 2).at(1) == int32s({2, 2}, {3, 4, 7, 8}));
   CHECK_FAILS_WITH(split(counting({2, 3}), 2), "does not divide");
   CHECK_FAILS_WITH(split(counting({2, 3}), 0), "num_splits is 0");
   CHECK_FAILS_WITH(split(floats({1, 2}, {0, 0}), 2), "expected float32");
   const auto split_v = [&](const Array& sizes) {
-    return halves(SingleOp(Op::SPLIT_V, {{"num_splits", 2}}).input(counting({3})).input(sizes).input(int32s({}, {0})));
+    return halves(
+        SingleOp(Op::SPLIT_V, {{opt::num_splits, 2}}).input(counting({3})).input(sizes).input(int32s({}, {0})));
   };
   CHECK(split_v(list_of({-1, 1})).at(0) == list_of({1, 2}));
   CHECK_FAILS_WITH(split_v(list_of({-1, 4})), "do not add up");
   CHECK_FAILS_WITH(split_v(list_of({-1, -1})), "do not add up");
-  CHECK(halves(SingleOp(Op::UNPACK, {{"num", 2}, {"axis", 1}}).input(counting({2, 2}))).at(1) == list_of({2, 4}));
-  CHECK(SingleOp(Op::PACK, {{"values_count", 2}, {"axis", -1}}).input(list_of({1, 3})).input(list_of({2, 4})).run() ==
-        counting({2, 2}));
+  CHECK(halves(SingleOp(Op::UNPACK, {{opt::num, 2}, {opt::axis, 1}}).input(counting({2, 2}))).at(1) == list_of({2, 4}));
+  CHECK(SingleOp(Op::PACK, {{opt::values_count, 2}, {opt::axis, -1}})
+            .input(list_of({1, 3}))
+            .input(list_of({2, 4}))
+            .run() == counting({2, 2}));
 }
 
 TEST_CASE("a strided slice resolves to a range for each axis") {
@@ -107,16 +110,19 @@ TEST_CASE("a strided slice resolves to a range for each axis") {
     return ops::resolve_strided_slice({4, 5, 6}, begin, end, step, Options("StridedSliceOptions", masks));
   };
   // x[None, -1, ..., ::-2]
-  const ops::Slicing mixed = resolve(
-      {0, -1, 0, 0}, {0, 0, 0, 0}, {1, 1, 1, -2},
-      {{"new_axis_mask", 1}, {"shrink_axis_mask", 2}, {"ellipsis_mask", 4}, {"begin_mask", 8}, {"end_mask", 8}});
+  const ops::Slicing mixed = resolve({0, -1, 0, 0}, {0, 0, 0, 0}, {1, 1, 1, -2},
+                                     {{opt::new_axis_mask, 1},
+                                      {opt::shrink_axis_mask, 2},
+                                      {opt::ellipsis_mask, 4},
+                                      {opt::begin_mask, 8},
+                                      {opt::end_mask, 8}});
   CHECK(mixed.ranges == Ranges{{3, 1, 1}, {0, 5, 1}, {5, 3, -2}});
   CHECK(mixed.shape == Shape{1, 5, 3});
   CHECK(resolve({3, -9}, {1, 9}, {1, INT64_MAX}, {}).ranges == Ranges{{0, 0, 1}, {0, 1, 1}, {0, 6, 1}});
-  CHECK(resolve({1}, {2}, {1}, {{"offset", true}}).ranges[0] == ops::AxisRange{1, 2, 1});
-  CHECK_FAILS_WITH(resolve({3}, {2}, {1}, {{"offset", true}}), "is outside an axis");
+  CHECK(resolve({1}, {2}, {1}, {{opt::offset, true}}).ranges[0] == ops::AxisRange{1, 2, 1});
+  CHECK_FAILS_WITH(resolve({3}, {2}, {1}, {{opt::offset, true}}), "is outside an axis");
   CHECK_FAILS_WITH(resolve({0}, {1}, {0}, {}), "is zero");
-  CHECK_FAILS_WITH(resolve({4}, {5}, {1}, {{"shrink_axis_mask", 1}}), "index 4 is outside");
+  CHECK_FAILS_WITH(resolve({4}, {5}, {1}, {{opt::shrink_axis_mask, 1}}), "index 4 is outside");
 }
 
 TEST_CASE("operators with a list of parameters rearrange a matrix") {
@@ -136,7 +142,7 @@ TEST_CASE("operators with a list of parameters rearrange a matrix") {
   CHECK(apply(Op::PAD, int32s({2, 2}, {1, 0, 0, 1})) == int32s({3, 4}, {0, 0, 0, 0, 1, 2, 3, 0, 4, 5, 6, 0}));
   CHECK(apply(Op::MIRROR_PAD, int32s({2, 2}, {0, 1, 2, 0})).integers() ==
         Integers{3, 2, 1, 2, 3, 6, 5, 4, 5, 6, 3, 2, 1, 2, 3});
-  CHECK(apply(Op::MIRROR_PAD, int32s({2, 2}, {0, 0, 0, 2}), {{"mode", fb::MirrorPadMode::SYMMETRIC}}).integers() ==
+  CHECK(apply(Op::MIRROR_PAD, int32s({2, 2}, {0, 0, 0, 2}), {{opt::mode, fb::MirrorPadMode::SYMMETRIC}}).integers() ==
         Integers{1, 2, 3, 3, 2, 4, 5, 6, 6, 5});
   CHECK_FAILS_WITH(apply(Op::MIRROR_PAD, int32s({2, 2}, {2, 0, 0, 0})), "too short");
 }
@@ -152,8 +158,8 @@ TEST_CASE("SLICE checks its bounds, and DYNAMIC_UPDATE_SLICE moves its start to 
 
 TEST_CASE("blocks of space move to depth or to the batch, and back") {
   const Array deep = int32s({1, 1, 2, 4}, {1, 2, 5, 6, 3, 4, 7, 8});
-  CHECK(SingleOp(Op::SPACE_TO_DEPTH, {{"block_size", 2}}).input(counting({1, 2, 4, 1})).run() == deep);
-  CHECK(SingleOp(Op::DEPTH_TO_SPACE, {{"block_size", 2}}).input(deep).run() == counting({1, 2, 4, 1}));
+  CHECK(SingleOp(Op::SPACE_TO_DEPTH, {{opt::block_size, 2}}).input(counting({1, 2, 4, 1})).run() == deep);
+  CHECK(SingleOp(Op::DEPTH_TO_SPACE, {{opt::block_size, 2}}).input(deep).run() == counting({1, 2, 4, 1}));
   const auto move = [](Op op, const Array& data, int32_t block) {
     return SingleOp(op).input(data).constant(list_of({block})).constant(int32s({1, 2}, {1, 0})).run();
   };
@@ -166,7 +172,7 @@ TEST_CASE("blocks of space move to depth or to the batch, and back") {
 
 TEST_CASE("FILL, ONE_HOT, WHERE and EMBEDDING_LOOKUP make their elements") {
   CHECK(SingleOp(Op::FILL).input(list_of({2})).input(int32s({}, {7})).run() == list_of({7, 7}));
-  SingleOp one_hot(Op::ONE_HOT, {{"axis", -1}});
+  SingleOp one_hot(Op::ONE_HOT, {{opt::axis, -1}});
   one_hot.input(list_of({1, 2, 0})).constant(int32s({}, {2})).input(int32s({}, {9})).input(int32s({}, {1}));
   CHECK(one_hot.run() == int32s({3, 2}, {1, 9, 1, 1, 9, 1}));
   CHECK(SingleOp(Op::WHERE).input(floats({2, 2}, {-0.F, 3, 1, 0})).output(DType::INT64).run().integers() ==

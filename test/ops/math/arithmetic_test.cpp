@@ -8,7 +8,7 @@ using namespace opfit;
 using namespace opfit::test;
 
 TEST_CASE("ADD broadcasts both operands and applies its activation") {
-  const Array sum = SingleOp(Op::ADD, {{"fused_activation_function", Activation::RELU6}})
+  const Array sum = SingleOp(Op::ADD, {{opt::fused_activation_function, Activation::RELU6}})
                         .input(floats({2, 1}, {-2, 4}))
                         .input(floats({3}, {1, 2.5, 3}))
                         .run();

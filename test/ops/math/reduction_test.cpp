@@ -9,7 +9,7 @@ using namespace opfit::test;
 namespace {
 
 Array reduce_over(Op op, const Array& input, const std::vector<int32_t>& axes, bool keep_dims = false) {
-  return SingleOp(op, {{"keep_dims", keep_dims}}).input(input).constant(int32s({std::ssize(axes)}, axes)).run();
+  return SingleOp(op, {{opt::keep_dims, keep_dims}}).input(input).constant(int32s({std::ssize(axes)}, axes)).run();
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ TEST_CASE("quantised reductions count from the zero point, and saturate") {
 
 TEST_CASE("CUMSUM runs either way, with or without the element itself") {
   const auto run = [](bool exclusive, bool reverse) {
-    return SingleOp(Op::CUMSUM, {{"exclusive", exclusive}, {"reverse", reverse}})
+    return SingleOp(Op::CUMSUM, {{opt::exclusive, exclusive}, {opt::reverse, reverse}})
         .input(int32s({3}, {1, 2, 4}))
         .constant(int32s({}, {0}))
         .run()

@@ -6,12 +6,12 @@ using namespace opfit::test;
 
 TEST_CASE("MaxPoolWithArgmax gives the flat position of the first maximum, never one in the padding") {
   const auto pool = [](bool counts_batch) {
-    const Options options("ArgmaxPoolOptions", {{"padding", Padding::SAME},
-                                                {"stride_h", 1},
-                                                {"stride_w", 2},
-                                                {"filter_height", 1},
-                                                {"filter_width", 3},
-                                                {"include_batch_in_index", counts_batch}});
+    const Options options("ArgmaxPoolOptions", {{opt::padding, Padding::SAME},
+                                                {opt::stride_h, 1},
+                                                {opt::stride_w, 2},
+                                                {opt::filter_height, 1},
+                                                {opt::filter_width, 3},
+                                                {opt::include_batch_in_index, counts_batch}});
     return SingleOp("MaxPoolWithArgmax", options)
         .input(floats({2, 1, 3, 1}, {-1, -1, -1, -5, -3, -2}))
         .output(DType::FLOAT32)

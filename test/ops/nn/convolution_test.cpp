@@ -10,7 +10,7 @@ using namespace opfit::test;
 namespace {
 
 SingleOp sliding(Op op, Padding padding, Settings more = {}) {
-  more.insert(more.begin(), {{"padding", padding}, {"stride_h", 1}, {"stride_w", 1}});
+  more.insert(more.begin(), {{opt::padding, padding}, {opt::stride_h, 1}, {opt::stride_w, 1}});
   return SingleOp(op, more);
 }
 
@@ -19,7 +19,7 @@ Array blank(const Shape& shape) { return floats(shape, std::vector<float>(shape.
 }  // namespace
 
 TEST_CASE("CONV_2D pads at the end, and keeps groups apart") {
-  const Array result = sliding(Op::CONV_2D, Padding::SAME, {{"fused_activation_function", Activation::RELU}})
+  const Array result = sliding(Op::CONV_2D, Padding::SAME, {{opt::fused_activation_function, Activation::RELU}})
                            .input(floats({1, 1, 3, 2}, {1, 10, 2, 20, 3, 30}))
                            .constant(floats({2, 1, 2, 1}, {1, 2, -1, 1}))
                            .constant(floats({2}, {0.5, 0}))
@@ -28,7 +28,7 @@ TEST_CASE("CONV_2D pads at the end, and keeps groups apart") {
 }
 
 TEST_CASE("DEPTHWISE_CONV_2D takes its multiplier from the shapes") {
-  const Array result = sliding(Op::DEPTHWISE_CONV_2D, Padding::VALID, {{"dilation_w_factor", 2}})
+  const Array result = sliding(Op::DEPTHWISE_CONV_2D, Padding::VALID, {{opt::dilation_w_factor, 2}})
                            .input(floats({1, 1, 3, 2}, {1, 10, 2, 20, 3, 30}))
                            .constant(floats({1, 1, 2, 4}, {1, 0, 1, 0, 0, 1, 1, -1}))
                            .run();
@@ -37,7 +37,7 @@ TEST_CASE("DEPTHWISE_CONV_2D takes its multiplier from the shapes") {
 
 TEST_CASE("FULLY_CONNECTED flattens its input unless told to keep the rank") {
   const auto dense = [](bool keeps_rank) {
-    return SingleOp(Op::FULLY_CONNECTED, {{"keep_num_dims", keeps_rank}})
+    return SingleOp(Op::FULLY_CONNECTED, {{opt::keep_num_dims, keeps_rank}})
         .input(floats({1, 2, 2}, {1, 2, 3, 4}))
         .constant(floats({1, 2}, {10, 1}))
         .omitted()
@@ -115,7 +115,7 @@ TEST_CASE("the features of a convolution raise its version") {
   };
   CHECK(version(sliding(Op::CONV_2D, Padding::SAME), {2, 1, 1, 2}) == 1);
   CHECK(version(sliding(Op::CONV_2D, Padding::SAME), {2, 1, 1, 1}) == 6);
-  CHECK(version(sliding(Op::DEPTHWISE_CONV_2D, Padding::SAME, {{"dilation_h_factor", 2}}), {1, 2, 2, 2}) == 2);
+  CHECK(version(sliding(Op::DEPTHWISE_CONV_2D, Padding::SAME, {{opt::dilation_h_factor, 2}}), {1, 2, 2, 2}) == 2);
   CHECK(version(SingleOp(Op::FULLY_CONNECTED), {3, 2}) == 6);
 }
 
@@ -124,11 +124,11 @@ TEST_CASE("quantised DEPTHWISE_CONV_2D rounds in each mode, with stride, dilatio
   // The activation keeps results within 8 steps of the zero point.
   const auto steps = [](const Array& filter, runtime::RunSettings settings) {
     const DType dtype = filter.type.dtype;
-    return SingleOp(Op::DEPTHWISE_CONV_2D, {{"padding", Padding::VALID},
-                                            {"stride_h", 1},
-                                            {"stride_w", 2},
-                                            {"dilation_w_factor", 2},
-                                            {"fused_activation_function", Activation::RELU_N1_TO_1}})
+    return SingleOp(Op::DEPTHWISE_CONV_2D, {{opt::padding, Padding::VALID},
+                                            {opt::stride_h, 1},
+                                            {opt::stride_w, 2},
+                                            {opt::dilation_w_factor, 2},
+                                            {opt::fused_activation_function, Activation::RELU_N1_TO_1}})
         .input(quantized(dtype, {1, 1, 5, 1}, 0.125, 10, {11, 99, 12, 99, 6}))
         .constant(filter)
         .constant(int32s({2}, {0, 18}))
@@ -152,7 +152,7 @@ TEST_CASE("quantised DEPTHWISE_CONV_2D rounds in each mode, with stride, dilatio
 
 TEST_CASE("TRANSPOSE_CONV adds overlapping windows, and leaves the bias between distant ones") {
   const auto spread = [](Padding padding, int stride, int width) {
-    return SingleOp(Op::TRANSPOSE_CONV, {{"padding", padding}, {"stride_h", 1}, {"stride_w", stride}})
+    return SingleOp(Op::TRANSPOSE_CONV, {{opt::padding, padding}, {opt::stride_h, 1}, {opt::stride_w, stride}})
         .constant(int32s({4}, {1, 1, width, 1}))
         .constant(floats({1, 1, 3, 1}, {1, 2, 3}))
         .input(floats({1, 1, 2, 1}, {10, 100}))
@@ -196,7 +196,7 @@ TEST_CASE("int16 sums may pass 32 bits") {
 
 TEST_CASE("float rows that meet int8 weights are quantised one by one") {
   const auto dense = [](bool asymmetric, const std::vector<float>& values) {
-    return SingleOp(Op::FULLY_CONNECTED, {{"asymmetric_quantize_inputs", asymmetric}})
+    return SingleOp(Op::FULLY_CONNECTED, {{opt::asymmetric_quantize_inputs, asymmetric}})
         .input(floats({3, 2}, values))
         .constant(quantized(DType::INT8, {1, 2}, 0.5, 0, {2, 20}))
         .constant(floats({1}, {0.25}))
@@ -210,7 +210,7 @@ TEST_CASE("float rows that meet int8 weights are quantised one by one") {
 }
 
 TEST_CASE("CONV_3D pads in depth") {
-  const Array result = sliding(Op::CONV_3D, Padding::SAME, {{"stride_d", 1}})
+  const Array result = sliding(Op::CONV_3D, Padding::SAME, {{opt::stride_d, 1}})
                            .input(floats({1, 2, 1, 2, 1}, {1, 2, 3, 4}))
                            .constant(floats({2, 1, 2, 1, 1}, {1, 10, 100, 1000}))
                            .run();
@@ -223,8 +223,8 @@ TEST_CASE("BATCH_MATMUL broadcasts batches and takes adjoints") {
   };
   const Array square = floats({2, 2}, {1, 2, 3, 4}), pair = floats({2, 2, 1}, {1, 10, 100, 1000});
   CHECK(multiply(square, pair) == floats({2, 2, 1}, {21, 43, 2100, 4300}));
-  CHECK(multiply(square, pair, {{"adj_x", true}}) == floats({2, 2, 1}, {31, 42, 3100, 4200}));
-  CHECK(multiply(pair, square, {{"adj_x", true}, {"adj_y", true}}) == floats({2, 1, 2}, {21, 43, 2100, 4300}));
+  CHECK(multiply(square, pair, {{opt::adj_x, true}}) == floats({2, 2, 1}, {31, 42, 3100, 4200}));
+  CHECK(multiply(pair, square, {{opt::adj_x, true}, {opt::adj_y, true}}) == floats({2, 1, 2}, {21, 43, 2100, 4300}));
   CHECK(multiply(blank({2, 0}), blank({0, 3})) == blank({2, 3}));
   CHECK_FAILS_WITH(multiply(pair, square), "the inner dimensions 1 and 2 differ");
   CHECK_FAILS_WITH(multiply(blank({2}), square), "ranks of at least 2");
@@ -252,7 +252,7 @@ TEST_CASE("dynamic-range inputs just below a half round up, except after the las
 TEST_CASE("a FULLY_CONNECTED with a quant_spec is not run as an ordinary one") {
   SingleOp dense(Op::FULLY_CONNECTED);
   dense.input(floats({1, 1}, {1})).constant(floats({1, 1}, {1}));
-  dense.node().options.set({"quant_spec", Integers{1}});
+  dense.node().options.set({opt::quant_spec, Integers{1}});
   CHECK_FAILS_WITH(dense.run(), "quant_spec");
   CHECK_FAILS_WITH(ops::check_node(dense.node()), "quant_spec");
 }

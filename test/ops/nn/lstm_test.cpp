@@ -62,7 +62,7 @@ struct OneCell {
 
   // The results of two runs, one after the other.
   Reals run_twice() const {
-    SingleOp op(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, {{"fused_activation_function", Activation::TANH}});
+    SingleOp op(Op::UNIDIRECTIONAL_SEQUENCE_LSTM, {{opt::fused_activation_function, Activation::TANH}});
     build(op);
     runtime::Interpreter interpreter(op.model());
     Reals result;

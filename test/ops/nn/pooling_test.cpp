@@ -8,8 +8,8 @@ namespace {
 
 Array pool_in_pairs(Op op, const Array& input, Activation activation = Activation::NONE, int width = 2) {
   const Settings settings{
-      {"padding", Padding::SAME}, {"stride_h", 1},         {"stride_w", 2},
-      {"filter_height", 1},       {"filter_width", width}, {"fused_activation_function", activation}};
+      {opt::padding, Padding::SAME}, {opt::stride_h, 1},         {opt::stride_w, 2},
+      {opt::filter_height, 1},       {opt::filter_width, width}, {opt::fused_activation_function, activation}};
   return SingleOp(op, settings).input(input).run();
 }
 

@@ -16,7 +16,7 @@ Array pixel_row(const std::vector<float>& values) { return floats({1, 1, std::ss
 
 TEST_CASE("resizing places its samples as the options say") {
   const Array row = pixel_row({0, 8});
-  const Settings corners{{"align_corners", true}}, centres{{"half_pixel_centers", true}};
+  const Settings corners{{opt::align_corners, true}}, centres{{opt::half_pixel_centers, true}};
   CHECK(widened(Op::RESIZE_BILINEAR, row, 4) == pixel_row({0, 4, 8, 8}));
   CHECK(widened(Op::RESIZE_BILINEAR, row, 5, corners) == pixel_row({0, 2, 4, 6, 8}));
   CHECK(widened(Op::RESIZE_BILINEAR, row, 4, centres) == pixel_row({0, 2, 6, 8}));

@@ -9,7 +9,7 @@ using namespace opfit::test;
 
 TEST_CASE("float SOFTMAX normalises each row") {
   const Array result =
-      SingleOp(Op::SOFTMAX, {{"beta", 2.0}}).input(floats({2, 2}, {0, std::log(3.0F) / 2, 90, 90})).run();
+      SingleOp(Op::SOFTMAX, {{opt::beta, 2.0}}).input(floats({2, 2}, {0, std::log(3.0F) / 2, 90, 90})).run();
   CHECK(largest_difference(result.reals(), {0.25, 0.75, 0.5, 0.5}) < 1e-6);
 }
 
@@ -21,7 +21,7 @@ TEST_CASE("quantised SOFTMAX is the real one, rounded") {
     double sum = 0;
     for (double& value : want) sum += value = std::exp(value * input.type.quant.scale());
     for (double& value : want) value = std::min(255.0, 256 * value / sum);
-    const Array got = SingleOp(Op::SOFTMAX, {{"beta", 1.0}})
+    const Array got = SingleOp(Op::SOFTMAX, {{opt::beta, 1.0}})
                           .input(input)
                           .output(DType::UINT8, Quantization::per_tensor(1.0 / 256, 0))
                           .run();

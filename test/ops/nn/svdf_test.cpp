@@ -22,7 +22,7 @@ SingleOp& build_svdf(SingleOp& op, const Array& x, DType weights, DType time, co
 }
 
 Reals svdf_series(const Array& x, DType weights, DType time, const Type& state) {
-  SingleOp op(Op::SVDF, {{"rank", 2}});
+  SingleOp op(Op::SVDF, {{opt::rank, 2}});
   runtime::Interpreter interpreter(build_svdf(op, x, weights, time, state).model());
   Reals series;
   for (int run = 0; run < 3; ++run) series.push_back(interpreter.run({x}).at(0).real());
@@ -49,7 +49,7 @@ TEST_CASE("SVDF weighs the steps that it remembers") {
 
 TEST_CASE("SVDF refuses a rank or a state that does not suit its weights") {
   const auto run = [](int rank, Dim state_size) {
-    SingleOp op(Op::SVDF, {{"rank", rank}});
+    SingleOp op(Op::SVDF, {{opt::rank, rank}});
     return build_svdf(op, floats({1, 2}, {1, 2}), DType::FLOAT32, DType::FLOAT32, {DType::FLOAT32, {1, state_size}})
         .run();
   };

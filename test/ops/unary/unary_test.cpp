@@ -43,12 +43,12 @@ TEST_CASE("float functions at their turning points") {
   CHECK(float_results(Op::RSQRT, {4, 0}) == Reals{0.5, INFINITY});
   CHECK(float_results(Op::RELU, {-1, INFINITY}) == Reals{0, INFINITY});
   CHECK(float_results(Op::RELU6, {-1, 3, 7}) == Reals{0, 3, 6});
-  CHECK(float_results(Op::LEAKY_RELU, {-2, 2}, {{"alpha", 0.25}}) == Reals{-0.5, 2});
+  CHECK(float_results(Op::LEAKY_RELU, {-2, 2}, {{opt::alpha, 0.25}}) == Reals{-0.5, 2});
   CHECK(float_results(Op::HARD_SWISH, {-4, -1.5, 4}) == Reals{0, -0.375, 4});
   CHECK(float_results(Op::LOGISTIC, {-200, 0, 200}) == Reals{0, 0.5, 1});
   CHECK(largest_difference(float_results(Op::GELU, {1}), {0.8413447}) < 1e-6);
-  CHECK(largest_difference(float_results(Op::GELU, {1}, {{"approximate", true}}), {0.8411920}) < 1e-6);
-  CHECK(float_results(Op::FAKE_QUANT, {-5, 0.4, 0.6, 5}, {{"min", -0.75}, {"max", 2.25}, {"num_bits", 2}}) ==
+  CHECK(largest_difference(float_results(Op::GELU, {1}, {{opt::approximate, true}}), {0.8411920}) < 1e-6);
+  CHECK(float_results(Op::FAKE_QUANT, {-5, 0.4, 0.6, 5}, {{opt::min, -0.75}, {opt::max, 2.25}, {opt::num_bits, 2}}) ==
         Reals{-1, 0, 1, 2});
   CHECK(SingleOp(Op::COMPLEX_ABS)
             .input(Array::of<std::complex<float>>({1}, {{3, -4}}))
@@ -113,7 +113,7 @@ TEST_CASE("rows are normalised, however long") {
     CHECK(quantized_result(Op::LOG_SOFTMAX, quantized(DType::INT8, {depth}, 0.1, 0, equal), 0x1p-4, 127).reals()[0] ==
           127 - std::round(16 * std::log(size)));
     CHECK(std::fabs(quantized_result(Op::SOFTMAX, quantized(DType::INT16, {depth}, 0.1, 0, equal), 0x1p-15, 0,
-                                     {{"beta", 1.0}})
+                                     {{opt::beta, 1.0}})
                         .reals()[0] -
                     32768 / size) <= 2);
   }
@@ -128,5 +128,5 @@ TEST_CASE("unary operators refuse what they cannot compute") {
   CHECK_FAILS_WITH(SingleOp(Op::RELU).input(bytes).output(DType::FLOAT32).run(), "the output");
   CHECK_FAILS_WITH(SingleOp(Op::QUANTIZE).input(floats({3}, {1, 2, 3})).output(DType::INT8, {{1, 2}, {0, 0}, 0}).run(),
                    "2 scales");
-  CHECK_FAILS_WITH(float_results(Op::FAKE_QUANT, {0}, {{"max", 1.0}, {"num_bits", 40}}), "num_bits is 40");
+  CHECK_FAILS_WITH(float_results(Op::FAKE_QUANT, {0}, {{opt::max, 1.0}, {opt::num_bits, 40}}), "num_bits is 40");
 }

@@ -15,12 +15,12 @@ void random_argmax_pool(Sketch& sketch, Random& random) {
   const Shape shape{random.pick<Dim>({1, 2, 3, dynamic_dim}), random.between(1, 9), random.between(1, 9),
                     random.between(1, 5)};
   const bool same = random.coin();
-  const Settings settings{{"padding", same ? Padding::SAME : Padding::VALID},
-                          {"filter_height", random.between(1, same ? 11 : shape[1])},
-                          {"filter_width", random.between(1, same ? 5 : shape[2])},
-                          {"stride_h", random.between(1, 4)},
-                          {"stride_w", random.between(1, 4)},
-                          {"include_batch_in_index", random.coin()}};
+  const Settings settings{{opt::padding, same ? Padding::SAME : Padding::VALID},
+                          {opt::filter_height, random.between(1, same ? 11 : shape[1])},
+                          {opt::filter_width, random.between(1, same ? 5 : shape[2])},
+                          {opt::stride_h, random.between(1, 4)},
+                          {opt::stride_w, random.between(1, 4)},
+                          {opt::include_batch_in_index, random.coin()}};
   const Type type = random.type(random.pick({DType::FLOAT32, DType::INT8, DType::UINT8}), shape);
   const Tensors outputs = argmax_pool(sketch, type, settings, random.pick({DType::INT32, DType::INT64}));
   sketch.output(random.pick({outputs, outputs, {outputs[0]}, {outputs[1]}}));

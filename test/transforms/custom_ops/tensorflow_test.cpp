@@ -40,7 +40,7 @@ void random_product(Sketch& sketch, Random& random, std::string_view kind, bool 
   const Tensors inputs{sketch.input({FLOAT32, left}),
                        by_constant ? sketch.constant(random.array({FLOAT32, right})) : sketch.input({FLOAT32, right})};
   sketch.output(
-      sketch.custom(kind, Options("MatrixProductOptions", {{"adj_x", adj_x}, {"adj_y", adj_y}}), inputs, {{}}));
+      sketch.custom(kind, Options("MatrixProductOptions", {{opt::adj_x, adj_x}, {opt::adj_y, adj_y}}), inputs, {{}}));
 }
 
 std::string reason_to_stay(std::string_view kind, const Options& options, const Type& type) {
@@ -81,14 +81,14 @@ TEST_CASE("SplitV becomes SPLIT_V") {
     const Tensors inputs{sketch.input(random.type(random.pick({FLOAT32, INT8, INT16, INT64}), shape)),
                          sketch.cast(sizes, random.pick({INT32, INT64})),
                          sketch.int32(random.pick({axis, axis - shape.rank()}))};
-    sketch.output(sketch.custom("SplitV", Options("SplitBySizesOptions", {{"num_splits", 2}}), inputs, {{}, {}}));
+    sketch.output(sketch.custom("SplitV", Options("SplitBySizesOptions", {{opt::num_splits, 2}}), inputs, {{}, {}}));
   });
 }
 
 TEST_CASE("SplitV becomes SPLIT_V along a dynamic axis") {
   RewriteTrial trial(1, [](Sketch& sketch, Random&) {
     const Tensors inputs{sketch.input({FLOAT32, {dynamic_dim}}), sketch.int32s({2, -1}), sketch.int32(0)};
-    sketch.output(sketch.custom("SplitV", Options("SplitBySizesOptions", {{"num_splits", 2}}), inputs,
+    sketch.output(sketch.custom("SplitV", Options("SplitBySizesOptions", {{opt::num_splits, 2}}), inputs,
                                 {rewrite::Result().shaped({2}), rewrite::Result().shaped({dynamic_dim})}));
   });
   REQUIRE(trial.apply(transforms::custom_operator_patterns()) == 1);

@@ -17,9 +17,9 @@ void random_transpose_conv_bias(Sketch& sketch, Random& random) {
     return sketch.make(Op::DEQUANTIZE, {sketch.input({DType::INT8, sizes, random.type(DType::INT8, {}).quant})}, {},
                        DType::FLOAT32);
   };
-  const Options options("TransposeConvBiasOptions", {{"padding", random.pick({Padding::SAME, Padding::VALID})},
-                                                     {"stride_h", random.between(1, 4)},
-                                                     {"stride_w", random.between(1, 4)}});
+  const Options options("TransposeConvBiasOptions", {{opt::padding, random.pick({Padding::SAME, Padding::VALID})},
+                                                     {opt::stride_h, random.between(1, 4)},
+                                                     {opt::stride_w, random.between(1, 4)}});
   const Tensors inputs{sketch.input({DType::FLOAT32, shape}), parameter(filter), parameter({filter[0]})};
   sketch.output(sketch.custom("Convolution2DTransposeBias", options, inputs, {{}}));
 }
@@ -39,7 +39,8 @@ TEST_CASE("Convolution2DTransposeBias becomes one TRANSPOSE_CONV with the same r
 }
 
 TEST_CASE("Convolution2DTransposeBias with SAME padding can be shorter than input times stride") {
-  const Options options("TransposeConvBiasOptions", {{"padding", Padding::SAME}, {"stride_h", 1}, {"stride_w", 2}});
+  const Options options("TransposeConvBiasOptions",
+                        {{opt::padding, Padding::SAME}, {opt::stride_h, 1}, {opt::stride_w, 2}});
   const Array result = SingleOp("Convolution2DTransposeBias", options)
                            .input(floats({1, 1, 3, 1}, {1, 10, 100}))
                            .constant(floats({1, 1, 3, 1}, {1, 2, 3}))

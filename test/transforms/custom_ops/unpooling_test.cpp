@@ -20,7 +20,8 @@ Settings random_pool_window(Random& random) {
 Options pool_struct(const Settings& window) { return {"PoolStructOptions", window}; }
 
 Tensors cell_pooling(Sketch& sketch, Random& random, Tensor* x, const Settings& window) {
-  const Options options = pool_struct(window).with({{"fused_activation_function", random.between(0, 3)}});
+  const Options options =
+      pool_struct(window).with({{opt::fused_activation_function, static_cast<Activation>(random.between(0, 3))}});
   return sketch.custom("MaxPoolingWithArgmax2D", options, {x}, {{}, {}});
 }
 
@@ -76,7 +77,7 @@ TEST_CASE("MaxUnpooling2D becomes builtins with the same results, also where tar
     CAPTURE(seed, by_cell, trial.reason);
     REQUIRE(rewrites == 1);
     const Node& node = trial.before.main().nodes().front();
-    const Dim count = by_cell ? node.options.integer("filter_height") * node.options.integer("filter_width")
+    const Dim count = by_cell ? node.options[opt::filter_height] * node.options[opt::filter_width]
                               : node.output()->shape().elements(1, 4);
     const Shape& shape = node.input()->shape();
     std::vector<int32_t> whole(shape.elements());
@@ -116,10 +117,9 @@ TEST_CASE("Any other pooling and its unpooling become builtins with the same res
       const bool by_cell = random.coin();
       Shape shape{random.between(1, 2), random.between(3, 8), random.between(3, 8), random.between(1, 3)};
       // TensorFlow's indices must fit the unpooled image, which is smaller if VALID leaves a remainder.
-      if (const Options options = pool_struct(window);
-          !by_cell && options.choice<Padding>("padding") == Padding::VALID) {
-        shape[1] -= (shape[1] - options.integer("filter_height")) % options.integer("stride_h");
-        shape[2] -= (shape[2] - options.integer("filter_width")) % options.integer("stride_w");
+      if (const Options options = pool_struct(window); !by_cell && options[opt::padding] == Padding::VALID) {
+        shape[1] -= (shape[1] - options[opt::filter_height]) % options[opt::stride_h];
+        shape[2] -= (shape[2] - options[opt::filter_width]) % options[opt::stride_w];
       }
       pool_and_unpool(sketch, random, shape, window, by_cell);
     });

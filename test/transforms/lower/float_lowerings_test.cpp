@@ -56,12 +56,12 @@ RewriteTrial::Build reduction_of(Op op) {
     const Shape shape = shape_of_rank(r, 1, 5);
     Integers axes(r.between(1, 3));
     for (int64_t& axis : axes) axis = r.between(-shape.rank(), shape.rank() - 1);
-    s.output(s.make(op, {float_input(s, shape), s.int32s(axes)}, {{"keep_dims", r.coin()}}));
+    s.output(s.make(op, {float_input(s, shape), s.int32s(axes)}, {{opt::keep_dims, r.coin()}}));
   };
 }
 
 Settings some_activation(Random& r) {
-  return {{"fused_activation_function", r.pick({Activation::NONE, Activation::RELU, Activation::RELU6})}};
+  return {{opt::fused_activation_function, r.pick({Activation::NONE, Activation::RELU, Activation::RELU6})}};
 }
 
 }  // namespace
@@ -105,7 +105,7 @@ TEST_CASE("activations from simpler ones give the same results") {
   }
   check_float_lowering(transforms::softmax_beta_as_mul(), 1e-5, [](Sketch& s, Random& r) {
     Tensor* x = float_input(s, shape_of_rank(r, 1, 4));
-    s.output(s.make(Op::SOFTMAX, {x}, {{"beta", r.real(0.1, 3)}}));
+    s.output(s.make(Op::SOFTMAX, {x}, {{opt::beta, r.real(0.1, 3)}}));
   });
 }
 
@@ -146,11 +146,11 @@ TEST_CASE("explicit padding gives the same results, also where it is wider than 
     const Tensors inputs{float_input(s, {1, r.between(1, 6), r.between(1, 6), 2}),
                          float_constant(s, r, {depthwise ? 1 : 2, r.pick({2, 4}), r.between(1, 3), 2}),
                          float_constant(s, r, {2})};
-    Settings settings{{"padding", Padding::SAME},
-                      {"stride_h", 1},
-                      {"stride_w", r.between(1, 3)},
-                      {"dilation_h_factor", r.pick({1, 3})}};
-    if (depthwise) settings.emplace_back("depth_multiplier", 1);
+    Settings settings{{opt::padding, Padding::SAME},
+                      {opt::stride_h, 1},
+                      {opt::stride_w, r.between(1, 3)},
+                      {opt::dilation_h_factor, r.pick({1, 3})}};
+    if (depthwise) settings.emplace_back(opt::depth_multiplier, 1);
     s.output(s.make(depthwise ? Op::DEPTHWISE_CONV_2D : Op::CONV_2D, inputs, settings));
   });
 }
@@ -196,7 +196,7 @@ TEST_CASE("operators on merged axes give the same results") {
     const Op op = r.pick({Op::CONCATENATION, Op::ARG_MAX, Op::SOFTMAX, Op::RELU6});
     if (op == Op::CONCATENATION) return s.output(s.concatenate({x, float_input(s, x->shape())}, axis));
     if (op == Op::ARG_MAX) return s.output(s.arg_max(x, axis));
-    s.output(op == Op::SOFTMAX ? s.make(op, {x}, {{"beta", 1.0F}}) : s.make(op, {x}));
+    s.output(op == Op::SOFTMAX ? s.make(op, {x}, {{opt::beta, 1.0F}}) : s.make(op, {x}));
   });
   check_float_lowering(transforms::merge_axes_of_producer(), 0, [](Sketch& s, Random& r) {
     const Shape shape = r.shape(5, 3);
@@ -211,12 +211,12 @@ TEST_CASE("regrouped blocks and matrices give the same results") {
     const bool spreads = r.coin();
     Tensor* x =
         float_input(s, spreads ? n.with(3, n[3] * block * block) : Shape{n[0], n[1] * block, n[2] * block, n[3]});
-    s.output(s.make(spreads ? Op::DEPTH_TO_SPACE : Op::SPACE_TO_DEPTH, {x}, {{"block_size", block}}));
+    s.output(s.make(spreads ? Op::DEPTH_TO_SPACE : Op::SPACE_TO_DEPTH, {x}, {{opt::block_size, block}}));
   });
   check_float_lowering(transforms::flatten_fully_connected(), 1e-4, [](Sketch& s, Random& r) {
     const Shape shape = shape_of_rank(r, 3, 5);
     const Tensors inputs{float_input(s, shape), float_constant(s, r, {3, shape.back()}), float_constant(s, r, {3})};
-    s.output(s.make(Op::FULLY_CONNECTED, inputs, {{"keep_num_dims", r.coin()}}));
+    s.output(s.make(Op::FULLY_CONNECTED, inputs, {{opt::keep_num_dims, r.coin()}}));
   });
 }
 
@@ -233,7 +233,7 @@ TEST_CASE("upsampling from simpler operators gives the same results") {
                    float_input(s, {result[0], length(1), length(2), filter[3]})};
     if (r.coin()) inputs.push_back(float_constant(s, r, {filter[0]}));
     Settings settings = some_activation(r);
-    settings.insert(settings.end(), {{"padding", padding}, {"stride_h", stride[0]}, {"stride_w", stride[1]}});
+    settings.insert(settings.end(), {{opt::padding, padding}, {opt::stride_h, stride[0]}, {opt::stride_w, stride[1]}});
     s.output(s.make(Op::TRANSPOSE_CONV, inputs, settings));
   });
   check_float_lowering(transforms::bilinear_resize_as_blend(), 1e-5, [](Sketch& s, Random& r) {
@@ -241,7 +241,7 @@ TEST_CASE("upsampling from simpler operators gives the same results") {
     const Dim corner = r.between(0, 1);
     const auto length = [&](int axis) { return (shape[axis] - corner) * r.between(1, 5) + corner; };
     s.output(s.make(Op::RESIZE_BILINEAR, {float_input(s, shape), s.int32s({length(1), length(2)})},
-                    {{"align_corners", corner}, {"half_pixel_centers", corner == 0 && r.coin()}}));
+                    {{opt::align_corners, corner}, {opt::half_pixel_centers, corner == 0 && r.coin()}}));
   });
 }
 

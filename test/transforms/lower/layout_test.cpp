@@ -43,12 +43,12 @@ void check_layout_lowering(const rewrite::Pattern& pattern, const RewriteTrial::
 void sketch_pooling(Sketch& sketch, Random& random, Dim height, Dim width, Dim stride_h, int64_t activation) {
   Tensor* x = moved_input(sketch, random, {2, random.between(3, 11), random.between(3, 11), 2});
   sketch.output(sketch.make(random.pick({Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D}), {x},
-                            {{"filter_height", height},
-                             {"filter_width", width},
-                             {"stride_h", stride_h},
-                             {"stride_w", random.between(1, 5)},
-                             {"padding", random.pick({Padding::SAME, Padding::VALID})},
-                             {"fused_activation_function", activation}}));
+                            {{opt::filter_height, height},
+                             {opt::filter_width, width},
+                             {opt::stride_h, stride_h},
+                             {opt::stride_w, random.between(1, 5)},
+                             {opt::padding, random.pick({Padding::SAME, Padding::VALID})},
+                             {opt::fused_activation_function, static_cast<Activation>(activation)}}));
 }
 
 }  // namespace
@@ -63,7 +63,7 @@ TEST_CASE("Splits become narrow splits or slices, which copy stored values") {
         const Tensors inputs = lists_sizes
                                    ? Tensors{x, sketch.int32s(Shape(count, x->shape()[1] / count)), sketch.int32(1)}
                                    : Tensors{sketch.int32(-2), x};
-        sketch.output(sketch.make_all(lists_sizes ? Op::SPLIT_V : Op::SPLIT, inputs, {{"num_splits", count}},
+        sketch.output(sketch.make_all(lists_sizes ? Op::SPLIT_V : Op::SPLIT, inputs, {{opt::num_splits, count}},
                                       std::vector<Result>(count)));
       },
       [](const Node& node) { return node.op == Op::SPLIT && node.outputs().size() <= 4; });
@@ -78,7 +78,7 @@ TEST_CASE("Splits become narrow splits or slices, which copy stored values") {
     std::vector<Result> results(sizes.size());
     for (Result& result : results) result = moved_result(random, x);
     const Tensors parts = sketch.make_all(Op::SPLIT_V, {x, sketch.int32s(sizes), sketch.int32(axis)},
-                                          {{"num_splits", sizes.size()}}, results);
+                                          {{opt::num_splits, sizes.size()}}, results);
     for (Tensor* part : parts)
       if (part == parts.back() || random.coin()) sketch.output(part);
   });
@@ -89,13 +89,13 @@ TEST_CASE("UNPACK, PACK and EXPAND_DIMS become operators that keep the rank, and
     Tensor* x = moved_input(sketch, random, shape_to_move(random));
     const int axis = any_axis_of(random, x->shape());
     const Dim count = x->shape()[axis];
-    sketch.output(sketch.make_all(Op::UNPACK, {x}, {{"num", count}, {"axis", axis}}, std::vector<Result>(count)));
+    sketch.output(sketch.make_all(Op::UNPACK, {x}, {{opt::num, count}, {opt::axis, axis}}, std::vector<Result>(count)));
   });
   check_layout_lowering(transforms::pack_as_concatenation(), [](Sketch& sketch, Random& random) {
     Tensors parts{moved_input(sketch, random, shape_to_move(random).without(0))};
     while (random.coin()) parts.push_back(sketch.input(parts[0]->type));
     const int64_t axis = random.between(-1, parts[0]->rank());
-    sketch.output(sketch.make(Op::PACK, parts, {{"values_count", parts.size()}, {"axis", axis}}));
+    sketch.output(sketch.make(Op::PACK, parts, {{opt::values_count, parts.size()}, {opt::axis, axis}}));
   });
   check_layout_lowering(transforms::squeeze_as_reshape(), [](Sketch& sketch, Random& random) {
     Tensor* x = moved_input(sketch, random, shape_to_move(random));
@@ -103,7 +103,7 @@ TEST_CASE("UNPACK, PACK and EXPAND_DIMS become operators that keep the rank, and
   });
   check_layout_lowering(transforms::squeeze_as_reshape(), [](Sketch& sketch, Random& random) {
     Tensor* x = moved_input(sketch, random, shape_to_move(random).with_inserted(0, 1).with_inserted(0, 2));
-    sketch.output(sketch.make(Op::SQUEEZE, {x}, {{"squeeze_dims", random.coin() ? Shape{1} : std::vector<Dim>{}}}));
+    sketch.output(sketch.make(Op::SQUEEZE, {x}, {{opt::squeeze_dims, random.coin() ? Shape{1} : std::vector<Dim>{}}}));
   });
 }
 
@@ -114,7 +114,7 @@ TEST_CASE("A long CONCATENATION becomes a tree that rescales each value once") {
         const DType dtype = random.pick({DType::FLOAT32, DType::UINT8});
         Tensors parts(random.pick({6, 7, 11, 27}));
         for (Tensor*& part : parts) part = sketch.input(random.type(dtype, {2, random.pick<Dim>({1, 1, 2, 3, 40})}));
-        sketch.output(sketch.make(Op::CONCATENATION, parts, {{"axis", -1}}, moved_result(random, parts[0])));
+        sketch.output(sketch.make(Op::CONCATENATION, parts, {{opt::axis, -1}}, moved_result(random, parts[0])));
       },
       [](const Node& node) { return node.inputs().size() >= 2 && node.inputs().size() <= 5; });
 }
@@ -130,9 +130,9 @@ TEST_CASE("Every form of slicing becomes plain slices") {
           begin.push_back(random.between(0, length - 1));
           end.push_back(steps.back() > 0 ? random.between(begin.back() + 1, length) : -length - 1);
         }
-        const Settings masks{{"begin_mask", random.between(0, 15)},
-                             {"end_mask", random.between(0, 15)},
-                             {"shrink_axis_mask", random.pick({0, 0, 1, 6})}};
+        const Settings masks{{opt::begin_mask, random.between(0, 15)},
+                             {opt::end_mask, random.between(0, 15)},
+                             {opt::shrink_axis_mask, random.pick({0, 0, 1, 6})}};
         sketch.output(sketch.make(Op::STRIDED_SLICE,
                                   {x, sketch.int32s(begin), sketch.int32s(end), sketch.int32s(steps)}, masks,
                                   moved_result(random, x)));
@@ -175,7 +175,7 @@ TEST_CASE("Nearest resizing, mirror padding and tiling become copies") {
   check_layout_lowering(transforms::nearest_resize_as_copies(), [](Sketch& sketch, Random& random) {
     Tensor* x = moved_input(sketch, random, random.shape(4, 6));
     const Integers size{x->shape()[1] * random.between(1, 7), random.between(1, 12)};
-    const Settings options{{"align_corners", random.coin()}, {"half_pixel_centers", random.coin()}};
+    const Settings options{{opt::align_corners, random.coin()}, {opt::half_pixel_centers, random.coin()}};
     sketch.output(sketch.make(Op::RESIZE_NEAREST_NEIGHBOR, {x, sketch.int32s(size)}, options, moved_result(random, x)));
   });
   check_layout_lowering(transforms::mirror_pad_as_slices(), [](Sketch& sketch, Random& random) {
@@ -185,7 +185,7 @@ TEST_CASE("Nearest resizing, mirror padding and tiling become copies") {
     for (int i = 0; i < 2 * x->rank(); ++i)
       margins.push_back(random.between(0, x->shape()[i / 2] - (reflects ? 1 : 0)));
     const auto mode = reflects ? fb::MirrorPadMode::REFLECT : fb::MirrorPadMode::SYMMETRIC;
-    sketch.output(sketch.make(Op::MIRROR_PAD, {x, sketch.int32s(margins, {x->rank(), 2})}, {{"mode", mode}}));
+    sketch.output(sketch.make(Op::MIRROR_PAD, {x, sketch.int32s(margins, {x->rank(), 2})}, {{opt::mode, mode}}));
   });
   check_layout_lowering(transforms::tile_as_concatenation(), [](Sketch& sketch, Random& random) {
     Tensor* x = moved_input(sketch, random, {random.between(1, 3), 1});
@@ -207,9 +207,8 @@ TEST_CASE("Poolings lose the gaps between their windows") {
         sketch_pooling(sketch, random, sizes[0], sizes[1], sizes[0] + sizes[2], random.between(0, 3));
       },
       [](const Node& node) {
-        return !node.options.has("stride_h") ||
-               (node.options.integer("stride_h") == 1 &&
-                node.options.integer("stride_w") <= node.options.integer("filter_width"));
+        return !node.options.has(opt::stride_h) ||
+               (node.options[opt::stride_h] == 1 && node.options[opt::stride_w] <= node.options[opt::filter_width]);
       });
 }
 

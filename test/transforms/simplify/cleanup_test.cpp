@@ -46,7 +46,7 @@ Tensor* random_move(Sketch& sketch, Random& random, Tensor* x) {
       return sketch.make(
           Op::STRIDED_SLICE,
           {x, sketch.int32s(zeros), sketch.int32s(zeros), sketch.int32s(Integers(x->rank(), random.pick({1, -1})))},
-          {{"begin_mask", 31}, {"end_mask", 31}});
+          {{opt::begin_mask, 31}, {opt::end_mask, 31}});
     default:
       return sketch.make(Op::PAD,
                          {x, sketch.int32s(Integers(2 * x->rank(), random.pick({0, 0, 0, 1})), {x->rank(), 2})});

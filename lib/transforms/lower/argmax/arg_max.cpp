@@ -6,7 +6,7 @@
 namespace opfit::transforms {
 namespace {
 
-constexpr Dim most_quantized_cells = 128;
+constexpr Dim max_quantized_cells = 128;
 
 int arg_max_axis(const Node& node) {
   require(node.input(1)->is_plain_constant(), "the axis is computed");
@@ -35,7 +35,7 @@ Tensor* first_maxima_of_floats(Builder& b, Tensor* rows) {
 Tensor* first_maxima_of_quantized(Builder& b, Tensor* rows) {
   const Dim length = rows->shape()[1];
   const int top = rows->dtype() == DType::INT8 ? INT8_MAX : UINT8_MAX;
-  const float step = rows->quant().scale() / most_quantized_cells;
+  const float step = rows->quant().scale() / max_quantized_cells;
   const Result scored{rows->dtype(), Quantization::per_tensor(step, top)};
   std::vector<uint8_t> scores;
   for (Dim i = 0; i < length; ++i) scores.push_back(static_cast<uint8_t>(top - i));
@@ -57,7 +57,7 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
   if (length > max_scored_cells(b))
     return decline("the axis has ", length, " elements, too many for exact ", b.float_format().dtype, " indices");
   if (node.op == Op::ARG_MIN) rows = b.make(Op::NEG, {as_float(b, rows)});
-  const bool stays_coded = rows->type.is_quantized() && length <= most_quantized_cells && !b.float_format().is_narrow();
+  const bool stays_coded = rows->type.is_quantized() && length <= max_quantized_cells && !b.float_format().is_narrow();
   Tensor* indices = stays_coded ? first_maxima_of_quantized(b, rows) : first_maxima_of_floats(b, rows);
   // Few backends can reshape to a scalar, so that RESHAPE runs on the CPU along with the CAST.
   const Shape& shape = node.output()->shape();

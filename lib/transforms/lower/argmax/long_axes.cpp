@@ -52,11 +52,11 @@ Outcome rewrite_long_search(const Node& node, Builder& b) {
   const Shape shape{x->shape().elements(0, axis), count, block, x->shape().elements(axis + 1, x->rank())};
   Tensor* blocks = reshaped_from_source(b, x, shape);
   const auto search = [&](Tensor* values, int along) {
-    return b.make(node.op, {values, b.int32(along)}, {{"output_type", DType::INT32}}, DType::INT32);
+    return b.make(node.op, {values, b.int32(along)}, {{opt::output_type, DType::INT32}}, DType::INT32);
   };
   Tensor* best = b.make(node.op == Op::ARG_MAX ? Op::REDUCE_MAX : Op::REDUCE_MIN, {blocks, b.int32s({2})});
   Tensor* chosen =
-      b.make(Op::ONE_HOT, {search(best, 1), b.int32(count), b.int32(1), b.int32(0)}, {{"axis", 1}}, DType::INT32);
+      b.make(Op::ONE_HOT, {search(best, 1), b.int32(count), b.int32(1), b.int32(0)}, {{opt::axis, 1}}, DType::INT32);
   Integers starts;
   for (Dim start = 0; start < length; start += block) starts.push_back(start);
   Tensor* positions = b.add(search(blocks, 2), b.int32s(starts, {1, count, 1}));

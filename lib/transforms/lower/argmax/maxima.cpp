@@ -83,11 +83,11 @@ void require_comparable(const Tensor* x) {
 Tensor* tile_maxima(Builder& b, Tensor* image, Dim height, Dim width) {
   if (height == 1 && width == 1) return image;
   return b.make(Op::MAX_POOL_2D, {image},
-                {{"padding", Padding::VALID},
-                 {"filter_height", height},
-                 {"filter_width", width},
-                 {"stride_h", height},
-                 {"stride_w", width}});
+                {{opt::padding, Padding::VALID},
+                 {opt::filter_height, height},
+                 {opt::filter_width, width},
+                 {opt::stride_h, height},
+                 {opt::stride_w, width}});
 }
 
 Tensor* indices_from_scores(Builder& b, Tensor* best) { return b.mul(best, b.scalar(-1 / score_step(b))); }

@@ -23,7 +23,7 @@ Outcome rewrite_search_of_last_axis(const Node& node, Builder& b) {
 }
 
 Tensor* largest_along(Builder& b, Tensor* x, int axis) {
-  return b.make(Op::REDUCE_MAX, {x, b.int32s({axis})}, {{"keep_dims", true}});
+  return b.make(Op::REDUCE_MAX, {x, b.int32s({axis})}, {{opt::keep_dims, true}});
 }
 
 // 0 where `x` is the largest along axis 1, and the lowest value elsewhere: with this scale, one step overflows.
@@ -64,7 +64,8 @@ Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
   // An NPU wants a scale on int32 tensors too, which LiteRT ignores.
   const Result whole{DType::INT32, Quantization::per_tensor(1, 0)};
   const auto search = [&](Tensor* values, Dim count) {
-    return b.make(Op::ARG_MAX, {b.reshape(values, {rows, count}), b.int32(1)}, {{"output_type", DType::INT32}}, whole);
+    return b.make(Op::ARG_MAX, {b.reshape(values, {rows, count}), b.int32(1)}, {{opt::output_type, DType::INT32}},
+                  whole);
   };
   Tensor* start =
       b.mul(search(peaks, blocks), b.constant(Array::of_integers({DType::INT32, {}, whole.quant}, {width})));

@@ -10,7 +10,7 @@ Outcome rewrite_prelu_from_relu(const Node& node, Builder& b) {
   Tensor* x = node.input(0);
   Tensor* alpha = node.input(1);
   if (alpha->is_plain_constant() && alpha->shape().elements() == 1 && x->shape() == node.output()->shape())
-    return b.replace(b.make(Op::LEAKY_RELU, {x}, {{"alpha", alpha->value().reals().front()}}));
+    return b.replace(b.make(Op::LEAKY_RELU, {x}, {{opt::alpha, alpha->value().reals().front()}}));
   Tensor* below = b.make(Op::RELU, {times(b, x, -1)});
   Tensor* sloped = b.mul(below, times(b, alpha, -1));
   return b.replace(b.add(sloped, b.make(Op::RELU, {x})));
@@ -46,10 +46,10 @@ Outcome rewrite_clamp_from_extremes(const Node& node, Builder& b) {
 }
 
 Outcome rewrite_softmax_beta(const Node& node, Builder& b) {
-  const float beta = node.options.real("beta");
+  const float beta = node.options[opt::beta];
   if (beta == 1) return no_match();
   require_static_floats(node);
-  return b.replace(b.remake(node, {times(b, node.input(), beta)}, {{"beta", 1.0F}}));
+  return b.replace(b.remake(node, {times(b, node.input(), beta)}, {{opt::beta, 1.0F}}));
 }
 
 // RELU6(x) to another scale  ->  RELU6(QUANTIZE(x))

@@ -7,7 +7,7 @@
 namespace opfit::transforms {
 namespace {
 
-Settings activation_setting(const Node& node) { return {{"fused_activation_function", node.options.activation()}}; }
+Settings activation_setting(const Node& node) { return {{opt::fused_activation_function, node.options.activation()}}; }
 
 // a - b  ->  a + b * -1
 Outcome rewrite_sub_as_add(const Node& node, Builder& b) {
@@ -53,7 +53,7 @@ Outcome rewrite_square_as_mul(const Node& node, Builder& b) {
 // |x|  ->  LEAKY_RELU(x) with a slope of -1
 Outcome rewrite_abs_as_leaky_relu(const Node& node, Builder& b) {
   require_static_floats(node);
-  return b.replace(b.make(Op::LEAKY_RELU, {node.input()}, {{"alpha", -1.0F}}));
+  return b.replace(b.make(Op::LEAKY_RELU, {node.input()}, {{opt::alpha, -1.0F}}));
 }
 
 }  // namespace

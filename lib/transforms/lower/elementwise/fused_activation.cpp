@@ -10,7 +10,7 @@ Outcome rewrite_fused_activation(const Node& node, Builder& b) {
   const Activation activation = node.options.activation();
   if (activation == Activation::NONE) return no_match();
   const auto [low, high] = ops::float_bounds(activation);
-  Tensor* y = b.remake(node, node.inputs(), {{"fused_activation_function", Activation::NONE}}).at(0);
+  Tensor* y = b.remake(node, node.inputs(), {{opt::fused_activation_function, Activation::NONE}}).at(0);
   if (y->dtype() == DType::INT32 || y->dtype() == DType::INT64) {
     const auto bound = [&](float value) { return b.constant(Array::of_reals({y->dtype(), {}, y->quant()}, {value})); };
     y = b.make(Op::MAXIMUM, {y, bound(low)});

@@ -29,7 +29,7 @@ Outcome rewrite_log_softmax(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (x->dtype() != DType::FLOAT32 || x->rank() == 0) return no_match();
   const auto reduce = [&](Op op, Tensor* values) {
-    return b.make(op, {values, b.int32s({x->rank() - 1})}, {{"keep_dims", true}});
+    return b.make(op, {values, b.int32s({x->rank() - 1})}, {{opt::keep_dims, true}});
   };
   Tensor* below_peak = b.make(Op::SUB, {x, reduce(Op::REDUCE_MAX, x)});
   return b.replace(b.make(Op::SUB, {below_peak, b.make(Op::LOG, {reduce(Op::SUM, b.make(Op::EXP, {below_peak}))})}));
@@ -40,7 +40,7 @@ Outcome divide_rows_by_length(const Node& node, Builder& b) {
   Tensor* x = node.input();
   if (x->dtype() != DType::FLOAT32) return no_match();
   if (node.options.activation() != Activation::NONE) return decline("it has a fused activation");
-  Tensor* squares = b.make(Op::SUM, {b.make(Op::SQUARE, {x}), b.int32s({x->rank() - 1})}, {{"keep_dims", true}});
+  Tensor* squares = b.make(Op::SUM, {b.make(Op::SQUARE, {x}), b.int32s({x->rank() - 1})}, {{opt::keep_dims, true}});
   Tensor* length = b.make(Op::MAXIMUM, {b.make(Op::SQRT, {squares}), b.scalar(1e-6F)});
   return b.replace(b.make(Op::DIV, {x, length}));
 }

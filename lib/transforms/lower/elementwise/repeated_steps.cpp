@@ -49,7 +49,7 @@ Outcome rewrite_product_by_halves(const Node& node, Builder& b) {
 
 Outcome rewrite_any_as_not_all(const Node& node, Builder& b) {
   Tensor* none = b.make(Op::REDUCE_ALL, {b.make(Op::LOGICAL_NOT, {node.input()}), node.input(1)},
-                        {{"keep_dims", node.options.flag("keep_dims")}});
+                        {{opt::keep_dims, node.options[opt::keep_dims]}});
   return b.replace(b.make(Op::LOGICAL_NOT, {none}));
 }
 

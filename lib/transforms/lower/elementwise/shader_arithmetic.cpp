@@ -57,7 +57,7 @@ Outcome rewrite_normalization_by_peak(const Node& node, Builder& b) {
   if (!b.float_format().is_narrow() || node.input()->dtype() != DType::FLOAT32) return no_match();
   if (node.options.activation() != Activation::NONE) return decline("it has a fused activation");
   const auto along_rows = [&](Op op, Tensor* x) {
-    return b.make(op, {x, b.int32s({x->rank() - 1})}, {{"keep_dims", true}});
+    return b.make(op, {x, b.int32s({x->rank() - 1})}, {{opt::keep_dims, true}});
   };
   const auto divided = [&](Tensor* x, Tensor* by, float least) {
     return b.make(Op::DIV, {x, b.make(Op::MAXIMUM, {by, b.scalar(least)})});

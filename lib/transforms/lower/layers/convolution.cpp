@@ -35,10 +35,10 @@ Outcome rewrite_fully_connected_as_conv(const Node& node, Builder& b) {
   inputs.resize(3);
   if (inputs[2] == nullptr) inputs[2] = zero_bias(b, inputs[0], inputs[1], units);  // LiteRT's CONV_2D needs one
   Tensor* y = b.make(Op::CONV_2D, inputs,
-                     {{"padding", Padding::VALID},
-                      {"stride_h", 1},
-                      {"stride_w", 1},
-                      {"fused_activation_function", node.options.activation()}},
+                     {{opt::padding, Padding::VALID},
+                      {opt::stride_h, 1},
+                      {opt::stride_w, 1},
+                      {opt::fused_activation_function, node.options.activation()}},
                      Result::like(node.output()));
   return b.replace(b.reshape(y, open_shape(node.output())));
 }
@@ -57,15 +57,15 @@ Tensor* output_channels(Builder& b, const Array& all, Dim first, Dim count) {
 
 // CONV_2D(x) in groups  ->  SPLIT, a CONV_2D for each group, CONCATENATION
 Outcome rewrite_grouped_convolution(const Node& node, Builder& b) {
-  constexpr Dim most_groups = 1024;
+  constexpr Dim max_groups = 1024;
   Tensor* x = node.input();
   const Dim groups = x->shape()[3] / node.input(1)->shape()[3];
   if (groups == 1 || x->is_dynamic(3)) return no_match();
-  if (groups > most_groups) return decline("it has ", groups, " groups, and the limit is ", most_groups);
+  if (groups > max_groups) return decline("it has ", groups, " groups, and the limit is ", max_groups);
   std::vector<Array> constants{expanded_value(node.input(1))};
   if (const Tensor* bias = node.optional_input(2)) constants.push_back(expanded_value(bias));
   const Dim channels = node.input(1)->shape()[0] / groups;
-  Tensors parts = b.make_all(Op::SPLIT, {b.int32(3), x}, {{"num_splits", groups}}, std::vector<Result>(groups));
+  Tensors parts = b.make_all(Op::SPLIT, {b.int32(3), x}, {{opt::num_splits, groups}}, std::vector<Result>(groups));
   for (Dim group = 0; group < groups; ++group) {
     Tensors inputs{parts[group]};
     for (const Array& all : constants) inputs.push_back(output_channels(b, all, group * channels, channels));
@@ -97,7 +97,7 @@ Outcome rewrite_one_batch_axis(const Node& node, Builder& b) {
 Outcome rewrite_constant_on_the_right(const Node& node, Builder& b) {
   if (!node.input(0)->is_constant() || node.input(1)->is_constant()) return no_match();
   if (node.input(0)->dtype() != node.input(1)->dtype()) return no_match();
-  const Settings adjoints{{"adj_x", !node.options.flag("adj_y")}, {"adj_y", !node.options.flag("adj_x")}};
+  const Settings adjoints{{opt::adj_x, !node.options[opt::adj_y]}, {opt::adj_y, !node.options[opt::adj_x]}};
   Tensor* product = b.remake(node, {node.input(1), node.input(0)}, adjoints).front();
   Integers order(product->rank());
   std::iota(order.begin(), order.end(), 0);

@@ -19,20 +19,20 @@ BoxCorners decoded_boxes(const Node& node, Builder& b) {
   const Shape& shape = node.input()->shape();
   Tensor* encodings = b.reshape(dequantized(b, node.input(0)), {shape[1], shape[2]});
   Tensor* anchors = dequantized(b, node.input(2));
-  const auto offsets = [&](Dim first, const char* y_scale, const char* x_scale) {
-    Tensor* scales = b.floats({node.options.real(y_scale), node.options.real(x_scale)}, {2});
+  const auto offsets = [&](Dim first, opt::Field<float> y_scale, opt::Field<float> x_scale) {
+    Tensor* scales = b.floats({node.options[y_scale], node.options[x_scale]}, {2});
     return b.make(Op::DIV, {b.slice(encodings, 1, first, 2), scales});
   };
   Tensor* sizes = b.slice(anchors, 1, 2, 2);
-  Tensor* shifts = b.mul(offsets(0, "y_scale", "x_scale"), sizes);
+  Tensor* shifts = b.mul(offsets(0, opt::y_scale, opt::x_scale), sizes);
   Tensor* centres = b.add(shifts, b.slice(anchors, 1, 0, 2));
-  Tensor* growth = b.make(Op::EXP, {offsets(2, "h_scale", "w_scale")});
+  Tensor* growth = b.make(Op::EXP, {offsets(2, opt::h_scale, opt::w_scale)});
   Tensor* halves = b.mul(growth, times(b, sizes, 0.5F));
   return {b.make(Op::SUB, {centres, halves}), b.add(centres, halves)};
 }
 
 Tensor* areas_of(Builder& b, BoxCorners boxes) {
-  Tensor* sides = b.make(Op::SUB, {boxes.high, boxes.low}, {{"fused_activation_function", Activation::RELU}});
+  Tensor* sides = b.make(Op::SUB, {boxes.high, boxes.low}, {{opt::fused_activation_function, Activation::RELU}});
   return b.make(Op::REDUCE_PROD, {sides, b.int32s({1})});
 }
 
@@ -44,13 +44,13 @@ Tensor* overlaps_with(Builder& b, BoxCorners boxes, Tensor* areas, Tensor* chose
 }
 
 Outcome rewrite_detection(const Node& node, Builder& b) {
-  constexpr Dim most_rounds = 256;
+  constexpr Dim max_rounds = 256;
   const Options& options = node.options;
-  const Dim rounds = options.integer("max_detections");
-  const Dim classes = options.integer("num_classes");
-  if (options.flag("use_regular_nms")) return decline("it uses per-class non-maximum suppression (use_regular_nms)");
-  if (options.integer("max_classes_per_detection") != 1) return decline("max_classes_per_detection is not 1");
-  if (rounds > most_rounds) return decline("max_detections is ", rounds, ", and the limit is ", most_rounds);
+  const Dim rounds = options[opt::max_detections];
+  const Dim classes = options[opt::num_classes];
+  if (options[opt::use_regular_nms]) return decline("it uses per-class non-maximum suppression (use_regular_nms)");
+  if (options[opt::max_classes_per_detection] != 1) return decline("max_classes_per_detection is not 1");
+  if (rounds > max_rounds) return decline("max_detections is ", rounds, ", and the limit is ", max_rounds);
   require_static_operands(node);
   const auto compare = [&](Op op, Tensor* x, Tensor* y) { return b.make(op, {x, y}, {}, DType::BOOL); };
   const auto select = [&](Tensor* condition, Tensor* x, Tensor* y) {
@@ -67,7 +67,7 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
   Tensor* dropped = b.scalar(-INFINITY);
   // The usual threshold of 1e-8 would be 0 in float16, so both sides are scaled up.
   Tensor* scaled = scores;
-  float threshold = options.real("nms_score_threshold");
+  float threshold = options[opt::nms_score_threshold];
   for (const FloatFormat& format = b.float_format();
        format.is_narrow() && threshold > 0 && threshold < format.min_normal;) {
     scaled = times(b, scaled, 1 / format.min_normal);
@@ -79,7 +79,7 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
     Tensor* winner = winners.emplace_back(b.arg_max(b.reshape(left, {1, count}), 1));
     winning_scores.push_back(b.gather(left, winner, 0));
     Tensor* overlaps = overlaps_with(b, boxes, areas, winner);
-    left = select(compare(Op::GREATER, overlaps, b.scalar(options.real("nms_iou_threshold"))), dropped, left);
+    left = select(compare(Op::GREATER, overlaps, b.scalar(options[opt::nms_iou_threshold])), dropped, left);
     left = select(compare(Op::EQUAL, numbers, winner), dropped, left);
   }
 
@@ -92,7 +92,7 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
   return b.replace({found(b.concatenate({boxes.low, boxes.high}, 1), node.output(0)),
                     found(b.cast(b.arg_max(by_class, 1), DType::FLOAT32), node.output(1)),
                     found(scores, node.output(2)),
-                    b.make(Op::SUM, {b.cast(is_found, DType::FLOAT32), b.int32s({0})}, {{"keep_dims", true}})});
+                    b.make(Op::SUM, {b.cast(is_found, DType::FLOAT32), b.int32s({0})}, {{opt::keep_dims, true}})});
 }
 
 }  // namespace

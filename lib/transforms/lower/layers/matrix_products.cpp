@@ -19,12 +19,12 @@ Tensor* with_matrices_transposed(Builder& b, Tensor* x) {
 
 // BATCH_MATMUL(a, b) with adj_y  ->  BATCH_MATMUL(a, TRANSPOSE(b))
 Outcome rewrite_adjoints(const Node& node, Builder& b) {
-  if (!node.options.flag("adj_x") && !node.options.flag("adj_y")) return no_match();
+  if (!node.options[opt::adj_x] && !node.options[opt::adj_y]) return no_match();
   require_static_operands(node);
   Tensors inputs = node.inputs();
-  if (node.options.flag("adj_x")) inputs[0] = with_matrices_transposed(b, inputs[0]);
-  if (node.options.flag("adj_y")) inputs[1] = with_matrices_transposed(b, inputs[1]);
-  return b.replace(b.remake(node, inputs, {{"adj_x", false}, {"adj_y", false}}));
+  if (node.options[opt::adj_x]) inputs[0] = with_matrices_transposed(b, inputs[0]);
+  if (node.options[opt::adj_y]) inputs[1] = with_matrices_transposed(b, inputs[1]);
+  return b.replace(b.remake(node, inputs, {{opt::adj_x, false}, {opt::adj_y, false}}));
 }
 
 // The shape of the operand's matrices, behind the result's batch axes.
@@ -78,7 +78,8 @@ Outcome rewrite_computed_matrices(const Node& node, Builder& b) {
 Outcome rewrite_dynamic_range_as_conv(const Node& node, Builder& b) {
   const Tensor* weights = node.input(1);
   if (node.input()->dtype() != DType::FLOAT32 || weights->dtype() != DType::INT8 || !weights->is_plain_constant() ||
-      !weights->quant().is_per_channel() || node.options.integer("weights_format") != 0 || ops::has_quant_spec(node))
+      !weights->quant().is_per_channel() ||
+      node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT || ops::has_quant_spec(node))
     return no_match();
   require_static_operands(node);
   const Dim units = weights->shape()[0], depth = weights->shape()[1];
@@ -87,10 +88,10 @@ Outcome rewrite_dynamic_range_as_conv(const Node& node, Builder& b) {
                        b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data}),
                        bias != nullptr ? bias : b.floats(std::vector<float>(units), {units})};
   Tensor* y = b.make(Op::CONV_2D, inputs,
-                     {{"padding", Padding::VALID},
-                      {"stride_h", 1},
-                      {"stride_w", 1},
-                      {"fused_activation_function", node.options.activation()}});
+                     {{opt::padding, Padding::VALID},
+                      {opt::stride_h, 1},
+                      {opt::stride_w, 1},
+                      {opt::fused_activation_function, node.options.activation()}});
   return b.replace(b.reshape(y, node.output()->shape()));
 }
 

@@ -9,13 +9,13 @@ namespace {
 
 // CONV_2D(x) with a stride  ->  CONV_2D(STRIDED_SLICE(x)) without
 Outcome rewrite_strided_pointwise(const Node& node, Builder& b) {
-  const Dim down = node.options.integer("stride_h"), across = node.options.integer("stride_w");
+  const Dim down = node.options[opt::stride_h], across = node.options[opt::stride_w];
   if (node.input(1)->shape().elements(1, 3) != 1 || (down == 1 && across == 1)) return no_match();
   require_static_operands(node);
   Tensors inputs = node.inputs();
   inputs[0] = b.make(Op::STRIDED_SLICE,
                      {inputs[0], b.int32s({0, 0, 0, 0}), b.int32s(inputs[0]->shape()), b.int32s({1, down, across, 1})});
-  return b.replace(b.remake(node, inputs, {{"stride_h", 1}, {"stride_w", 1}}));
+  return b.replace(b.remake(node, inputs, {{opt::stride_h, 1}, {opt::stride_w, 1}}));
 }
 
 // DEPTHWISE_CONV_2D(x) with a multiplier  ->  DEPTHWISE_CONV_2D(GATHER(x, [0, 0, 1, 1, ...])) without
@@ -26,7 +26,7 @@ Outcome rewrite_depth_multiplier_as_copies(const Node& node, Builder& b) {
   Tensors inputs = node.inputs();
   inputs[0] =
       b.gather(inputs[0], index_table(b, {channels * copies}, channels, copies, [](Dim c, Dim) { return c; }), 3);
-  return b.replace(b.remake(node, inputs, {{"depth_multiplier", 1}}));
+  return b.replace(b.remake(node, inputs, {{opt::depth_multiplier, 1}}));
 }
 
 }  // namespace

@@ -6,10 +6,8 @@ namespace {
 
 Outcome rewrite_single_channel(const Node& node, Builder& b) {
   if (node.input(1)->shape().back() != 1 || node.optional_input(2) == nullptr) return no_match();
-  Settings settings;
-  for (const char* name :
-       {"padding", "stride_h", "stride_w", "dilation_h_factor", "dilation_w_factor", "fused_activation_function"})
-    settings.emplace_back(name, node.options.integer(name));
+  const Settings settings = node.options.settings(opt::padding, opt::stride_h, opt::stride_w, opt::dilation_h_factor,
+                                                  opt::dilation_w_factor, opt::fused_activation_function);
   return b.replace(b.make(Op::CONV_2D, node.inputs(), settings, Result::like(node.output())));
 }
 

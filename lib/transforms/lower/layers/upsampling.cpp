@@ -65,10 +65,10 @@ Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
       0, 0, filters->shape()[1] - 1, height - x->shape()[1], filters->shape()[2] - 1, width - x->shape()[2], 0, 0};
   if (paddings != Integers(paddings.size())) x = b.make(Op::PAD, {x, b.int32s(paddings, {4, 2})});
   x = b.make(Op::CONV_2D, {x, filters, bias},
-             {{"padding", Padding::VALID},
-              {"stride_h", 1},
-              {"stride_w", 1},
-              {"fused_activation_function", node.options.activation()}},
+             {{opt::padding, Padding::VALID},
+              {opt::stride_h, 1},
+              {opt::stride_w, 1},
+              {opt::fused_activation_function, node.options.activation()}},
              Result::like(node.output()));
   if (rows.stride > 1)
     x = b.transpose(b.reshape(x, {result[0] * height, width, rows.stride, columns.stride * result[3]}), {0, 2, 1, 3});
@@ -80,12 +80,12 @@ Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
 Tensor* interpolated(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
   const Shape shape = x->shape();
   if (shape[axis] == 1 || shape[axis] == length) return repeated_to(b, x, shape.with(axis, length));
-  const Dim corner = options.flag("align_corners") ? 1 : 0;
+  const Dim corner = options[opt::align_corners] ? 1 : 0;
   const Dim factor = (length - corner) / (shape[axis] - corner);
   require(factor > 0 && factor * (shape[axis] - corner) == length - corner, "the factor from ", shape[axis], " to ",
           length, " pixels is not an integer");
   require(length <= largest_new_constant, "the size ", length, " is too large");
-  const bool centres = options.flag("half_pixel_centers");
+  const bool centres = options[opt::half_pixel_centers];
 
   x = b.concatenate({b.slice(x, axis, 0, 1), x, b.slice(x, axis, shape[axis] - 1, 1)}, axis);
   const Shape view = x->shape().around(axis).with_inserted(2, 1);
@@ -115,7 +115,7 @@ Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
 
 // TRANSPOSE_CONV(x) with SAME padding  ->  SLICE(TRANSPOSE_CONV(x) with VALID padding)
 Outcome rewrite_cropped_transpose_conv(const Node& node, Builder& b) {
-  if (node.options.choice<Padding>("padding") != Padding::SAME) return no_match();
+  if (node.options[opt::padding] != Padding::SAME) return no_match();
   require_static_operands(node);
   const Shape& filter = node.input(1)->shape();
   const Shape& result = node.output()->shape();
@@ -129,7 +129,7 @@ Outcome rewrite_cropped_transpose_conv(const Node& node, Builder& b) {
   }
   Tensors inputs = node.inputs();
   inputs[0] = b.int32s(full);
-  Tensor* y = b.remake(node, inputs, {{"padding", Padding::VALID}}).front();
+  Tensor* y = b.remake(node, inputs, {{opt::padding, Padding::VALID}}).front();
   return b.replace(full == result ? y : b.make(Op::SLICE, {y, b.int32s(begins), b.int32s(result)}));
 }
 

@@ -12,10 +12,10 @@ namespace {
 Integers nearest_indices(Dim input, Dim output, const Options& options) {
   constexpr Dim longest_side = Dim{1} << 20;
   require(output <= longest_side, "a side of ", output, " pixels is too long");
-  const bool aligns = options.flag("align_corners");
+  const bool aligns = options[opt::align_corners];
   const Dim inset = aligns && output > 1 ? 1 : 0;
   const float scale = static_cast<float>(input - inset) / static_cast<float>(output - inset);
-  const float offset = options.flag("half_pixel_centers") ? 0.5F : 0.F;
+  const float offset = options[opt::half_pixel_centers] ? 0.5F : 0.F;
   Integers places;
   for (Dim i = 0; i < output; ++i) {
     const float place = (static_cast<float>(i) + offset) * scale;
@@ -42,7 +42,7 @@ Outcome rewrite_mirror_pad_as_slices(const Node& node, Builder& b) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
   const Integers paddings = constant_integers(node.input(1), "the paddings");
-  const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
+  const Dim edge = node.options[opt::mode] == fb::MirrorPadMode::REFLECT ? 1 : 0;
   for (int axis = x->rank() - 1; axis >= 0; --axis) {
     const Dim before = paddings.at(2 * static_cast<size_t>(axis));
     const Dim after = paddings.at(2 * static_cast<size_t>(axis) + 1);
@@ -80,7 +80,7 @@ Integers copied_indices(const Node& node, int axis) {
   for (Dim i = 0; i < count; ++i) {
     Dim place = reverses ? length - 1 - i : i;
     if (node.op == Op::MIRROR_PAD) {
-      const Dim edge = node.options.choice<fb::MirrorPadMode>("mode") == fb::MirrorPadMode::REFLECT ? 1 : 0;
+      const Dim edge = node.options[opt::mode] == fb::MirrorPadMode::REFLECT ? 1 : 0;
       place -= parameters.at(2 * static_cast<size_t>(axis));
       place = place < 0 ? edge - 1 - place : place >= length ? 2 * length - 1 - edge - place : place;
     }

@@ -43,8 +43,8 @@ Outcome rewrite_concatenation_at_rank_4(const Node& node, Builder& b) {
   require_static_operands(node);
   Tensors parts = node.inputs();
   for (Tensor*& part : parts) part = b.reshape(part, part->shape().widened(4));
-  const int axis = result.axis(node.options.integer("axis")) + 4 - result.rank();
-  return b.replace(b.reshape(b.remake(node, parts, {{"axis", axis}}).front(), result));
+  const int axis = result.axis(node.options[opt::axis]) + 4 - result.rank();
+  return b.replace(b.reshape(b.remake(node, parts, {{opt::axis, axis}}).front(), result));
 }
 
 // SLICE([5,3])  ->  RESHAPE(STRIDED_SLICE([1,1,5,3]))
@@ -68,10 +68,10 @@ Outcome rewrite_slice_at_rank_4(const Node& node, Builder& b) {
 Outcome rewrite_gather_as_lookup(const Node& node, Builder& b) {
   Tensor *table = node.input(0), *ids = node.input(1);
   if (!table->is_plain_constant() || table->dtype() != DType::FLOAT32 || ids->dtype() != DType::INT32 ||
-      node.options.integer("batch_dims") != 0)
+      node.options[opt::batch_dims] != 0)
     return no_match();
   require_static_operands(node);
-  const Shape view = table->shape().around(table->shape().axis(node.options.integer("axis")));
+  const Shape view = table->shape().around(table->shape().axis(node.options[opt::axis]));
   const Dim count = ids->shape().elements();
   if (view[0] > 1) table = b.transpose(b.reshape(table, view), {1, 0, 2});
   Tensor* rows =

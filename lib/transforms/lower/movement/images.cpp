@@ -77,12 +77,12 @@ Outcome rewrite_equal_batches(const Node& node, Builder& b) {
 // GATHER(x, [2,3] indices)  ->  RESHAPE(GATHER(x, [6] indices))
 Outcome rewrite_flat_indices(const Node& node, Builder& b) {
   Tensor* x = node.input();
-  if (node.options.integer("batch_dims") != 0 || (node.input(1)->rank() == 1 && x->rank() <= 4)) return no_match();
+  if (node.options[opt::batch_dims] != 0 || (node.input(1)->rank() == 1 && x->rank() <= 4)) return no_match();
   require_static_operands(node);
-  int axis = x->shape().axis(node.options.integer("axis"));
+  int axis = x->shape().axis(node.options[opt::axis]);
   if (x->rank() > 4) x = b.reshape(x, x->shape().around(std::exchange(axis, 1)));
   Tensor* indices = b.reshape(node.input(1), {node.input(1)->shape().elements()});
-  return b.replace(b.reshape(b.remake(node, {x, indices}, {{"axis", axis}}).front(), node.output()->shape()));
+  return b.replace(b.reshape(b.remake(node, {x, indices}, {{opt::axis, axis}}).front(), node.output()->shape()));
 }
 
 }  // namespace

@@ -37,13 +37,13 @@ Outcome rewrite_gather_nd(const Node& node, Builder& b) {
 
 // GATHER(x, indices) with batch_dims  ->  GATHER(x as rows, indices + where each batch's rows start)
 Outcome rewrite_batched_gather(const Node& node, Builder& b) {
-  Dim batch_axes = node.options.integer("batch_dims");
+  Dim batch_axes = node.options[opt::batch_dims];
   if (batch_axes == 0) return no_match();
   Tensor* x = node.input();
   require_fixed_layout(node, x);
   if (batch_axes < 0) batch_axes += node.input(1)->rank();
   const Dim batches = x->shape().elements(0, static_cast<int>(batch_axes));
-  const Shape view = x->shape().around(x->shape().axis(node.options.integer("axis")));
+  const Shape view = x->shape().around(x->shape().axis(node.options[opt::axis]));
   const Dim slices = view[0] / batches;
   Tensor* starts = index_table(b, {batches, slices, 1}, view[0], 1, [&](Dim slice, Dim) { return slice * view[1]; });
   Tensor* indices = b.cast(node.input(1), DType::INT32);
@@ -77,7 +77,7 @@ Outcome rewrite_one_hot(const Node& node, Builder& b) {
   if (!node.input(1)->is_plain_constant()) return decline("the depth is computed");
   require_static_operands(node);
   const Shape& shape = node.output()->shape();
-  const Shape view = shape.around(shape.axis(node.options.integer("axis")));
+  const Shape view = shape.around(shape.axis(node.options[opt::axis]));
   Tensor* numbers = b.cast(counting(b, {1, view[1], 1}), node.input()->dtype());
   Tensor* is_hot = b.make(Op::EQUAL, {b.reshape(node.input(), view.with(1, 1)), numbers}, {}, DType::BOOL);
   Tensor* y = b.make(Op::SELECT_V2, {is_hot, node.input(2), node.input(3)}, {}, Result::like(node.output()));
@@ -86,7 +86,7 @@ Outcome rewrite_one_hot(const Node& node, Builder& b) {
 
 // SCATTER_ND(indices, updates)  ->  SUM(SELECT_V2(EQUAL(indices, every position), updates, 0))
 Outcome rewrite_small_scatter(const Node& node, Builder& b) {
-  constexpr Dim most_pairs = Dim{1} << 22;
+  constexpr Dim max_pairs = Dim{1} << 22;
   Tensor* updates = node.input(1);
   if (updates->dtype() != DType::FLOAT32 && updates->dtype() != DType::INT32) return no_match();
   if (!node.input(2)->is_plain_constant()) return decline("the shape is computed");
@@ -94,7 +94,7 @@ Outcome rewrite_small_scatter(const Node& node, Builder& b) {
   const Shape& shape = node.output()->shape();
   Tensor* targets = merged_indices(b, node.input(0), shape);
   const Dim count = targets->shape()[0];
-  if (checked_mul(count, shape.elements()) > most_pairs)
+  if (checked_mul(count, shape.elements()) > max_pairs)
     return decline("it would compare ", count, " indices with each of ", shape.elements(), " positions");
   const Dim width = updates->shape().elements() / count;
   Tensor* hits = b.make(Op::EQUAL, {b.reshape(targets, {count, 1, 1}), counting(b, {1, shape.elements() / width, 1})},

@@ -8,20 +8,20 @@
 namespace opfit::transforms {
 namespace {
 
-constexpr Dim most_gather_indices = 65535;
+constexpr Dim max_gather_indices = 65535;
 
 // GATHER(x, indices)  ->  CONCATENATION(GATHER(x, a part of the indices), ...)
 Outcome rewrite_gather_in_parts(const Node& node, Builder& b) {
   const Dim count = node.input(1)->shape().elements();
-  if (count <= most_gather_indices || node.options.integer("batch_dims") != 0) return no_match();
+  if (count <= max_gather_indices || node.options[opt::batch_dims] != 0) return no_match();
   require_static_operands(node);
   // Such backends cannot slice a long vector either, so the indices become rows first.
-  Dim width = most_gather_indices;
+  Dim width = max_gather_indices;
   while (count % width != 0) --width;
   const Dim rows = count / width;
-  const Dim rows_in_part = most_gather_indices / width;
-  if (rows > most_gather_indices || ceil_div(rows, rows_in_part) > most_parts)
-    return decline("its ", count, " indices cannot be cut into ", most_parts, " parts of whole rows");
+  const Dim rows_in_part = max_gather_indices / width;
+  if (rows > max_gather_indices || ceil_div(rows, rows_in_part) > max_parts)
+    return decline("its ", count, " indices cannot be cut into ", max_parts, " parts of whole rows");
 
   Tensor* indices = b.reshape(node.input(1), {rows, width});
   Tensors parts;
@@ -29,8 +29,8 @@ Outcome rewrite_gather_in_parts(const Node& node, Builder& b) {
     Tensor* part = b.slice(indices, 0, first, std::min(rows_in_part, rows - first));
     parts.push_back(b.remake(node, {node.input(), b.reshape(part, {part->shape().elements()})}).front());
   }
-  return b.replace(b.reshape(b.concatenate(parts, node.input()->shape().axis(node.options.integer("axis"))),
-                             node.output()->shape()));
+  return b.replace(
+      b.reshape(b.concatenate(parts, node.input()->shape().axis(node.options[opt::axis])), node.output()->shape()));
 }
 
 // MaxPoolWithArgmax(x)  ->  MAX_POOL_2D                 the values
@@ -42,7 +42,7 @@ Outcome rewrite_large_argmax_pool(const Node& node, Builder& b) {
   require_sized_image(x);
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
   const Shape pooled = window.output_shape(x->shape()[0], x->shape()[3]);
-  if (x->shape().elements() <= most_gather_indices && pooled.elements() <= most_gather_indices) return no_match();
+  if (x->shape().elements() <= max_gather_indices && pooled.elements() <= max_gather_indices) return no_match();
 
   Tensor* winner = b.reshape(b.arg_max(window_cells(b, x, window), 1), pooled);
   Tensor* positions = winner_positions(b, winner, window, counts_batch(node) ? x->shape().elements(1, 4) : 0, true);

@@ -49,10 +49,10 @@ Tensor* merged_transpose(const Node& node, Builder& b) {
 }
 
 Tensor* merged_concatenation(const Node& node, Builder& b) {
-  const int axis = node.output()->shape().axis(node.options.integer("axis"));
+  const int axis = node.output()->shape().axis(node.options[opt::axis]);
   Tensors parts = node.inputs();
   for (Tensor*& part : parts) part = b.reshape(part, part->shape().around(axis));
-  return b.remake(node, parts, {{"axis", 1}}).front();
+  return b.remake(node, parts, {{opt::axis, 1}}).front();
 }
 
 Tensor* merged_slice(const Node& node, Builder& b) {
@@ -179,7 +179,7 @@ Permutation merged_permutation(const Shape& shape, const Integers& order) {
 }
 
 // Neighbouring axes merge if the same operands broadcast along them.
-Tensors merged_operands(const Node& node, Builder& b, int most_axes) {
+Tensors merged_operands(const Node& node, Builder& b, int max_axes) {
   const Shape& result = node.output()->shape();
   Tensors inputs = node.inputs();
   std::vector<Shape> full;
@@ -197,7 +197,7 @@ Tensors merged_operands(const Node& node, Builder& b, int most_axes) {
     previous = axis;
   }
   // If too many groups are left, the first two are broadcast by copying, and then merge as well.
-  while (merged[0].rank() > most_axes) {
+  while (merged[0].rank() > max_axes) {
     for (const int axis : {0, 1}) {
       const Dim size = std::ranges::max(merged, {}, [&](const Shape& shape) { return shape[axis]; })[axis];
       for (size_t i = 0; i < inputs.size(); ++i) {

@@ -17,6 +17,6 @@ Permutation merged_permutation(const Shape& shape, const Integers& order);
 Tensor* with_merged_axes(const Node& node, Builder& b);
 
 // The inputs of an elementwise node, reshaped so that they broadcast as before with no more than this many axes.
-Tensors merged_operands(const Node& node, Builder& b, int most_axes);
+Tensors merged_operands(const Node& node, Builder& b, int max_axes);
 
 }  // namespace opfit::transforms

@@ -18,7 +18,7 @@ Outcome rewrite_uneven_padding(const Node& node, Builder& b) {
   const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
   Tensors inputs = node.inputs();
   inputs[0] = b.make(Op::PAD, {inputs[0], b.int32s(paddings, {4, 2})});
-  return b.replace(b.remake(node, inputs, {{"padding", Padding::VALID}}));
+  return b.replace(b.remake(node, inputs, {{opt::padding, Padding::VALID}}));
 }
 
 Tensor* padded_along(Builder& b, Tensor* x, int axis, Dim before, Dim after, float value) {

@@ -8,7 +8,7 @@ namespace {
 // Both DEPTH_TO_SPACE and SPACE_TO_DEPTH swap two axes: the block's column, and the row within a block.
 Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
   require_static_operands(node);
-  const Dim block = node.options.integer("block_size");
+  const Dim block = node.options[opt::block_size];
   const bool spreads = node.op == Op::DEPTH_TO_SPACE;
   const Shape& deep = (spreads ? node.input() : node.output())->shape();
   Shape view{deep.elements(0, 2), deep[2], block, deep[3] / block};
@@ -22,7 +22,7 @@ Outcome rewrite_flat_fully_connected(const Node& node, Builder& b) {
   if (open_shape(node.input()) == matrix || node.outputs().size() != 1) return no_match();
   Tensors inputs = node.inputs();
   inputs[0] = b.reshape(inputs[0], matrix);
-  return b.replace(b.reshape(b.remake(node, inputs, {{"keep_num_dims", false}}).front(), open_shape(node.output())));
+  return b.replace(b.reshape(b.remake(node, inputs, {{opt::keep_num_dims, false}}).front(), open_shape(node.output())));
 }
 
 // CONV_2D([n, h, w, c])  ->  CONCATENATION(CONV_2D([1, h, w, c]), ...)
@@ -31,7 +31,8 @@ Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
   if (!x->is_static() || x->shape()[0] < 2 || x->shape()[3] == node.input(1)->shape()[3]) return no_match();
   const Dim batch = x->shape()[0];
   if (batch > 256) return decline("a batch of ", batch, " is too large to split");
-  Tensors images = b.make_all(Op::SPLIT, {b.int32(0), x}, {{"num_splits", batch}}, std::vector(batch, Result::like(x)));
+  Tensors images =
+      b.make_all(Op::SPLIT, {b.int32(0), x}, {{opt::num_splits, batch}}, std::vector(batch, Result::like(x)));
   Tensors inputs = node.inputs();
   for (Tensor*& image : images) {
     inputs[0] = image;

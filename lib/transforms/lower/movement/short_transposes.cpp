@@ -59,7 +59,7 @@ Outcome rewrite_short_transposes(const Node& node, Builder& b) {
       node.input()->quant().is_per_channel())
     return no_match();
   const Dim length = whole.sizes[0];
-  for (Dim count = 1; count <= std::min(length, most_parts); count *= 2) {
+  for (Dim count = 1; count <= std::min(length, max_parts); count *= 2) {
     const Dim part_length = ceil_div(length, count);
     if (!short_steps({whole.sizes.with(0, part_length), whole.order})) continue;
     const int axis_after = static_cast<int>(std::ranges::find(whole.order, 0) - whole.order.begin());

@@ -13,7 +13,7 @@ namespace {
 // STABLEHLO_SCATTER(x, constant, updates)  ->  GATHER(CONCATENATION(x, updates), where each element comes from)
 Outcome rewrite_constant_scatter(const Node& node, Builder& b) {
   require_static_floats(node);
-  if (ops::combiner_of(b.callee(node.options.integer("update_computation_subgraph_index"))) != ops::Combiner::replace)
+  if (ops::combiner_of(b.callee(node.options[opt::update_computation_subgraph_index])) != ops::Combiner::replace)
     return decline("it combines the updates with what is there");
   const Shape &shape = node.input()->shape(), &updates = node.input(2)->shape();
   if (shape.elements() > largest_new_constant || updates.elements() > largest_new_constant)
@@ -28,8 +28,8 @@ Outcome rewrite_constant_scatter(const Node& node, Builder& b) {
 }
 
 Outcome rewrite_edge_pad(const Node& node, Builder& b) {
-  const Shape before(node.options.integers("edge_padding_low")), after(node.options.integers("edge_padding_high"));
-  const Shape gaps(node.options.integers("interior_padding"));
+  const Shape before(node.options[opt::edge_padding_low]), after(node.options[opt::edge_padding_high]);
+  const Shape gaps(node.options[opt::interior_padding]);
   Integers amounts;
   for (int axis = 0; axis < node.input()->rank(); ++axis) {
     if (gaps[axis] != 0 || std::min(before[axis], after[axis]) < 0)

@@ -18,8 +18,8 @@ Outcome rewrite_private_operands(const Node& node, Builder& b) {
     else if (is_deducible(open_shape(input)))
       input = b.reshape(input, open_shape(input), {});
     else
-      input = b.make(Op::RESHAPE, {input, b.make(Op::SHAPE, {input}, {{"out_type", DType::INT32}}, DType::INT32)}, {},
-                     Result::like(input).shaped(open_shape(input)));
+      input = b.make(Op::RESHAPE, {input, b.make(Op::SHAPE, {input}, {{opt::out_type, DType::INT32}}, DType::INT32)},
+                     {}, Result::like(input).shaped(open_shape(input)));
   }
   if (inputs == node.inputs() || !has_known_input_ranks(node)) return no_match();
   std::vector<Result> results;

@@ -31,8 +31,8 @@ Outcome rewrite_split_sizes(const Node& node, Builder& b) {
     results.push_back(Result::like(part));
   }
   if (sizes.empty()) return no_match();
-  Tensors parts =
-      b.make_all(Op::SPLIT_V, {node.input(), b.int32s(sizes), b.int32(axis)}, {{"num_splits", sizes.size()}}, results);
+  Tensors parts = b.make_all(Op::SPLIT_V, {node.input(), b.int32s(sizes), b.int32(axis)},
+                             {{opt::num_splits, sizes.size()}}, results);
   for (size_t i = 0; i < node.outputs().size(); ++i)
     if (node.output(i)->shape()[axis] == 0) parts.insert(parts.begin() + static_cast<Dim>(i), nullptr);
   return b.replace(parts);
@@ -73,8 +73,8 @@ Outcome rewrite_permutation(const Node& node, Builder& b) {
 Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
   if (!has_known_input_shapes(node) || node.input()->shape()[3] == 0) return no_match();
   const Dim multiplier = node.input(1)->shape()[3] / node.input()->shape()[3];
-  if (multiplier == node.options.integer("depth_multiplier")) return no_match();
-  return b.replace(b.remake(node, node.inputs(), {{"depth_multiplier", multiplier}}));
+  if (multiplier == node.options[opt::depth_multiplier]) return no_match();
+  return b.replace(b.remake(node, node.inputs(), {{opt::depth_multiplier, multiplier}}));
 }
 
 // LESS([2,3], [3])  ->  LESS([2,3], [1,3]);  SELECT([2], [2,3], [2,3])  ->  SELECT_V2([2,1], [2,3], [2,3])
@@ -94,11 +94,11 @@ Outcome rewrite_unequal_ranks(const Node& node, Builder& b) {
 }
 
 Outcome rewrite_two_adjoints(const Node& node, Builder& b) {
-  if (!node.options.flag("adj_x") || !node.options.flag("adj_y") || !has_known_input_shapes(node)) return no_match();
+  if (!node.options[opt::adj_x] || !node.options[opt::adj_y] || !has_known_input_shapes(node)) return no_match();
   Integers order(node.input()->rank());
   std::iota(order.begin(), order.end(), 0);
   std::swap(order.at(order.size() - 2), order.back());
-  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{"adj_x", false}}));
+  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{opt::adj_x, false}}));
 }
 
 bool is_int32_vector_of(const Tensor* parameter, const Integers& values) {
@@ -113,9 +113,9 @@ Outcome spell_out_new_shape(const Node& node, Builder& b) {
   if (!has_known_input_shapes(node) || (given != nullptr && !given->is_constant())) return no_match();
   // A scalar's shape goes in the options alone, since some backends refuse an empty tensor.
   if (shape.empty())
-    return given == nullptr ? no_match() : b.replace(b.remake(node, {node.input()}, {{"new_shape", Integers{}}}));
+    return given == nullptr ? no_match() : b.replace(b.remake(node, {node.input()}, {{opt::new_shape, Integers{}}}));
   if (is_int32_vector_of(given, shape)) return no_match();
-  return b.replace(b.remake(node, {node.input(), b.int32s(shape)}, {{"new_shape", Integers(shape)}}));
+  return b.replace(b.remake(node, {node.input(), b.int32s(shape)}, {{opt::new_shape, Integers(shape)}}));
 }
 
 // SUM(x, [[3, 1, -1]]) -> SUM(x, [1, 3])
@@ -139,7 +139,7 @@ Outcome rewrite_scalar_reshape(const Node& node, Builder& b) {
 
 // RESHAPE(x) with its shape in the options  ->  RESHAPE(x, shape)
 Outcome rewrite_shape_operand(const Node& node, Builder& b) {
-  const Integers shape = node.options.integers("new_shape");
+  const Integers shape = node.options[opt::new_shape];
   if (node.optional_input(1) != nullptr || shape.empty() || node.output()->rank() == 0) return no_match();
   return b.replace(b.remake(node, {node.input(), b.int32s(shape)}));
 }
@@ -153,7 +153,7 @@ Outcome rewrite_missing_options(const Node& node, Builder& b) {
   Settings zeros;
   for (size_t slot = 0; slot < defaults.values().size(); ++slot)
     if (std::holds_alternative<int64_t>(defaults.values()[slot]))
-      zeros.emplace_back(defaults.table()->fields[slot].name, 0);
+      zeros.emplace_back(opt::Field<int64_t>{defaults.table()->fields[slot].name}, 0);
   return b.replace(b.remake(node, node.inputs(), zeros));
 }
 

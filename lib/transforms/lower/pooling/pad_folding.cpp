@@ -45,8 +45,7 @@ bool is_never_negative(const Tensor* x, int room = 8) {
 // OP(PAD(x)) with VALID padding  ->  OP(x) with SAME padding
 Outcome rewrite_padded_window(const Node& node, Builder& b) {
   const Node* pad = node.input()->producer();
-  if (pad == nullptr || pad->op != Op::PAD || node.options.choice<Padding>("padding") != Padding::VALID)
-    return no_match();
+  if (pad == nullptr || pad->op != Op::PAD || node.options[opt::padding] != Padding::VALID) return no_match();
   Tensor* x = pad->input();
   if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->shape().elements() == 0 ||
       x->quant() != node.input()->quant() || !pad->input(1)->is_plain_constant())
@@ -54,7 +53,7 @@ Outcome rewrite_padded_window(const Node& node, Builder& b) {
 
   const bool pools = node.op == Op::MAX_POOL_2D;
   if (!pools && (!node.input(1)->is_static() || node.input(1)->rank() != 4)) return no_match();
-  const Settings same{{"padding", Padding::SAME}};
+  const Settings same{{opt::padding, Padding::SAME}};
   const Options options = node.options.with(same);
   const auto [rows, columns] =
       pools ? ops::Window::of_pool(x->shape(), options)
@@ -73,15 +72,14 @@ Outcome rewrite_padded_window(const Node& node, Builder& b) {
 // MAX_POOL_2D(PADV2(x, -infinity))  ->  MAX_POOL_2D(x) with SAME padding; or MAX_POOL_2D(PAD(x)) if zeros never win
 Outcome rewrite_lowest_padding(const Node& node, Builder& b) {
   const Node* pad = node.input()->producer();
-  if (pad == nullptr || pad->op != Op::PADV2 || node.options.choice<Padding>("padding") != Padding::VALID)
-    return no_match();
+  if (pad == nullptr || pad->op != Op::PADV2 || node.options[opt::padding] != Padding::VALID) return no_match();
   Tensor* x = pad->input();
   if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->shape().elements() == 0 ||
       x->quant() != node.input()->quant() || !pad->input(1)->is_plain_constant() || !pad->input(2)->is_plain_constant())
     return no_match();
   const double lowest = is_float(x->dtype()) ? -FLT_MAX : static_cast<double>(ops::range_of(x->dtype()).min);
   if (!(pad->input(2)->value().real() <= lowest)) return no_match();
-  const Settings same{{"padding", Padding::SAME}};
+  const Settings same{{opt::padding, Padding::SAME}};
   const auto [rows, columns] = ops::Window::of_pool(x->shape(), node.options.with(same));
   const Shape amounts(pad->input(1)->value().integers());
   if (amounts == Shape{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0})

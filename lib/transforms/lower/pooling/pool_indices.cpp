@@ -47,7 +47,7 @@ Outcome lower_pool_cells(const Node& node, Builder& b) {
   const TiledWindows tiles(b, node.input(), window);
   Tensor* scores = tiles.scores(tiles.maxima(tiles.cells()), penalty, CellNumbering::of_window(window));
   Settings settings = pool_settings(node.options);
-  settings.emplace_back("fused_activation_function", node.options.integer("fused_activation_function"));
+  settings.emplace_back(opt::fused_activation_function, node.options[opt::fused_activation_function]);
   return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, settings),
                     b.add(indices_from_scores(b, tiles.maxima(scores)), b.scalar(0.1F))});
 }

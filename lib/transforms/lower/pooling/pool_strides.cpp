@@ -17,7 +17,7 @@ ops::AxisRange visited_windows(const ops::WindowAxis& axis, Padding padding) {
 
 // A pooling of single cells  ->  every s-th row and column
 Outcome rewrite_one_cell_pool(const Node& node, Builder& b) {
-  if (node.options.integer("filter_height") != 1 || node.options.integer("filter_width") != 1) return no_match();
+  if (node.options[opt::filter_height] != 1 || node.options[opt::filter_width] != 1) return no_match();
   if (node.options.activation() != Activation::NONE) return no_match();
   const auto [rows, columns] = fixed_pool_window(node);
   Tensor* x = take_range(b, node.input(), 1, {0, rows.output, rows.stride});
@@ -26,10 +26,10 @@ Outcome rewrite_one_cell_pool(const Node& node, Builder& b) {
 
 // A pooling with stride s above the window  ->  the same with stride 1, and every s-th row or column of that
 Outcome rewrite_pool_with_gaps(const Node& node, Builder& b) {
-  const auto has_gaps = [&](const char* stride, const char* size) {
-    return node.options.integer(stride) > node.options.integer(size);
+  const auto has_gaps = [&](opt::Field<int64_t> stride, opt::Field<int64_t> size) {
+    return node.options[stride] > node.options[size];
   };
-  if (!has_gaps("stride_h", "filter_height") && !has_gaps("stride_w", "filter_width")) return no_match();
+  if (!has_gaps(opt::stride_h, opt::filter_height) && !has_gaps(opt::stride_w, opt::filter_width)) return no_match();
   const ops::Window window = fixed_pool_window(node);
   Tensor* x = node.input();
   Settings strides;
@@ -37,8 +37,8 @@ Outcome rewrite_pool_with_gaps(const Node& node, Builder& b) {
   for (const int axis : {1, 2}) {
     const ops::WindowAxis& along = axis == 1 ? window.rows : window.columns;
     if (along.stride <= along.size) continue;
-    strides.emplace_back(axis == 1 ? "stride_h" : "stride_w", 1);
-    const ops::AxisRange visited = visited_windows(along, node.options.choice<Padding>("padding"));
+    strides.emplace_back(axis == 1 ? opt::stride_h : opt::stride_w, 1);
+    const ops::AxisRange visited = visited_windows(along, node.options[opt::padding]);
     if (along.size == 1)
       x = take_range(b, x, axis, visited);  // which leaves less to pool
     else

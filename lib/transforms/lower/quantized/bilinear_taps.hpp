@@ -18,9 +18,9 @@ struct BilinearTaps {
 inline BilinearTaps int8_bilinear_taps(Dim input, Dim output, const Options& options) {
   constexpr Dim one = BilinearTaps::one;
   require(output <= largest_new_constant, "the size ", output, " is too large");
-  const Dim corner = options.flag("align_corners") && output > 1 ? 1 : 0;
+  const Dim corner = options[opt::align_corners] && output > 1 ? 1 : 0;
   const Dim step = (one * (input - corner) + (output - corner) / 2) / (output - corner);
-  const Dim start = options.flag("half_pixel_centers") ? step / 2 - one / 2 : 0;
+  const Dim start = options[opt::half_pixel_centers] ? step / 2 - one / 2 : 0;
   BilinearTaps taps;
   for (Dim i = 0; i < output; ++i) {
     const Dim position = std::clamp<Dim>(start + i * step, 0, (input - 1) * one);

@@ -11,17 +11,16 @@ namespace {
 
 // GATHER(x, constant)  ->  TRANSPOSE, FULLY_CONNECTED by a matrix of zeros and ones, TRANSPOSE
 Outcome rewrite_gather_as_product(const Node& node, Builder& b) {
-  constexpr Dim most_weights = Dim{1} << 20;
+  constexpr Dim max_weights = Dim{1} << 20;
   Tensor* x = node.input();
   const bool is_signed = x->dtype() == DType::INT8 || (x->dtype() == DType::INT16 && x->quant().zero_point() == 0);
-  if (!is_signed || !node.input(1)->is_plain_constant() || node.options.integer("batch_dims") != 0 ||
-      !has_moderate_scale(x))
+  if (!is_signed || !node.input(1)->is_plain_constant() || node.options[opt::batch_dims] != 0 || !has_moderate_scale(x))
     return no_match();
   require_static_operands(node);
-  const Shape view = x->shape().around(x->shape().axis(node.options.integer("axis")));
+  const Shape view = x->shape().around(x->shape().axis(node.options[opt::axis]));
   const Integers places = node.input(1)->value().integers();
   const Dim count = std::ssize(places);
-  if (checked_mul(count, view[1]) > most_weights) return decline("it would need ", count * view[1], " weights");
+  if (checked_mul(count, view[1]) > max_weights) return decline("it would need ", count * view[1], " weights");
   std::vector<int8_t> ones(count * view[1]);
   for (Dim i = 0; i < count; ++i) {
     require(places[i] >= 0 && places[i] < view[1], "the index ", places[i], " is out of range");
@@ -48,9 +47,9 @@ Outcome rewrite_resize_in_int16(const Node& node, Builder& b) {
     const Type type{DType::INT16, Shape(4, 1).with(axis, std::ssize(taps.fractions)),
                     Quantization::per_tensor(1.0F / BilinearTaps::one, 0)};
     Tensor* from = b.gather(x, b.int32s(taps.lower), axis);
-    Tensor* rise = b.make(Op::SUB, {b.gather(x, b.int32s(taps.upper), axis), from}, {{"pot_scale_int16", false}});
+    Tensor* rise = b.make(Op::SUB, {b.gather(x, b.int32s(taps.upper), axis), from}, {{opt::pot_scale_int16, false}});
     x = b.make(Op::ADD, {from, b.mul(rise, b.constant(Array::of_integers(type, taps.fractions)))},
-               {{"pot_scale_int16", false}});
+               {{opt::pot_scale_int16, false}});
   }
   return b.replace(b.make(Op::QUANTIZE, {x}, {}, Result::like(node.output())));
 }

@@ -51,7 +51,7 @@ Outcome replace_by_quantized_values(Builder& b, const Node& node, Tensor* values
 Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Result& result, bool keeps_activation) {
   Operation operation = node;
   if (!keeps_activation && node.options.activation() != Activation::NONE)
-    operation.options.set({"fused_activation_function", Activation::NONE});
+    operation.options.set({opt::fused_activation_function, Activation::NONE});
   return b.make_all(std::move(operation), inputs, {result}).front();
 }
 
@@ -64,10 +64,10 @@ Integers result_table_of(const Node& node) { return mapped_by(node, domain_of(no
 // by more than the float rounding error, but too little to push any other mean past a half.
 Outcome average_quantized_in_float(const Node& node, Builder& b) {
   if (!is_all_quantized_bytes(node)) return no_match();
-  constexpr Dim most_cells = 1024;
+  constexpr Dim max_cells = 1024;
   const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
   const Dim cells = std::min(rows.size, rows.input) * std::min(columns.size, columns.input);
-  if (cells > most_cells) return decline("float32 cannot round the mean of ", cells, " cells exactly");
+  if (cells > max_cells) return decline("float32 cannot round the mean of ", cells, " cells exactly");
   Tensor* mean = remade_as(b, node, {quantized_values_as_floats(b, node.input())}, DType::FLOAT32, false);
   return replace_by_quantized_values(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
 }
@@ -94,7 +94,7 @@ Outcome clamp_quantized_by_add(const Node& node, Builder& b) {
   if (node.op != Op::RELU && top < 256 && std::abs(top - std::floor(top) - 0.5) < 1e-3)
     return decline("its limit lies halfway between two quantised values, which backends round differently");
   Tensor* zero = b.constant(Array::of_integers(x->type.with_shape({}), {x->quant().zero_point()}));
-  return b.replace(b.make(Op::ADD, {x, zero}, {{"fused_activation_function", activation}}));
+  return b.replace(b.make(Op::ADD, {x, zero}, {{opt::fused_activation_function, activation}}));
 }
 
 // q -> DEQUANTIZE, ADD offset, clamp, QUANTIZE

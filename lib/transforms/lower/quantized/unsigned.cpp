@@ -30,7 +30,7 @@ Outcome replace_by_signed(const Node& node, Builder& b, Tensors inputs) {
 // The int8 kernel keeps positions in 10 fraction bits, and the uint8 kernel in float.
 bool resizes_alike(const Node& node) {
   const auto is_exact = [&](int axis) {
-    const Dim corner = node.options.flag("align_corners") && node.output()->shape()[axis] > 1 ? 1 : 0;
+    const Dim corner = node.options[opt::align_corners] && node.output()->shape()[axis] > 1 ? 1 : 0;
     return 512 * (node.input()->shape()[axis] - corner) % (node.output()->shape()[axis] - corner) == 0;
   };
   return has_known_shape(*node.output()) && node.output()->shape().elements() > 0 && is_exact(1) && is_exact(2);

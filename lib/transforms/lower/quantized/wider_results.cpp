@@ -18,7 +18,7 @@ Outcome rewrite_bias_as_int64(const Node& node, Builder& b) {
   if (!bias->is_plain_constant()) return decline("the bias is computed");
   Tensors inputs = node.inputs();
   inputs[3] = b.constant(Array::of_integers({DType::INT64, bias->shape(), bias->quant()}, bias->value().integers()));
-  return b.replace(b.remake(node, inputs, {{"quantized_bias_type", DType::INT64}}));
+  return b.replace(b.remake(node, inputs, {{opt::quantized_bias_type, DType::INT64}}));
 }
 
 }  // namespace

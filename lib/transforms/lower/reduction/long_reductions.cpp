@@ -25,7 +25,7 @@ Outcome rewrite_reduction_in_rows(const Node& node, Builder& b) {
   while (terms % block != 0) --block;
   if (terms / block > longest_row) return decline("its ", terms, " values cannot be cut into equal blocks");
   const auto of_rows = [&](Tensor* values, Dim rows, Dim length) {
-    return b.remake(node, {b.reshape(values, {rows, length}), b.int32s({1})}, {{"keep_dims", true}}).front();
+    return b.remake(node, {b.reshape(values, {rows, length}), b.int32s({1})}, {{opt::keep_dims, true}}).front();
   };
   Tensor* y = of_rows(b.transpose(x, order), results * (terms / block), block);
   if (block < terms) y = of_rows(y, results, terms / block);

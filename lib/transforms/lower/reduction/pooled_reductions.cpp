@@ -10,11 +10,11 @@ Tensor* pooled_over(Builder& b, Op pool, Tensor* x, Dim height, Dim width) {
   if (height == 1 && width == 1) return x;
   require(height <= INT32_MAX && width <= INT32_MAX, "the window is too large");
   return b.make(pool, {x},
-                {{"padding", Padding::VALID},
-                 {"stride_h", 1},
-                 {"stride_w", 1},
-                 {"filter_height", height},
-                 {"filter_width", width}});
+                {{opt::padding, Padding::VALID},
+                 {opt::stride_h, 1},
+                 {opt::stride_w, 1},
+                 {opt::filter_height, height},
+                 {opt::filter_width, width}});
 }
 
 // Pools `x` over the node's axes. H and W are pooled directly; other axes are first merged into H.

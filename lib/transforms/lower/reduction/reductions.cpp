@@ -19,10 +19,10 @@ Outcome rewrite_plain_reduction(const Node& node, Builder& b) {
   for (int64_t& axis : axes) axis = x->shape().axis(axis);
   const auto is_kept = [&](int64_t axis) { return std::ranges::count(axes, axis) == 0; };
   const auto reduced = [&](Tensor* values, const Integers& along) {
-    Tensor* y = b.remake(node, {values, b.int32s(along)}, {{"keep_dims", true}}).front();
+    Tensor* y = b.remake(node, {values, b.int32s(along)}, {{opt::keep_dims, true}}).front();
     return b.replace(b.reshape(y, open_shape(node.output())));
   };
-  if (x->rank() <= 4 && !axes.empty()) return node.options.flag("keep_dims") ? no_match() : reduced(x, axes);
+  if (x->rank() <= 4 && !axes.empty()) return node.options[opt::keep_dims] ? no_match() : reduced(x, axes);
 
   require_fixed_layout(node, x);
   Integers order;
@@ -45,11 +45,11 @@ Outcome rewrite_reduce_min(const Node& node, Builder& b) {
 
 // TOPK_V2(x)  ->  k times: ARG_MAX, and -infinity in the winner's place
 Outcome rewrite_top_k(const Node& node, Builder& b) {
-  constexpr Dim most_rounds = 512;
+  constexpr Dim max_rounds = 512;
   if (!node.input(1)->is_plain_constant()) return decline("k is computed");
   require_static_floats(node);
   const Shape& shape = node.output()->shape();
-  if (shape.back() > most_rounds) return decline("k is ", shape.back(), ", and the limit is ", most_rounds);
+  if (shape.back() > max_rounds) return decline("k is ", shape.back(), ", and the limit is ", max_rounds);
   const Dim rows = shape.elements() / shape.back();
   const Dim length = node.input()->shape().back();
   Tensor* numbers = index_table(b, {1, length}, 1, length, [](Dim, Dim i) { return i; });
@@ -81,7 +81,7 @@ Outcome rewrite_mean_over_image(const Node& node, Builder& b) {
   while (terms % height != 0) --height;
   Tensor* image = b.reshape(b.transpose(x, order), {1, height, terms / height, results});
   return b.replace(
-      b.reshape(b.remake(node, {image, b.int32s({1, 2})}, {{"keep_dims", true}}).front(), node.output()->shape()));
+      b.reshape(b.remake(node, {image, b.int32s({1, 2})}, {{opt::keep_dims, true}}).front(), node.output()->shape()));
 }
 
 }  // namespace

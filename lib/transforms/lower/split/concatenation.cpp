@@ -55,7 +55,7 @@ Outcome rewrite_concatenation_as_tree(const Node& node, Builder& b) {
 Outcome rewrite_pack_as_concatenation(const Node& node, Builder& b) {
   require_fixed_layout(node, node.input());
   const Tensor* y = node.output();
-  const int axis = y->shape().axis(node.options.integer("axis"));
+  const int axis = y->shape().axis(node.options[opt::axis]);
   Tensors parts;
   for (Tensor* x : node.inputs()) {
     if (x->quant() != y->quant() && !is_float(x->dtype()))
@@ -75,7 +75,7 @@ Outcome rewrite_unit_axes_as_reshape(const Node& node, Builder& b) {
 // CONCATENATION(x, y, x)  ->  GATHER(CONCATENATION(x, y))
 Outcome rewrite_repeated_parts(const Node& node, Builder& b) {
   require_fixed_layout(node, node.output());
-  const int axis = node.output()->shape().axis(node.options.integer("axis"));
+  const int axis = node.output()->shape().axis(node.options[opt::axis]);
   if (node.output()->shape()[axis] > largest_new_constant) return no_match();
   std::unordered_map<const Tensor*, Dim> starts;
   Tensors distinct;

@@ -38,9 +38,9 @@ Outcome rewrite_reverse_as_slices(const Node& node, Builder& b) {
 // GATHER(x, [4, 5, 0])  ->  CONCATENATION(x[4:6], x[0:1])
 Outcome rewrite_gather_as_slices(const Node& node, Builder& b) {
   Tensor* x = node.input();
-  if (!node.input(1)->is_plain_constant() || node.options.integer("batch_dims") != 0) return no_match();
+  if (!node.input(1)->is_plain_constant() || node.options[opt::batch_dims] != 0) return no_match();
   require_fixed_layout(node, x);
-  const int axis = x->shape().axis(node.options.integer("axis"));
+  const int axis = x->shape().axis(node.options[opt::axis]);
   const Integers places = node.input(1)->value().integers();
   const auto [least, most] = std::ranges::minmax(places);
   if (least < 0 || most >= x->shape()[axis]) return decline("an index is outside axis ", axis, " of ", x->shape());

@@ -6,7 +6,7 @@ namespace opfit::transforms {
 namespace {
 
 constexpr Dim widest_even_split = 4;
-constexpr size_t most_split_slices = 4096;
+constexpr size_t max_split_slices = 4096;
 
 struct SplitOperands {
   Tensor* x;
@@ -25,7 +25,7 @@ SplitOperands split_operands(const Node& node) {
 
 Tensors split_evenly(Builder& b, Tensor* x, int axis, Dim count) {
   if (count == 1) return {x};
-  return b.make_all(Op::SPLIT, {b.int32(axis), x}, {{"num_splits", count}}, std::vector<Result>(count));
+  return b.make_all(Op::SPLIT, {b.int32(axis), x}, {{opt::num_splits, count}}, std::vector<Result>(count));
 }
 
 Outcome replace_by_parts(const Node& node, Builder& b, Tensors parts) {
@@ -56,7 +56,7 @@ Outcome rewrite_split_as_tree(const Node& node, Builder& b) {
 // SPLIT(x)  ->  SLICE(x) for each output that is used
 Outcome rewrite_split_as_slices(const Node& node, Builder& b) {
   const auto [x, axis] = split_operands(node);
-  if (node.outputs().size() > most_split_slices) return decline("it has more than ", most_split_slices, " outputs");
+  if (node.outputs().size() > max_split_slices) return decline("it has more than ", max_split_slices, " outputs");
   Tensors parts;
   Dim begin = 0;
   for (const Tensor* output : node.outputs()) {
@@ -71,7 +71,7 @@ Outcome rewrite_split_as_slices(const Node& node, Builder& b) {
 Outcome rewrite_unpack_as_split(const Node& node, Builder& b) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
-  const int axis = x->shape().axis(node.options.integer("axis"));
+  const int axis = x->shape().axis(node.options[opt::axis]);
   return replace_by_parts(node, b, split_evenly(b, x, axis, std::ssize(node.outputs())));
 }
 

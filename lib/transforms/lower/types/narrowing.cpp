@@ -55,7 +55,7 @@ class Narrower {
 
   Tensors remake(const Node& node, const Tensors& inputs) {
     Operation operation = node;
-    if (operation.options.has("output_type")) operation.options.set({"output_type", DType::INT32});
+    if (operation.options.has(opt::output_type)) operation.options.set({opt::output_type, DType::INT32});
     std::vector<Result> results;
     for (const Tensor* output : node.outputs())
       results.push_back(is_wide(output) ? DType::INT32 : Result::like(output));

@@ -13,7 +13,7 @@ using namespace opfit::test;
 namespace {
 
 void sketch_search(Sketch& sketch, Op op, const Type& type, int64_t axis, DType indices = DType::INT64) {
-  sketch.output(sketch.make(op, {sketch.input(type), sketch.int32(axis)}, {{"output_type", indices}}, indices));
+  sketch.output(sketch.make(op, {sketch.input(type), sketch.int32(axis)}, {{opt::output_type, indices}}, indices));
 }
 
 void sketch_random_search(Sketch& sketch, Random& random, Op op, DType dtype) {
@@ -82,7 +82,7 @@ TEST_CASE("MaxPoolWithArgmax by arithmetic keeps values and positions") {
       const Shape sizes{random.between(1, same ? 11 : shape[1]), random.between(1, same ? 5 : shape[2]),
                         random.between(1, 4), random.between(1, 4)};
       Settings settings = pool_window(sizes[0], sizes[1], sizes[2], sizes[3], same ? Padding::SAME : Padding::VALID);
-      settings.emplace_back("include_batch_in_index", random.coin());
+      settings.emplace_back(opt::include_batch_in_index, random.coin());
       const DType dtype = scales ? DType::FLOAT32 : random.pick({DType::FLOAT32, DType::INT8, DType::UINT8});
       const Tensors outputs = argmax_pool(sketch, random.type(dtype, shape), settings);
       sketch.output(random.pick({outputs, {outputs[1]}}));
@@ -133,7 +133,7 @@ TEST_CASE("SCATTER_ND through a pooling's indices becomes a mask, if each image 
       const Shape pooled = random.shape(4, 3);
       const bool counts_batch = random.coin();
       Settings settings = pool_window(window[0], window[1], window[0], window[1]);
-      settings.emplace_back("include_batch_in_index", counts_batch);
+      settings.emplace_back(opt::include_batch_in_index, counts_batch);
       sketch_scatter_back(sketch, {pooled[0], pooled[1] * window[0], pooled[2] * window[1], pooled[3]}, settings);
       is_unpooling = counts_batch || pooled[0] == 1;
     });
@@ -160,11 +160,12 @@ TEST_CASE("MediaPipe's pooling, and both kinds of MaxUnpooling2D, become arithme
       const Type image{DType::FLOAT32, {pooled[0], pooled[1] * window[0], pooled[2] * window[1], pooled[3]}};
       const Settings settings = pool_window(window[0], window[1], window[0], window[1]);
       const Options options("PoolStructOptions", settings);
-      const Tensors results = by_cell
-                                  ? sketch.custom("MaxPoolingWithArgmax2D",
-                                                  options.with({{"fused_activation_function", random.between(0, 3)}}),
-                                                  {sketch.input(image)}, {{}, {}})
-                                  : argmax_pool(sketch, image, settings);
+      const Tensors results =
+          by_cell ? sketch.custom(
+                        "MaxPoolingWithArgmax2D",
+                        options.with({{opt::fused_activation_function, static_cast<Activation>(random.between(0, 3))}}),
+                        {sketch.input(image)}, {{}, {}})
+                  : argmax_pool(sketch, image, settings);
       Tensor* indices = by_cell ? results[1] : sketch.cast(results[1], DType::INT32);
       sketch.output(sketch.custom("MaxUnpooling2D", options, {sketch.input({DType::FLOAT32, pooled}), indices}, {{}}));
       sketch.output(results);

@@ -18,12 +18,12 @@ Tensor* code_image(Sketch& s, Random& r) {
 }
 
 Settings any_code_pool(Random& r) {
-  return {{"padding", r.pick({Padding::SAME, Padding::VALID})},
-          {"filter_height", r.between(1, 4)},
-          {"filter_width", r.between(1, 4)},
-          {"stride_h", r.between(1, 2)},
-          {"stride_w", r.between(1, 2)},
-          {"fused_activation_function",
+  return {{opt::padding, r.pick({Padding::SAME, Padding::VALID})},
+          {opt::filter_height, r.between(1, 4)},
+          {opt::filter_width, r.between(1, 4)},
+          {opt::stride_h, r.between(1, 2)},
+          {opt::stride_w, r.between(1, 2)},
+          {opt::fused_activation_function,
            r.pick({Activation::NONE, Activation::RELU, Activation::RELU6, Activation::RELU_N1_TO_1})}};
 }
 
@@ -90,13 +90,13 @@ TEST_CASE("quantised operators stay within a step in float") {
     const int64_t lowest = ops::range_of(x->dtype()).min;
     if (r.coin())
       return s.make(Op::L2_NORMALIZATION, {x}, {}, {x->dtype(), Quantization::per_tensor(0x1p-7F, lowest + 128)});
-    return s.make(Op::SOFTMAX, {x}, {{"beta", r.real(0.5, 2)}},
+    return s.make(Op::SOFTMAX, {x}, {{opt::beta, r.real(0.5, 2)}},
                   {x->dtype(), Quantization::per_tensor(0x1p-8F, lowest)});
   });
   check_code_lowering(transforms::requantize_parts(), 20, [](Sketch& s, Random& r, Tensor* x) {
     if (x->dtype() == DType::INT8) return s.concatenate({x, x}, 1);
     Tensor* other = s.input(r.type(x->dtype(), x->shape()));
-    return s.make(Op::CONCATENATION, {x, other}, {{"axis", 1}}, codes_like(x, r));
+    return s.make(Op::CONCATENATION, {x, other}, {{opt::axis, 1}}, codes_like(x, r));
   });
 }
 

@@ -92,7 +92,9 @@ void append_text(std::string& text, const Assessment& assessment) {
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
   if (const NodeVerdict* harmful = assessment.worst_failure();
       harmful != nullptr && (assessment.target->has_fallback || assessment.is_silently_wrong()))
-    text += cat("; ", assessment.target->product, " claims a ", harmful->op,
+    text += cat("; ", assessment.target->product,
+                std::string_view("AEIOU").find(harmful->op[0]) != std::string_view::npos ? " claims an " : " claims a ",
+                harmful->op,
                 worst_harm(harmful->violations) == FailureMode::fails_to_load
                     ? " that it then fails on, so the model will not load"
                     : " that it computes wrongly, so the results will be wrong");

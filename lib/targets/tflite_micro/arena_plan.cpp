@@ -98,7 +98,7 @@ class Loading {
 
   // The application sees each input and output as a full TfLiteTensor.
   void expose(const Tensors& ports) {
-    keep(size_of::pointer * ports.size());
+    kept_ = aligned(kept_ + size_of::pointer * ports.size());  // even an empty list is aligned
     for (const Tensor* port : ports) {
       keep(size_of::full_tensor, size_of::pointer);
       if (!port->quant().empty()) keep(size_of::quantization + zero_points_bytes(*port), sizeof(int32_t));

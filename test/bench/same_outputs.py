@@ -1,4 +1,4 @@
-"""same_outputs.py BEFORE AFTER MODEL... converts each model with two opfit binaries, and lists the outputs that differ."""
+"""same_outputs.py BEFORE AFTER MODEL... converts each model with two binaries, and lists what differs."""
 
 import subprocess
 import sys

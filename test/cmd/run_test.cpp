@@ -124,5 +124,5 @@ TEST_CASE("text of the right size is not read as raw data") {
   const Shell shell;
   const Finished done = shell.opfit({"run", save_product(shell), "--input", shell.save("x.csv", "1.0,2.0\n")});
   CHECK(done.status == 1);
-  CHECK(done.said("looks like CSV"));
+  CHECK(done.said("looks like text"));
 }

@@ -65,7 +65,7 @@ TEST_CASE("min_runtime_version is raised, and never lowered") {
     transform(model, {});
     return std::string(model.metadata.at(0).data.text());
   };
-  CHECK(updated("1.14.0") == "2.9.0" + std::string(11, '\0'));
+  CHECK(updated("1.14.0") == "2.8.0" + std::string(11, '\0'));
   CHECK(updated("2.10.0") == "2.10.0");
   CHECK(updated("nightly") == "nightly");
 }

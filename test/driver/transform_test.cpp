@@ -108,7 +108,8 @@ TEST_CASE("no rewrite moves the reading of a variable, and none is made where an
   const TransformOptions options{.target = targets::find_target("xnnpack")};
   CHECK(transform(model, options).rewrites.empty());
   flat->is_variable = true;
-  CHECK_FAILS_WITH(transform(model, options), "its result is a variable tensor");
+  CHECK(transform(model, options).rewrites.empty());  // it fits as it is
+  CHECK_FAILS_WITH(transform(model, {.optimize = true}), "its result is a variable tensor");
 }
 
 TEST_CASE("an input that was marked dynamic afterwards makes dynamic what follows from it") {

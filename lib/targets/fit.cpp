@@ -39,6 +39,14 @@ bool only_finishes_indices(const Node& node, int room = 3) {
          });
 }
 
+// The other recurrent operators cannot be unrolled, so --state would refuse them.
+bool has_separable_state(const Node& node) {
+  using enum fb::BuiltinOperator;
+  constexpr std::array fused{
+      SVDF, RNN, LSTM, UNIDIRECTIONAL_SEQUENCE_RNN, BIDIRECTIONAL_SEQUENCE_RNN, BIDIRECTIONAL_SEQUENCE_LSTM};
+  return keeps_state(node) && std::ranges::count(fused, node.op) == 0;
+}
+
 bool converts_at_edge(const Node& node) {
   if (node.inputs().size() != 1 || node.inputs()[0] == nullptr || node.outputs().size() != 1) return false;
   if (node.op == Op::QUANTIZE) return node.input()->is_input() && is_float(node.input()->dtype());
@@ -62,7 +70,7 @@ std::vector<Violation> violations_of(const Node& node, const Target& target) {
   for (Violation& violation : violations)
     if (target.backend.computes_wrongly != nullptr && target.backend.computes_wrongly(node, violation.rule))
       violation.harm = FailureMode::wrong_results;
-  if (!violations.empty() && keeps_state(node))
+  if (!violations.empty() && has_separable_state(node))
     violations.back().remedy = cat("it keeps state from run to run; ", state_advice);
   return violations;
 }

@@ -60,7 +60,7 @@ Value reduced_extreme(const Reduced& r) {
   Writer& w = r.s.w;
   const bool is_maximum = r.s.node.op == Op::REDUCE_MAX || r.s.node.op == Op::REDUCE_ANY;
   const bool is_logical = r.s.dtype() == DType::BOOL;
-  const Value y = r.by(is_maximum ? "ReduceMax" : "ReduceMin", is_logical ? w.cast(r.s.in(), DType::INT32) : r.s.in());
+  Value y = r.by(is_maximum ? "ReduceMax" : "ReduceMin", is_logical ? w.cast(r.s.in(), DType::INT32) : r.s.in());
   if (is_logical) return w.op("Greater", {y, w.scalar(0, DType::INT32)});
   const DType stored = r.s.input()->dtype();
   if (!r.has_dynamic_axis() || r.s.input()->type.is_quantized()) return y;

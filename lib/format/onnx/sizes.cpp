@@ -18,7 +18,7 @@ Value product_without_zeros(Writer& w, const Value& sizes) {
 
 KnownSizes known_sizes(const Tensor* operand) {
   const Node* producer = operand->producer();
-  const KnownSizes whole = elements_of(operand);
+  KnownSizes whole = elements_of(operand);
   if (producer == nullptr || (producer->op != Op::PACK && producer->op != Op::CONCATENATION)) return whole;
   KnownSizes joined;
   for (const Tensor* part : producer->inputs()) std::ranges::copy(elements_of(part), std::back_inserter(joined));

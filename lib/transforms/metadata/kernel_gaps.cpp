@@ -73,6 +73,7 @@ const std::vector<KernelGap>& kernel_gaps() {
       // Reductions
       {14, {SUM}, "int8 uint8"},
       {20, {SUM}, "int16"},
+      {23, {SUM}, "int8 uint8 int16", empty_input},  // the result is left unwritten
       {22, {REDUCE_PROD}, "int8 int16"},
       {15, {MEAN}, "", more_than_four_axes},
       {20, {MEAN, SUM}, "", no_axes, 18},

@@ -120,6 +120,8 @@ const NodeForm new_axes_above_rank_5{
       return node.input()->rank() + std::popcount(static_cast<uint32_t>(node.options[opt::new_axis_mask])) > 5;
     }};
 
+const NodeForm empty_input{"an empty input", [](const Node& node) { return node.input()->shape().elements() == 0; }};
+
 const NodeForm no_axes{"no axes", [](const Node& node) { return node.input(1)->shape().elements() == 0; }};
 
 const NodeForm several_axes{"several axes", [](const Node& node) { return node.input(1)->shape().elements() > 1; }};

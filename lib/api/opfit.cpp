@@ -3,21 +3,17 @@
 #include "base/files.hpp"
 #include "base/interrupt.hpp"
 #include "driver/check.hpp"
-#include "driver/measurement.hpp"
 #include "driver/native_models.hpp"
 #include "driver/options.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
-#include "ir/copy.hpp"
 #include "report/fit_text.hpp"
 #include "report/inspection.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 #include "runtime/interpreter.hpp"
-#include "targets/onert/plain_circle.hpp"
 #include "transforms/interface/signatures.hpp"
-#include "transforms/metadata/update.hpp"
 
 namespace opfit::api {
 namespace {
@@ -36,10 +32,11 @@ auto guarded(const Work& work) {
 
 Bytes bytes_of(const Source& source) { return source.contents ? Bytes::of(*source.contents) : read_file(source.path); }
 
-opfit::Model model_of(const Source& source) {
-  const Bytes bytes = bytes_of(source);
-  return within([&] { return shown_path(source.path); }, [&] { return read_model(bytes); });
+opfit::Model model_in(const Bytes& file, const std::string& path) {
+  return within([&] { return shown_path(path); }, [&] { return read_model(file); });
 }
+
+opfit::Model model_of(const Source& source) { return model_in(bytes_of(source), source.path); }
 
 std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
   std::vector<Port> ports;
@@ -106,13 +103,21 @@ Report inspect(const Source& source, bool lists_all, const std::string& signatur
 void set_interrupt_check(std::function<void()> check) { interrupt_check = std::move(check); }
 
 struct Model::State {
-  opfit::Model model;
+  std::string name;
+  Bytes file;
+  opfit::Model model;  // of that file
   ops::RunSettings settings;
   std::string signature;
   bool has_target = false;
   std::optional<runtime::Interpreter> interpreter;
 
   EntryPoint entry() const { return EntryPoint::of(model, signature); }
+
+  Conversion converted(const std::optional<std::string>& output, const opfit::ConvertOptions& options) const {
+    Conversion done = convert_bytes(name, file, output, options);
+    if (done.status != Status::done) fail(shown_path(name), ": ", describe_refusal(done));
+    return done;
+  }
 };
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -125,7 +130,9 @@ Model Model::load(const std::string& path) { return open({path}); }
 Model Model::open(const Source& source, const RunOptions& options, const std::string& signature) {
   return guarded([&] {
     auto state = std::make_unique<State>();
-    state->model = model_of(source);
+    state->name = source.path;
+    state->file = bytes_of(source);
+    state->model = model_in(state->file, source.path);
     state->settings = resolve(options);
     state->signature = signature;
     std::ignore = state->entry();
@@ -138,17 +145,16 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     if (options.strict || options.verify || !options.to.empty() || options.opset || options.channels_first)
       throw opfit::UsageError(
           "to, strict, verify, opset and channels_first are for opfit::api::convert(), which writes a file");
-    TransformOptions settled = resolve(options).transform;
-    settled.lists_calls = false;
+    opfit::ConvertOptions settled = resolve(options);
+    const auto& target = settled.transform.target;
+    const bool reads_flatbuffer = target && target->reads.value_or(FileFormat::onnx) != FileFormat::onnx;
+    settled.format = reads_flatbuffer ? target->reads.value_or(FileFormat::tflite) : state_->model.source_format;
+    const Conversion done = state_->converted(std::nullopt, settled);
     state_->interpreter.reset();
-    state_->has_target |= settled.target != nullptr;
-    const opfit::Model original = settled.quantization ? clone(state_->model) : opfit::Model();
-    Transformation done = transform(state_->model, settled);
-    if (!done.refusals.empty()) fail(done.refusals.front().message);
-    if (done.after && !settled.exact && done.after->is_silently_wrong()) fail(*done.after);
-    if (settled.quantization) measure_accuracy(original, state_->model, settled, state_->settings, done);
-    if (!done.shortfall.empty()) fail(done.shortfall);
-    return done.warning_lines();
+    state_->has_target |= target != nullptr;
+    state_->file = done.model;
+    state_->model = read_model(state_->file);
+    return done.transformation.warning_lines();
   });
 }
 
@@ -170,16 +176,12 @@ void Model::save(const std::string& path) const {
   guarded([&] {
     const std::optional<FileFormat> format = format_of_path(path);
     if (!format) fail(in_quotes(path), " ends in neither .circle nor .tflite");
-    opfit::Model model = clone(state_->model);
-    if (format == FileFormat::circle) {
-      rewrite::PassContext context(model, {});
-      for (const rewrite::Pass& pass : {targets::avoid_onert_faults({}), transforms::update_metadata()})
-        if (!state_->has_target) run_pass(pass, context);
-      if (!context.log.refusals.empty()) fail(context.log.refusals.front().message);
-    }
-    OutputFile file(path);
-    file.write(serialize_model(model, *format));
-    file.commit();
+    opfit::ConvertOptions unchanged{.format = *format};
+    unchanged.transform.is_for_circle = format == FileFormat::circle && !state_->has_target;
+    for (const Graph& graph : state_->model.subgraphs)
+      for (const Node& node : graph.nodes())
+        if (node.op == Op::CUSTOM) unchanged.transform.kept_custom.push_back(node.custom->name);
+    state_->converted(path, unchanged);
   });
 }
 

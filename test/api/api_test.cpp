@@ -1,4 +1,7 @@
 #include <opfit/opfit.hpp>
+#include <unistd.h>
+
+#include <filesystem>
 
 #include "support/catch.hpp"
 
@@ -30,4 +33,20 @@ TEST_CASE("the library throws its own Error, which names the cause") {
   CHECK_FAILS_WITH(model.run(inputs), "bytes cannot be float32[1,64,96,3]");
   inputs[0].shape = {1, 2};
   CHECK_FAILS_WITH(model.run(inputs), "expects float32[1,64,96,3], found float32[1,2]");
+}
+
+TEST_CASE("save writes the model as it is, and a failed convert leaves it so") {
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("opfit_api_" + std::to_string(getpid()) + ".tflite");
+  Model model = Model::load("test/data/segnet/model.tflite");
+  const size_t operators = model.check("xnnpack").operators;
+  opfit::api::ConvertOptions impossible;
+  impossible.input_shapes["0"] = {1, 64, 96, 5};
+  CHECK_THROWS_AS(model.convert(impossible), opfit::api::Error);
+  model.save(path);
+  CHECK(Model::load(path).check("xnnpack").operators == operators);
+  model.convert({.target = "xnnpack"});
+  model.save(path);
+  CHECK(Model::load(path).check("xnnpack").problems.empty());
+  std::filesystem::remove(path);
 }

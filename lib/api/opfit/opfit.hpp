@@ -83,7 +83,7 @@ class Model {
   Model& operator=(Model&& other) noexcept;
   ~Model();
 
-  // Rewrites the model and returns the warnings. After an Error, load it again.
+  // Rewrites the model and returns the warnings. After an Error, it is as it was.
   std::vector<std::string> convert(const ConvertOptions& options = {});
   // How the model fits the target as it is now.
   Fit check(const std::string& target);

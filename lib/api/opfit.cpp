@@ -146,6 +146,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
       throw opfit::UsageError(
           "to, strict, verify, opset and channels_first are for opfit::api::convert(), which writes a file");
     opfit::ConvertOptions settled = resolve(options);
+    settled.transform.lists_calls = false;
     const auto& target = settled.transform.target;
     const bool reads_flatbuffer = target && target->reads.value_or(FileFormat::onnx) != FileFormat::onnx;
     settled.format = reads_flatbuffer ? target->reads.value_or(FileFormat::tflite) : state_->model.source_format;

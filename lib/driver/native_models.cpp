@@ -29,7 +29,7 @@ bool writes_variable(const Model& model) {
 
 rewrite::Policy policy_for(const Model& model, const TransformOptions& options) {
   rewrite::Policy policy = options.policy();
-  // A part of the model may not have those operators, and keeping an absent one is an error.
+  // A part of the model may not have those operators, and keeping an absent one gives a warning.
   if (!options.target || options.keeps_one_signature()) return policy;
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes())

@@ -1,8 +1,7 @@
 #include "targets/release_lowerings.hpp"
 
-#include <numeric>
-
 #include "ops/window.hpp"
+#include "transforms/builders/matrices.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -14,23 +13,12 @@ using rewrite::no_match;
 using rewrite::Outcome;
 using rewrite::Pattern;
 
-// FULLY_CONNECTED(x, int8 weights)  ->  CONV_2D, with each row as an image so that dynamic range gives it its own scale
+// FULLY_CONNECTED(x, int8 weights)  ->  CONV_2D
 template <DType Data>
 Outcome rewrite_product_as_conv(const Node& node, Builder& b) {
-  Tensor *x = node.input(), *weights = node.input(1), *bias = node.optional_input(2);
+  const Tensor *x = node.input(), *weights = node.input(1);
   if (x->dtype() != Data || weights->dtype() != DType::INT8 || !weights->is_plain_constant()) return no_match();
-  const Dim units = weights->shape()[0], depth = weights->shape()[1];
-  Tensor* filter = b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data});
-  const Dim rows = has_known_shape(*x) ? x->shape().elements() / depth : dynamic_dim;
-  Tensors inputs{b.reshape(x, {rows, 1, 1, depth}), filter};
-  if (bias != nullptr) inputs.push_back(bias);
-  Tensor* y = b.make(Op::CONV_2D, inputs,
-                     {{opt::padding, Padding::VALID},
-                      {opt::stride_h, 1},
-                      {opt::stride_w, 1},
-                      {opt::fused_activation_function, node.options.activation()}},
-                     rewrite::Result::like(node.output()));
-  return b.replace(b.reshape(y, open_shape(node.output())));
+  return b.replace(transforms::by_pointwise_convolution(b, node, false));
 }
 
 // BATCH_MATMUL(int16 x, int8 constant)  ->  BATCH_MATMUL(x, the same values as int16)
@@ -49,10 +37,8 @@ Outcome rewrite_narrow_matrix(const Node& node, Builder& b) {
 // BATCH_MATMUL(x, y) with adj_x  ->  BATCH_MATMUL(TRANSPOSE(x), y)
 Outcome rewrite_left_adjoint(const Node& node, Builder& b) {
   if (!node.options[opt::adj_x] || !has_known_input_ranks(node) || node.input()->rank() < 2) return no_match();
-  Integers order(node.input()->rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[order.size() - 2], order.back());
-  return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{opt::adj_x, false}}));
+  return b.replace(
+      b.remake(node, {transforms::with_last_axes_swapped(b, node.input(0)), node.input(1)}, {{opt::adj_x, false}}));
 }
 
 // CONV_2D(x, SAME)  ->  CONV_2D(PAD(x), VALID)

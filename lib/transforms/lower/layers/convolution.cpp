@@ -1,8 +1,8 @@
 // Rewrites convolutions and matrix products into forms that more backends support.
-#include <numeric>
 
 #include "rewrite/folding.hpp"
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/quantized.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/patterns.hpp"
@@ -26,21 +26,7 @@ Outcome rewrite_fully_connected_as_conv(const Node& node, Builder& b) {
     return no_match();
   if (!weights->is_plain_constant()) return decline("the weights are not a plain constant");
   if (weights->quant().zero_point() != 0) return decline("the weights have a zero point other than 0");
-  const Dim units = weights->shape()[0];
-  const Dim depth = weights->shape()[1];
-  const Dim rows = node.input()->is_static() ? node.input()->shape().elements() / depth : dynamic_dim;
-  Tensors inputs = node.inputs();
-  inputs[0] = b.reshape(inputs[0], {rows, 1, 1, depth});
-  inputs[1] = b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data});
-  inputs.resize(3);
-  if (inputs[2] == nullptr) inputs[2] = zero_bias(b, inputs[0], inputs[1], units);  // LiteRT's CONV_2D needs one
-  Tensor* y = b.make(Op::CONV_2D, inputs,
-                     {{opt::padding, Padding::VALID},
-                      {opt::stride_h, 1},
-                      {opt::stride_w, 1},
-                      {opt::fused_activation_function, node.options.activation()}},
-                     Result::like(node.output()));
-  return b.replace(b.reshape(y, open_shape(node.output())));
+  return b.replace(by_pointwise_convolution(b, node, true));
 }
 
 // Some output channels of a filter or a bias, with their scales.
@@ -99,10 +85,7 @@ Outcome rewrite_constant_on_the_right(const Node& node, Builder& b) {
   if (node.input(0)->dtype() != node.input(1)->dtype()) return no_match();
   const Settings adjoints{{opt::adj_x, !node.options[opt::adj_y]}, {opt::adj_y, !node.options[opt::adj_x]}};
   Tensor* product = b.remake(node, {node.input(1), node.input(0)}, adjoints).front();
-  Integers order(product->rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.at(order.size() - 2), order.back());
-  return b.replace(b.transpose(product, order));
+  return b.replace(with_last_axes_swapped(b, product));
 }
 
 }  // namespace

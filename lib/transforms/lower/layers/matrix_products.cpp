@@ -1,6 +1,6 @@
-#include <numeric>
 
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/patterns.hpp"
 
@@ -11,10 +11,7 @@ namespace {
 // A constant is folded, so its scales must not follow an axis.
 Tensor* with_matrices_transposed(Builder& b, Tensor* x) {
   require(!x->quant().is_per_channel(), in_quotes(x->name), " is quantised per channel");
-  Integers order(x->rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.at(order.size() - 2), order.back());
-  return b.transpose(x, order);
+  return with_last_axes_swapped(b, x);
 }
 
 // BATCH_MATMUL(a, b) with adj_y  ->  BATCH_MATMUL(a, TRANSPOSE(b))
@@ -82,17 +79,7 @@ Outcome rewrite_dynamic_range_as_conv(const Node& node, Builder& b) {
       node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT || ops::has_quant_spec(node))
     return no_match();
   require_static_operands(node);
-  const Dim units = weights->shape()[0], depth = weights->shape()[1];
-  Tensor* bias = node.optional_input(2);
-  const Tensors inputs{b.reshape(node.input(), {node.input()->shape().elements() / depth, 1, 1, depth}),
-                       b.constant({weights->type.with_shape({units, 1, 1, depth}), weights->data}),
-                       bias != nullptr ? bias : b.floats(std::vector<float>(units), {units})};
-  Tensor* y = b.make(Op::CONV_2D, inputs,
-                     {{opt::padding, Padding::VALID},
-                      {opt::stride_h, 1},
-                      {opt::stride_w, 1},
-                      {opt::fused_activation_function, node.options.activation()}});
-  return b.replace(b.reshape(y, node.output()->shape()));
+  return b.replace(by_pointwise_convolution(b, node, true));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ void log_conversion(const Conversion& conversion, bool strict) {
   const Transformation& done = conversion.transformation;
   if (is_verbose() && !done.passes.empty()) {
     log_detail(file + describe_passes(done));
-    for (const rewrite::Rewrite& rewrite : done.rewrites)
+    for (const Rewrite& rewrite : done.rewrites)
       log_detail(cat(file, rewrite.pattern->name, ": ", rewrite.replaced, " became ",
                      rewrite.made.empty() ? "nothing" : join(rewrite.made)));
   }

@@ -31,7 +31,7 @@ Tensors wanted_tensors(const RunCommand& command, const EntryPoint& entry) {
   for (const Node& node : entry.graph->nodes())
     for (Tensor* y : node.outputs())
       if (command.gives_all_tensors && !y->uses().empty() && !y->is_exposed() && bit_width(y->dtype()) >= 8 &&
-          !rewrite::is_stored_weight(y))
+          !is_stored_weight(y))
         wanted.push_back(y);
   return wanted;
 }

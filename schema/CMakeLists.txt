@@ -9,15 +9,17 @@ list(TRANSFORM schemas REPLACE ".*/(.*)\\.fbs" "${generated}/\\1_generated.h" OU
 add_custom_command(
   OUTPUT ${generated}.stamp
   BYPRODUCTS ${headers} ${generated}/operator_bfbs_generated.h ${generated}/option_fields_generated.h
+             ${generated}/operands_generated.h
   COMMAND ${FLATC} --cpp --scoped-enums -o fresh ${schemas}
   COMMAND ${FLATC} --cpp --scoped-enums --binary --schema --bfbs-gen-embed -o binary
           ${CMAKE_CURRENT_SOURCE_DIR}/operator.fbs
   COMMAND ${CMAKE_COMMAND} -E copy binary/operator_bfbs_generated.h fresh/
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=fresh/option_fields_generated.h -P ${CMAKE_CURRENT_SOURCE_DIR}/OptionFields.cmake
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=fresh/operands_generated.h -P ${CMAKE_CURRENT_SOURCE_DIR}/Operands.cmake
   COMMAND ${CMAKE_COMMAND} -E make_directory ${generated}
   COMMAND sh -c "'${CMAKE_COMMAND}' -E copy_if_different fresh/*.h '${generated}'"
   COMMAND ${CMAKE_COMMAND} -E touch ${generated}.stamp
-  DEPENDS ${schemas} OptionFields.cmake
+  DEPENDS ${schemas} OptionFields.cmake Operands.cmake operands.txt
   VERBATIM)
 add_custom_target(opfit_schema_headers DEPENDS ${generated}.stamp)
 

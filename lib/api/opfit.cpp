@@ -162,7 +162,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
 Fit Model::check(const std::string& target) {
   return guarded([&] {
     const auto chosen = resolve_target(target);
-    rewrite::PassContext context(state_->model, {});
+    PassContext context(state_->model, {});
     const targets::Assessment assessment = assess_as_is(context, *chosen, false);
     Fit fit{assessment.operators(), assessment.count(targets::Placement::backend), assessment.partitions};
     for (const targets::NodeVerdict& node : assessment.nodes)

@@ -29,8 +29,8 @@ std::string AdviceFilter::apply(std::string_view message) const {
 }
 
 void AdviceFilter::apply(Transformation& done) const {
-  for (rewrite::Warning& warning : done.warnings) warning.cause = apply(warning.cause);
-  for (rewrite::Refusal& refusal : done.refusals) refusal.message = apply(refusal.message);
+  for (Warning& warning : done.warnings) warning.cause = apply(warning.cause);
+  for (Refusal& refusal : done.refusals) refusal.message = apply(refusal.message);
   if (!done.after) return;
   for (targets::NodeVerdict& node : done.after->nodes) {
     node.obstacle = apply(node.obstacle);

@@ -53,18 +53,18 @@ nlohmann::json json_of(const DeclaredChanges& changes) {
   return json;
 }
 
-DeclaredChanges::Values values_after(const Model& result, const rewrite::PassLog& log) {
+DeclaredChanges::Values values_after(const Model& result, const PassLog& log) {
   using enum DeclaredChanges::Values;
   const bool has_quantized_output = std::ranges::any_of(entry_points(result), [](const EntryPoint& entry) {
     return std::ranges::any_of(entry.graph->outputs(), [](const Tensor* y) { return y->type.is_quantized(); });
   });
   DeclaredChanges::Values values = log.quantization ? approximate : same;
-  for (const rewrite::Rewrite& rewrite : log.rewrites)
+  for (const Rewrite& rewrite : log.rewrites)
     if (rewrite.pattern->effects.drops_input_rounding)
       values = std::max(values, unrounded_inputs);
-    else if (rewrite.pattern->exactness == rewrite::Exactness::approximate)
+    else if (rewrite.pattern->exactness == Exactness::approximate)
       values = approximate;
-    else if (rewrite.pattern->exactness == rewrite::Exactness::within_rounding && has_quantized_output)
+    else if (rewrite.pattern->exactness == Exactness::within_rounding && has_quantized_output)
       values = std::max(values, one_step);
   return values;
 }
@@ -77,9 +77,9 @@ SourceFacts::SourceFacts(const Model& model)
       has_state(opfit::has_state(model)) {}
 
 DeclaredChanges changes_made(const SourceFacts& source, const Model& result, const TransformOptions& options,
-                             const rewrite::PassLog& log) {
+                             const PassLog& log) {
   const auto has_rewrites_of = [&](std::string_view pass) {
-    return std::ranges::count(log.rewrites, pass, &rewrite::Rewrite::pass) > 0;
+    return std::ranges::count(log.rewrites, pass, &Rewrite::pass) > 0;
   };
   DeclaredChanges changes{.values = values_after(result, log),
                           .from = options.cut.from,
@@ -90,10 +90,9 @@ DeclaredChanges changes_made(const SourceFacts& source, const Model& result, con
                           .resets_state = source.has_state && options.state == transforms::StateMode::reset};
   if (options.quantization) changes.min_snr = options.quantization->snr_floor();
   if (options.keeps_one_signature() && source.has_several_signatures) changes.signature = options.signature;
-  if (log.changed_sizes ||
-      std::ranges::count(log.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) > 0)
+  if (log.changed_sizes || std::ranges::count(log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0)
     for (const InputShape& given : options.input_shapes) changes.input_shapes[given.input] = given.shape;
-  for (const rewrite::StatePort& port : log.state_ports) changes.state_ports[port.input] = port.output;
+  for (const StatePort& port : log.state_ports) changes.state_ports[port.input] = port.output;
   return changes;
 }
 

@@ -39,7 +39,7 @@ struct SourceFacts {
 };
 
 DeclaredChanges changes_made(const SourceFacts& source, const Model& result, const TransformOptions& options,
-                             const rewrite::PassLog& log);
+                             const PassLog& log);
 
 // Adds a metadata entry, unless nothing was changed.
 void declare_changes(Model& result, const SourceFacts& source, const DeclaredChanges& changes);

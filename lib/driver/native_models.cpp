@@ -27,8 +27,8 @@ bool writes_variable(const Model& model) {
                              [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_written); });
 }
 
-rewrite::Policy policy_for(const Model& model, const TransformOptions& options) {
-  rewrite::Policy policy = options.policy();
+Policy policy_for(const Model& model, const TransformOptions& options) {
+  Policy policy = options.policy();
   // A part of the model may not have those operators, and keeping an absent one gives a warning.
   if (!options.target || options.keeps_one_signature()) return policy;
   for (const Graph& graph : model.subgraphs)
@@ -39,7 +39,7 @@ rewrite::Policy policy_for(const Model& model, const TransformOptions& options) 
   return policy;
 }
 
-targets::Assessment assess_as_is(rewrite::PassContext& context, const targets::Target& target, bool lists_calls) {
+targets::Assessment assess_as_is(PassContext& context, const targets::Target& target, bool lists_calls) {
   context.correct_stale_shapes();
   const auto seen = target.uses_stored_batch ? transforms::with_stored_batch(context.model) : std::nullopt;
   return targets::assess(seen ? *seen : context.model, target, lists_calls);

@@ -13,9 +13,9 @@ void take_stored_shapes(Model& model);
 bool writes_variable(const Model& model);
 
 // The options' policy, which also keeps the custom operators whose kernels the target has.
-rewrite::Policy policy_for(const Model& model, const TransformOptions& options);
+Policy policy_for(const Model& model, const TransformOptions& options);
 
 // How the model fits before any rewrite, with its shapes as the backend reads them.
-targets::Assessment assess_as_is(rewrite::PassContext& context, const targets::Target& target, bool lists_calls);
+targets::Assessment assess_as_is(PassContext& context, const targets::Target& target, bool lists_calls);
 
 }  // namespace opfit

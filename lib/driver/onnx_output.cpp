@@ -11,8 +11,8 @@ namespace {
 std::string weights_path_for(const std::string& output) { return output + ".data"; }
 
 // Its rewrites are many, and tell the user nothing.
-void run_quietly(const rewrite::Pass& pass, Model& model, Transformation& done) {
-  rewrite::PassContext context(model, {});
+void run_quietly(const Pass& pass, Model& model, Transformation& done) {
+  PassContext context(model, {});
   context.checks_invariants = TransformOptions().checks_invariants;
   run_pass(pass, context);
   done.passes.push_back(context.log.passes.back());

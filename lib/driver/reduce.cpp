@@ -23,7 +23,7 @@ using Nodes = std::vector<const Node*>;
 
 // Weights and handles go along with the operators that read them.
 bool goes_along(const Tensor* tensor) {
-  return tensor->is_variable || rewrite::is_stored_weight(tensor) || bit_width(tensor->dtype()) == 0;
+  return tensor->is_variable || is_stored_weight(tensor) || bit_width(tensor->dtype()) == 0;
 }
 
 // The result goes to a stranger, who needs the operators and nothing that describes or accompanies them.
@@ -73,9 +73,9 @@ class Reducer {
 
   void save(const Nodes& nodes, const std::string& path) const {
     const auto [inputs, outputs] = ports_of(nodes);
-    std::vector<rewrite::Warning> ignored;
+    std::vector<Warning> ignored;
     Model part = transforms::part_of(model_, inputs, outputs, ignored);
-    rewrite::PassContext context(part, {});
+    PassContext context(part, {});
     transforms::update_metadata().run(context);
     std::vector<NamedArray> arrays;
     for (const Array& generated : sample_inputs(part, part.main())) {

@@ -9,7 +9,7 @@
 
 namespace opfit {
 
-void choose_signature(rewrite::PassContext& context, const TransformOptions& options) {
+void choose_signature(PassContext& context, const TransformOptions& options) {
   if (!options.keeps_one_signature()) return;
   const Signature* kept = EntryPoint::of(context.model, options.signature).signature;
   for (const Signature& other : context.model.signatures)
@@ -24,7 +24,7 @@ void choose_signature(rewrite::PassContext& context, const TransformOptions& opt
 
 Transformation transform(Model& model, const TransformOptions& options) {
   const SourceFacts source(model);
-  rewrite::PassContext context(model, policy_for(model, options));
+  PassContext context(model, policy_for(model, options));
   choose_signature(context, options);
   context.checks_invariants = options.checks_invariants;
   Transformation result;
@@ -42,7 +42,7 @@ Transformation transform(Model& model, const TransformOptions& options) {
   }
 
   try {
-    for (const rewrite::Pass& pass : passes_for(for_passes)) run_pass(pass, context);
+    for (const Pass& pass : passes_for(for_passes)) run_pass(pass, context);
   } catch (const Error& error) {
     fail(AdviceFilter(model, options).apply(error.what()));
   }
@@ -50,9 +50,9 @@ Transformation transform(Model& model, const TransformOptions& options) {
 
   if (options.target) result.after = targets::assess(model, *options.target, options.lists_calls, context.obstacles);
   result.target = options.target;
-  static_cast<rewrite::PassLog&>(result) = std::move(context.log);
+  static_cast<PassLog&>(result) = std::move(context.log);
   std::ranges::stable_sort(result.rewrites, {},
-                           [](const rewrite::Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
+                           [](const Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
   AdviceFilter(model, options).apply(result);
   return result;
 }

@@ -12,7 +12,7 @@
 namespace opfit {
 
 struct TransformOptions {
-  rewrite::Patterns custom_patterns = transforms::custom_operator_patterns();
+  Patterns custom_patterns = transforms::custom_operator_patterns();
   std::vector<std::string> kept_custom;  // names of custom operators to leave alone
   std::vector<InputShape> input_shapes;
   std::shared_ptr<const targets::Target> target;
@@ -31,18 +31,18 @@ struct TransformOptions {
   std::optional<int> onnx_opset;  // for an ONNX output; 0 for the least that will do
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
-  rewrite::Policy policy() const {
-    return {exact ? rewrite::Exactness::finite_inputs : rewrite::Exactness::approximate, kept_custom,
-            target ? target->float_format : rewrite::FloatFormat()};
+  Policy policy() const {
+    return {exact ? Exactness::finite_inputs : Exactness::approximate, kept_custom,
+            target ? target->float_format : FloatFormat()};
   }
   bool keeps_one_signature() const { return !signature.empty() || !cut.empty() || onnx_opset; }
 };
 
 // The steps of a conversion, in order.
-rewrite::Passes passes_for(const TransformOptions& options);
+Passes passes_for(const TransformOptions& options);
 
 // Leaves the model with one signature, if the options call for that. It comes before the steps.
-void choose_signature(rewrite::PassContext& context, const TransformOptions& options);
+void choose_signature(PassContext& context, const TransformOptions& options);
 
 // Runs the steps on the model.
 Transformation transform(Model& model, const TransformOptions& options);

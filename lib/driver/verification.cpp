@@ -74,7 +74,7 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
   if (changes.signature) first_ = keep(transforms::only_signature(*first_, *changes.signature));
   if (const transforms::Cut places{changes.from, changes.until}; !places.empty()) {
     Model model = clone(*(whole = first_));
-    rewrite::PassContext context(model, {});
+    PassContext context(model, {});
     transforms::cut(places).run(context);
     part = first_ = keep(std::move(model));
   }
@@ -83,14 +83,14 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
     for (const auto& [input, sizes] : changes.input_shapes) shapes.push_back({input, Shape(sizes)});
     if (changes.changed_batch && !resizes_batch) shapes = transforms::with_original_batch(*first_, shapes);
     Model model = clone(*first_);
-    rewrite::PassContext context(model, {});
+    PassContext context(model, {});
     transforms::propagate_shapes(shapes).run(context);
     has_updated_sizes =
-        std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &rewrite::Rewrite::pattern) > 0;
+        std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0;
     if (has_updated_sizes || resizes_batch) first_ = keep(std::move(model));
   }
   if (!changes.state_ports.empty()) {
-    std::vector<rewrite::StatePort> ports;
+    std::vector<StatePort> ports;
     for (const auto& [input, output] : changes.state_ports) ports.push_back({input, output});
     second_ = keep(transforms::with_state_fed_back(second, ports));
   }
@@ -126,9 +126,9 @@ std::string first_failing_pass(const Model& original, const TransformOptions& tr
                                const Allowances& allowed) {
   Model model = clone(original);
   const SourceFacts source(model);
-  rewrite::PassContext context(model, transform.policy());
+  PassContext context(model, transform.policy());
   choose_signature(context, transform);
-  for (const rewrite::Pass& pass : passes_for(transform)) {
+  for (const Pass& pass : passes_for(transform)) {
     run_pass(pass, context);
     const bool is_untouched =
         context.log.passes.back().rewrites == 0 && transform.input_shapes.empty() && transform.cut.empty();

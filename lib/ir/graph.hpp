@@ -11,6 +11,7 @@
 #include "ir/array.hpp"
 #include "ir/normalization.hpp"
 #include "ir/options.hpp"
+#include "operands_generated.h"
 
 namespace opfit {
 
@@ -20,11 +21,15 @@ namespace fb {
 void append_text(std::string& text, BuiltinOperator op);  // "CONV_2D"
 }
 
+void append_text(std::string& text, In name);
+
 class Node;
 
 struct Use {
   Node* node;
   size_t operand;
+
+  bool is(In name) const;
 };
 
 class Tensor {
@@ -35,8 +40,8 @@ class Tensor {
   Shape signature;
   bool has_rank = false;
   bool is_variable = false;
-  bool is_state_port =
-      false;  // the application feeds it back, so an input and its output must keep one type and layout
+  // The application feeds it back, so an input and its output must keep one type and layout.
+  bool is_state_port = false;
   // A constant's contents. Tensors whose bytes lie at the same address share a buffer in the file.
   Bytes data;
   std::shared_ptr<const Annotations> annotations;      // null for most
@@ -60,6 +65,8 @@ class Tensor {
   bool is_input() const { return is_input_; }
   // Seen from outside the graph, as an output or through a signature, so it must keep its name, type and value.
   bool is_exposed() const { return is_exposed_; }
+  // Null if it is exposed, or read more than once.
+  Node* only_reader() const { return !is_exposed_ && uses_.size() == 1 ? uses_[0].node : nullptr; }
   bool is_used() const { return is_exposed_ || !uses_.empty(); }
   // The position in Graph::tensors(), for tables indexed by tensor.
   size_t id() const { return id_; }
@@ -111,6 +118,11 @@ struct Operation {
   Tensors intermediates;
   std::vector<bool> mutating_inputs;
   int32_t debug_metadata = -1;
+
+  // Where the input of that name stands; schema/operands.txt has the names.
+  std::optional<size_t> find_position(In name) const;
+  // A name that the operator lacks is a std::logic_error, so that no pattern takes it for a bad model.
+  size_t position(In name) const;
 };
 
 class Node : public Operation {
@@ -124,6 +136,10 @@ class Node : public Operation {
   Tensor* input(size_t index = 0) const;
   Tensor* output(size_t index = 0) const;
   Tensor* optional_input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
+  Tensor* input(In name) const { return input(position(name)); }
+  Tensor* optional_input(In name) const { return optional_input(position(name)); }
+  // For a new node, as in inputs_with({{In::bias, zeros}}).
+  Tensors inputs_with(const std::vector<std::pair<In, Tensor*>>& changes) const;
 
   bool is_custom(std::string_view kind) const { return op == Op::CUSTOM && custom->kind == kind; }
   bool is_detached() const { return is_detached_; }

@@ -54,6 +54,8 @@ struct Call {
   const Operand& in(size_t index = 0) const;
   Operand& out(size_t index = 0) const;
   const Operand* optional_in(size_t index) const { return index < inputs.size() ? inputs[index] : nullptr; }
+  const Operand& in(In name) const { return in(node.position(name)); }
+  const Operand* optional_in(In name) const { return optional_in(node.position(name)); }
 };
 
 // `role` is the operand's part in the operator, such as "the filter".

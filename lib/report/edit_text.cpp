@@ -8,7 +8,7 @@
 namespace opfit {
 namespace {
 
-std::string describe_quantization(const rewrite::QuantizationRecord& record) {
+std::string describe_quantization(const QuantizationRecord& record) {
   std::string text =
       cat("  quantised ", count_of(record.quantized, "operator"), " to ", record.mode,
           record.samples > 0 ? cat(", with ", count_of(record.samples, "sample")) : "",
@@ -60,7 +60,7 @@ std::string describe_edits(const Transformation& transformation) {
             !initial.empty() ? cat("the bytes of the metadata entry ", in_quotes(initial))
                              : cat(type.is_quantized() ? type.quant.zero_point() : 0),
             "\n");
-  if (!transformation.rewrites_with(&rewrite::Effects::needs_float).empty())
+  if (!transformation.rewrites_with(&Effects::needs_float).empty())
     text +=
         "  indices are found by float arithmetic; opfit's --quantize keeps them exact, and other quantisers do not\n";
   for (const auto& [name, shape] : transformation.fixed_inputs)

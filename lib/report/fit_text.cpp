@@ -58,7 +58,7 @@ std::string footprint_of(const targets::Assessment& assessment) {
 
 std::string float_islands_of(const Transformation& transformation) {
   std::map<std::string, size_t> counts;
-  for (const rewrite::Rewrite* island : transformation.rewrites_with(&rewrite::Effects::is_float_island))
+  for (const Rewrite* island : transformation.rewrites_with(&Effects::is_float_island))
     ++counts[island->replaced.substr(0, island->replaced.find(' '))];
   std::vector<std::string> parts;
   for (const auto& [op, count] : counts) parts.push_back(cat(count, " x ", op));

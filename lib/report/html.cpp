@@ -129,7 +129,7 @@ std::string leftovers_part(const targets::Assessment& assessment) {
 
 std::string rewrites_part(const Transformation& done) {
   std::map<std::string, RowGroup> by_pattern;
-  for (const rewrite::Rewrite& rewrite : done.rewrites)
+  for (const Rewrite& rewrite : done.rewrites)
     by_pattern[cat("<b>", escaped(rewrite.pattern->name), "</b> (", rewrite.pattern->exactness,
                    "): ", escaped(rewrite.pattern->summary))]
         .add({escaped(rewrite.replaced), rewrite.made.empty() ? "nothing" : escaped(join(rewrite.made))});

@@ -83,7 +83,7 @@ Json assessment_json(const targets::Assessment& assessment) {
   return json;
 }
 
-Json quantization_json(const rewrite::QuantizationRecord& record) {
+Json quantization_json(const QuantizationRecord& record) {
   Json json{{"mode", record.mode},
             {"operators", record.quantized},
             {"samples", record.samples},
@@ -132,10 +132,10 @@ void add_transformation(Json& json, const Transformation& transformation) {
   add_edits(json, transformation);
   json["warnings"] = transformation.warning_lines();
   Json& passes = json["passes"] = Json::array();
-  for (const rewrite::PassRecord& pass : transformation.passes)
+  for (const PassRecord& pass : transformation.passes)
     passes.push_back({{"name", pass.name}, {"rewrites", pass.rewrites}, {"operators", pass.operators}});
   Json& rewrites = json["rewrites"] = Json::array();
-  for (const rewrite::Rewrite& rewrite : transformation.rewrites)
+  for (const Rewrite& rewrite : transformation.rewrites)
     rewrites.push_back({{"name", rewrite.pattern->name},
                         {"exactness", cat(rewrite.pattern->exactness)},
                         {"subgraph", rewrite.subgraph},
@@ -146,7 +146,7 @@ void add_transformation(Json& json, const Transformation& transformation) {
   if (!transformation.after) return;
   json["target"] = transformation.after->target->name;
   Json& islands = json["float_islands"] = Json::array();
-  for (const rewrite::Rewrite* island : transformation.rewrites_with(&rewrite::Effects::is_float_island))
+  for (const Rewrite* island : transformation.rewrites_with(&Effects::is_float_island))
     islands.push_back(island->replaced);
   json["before"] = assessment_json(*transformation.before);
   json["after"] = assessment_json(*transformation.after);

@@ -6,23 +6,22 @@
 
 namespace opfit {
 
-rewrite::Exactness Transformation::exactness() const {
-  rewrite::Exactness worst = rewrite::Exactness::exact;
-  for (const rewrite::Rewrite& rewrite : rewrites) worst = std::max(worst, rewrite.pattern->exactness);
+Exactness Transformation::exactness() const {
+  Exactness worst = Exactness::exact;
+  for (const Rewrite& rewrite : rewrites) worst = std::max(worst, rewrite.pattern->exactness);
   return worst;
 }
 
-std::vector<const rewrite::Rewrite*> Transformation::rewrites_with(bool rewrite::Effects::*effect) const {
-  std::vector<const rewrite::Rewrite*> found;
-  for (const rewrite::Rewrite& rewrite : rewrites)
+std::vector<const Rewrite*> Transformation::rewrites_with(bool Effects::*effect) const {
+  std::vector<const Rewrite*> found;
+  for (const Rewrite& rewrite : rewrites)
     if (rewrite.pattern->effects.*effect) found.push_back(&rewrite);
   return found;
 }
 
 std::vector<std::string> Transformation::warning_lines(bool lists_all) const {
   std::vector<std::string> lines;
-  for (const auto& group :
-       grouped(warnings, lists_all, [](const rewrite::Warning& warning) { return warning.cause; })) {
+  for (const auto& group : grouped(warnings, lists_all, [](const Warning& warning) { return warning.cause; })) {
     const auto& [subject, cause] = *group.first;
     lines.push_back(subject.empty() ? cause : cat(group.subject(subject), ": ", cause));
   }

@@ -14,7 +14,7 @@ namespace opfit {
 enum class Status : uint8_t { done = 0, bad_input = 1, usage = 2, does_not_fit = 3, results_differ = 4 };
 
 // The rewrites are sorted by subgraph and original node.
-struct Transformation : rewrite::PassLog {
+struct Transformation : PassLog {
   std::shared_ptr<const targets::Target> target;  // if null, so are the assessments
   std::optional<targets::Assessment> before;
   std::optional<targets::Assessment> after;
@@ -24,12 +24,12 @@ struct Transformation : rewrite::PassLog {
   std::string why_unmeasured;
   std::string shortfall;  // how an output misses the floor
 
-  rewrite::Exactness exactness() const;
-  bool changes_results() const { return quantization || exactness() == rewrite::Exactness::approximate; }
+  Exactness exactness() const;
+  bool changes_results() const { return quantization || exactness() == Exactness::approximate; }
   // One line for each cause, with a count and an example. With `lists_all`, one for each warning.
   std::vector<std::string> warning_lines(bool lists_all = false) const;
   // The rewrites that have an effect.
-  std::vector<const rewrite::Rewrite*> rewrites_with(bool rewrite::Effects::*effect) const;
+  std::vector<const Rewrite*> rewrites_with(bool Effects::*effect) const;
 };
 
 struct ListedOperator {

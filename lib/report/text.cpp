@@ -54,7 +54,7 @@ std::string describe_inputs(const Verification& verification) {
 
 std::string describe_passes(const Transformation& transformation) {
   std::string text = "passes:";
-  for (const rewrite::PassRecord& pass : transformation.passes)
+  for (const PassRecord& pass : transformation.passes)
     text += fmt::format("\n  {:<26} {:>9.2f} ms  {}, leaving {}", pass.name, pass.milliseconds,
                         count_of(pass.rewrites, "rewrite"), count_of(pass.operators, "operator"));
   return text;
@@ -82,7 +82,7 @@ std::string describe(const Verification& verification) {
 std::string describe(const Conversion& conversion) {
   std::string text = headline_of(conversion) + "\n";
   std::map<std::string, size_t> counts;
-  for (const rewrite::Rewrite& rewrite : conversion.transformation.rewrites)
+  for (const Rewrite& rewrite : conversion.transformation.rewrites)
     ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
   for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
   text += describe_edits(conversion.transformation);
@@ -131,7 +131,7 @@ std::string describe_refusal(const Conversion& conversion) {
   std::string text = describe(*conversion.verification);
   if (!conversion.failed_pass.empty())
     text += cat("  the outputs first differ after the pass ", conversion.failed_pass, "\n");
-  if (conversion.transformation.exactness() == rewrite::Exactness::within_rounding)
+  if (conversion.transformation.exactness() == Exactness::within_rounding)
     text +=
         "  some rewrites are accurate only within rounding, and later operators can magnify that; --exact rules them "
         "out\n";

@@ -6,7 +6,7 @@
 #include "ops/operators.hpp"
 #include "rewrite/folding.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 void require_same_type(const Tensor& old, const Tensor& replacement) {
@@ -249,4 +249,4 @@ std::vector<Node*> Builder::made() const {
   return live;
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

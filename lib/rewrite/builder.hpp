@@ -3,7 +3,7 @@
 #include "rewrite/editor.hpp"
 #include "rewrite/pattern.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 // What inference cannot know of a new node's output. By default it has the data operand's type and quantisation.
 struct Result {
@@ -86,4 +86,4 @@ class Builder {
 // The most elements that a pattern may put in one new constant.
 inline constexpr Dim largest_new_constant = Dim{1} << 24;
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -4,7 +4,7 @@
 
 #include "ops/operators.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 // Sets a made-up name apart from the original one that it starts with, so names do not grow as rewrites chain.
@@ -115,4 +115,4 @@ void Editor::roll_back(Mark mark) {
   for (; journal_.size() > mark; journal_.pop_back()) journal_.back()();
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

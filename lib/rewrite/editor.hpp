@@ -6,7 +6,7 @@
 #include "ir/model.hpp"
 #include "rewrite/float_format.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 // Edits a graph and keeps a journal, so that a rewrite, or a whole chain of them, can be tried and taken back.
 class Editor {
@@ -50,4 +50,4 @@ class Editor {
   std::unordered_set<std::string> names_of_earlier_rewrites_;
 };
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

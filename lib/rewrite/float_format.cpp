@@ -4,7 +4,7 @@
 
 #include "ir/real_values.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 bool FloatFormat::loses(const Tensor& tensor) const {
   if (!is_narrow() || !tensor.is_plain_constant() || !tensor.type.is_real() || bit_width(tensor.dtype()) < 8)
@@ -15,4 +15,4 @@ bool FloatFormat::loses(const Tensor& tensor) const {
   return peak > max || (peak > 0 && peak < min_normal);
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

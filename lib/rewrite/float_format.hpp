@@ -5,7 +5,7 @@
 
 #include "ir/graph.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 // What the backend's floats hold, whatever type the file gives them. No rewrite may rely on more.
 struct FloatFormat {
@@ -23,4 +23,4 @@ struct FloatFormat {
   bool loses(const Tensor& tensor) const;
 };
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

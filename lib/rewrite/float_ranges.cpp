@@ -6,7 +6,7 @@
 #include "ops/activation.hpp"
 #include "ops/operators.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 constexpr FloatRange any_float{-INFINITY, INFINITY};
@@ -195,4 +195,4 @@ FloatRange FloatRanges::of_result(const Node& node) const {
   return activated(result.value_or(any_float), activation);
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

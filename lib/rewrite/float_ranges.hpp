@@ -7,7 +7,7 @@
 
 #include "ir/graph.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 struct FloatRange {
   double min = -FLT_MAX;
@@ -41,4 +41,4 @@ class FloatRanges {
   std::vector<std::optional<FloatRange>> ranges_;  // by tensor id
 };
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

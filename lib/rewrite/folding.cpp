@@ -8,7 +8,7 @@
 #include "runtime/interpreter.hpp"
 #include "runtime/support.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 // Room for shape arithmetic and small tables, but not for a FILL or TILE of an image.
@@ -71,4 +71,4 @@ Array expanded_value(const Tensor* tensor) {
       .at(0);
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -2,7 +2,7 @@
 
 #include "ir/graph.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 // The node's outputs, if they can be computed now and would not make the file much larger than its inputs do.
 std::optional<std::vector<Array>> try_fold(const Node& node);
@@ -13,4 +13,4 @@ bool is_stored_weight(const Tensor* tensor);
 // The elements of such a tensor. Any other is an Error.
 Array expanded_value(const Tensor* tensor);
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -9,7 +9,7 @@
 #include "ops/operators.hpp"
 #include "rewrite/stale_shapes.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 // Whether the graph can hand an infinity of its own making to a subgraph, a variable or its caller.
@@ -70,4 +70,4 @@ void run_pass(const Pass& pass, PassContext& context) {
     within([&] { return cat("the pass ", pass.name, " broke the graph"); }, [&] { check_invariants(context.model); });
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -7,7 +7,7 @@
 #include "ir/model.hpp"
 #include "rewrite/rewriter.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 // Reports show the warnings that share a cause as one line.
 struct Warning {
@@ -124,4 +124,4 @@ using Passes = std::vector<Pass>;
 // Runs the pass, and logs what it did and how long it took.
 void run_pass(const Pass& pass, PassContext& context);
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace opfit::rewrite {
+namespace opfit {
 
 void append_text(std::string& text, Exactness exactness) {
   constexpr std::array<std::string_view, 4> names{"exact", "exact for finite inputs", "within rounding", "approximate"};
@@ -22,4 +22,4 @@ std::string table_of(const Patterns& patterns) {
   return table;
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -5,7 +5,7 @@
 
 #include "ir/graph.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 class Builder;
 
@@ -54,4 +54,4 @@ using Patterns = std::vector<const Pattern*>;
 // Their names, summaries and exactness, as a Markdown table.
 std::string table_of(const Patterns& patterns);
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

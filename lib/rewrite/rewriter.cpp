@@ -7,7 +7,7 @@
 #include "rewrite/builder.hpp"
 #include "rewrite/folding.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 // The node's inputs, with the stored weights in place of a DEQUANTIZE or DENSIFY of them.
@@ -131,4 +131,4 @@ std::vector<Node*> node_list(Graph& graph) {
   return nodes;
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

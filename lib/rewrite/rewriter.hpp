@@ -4,7 +4,7 @@
 #include "rewrite/float_ranges.hpp"
 #include "rewrite/pattern.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 
 // One application of a pattern, for reports.
 struct Rewrite {
@@ -92,4 +92,4 @@ std::vector<Node*> node_list(Graph& graph);
 // again after a change to each of them would take quadratic time.
 std::vector<Node*> users_to_revisit(const Node& node);
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

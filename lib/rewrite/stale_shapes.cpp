@@ -7,7 +7,7 @@
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
 
-namespace opfit::rewrite {
+namespace opfit {
 namespace {
 
 // Whether the tensor claims a rank or a fixed size that `shape` does not have.
@@ -116,4 +116,4 @@ void correct_shapes(Model& model) {
   fail("the shapes that subgraphs pass to each other do not settle in ", max_rounds, " rounds");
 }
 
-}  // namespace opfit::rewrite
+}  // namespace opfit

@@ -100,7 +100,7 @@ void append_text(std::string& text, const Assessment& assessment) {
                     : " that it computes wrongly, so the results will be wrong");
 }
 
-Assessment assess(const Model& model, const Target& target, bool lists_calls, const rewrite::Obstacles& obstacles) {
+Assessment assess(const Model& model, const Target& target, bool lists_calls, const Obstacles& obstacles) {
   Assessment assessment{.target = &target, .violations = violations_of(model, target)};
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const size_t first = assessment.nodes.size();

@@ -47,7 +47,6 @@ struct Assessment {
 void append_text(std::string& text, const Assessment& assessment);
 
 // Spelling out the backend's calls is a good part of the work, so it can be left out.
-Assessment assess(const Model& model, const Target& target, bool lists_calls = true,
-                  const rewrite::Obstacles& obstacles = {});
+Assessment assess(const Model& model, const Target& target, bool lists_calls = true, const Obstacles& obstacles = {});
 
 }  // namespace opfit::targets

@@ -17,9 +17,9 @@ bool breaks_rule(const std::vector<Violation>& violations, const std::string& ru
   return std::ranges::count(violations, rule, &Violation::rule) > 0;
 }
 
-std::string obstacle_text(const std::vector<rewrite::Outcome>& failures) {
+std::string obstacle_text(const std::vector<Outcome>& failures) {
   std::vector<std::string> texts;
-  for (const rewrite::Outcome& failure : failures)
+  for (const Outcome& failure : failures)
     if (texts.size() < max_reasons) texts.push_back(failure.reason);
   return join(texts, "; ");
 }
@@ -47,7 +47,7 @@ void Legalizer::start_search() { failures_left_ = branch_failures_left_ = max_fa
 bool Legalizer::improve() {
   if (target_.always.empty()) return false;
   bool changed = false;
-  for (Node* node : rewrite::node_list(rewriter_.graph())) {
+  for (Node* node : node_list(rewriter_.graph())) {
     Reasons ignored;
     start_search();
     changed |= !node->is_detached() && lower(*node, target_.always, ignored);
@@ -95,17 +95,17 @@ bool Legalizer::is_known_to_fit(const Node& node) {
 
 // Patterns that fix a broken rule come first. The rest, such as making an unsupported operator float, can only prepare
 // for another lowering, and would be needless if one of the first works.
-bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, Reasons& reasons) {
-  const auto concerns = [&](const rewrite::Pattern* pattern) { return pattern->concerns(node); };
+bool Legalizer::lower(Node& node, const Patterns& patterns, Reasons& reasons) {
+  const auto concerns = [&](const Pattern* pattern) { return pattern->concerns(node); };
   if (chain_.size() > deepest_chain || std::ranges::none_of(patterns, concerns)) return false;
-  Search search{node, reasons, {}, rewrite::users_to_revisit(node)};
+  Search search{node, reasons, {}, users_to_revisit(node)};
   if (&patterns == &lowerings_) search.violations = violations_of(node, target_);
   // Further down the graph may yet be rolled back, so nothing is cached there.
   std::erase_if(search.fitting_users,
                 [&](const Node* user) { return !(chain_.empty() ? is_known_to_fit(*user) : fits(*user, target_)); });
 
-  rewrite::Patterns preparing;
-  for (const rewrite::Pattern* pattern : patterns) {
+  Patterns preparing;
+  for (const Pattern* pattern : patterns) {
     const Trial trial = concerns(pattern) ? try_pattern(*pattern, search, true) : Trial::failed;
     if (trial == Trial::kept) return true;
     if (trial == Trial::fixes_nothing) preparing.push_back(pattern);
@@ -113,14 +113,14 @@ bool Legalizer::lower(Node& node, const rewrite::Patterns& patterns, Reasons& re
   Reasons ignored;
   Search quiet{node, ignored, search.violations, search.fitting_users};
   return std::ranges::any_of(
-      preparing, [&](const rewrite::Pattern* pattern) { return try_pattern(*pattern, quiet, false) == Trial::kept; });
+      preparing, [&](const Pattern* pattern) { return try_pattern(*pattern, quiet, false) == Trial::kept; });
 }
 
-Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule) {
+Legalizer::Trial Legalizer::try_pattern(const Pattern& pattern, Search& search, bool must_fix_a_rule) {
   if (failures_left_ == 0 || branch_failures_left_ == 0) return Trial::failed;
   Node& node = search.node;
-  const rewrite::Rewriter::Mark before = rewriter_.mark();
-  rewrite::Attempt attempt = rewriter_.attempt(pattern, node);
+  const Rewriter::Mark before = rewriter_.mark();
+  Attempt attempt = rewriter_.attempt(pattern, node);
   if (!attempt.outcome.applied) {
     if (!attempt.outcome.reason.empty())
       search.reasons.push_back(
@@ -156,14 +156,14 @@ Legalizer::Trial Legalizer::try_pattern(const rewrite::Pattern& pattern, Search&
   if (stuck == nullptr) return Trial::kept;
 
   const Violation cause = violations_of(*stuck, target_).front();
-  const auto ruled_out = std::ranges::find_if(inner, &rewrite::Outcome::is_inexact);
+  const auto ruled_out = std::ranges::find_if(inner, &Outcome::is_inexact);
   const std::string need = cat(pattern.name, " would need ", stuck->op_name());
   if (ruled_out != inner.end())
     search.reasons.push_back({false, cat(need, ", and ", ruled_out->reason), true});
   else if (cause.rule == "operator")
-    search.reasons.push_back(rewrite::decline(need, ", which ", target_.product, " does not support"));
+    search.reasons.push_back(decline(need, ", which ", target_.product, " does not support"));
   else if (!breaks_rule(search.violations, cause.rule))  // or the user has been told of that rule already
-    search.reasons.push_back(rewrite::decline(need, ", where ", cause));
+    search.reasons.push_back(decline(need, ", where ", cause));
   rewriter_.roll_back(before);
   failures_left_ -= std::min<size_t>(failures_left_, 1);
   return Trial::failed;
@@ -182,9 +182,9 @@ const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, Reasons& re
 // A piece can become dead code when its users are lowered, as the CAST after a narrowed ARG_MAX does once the GATHER
 // after it reads int32 indices.
 bool Legalizer::lower_users(Node& piece) {
-  const rewrite::Rewriter::Mark before = rewriter_.mark();
+  const Rewriter::Mark before = rewriter_.mark();
   Reasons ignored;
-  for (Node* user : rewrite::users_to_revisit(piece))
+  for (Node* user : users_to_revisit(piece))
     if (!user->is_detached() && !fits(*user, target_) && !lower(*user, lowerings_, ignored)) break;
   if (piece.is_detached() || fits(piece, target_)) return true;
   rewriter_.roll_back(before);

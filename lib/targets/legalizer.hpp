@@ -11,8 +11,7 @@ namespace opfit::targets {
 // has stopped fitting. Otherwise it is rolled back.
 class Legalizer {
  public:
-  Legalizer(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
-            rewrite::Obstacles& obstacles)
+  Legalizer(Rewriter& rewriter, const Target& target, const Patterns& lowerings, Obstacles& obstacles)
       : rewriter_(rewriter), target_(target), lowerings_(lowerings), obstacles_(obstacles) {}
 
   // Offers every node to the patterns that the target always applies. True if anything changed.
@@ -27,7 +26,7 @@ class Legalizer {
  private:
   // A pattern on one form of an operator. Meeting it again further down the same chain means a cycle.
   struct Step {
-    const rewrite::Pattern* pattern;
+    const Pattern* pattern;
     Op op;
     size_t inputs;
     std::vector<Type> types;
@@ -35,20 +34,20 @@ class Legalizer {
   };
   enum class Trial : uint8_t { kept, failed, fixes_nothing };
   struct Search;
-  using Reasons = std::vector<rewrite::Outcome>;  // of the patterns that failed
+  using Reasons = std::vector<Outcome>;  // of the patterns that failed
 
   void start_search();
   bool make_harmless(Node& node);
   bool is_known_to_fit(const Node& node);
-  bool lower(Node& node, const rewrite::Patterns& patterns, Reasons& reasons);
-  Trial try_pattern(const rewrite::Pattern& pattern, Search& search, bool must_fix_a_rule);
+  bool lower(Node& node, const Patterns& patterns, Reasons& reasons);
+  Trial try_pattern(const Pattern& pattern, Search& search, bool must_fix_a_rule);
   const Node* first_stuck(const std::vector<Node*>& pieces, Reasons& reasons);
   bool lower_users(Node& piece);
 
-  rewrite::Rewriter& rewriter_;
+  Rewriter& rewriter_;
   const Target& target_;
-  const rewrite::Patterns& lowerings_;
-  rewrite::Obstacles& obstacles_;
+  const Patterns& lowerings_;
+  Obstacles& obstacles_;
   std::vector<Step> chain_;
   size_t failures_left_ = 0;             // for the whole search from one node
   size_t branch_failures_left_ = 0;      // for the pattern that is being tried

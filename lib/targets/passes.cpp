@@ -11,14 +11,13 @@ namespace {
 // Lowering and cleaning up can each enable the other. Two rounds are usual.
 constexpr int max_lowering_rounds = 6;
 
-void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
-                       rewrite::Obstacles& obstacles) {
+void legalize_subgraph(Rewriter& rewriter, const Target& target, const Patterns& lowerings, Obstacles& obstacles) {
   if (target.backend.skips_legalization != nullptr && target.backend.skips_legalization(rewriter.graph())) return;
   const transforms::CleanupScope scope = cleanup_scope(target);
   Legalizer legalizer(rewriter, target, lowerings, obstacles);
   for (int round = 0; round < max_lowering_rounds; ++round) {
     const bool improved = legalizer.improve();
-    if (!legalizer.legalize(rewrite::node_list(rewriter.graph())) && !improved) break;
+    if (!legalizer.legalize(node_list(rewriter.graph())) && !improved) break;
     clean_up(rewriter, scope);
     legalizer.forget_what_fits();  // a node can stop fitting when its readers go
   }
@@ -26,31 +25,29 @@ void legalize_subgraph(rewrite::Rewriter& rewriter, const Target& target, const 
     clean_up(rewriter, scope);
     target.backend.workaround(rewriter);  // in case the clean-up undid any of it
     legalizer.forget_what_fits();
-    legalizer.legalize(rewrite::node_list(rewriter.graph()));
+    legalizer.legalize(node_list(rewriter.graph()));
     transforms::share_equal_constants(rewriter.editor(), scope);
   }
 }
 
 // From the last node to the first, so that an unpooling is lowered while its pooling is still there to be seen.
-void lower_custom_nodes(rewrite::Rewriter& rewriter, const Target& target, const rewrite::Patterns& lowerings,
-                        rewrite::Obstacles& obstacles) {
+void lower_custom_nodes(Rewriter& rewriter, const Target& target, const Patterns& lowerings, Obstacles& obstacles) {
   Legalizer legalizer(rewriter, target, lowerings, obstacles);
   legalizer.improve();
-  rewrite::Patterns on_custom = lowerings;
-  std::erase_if(on_custom, [](const rewrite::Pattern* pattern) { return pattern->custom_kind.empty(); });
-  std::vector<Node*> nodes = rewrite::node_list(rewriter.graph());
+  Patterns on_custom = lowerings;
+  std::erase_if(on_custom, [](const Pattern* pattern) { return pattern->custom_kind.empty(); });
+  std::vector<Node*> nodes = node_list(rewriter.graph());
   std::erase_if(nodes, [&](const Node* node) {
-    return std::ranges::none_of(on_custom, [&](const rewrite::Pattern* pattern) { return pattern->concerns(*node); });
+    return std::ranges::none_of(on_custom, [&](const Pattern* pattern) { return pattern->concerns(*node); });
   });
   std::ranges::reverse(nodes);
   legalizer.legalize(nodes);
 }
 
-void warn_of_lowerings(rewrite::PassContext& context, const Target& target) {
-  const std::vector<rewrite::Rewrite>& rewrites = context.log.rewrites;
+void warn_of_lowerings(PassContext& context, const Target& target) {
+  const std::vector<Rewrite>& rewrites = context.log.rewrites;
   for (const auto& [pattern, caution] : target.cautions)
-    if (std::ranges::count(rewrites, pattern, &rewrite::Rewrite::pattern) > 0)
-      context.warn(cat(pattern->name, ": ", caution));
+    if (std::ranges::count(rewrites, pattern, &Rewrite::pattern) > 0) context.warn(cat(pattern->name, ": ", caution));
   for (const Graph& graph : context.model.subgraphs)
     for (const Node& node : graph.nodes())
       if (target.backend.caution != nullptr && !node.origin.rewrite.empty())
@@ -66,10 +63,10 @@ transforms::CleanupScope cleanup_scope(const Target& target) {
           }};
 }
 
-rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builtins) {
-  return {"lower-custom-ops", [&target, to_builtins = std::move(to_builtins)](rewrite::PassContext& context) {
-            rewrite::Patterns lowerings = target.lowerings();
-            const auto is_preferred = [&](const rewrite::Pattern* pattern) {
+Pass lower_custom_ops(const Target& target, Patterns to_builtins) {
+  return {"lower-custom-ops", [&target, to_builtins = std::move(to_builtins)](PassContext& context) {
+            Patterns lowerings = target.lowerings();
+            const auto is_preferred = [&](const Pattern* pattern) {
               return std::ranges::count(target.preferred, pattern) > 0;
             };
             lowerings.insert(std::ranges::find_if_not(lowerings, is_preferred), to_builtins.begin(), to_builtins.end());
@@ -83,9 +80,9 @@ rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builti
           }};
 }
 
-rewrite::Pass legalize(const Target& target) {
-  return {"legalize", [&target](rewrite::PassContext& context) {
-            const rewrite::Patterns lowerings = target.lowerings();
+Pass legalize(const Target& target) {
+  return {"legalize", [&target](PassContext& context) {
+            const Patterns lowerings = target.lowerings();
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               legalize_subgraph(context.rewriter(i), target, lowerings, context.obstacles);
             warn_of_lowerings(context, target);

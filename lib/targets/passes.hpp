@@ -10,9 +10,9 @@ namespace opfit::targets {
 transforms::CleanupScope cleanup_scope(const Target& target);
 
 // Replaces custom operators with a form that fits: the usual one of `to_builtins` if it does, or else a lowering's.
-rewrite::Pass lower_custom_ops(const Target& target, rewrite::Patterns to_builtins);
+Pass lower_custom_ops(const Target& target, Patterns to_builtins);
 
 // Lowers every operator that does not fit, and then applies the backend's workaround.
-rewrite::Pass legalize(const Target& target);
+Pass legalize(const Target& target);
 
 }  // namespace opfit::targets

@@ -6,13 +6,6 @@
 namespace opfit::targets {
 namespace {
 
-using rewrite::Builder;
-using rewrite::Exactness;
-using rewrite::Integers;
-using rewrite::no_match;
-using rewrite::Outcome;
-using rewrite::Pattern;
-
 // FULLY_CONNECTED(x, int8 weights)  ->  CONV_2D
 template <DType Data>
 Outcome rewrite_product_as_conv(const Node& node, Builder& b) {
@@ -45,8 +38,7 @@ Outcome rewrite_left_adjoint(const Node& node, Builder& b) {
 Outcome rewrite_same_padding(const Node& node, Builder& b) {
   const Tensor* x = node.input();
   if (node.options[opt::padding] != Padding::SAME) return no_match();
-  if (!has_known_input_ranks(node) || x->is_dynamic(1) || x->is_dynamic(2))
-    return rewrite::decline("the image size is dynamic");
+  if (!has_known_input_ranks(node) || x->is_dynamic(1) || x->is_dynamic(2)) return decline("the image size is dynamic");
   const Shape& filter = node.input(1)->shape();
   const ops::Window window = ops::Window::of(x->shape(), node.options, filter[1], filter[2]);
   const auto& [rows, columns] = window;
@@ -58,7 +50,7 @@ Outcome rewrite_same_padding(const Node& node, Builder& b) {
 
 }  // namespace
 
-const rewrite::Patterns& release_lowerings() {
+const Patterns& release_lowerings() {
   static const Pattern same_padding{.name = "same-padding-as-pad",
                                     .summary = "Replaces a convolution that has SAME padding with PAD and a VALID one",
                                     .exactness = Exactness::finite_inputs,
@@ -83,7 +75,7 @@ const rewrite::Patterns& release_lowerings() {
                                      .effects = {.drops_input_rounding = true},
                                      .ops = {Op::FULLY_CONNECTED},
                                      .apply = rewrite_product_as_conv<DType::FLOAT32>};
-  static const rewrite::Patterns patterns{&same_padding, &narrow_matrix, &left_adjoint, &int16, &dynamic_range};
+  static const Patterns patterns{&same_padding, &narrow_matrix, &left_adjoint, &int16, &dynamic_range};
   return patterns;
 }
 

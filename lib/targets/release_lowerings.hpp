@@ -1,10 +1,10 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::targets {
 
 // The lowerings that only --runtime-version uses.
-const rewrite::Patterns& release_lowerings();
+const Patterns& release_lowerings();
 
 }  // namespace opfit::targets

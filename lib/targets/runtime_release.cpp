@@ -45,7 +45,7 @@ Finding open_gap(const Node& node, const ReleaseNumbers& release) {
              last.fixed_in == KernelGap::never ? " works in no release" : cat(" works from 2.", last.fixed_in));
 }
 
-void warn_of_later_gaps(rewrite::PassContext& context, const Node& node, const ReleaseNumbers& release) {
+void warn_of_later_gaps(PassContext& context, const Node& node, const ReleaseNumbers& release) {
   for (const KernelGap* gap : transforms::kernel_gaps_of(node))
     if (gap->broken_in > 0 && is_before(release, gap->broken_in))
       context.warn(node, cat(describe_gap(*gap, node), " is broken in TensorFlow Lite 2.", gap->broken_in,
@@ -72,9 +72,9 @@ Target release_target(const std::string& release) {
   return target;
 }
 
-rewrite::Pass fit_runtime_release(const std::string& release) {
+Pass fit_runtime_release(const std::string& release) {
   return {
-      "fit-runtime-version", [release](rewrite::PassContext& context) {
+      "fit-runtime-version", [release](PassContext& context) {
         const Target target = release_target(release);
         legalize(target).run(context);
         for (const Graph& graph : context.model.subgraphs)

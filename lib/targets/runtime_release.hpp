@@ -9,6 +9,6 @@ namespace opfit::targets {
 Target release_target(const std::string& release);
 
 // Lowers the operators that do not fit that release. Those that remain are logged as refusals.
-rewrite::Pass fit_runtime_release(const std::string& release);
+Pass fit_runtime_release(const std::string& release);
 
 }  // namespace opfit::targets

@@ -14,14 +14,14 @@ std::string_view harm_note(FailureMode harm) {
 
 bool Rule::applies_to(Op op) const { return ops.empty() || std::ranges::count(ops, op) > 0; }
 
-rewrite::Patterns Target::lowerings() const {
-  rewrite::Patterns all = preferred;
-  for (const rewrite::Pattern* pattern : transforms::lowering_patterns()) {
+Patterns Target::lowerings() const {
+  Patterns all = preferred;
+  for (const Pattern* pattern : transforms::lowering_patterns()) {
     // Running an operator on the CPU is better than changing what it computes.
     const bool is_ruled_out = has_fallback && pattern->effects.drops_input_rounding;
     if (!is_ruled_out && std::ranges::count(preferred, pattern) == 0) all.push_back(pattern);
   }
-  std::erase_if(all, [&](const rewrite::Pattern* pattern) { return std::ranges::count(forbidden, pattern) > 0; });
+  std::erase_if(all, [&](const Pattern* pattern) { return std::ranges::count(forbidden, pattern) > 0; });
   return all;
 }
 

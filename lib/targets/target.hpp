@@ -54,7 +54,7 @@ struct Backend {
   std::optional<FileFormat> reads = FileFormat::tflite;
 
   // Runs after the lowerings, to fix what breaks a rule on the whole model. True if it changed anything.
-  bool (*workaround)(rewrite::Rewriter&) = nullptr;
+  bool (*workaround)(Rewriter&) = nullptr;
   // Whether the backend computes the node once, as it loads the model.
   bool (*folds_at_load)(const Node&) = nullptr;
   // For a node that fits: the call in the backend's own terms, such as "even_split3 axis=3".
@@ -84,7 +84,7 @@ struct Target {
   bool has_fallback = true;
   // Whether the backend takes a dynamic batch to be the stored size.
   bool uses_stored_batch = false;
-  rewrite::FloatFormat float_format;
+  FloatFormat float_format;
 
   // What may run on the CPU at the edge of a model that fits.
   struct Boundary {
@@ -99,14 +99,14 @@ struct Target {
   std::vector<ModelRule> model_rules;
   Backend backend;
 
-  rewrite::Patterns preferred;  // tried before the other lowerings
-  rewrite::Patterns forbidden;
-  rewrite::Patterns always;  // tried on every node, even if it fits
+  Patterns preferred;  // tried before the other lowerings
+  Patterns forbidden;
+  Patterns always;  // tried on every node, even if it fits
   // A warning to give when a lowering is used.
-  std::vector<std::pair<const rewrite::Pattern*, std::string>> cautions;
+  std::vector<std::pair<const Pattern*, std::string>> cautions;
 
   // Every lowering that the legaliser may use, in the order in which it tries them.
-  rewrite::Patterns lowerings() const;
+  Patterns lowerings() const;
 };
 
 // The operators and rules, in Markdown.

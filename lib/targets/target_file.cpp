@@ -62,9 +62,8 @@ class TargetReader {
     if (const toml::node* value = file_.get("fallback")) target_.has_fallback = flag_in(*value);
     if (const toml::node* value = file_.get("stored_batch")) target_.uses_stored_batch = flag_in(*value);
     if (const toml::node* value = file_.get("floats"))
-      target_.float_format =
-          choice_in(*value, "type", std::array{rewrite::FloatFormat(), rewrite::FloatFormat::float16()},
-                    [](const rewrite::FloatFormat& format) { return cat(format.dtype); });
+      target_.float_format = choice_in(*value, "type", std::array{FloatFormat(), FloatFormat::float16()},
+                                       [](const FloatFormat& format) { return cat(format.dtype); });
     if (const toml::node* value = file_.get("boundary")) {
       const auto kinds = choices_in(*value, "boundary", std::array{"indices", "quantization"}, std::identity());
       const auto has = [&](std::string_view kind) { return std::ranges::count(kinds, kind) > 0; };
@@ -186,11 +185,11 @@ class TargetReader {
 
   void read_lowerings(const toml::table& table) {
     require_known_keys(table, {"prefer", "forbid", "always", "cautions"});
-    const rewrite::Patterns& known = transforms::lowering_patterns();
+    const Patterns& known = transforms::lowering_patterns();
     std::vector<std::string> names;
-    for (const rewrite::Pattern* pattern : known) names.emplace_back(pattern->name);
+    for (const Pattern* pattern : known) names.emplace_back(pattern->name);
     const auto listed = [&](const char* key) {
-      rewrite::Patterns patterns;
+      Patterns patterns;
       if (const toml::node* value = table.get(key))
         for (const toml::node* item : list_in(*value))
           if (text_in(*item) != retired_lowering)
@@ -198,11 +197,11 @@ class TargetReader {
       return patterns;
     };
 
-    const rewrite::Patterns preferred = listed("prefer");
-    for (const rewrite::Pattern* pattern : preferred) std::erase(target_.forbidden, pattern);
+    const Patterns preferred = listed("prefer");
+    for (const Pattern* pattern : preferred) std::erase(target_.forbidden, pattern);
     target_.preferred.insert(target_.preferred.begin(), preferred.begin(), preferred.end());
     std::ranges::copy(listed("always"), std::back_inserter(target_.always));
-    for (const rewrite::Pattern* pattern : listed("forbid")) {
+    for (const Pattern* pattern : listed("forbid")) {
       target_.forbidden.push_back(pattern);
       std::erase(target_.always, pattern);
     }

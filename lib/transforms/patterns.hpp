@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
 
 namespace opfit::transforms {
 

@@ -22,8 +22,8 @@ void add_pooling_graph(Model& model) {
 }
 
 // Right about the values, but takes every maximum to lie in the top left corner of its window.
-const rewrite::Pattern corner_guess{
-    .name = "corner-guess", .custom_kind = "MaxPoolWithArgmax", .apply = [](const Node& node, rewrite::Builder& b) {
+const Pattern corner_guess{
+    .name = "corner-guess", .custom_kind = "MaxPoolWithArgmax", .apply = [](const Node& node, Builder& b) {
       const Settings window{{opt::filter_height, 2}, {opt::filter_width, 2}, {opt::stride_h, 2}, {opt::stride_w, 2}};
       return b.replace({b.make(Op::MAX_POOL_2D, {node.input()}, window), b.int32s({0, 2, 8, 10}, {1, 2, 2, 1})});
     }};

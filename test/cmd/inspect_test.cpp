@@ -24,7 +24,7 @@ std::string save_odd_model(const Shell& shell) {
   const CustomOperator custom{.name = "Mystery", .options = Bytes::of(map.GetBuffer())};
   Tensor* x = sketch.input({DType::INT8, {dynamic_dim, 4}, Quantization::per_tensor(0.25, -3)});
   sketch.output(sketch.make_all({.op = Op::CUSTOM, .custom = std::make_shared<CustomOperator>(custom)}, {x},
-                                {rewrite::Result().shaped({1})}));
+                                {Result().shaped({1})}));
   model.main().outputs()[0]->name = markup;
   model.signatures.push_back({"serve", 0, {{"x", x}}, {}});
   model.metadata.push_back({"version", Bytes::of(std::vector<char>{'1', '.', '5', 0, 0})});

@@ -77,7 +77,7 @@ TEST_CASE("every released rule and rewrite keeps its name") {
   std::set<std::string_view> names;
   for (const auto* patterns :
        {&transforms::custom_operator_patterns(), &transforms::cleanup_patterns(), &transforms::lowering_patterns()})
-    for (const rewrite::Pattern* pattern : *patterns) names.insert(pattern->name);
+    for (const Pattern* pattern : *patterns) names.insert(pattern->name);
   const auto rewrites = released_names("rewrites");
   for (const std::string& name : rewrites.at("all")) {
     CAPTURE(name);

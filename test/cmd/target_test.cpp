@@ -14,8 +14,7 @@ std::string save_misfit(const Shell& shell, bool hopeless) {
   Sketch sketch(model);
   Tensor* x = sketch.input({DType::FLOAT32, {2, 12}});
   if (hopeless) x = sketch.make(Op::CUMSUM, {x, sketch.int32(1)});
-  sketch.output(
-      sketch.make_all(Op::SPLIT, {sketch.int32(1), x}, {{opt::num_splits, 6}}, std::vector<rewrite::Result>(6)));
+  sketch.output(sketch.make_all(Op::SPLIT, {sketch.int32(1), x}, {{opt::num_splits, 6}}, std::vector<Result>(6)));
   return shell.save("in.tflite", model);
 }
 

@@ -34,9 +34,7 @@ std::string resized_or_error(const Shape& from, const Shape& to, const Layers& l
   return message == "(none)" ? cat(open_shape(model.main().outputs()[0])) : message;
 }
 
-Tensor* flattened(Sketch& s, Tensor* x, const rewrite::Integers& shape) {
-  return s.make(Op::RESHAPE, {x, s.int32s(shape)});
-}
+Tensor* flattened(Sketch& s, Tensor* x, const Integers& shape) { return s.make(Op::RESHAPE, {x, s.int32s(shape)}); }
 
 }  // namespace
 
@@ -70,10 +68,10 @@ TEST_CASE("a new batch reaches a loop's body and its zero state") {
           }
           Tensor* sum = body.reshape(body.reshape(body.add(variables[1], variables[2]), {2}), {1, 2});
           body.output({body.add(variables[0], body.int32(1)), variables[1], sum});
-          const rewrite::Result rows = rewrite::Result(DType::FLOAT32).shaped({1, 2});
+          const Result rows = Result(DType::FLOAT32).shaped({1, 2});
           return s.make_all(Op::WHILE, {s.int32(0), x, s.floats({0, 0}, {1, 2})},
                             {{opt::cond_subgraph_index, 1}, {opt::body_subgraph_index, 2}},
-                            {rewrite::Result(DType::INT32).shaped({}), rows, rows})[2];
+                            {Result(DType::INT32).shaped({}), rows, rows})[2];
         }) == Shape{3, 2});
 }
 

@@ -59,7 +59,7 @@ TEST_CASE("a TRANSPOSE sinks through any RESHAPE that it can, and the values sta
   for (uint64_t seed = 0; seed < 300; ++seed) {
     RewriteTrial trial(seed, [](Sketch& s, Random& r) {
       const auto shuffled = [&](Tensor* x) {
-        rewrite::Integers order(x->rank());
+        Integers order(x->rank());
         std::iota(order.begin(), order.end(), 0);
         for (int i = 1; i < x->rank(); ++i) std::swap(order[i], order[r.between(0, i)]);
         return s.transpose(x, order);
@@ -167,7 +167,7 @@ TEST_CASE("dilation and padding go into the window") {
 }
 
 TEST_CASE("copies that a simpler operator makes") {
-  const auto gathered = [](const rewrite::Integers& pairs) -> OneOutput {
+  const auto gathered = [](const Integers& pairs) -> OneOutput {
     return [=](Sketch& s, Random&) {
       return s.make(Op::GATHER_ND, {fed(s, {2, 2, 3}), s.int32s(pairs, {std::ssize(pairs) / 2, 2})});
     };
@@ -182,8 +182,7 @@ TEST_CASE("copies that a simpler operator makes") {
         }) == "ABS");
   CHECK(optimized([](Sketch& s, Random& r) {
           Tensor* x = s.input(r.type(DType::INT8, {300}));
-          Tensor* again =
-              s.make(Op::QUANTIZE, {s.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32)}, {}, rewrite::Result::like(x));
+          Tensor* again = s.make(Op::QUANTIZE, {s.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32)}, {}, Result::like(x));
           return s.make(Op::RELU, {again});
         }) == "RELU");
 }
@@ -210,8 +209,7 @@ TEST_CASE("a composite is inlined, and one that calls itself comes to an end") {
     Model model;
     Sketch caller(model), callee(model);
     const auto call = [](Sketch& s, Tensor* x) {
-      return s.make(Op::STABLEHLO_COMPOSITE, {x}, {{opt::decomposition_subgraph_index, 1}},
-                    rewrite::Result().shaped({3}));
+      return s.make(Op::STABLEHLO_COMPOSITE, {x}, {{opt::decomposition_subgraph_index, 1}}, Result().shaped({3}));
     };
     Tensor* inner = callee.make(Op::ABS, {fed(callee, {3})});
     callee.output(recurses ? call(callee, inner) : inner);

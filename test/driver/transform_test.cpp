@@ -17,7 +17,7 @@ void dynamic_flatten(Sketch& sketch, Random& /*random*/) {
   Tensor* batch = sketch.make(Op::STRIDED_SLICE, {shape, sketch.int32s({0}), sketch.int32s({1}), sketch.int32s({1})},
                               {{opt::shrink_axis_mask, 1}});
   Tensor* wanted = sketch.make(Op::PACK, {batch, sketch.int32(6)}, {{opt::values_count, 2}});
-  Tensor* flat = sketch.make(Op::RESHAPE, {x, wanted}, {}, rewrite::Result().shaped({dynamic_dim, 6}));
+  Tensor* flat = sketch.make(Op::RESHAPE, {x, wanted}, {}, Result().shaped({dynamic_dim, 6}));
   sketch.output(sketch.add(flat, flat));
 }
 
@@ -28,7 +28,7 @@ void pool_and_strangers(Sketch& sketch, Random& /*random*/) {
       sketch.custom("MaxPoolWithArgmax", window, {sketch.input({DType::FLOAT32, {1, 4, 4, 1}})}, {{}, DType::INT32})[0];
   const Operation stranger{.op = Op::CUSTOM,
                            .custom = std::make_shared<CustomOperator>(CustomOperator{.name = "Odd\n"})};
-  for (int i = 0; i < 2; ++i) x = sketch.make_all(stranger, {x}, {rewrite::Result().shaped(x->shape())})[0];
+  for (int i = 0; i < 2; ++i) x = sketch.make_all(stranger, {x}, {Result().shaped(x->shape())})[0];
   sketch.output(x);
 }
 
@@ -132,7 +132,7 @@ TEST_CASE("a subgraph is lowered for the size that --input-shape gives its argum
     branch.output(branch.make(Op::REVERSE_V2, {branch.input({DType::FLOAT32, {4}}), branch.int32s({0})}));
     const Tensors operands{caller.input({DType::BOOL}), caller.input({DType::FLOAT32, {4}})};
     caller.output(caller.make(Op::IF, operands, {{opt::then_subgraph_index, 1}, {opt::else_subgraph_index, 1}},
-                              rewrite::Result(DType::FLOAT32).shaped({4})));
+                              Result(DType::FLOAT32).shaped({4})));
     transform(model, {.input_shapes = {{"1", {length}}}, .target = targets::find_target("xnnpack")});
     CHECK(operator_names(model.subgraphs[1]).starts_with("SLICE"));
     const Array x = Random(1).array({DType::FLOAT32, {length}});

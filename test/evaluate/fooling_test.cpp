@@ -103,15 +103,14 @@ TEST_CASE("one signature sees the state that another stores") {
   CHECK(!verify_twins([](Model& model, bool is_changed) {
            const auto variable = [](Sketch& s) {
              return s.make(Op::VAR_HANDLE, {}, {{opt::shared_name, std::string("v")}},
-                           rewrite::Result(DType::RESOURCE).shaped({}));
+                           Result(DType::RESOURCE).shaped({}));
            };
            Sketch writer(model), reader(model);
            Tensor* x = floats_in(writer, {4});
            Tensor* stored = writer.mul(x, writer.scalar(is_changed ? 2 : 1));
            model.main().add_node({.op = Op::ASSIGN_VARIABLE}, {variable(writer), stored}, {});
            writer.output(writer.make(Op::ABS, {x}));
-           reader.output(
-               reader.make(Op::READ_VARIABLE, {variable(reader)}, {}, rewrite::Result(DType::FLOAT32).shaped({4})));
+           reader.output(reader.make(Op::READ_VARIABLE, {variable(reader)}, {}, Result(DType::FLOAT32).shaped({4})));
            model.signatures = {{"write", 0}, {"read", 1}};
          }).agrees());
 }

@@ -108,7 +108,7 @@ bool is_far_from_overflow(const ops::Operand* operand) {
 // Rewrites take the file's word for a shape that cannot be inferred, and many promise nothing about infinities.
 bool breaks_an_assumption(const Bytes& file, const std::vector<Array>& fed) {
   Model model = read_model(file);
-  rewrite::correct_shapes(model);
+  correct_shapes(model);
   bool breaks = false;
   const runtime::Observer examine = [&](const runtime::FinishedStep& step) {
     const auto& [node, inputs, outputs, margins, may_break_ties] = step.call;
@@ -124,7 +124,7 @@ bool breaks_an_assumption(const Bytes& file, const std::vector<Array>& fed) {
 void convert_and_run(const Bytes& file, const TransformOptions& options) {
   Model model = read_model(file);
   require(is_quick_to_judge(model), "the model would take long");
-  const rewrite::Exactness exactness = transform(model, options).exactness();
+  const Exactness exactness = transform(model, options).exactness();
   const Bytes written = model_bytes(model, model.source_format);
   const Model original = read_model(file);
   const Verification verdict =
@@ -133,7 +133,7 @@ void convert_and_run(const Bytes& file, const TransformOptions& options) {
   promise(verdict.interface_change.empty(), "the interface changes: " + verdict.interface_change);
   if (breaks_an_assumption(file, verdict.last_inputs)) return;
   promise(verdict.failure.empty(), "the converted model fails: " + verdict.failure);
-  promise(exactness == rewrite::Exactness::within_rounding,
+  promise(exactness == Exactness::within_rounding,
           cat("exact rewrites for ", options.target != nullptr ? options.target->name : "no target", " change ",
               verdict.first_difference ? cat(*verdict.first_difference) : "an output"));
 }

@@ -2,7 +2,6 @@
 #include "support/rewrite_trial.hpp"
 
 using namespace opfit;
-using namespace opfit::rewrite;
 using opfit::test::operator_names;
 using opfit::test::Sketch;
 

@@ -6,7 +6,6 @@
 
 using namespace opfit;
 using namespace opfit::test;
-using namespace opfit::rewrite;
 
 namespace {
 

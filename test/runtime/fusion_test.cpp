@@ -154,7 +154,7 @@ TEST_CASE("a convolution takes in the PAD before it and the RELU after it, with 
     const bool is_float = dtype == DType::FLOAT32;
     const Type input =
         random.type(dtype, {random.between(1, 2), random.between(5, 12), random.between(5, 12), random.between(1, 9)});
-    rewrite::Integers amounts(8);
+    Integers amounts(8);
     for (size_t i = 2; i < 6; ++i) amounts[i] = random.between(0, 4);
     Tensor* padded = sketch.make(Op::PAD, {sketch.input(input), sketch.int32s(amounts, {4, 2})});
 

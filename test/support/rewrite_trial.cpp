@@ -15,14 +15,14 @@ RewriteTrial::RewriteTrial(uint64_t seed, const Build& build) : random(seed) {
   }
 }
 
-size_t RewriteTrial::apply(const rewrite::Patterns& patterns) {
-  std::vector<Node*> originals = rewrite::node_list(after.main());
+size_t RewriteTrial::apply(const Patterns& patterns) {
+  std::vector<Node*> originals = node_list(after.main());
   std::ranges::reverse(originals);
-  std::vector<rewrite::Rewrite> record;
-  rewrite::Rewriter rewriter(after.main(), 0, record);
+  std::vector<Rewrite> record;
+  Rewriter rewriter(after.main(), 0, record);
   for (Node* node : originals) {
     if (node->is_detached()) continue;
-    const rewrite::Outcome outcome = rewriter.attempt(patterns, *node).outcome;
+    const Outcome outcome = rewriter.attempt(patterns, *node).outcome;
     if (!outcome.reason.empty()) reason = outcome.reason;
   }
   return record.size();

@@ -14,7 +14,7 @@ struct RewriteTrial {
   RewriteTrial(uint64_t seed, const Build& build);
 
   // Offers each original node to the patterns once, from the last to the first, and gives the number of rewrites.
-  size_t apply(const rewrite::Patterns& patterns);
+  size_t apply(const Patterns& patterns);
 
   // The largest difference between the two copies' outputs, over random inputs and inputs full of ties, with dynamic
   // dimensions from 1 to 3. In steps where quantised; infinite if types or shapes differ.

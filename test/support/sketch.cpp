@@ -4,7 +4,7 @@
 
 namespace opfit::test {
 
-Sketch::Sketch(Model& model) : SketchEditor{rewrite::Editor(model.subgraphs.emplace_back())}, Builder(editor) {}
+Sketch::Sketch(Model& model) : SketchEditor{Editor(model.subgraphs.emplace_back())}, Builder(editor) {}
 
 Tensor* Sketch::input(Type type) {
   Tensor* tensor = graph().add_tensor(cat("in", graph().inputs().size()), std::move(type));
@@ -23,7 +23,7 @@ void Sketch::output(const Tensors& tensors) {
 }
 
 Tensors Sketch::custom(std::string_view kind, Options options, const Tensors& inputs,
-                       const std::vector<rewrite::Result>& results) {
+                       const std::vector<Result>& results) {
   const CustomOperator known{.name = std::string(kind), .kind = std::string(kind)};
   return make_all({.op = Op::CUSTOM, .options = std::move(options), .custom = std::make_shared<CustomOperator>(known)},
                   inputs, results);

@@ -7,11 +7,11 @@ namespace opfit::test {
 
 // A base of its own, so that it exists before the builder that refers to it.
 struct SketchEditor {
-  rewrite::Editor editor;
+  Editor editor;
 };
 
 // Builds a new subgraph of a model with the patterns' own builder.
-class Sketch : private SketchEditor, public rewrite::Builder {
+class Sketch : private SketchEditor, public Builder {
  public:
   explicit Sketch(Model& model);
 
@@ -20,8 +20,7 @@ class Sketch : private SketchEditor, public rewrite::Builder {
   void output(const Tensors& tensors);
   void output(Tensor* tensor) { output(Tensors{tensor}); }
   // A custom operator that the program knows, by its decoded options.
-  Tensors custom(std::string_view kind, Options options, const Tensors& inputs,
-                 const std::vector<rewrite::Result>& results);
+  Tensors custom(std::string_view kind, Options options, const Tensors& inputs, const std::vector<Result>& results);
   Graph& graph() { return editor.graph(); }
 };
 

@@ -30,8 +30,7 @@ std::string TargetTrial::leftovers() const {
 }
 
 bool TargetTrial::used(std::string_view pattern) const {
-  return std::ranges::any_of(done.rewrites,
-                             [&](const rewrite::Rewrite& rewrite) { return rewrite.pattern->name == pattern; });
+  return std::ranges::any_of(done.rewrites, [&](const Rewrite& rewrite) { return rewrite.pattern->name == pattern; });
 }
 
 std::string TargetTrial::calls() const {

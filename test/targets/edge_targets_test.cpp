@@ -156,7 +156,7 @@ TEST_CASE("the Ethos-U limits the sum of a channel's weights, and its bias") {
       const Quantization one = Quantization::per_tensor(1, 0);
       return s.make(Op::FULLY_CONNECTED,
                     {s.input({DType::INT16, {1, depth}, one}),
-                     s.constant(Array::of_integers({DType::INT8, {1, depth}, one}, rewrite::Integers(depth, -128))),
+                     s.constant(Array::of_integers({DType::INT8, {1, depth}, one}, Integers(depth, -128))),
                      s.constant(Array::of_integers({DType::INT64, {1}, one}, {bias}))});
     };
     return edge_trial("ethos-u", layer).broken_rules();

@@ -26,7 +26,7 @@ void check_gpu_lowering(std::string_view pattern, std::string_view rules, const 
 
 bool needs_more_than_float16(const Model& model) {
   return std::ranges::any_of(model.main().tensors(),
-                             [](const Tensor& x) { return x.is_used() && rewrite::FloatFormat::float16().loses(x); });
+                             [](const Tensor& x) { return x.is_used() && FloatFormat::float16().loses(x); });
 }
 
 TargetTrial trial_with(std::string_view target_file, const GpuGraph& graph) {
@@ -200,7 +200,7 @@ TEST_CASE("a float16 target holds no index above 2,048 in a float") {
   for (const int place : {0, 1025, 2047}) {
     std::vector<float> row(2048, 1);
     row[place] = 1.001F;
-    CHECK(in_halves.run({Array::of(Shape{1, 2048}, row)})[0].integers() == rewrite::Integers{place});
+    CHECK(in_halves.run({Array::of(Shape{1, 2048}, row)})[0].integers() == Integers{place});
   }
   CHECK(!trial_with(half, search(2049)).used("arg-max-by-pooling"));
   CHECK(trial_with("format = 1\nextends = 'xnnpack'\n", search(2049)).used("arg-max-by-pooling"));

@@ -5,8 +5,6 @@
 
 using namespace opfit;
 using namespace opfit::test;
-using rewrite::Builder;
-using rewrite::Pattern;
 
 namespace {
 
@@ -15,7 +13,7 @@ const Pattern toy_subtraction{.name = "sub-as-add", .ops = {Op::SUB}, .apply = [
                               }};
 const Pattern toy_negation{
     .name = "neg-as-mul",
-    .exactness = rewrite::Exactness::within_rounding,
+    .exactness = Exactness::within_rounding,
     .ops = {Op::NEG},
     .apply = [](const Node& node, Builder& b) { return b.replace(b.mul(node.input(), b.scalar(-1))); }};
 const Pattern toy_circle{.name = "abs-as-abs", .ops = {Op::ABS}, .apply = [](const Node& node, Builder& b) {

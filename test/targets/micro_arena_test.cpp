@@ -70,8 +70,8 @@ TEST_CASE("the arena has the gap that placing the largest tensors first leaves")
 TEST_CASE("preparing a layer with many scales can take more arena than running it") {
   Model model;
   Sketch s(model);
-  const Quantization scales{std::vector(1000, 0.01F), rewrite::Integers(1000)};
-  Tensor* weights = s.constant(Array::of_integers({DType::INT8, {1000, 1}, scales}, rewrite::Integers(1000, 1)));
+  const Quantization scales{std::vector(1000, 0.01F), Integers(1000)};
+  Tensor* weights = s.constant(Array::of_integers({DType::INT8, {1000, 1}, scales}, Integers(1000, 1)));
   s.output(s.make(Op::FULLY_CONNECTED, {s.input({DType::INT8, {1, 1}, Quantization::per_tensor(1, 0)}), weights}));
   const targets::micro::ArenaPlan plan = targets::micro::plan_arena(model);
   CHECK(plan.layout.bytes == 1024);

@@ -129,12 +129,12 @@ std::vector<MluExample> beyond_mlu() {
       {"constant-parameters",
        [](Sketch& s) {
          return s.make(Op::TRANSPOSE, {mlu_input(s, {2, 2}), s.input({DType::INT32, {2}})}, {},
-                       rewrite::Result().shaped({2, 2}));
+                       Result().shaped({2, 2}));
        }},
       {"split-axis",
        [](Sketch& s) {
          return s.make(Op::SPLIT, {s.input({DType::INT32, {1}}), mlu_input(s, {2, 2})}, {{opt::num_splits, 1}},
-                       rewrite::Result().shaped({2, 2}));
+                       Result().shaped({2, 2}));
        }},
       {"dense",
        [](Sketch& s) {

@@ -30,10 +30,10 @@ Model loop_model(bool grows) {
   Tensor* next = grows ? body.concatenate({h, x}, 0) : body.add(body.mul(h, body.scalar(0.5F)), x);
   body.output({body.add(count, body.int32(1)), next, x});
   Tensor* input = outer.input(rows);
-  const rewrite::Result result = rewrite::Result(DType::FLOAT32).shaped(rows.shape);
+  const Result result = Result(DType::FLOAT32).shaped(rows.shape);
   outer.output(outer.make_all(Op::WHILE, {outer.int32(0), input, input},
                               {{opt::cond_subgraph_index, 1}, {opt::body_subgraph_index, 2}},
-                              {rewrite::Result(DType::INT32).shaped({}), result, result})[1]);
+                              {Result(DType::INT32).shaped({}), result, result})[1]);
   return model;
 }
 

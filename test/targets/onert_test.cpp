@@ -24,7 +24,7 @@ Tensor* onert_indices(Sketch& s, const Shape& shape, Dim count) {
   return s.arg_max(onert_floats(s, shape.with_inserted(shape.rank(), count)), shape.rank());
 }
 
-rewrite::Result onert_rescaled(Random& r, const Tensor* x) { return {x->dtype(), r.type(x->dtype(), {}).quant}; }
+Result onert_rescaled(Random& r, const Tensor* x) { return {x->dtype(), r.type(x->dtype(), {}).quant}; }
 
 TargetTrial onert_trial(const OnertGraph& graph, uint64_t seed = 0) {
   return {"onert", seed, [&](Sketch& s, Random& r) { s.output(graph(s, r)); }};
@@ -91,7 +91,7 @@ std::vector<OnertExample> onert_layer_examples() {
          const Tensors inputs{onert_floats(s, {1, 9, 4}), onert_floats(s, {1, 9, 3}),
                               s.floats(std::vector<float>(36, 1), {9, 4})};
          const Tensors found =
-             s.custom("TFLite_Detection_PostProcess", options, inputs, std::vector<rewrite::Result>(4, DType::FLOAT32));
+             s.custom("TFLite_Detection_PostProcess", options, inputs, std::vector<Result>(4, DType::FLOAT32));
          s.output({found[0], found[1], found[2]});
          return found[3];
        }}};
@@ -194,7 +194,7 @@ std::vector<OnertExample> onert_indexing_examples() {
        }},
       {"reshape-with-shape-input", 0,
        [](Sketch& s, Random&) {
-         return s.make(Op::RESHAPE, {onert_floats(s, {dynamic_dim, 6})}, {{opt::new_shape, rewrite::Integers{-1, 3}}});
+         return s.make(Op::RESHAPE, {onert_floats(s, {dynamic_dim, 6})}, {{opt::new_shape, Integers{-1, 3}}});
        }},
       {"int32-parameters", 0, [](Sketch& s, Random&) {
          return s.make(Op::PAD, {onert_floats(s, {3}), s.constant(Array::of<int64_t>({1, 2}, {1, 2}))});

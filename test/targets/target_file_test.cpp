@@ -74,7 +74,7 @@ TEST_CASE("a file can drop a rule, add an operator, and forbid a lowering") {
   const std::string base = "format = 1\nextends = 'xnnpack'\n";
   const auto split_and_sum = [](Sketch& s, Random&) {
     Tensor* sums = s.make(Op::CUMSUM, {s.input({DType::FLOAT32, {12}}), s.int32(0)});
-    s.output(s.make_all(Op::SPLIT, {s.int32(0), sums}, {{opt::num_splits, 6}}, std::vector<rewrite::Result>(6)));
+    s.output(s.make_all(Op::SPLIT, {s.int32(0), sums}, {{opt::num_splits, 6}}, std::vector<Result>(6)));
   };
   CHECK(trial_for_file(base, split_and_sum).broken_rules() == "operator split-outputs");
   CHECK(trial_for_file(base + "without_rules = ['split-outputs']\n[operators]\nCUMSUM = {}", split_and_sum)

@@ -28,7 +28,7 @@ Tensor* channels_first(Sketch& s, Shape shape) {
   return s.make(Op::MAX_POOL_2D, {float_input(s, std::move(shape))}, window_of(2, 1));
 }
 
-Tensor* largest_along(Sketch& s, Tensor* x, const rewrite::Integers& axes) {
+Tensor* largest_along(Sketch& s, Tensor* x, const Integers& axes) {
   return s.make(Op::REDUCE_MAX, {x, s.int32s(axes)});
 }
 
@@ -63,7 +63,7 @@ TEST_CASE("tim-vx: a constant meets a channels-first tensor only at rank 4") {
     Tensor* x = s.make(Op::NEG, {largest_along(s, channels_first(s, {2, 4, 5, 3}), {r.between(0, 2)})});
     s.output(r.coin() ? s.add(x, stored_like(s, r, x)) : s.concatenate({x, stored_like(s, r, x)}, 0));
   });
-  for (const rewrite::Integers& axes : {rewrite::Integers{}, {1, 2}, {-1}})
+  for (const Integers& axes : {Integers{}, {1, 2}, {-1}})
     CHECK(rules_broken_by([&](Sketch& s, Random& r) {
             Tensor* x = channels_first(s, {2, 4, 5, 3});
             if (!axes.empty()) x = largest_along(s, x, axes);
@@ -87,8 +87,7 @@ TEST_CASE("tim-vx: the slope of a PRELU after an image operator") {
 
 TEST_CASE("tim-vx: an axis of size 1 does not move between neighbours") {
   check_way_out("transpose-without-unit-axes", "unit-axes", [](Sketch& s, Random& r) {
-    s.output(s.transpose(float_input(s, {7, 5, 1, 4}),
-                         r.coin() ? rewrite::Integers{2, 1, 3, 0} : rewrite::Integers{1, 3, 0, 2}));
+    s.output(s.transpose(float_input(s, {7, 5, 1, 4}), r.coin() ? Integers{2, 1, 3, 0} : Integers{1, 3, 0, 2}));
   });
   CHECK(rules_broken_by([](Sketch& s, Random&) {
           s.output(s.transpose(channels_first(s, {1, 4, 5, 3}), {1, 0, 2, 3}));
@@ -170,7 +169,7 @@ TEST_CASE("tim-vx: an unpooling has no SCATTER_ND unless the windows overlap") {
 }
 
 TEST_CASE("tim-vx: the extreme of many values is found along short rows") {
-  const auto largest = [](const Shape& shape, const rewrite::Integers& axes) -> RewriteTrial::Build {
+  const auto largest = [](const Shape& shape, const Integers& axes) -> RewriteTrial::Build {
     return [=](Sketch& s, Random&) { s.output(largest_along(s, float_input(s, shape), axes)); };
   };
   check_way_out("reduce-in-rows", "long-reduction", largest({32768, 2}, {0}), 1);

@@ -14,7 +14,7 @@ Tensor* vx_weights(Sketch& s, Random& r, Shape shape) {
   return s.constant(r.array({DType::FLOAT32, std::move(shape)}));
 }
 
-Tensor* vx_int64s(Sketch& s, const rewrite::Integers& values, Shape shape) {
+Tensor* vx_int64s(Sketch& s, const Integers& values, Shape shape) {
   return s.constant(Array::of(std::move(shape), values));
 }
 
@@ -111,7 +111,7 @@ TEST_CASE("tim-vx: scalar results and long axes") {
 
 TEST_CASE("tim-vx: parameters that the delegate misreads are written out") {
   check_vx_lowering("explicit-split-sizes", "split-sizes", [](Sketch& s, Random& r) {
-    rewrite::Integers sizes{2, 3, 4};
+    Integers sizes{2, 3, 4};
     sizes[r.between(0, 1)] = -1;
     s.output(s.make_all(Op::SPLIT_V, {vx_floats(s, {2, 9}), s.int32s(sizes), s.int32(-1)}, {{opt::num_splits, 3}},
                         {{}, {}, {}}));
@@ -293,7 +293,7 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
         }) == "weight-type");
   CHECK(broken([](Sketch& s, Random&) {
           s.output(s.make(Op::REVERSE_V2, {vx_floats(s, {2, 2}), s.input({DType::INT32, {1}})}, {},
-                          rewrite::Result().shaped({2, 2})));
+                          Result().shaped({2, 2})));
         }) == "constant-parameter");
   CHECK(broken([](Sketch& s, Random& r) {
           s.output(s.make(Op::TRANSPOSE_CONV,
@@ -305,11 +305,11 @@ TEST_CASE("tim-vx: what has no lowering is reported by its rule") {
         }) == "block-rank");
   CHECK(broken([](Sketch& s, Random&) {
           s.output(s.make_all(Op::SPLIT, {s.input({DType::INT32, {}}), vx_floats(s, {2})}, {{opt::num_splits, 1}},
-                              {rewrite::Result().shaped({2})}));
+                              {Result().shaped({2})}));
         }) == "constant-first");
   CHECK(broken([](Sketch& s, Random&) {
           s.output(s.make(Op::SCATTER_ND, {s.int32s({0}, {1, 1}), vx_floats(s, {1}), s.input({DType::INT32, {1}})}, {},
-                          rewrite::Result(DType::FLOAT32).shaped({2})));
+                          Result(DType::FLOAT32).shaped({2})));
         }) == "constant-shape");
   CHECK(broken([](Sketch& s, Random&) {
           Settings settings = vx_strides(Padding::SAME);

@@ -20,7 +20,7 @@ Tensor* xnn_codes(Sketch& s, float scale, DType dtype = DType::INT8) {
   return s.input({dtype, {1, 4, 4, 2}, Quantization::per_tensor(scale, 1)});
 }
 
-rewrite::Result xnn_scaled(float scale, int64_t zero_point = 0) {
+Result xnn_scaled(float scale, int64_t zero_point = 0) {
   return {DType::INT8, Quantization::per_tensor(scale, zero_point)};
 }
 
@@ -30,7 +30,7 @@ Settings xnn_window(Dim stride) {
   return {{opt::padding, Padding::SAME}, {opt::stride_h, stride}, {opt::stride_w, stride}};
 }
 
-Tensor* xnn_pool(Sketch& s, Op op, Tensor* x, Dim stride, const rewrite::Result& result = {}) {
+Tensor* xnn_pool(Sketch& s, Op op, Tensor* x, Dim stride, const Result& result = {}) {
   Settings settings = xnn_window(stride);
   settings.insert(settings.end(), {{opt::filter_height, 2}, {opt::filter_width, 2}});
   return s.make(op, {x}, settings, result);
@@ -44,7 +44,7 @@ Tensor* xnn_strided(Sketch& s, Dim end, Dim stride, const Settings& masks = {}) 
 Tensor* xnn_split(Sketch& s, int parts) {
   return s
       .make_all(Op::SPLIT, {s.int32(-1), xnn_floats(s, {1, 2, 2, 15})}, {{opt::num_splits, parts}},
-                std::vector<rewrite::Result>(parts))
+                std::vector<Result>(parts))
       .back();
 }
 

@@ -10,9 +10,9 @@
 using namespace opfit;
 
 TEST_CASE("the tables of rewrites in the docs are current", "[docs]") {
-  rewrite::Patterns cleanup = transforms::cleanup_patterns();
+  Patterns cleanup = transforms::cleanup_patterns();
   cleanup.push_back(&transforms::common_subexpression());
-  rewrite::Patterns custom = transforms::custom_operator_patterns(), simplifier = transforms::inlining_patterns();
+  Patterns custom = transforms::custom_operator_patterns(), simplifier = transforms::inlining_patterns();
   custom.push_back(&transforms::tensor_list_as_tensor());
   simplifier.push_back(&transforms::sink_transpose());
   std::ranges::copy(transforms::optimizing_patterns(), std::back_inserter(simplifier));

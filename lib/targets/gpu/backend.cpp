@@ -23,7 +23,7 @@ Finding remark(const Node& node) {
   Finding cause = declined_by_opencl(node);
   if (!cause) cause = declined_for_neighbours(node);
   if (cause) return cat("TensorFlow Lite's OpenCL delegate leaves it on the CPU, since ", *cause);
-  rewrite::FloatFormat format = rewrite::FloatFormat::float16();
+  FloatFormat format = FloatFormat::float16();
   format.min_normal = 0x1p-24F;  // the usual epsilon of 1e-5 is subnormal, and rarely matters
   const auto is_lost = [&](const Tensor* x) { return format.loses(*x); };
   if (std::ranges::any_of(ops::value_inputs(node), is_lost))

@@ -8,8 +8,6 @@
 namespace opfit::targets {
 namespace {
 
-using rewrite::Exactness;
-
 // Breaking the other rules, it often runs all the same.
 bool is_surely_refused(const Node& node, const Target& onert) {
   constexpr std::array<std::string_view, 6> rules{"operator", "data-type",   "tensor-type",
@@ -26,16 +24,16 @@ bool is_surely_refused(const Model& model, const Target& onert) {
 }
 
 std::vector<Node*> wrong_nodes(Graph& graph, const Target& onert) {
-  std::vector<Node*> nodes = rewrite::node_list(graph);
+  std::vector<Node*> nodes = node_list(graph);
   std::erase_if(nodes, [&](const Node* node) { return !is_harmful(*node, onert); });
   return nodes;
 }
 
-void replace_wrong_nodes(rewrite::PassContext& context, const Target& onert, Exactness limit,
+void replace_wrong_nodes(PassContext& context, const Target& onert, Exactness limit,
                          const transforms::CleanupScope& scope) {
-  rewrite::Patterns lowerings = onert.lowerings();
+  Patterns lowerings = onert.lowerings();
   lowerings.insert(lowerings.begin(), &transforms::channel_scales_as_mul());
-  std::erase_if(lowerings, [&](const rewrite::Pattern* pattern) { return pattern->exactness > limit; });
+  std::erase_if(lowerings, [&](const Pattern* pattern) { return pattern->exactness > limit; });
   for (size_t i = 0; i < context.model.subgraphs.size(); ++i) {
     const std::vector<Node*> nodes = wrong_nodes(context.model.subgraphs[i], onert);
     if (nodes.empty() || !Legalizer(context.rewriter(i), onert, lowerings, context.obstacles).legalize(nodes)) continue;
@@ -43,7 +41,7 @@ void replace_wrong_nodes(rewrite::PassContext& context, const Target& onert, Exa
   }
 }
 
-void avoid_faults(rewrite::PassContext& context, transforms::CleanupScope scope) {
+void avoid_faults(PassContext& context, transforms::CleanupScope scope) {
   const std::shared_ptr<const Target> onert = find_target("onert");
   scope.optimizes = false;
   scope.is_acceptable = [&](const Node& node) { return fits(node, *onert); };
@@ -65,9 +63,8 @@ void avoid_faults(rewrite::PassContext& context, transforms::CleanupScope scope)
 
 }  // namespace
 
-rewrite::Pass avoid_onert_faults(transforms::CleanupScope scope) {
-  return {"avoid-onert-faults",
-          [scope = std::move(scope)](rewrite::PassContext& context) { avoid_faults(context, scope); }};
+Pass avoid_onert_faults(transforms::CleanupScope scope) {
+  return {"avoid-onert-faults", [scope = std::move(scope)](PassContext& context) { avoid_faults(context, scope); }};
 }
 
 }  // namespace opfit::targets

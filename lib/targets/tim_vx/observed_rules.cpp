@@ -141,7 +141,7 @@ const Tensor* operand_beside_number(const Node* node, Op op) {
   if (node == nullptr || node->op != op || node->inputs().size() != 2) return nullptr;
   for (const int side : {1, 0}) {
     const Tensor* number = node->input(side);
-    if (is_float(number->dtype()) && rewrite::is_stored_weight(number) && number->shape().elements() == 1)
+    if (is_float(number->dtype()) && is_stored_weight(number) && number->shape().elements() == 1)
       return node->input(1 - side);
   }
   return nullptr;

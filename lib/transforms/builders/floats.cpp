@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "rewrite/builder.hpp"
 #include "transforms/builders/slicing.hpp"
-#include "transforms/engine.hpp"
 
 namespace opfit::transforms {
 

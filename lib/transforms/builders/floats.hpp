@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
 
 // Helpers for lowerings to float ADD, MUL, SLICE and CONCATENATION.
 namespace opfit::transforms {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
 
 namespace opfit::transforms {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 // Traces the indices of a max pooling to the operators that unpool with them.
 namespace opfit::transforms {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
 
 // Helpers for lowering operators on 8-bit quantised values.
 namespace opfit::transforms {

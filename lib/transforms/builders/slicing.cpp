@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ops/activation.hpp"
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
 
 namespace opfit::transforms {
 namespace {

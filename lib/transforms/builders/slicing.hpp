@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/layout/slicing.hpp"
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
 
 // Helpers for patterns that move elements using only RESHAPE, SLICE and CONCATENATION. Shapes must be static. No helper
 // raises a tensor's rank above 4.

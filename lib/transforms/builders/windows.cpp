@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
 
 namespace opfit::transforms {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "ops/window.hpp"
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
 
 // Helpers for patterns that decompose pooling windows. Images are NHWC, and only their batch may be dynamic.
 namespace opfit::transforms {

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/inference.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
 #include "transforms/shapes/propagation.hpp"
 
 namespace opfit::transforms {

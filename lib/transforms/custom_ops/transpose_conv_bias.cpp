@@ -4,7 +4,9 @@
 // always maps that size back to n, so TRANSPOSE_CONV crops the same cells.
 #include "ops/custom/transpose_conv_bias.hpp"
 
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::transforms {
 namespace {

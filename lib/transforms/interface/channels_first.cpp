@@ -2,6 +2,7 @@
 
 #include "ir/retype.hpp"
 #include "ops/channels_first.hpp"
+#include "rewrite/builder.hpp"
 #include "transforms/simplify/transposes.hpp"
 
 namespace opfit::transforms {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/pass.hpp"
 
 // These make graphs that only ONNX can hold.
 namespace opfit::transforms {

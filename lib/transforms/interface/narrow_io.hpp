@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/pass.hpp"
 
 namespace opfit::transforms {
 

@@ -2,6 +2,7 @@
 
 #include "ir/entry_point.hpp"
 #include "ir/retype.hpp"
+#include "ops/operators.hpp"
 
 namespace opfit::transforms {
 namespace {

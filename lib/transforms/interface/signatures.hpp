@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 namespace opfit::transforms {
 

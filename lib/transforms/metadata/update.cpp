@@ -47,7 +47,7 @@ EntryKind kind_of_entry(std::string_view name) {
 }
 
 // For each subgraph, whether an operator was added, removed, replaced or moved since the model was read.
-std::vector<bool> find_changed_operators(const rewrite::PassContext& context) {
+std::vector<bool> find_changed_operators(const PassContext& context) {
   const std::vector<GraphOutline>& outlines = context.model.outlines_as_read;
   std::vector<bool> changed;
   for (const Graph& graph : context.model.subgraphs) {
@@ -57,7 +57,7 @@ std::vector<bool> find_changed_operators(const rewrite::PassContext& context) {
     for (const Node& node : graph.nodes()) differs |= node.origin.node != position++ || !node.origin.rewrite.empty();
     changed.push_back(differs);
   }
-  for (const rewrite::Rewrite& rewrite : context.log.rewrites)
+  for (const Rewrite& rewrite : context.log.rewrites)
     if (rewrite.subgraph < changed.size()) changed[rewrite.subgraph] = true;
   return changed;
 }
@@ -77,7 +77,7 @@ bool has_ethos_u_operator(const Graph& graph) {
 
 class MetadataUpdate {
  public:
-  MetadataUpdate(rewrite::PassContext& context, bool may_lower_version, std::string_view fitted_release)
+  MetadataUpdate(PassContext& context, bool may_lower_version, std::string_view fitted_release)
       : context_(context),
         may_lower_version_(may_lower_version),
         fitted_release_(fitted_release),
@@ -157,7 +157,7 @@ class MetadataUpdate {
     return true;
   }
 
-  rewrite::PassContext& context_;
+  PassContext& context_;
   bool may_lower_version_;
   std::string_view fitted_release_;
   Model& model_;
@@ -168,8 +168,8 @@ class MetadataUpdate {
 
 }  // namespace
 
-rewrite::Pass update_metadata(bool may_lower_version, const std::string& fitted_release) {
-  return {"update-metadata", [=](rewrite::PassContext& context) {
+Pass update_metadata(bool may_lower_version, const std::string& fitted_release) {
+  return {"update-metadata", [=](PassContext& context) {
             if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())
               MetadataUpdate(context, may_lower_version, fitted_release).run();
           }};

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/planner.hpp"
 #include "transforms/quantize/quantize.hpp"
 
 // Runs models on the calibration samples. No result depends on the number of threads.

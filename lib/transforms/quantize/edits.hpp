@@ -1,16 +1,16 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/rewriter.hpp"
 
 // The quantiser changes nodes in place, where patterns replace them.
 namespace opfit::quantizer {
 
-inline Tensor* add_constant(rewrite::Editor& editor, const Tensor& like, const Array& value) {
+inline Tensor* add_constant(Editor& editor, const Tensor& like, const Array& value) {
   return editor.add_tensor(like.name, cat(value.type.dtype), value.type, value.data);
 }
 
 // A tensor with the same dimensions, dynamic ones too.
-inline Tensor* add_twin(rewrite::Editor& editor, const Tensor& like, DType dtype, Quantization quant) {
+inline Tensor* add_twin(Editor& editor, const Tensor& like, DType dtype, Quantization quant) {
   Tensor* twin = editor.add_tensor(like.name, cat(dtype), {dtype, like.shape(), std::move(quant)});
   twin->signature = like.signature;
   twin->has_rank = like.has_rank;
@@ -18,14 +18,14 @@ inline Tensor* add_twin(rewrite::Editor& editor, const Tensor& like, DType dtype
 }
 
 // QUANTIZE or DEQUANTIZE, as the types need, on behalf of `cause`.
-inline void add_conversion(rewrite::Editor& editor, Tensor* from, Tensor* to, const Node& cause, Node* before) {
+inline void add_conversion(Editor& editor, Tensor* from, Tensor* to, const Node& cause, Node* before) {
   const Op op = to->dtype() == DType::FLOAT32 ? Op::DEQUANTIZE : Op::QUANTIZE;
   Node* node = editor.add_node({.op = op, .origin = {cause.origin.node, "quantize"}}, {from}, {to}, before);
   node->version = ops::version_for(*node);
 }
 
 // The node that takes its place, with inputs that may be more than it had.
-inline Node* with_inputs(rewrite::Editor& editor, Node& node, const Tensors& inputs) {
+inline Node* with_inputs(Editor& editor, Node& node, const Tensors& inputs) {
   Node* successor = editor.graph().next(&node);
   editor.remove(&node);
   Node* made = editor.add_node(node, inputs, node.outputs(), successor);

@@ -1,6 +1,7 @@
 #include "transforms/quantize/encoding.hpp"
 
 #include "ir/real_values.hpp"
+#include "ops/operators.hpp"
 #include "transforms/quantize/edits.hpp"
 #include "transforms/quantize/layer_weights.hpp"
 
@@ -34,7 +35,7 @@ float min_result_scale(const Node& node, const std::vector<Type>& operands) {
 
 class Encoder {
  public:
-  Encoder(rewrite::Editor& editor, const Ranges& ranges) : editor_(editor), ranges_(ranges) {}
+  Encoder(Editor& editor, const Ranges& ranges) : editor_(editor), ranges_(ranges) {}
 
   void keep_float(Node& node) {
     for (size_t i = 0; i < node.inputs().size(); ++i)
@@ -149,7 +150,7 @@ class Encoder {
     add_conversion(editor_, stored, y, node, editor_.graph().next(&node));
   }
 
-  rewrite::Editor& editor_;
+  Editor& editor_;
   const Ranges& ranges_;
   std::unordered_set<const Tensor*> was_encoded_;
   std::unordered_map<const Tensor*, Tensors> versions_;
@@ -157,7 +158,7 @@ class Encoder {
 
 }  // namespace
 
-void encode_activations(rewrite::Editor& editor, const Precisions& precisions, const Ranges& ranges) {
+void encode_activations(Editor& editor, const Precisions& precisions, const Ranges& ranges) {
   std::vector<std::tuple<Node*, DType, Role>> plan;  // roles are told from the float graph
   for (Node& node : editor.graph().nodes())
     plan.emplace_back(&node, precisions.of(node),

@@ -207,8 +207,7 @@ Gains choose_gains(const Graph& graph, const Precisions& precisions, const Stati
 
 bool has_gain(const std::vector<float>& gains) { return !gains.empty() && std::ranges::max(gains) > 1; }
 
-void scale_layer(rewrite::Editor& editor, Node& layer, const std::vector<float>& before,
-                 const std::vector<float>& after) {
+void scale_layer(Editor& editor, Node& layer, const std::vector<float>& before, const std::vector<float>& after) {
   LayerWeights weights(layer);
   for (size_t channel = 0; channel < weights.channels; ++channel) {
     const std::span<float> row = weights.row(channel);
@@ -223,7 +222,7 @@ void scale_layer(rewrite::Editor& editor, Node& layer, const std::vector<float>&
   with_inputs(editor, layer, inputs);
 }
 
-void scale_offsets(rewrite::Editor& editor, Node& node, const std::vector<float>& gains, Statistics& statistics) {
+void scale_offsets(Editor& editor, Node& node, const std::vector<float>& gains, Statistics& statistics) {
   for (size_t operand = 0; operand < node.inputs().size(); ++operand) {
     Tensor* offset = node.inputs()[operand];
     if (offset == nullptr || !is_channel_offset(node, *offset)) continue;
@@ -239,9 +238,9 @@ void scale_offsets(rewrite::Editor& editor, Node& node, const std::vector<float>
 
 }  // namespace
 
-Statistics equalize(rewrite::Editor& editor, const Precisions& precisions, Statistics statistics, float strength) {
+Statistics equalize(Editor& editor, const Precisions& precisions, Statistics statistics, float strength) {
   const Gains gains = choose_gains(editor.graph(), precisions, statistics, strength);
-  for (Node* node : rewrite::node_list(editor.graph())) {
+  for (Node* node : node_list(editor.graph())) {
     if (node->outputs().empty()) continue;
     const std::vector<float>& after = gains[node->output()->id()];
     if (absorbs_gains(*node)) {

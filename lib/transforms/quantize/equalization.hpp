@@ -8,6 +8,6 @@ namespace opfit::quantizer {
 // fills its tensor's range, and the layers that read it divide again. The model computes the same, except that a RELU6
 // now clamps such a channel where its range ends. The gain is the unused share of the range to the power of
 // -`strength`: a channel that was quiet in calibration may not always be. Returns the statistics of the new graph.
-Statistics equalize(rewrite::Editor& editor, const Precisions& precisions, Statistics statistics, float strength);
+Statistics equalize(Editor& editor, const Precisions& precisions, Statistics statistics, float strength);
 
 }  // namespace opfit::quantizer

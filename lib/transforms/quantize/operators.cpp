@@ -1,5 +1,6 @@
 #include "transforms/quantize/operators.hpp"
 
+#include "ops/operators.hpp"
 #include "transforms/simplify/matching.hpp"
 
 namespace opfit::quantizer {

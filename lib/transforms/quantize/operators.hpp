@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 // What LiteRT's quantisation specification asks of each operator.
 namespace opfit::quantizer {

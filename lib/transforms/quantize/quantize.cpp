@@ -15,9 +15,6 @@
 namespace opfit::quantizer {
 namespace {
 
-using rewrite::PassContext;
-using rewrite::QuantizationRecord;
-
 constexpr std::string_view only_in_float = "the target has it only in float";
 
 double in_tenths(double value) { return std::round(value * 10) / 10; }
@@ -259,7 +256,7 @@ const std::map<std::string, Mode>& modes_by_name() {
   return modes;
 }
 
-rewrite::Pass quantize(Request request) {
+Pass quantize(Request request) {
   return {"quantize", [request = std::move(request)](PassContext& context) { quantize_model(context, request); }};
 }
 

@@ -3,6 +3,7 @@
 #include "ir/entry_point.hpp"
 #include "ir/error_sums.hpp"
 #include "ir/sample_set.hpp"
+#include "ops/planner.hpp"
 #include "transforms/simplify/cleanup.hpp"
 
 namespace opfit::quantizer {
@@ -36,11 +37,11 @@ struct Request {
 SampleSet held_out_samples(const SampleSet& samples);
 
 // Expands compressed weights, and brings operators into the forms that quantise best. Results change only by rounding.
-rewrite::Pass prepare(Mode mode);
+Pass prepare(Mode mode);
 
-rewrite::Pass quantize(Request request);
+Pass quantize(Request request);
 
 // Those that only `prepare` uses.
-const rewrite::Patterns& preparing_patterns();
+const Patterns& preparing_patterns();
 
 }  // namespace opfit::quantizer

@@ -1,5 +1,6 @@
 #include "transforms/quantize/ranges.hpp"
 
+#include "ops/operators.hpp"
 #include "ops/saturation.hpp"
 #include "transforms/quantize/disjoint_sets.hpp"
 

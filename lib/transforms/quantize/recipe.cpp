@@ -51,16 +51,16 @@ CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, c
   if (is_static(request.mode)) statistics_ = calibration->observe(model);
 }
 
-Statistics CandidateBuilder::equalize_for(const Recipe& recipe, rewrite::Editor& editor) const {
+Statistics CandidateBuilder::equalize_for(const Recipe& recipe, Editor& editor) const {
   return recipe.equalization > 0 && !shares_weights_
              ? equalize(editor, recipe.precisions, statistics_, recipe.equalization)
              : statistics_;
 }
 
-void CandidateBuilder::apply(const Recipe& recipe, rewrite::Editor& editor) const {
+void CandidateBuilder::apply(const Recipe& recipe, Editor& editor) const {
   const Graph& graph = editor.graph();
   if (!is_static(request_.mode)) {
-    std::vector<Node*> nodes = rewrite::node_list(editor.graph());
+    std::vector<Node*> nodes = node_list(editor.graph());
     std::erase_if(nodes, [&](const Node* node) { return !recipe.precisions.quantizes(*node); });
     return compress_weights(editor, nodes, request_.mode);
   }
@@ -74,7 +74,7 @@ Model CandidateBuilder::make(const Recipe& recipe) const {
   Model made = clone(model_);
   size_t position = 0;
   for (Node& node : made.main().nodes()) node.origin.node = position++;
-  rewrite::Editor editor(made.main());
+  Editor editor(made.main());
   apply(recipe, editor);
   return made;
 }
@@ -83,7 +83,7 @@ Model CandidateBuilder::make_best(const Recipe& recipe) const {
   Model nearest = make(recipe);
   if (!is_static(request_.mode) || has_state(model_) || shares_weights_) return nearest;
   Model exact = clone(model_), refitted = clone(nearest);
-  rewrite::Editor editor(exact.main());
+  Editor editor(exact.main());
   equalize_for(recipe, editor);
   refit_layers(exact, refitted, *calibration_);
   constexpr double chance = 2;  // in dB: so few samples can be that far off
@@ -93,7 +93,7 @@ Model CandidateBuilder::make_best(const Recipe& recipe) const {
 CandidateBuilder::Quality CandidateBuilder::measure(const Model& quantized, size_t max_samples) const {
   std::optional<Model> retyped;
   if (request_.has_integer_inputs() || request_.has_integer_outputs()) {
-    rewrite::PassContext context(retyped.emplace(clone(quantized)), {});
+    PassContext context(retyped.emplace(clone(quantized)), {});
     transforms::set_port_types(request_.input_type, request_.output_type).run(context);
   }
   const std::vector<double> all = calibration_->measure(model_, retyped ? *retyped : quantized, max_samples);

@@ -27,7 +27,7 @@ class CandidateBuilder {
   DType mode_precision() const { return request_.mode == Mode::int16x8 ? DType::INT16 : DType::INT8; }
 
   // For the model itself or a clone. Weights are rounded to nearest.
-  void apply(const Recipe& recipe, rewrite::Editor& editor) const;
+  void apply(const Recipe& recipe, Editor& editor) const;
   Model make(const Recipe& recipe) const;
   // With refitted layers, unless the held-out samples show that to be worse.
   Model make_best(const Recipe& recipe) const;
@@ -44,7 +44,7 @@ class CandidateBuilder {
   std::vector<const Node*> misfits(const Recipe& recipe) const;
 
  private:
-  Statistics equalize_for(const Recipe& recipe, rewrite::Editor& editor) const;
+  Statistics equalize_for(const Recipe& recipe, Editor& editor) const;
 
   const Model& model_;
   const Request& request_;

@@ -65,7 +65,7 @@ SampleSet with_state(SampleSet samples, const Model& model, const ops::RunSettin
 
 }  // namespace
 
-SampleSet calibration_samples(const rewrite::PassContext& context, const Request& request) {
+SampleSet calibration_samples(const PassContext& context, const Request& request) {
   const bool has_ports = std::ranges::any_of(context.model.main().inputs(), &Tensor::is_state_port);
   const auto closed =
       has_ports ? std::make_shared<Model>(transforms::with_state_fed_back(context.model, context.log.state_ports))

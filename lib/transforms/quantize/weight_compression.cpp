@@ -1,5 +1,6 @@
 // The modes that leave activations in float: dynamic, float16 and int4.
 #include "ir/real_values.hpp"
+#include "ops/operators.hpp"
 #include "transforms/metadata/node_forms.hpp"
 #include "transforms/quantize/edits.hpp"
 #include "transforms/quantize/encoding.hpp"
@@ -60,7 +61,7 @@ Float16 int4_scale(std::span<const float> block) {
   return best.second;
 }
 
-Tensor* blockwise_int4(rewrite::Editor& editor, const Tensor& weights) {
+Tensor* blockwise_int4(Editor& editor, const Tensor& weights) {
   const std::vector<float> values = real_values(weights.value());
   std::vector<Float16> scales;
   std::vector<uint8_t> packed(values.size() / 2);
@@ -79,7 +80,7 @@ Tensor* blockwise_int4(rewrite::Editor& editor, const Tensor& weights) {
 
 class WeightCompressor {
  public:
-  WeightCompressor(rewrite::Editor& editor, Mode mode) : editor_(editor), mode_(mode) {}
+  WeightCompressor(Editor& editor, Mode mode) : editor_(editor), mode_(mode) {}
 
   void compress(Node& node) {
     const Tensor* stored = compress_operand(node, table_position(node));
@@ -123,7 +124,7 @@ class WeightCompressor {
     return add_constant(editor_, weights, rows.int8_filter(rows.scales()));
   }
 
-  rewrite::Editor& editor_;
+  Editor& editor_;
   Mode mode_;
   std::map<std::pair<const Tensor*, Op>, Tensor*> stored_;
 };
@@ -145,7 +146,7 @@ bool has_compressible_weights(const Node& node, Mode mode) {
 
 const Tensor& compressible_weights(const Node& node) { return *node.input(table_position(node)); }
 
-void compress_weights(rewrite::Editor& editor, const std::vector<Node*>& nodes, Mode mode) {
+void compress_weights(Editor& editor, const std::vector<Node*>& nodes, Mode mode) {
   WeightCompressor compressor(editor, mode);
   for (Node* node : nodes) compressor.compress(*node);
   editor.commit();

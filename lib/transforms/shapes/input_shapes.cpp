@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 namespace opfit {
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/copy.hpp"
+#include "ops/inference.hpp"
 #include "rewrite/stale_shapes.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/shapes/static_call.hpp"

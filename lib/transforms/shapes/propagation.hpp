@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/pass.hpp"
 #include "transforms/shapes/input_shapes.hpp"
 
 namespace opfit::transforms {

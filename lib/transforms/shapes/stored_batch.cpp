@@ -21,8 +21,8 @@ Tensors inputs_with_dynamic_batch(const Model& model) {
 
 }  // namespace
 
-rewrite::Pass fix_stored_batch(std::vector<InputShape> given) {
-  return {"fix-stored-batch", [given = std::move(given)](rewrite::PassContext& context) {
+Pass fix_stored_batch(std::vector<InputShape> given) {
+  return {"fix-stored-batch", [given = std::move(given)](PassContext& context) {
             Tensors inputs = inputs_with_dynamic_batch(context.model);
             for (const InputShape& shape : given) {
               const Tensor* input = input_for(shape, EntryPoint::of(context.model));
@@ -39,7 +39,7 @@ rewrite::Pass fix_stored_batch(std::vector<InputShape> given) {
 std::optional<Model> with_stored_batch(const Model& model) {
   if (inputs_with_dynamic_batch(model).empty()) return std::nullopt;
   Model inferred = clone(model);
-  rewrite::PassContext context(inferred, {});
+  PassContext context(inferred, {});
   try {
     fix_stored_batch({}).run(context);
     propagate_shapes({}).run(context);

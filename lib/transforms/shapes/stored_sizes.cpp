@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/operators.hpp"
+
 namespace opfit::transforms {
 namespace {
 

@@ -2,7 +2,8 @@
 
 #include <unordered_map>
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::transforms {
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
 #include "transforms/shapes/propagation.hpp"
 
 namespace opfit::transforms {

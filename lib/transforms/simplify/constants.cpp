@@ -1,5 +1,6 @@
+#include "rewrite/builder.hpp"
 #include "rewrite/folding.hpp"
-#include "transforms/engine.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::transforms {
 namespace {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "ops/inference.hpp"
+#include "rewrite/builder.hpp"
 
 // Helpers for patterns that match several operators.
 namespace opfit::transforms {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/workarounds/overwrites.hpp"
 
 namespace opfit::transforms {

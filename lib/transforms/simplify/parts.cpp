@@ -1,4 +1,5 @@
 // Simplifies operators that take a tensor apart, or put one together.
+#include "ops/inference.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/simplify/matching.hpp"

@@ -4,6 +4,7 @@
 #include <deque>
 #include <numeric>
 
+#include "ops/operators.hpp"
 #include "transforms/builders/slicing.hpp"
 
 namespace opfit::transforms {

@@ -1,5 +1,6 @@
 #include "transforms/state/lstm.hpp"
 
+#include "ops/inference.hpp"
 #include "ops/nn/lstm.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
 
 namespace opfit::transforms {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/pass.hpp"
 
 // The inputs and outputs that carry a model's state under --state ports.
 namespace opfit::transforms {

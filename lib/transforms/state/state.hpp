@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/pass.hpp"
 
 // What a model remembers from one run to the next: LSTM state, other variable tensors, and resource variables.
 namespace opfit::transforms {

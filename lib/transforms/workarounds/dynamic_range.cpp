@@ -1,5 +1,8 @@
 #include "transforms/workarounds/dynamic_range.hpp"
 
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+
 namespace opfit::transforms {
 namespace {
 

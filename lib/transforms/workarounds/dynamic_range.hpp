@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::transforms {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 // TIM-VX computes image operators channels first, and passes that order of axes on to the operators after them for as
 // long as it can. Some of those mishandle it. A RESHAPE, even to the same shape, restores the model's order.

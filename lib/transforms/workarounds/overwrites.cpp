@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/pass.hpp"
 #include "transforms/simplify/duplicates.hpp"
 
 namespace opfit::transforms {

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ir/retype.hpp"
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 
 namespace opfit::transforms {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "rewrite/rewriter.hpp"
 
 // onert gives a tensor's memory to another once its last reader has run, even if the tensor is an output.
 // TIM-VX can hand zeros to the readers of an output.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 // When VeriSilicon's driver removes a reshape, it reconnects only one operand of each reader. Many operators end in a
 // reshape there, so no computed tensor is safe to read twice. ADD and MUL are not affected.

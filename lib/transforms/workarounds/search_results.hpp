@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/engine.hpp"
+#include "ir/model.hpp"
 
 // TIM-VX gives the result of ARG_MAX or ARG_MIN the layout of its input, which has one axis more. Most operators pass
 // that layout on, until a TRANSPOSE fails on it. A RESHAPE starts a new layout.

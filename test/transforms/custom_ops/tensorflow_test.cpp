@@ -89,7 +89,7 @@ TEST_CASE("SplitV becomes SPLIT_V along a dynamic axis") {
   RewriteTrial trial(1, [](Sketch& sketch, Random&) {
     const Tensors inputs{sketch.input({FLOAT32, {dynamic_dim}}), sketch.int32s({2, -1}), sketch.int32(0)};
     sketch.output(sketch.custom("SplitV", Options("SplitBySizesOptions", {{opt::num_splits, 2}}), inputs,
-                                {rewrite::Result().shaped({2}), rewrite::Result().shaped({dynamic_dim})}));
+                                {Result().shaped({2}), Result().shaped({dynamic_dim})}));
   });
   REQUIRE(trial.apply(transforms::custom_operator_patterns()) == 1);
   CHECK(trial.difference({floats({5}, {1, 2, 3, 4, 5})}) == 0);

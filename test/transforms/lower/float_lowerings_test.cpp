@@ -4,11 +4,10 @@
 
 using namespace opfit;
 using namespace opfit::test;
-using rewrite::Integers;
 
 namespace {
 
-void check_float_lowering(const rewrite::Pattern& pattern, double tolerance, const RewriteTrial::Build& build) {
+void check_float_lowering(const Pattern& pattern, double tolerance, const RewriteTrial::Build& build) {
   for (uint64_t seed = 0; seed < 100; ++seed) {
     RewriteTrial trial(seed, build);
     const size_t rewrites = trial.apply({&pattern});
@@ -169,7 +168,7 @@ TEST_CASE("pools give the results of reductions and extremes") {
 }
 
 TEST_CASE("operators on merged axes give the same results") {
-  const rewrite::Pattern& merge = transforms::merge_axes();
+  const Pattern& merge = transforms::merge_axes();
   check_float_lowering(merge, 0, [](Sketch& s, Random& r) {
     const Shape shape = shape_of_rank(r, 5, 6);
     Integers order;

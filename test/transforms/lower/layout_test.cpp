@@ -6,8 +6,6 @@
 
 using namespace opfit;
 using namespace opfit::test;
-using rewrite::Integers;
-using rewrite::Result;
 
 namespace {
 
@@ -27,7 +25,7 @@ Shape shape_to_move(Random& random, int highest_rank = 4) {
 }
 
 // The pattern applies to every graph and changes no value, and `holds` for every node afterwards.
-void check_layout_lowering(const rewrite::Pattern& pattern, const RewriteTrial::Build& build,
+void check_layout_lowering(const Pattern& pattern, const RewriteTrial::Build& build,
                            bool (*holds)(const Node&) = nullptr) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     RewriteTrial trial(seed, build);

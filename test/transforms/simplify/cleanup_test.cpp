@@ -9,13 +9,12 @@
 
 using namespace opfit;
 using namespace opfit::test;
-using rewrite::Integers;
 
 namespace {
 
-std::vector<rewrite::Rewrite> cleaned(Model& model, const transforms::CleanupScope& scope = {.whole_graph = true}) {
-  std::vector<rewrite::Rewrite> record;
-  rewrite::Rewriter rewriter(model.main(), 0, record);
+std::vector<Rewrite> cleaned(Model& model, const transforms::CleanupScope& scope = {.whole_graph = true}) {
+  std::vector<Rewrite> record;
+  Rewriter rewriter(model.main(), 0, record);
   transforms::clean_up(rewriter, scope);
   return record;
 }
@@ -65,7 +64,7 @@ TEST_CASE("cleaning up keeps the results, never adds operators, and is done in o
   std::set<std::string_view> seen;
   for (uint64_t seed = 0; seed < 300; ++seed) {
     RewriteTrial trial(seed, random_moves);
-    for (const rewrite::Rewrite& rewrite : cleaned(trial.after)) seen.insert(rewrite.pattern->name);
+    for (const Rewrite& rewrite : cleaned(trial.after)) seen.insert(rewrite.pattern->name);
     CAPTURE(seed, operator_names(trial.before.main()), operator_names(trial.after.main()));
     CHECK(trial.difference() == 0);
     CHECK(trial.after.main().nodes().size() <= trial.before.main().nodes().size());

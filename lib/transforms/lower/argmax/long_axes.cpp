@@ -1,6 +1,8 @@
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 // For backends that limit every axis but the first to 65,535 elements. The limit applies to the input of a RESHAPE too,

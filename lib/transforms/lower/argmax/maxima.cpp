@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "rewrite/builder.hpp"
+
 namespace opfit::transforms {
 namespace {
 

@@ -1,4 +1,5 @@
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

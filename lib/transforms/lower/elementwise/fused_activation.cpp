@@ -1,5 +1,7 @@
 #include "ops/activation.hpp"
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

@@ -1,4 +1,5 @@
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 // Rewrites uncommon operators in terms of common ones.

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/inference.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/slicing.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

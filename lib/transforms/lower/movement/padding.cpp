@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/operators.hpp"
 #include "ops/window.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/builders/floats.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

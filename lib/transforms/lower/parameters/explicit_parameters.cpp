@@ -3,8 +3,9 @@
 
 #include "ops/layout/slicing.hpp"
 #include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/builders/slicing.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
 // Makes implicit parameters explicit (negative axes, sizes of -1, masks), for backends that misread them.

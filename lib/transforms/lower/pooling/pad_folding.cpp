@@ -2,8 +2,10 @@
 #include <cfloat>
 
 #include "ops/activation.hpp"
+#include "ops/operators.hpp"
 #include "ops/window.hpp"
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
 
 namespace opfit::transforms {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/inference.hpp"
 #include "rewrite/folding.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/quantized.hpp"

@@ -1,5 +1,6 @@
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/builders/quantized.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

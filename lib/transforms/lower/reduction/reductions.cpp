@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/builders/windows.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

@@ -1,7 +1,9 @@
 // For backends that can select and move floats, but can only add, multiply and compare integers.
 #include <algorithm>
 
-#include "transforms/engine.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

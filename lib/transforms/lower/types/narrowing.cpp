@@ -2,7 +2,10 @@
 #include <array>
 #include <unordered_map>
 
-#include "transforms/engine.hpp"
+#include "ops/inference.hpp"
+#include "ops/operators.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/lower/types/value_range.hpp"
 #include "transforms/patterns.hpp"
 

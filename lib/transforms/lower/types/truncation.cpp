@@ -1,5 +1,6 @@
 // For backends that round where TFLite truncates.
-#include "transforms/engine.hpp"
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/operators.hpp"
 #include "ops/traits.hpp"
 
 namespace opfit::transforms {

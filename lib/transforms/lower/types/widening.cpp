@@ -1,7 +1,8 @@
 // Runs operators that only select among bool or 8-bit values in a wider type.
 
+#include "rewrite/builder.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/builders/slicing.hpp"
-#include "transforms/engine.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {

@@ -170,8 +170,8 @@ TEST_CASE("MediaPipe's pooling, and both kinds of MaxUnpooling2D, become arithme
       sketch.output(sketch.custom("MaxUnpooling2D", options, {sketch.input({DType::FLOAT32, pooled}), indices}, {{}}));
       sketch.output(results);
     });
-    const rewrite::Patterns floors{&transforms::unpooling_by_floor(), &transforms::pool_cells_by_floor()};
-    const rewrite::Patterns scalings{&transforms::unpooling_by_scaling(), &transforms::pool_cells_by_scaling()};
+    const Patterns floors{&transforms::unpooling_by_floor(), &transforms::pool_cells_by_floor()};
+    const Patterns scalings{&transforms::unpooling_by_scaling(), &transforms::pool_cells_by_scaling()};
     CAPTURE(seed);
     REQUIRE(trial.apply(seed % 2 == 0 ? floors : scalings) == (by_cell ? 2 : 1));
     CHECK(trial.difference() == 0);

@@ -10,7 +10,7 @@ using namespace opfit::test;
 
 namespace {
 
-rewrite::Result codes_like(const Tensor* x, Random& r) { return {x->dtype(), r.type(x->dtype(), {}).quant}; }
+Result codes_like(const Tensor* x, Random& r) { return {x->dtype(), r.type(x->dtype(), {}).quant}; }
 
 Tensor* code_image(Sketch& s, Random& r) {
   const DType dtype = r.pick({DType::INT8, DType::UINT8});
@@ -28,13 +28,13 @@ Settings any_code_pool(Random& r) {
 }
 
 // Of 60 graphs around one image, at least `fewest` must be rewritten, each as exactly as the pattern says.
-void check_code_lowering(const rewrite::Pattern& pattern, size_t fewest, Tensor* (*build)(Sketch&, Random&, Tensor*)) {
+void check_code_lowering(const Pattern& pattern, size_t fewest, Tensor* (*build)(Sketch&, Random&, Tensor*)) {
   size_t applied = 0;
   for (uint64_t seed = 0; seed < 60; ++seed) {
     RewriteTrial trial(seed, [&](Sketch& s, Random& r) { s.output(build(s, r, code_image(s, r))); });
     CAPTURE(pattern.name, seed, operator_names(trial.before.subgraphs[0]));
     applied += trial.apply({&pattern});
-    CHECK(trial.difference() <= (pattern.exactness == rewrite::Exactness::exact ? 0 : 1));
+    CHECK(trial.difference() <= (pattern.exactness == Exactness::exact ? 0 : 1));
   }
   CAPTURE(pattern.name);
   CHECK(applied >= fewest);
@@ -44,7 +44,7 @@ void check_code_lowering(const rewrite::Pattern& pattern, size_t fewest, Tensor*
 
 TEST_CASE("quantised pooling keeps every quantised value") {
   check_code_lowering(transforms::quantized_average_pool(), 60, [](Sketch& s, Random& r, Tensor* x) {
-    return s.make(Op::AVERAGE_POOL_2D, {x}, any_code_pool(r), rewrite::Result::like(x));
+    return s.make(Op::AVERAGE_POOL_2D, {x}, any_code_pool(r), Result::like(x));
   });
   check_code_lowering(transforms::quantized_average_pool(), 60, [](Sketch& s, Random& r, Tensor* x) {
     const Settings pool = any_code_pool(r);

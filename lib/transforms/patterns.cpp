@@ -1,6 +1,13 @@
 #include "transforms/patterns.hpp"
 
+#include <algorithm>
+
 namespace opfit::transforms {
+
+std::string pattern_name(std::string identifier) {
+  std::ranges::replace(identifier, '_', '-');
+  return identifier;
+}
 
 #define PATTERN(name) &name(),
 

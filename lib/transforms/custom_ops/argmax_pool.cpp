@@ -8,6 +8,7 @@
 
 #include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -46,7 +47,16 @@ Outcome rewrite_values_only(const Node& node, Builder& b) {
   return b.replace({pooled_maxima(b, node), nullptr});
 }
 
-Outcome rewrite_by_gather(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(argmax_pool_values_only, "Replaces MaxPoolWithArgmax with MAX_POOL_2D if its indices are unused",
+               .exactness = Exactness::finite_inputs, .custom_kind = "MaxPoolWithArgmax") {
+  return rewrite_values_only(node, b);
+}
+
+DEFINE_PATTERN(argmax_pool_by_gather,
+               "Replaces MaxPoolWithArgmax with ARG_MAX over gathered windows, and int32 arithmetic",
+               .custom_kind = "MaxPoolWithArgmax") {
   Tensor* x = node.input();
   require_sized_image(x);
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
@@ -75,7 +85,10 @@ Outcome rewrite_by_gather(const Node& node, Builder& b) {
 //                                GREATER, SELECT_V2, PADV2    the lowest float in cells that must not win
 //                                GATHER, GATHER, ARG_MAX      which cell wins
 //                                CAST, ADD                    its number + 0.1
-Outcome rewrite_window_argmax(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    window_argmax_pool,
+    "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D, plus ARG_MAX over gathered windows if its indices are used",
+    .custom_kind = "MaxPoolingWithArgmax2D") {
   if (!node.output(1)->is_used()) return rewrite_values_only(node, b);
   Tensor* x = node.input();
   require_sized_image(x);
@@ -94,36 +107,6 @@ Outcome rewrite_window_argmax(const Node& node, Builder& b) {
   Tensor* cells = window_cells(b, image, {with_padding_as_input(rows), with_padding_as_input(columns)});
   Tensor* winner = b.reshape(b.arg_max(cells, 1), window.output_shape(open_shape(x)[0], x->shape()[3]));
   return b.replace({pooled_maxima(b, node), b.add(b.cast(winner, DType::FLOAT32), b.scalar(0.1F))});
-}
-
-}  // namespace
-
-const Pattern& argmax_pool_values_only() {
-  static const Pattern pattern{.name = "argmax-pool-values-only",
-                               .summary = "Replaces MaxPoolWithArgmax with MAX_POOL_2D if its indices are unused",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "MaxPoolWithArgmax",
-                               .apply = rewrite_values_only};
-  return pattern;
-}
-
-const Pattern& argmax_pool_by_gather() {
-  static const Pattern pattern{
-      .name = "argmax-pool-by-gather",
-      .summary = "Replaces MaxPoolWithArgmax with ARG_MAX over gathered windows, and int32 arithmetic",
-      .custom_kind = "MaxPoolWithArgmax",
-      .apply = rewrite_by_gather};
-  return pattern;
-}
-
-const Pattern& window_argmax_pool() {
-  static const Pattern pattern{.name = "window-argmax-pool",
-                               .summary =
-                                   "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D, plus ARG_MAX over gathered "
-                                   "windows if its indices are used",
-                               .custom_kind = "MaxPoolingWithArgmax2D",
-                               .apply = rewrite_window_argmax};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

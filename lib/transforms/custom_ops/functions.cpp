@@ -129,34 +129,42 @@ Real real_selu(const Real& x) {
   return negative + x.then(Op::RELU) * ops::selu_scale;
 }
 
-template <Real (*function)(const Real&)>
-const Pattern& function_pattern(std::string_view name, std::string_view kind, std::string_view summary) {
-  static const Pattern pattern{.name = name,
-                               .summary = summary,
-                               .exactness = Exactness::within_rounding,
-                               .custom_kind = kind,
-                               .apply = [](const Node& node, Builder& b) {
-                                 const DType dtype = node.input()->dtype();
-                                 if (dtype != DType::FLOAT32 && dtype != DType::FLOAT16)
-                                   return decline("it works on float32 and float16, not ", dtype);
-                                 const Real x{b, b.cast(node.input(), DType::FLOAT32)};
-                                 return b.replace(b.cast(function(x).tensor, dtype));
-                               }};
-  return pattern;
+Outcome replace_function(Real (*function)(const Real&), const Node& node, Builder& b) {
+  const DType dtype = node.input()->dtype();
+  if (dtype != DType::FLOAT32 && dtype != DType::FLOAT16)
+    return decline("it works on float32 and float16, not ", dtype);
+  const Real x{b, b.cast(node.input(), DType::FLOAT32)};
+  return b.replace(b.cast(function(x).tensor, dtype));
 }
 
-// GELU(x)  ->  x * (1 + erf(x / sqrt(2))) / 2, or with TANH in place of erf
-Outcome rewrite_gelu(const Node& node, Builder& b) {
-  if (node.input()->dtype() != DType::FLOAT32) return no_match();
-  const Real x{b, node.input()};
-  constexpr std::array cubic{0.7978845608028654, 0.7978845608028654 * 0.044715};
-  const Real sign = node.options[opt::approximate] ? odd_polynomial(x.within(10), cubic).then(Op::TANH)
-                                                   : real_erf(x * 0.7071067811865476);
-  return b.replace(((sign * 0.5 + 0.5) * x).tensor);
-}
+}  // namespace
+
+#define DEFINE_FUNCTION(id, kind, summary)                                                      \
+  DEFINE_PATTERN(id, summary, .exactness = Exactness::within_rounding, .custom_kind = (kind)) { \
+    return replace_function(real_##id, node, b);                                                \
+  }
+DEFINE_FUNCTION(acos, "Acos", "Replaces Acos with an arctangent series")
+DEFINE_FUNCTION(acosh, "Acosh", "Replaces Acosh with LOG and SQRT")
+DEFINE_FUNCTION(asin, "Asin", "Replaces Asin with an arctangent series")
+DEFINE_FUNCTION(asinh, "Asinh", "Replaces Asinh with LOG and SQRT")
+DEFINE_FUNCTION(atan, "Atan", "Replaces Atan with halved angles and a series")
+DEFINE_FUNCTION(atanh, "Atanh", "Replaces Atanh with LOG and DIV")
+DEFINE_FUNCTION(cosh, "Cosh", "Replaces Cosh with EXP")
+DEFINE_FUNCTION(erf, "Erf", "Replaces Erf with TANH of a polynomial")
+DEFINE_FUNCTION(erfc, "Erfc", "Replaces Erfc with TANH of a polynomial")
+DEFINE_FUNCTION(expm1, "Expm1", "Replaces Expm1 with EXP and TANH")
+DEFINE_FUNCTION(log1p, "Log1p", "Replaces Log1p with LOG")
+DEFINE_FUNCTION(reciprocal, "Reciprocal", "Replaces Reciprocal with DIV")
+DEFINE_FUNCTION(selu, "Selu", "Replaces Selu with ELU and RELU")
+DEFINE_FUNCTION(sinh, "Sinh", "Replaces Sinh with EXP and TANH")
+DEFINE_FUNCTION(softplus, "Softplus", "Replaces Softplus with LOG, EXP and RELU")
+DEFINE_FUNCTION(softsign, "Softsign", "Replaces Softsign with ABS and DIV")
+DEFINE_FUNCTION(tan, "Tan", "Replaces Tan with SIN and COS")
+#undef DEFINE_FUNCTION
 
 // Cumprod(x)  ->  x times itself shifted by 1, that times itself shifted by 2, and so on
-Outcome rewrite_cumprod(const Node& node, Builder& b) {
+DEFINE_PATTERN(cumprod_by_doubling, "Replaces Cumprod of n values with log2(n) shifts and MULs",
+               .exactness = Exactness::within_rounding, .custom_kind = "Cumprod") {
   Tensor* x = node.input();
   const DType dtype = x->dtype();
   if (dtype != DType::FLOAT32 && dtype != DType::INT32) return decline("it works on float32 and int32, not ", dtype);
@@ -181,86 +189,15 @@ Outcome rewrite_cumprod(const Node& node, Builder& b) {
   return b.replace(node.input()->rank() > 4 ? b.reshape(x, node.input()->shape()) : x);
 }
 
-}  // namespace
-
-const Pattern& acos_by_builtins() {
-  return function_pattern<real_acos>("acos", "Acos", "Replaces Acos with an arctangent series");
-}
-
-const Pattern& acosh_by_builtins() {
-  return function_pattern<real_acosh>("acosh", "Acosh", "Replaces Acosh with LOG and SQRT");
-}
-
-const Pattern& asin_by_builtins() {
-  return function_pattern<real_asin>("asin", "Asin", "Replaces Asin with an arctangent series");
-}
-
-const Pattern& asinh_by_builtins() {
-  return function_pattern<real_asinh>("asinh", "Asinh", "Replaces Asinh with LOG and SQRT");
-}
-
-const Pattern& atan_by_builtins() {
-  return function_pattern<real_atan>("atan", "Atan", "Replaces Atan with halved angles and a series");
-}
-
-const Pattern& atanh_by_builtins() {
-  return function_pattern<real_atanh>("atanh", "Atanh", "Replaces Atanh with LOG and DIV");
-}
-
-const Pattern& cosh_by_builtins() { return function_pattern<real_cosh>("cosh", "Cosh", "Replaces Cosh with EXP"); }
-
-const Pattern& erf_by_builtins() {
-  return function_pattern<real_erf>("erf", "Erf", "Replaces Erf with TANH of a polynomial");
-}
-
-const Pattern& erfc_by_builtins() {
-  return function_pattern<real_erfc>("erfc", "Erfc", "Replaces Erfc with TANH of a polynomial");
-}
-
-const Pattern& expm1_by_builtins() {
-  return function_pattern<real_expm1>("expm1", "Expm1", "Replaces Expm1 with EXP and TANH");
-}
-
-const Pattern& log1p_by_builtins() { return function_pattern<real_log1p>("log1p", "Log1p", "Replaces Log1p with LOG"); }
-
-const Pattern& reciprocal_by_builtins() {
-  return function_pattern<real_reciprocal>("reciprocal", "Reciprocal", "Replaces Reciprocal with DIV");
-}
-
-const Pattern& selu_by_builtins() {
-  return function_pattern<real_selu>("selu", "Selu", "Replaces Selu with ELU and RELU");
-}
-
-const Pattern& sinh_by_builtins() {
-  return function_pattern<real_sinh>("sinh", "Sinh", "Replaces Sinh with EXP and TANH");
-}
-
-const Pattern& softplus_by_builtins() {
-  return function_pattern<real_softplus>("softplus", "Softplus", "Replaces Softplus with LOG, EXP and RELU");
-}
-
-const Pattern& softsign_by_builtins() {
-  return function_pattern<real_softsign>("softsign", "Softsign", "Replaces Softsign with ABS and DIV");
-}
-
-const Pattern& tan_by_builtins() { return function_pattern<real_tan>("tan", "Tan", "Replaces Tan with SIN and COS"); }
-
-const Pattern& cumprod_by_doubling() {
-  static const Pattern pattern{.name = "cumprod-by-doubling",
-                               .summary = "Replaces Cumprod of n values with log2(n) shifts and MULs",
-                               .exactness = Exactness::within_rounding,
-                               .custom_kind = "Cumprod",
-                               .apply = rewrite_cumprod};
-  return pattern;
-}
-
-const Pattern& gelu_from_tanh() {
-  static const Pattern pattern{.name = "gelu-from-tanh",
-                               .summary = "Replaces GELU with a polynomial and TANH",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::GELU},
-                               .apply = rewrite_gelu};
-  return pattern;
+// GELU(x)  ->  x * (1 + erf(x / sqrt(2))) / 2, or with TANH in place of erf
+DEFINE_PATTERN(gelu_from_tanh, "Replaces GELU with a polynomial and TANH", .exactness = Exactness::within_rounding,
+               .ops = {Op::GELU}) {
+  if (node.input()->dtype() != DType::FLOAT32) return no_match();
+  const Real x{b, node.input()};
+  constexpr std::array cubic{0.7978845608028654, 0.7978845608028654 * 0.044715};
+  const Real sign = node.options[opt::approximate] ? odd_polynomial(x.within(10), cubic).then(Op::TANH)
+                                                   : real_erf(x * 0.7071067811865476);
+  return b.replace(((sign * 0.5 + 0.5) * x).tensor);
 }
 
 }  // namespace opfit::transforms

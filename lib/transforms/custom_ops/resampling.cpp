@@ -18,29 +18,6 @@ Shape resampled_size(const Node& node, size_t operand) {
   return size;
 }
 
-// ResizeBicubic(x)  ->  for each axis, the sum of four GATHERs times their weights
-Outcome rewrite_bicubic(const Node& node, Builder& b) {
-  const Shape size = resampled_size(node, 1);
-  Tensor* x = b.cast(node.input(), DType::FLOAT32);
-  for (const int axis : {2, 1}) {
-    const std::vector<ops::CubicTaps> all = ops::cubic_taps(x->shape()[axis], size[axis - 1], node.options);
-    Tensor* sum = nullptr;
-    for (size_t tap = 0; tap < 4; ++tap) {
-      Integers places;
-      std::vector<float> weights;
-      for (const ops::CubicTaps& taps : all) {
-        places.push_back(taps.places.at(tap));
-        weights.push_back(taps.weights.at(tap));
-      }
-      Tensor* pixels = b.gather(x, b.int32s(places), axis);
-      Tensor* term = b.mul(pixels, b.floats(std::move(weights), Shape(4, 1).with(axis, size[axis - 1])));
-      sum = sum == nullptr ? term : b.add(sum, term);
-    }
-    x = sum;
-  }
-  return b.replace(x);
-}
-
 // Where the crops sample one axis of the image. Each tensor is [crops, rows, 1, 1] or [crops, 1, columns, 1].
 struct CropAxis {
   Tensor* is_inside;
@@ -72,8 +49,35 @@ CropAxis crop_axis(Builder& b, const Node& node, int axis, Dim count) {
           b.cast(b.make(Op::CEIL, {clamped}), DType::INT32), b.make(Op::SUB, {clamped, floor})};
 }
 
+}  // namespace
+
+// ResizeBicubic(x)  ->  for each axis, the sum of four GATHERs times their weights
+DEFINE_PATTERN(resize_bicubic, "Replaces ResizeBicubic with four weighted GATHERs for each axis",
+               .exactness = Exactness::within_rounding, .custom_kind = "ResizeBicubic") {
+  const Shape size = resampled_size(node, 1);
+  Tensor* x = b.cast(node.input(), DType::FLOAT32);
+  for (const int axis : {2, 1}) {
+    const std::vector<ops::CubicTaps> all = ops::cubic_taps(x->shape()[axis], size[axis - 1], node.options);
+    Tensor* sum = nullptr;
+    for (size_t tap = 0; tap < 4; ++tap) {
+      Integers places;
+      std::vector<float> weights;
+      for (const ops::CubicTaps& taps : all) {
+        places.push_back(taps.places.at(tap));
+        weights.push_back(taps.weights.at(tap));
+      }
+      Tensor* pixels = b.gather(x, b.int32s(places), axis);
+      Tensor* term = b.mul(pixels, b.floats(std::move(weights), Shape(4, 1).with(axis, size[axis - 1])));
+      sum = sum == nullptr ? term : b.add(sum, term);
+    }
+    x = sum;
+  }
+  return b.replace(x);
+}
+
 // CropAndResize(x, boxes)  ->  GATHERs of the pixels around each sample, blended, and SELECT_V2 for those outside
-Outcome rewrite_crops(const Node& node, Builder& b) {
+DEFINE_PATTERN(crop_and_resize, "Replaces CropAndResize with GATHER and arithmetic; the boxes may be computed",
+               .exactness = Exactness::within_rounding, .custom_kind = "CropAndResize") {
   const Shape size = resampled_size(node, 3), image = node.input()->shape();
   const Dim crops = open_shape(node.input(1))[0];
   const CropAxis rows = crop_axis(b, node, 1, size[0]), columns = crop_axis(b, node, 2, size[1]);
@@ -94,27 +98,6 @@ Outcome rewrite_crops(const Node& node, Builder& b) {
   Tensor* is_inside = b.make(Op::LOGICAL_AND, {rows.is_inside, columns.is_inside});
   return b.replace(
       b.make(Op::SELECT_V2, {is_inside, y, b.scalar(node.options[opt::extrapolation_value])}, {}, DType::FLOAT32));
-}
-
-}  // namespace
-
-const Pattern& resize_bicubic() {
-  static const Pattern pattern{.name = "resize-bicubic",
-                               .summary = "Replaces ResizeBicubic with four weighted GATHERs for each axis",
-                               .exactness = Exactness::within_rounding,
-                               .custom_kind = "ResizeBicubic",
-                               .apply = rewrite_bicubic};
-  return pattern;
-}
-
-const Pattern& crop_and_resize() {
-  static const Pattern pattern{
-      .name = "crop-and-resize",
-      .summary = "Replaces CropAndResize with GATHER and arithmetic; the boxes may be computed",
-      .exactness = Exactness::within_rounding,
-      .custom_kind = "CropAndResize",
-      .apply = rewrite_crops};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -120,7 +120,45 @@ Tensor* gathered_patches(Builder& b, SlidingImage& image, float padding) {
   return b.transpose(b.reshape(x, strips), {0, 2, 1, 3});
 }
 
-Outcome rewrite_image_patches(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(max_pool, "Replaces MaxPool with MAX_POOL_2D, after PADV2 for explicit padding",
+               .exactness = Exactness::finite_inputs, .custom_kind = "MaxPool") {
+  return rewrite_sliding_pool<Op::MAX_POOL_2D>(node, b);
+}
+
+DEFINE_PATTERN(max_pool_3d, "Replaces MaxPool3D with two MAX_POOL_2Ds", .exactness = Exactness::finite_inputs,
+               .custom_kind = "MaxPool3D") {
+  return rewrite_sliding_pool<Op::MAX_POOL_2D>(node, b);
+}
+
+DEFINE_PATTERN(avg_pool, "Replaces AvgPool with AVERAGE_POOL_2D", .exactness = Exactness::finite_inputs,
+               .custom_kind = "AvgPool") {
+  return rewrite_sliding_pool<Op::AVERAGE_POOL_2D>(node, b);
+}
+
+DEFINE_PATTERN(avg_pool_3d, "Replaces AvgPool3D with two AVERAGE_POOL_2Ds", .exactness = Exactness::within_rounding,
+               .custom_kind = "AvgPool3D") {
+  return rewrite_sliding_pool<Op::AVERAGE_POOL_2D>(node, b);
+}
+
+DEFINE_PATTERN(conv_2d, "Replaces Conv2D, which may be grouped, explicitly padded or channels first, with CONV_2D",
+               .exactness = Exactness::finite_inputs, .custom_kind = "Conv2D") {
+  return rewrite_sliding_convolution<Op::CONV_2D>(node, b);
+}
+
+DEFINE_PATTERN(conv_3d, "Replaces Conv3D with CONV_3D", .exactness = Exactness::finite_inputs,
+               .custom_kind = "Conv3D") {
+  return rewrite_sliding_convolution<Op::CONV_3D>(node, b);
+}
+
+DEFINE_PATTERN(depthwise_conv_2d, "Replaces DepthwiseConv2dNative with DEPTHWISE_CONV_2D",
+               .exactness = Exactness::finite_inputs, .custom_kind = "DepthwiseConv2dNative") {
+  return rewrite_sliding_convolution<Op::DEPTHWISE_CONV_2D>(node, b);
+}
+
+DEFINE_PATTERN(image_patches, "Replaces ExtractImagePatches with GATHER and TRANSPOSE",
+               .custom_kind = "ExtractImagePatches") {
   SlidingImage image(node, b);
   const Dim depth = image.axes[0].size * image.axes[1].size * image.x->shape()[3];
   Tensor* patches = gathered_patches(b, image, 0);
@@ -128,7 +166,8 @@ Outcome rewrite_image_patches(const Node& node, Builder& b) {
 }
 
 // Dilation2D(x, filter)  ->  REDUCE_MAX(patches + filter)
-Outcome rewrite_grey_dilation(const Node& node, Builder& b) {
+DEFINE_PATTERN(dilation_2d, "Replaces Dilation2D with gathered patches, ADD and REDUCE_MAX",
+               .exactness = Exactness::finite_inputs, .custom_kind = "Dilation2D") {
   SlidingImage image(node, b);
   const Dim rows = image.axes[0].output, columns = image.axes[1].output;
   const Dim cells = image.axes[0].size * image.axes[1].size, channels = image.x->shape()[3];
@@ -137,89 +176,6 @@ Outcome rewrite_grey_dilation(const Node& node, Builder& b) {
   Tensor* sums = b.add(patches, b.reshape(node.input(1), {cells, channels}));
   Tensor* maxima = b.make(Op::REDUCE_MAX, {sums, b.int32s({1})});
   return image.finish(b.reshape(maxima, {image.per_batch(1), rows, columns, channels}));
-}
-
-}  // namespace
-
-const Pattern& max_pool() {
-  static const Pattern pattern{.name = "max-pool",
-                               .summary = "Replaces MaxPool with MAX_POOL_2D, after PADV2 for explicit padding",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "MaxPool",
-                               .apply = rewrite_sliding_pool<Op::MAX_POOL_2D>};
-  return pattern;
-}
-
-const Pattern& max_pool_3d() {
-  static const Pattern pattern{.name = "max-pool-3d",
-                               .summary = "Replaces MaxPool3D with two MAX_POOL_2Ds",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "MaxPool3D",
-                               .apply = rewrite_sliding_pool<Op::MAX_POOL_2D>};
-  return pattern;
-}
-
-const Pattern& avg_pool() {
-  static const Pattern pattern{.name = "avg-pool",
-                               .summary = "Replaces AvgPool with AVERAGE_POOL_2D",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "AvgPool",
-                               .apply = rewrite_sliding_pool<Op::AVERAGE_POOL_2D>};
-  return pattern;
-}
-
-const Pattern& avg_pool_3d() {
-  static const Pattern pattern{.name = "avg-pool-3d",
-                               .summary = "Replaces AvgPool3D with two AVERAGE_POOL_2Ds",
-                               .exactness = Exactness::within_rounding,
-                               .custom_kind = "AvgPool3D",
-                               .apply = rewrite_sliding_pool<Op::AVERAGE_POOL_2D>};
-  return pattern;
-}
-
-const Pattern& conv_2d() {
-  static const Pattern pattern{
-      .name = "conv-2d",
-      .summary = "Replaces Conv2D, which may be grouped, explicitly padded or channels first, with CONV_2D",
-      .exactness = Exactness::finite_inputs,
-      .custom_kind = "Conv2D",
-      .apply = rewrite_sliding_convolution<Op::CONV_2D>};
-  return pattern;
-}
-
-const Pattern& conv_3d() {
-  static const Pattern pattern{.name = "conv-3d",
-                               .summary = "Replaces Conv3D with CONV_3D",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "Conv3D",
-                               .apply = rewrite_sliding_convolution<Op::CONV_3D>};
-  return pattern;
-}
-
-const Pattern& depthwise_conv_2d() {
-  static const Pattern pattern{.name = "depthwise-conv-2d",
-                               .summary = "Replaces DepthwiseConv2dNative with DEPTHWISE_CONV_2D",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "DepthwiseConv2dNative",
-                               .apply = rewrite_sliding_convolution<Op::DEPTHWISE_CONV_2D>};
-  return pattern;
-}
-
-const Pattern& image_patches() {
-  static const Pattern pattern{.name = "image-patches",
-                               .summary = "Replaces ExtractImagePatches with GATHER and TRANSPOSE",
-                               .custom_kind = "ExtractImagePatches",
-                               .apply = rewrite_image_patches};
-  return pattern;
-}
-
-const Pattern& dilation_2d() {
-  static const Pattern pattern{.name = "dilation-2d",
-                               .summary = "Replaces Dilation2D with gathered patches, ADD and REDUCE_MAX",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "Dilation2D",
-                               .apply = rewrite_grey_dilation};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -8,6 +8,7 @@
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "transforms/patterns.hpp"
 #include "transforms/shapes/propagation.hpp"
 
 namespace opfit::transforms {
@@ -178,19 +179,6 @@ Tensor* list_with_item(Builder& b, const Node& node) {
   return b.make(Op::SELECT_V2, {b.reshape(is_chosen, Shape(list->rank(), 1).with(0, count)), item, list}, {}, whole);
 }
 
-Outcome rewrite_list_operator(const Node& node, Builder& b) {
-  if (node.is_custom("TensorListReserve")) return b.replace(reserved_list(b, node));
-  if (node.is_custom("TensorListSetItem")) return b.replace(list_with_item(b, node));
-  if (node.is_custom("TensorListLength")) return b.replace(list_length(b, node.input()));
-  Tensor* x = node.input();
-  const Result result = Result(x->dtype()).shaped(open_shape(node.output()));
-  if (node.is_custom("TensorListGetItem") || node.is_custom("TensorListGather"))
-    return b.replace(b.make(Op::GATHER, {x, node.input(1)}, {}, result));
-  if (!node.output()->is_exposed() || is_deducible(open_shape(x))) return b.replace(x);
-  return b.replace(
-      b.make(Op::RESHAPE, {x, b.make(Op::SHAPE, {x}, {{opt::out_type, DType::INT32}}, DType::INT32)}, {}, result));
-}
-
 void make_dense(PassContext& context, const ListFamily& family) {
   const Shape shape = family.dense_shape();
   for (Tensor* tensor : family.tensors) {
@@ -247,13 +235,19 @@ Pass resolve_tensor_lists(bool infers_shapes) {
   return {"resolve-tensor-lists", [=](PassContext& context) { resolve_lists(context, infers_shapes); }};
 }
 
-const Pattern& tensor_list_as_tensor() {
-  static const Pattern pattern{
-      .name = "tensor-list-as-tensor",
-      .summary = "Replaces a TensorList with a tensor, and its operators with FILL, GATHER and SELECT_V2",
-      .ops = {Op::CUSTOM},
-      .apply = rewrite_list_operator};
-  return pattern;
+DEFINE_PATTERN(tensor_list_as_tensor,
+               "Replaces a TensorList with a tensor, and its operators with FILL, GATHER and SELECT_V2",
+               .ops = {Op::CUSTOM}) {
+  if (node.is_custom("TensorListReserve")) return b.replace(reserved_list(b, node));
+  if (node.is_custom("TensorListSetItem")) return b.replace(list_with_item(b, node));
+  if (node.is_custom("TensorListLength")) return b.replace(list_length(b, node.input()));
+  Tensor* x = node.input();
+  const Result result = Result(x->dtype()).shaped(open_shape(node.output()));
+  if (node.is_custom("TensorListGetItem") || node.is_custom("TensorListGather"))
+    return b.replace(b.make(Op::GATHER, {x, node.input(1)}, {}, result));
+  if (!node.output()->is_exposed() || is_deducible(open_shape(x))) return b.replace(x);
+  return b.replace(
+      b.make(Op::RESHAPE, {x, b.make(Op::SHAPE, {x}, {{opt::out_type, DType::INT32}}, DType::INT32)}, {}, result));
 }
 
 }  // namespace opfit::transforms

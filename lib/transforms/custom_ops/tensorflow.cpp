@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "transforms/builders/floats.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -29,14 +30,6 @@ void require_plain(const Node& node, Op builtin, std::initializer_list<DType> ty
 Outcome rewrite_add_v2(const Node& node, Builder& b) {
   require_plain(node, Op::ADD, {FLOAT32, INT16, INT32, INT64});
   return b.replace(b.make(Op::ADD, node.inputs(), {}, same_as(node.output())));
-}
-
-Outcome rewrite_integer_add_v2(const Node& node, Builder& b) {
-  return is_float(node.input()->dtype()) ? no_match() : rewrite_add_v2(node, b);
-}
-
-Outcome rewrite_float_add_v2(const Node& node, Builder& b) {
-  return is_float(node.input()->dtype()) ? rewrite_add_v2(node, b) : no_match();
 }
 
 Tensor* with_one_batch_axis(Builder& b, Tensor* x, Shape full) {
@@ -61,16 +54,6 @@ Outcome rewrite_as_batch_matmul(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.make(Op::BATCH_MATMUL, stacks, settings), shape));
 }
 
-Outcome rewrite_as_fully_connected(const Node& node, Builder& b) {
-  Tensor *x = node.input(0), *weights = node.input(1);
-  if (!weights->is_plain_constant() || weights->dtype() != FLOAT32) return no_match();
-  require_plain(node, Op::FULLY_CONNECTED, {FLOAT32});
-  if (x->shape().elements() == 0 || weights->shape().elements() == 0) return decline("an input is empty");
-  if (node.options[opt::adj_x]) x = b.transpose(x, {1, 0});
-  if (!node.options[opt::adj_y]) weights = b.transpose(weights, {1, 0});
-  return b.replace(b.make(Op::FULLY_CONNECTED, {x, weights, nullptr}, {}, same_as(node.output())));
-}
-
 // Converts to int32. Throws for a constant that does not fit, which CAST would wrap around.
 Tensor* narrowed(Builder& b, Tensor* x) {
   require(x->dtype() == INT32 || x->dtype() == INT64, "tensor ", in_quotes(x->name), " is ", x->dtype(),
@@ -91,52 +74,34 @@ Outcome rewrite_split_v(const Node& node, Builder& b) {
 
 }  // namespace
 
-const Pattern& add_v2_of_integers() {
-  static const Pattern pattern{.name = "add-v2-of-integers",
-                               .summary = "Replaces AddV2 on integers with ADD",
-                               .custom_kind = "AddV2",
-                               .apply = rewrite_integer_add_v2};
-  return pattern;
+DEFINE_PATTERN(add_v2_of_integers, "Replaces AddV2 on integers with ADD", .custom_kind = "AddV2") {
+  return is_float(node.input()->dtype()) ? no_match() : rewrite_add_v2(node, b);
 }
 
-const Pattern& add_v2_of_floats() {
-  static const Pattern pattern{.name = "add-v2-of-floats",
-                               .summary = "Replaces AddV2 on floats with ADD",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "AddV2",
-                               .apply = rewrite_float_add_v2};
-  return pattern;
+DEFINE_PATTERN(add_v2_of_floats, "Replaces AddV2 on floats with ADD", .exactness = Exactness::finite_inputs,
+               .custom_kind = "AddV2") {
+  return is_float(node.input()->dtype()) ? rewrite_add_v2(node, b) : no_match();
 }
 
-const Pattern& matmul_by_constant() {
-  static const Pattern pattern{.name = "matmul-by-constant",
-                               .summary = "Replaces MatMul with FULLY_CONNECTED if its right operand is constant",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "MatMul",
-                               .apply = rewrite_as_fully_connected};
-  return pattern;
+DEFINE_PATTERN(matmul_by_constant, "Replaces MatMul with FULLY_CONNECTED if its right operand is constant",
+               .exactness = Exactness::finite_inputs, .custom_kind = "MatMul") {
+  Tensor *x = node.input(0), *weights = node.input(1);
+  if (!weights->is_plain_constant() || weights->dtype() != FLOAT32) return no_match();
+  require_plain(node, Op::FULLY_CONNECTED, {FLOAT32});
+  if (x->shape().elements() == 0 || weights->shape().elements() == 0) return decline("an input is empty");
+  if (node.options[opt::adj_x]) x = b.transpose(x, {1, 0});
+  if (!node.options[opt::adj_y]) weights = b.transpose(weights, {1, 0});
+  return b.replace(b.make(Op::FULLY_CONNECTED, {x, weights, nullptr}, {}, same_as(node.output())));
 }
 
-const Pattern& matmul() {
-  static const Pattern pattern{.name = "matmul",
-                               .summary = "Replaces MatMul with BATCH_MATMUL",
-                               .custom_kind = "MatMul",
-                               .apply = rewrite_as_batch_matmul};
-  return pattern;
+DEFINE_PATTERN(matmul, "Replaces MatMul with BATCH_MATMUL", .custom_kind = "MatMul") {
+  return rewrite_as_batch_matmul(node, b);
 }
 
-const Pattern& batch_matmul_v2() {
-  static const Pattern pattern{.name = "batch-matmul-v2",
-                               .summary = "Replaces BatchMatMulV2 with BATCH_MATMUL",
-                               .custom_kind = "BatchMatMulV2",
-                               .apply = rewrite_as_batch_matmul};
-  return pattern;
+DEFINE_PATTERN(batch_matmul_v2, "Replaces BatchMatMulV2 with BATCH_MATMUL", .custom_kind = "BatchMatMulV2") {
+  return rewrite_as_batch_matmul(node, b);
 }
 
-const Pattern& split_v() {
-  static const Pattern pattern{
-      .name = "split-v", .summary = "Replaces SplitV with SPLIT_V", .custom_kind = "SplitV", .apply = rewrite_split_v};
-  return pattern;
-}
+DEFINE_PATTERN(split_v, "Replaces SplitV with SPLIT_V", .custom_kind = "SplitV") { return rewrite_split_v(node, b); }
 
 }  // namespace opfit::transforms

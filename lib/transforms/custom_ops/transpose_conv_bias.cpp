@@ -7,6 +7,7 @@
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
 #include "rewrite/rewriter.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -27,7 +28,10 @@ Tensor* computed_size(Builder& b, Tensor* x, const kernels::TransposedWindow& wi
   return b.add(b.mul(last, b.int32s({1, rows.stride, columns.stride, 0})), tail);
 }
 
-Outcome rewrite_transpose_conv_bias(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(transpose_conv_bias, "Replaces Convolution2DTransposeBias with TRANSPOSE_CONV",
+               .exactness = Exactness::finite_inputs, .custom_kind = "Convolution2DTransposeBias") {
   Tensor *x = node.input(0), *filter = node.input(1), *bias = node.input(2);
   for (const Tensor* tensor : {x, filter, bias, node.output()})
     if (tensor->dtype() != DType::FLOAT32)
@@ -48,17 +52,6 @@ Outcome rewrite_transpose_conv_bias(const Node& node, Builder& b) {
                           {opt::stride_h, window.y.stride},
                           {opt::stride_w, window.x.stride}};
   return b.replace(b.make(Op::TRANSPOSE_CONV, {size, filter, x, bias}, settings, Result().shaped(shape)));
-}
-
-}  // namespace
-
-const Pattern& transpose_conv_bias() {
-  static const Pattern pattern{.name = "transpose-conv-bias",
-                               .summary = "Replaces Convolution2DTransposeBias with TRANSPOSE_CONV",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = "Convolution2DTransposeBias",
-                               .apply = rewrite_transpose_conv_bias};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -102,27 +102,16 @@ Outcome replace_by_twin(const Node& node, Builder& b) {
 
 }  // namespace
 
-const Pattern& builtin_twin() {
-  static const Pattern pattern{
-      .name = "builtin-twin",
-      .summary =
-          "Replaces a TensorFlow operator with the builtin that computes the same, in a rank and type that it takes",
-      .custom_kind = equivalent_kind,
-      .apply = [](const Node& node, Builder& b) {
-        return clamps_infinities(node) ? no_match() : replace_by_twin(node, b);
-      }};
-  return pattern;
+DEFINE_PATTERN(
+    builtin_twin,
+    "Replaces a TensorFlow operator with the builtin that computes the same, in a rank and type that it takes",
+    .custom_kind = equivalent_kind) {
+  return clamps_infinities(node) ? no_match() : replace_by_twin(node, b);
 }
 
-const Pattern& clamping_twin() {
-  static const Pattern pattern{.name = "clamping-twin",
-                               .summary = "The same for float addition, subtraction, multiplication and division",
-                               .exactness = Exactness::finite_inputs,
-                               .custom_kind = equivalent_kind,
-                               .apply = [](const Node& node, Builder& b) {
-                                 return clamps_infinities(node) ? replace_by_twin(node, b) : no_match();
-                               }};
-  return pattern;
+DEFINE_PATTERN(clamping_twin, "The same for float addition, subtraction, multiplication and division",
+               .exactness = Exactness::finite_inputs, .custom_kind = equivalent_kind) {
+  return clamps_infinities(node) ? replace_by_twin(node, b) : no_match();
 }
 
 }  // namespace opfit::transforms

@@ -6,6 +6,7 @@
 #include "ops/operators.hpp"
 #include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -20,11 +21,99 @@ bool keeps_index_shape(const Node& unpooling, const Node& pooling) {
 // Inferred, because the stored output shape may be stale.
 Shape unpooled_shape(const Node& node) { return ops::infer_shapes(node).value().front(); }
 
+// Scatters `values` into a vector of `size` zeros. SCATTER_ND sums values with the same target, so if targets may
+// repeat, the values are sorted by target and all but the last of each are zeroed. TOPK_V2 is a stable sort.
+Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
+  const Dim count = values->shape().elements();
+  values = b.reshape(values, {count});
+  if (!targets_are_distinct && count > 1) {
+    const Tensors sorted =
+        b.make_all(Op::TOPK_V2, {b.reshape(targets, {count}), b.int32(count)}, {}, {DType::INT32, DType::INT32});
+    targets = sorted[0];
+    Tensor* next = b.concatenate({b.slice(targets, 0, 1, count - 1), b.int32s({-1})}, 0);
+    Tensor* is_last = b.make(Op::NOT_EQUAL, {targets, next}, {}, DType::BOOL);
+    values = b.make(Op::SELECT_V2, {is_last, b.gather(values, sorted[1], 0), b.scalar(0)}, {}, DType::FLOAT32);
+  }
+  return b.make(Op::SCATTER_ND, {b.reshape(targets, {count, 1}), values, b.int32s({size})});
+}
+
+Tensor* unpool_by_positions(Builder& b, const Node& node) {
+  const Shape shape = unpooled_shape(node);
+  const Dim image_size = shape.elements(1, 4);
+  Tensor* targets = node.input(1);
+  if (shape[0] > 1)
+    targets =
+        b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
+  const Node* pooling = pooling_undone_by(node);
+  const bool distinct = pooling != nullptr && keeps_index_shape(node, *pooling) &&
+                        ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
+  return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
+}
+
+// Scatters into a padded image that contains every window, then crops the padding.
+Tensor* unpool_by_cells(Builder& b, const Node& node) {
+  const Shape& pooled = node.input()->shape();
+  const ops::Window window = ops::unpooling_window(pooled, node.options);
+  const ops::Window whole{with_padding_as_input(window.rows), with_padding_as_input(window.columns)};
+  const Shape canvas{pooled[0], whole.rows.input, whole.columns.input, pooled[3]};
+  require(canvas.elements() <= INT32_MAX, "its windows span ", canvas, ", more than one tensor can");
+  Tensor* targets = winner_positions(b, b.cast(node.input(1), DType::INT32), whole, canvas.elements(1, 4));
+  Tensor* drawn = b.reshape(place_values(b, node.input(), targets, canvas.elements(), window.is_disjoint()), canvas);
+  drawn = b.slice(drawn, 1, window.rows.pad_before, window.rows.input);
+  return b.slice(drawn, 2, window.columns.pad_before, window.columns.input);
+}
+
+// For each cell along an axis, the window that holds it, or a neighbouring one if none does.
+Tensor* enclosing_windows(Builder& b, const ops::WindowAxis& axis) {
+  return index_table(b, {axis.input}, axis.input, 1,
+                     [&](Dim cell, Dim) { return std::min((cell + axis.pad_before) / axis.stride, axis.output - 1); });
+}
+
+}  // namespace
+
+// SCATTER_ND(indices of a pooling, v)  ->  GATHER, GATHER    each cell gets its window's index, and likewise its v
+// MaxUnpooling2D(v, the same)              SUB, EQUAL        whether that index is the cell's own position
+//                                          SELECT_V2         v there, else 0
+DEFINE_PATTERN(unpooling_by_gather,
+               "Replaces SCATTER_ND or MaxUnpooling2D with GATHER, EQUAL and SELECT_V2, if its indices come from a "
+               "pooling whose windows do not overlap",
+               .ops = {Op::SCATTER_ND}, .custom_kind = "MaxUnpooling2D") {
+  const bool scatters = node.op == Op::SCATTER_ND;
+  Tensor* indices = node.input(scatters ? 0 : 1);
+  Tensor* values = node.input(scatters ? 1 : 0);
+  const Node* pooling = pooling_undone_by(node);
+  if (pooling == nullptr || !is_integer(indices->dtype()) || values->dtype() != DType::FLOAT32) return no_match();
+  if (!values->is_static() || !indices->is_static() || !pooling->input()->is_static()) return no_match();
+  require_sized_image(pooling->input());
+  const Shape& image = pooling->input()->shape();
+  const ops::Window window = ops::Window::of_pool(image, pooling->options);
+  const Shape pooled = window.output_shape(image[0], image[3]);
+  if (!window.is_disjoint() || pooled.elements() == 0) return no_match();
+  if (!scatters && (values->shape() != pooled || unpooled_shape(node) != image)) return no_match();
+
+  Tensor* rows = enclosing_windows(b, window.rows);
+  Tensor* columns = enclosing_windows(b, window.columns);
+  const auto spread = [&](Tensor* x) { return b.gather(b.gather(b.reshape(x, pooled), columns, 2), rows, 1); };
+  const Dim row_size = image.elements(2, 4);
+  const Dim image_step = counts_batch(*pooling) ? image.elements(1, 4) : 0;
+  Tensor* row_starts = index_table(b, {image[0], image[1], 1, 1}, image[0], image[1],
+                                   [&](Dim n, Dim row) { return n * image_step + row * row_size; });
+  Tensor* within_row = index_table(b, {1, 1, image[2], image[3]}, row_size, 1, [](Dim at, Dim) { return at; });
+  Tensor* chosen = b.make(Op::SUB, {spread(b.cast(indices, DType::INT32)), row_starts});
+  Tensor* is_chosen = b.make(Op::EQUAL, {chosen, within_row}, {}, DType::BOOL);
+  Tensor* y = b.make(Op::SELECT_V2, {is_chosen, spread(values), b.scalar(0)}, {}, DType::FLOAT32);
+  return b.replace(b.reshape(y, scatters ? Shape{image.elements()} : image));
+}
+
 // MaxUnpooling2D(v, indices of pooling x)  ->  MAX_POOL_2D, SUB, FLOOR   0 at a window's maxima, -1 or less elsewhere
 //                                              ADD                       a rank in (0, 1] at the maxima, else 0
 //                                              MAX_POOL_2D, SUB, CEIL    1 at the first maximum, else 0
 //                                              MUL                       v there
-Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    unpooling_by_mask,
+    "Replaces MaxUnpooling2D with a float mask of the maxima, which XNNPACK runs, if the pooling's windows tile "
+    "the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
+    .exactness = Exactness::finite_inputs, .custom_kind = "MaxUnpooling2D") {
   constexpr Dim max_cells = 1024;
   const Node* pooling = pooling_undone_by(node);
   if (pooling == nullptr || !keeps_index_shape(node, *pooling) || !feeds_only_unpoolings(pooling->output(1)))
@@ -74,49 +163,9 @@ Outcome rewrite_pair_by_mask(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.mul(mask, spread(node.input())), open_shape(x)));
 }
 
-// Scatters `values` into a vector of `size` zeros. SCATTER_ND sums values with the same target, so if targets may
-// repeat, the values are sorted by target and all but the last of each are zeroed. TOPK_V2 is a stable sort.
-Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool targets_are_distinct) {
-  const Dim count = values->shape().elements();
-  values = b.reshape(values, {count});
-  if (!targets_are_distinct && count > 1) {
-    const Tensors sorted =
-        b.make_all(Op::TOPK_V2, {b.reshape(targets, {count}), b.int32(count)}, {}, {DType::INT32, DType::INT32});
-    targets = sorted[0];
-    Tensor* next = b.concatenate({b.slice(targets, 0, 1, count - 1), b.int32s({-1})}, 0);
-    Tensor* is_last = b.make(Op::NOT_EQUAL, {targets, next}, {}, DType::BOOL);
-    values = b.make(Op::SELECT_V2, {is_last, b.gather(values, sorted[1], 0), b.scalar(0)}, {}, DType::FLOAT32);
-  }
-  return b.make(Op::SCATTER_ND, {b.reshape(targets, {count, 1}), values, b.int32s({size})});
-}
-
-Tensor* unpool_by_positions(Builder& b, const Node& node) {
-  const Shape shape = unpooled_shape(node);
-  const Dim image_size = shape.elements(1, 4);
-  Tensor* targets = node.input(1);
-  if (shape[0] > 1)
-    targets =
-        b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
-  const Node* pooling = pooling_undone_by(node);
-  const bool distinct = pooling != nullptr && keeps_index_shape(node, *pooling) &&
-                        ops::Window::of_pool(pooling->input()->shape(), pooling->options).is_disjoint();
-  return b.reshape(place_values(b, node.input(), targets, shape.elements(), distinct), shape);
-}
-
-// Scatters into a padded image that contains every window, then crops the padding.
-Tensor* unpool_by_cells(Builder& b, const Node& node) {
-  const Shape& pooled = node.input()->shape();
-  const ops::Window window = ops::unpooling_window(pooled, node.options);
-  const ops::Window whole{with_padding_as_input(window.rows), with_padding_as_input(window.columns)};
-  const Shape canvas{pooled[0], whole.rows.input, whole.columns.input, pooled[3]};
-  require(canvas.elements() <= INT32_MAX, "its windows span ", canvas, ", more than one tensor can");
-  Tensor* targets = winner_positions(b, b.cast(node.input(1), DType::INT32), whole, canvas.elements(1, 4));
-  Tensor* drawn = b.reshape(place_values(b, node.input(), targets, canvas.elements(), window.is_disjoint()), canvas);
-  drawn = b.slice(drawn, 1, window.rows.pad_before, window.rows.input);
-  return b.slice(drawn, 2, window.columns.pad_before, window.columns.input);
-}
-
-Outcome rewrite_by_scatter(const Node& node, Builder& b) {
+DEFINE_PATTERN(unpooling_by_scatter,
+               "Replaces MaxUnpooling2D with SCATTER_ND, after sorting with TOPK_V2 if indices may repeat",
+               .custom_kind = "MaxUnpooling2D") {
   const Tensor* values = node.input();
   if (values->dtype() != DType::FLOAT32) return decline("the input is ", values->dtype(), ", expected float32");
   require_sized_image(values);
@@ -125,78 +174,6 @@ Outcome rewrite_by_scatter(const Node& node, Builder& b) {
   if (const Shape shape = unpooled_shape(node); shape.elements() > INT32_MAX)
     return decline("the output ", shape, " has more than 2^31 elements");
   return b.replace(has_cell_indices(node) ? unpool_by_cells(b, node) : unpool_by_positions(b, node));
-}
-
-// For each cell along an axis, the window that holds it, or a neighbouring one if none does.
-Tensor* enclosing_windows(Builder& b, const ops::WindowAxis& axis) {
-  return index_table(b, {axis.input}, axis.input, 1,
-                     [&](Dim cell, Dim) { return std::min((cell + axis.pad_before) / axis.stride, axis.output - 1); });
-}
-
-// SCATTER_ND(indices of a pooling, v)  ->  GATHER, GATHER    each cell gets its window's index, and likewise its v
-// MaxUnpooling2D(v, the same)              SUB, EQUAL        whether that index is the cell's own position
-//                                          SELECT_V2         v there, else 0
-Outcome rewrite_unpooling_by_gather(const Node& node, Builder& b) {
-  const bool scatters = node.op == Op::SCATTER_ND;
-  Tensor* indices = node.input(scatters ? 0 : 1);
-  Tensor* values = node.input(scatters ? 1 : 0);
-  const Node* pooling = pooling_undone_by(node);
-  if (pooling == nullptr || !is_integer(indices->dtype()) || values->dtype() != DType::FLOAT32) return no_match();
-  if (!values->is_static() || !indices->is_static() || !pooling->input()->is_static()) return no_match();
-  require_sized_image(pooling->input());
-  const Shape& image = pooling->input()->shape();
-  const ops::Window window = ops::Window::of_pool(image, pooling->options);
-  const Shape pooled = window.output_shape(image[0], image[3]);
-  if (!window.is_disjoint() || pooled.elements() == 0) return no_match();
-  if (!scatters && (values->shape() != pooled || unpooled_shape(node) != image)) return no_match();
-
-  Tensor* rows = enclosing_windows(b, window.rows);
-  Tensor* columns = enclosing_windows(b, window.columns);
-  const auto spread = [&](Tensor* x) { return b.gather(b.gather(b.reshape(x, pooled), columns, 2), rows, 1); };
-  const Dim row_size = image.elements(2, 4);
-  const Dim image_step = counts_batch(*pooling) ? image.elements(1, 4) : 0;
-  Tensor* row_starts = index_table(b, {image[0], image[1], 1, 1}, image[0], image[1],
-                                   [&](Dim n, Dim row) { return n * image_step + row * row_size; });
-  Tensor* within_row = index_table(b, {1, 1, image[2], image[3]}, row_size, 1, [](Dim at, Dim) { return at; });
-  Tensor* chosen = b.make(Op::SUB, {spread(b.cast(indices, DType::INT32)), row_starts});
-  Tensor* is_chosen = b.make(Op::EQUAL, {chosen, within_row}, {}, DType::BOOL);
-  Tensor* y = b.make(Op::SELECT_V2, {is_chosen, spread(values), b.scalar(0)}, {}, DType::FLOAT32);
-  return b.replace(b.reshape(y, scatters ? Shape{image.elements()} : image));
-}
-
-}  // namespace
-
-const Pattern& unpooling_by_gather() {
-  static const Pattern pattern{
-      .name = "unpooling-by-gather",
-      .summary =
-          "Replaces SCATTER_ND or MaxUnpooling2D with GATHER, EQUAL and SELECT_V2, if its indices come from a "
-          "pooling whose windows do not overlap",
-      .ops = {Op::SCATTER_ND},
-      .custom_kind = "MaxUnpooling2D",
-      .apply = rewrite_unpooling_by_gather};
-  return pattern;
-}
-
-const Pattern& unpooling_by_mask() {
-  static const Pattern pattern{
-      .name = "unpooling-by-mask",
-      .summary =
-          "Replaces MaxUnpooling2D with a float mask of the maxima, which XNNPACK runs, if the pooling's windows tile "
-          "the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
-      .exactness = Exactness::finite_inputs,
-      .custom_kind = "MaxUnpooling2D",
-      .apply = rewrite_pair_by_mask};
-  return pattern;
-}
-
-const Pattern& unpooling_by_scatter() {
-  static const Pattern pattern{
-      .name = "unpooling-by-scatter",
-      .summary = "Replaces MaxUnpooling2D with SCATTER_ND, after sorting with TOPK_V2 if indices may repeat",
-      .custom_kind = "MaxUnpooling2D",
-      .apply = rewrite_by_scatter};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -4,10 +4,10 @@
 #include "transforms/simplify/matching.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // MUL(x, BROADCAST_TO(y)) or MUL(x, FILL(y))  ->  MUL(x, y)
-Outcome rewrite_broadcast_operand(const Node& node, Builder& b) {
+DEFINE_PATTERN(drop_broadcast, "Removes a BROADCAST_TO or FILL before arithmetic that broadcasts anyway",
+               .ops = {Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::MAXIMUM, Op::MINIMUM}) {
   for (const size_t i : {0, 1}) {
     const Node* spread = node.input(i)->producer();
     if (spread == nullptr || (spread->op != Op::BROADCAST_TO && spread->op != Op::FILL)) continue;
@@ -22,7 +22,8 @@ Outcome rewrite_broadcast_operand(const Node& node, Builder& b) {
 }
 
 // x + 0, x - 0, x * 1, x / 1  ->  x
-Outcome rewrite_identity(const Node& node, Builder& b) {
+DEFINE_PATTERN(remove_identity, "Removes a float addition of 0, or multiplication by 1",
+               .exactness = Exactness::finite_inputs, .ops = {Op::ADD, Op::SUB, Op::MUL, Op::DIV}) {
   if (node.options.activation() != Activation::NONE) return no_match();
   const double neutral = node.op == Op::ADD || node.op == Op::SUB ? 0 : 1;
   for (size_t i = node.op == Op::ADD || node.op == Op::MUL ? 0 : 1; i < 2; ++i) {
@@ -38,39 +39,13 @@ Outcome rewrite_identity(const Node& node, Builder& b) {
 }
 
 // QUANTIZE(DEQUANTIZE(q)) or QUANTIZE(q), to the type that q has  ->  q
-Outcome rewrite_round_trip(const Node& node, Builder& b) {
+DEFINE_PATTERN(remove_requantization,
+               "Removes a QUANTIZE, and any DEQUANTIZE before it, that gives back the same 8-bit values",
+               .ops = {Op::QUANTIZE}) {
   Tensor* x = node.input();
   if (x->producer() != nullptr && x->producer()->op == Op::DEQUANTIZE) x = x->producer()->input();
   const bool is_same = x->dtype() == node.output()->dtype() && x->quant() == node.output()->quant();
   return is_same && is_quantized_byte(x) ? b.replace(x) : no_match();
-}
-
-}  // namespace
-
-const Pattern& drop_broadcast() {
-  static const Pattern pattern{.name = "drop-broadcast",
-                               .summary = "Removes a BROADCAST_TO or FILL before arithmetic that broadcasts anyway",
-                               .ops = {Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::MAXIMUM, Op::MINIMUM},
-                               .apply = rewrite_broadcast_operand};
-  return pattern;
-}
-
-const Pattern& remove_identity() {
-  static const Pattern pattern{.name = "remove-identity",
-                               .summary = "Removes a float addition of 0, or multiplication by 1",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::ADD, Op::SUB, Op::MUL, Op::DIV},
-                               .apply = rewrite_identity};
-  return pattern;
-}
-
-const Pattern& remove_requantization() {
-  static const Pattern pattern{
-      .name = "remove-requantization",
-      .summary = "Removes a QUANTIZE, and any DEQUANTIZE before it, that gives back the same 8-bit values",
-      .ops = {Op::QUANTIZE},
-      .apply = rewrite_round_trip};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

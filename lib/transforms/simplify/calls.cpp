@@ -5,6 +5,7 @@
 
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "transforms/patterns.hpp"
 #include "transforms/shapes/propagation.hpp"
 
 namespace opfit::transforms {
@@ -77,26 +78,6 @@ bool known_truth(const Tensors& condition) {
   return condition[0]->value().integer() != 0;
 }
 
-Outcome rewrite_composite(const Node& node, Builder& b) {
-  return b.replace(Inliner(b).call(node.options[opt::decomposition_subgraph_index], node.inputs()));
-}
-
-Outcome rewrite_known_branch(const Node& node, Builder& b) {
-  const auto branch = known_truth({node.input()}) ? opt::then_subgraph_index : opt::else_subgraph_index;
-  return b.replace(Inliner(b).call(node.options[branch], {node.inputs().begin() + 1, node.inputs().end()}));
-}
-
-Outcome rewrite_counted_loop(const Node& node, Builder& b) {
-  if (!has_known_input_shapes(node)) return decline("its shapes are dynamic; fix them with --input-shape");
-  Inliner inliner(b);
-  Tensors values = node.inputs();
-  for (int count = 0; known_truth(inliner.call(node.options[opt::cond_subgraph_index], values)); ++count) {
-    if (count == max_iterations) return decline("it runs more than ", max_iterations, " times");
-    values = inliner.call(node.options[opt::body_subgraph_index], values);
-  }
-  return b.replace(values);
-}
-
 // Visits the subgraphs that can run: those that nothing called, and what they call now.
 std::vector<bool> visit_live_subgraphs(const Model& model, const std::function<void(size_t)>& visit) {
   std::vector<bool> is_live(model.subgraphs.size());
@@ -156,28 +137,26 @@ bool inline_once(PassContext& context, const std::vector<Op>& kept, Dim& room) {
   return changed;
 }
 
-const Pattern& inline_composite() {
-  static const Pattern pattern{.name = "inline-composite",
-                               .summary = "Replaces STABLEHLO_COMPOSITE with its decomposition",
-                               .ops = {Op::STABLEHLO_COMPOSITE},
-                               .apply = rewrite_composite};
-  return pattern;
+DEFINE_PATTERN(inline_composite, "Replaces STABLEHLO_COMPOSITE with its decomposition",
+               .ops = {Op::STABLEHLO_COMPOSITE}) {
+  return b.replace(Inliner(b).call(node.options[opt::decomposition_subgraph_index], node.inputs()));
 }
 
-const Pattern& inline_branch() {
-  static const Pattern pattern{.name = "inline-branch",
-                               .summary = "Replaces an IF whose condition is constant with the branch that it takes",
-                               .ops = {Op::IF},
-                               .apply = rewrite_known_branch};
-  return pattern;
+DEFINE_PATTERN(inline_branch, "Replaces an IF whose condition is constant with the branch that it takes",
+               .ops = {Op::IF}) {
+  const auto branch = known_truth({node.input()}) ? opt::then_subgraph_index : opt::else_subgraph_index;
+  return b.replace(Inliner(b).call(node.options[branch], {node.inputs().begin() + 1, node.inputs().end()}));
 }
 
-const Pattern& unroll_loop() {
-  static const Pattern pattern{.name = "unroll-loop",
-                               .summary = "Unrolls a WHILE whose count is known, up to 1,024 iterations",
-                               .ops = {Op::WHILE},
-                               .apply = rewrite_counted_loop};
-  return pattern;
+DEFINE_PATTERN(unroll_loop, "Unrolls a WHILE whose count is known, up to 1,024 iterations", .ops = {Op::WHILE}) {
+  if (!has_known_input_shapes(node)) return decline("its shapes are dynamic; fix them with --input-shape");
+  Inliner inliner(b);
+  Tensors values = node.inputs();
+  for (int count = 0; known_truth(inliner.call(node.options[opt::cond_subgraph_index], values)); ++count) {
+    if (count == max_iterations) return decline("it runs more than ", max_iterations, " times");
+    values = inliner.call(node.options[opt::body_subgraph_index], values);
+  }
+  return b.replace(values);
 }
 
 }  // namespace

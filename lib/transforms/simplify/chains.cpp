@@ -2,6 +2,7 @@
 
 #include "ops/activation.hpp"
 #include "transforms/builders/quantized.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -12,7 +13,32 @@ const Node* chained_from(const Node& node, std::initializer_list<Op> ops) {
   return first != nullptr && std::ranges::count(ops, first->op) > 0 ? first : nullptr;
 }
 
-Outcome rewrite_reshape_chain(const Node& node, Builder& b) {
+std::optional<Integers> permutation_of(const Node& node) {
+  if (!node.input(1)->is_plain_constant()) return std::nullopt;
+  Integers order = node.input(1)->value().integers();
+  for (int64_t& axis : order) axis = node.input()->shape().axis(axis);
+  return std::ssize(order) == node.input()->rank() ? std::optional(order) : std::nullopt;
+}
+
+// Whether the cast preserves every value and keeps integers as integers, so that a following cast is unaffected.
+bool widens(DType from, DType to) {
+  if (is_float(from)) return is_float(to) && bit_width(to) >= bit_width(from);
+  if (!is_integer(from) || !is_integer(to) || from == DType::UINT64 || to == DType::UINT64) return false;
+  return ops::range_of(to).min <= ops::range_of(from).min && ops::range_of(to).max >= ops::range_of(from).max;
+}
+
+// Whether a QUANTIZE only changes between int8 and uint8, and so keeps every real value.
+bool only_flips_sign(const Node& quantize) {
+  const Tensor* x = quantize.input();
+  if (!is_quantized_byte(x)) return false;
+  const Result flipped = with_other_sign(x->dtype(), x->quant());
+  return quantize.output()->dtype() == flipped.dtype && quantize.output()->quant() == flipped.quant;
+}
+
+}  // namespace
+
+DEFINE_PATTERN(merge_reshapes, "Merges two consecutive RESHAPE, SQUEEZE or EXPAND_DIMS operators into one RESHAPE",
+               .ops = {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS}) {
   const Node* first = chained_from(node, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS});
   if (first == nullptr) return no_match();
   // RESHAPE has an explicit shape, whereas SQUEEZE and EXPAND_DIMS derive theirs from the input.
@@ -24,14 +50,8 @@ Outcome rewrite_reshape_chain(const Node& node, Builder& b) {
   return b.replace(b.reshape(first->input(), node.output()->shape()));
 }
 
-std::optional<Integers> permutation_of(const Node& node) {
-  if (!node.input(1)->is_plain_constant()) return std::nullopt;
-  Integers order = node.input(1)->value().integers();
-  for (int64_t& axis : order) axis = node.input()->shape().axis(axis);
-  return std::ssize(order) == node.input()->rank() ? std::optional(order) : std::nullopt;
-}
-
-Outcome rewrite_transpose_chain(const Node& node, Builder& b) {
+DEFINE_PATTERN(merge_transposes, "Merges two consecutive TRANSPOSEs, or removes both if they cancel",
+               .ops = {Op::TRANSPOSE}) {
   const Node* first = chained_from(node, {Op::TRANSPOSE});
   if (first == nullptr) return no_match();
   const auto inner = permutation_of(*first);
@@ -41,7 +61,8 @@ Outcome rewrite_transpose_chain(const Node& node, Builder& b) {
   return b.replace(b.transpose(first->input(), *order));
 }
 
-Outcome rewrite_transpose_of_ones(const Node& node, Builder& b) {
+DEFINE_PATTERN(transpose_as_reshape, "Replaces a TRANSPOSE that moves only axes of size 1 with RESHAPE",
+               .ops = {Op::TRANSPOSE}) {
   Tensor* x = node.input();
   auto order = permutation_of(node);
   if (!order || !x->is_static()) return no_match();
@@ -51,77 +72,21 @@ Outcome rewrite_transpose_of_ones(const Node& node, Builder& b) {
   return std::ranges::is_sorted(*order) ? b.replace(b.reshape(x, shape)) : no_match();
 }
 
-// Whether the cast preserves every value and keeps integers as integers, so that a following cast is unaffected.
-bool widens(DType from, DType to) {
-  if (is_float(from)) return is_float(to) && bit_width(to) >= bit_width(from);
-  if (!is_integer(from) || !is_integer(to) || from == DType::UINT64 || to == DType::UINT64) return false;
-  return ops::range_of(to).min <= ops::range_of(from).min && ops::range_of(to).max >= ops::range_of(from).max;
-}
-
-Outcome rewrite_cast_chain(const Node& node, Builder& b) {
+DEFINE_PATTERN(merge_casts, "Merges a widening CAST with the next CAST, or removes both if they cancel",
+               .ops = {Op::CAST}) {
   const Node* first = chained_from(node, {Op::CAST});
   if (first == nullptr || !widens(first->input()->dtype(), node.input()->dtype())) return no_match();
   return b.replace(b.cast(first->input(), node.output()->dtype()));
 }
 
-// Whether a QUANTIZE only changes between int8 and uint8, and so keeps every real value.
-bool only_flips_sign(const Node& quantize) {
-  const Tensor* x = quantize.input();
-  if (!is_quantized_byte(x)) return false;
-  const Result flipped = with_other_sign(x->dtype(), x->quant());
-  return quantize.output()->dtype() == flipped.dtype && quantize.output()->quant() == flipped.quant;
-}
-
-Outcome rewrite_sign_flips(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    cancel_sign_changes,
+    "Removes a conversion between int8 and uint8 that the next QUANTIZE undoes, or that only DEQUANTIZE reads",
+    .ops = {Op::QUANTIZE, Op::DEQUANTIZE}) {
   const Node* first = chained_from(node, {Op::QUANTIZE});
   if (first == nullptr || !only_flips_sign(*first)) return no_match();
   if (node.op == Op::DEQUANTIZE) return b.replace(b.remake(node, {first->input()}));
   return only_flips_sign(node) ? b.replace(first->input()) : no_match();
-}
-
-}  // namespace
-
-const Pattern& merge_reshapes() {
-  static const Pattern pattern{
-      .name = "merge-reshapes",
-      .summary = "Merges two consecutive RESHAPE, SQUEEZE or EXPAND_DIMS operators into one RESHAPE",
-      .ops = {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS},
-      .apply = rewrite_reshape_chain};
-  return pattern;
-}
-
-const Pattern& merge_transposes() {
-  static const Pattern pattern{.name = "merge-transposes",
-                               .summary = "Merges two consecutive TRANSPOSEs, or removes both if they cancel",
-                               .ops = {Op::TRANSPOSE},
-                               .apply = rewrite_transpose_chain};
-  return pattern;
-}
-
-const Pattern& transpose_as_reshape() {
-  static const Pattern pattern{.name = "transpose-as-reshape",
-                               .summary = "Replaces a TRANSPOSE that moves only axes of size 1 with RESHAPE",
-                               .ops = {Op::TRANSPOSE},
-                               .apply = rewrite_transpose_of_ones};
-  return pattern;
-}
-
-const Pattern& merge_casts() {
-  static const Pattern pattern{.name = "merge-casts",
-                               .summary = "Merges a widening CAST with the next CAST, or removes both if they cancel",
-                               .ops = {Op::CAST},
-                               .apply = rewrite_cast_chain};
-  return pattern;
-}
-
-const Pattern& cancel_sign_changes() {
-  static const Pattern pattern{
-      .name = "cancel-sign-changes",
-      .summary =
-          "Removes a conversion between int8 and uint8 that the next QUANTIZE undoes, or that only DEQUANTIZE reads",
-      .ops = {Op::QUANTIZE, Op::DEQUANTIZE},
-      .apply = rewrite_sign_flips};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -1,11 +1,13 @@
 #include "rewrite/builder.hpp"
 #include "rewrite/folding.hpp"
 #include "rewrite/rewriter.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
-Outcome rewrite_constant_node(const Node& node, Builder& b) {
+DEFINE_PATTERN(fold_constants,
+               "Replaces an operator whose result is known with a constant (constant folding), unless that is much "
+               "larger than its inputs") {
   // Folding these would expand compressed weights. A constant needs its RESHAPE to become a graph output.
   if (node.op == Op::DEQUANTIZE || node.op == Op::DENSIFY) return no_match();
   if ((node.op == Op::RESHAPE || node.op == Op::SQUEEZE) && node.output()->is_exposed()) return no_match();
@@ -14,17 +16,6 @@ Outcome rewrite_constant_node(const Node& node, Builder& b) {
   Tensors results;
   for (const Array& value : *values) results.push_back(b.constant(value));
   return b.replace(results);
-}
-
-}  // namespace
-
-const Pattern& fold_constants() {
-  static const Pattern pattern{.name = "fold-constants",
-                               .summary =
-                                   "Replaces an operator whose result is known with a constant (constant folding), "
-                                   "unless that is much larger than its inputs",
-                               .apply = rewrite_constant_node};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -91,22 +91,6 @@ Outcome match_gated(const Node& node, Builder& b, double coefficient, const Matc
   return no_match();
 }
 
-Outcome rewrite_written_gelu(const Node& node, Builder& b) {
-  return match_gated(node, b, 0.5, [&](Tensor* x, const Tensor* gate) -> Tensor* {
-    const Tensor* curve = term_beside(gate, 1);
-    const bool is_exact = is_error_function(curve, "Erf", 1, x) || is_error_function(gate, "Erfc", -1, x);
-    return is_exact || is_gelu_tanh(curve, x) ? b.make(Op::GELU, {x}, {{opt::approximate, !is_exact}}) : nullptr;
-  });
-}
-
-Outcome rewrite_written_hard_swish(const Node& node, Builder& b) {
-  return match_gated(node, b, 1.0 / 6, [&](Tensor* x, const Tensor* gate) -> Tensor* {
-    const Node* clamp = sole_producer(gate, {Op::RELU6});
-    const Tensor* shifted = clamp != nullptr ? term_beside(clamp->input(), 3) : term_beside(gate, 3, Activation::RELU6);
-    return shifted == x ? b.make(Op::HARD_SWISH, {x}) : nullptr;
-  });
-}
-
 // 1 if `part` is min(x, 0), -1 if it is relu(-x), and otherwise 0.
 float sign_of_negative_part(const Tensor* part, Tensor* x) {
   const Node* node = sole_producer(part, {Op::MINIMUM, Op::RELU, Op::MUL});
@@ -140,8 +124,29 @@ Outcome rewrite_selected_prelu(const Node& node, Builder& b) {
   return b.replace(b.make(Op::PRELU, {x, slopes}));
 }
 
+}  // namespace
+
+DEFINE_PATTERN(recognize_gelu, "Recognises GELU written with Erf, Erfc or TANH",
+               .exactness = Exactness::within_rounding, .ops = {Op::MUL, Op::DIV}) {
+  return match_gated(node, b, 0.5, [&](Tensor* x, const Tensor* gate) -> Tensor* {
+    const Tensor* curve = term_beside(gate, 1);
+    const bool is_exact = is_error_function(curve, "Erf", 1, x) || is_error_function(gate, "Erfc", -1, x);
+    return is_exact || is_gelu_tanh(curve, x) ? b.make(Op::GELU, {x}, {{opt::approximate, !is_exact}}) : nullptr;
+  });
+}
+
+DEFINE_PATTERN(recognize_hard_swish, "Recognises x * RELU6(x + 3) / 6 as HARD_SWISH",
+               .exactness = Exactness::within_rounding, .ops = {Op::MUL, Op::DIV}) {
+  return match_gated(node, b, 1.0 / 6, [&](Tensor* x, const Tensor* gate) -> Tensor* {
+    const Node* clamp = sole_producer(gate, {Op::RELU6});
+    const Tensor* shifted = clamp != nullptr ? term_beside(clamp->input(), 3) : term_beside(gate, 3, Activation::RELU6);
+    return shifted == x ? b.make(Op::HARD_SWISH, {x}) : nullptr;
+  });
+}
+
 // relu(x) + slopes * min(x, 0), with the signs in any place
-Outcome rewrite_written_prelu(const Node& node, Builder& b) {
+DEFINE_PATTERN(recognize_prelu, "Recognises PRELU written with MUL, and RELU or SELECT",
+               .exactness = Exactness::finite_inputs, .ops = {Op::ADD, Op::SUB, Op::SELECT, Op::SELECT_V2}) {
   if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return no_match();
   if (node.op == Op::SELECT || node.op == Op::SELECT_V2) return rewrite_selected_prelu(node, b);
   for (size_t i = 0; i < (node.op == Op::ADD ? 2 : 1); ++i) {
@@ -159,7 +164,8 @@ Outcome rewrite_written_prelu(const Node& node, Builder& b) {
   return no_match();
 }
 
-Outcome rewrite_written_power(const Node& node, Builder& b) {
+DEFINE_PATTERN(recognize_powers, "Recognises 1 / SQRT(x) as RSQRT, and a POW of 2, 0.5 or -0.5 as MUL, SQRT or RSQRT",
+               .exactness = Exactness::within_rounding, .ops = {Op::DIV, Op::POW}) {
   if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return no_match();
   if (node.op == Op::DIV) {
     const Node* root = sole_producer(node.input(1), {Op::SQRT});
@@ -171,45 +177,6 @@ Outcome rewrite_written_power(const Node& node, Builder& b) {
   if (exponent == 2) return replace_if_same_rank(node, b, b.mul(x, x));
   if (std::fabs(exponent) != 0.5) return no_match();
   return replace_if_same_rank(node, b, b.make(exponent > 0 ? Op::SQRT : Op::RSQRT, {x}));
-}
-
-}  // namespace
-
-const Pattern& recognize_gelu() {
-  static const Pattern pattern{.name = "recognize-gelu",
-                               .summary = "Recognises GELU written with Erf, Erfc or TANH",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::MUL, Op::DIV},
-                               .apply = rewrite_written_gelu};
-  return pattern;
-}
-
-const Pattern& recognize_hard_swish() {
-  static const Pattern pattern{.name = "recognize-hard-swish",
-                               .summary = "Recognises x * RELU6(x + 3) / 6 as HARD_SWISH",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::MUL, Op::DIV},
-                               .apply = rewrite_written_hard_swish};
-  return pattern;
-}
-
-const Pattern& recognize_prelu() {
-  static const Pattern pattern{.name = "recognize-prelu",
-                               .summary = "Recognises PRELU written with MUL, and RELU or SELECT",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::ADD, Op::SUB, Op::SELECT, Op::SELECT_V2},
-                               .apply = rewrite_written_prelu};
-  return pattern;
-}
-
-const Pattern& recognize_powers() {
-  static const Pattern pattern{
-      .name = "recognize-powers",
-      .summary = "Recognises 1 / SQRT(x) as RSQRT, and a POW of 2, 0.5 or -0.5 as MUL, SQRT or RSQRT",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::DIV, Op::POW},
-      .apply = rewrite_written_power};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -113,7 +113,12 @@ class FoldedLayer {
   std::vector<double> bias_;
 };
 
-Outcome rewrite_map_after_layer(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(
+    fold_into_previous_layer,
+    "Folds ADD, SUB, MUL or DIV by a constant for each channel into the float convolution or FULLY_CONNECTED before it",
+    .exactness = Exactness::within_rounding, .ops = {Op::ADD, Op::SUB, Op::MUL, Op::DIV}) {
   const auto follows_layer = [](const Tensor* x) { return sole_producer(x, layer_operators) != nullptr; };
   if (std::ranges::none_of(node.inputs(), follows_layer)) return no_match();
   const std::optional<ChannelMap> map = ChannelMap::of(node);
@@ -128,7 +133,10 @@ Outcome rewrite_map_after_layer(const Node& node, Builder& b) {
 }
 
 // An offset cannot go into a padded convolution, whose padding would get it too.
-Outcome rewrite_map_before_layer(const Node& node, Builder& b) {
+DEFINE_PATTERN(fold_into_next_layer,
+               "Folds such an operator into the layer after it; an offset only if the layer does not pad",
+               .exactness = Exactness::within_rounding,
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
   const Node* before = sole_producer(node.input(), affine_operators);
   if (before == nullptr || before->options.activation() != Activation::NONE) return no_match();
   const std::optional<ChannelMap> map = ChannelMap::of(*before);
@@ -144,7 +152,8 @@ Outcome rewrite_map_before_layer(const Node& node, Builder& b) {
   return folded.replace(b, node.options.activation());
 }
 
-Outcome rewrite_separate_activation(const Node& node, Builder& b) {
+DEFINE_PATTERN(fuse_activation, "Fuses a float RELU, RELU6 or RELU_N1_TO_1 into the layer or arithmetic before it",
+               .exactness = Exactness::finite_inputs, .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1}) {
   const Node* before =
       sole_producer(node.input(), {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED, Op::ADD, Op::SUB, Op::MUL});
   if (before == nullptr || node.input()->dtype() != DType::FLOAT32 || before->options.activation() != Activation::NONE)
@@ -156,7 +165,9 @@ Outcome rewrite_separate_activation(const Node& node, Builder& b) {
 }
 
 // BATCH_TO_SPACE_ND(CONV_2D(SPACE_TO_BATCH_ND(x)))  ->  dilated CONV_2D(PAD(x))
-Outcome rewrite_batched_dilation(const Node& node, Builder& b) {
+DEFINE_PATTERN(recognize_dilation,
+               "Recognises a convolution between SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND as a dilated one",
+               .ops = {Op::BATCH_TO_SPACE_ND}) {
   const Node* layer = sole_producer(node.input(), {Op::CONV_2D, Op::DEPTHWISE_CONV_2D});
   const Node* spread = layer != nullptr ? sole_producer(layer->input(), {Op::SPACE_TO_BATCH_ND}) : nullptr;
   if (spread == nullptr || layer->options[opt::padding] != Padding::VALID) return no_match();
@@ -178,48 +189,6 @@ Outcome rewrite_batched_dilation(const Node& node, Builder& b) {
   Tensors inputs = layer->inputs();
   inputs[0] = b.make(Op::PAD, {x, b.int32s(amounts, {4, 2})});
   return b.replace(b.remake(*layer, inputs, {{opt::dilation_h_factor, block[0]}, {opt::dilation_w_factor, block[1]}}));
-}
-
-}  // namespace
-
-const Pattern& fold_into_previous_layer() {
-  static const Pattern pattern{.name = "fold-into-previous-layer",
-                               .summary =
-                                   "Folds ADD, SUB, MUL or DIV by a constant for each channel into the float "
-                                   "convolution or FULLY_CONNECTED before it",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::ADD, Op::SUB, Op::MUL, Op::DIV},
-                               .apply = rewrite_map_after_layer};
-  return pattern;
-}
-
-const Pattern& fold_into_next_layer() {
-  static const Pattern pattern{
-      .name = "fold-into-next-layer",
-      .summary = "Folds such an operator into the layer after it; an offset only if the layer does not pad",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED},
-      .apply = rewrite_map_before_layer};
-  return pattern;
-}
-
-const Pattern& fuse_activation() {
-  static const Pattern pattern{
-      .name = "fuse-activation",
-      .summary = "Fuses a float RELU, RELU6 or RELU_N1_TO_1 into the layer or arithmetic before it",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1},
-      .apply = rewrite_separate_activation};
-  return pattern;
-}
-
-const Pattern& recognize_dilation() {
-  static const Pattern pattern{
-      .name = "recognize-dilation",
-      .summary = "Recognises a convolution between SPACE_TO_BATCH_ND and BATCH_TO_SPACE_ND as a dilated one",
-      .ops = {Op::BATCH_TO_SPACE_ND},
-      .apply = rewrite_batched_dilation};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

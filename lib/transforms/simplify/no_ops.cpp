@@ -2,6 +2,7 @@
 
 #include "rewrite/builder.hpp"
 #include "rewrite/rewriter.hpp"
+#include "transforms/patterns.hpp"
 #include "transforms/workarounds/overwrites.hpp"
 
 namespace opfit::transforms {
@@ -33,7 +34,12 @@ bool keeps_every_element(const Node& node) {
   }
 }
 
-Outcome rewrite_no_op(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(remove_no_op, "Removes operators that do nothing",
+               .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE,
+                       Op::CONCATENATION, Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::TILE,
+                       Op::BROADCAST_TO, Op::MAXIMUM, Op::MINIMUM}) {
   Tensor* x = node.input(node.op == Op::SPLIT ? 1 : 0);
   const Tensor* y = node.output();
   const bool has_parameters = std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
@@ -42,18 +48,6 @@ Outcome rewrite_no_op(const Node& node, Builder& b) {
   if (node.outputs().size() != 1 || !has_parameters) return no_match();
   if (x->type != y->type || !x->is_static() || !y->is_static() || x->rank() == 0) return no_match();
   return keeps_every_element(node) ? b.replace(x) : no_match();
-}
-
-}  // namespace
-
-const Pattern& remove_no_op() {
-  static const Pattern pattern{.name = "remove-no-op",
-                               .summary = "Removes operators that do nothing",
-                               .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE,
-                                       Op::CONCATENATION, Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD,
-                                       Op::TILE, Op::BROADCAST_TO, Op::MAXIMUM, Op::MINIMUM},
-                               .apply = rewrite_no_op};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -17,8 +17,12 @@ std::optional<int> copying_axis(const Node* node) {
   return node->input()->shape().axis(node->options[opt::axis]);
 }
 
+}  // namespace
+
 // GATHER(x, [3, 4, 5])  ->  RESHAPE(SLICE(x))
-Outcome rewrite_consecutive_gather(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_as_view,
+               "Replaces a GATHER or GATHER_ND of consecutive constant indices with the SLICE or RESHAPE that it is",
+               .ops = {Op::GATHER, Op::GATHER_ND}) {
   Tensor* x = node.input();
   if (!node.input(1)->is_plain_constant() || !has_known_shape(*x) || x->quant() != node.output()->quant())
     return no_match();
@@ -45,7 +49,9 @@ Outcome rewrite_consecutive_gather(const Node& node, Builder& b) {
 }
 
 // SELECT_V2([no, yes, no, no], x, y)  ->  CONCATENATION(y[:1], x[1:2], y[2:])
-Outcome rewrite_constant_selection(const Node& node, Builder& b) {
+DEFINE_PATTERN(select_as_concatenation,
+               "Replaces a SELECT_V2 whose constant condition picks up to three ranges of an axis with those ranges",
+               .ops = {Op::SELECT_V2}) {
   constexpr size_t max_runs = 3;
   const Tensor* condition = node.input();
   if (!condition->is_plain_constant() || node.output()->type.is_quantized() || node.output()->rank() == 0)
@@ -70,7 +76,8 @@ Outcome rewrite_constant_selection(const Node& node, Builder& b) {
 }
 
 // CONCATENATION(CONCATENATION(a, b), nothing, c)  ->  CONCATENATION(a, b, c)
-Outcome rewrite_nested_concatenation(const Node& node, Builder& b) {
+DEFINE_PATTERN(flatten_concatenation, "Merges nested CONCATENATIONs, and removes their empty inputs",
+               .ops = {Op::CONCATENATION}) {
   constexpr size_t max_flat_parts = 64;
   const std::optional<int> axis = copying_axis(&node);
   if (!axis) return no_match();
@@ -90,7 +97,8 @@ Outcome rewrite_nested_concatenation(const Node& node, Builder& b) {
 }
 
 // SLICE(CONCATENATION(a, b, c))  ->  SLICE(b), or CONCATENATION(a, b)
-Outcome rewrite_slice_of_parts(const Node& node, Builder& b) {
+DEFINE_PATTERN(slice_of_concatenation, "Makes a SLICE of a CONCATENATION read the parts that it covers",
+               .ops = {Op::SLICE}) {
   const Node* whole = node.input()->producer();
   const std::optional<int> axis =
       whole != nullptr && whole->inputs().size() <= 256 ? copying_axis(whole) : std::nullopt;
@@ -110,42 +118,6 @@ Outcome rewrite_slice_of_parts(const Node& node, Builder& b) {
     start = end;
   }
   return b.replace(b.concatenate(parts, *axis));
-}
-
-}  // namespace
-
-const Pattern& gather_as_view() {
-  static const Pattern pattern{
-      .name = "gather-as-view",
-      .summary = "Replaces a GATHER or GATHER_ND of consecutive constant indices with the SLICE or RESHAPE that it is",
-      .ops = {Op::GATHER, Op::GATHER_ND},
-      .apply = rewrite_consecutive_gather};
-  return pattern;
-}
-
-const Pattern& select_as_concatenation() {
-  static const Pattern pattern{
-      .name = "select-as-concatenation",
-      .summary = "Replaces a SELECT_V2 whose constant condition picks up to three ranges of an axis with those ranges",
-      .ops = {Op::SELECT_V2},
-      .apply = rewrite_constant_selection};
-  return pattern;
-}
-
-const Pattern& flatten_concatenation() {
-  static const Pattern pattern{.name = "flatten-concatenation",
-                               .summary = "Merges nested CONCATENATIONs, and removes their empty inputs",
-                               .ops = {Op::CONCATENATION},
-                               .apply = rewrite_nested_concatenation};
-  return pattern;
-}
-
-const Pattern& slice_of_concatenation() {
-  static const Pattern pattern{.name = "slice-of-concatenation",
-                               .summary = "Makes a SLICE of a CONCATENATION read the parts that it covers",
-                               .ops = {Op::SLICE},
-                               .apply = rewrite_slice_of_parts};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

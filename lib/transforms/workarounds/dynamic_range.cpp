@@ -2,6 +2,7 @@
 
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -13,8 +14,12 @@ bool is_dynamic_range(const Node& node) {
          !ops::has_quant_spec(node);
 }
 
+}  // namespace
+
 // FULLY_CONNECTED with a scale for each channel  ->  the same with a scale of 1, MUL, ADD
-Outcome rewrite_channel_scales(const Node& node, Builder& b) {
+DEFINE_PATTERN(channel_scales_as_mul, "Moves the scales of a dynamic-range FULLY_CONNECTED into a MUL after it",
+               .exactness = Exactness::within_rounding, .effects = {.drops_input_rounding = true},
+               .ops = {Op::FULLY_CONNECTED}) {
   Tensor *weights = node.input(1), *bias = node.optional_input(2);
   if (!is_dynamic_range(node) || !weights->quant().is_per_channel()) return no_match();
   const Dim units = weights->shape()[0];
@@ -24,18 +29,6 @@ Outcome rewrite_channel_scales(const Node& node, Builder& b) {
   return b.replace(
       b.make(Op::ADD, {b.mul(sums, b.floats(weights->quant().scales, {units})), bias != nullptr ? bias : b.scalar(0)},
              {{opt::fused_activation_function, node.options.activation()}}));
-}
-
-}  // namespace
-
-const Pattern& channel_scales_as_mul() {
-  static const Pattern pattern{.name = "channel-scales-as-mul",
-                               .summary = "Moves the scales of a dynamic-range FULLY_CONNECTED into a MUL after it",
-                               .exactness = Exactness::within_rounding,
-                               .effects = {.drops_input_rounding = true},
-                               .ops = {Op::FULLY_CONNECTED},
-                               .apply = rewrite_channel_scales};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

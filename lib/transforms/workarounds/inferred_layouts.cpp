@@ -108,23 +108,6 @@ bool parts_neighbours(const Shape& shape, const Integers& order) {
   return false;
 }
 
-// OP(x, constant)  ->  OP(RESHAPE(x), constant)
-Outcome rewrite_with_plain_layouts(const Node& node, Builder& b) {
-  const Tensor* harmful = operand_with_harmful_layout(node);
-  if (harmful == nullptr) return no_match();
-  Tensors inputs = node.inputs();
-  // This spares the NPU two transpositions.
-  if (node.op == Op::PRELU && inputs[1]->is_plain_constant() && inferred_layout(*harmful) == channels_first)
-    return b.replace(b.remake(node, {inputs[0], b.reshape(inputs[1], inputs[1]->shape().widened(4))}));
-  for (Tensor*& input : inputs)
-    if (inferred_layout(*input) != plain) input = b.reshape(input, open_shape(input), Result::like(input));
-  return b.replace(b.remake(node, inputs));
-}
-
-Outcome rewrite_without_unit_axes(const Node& node, Builder& b) {
-  return moves_unit_axis(node) ? b.replace(with_merged_axes(node, b)) : no_match();
-}
-
 }  // namespace
 
 InferredLayout inferred_layout(const Tensor& tensor) {
@@ -169,21 +152,24 @@ bool moves_unit_axis(const Node& node) {
   return parts_neighbours({shape[0], shape[3], shape[1], shape[2]}, order);
 }
 
-const Pattern& restore_layout() {
-  static const Pattern pattern{
-      .name = "restore-layout",
-      .summary = "Puts a RESHAPE before an operator that TIM-VX would get wrong on a channels-first tensor",
-      .ops = operators_that_align_operands(),
-      .apply = rewrite_with_plain_layouts};
-  return pattern;
+// OP(x, constant)  ->  OP(RESHAPE(x), constant)
+DEFINE_PATTERN(restore_layout,
+               "Puts a RESHAPE before an operator that TIM-VX would get wrong on a channels-first tensor",
+               .ops = operators_that_align_operands()) {
+  const Tensor* harmful = operand_with_harmful_layout(node);
+  if (harmful == nullptr) return no_match();
+  Tensors inputs = node.inputs();
+  // This spares the NPU two transpositions.
+  if (node.op == Op::PRELU && inputs[1]->is_plain_constant() && inferred_layout(*harmful) == channels_first)
+    return b.replace(b.remake(node, {inputs[0], b.reshape(inputs[1], inputs[1]->shape().widened(4))}));
+  for (Tensor*& input : inputs)
+    if (inferred_layout(*input) != plain) input = b.reshape(input, open_shape(input), Result::like(input));
+  return b.replace(b.remake(node, inputs));
 }
 
-const Pattern& transpose_without_unit_axes() {
-  static const Pattern pattern{.name = "transpose-without-unit-axes",
-                               .summary = "Removes the axes of size 1 from a TRANSPOSE, between two RESHAPEs",
-                               .ops = {Op::TRANSPOSE},
-                               .apply = rewrite_without_unit_axes};
-  return pattern;
+DEFINE_PATTERN(transpose_without_unit_axes, "Removes the axes of size 1 from a TRANSPOSE, between two RESHAPEs",
+               .ops = {Op::TRANSPOSE}) {
+  return moves_unit_axis(node) ? b.replace(with_merged_axes(node, b)) : no_match();
 }
 
 }  // namespace opfit::transforms

@@ -3,13 +3,6 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
-
-Outcome rewrite_repeated_clamp(const Node& node, Builder& b) {
-  return repeats_clamp(node) ? b.replace(node.input()) : no_match();
-}
-
-}  // namespace
 
 bool repeats_clamp(const Node& node) {
   const Node* before = node.input()->producer();
@@ -18,13 +11,9 @@ bool repeats_clamp(const Node& node) {
   return before->op == node.op || before->options.activation() == clamp;
 }
 
-const Pattern& drop_repeated_clamp() {
-  static const Pattern pattern{
-      .name = "drop-repeated-clamp",
-      .summary = "Removes a RELU6 or RELU_N1_TO_1 whose input has just been clamped in the same way",
-      .ops = {Op::RELU6, Op::RELU_N1_TO_1},
-      .apply = rewrite_repeated_clamp};
-  return pattern;
+DEFINE_PATTERN(drop_repeated_clamp, "Removes a RELU6 or RELU_N1_TO_1 whose input has just been clamped in the same way",
+               .ops = {Op::RELU6, Op::RELU_N1_TO_1}) {
+  return repeats_clamp(node) ? b.replace(node.input()) : no_match();
 }
 
 }  // namespace opfit::transforms

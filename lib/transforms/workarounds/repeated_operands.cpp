@@ -27,20 +27,6 @@ bool is_repeat(const Tensor* earlier, const Tensor* later) {
          first_reshaped(earlier) == first_reshaped(later);
 }
 
-// OP(x, x)  ->  OP(x, GATHER(x, [0, 1, ...]))
-Outcome rewrite_with_copied_operand(const Node& node, Builder& b) {
-  const std::optional<size_t> repeat = repeated_operand(node);
-  if (!repeat) return no_match();
-  Tensors inputs = node.inputs();
-  Tensor* x = inputs[*repeat];
-  require_fixed_layout(node, x);
-  const Shape shape = x->shape().widened(std::max(x->rank(), 1));
-  const int axis = static_cast<int>(std::ranges::min_element(shape) - shape.begin());
-  Tensor* all = index_table(b, {shape[axis]}, shape[axis], 1, [](Dim i, Dim) { return i; });
-  inputs[*repeat] = b.reshape(b.gather(b.reshape(x, shape), all, axis), x->shape());
-  return b.replace(b.remake(node, inputs));
-}
-
 }  // namespace
 
 std::optional<size_t> repeated_operand(const Node& node) {
@@ -57,12 +43,19 @@ std::vector<Op> operators_that_lose_repeats() {
           LESS_EQUAL, GREATER,      GREATER_EQUAL,   LOGICAL_AND, LOGICAL_OR, SELECT,    SELECT_V2};
 }
 
-const Pattern& copy_repeated_operand() {
-  static const Pattern pattern{.name = "copy-repeated-operand",
-                               .summary = "Copies a tensor with GATHER where one operator reads it twice",
-                               .ops = operators_that_lose_repeats(),
-                               .apply = rewrite_with_copied_operand};
-  return pattern;
+// OP(x, x)  ->  OP(x, GATHER(x, [0, 1, ...]))
+DEFINE_PATTERN(copy_repeated_operand, "Copies a tensor with GATHER where one operator reads it twice",
+               .ops = operators_that_lose_repeats()) {
+  const std::optional<size_t> repeat = repeated_operand(node);
+  if (!repeat) return no_match();
+  Tensors inputs = node.inputs();
+  Tensor* x = inputs[*repeat];
+  require_fixed_layout(node, x);
+  const Shape shape = x->shape().widened(std::max(x->rank(), 1));
+  const int axis = static_cast<int>(std::ranges::min_element(shape) - shape.begin());
+  Tensor* all = index_table(b, {shape[axis]}, shape[axis], 1, [](Dim i, Dim) { return i; });
+  inputs[*repeat] = b.reshape(b.gather(b.reshape(x, shape), all, axis), x->shape());
+  return b.replace(b.remake(node, inputs));
 }
 
 }  // namespace opfit::transforms

@@ -17,12 +17,6 @@ bool follows_search(const Tensor* tensor, int& room) {
          std::ranges::any_of(node->inputs(), [&](const Tensor* input) { return follows_search(input, room); });
 }
 
-Outcome rewrite_transpose_of_search(const Node& node, Builder& b) {
-  Tensor* x = node.input();
-  if (!has_search_layout(*x)) return no_match();
-  return b.replace(b.remake(node, {b.reshape(x, open_shape(x), x->dtype()), node.input(1)}));
-}
-
 }  // namespace
 
 bool has_search_layout(const Tensor& tensor) {
@@ -30,12 +24,11 @@ bool has_search_layout(const Tensor& tensor) {
   return follows_search(&tensor, room);
 }
 
-const Pattern& reshape_search_result() {
-  static const Pattern pattern{.name = "reshape-search-result",
-                               .summary = "Puts a RESHAPE between ARG_MAX or ARG_MIN and a later TRANSPOSE",
-                               .ops = {Op::TRANSPOSE},
-                               .apply = rewrite_transpose_of_search};
-  return pattern;
+DEFINE_PATTERN(reshape_search_result, "Puts a RESHAPE between ARG_MAX or ARG_MIN and a later TRANSPOSE",
+               .ops = {Op::TRANSPOSE}) {
+  Tensor* x = node.input();
+  if (!has_search_layout(*x)) return no_match();
+  return b.replace(b.remake(node, {b.reshape(x, open_shape(x), x->dtype()), node.input(1)}));
 }
 
 }  // namespace opfit::transforms

@@ -47,10 +47,24 @@ Tensor* first_maxima_of_quantized(Builder& b, Tensor* rows) {
   return b.make(Op::ROUND, {b.mul(as_float(b, best), b.scalar(-1 / step))});
 }
 
+// The mirrored zero point keeps all 256 values apart.
+Tensor* negated_bytes(Builder& b, Tensor* x) {
+  const int64_t zero = x->quant().zero_point();
+  const Result mirrored{x->dtype(),
+                        Quantization::per_tensor(x->quant().scale(), (x->dtype() == DType::INT8 ? -1 : 255) - zero)};
+  return b.make(Op::SUB, {b.constant(Array::of_integers(x->type.with_shape({}), {zero})), x}, {}, mirrored);
+}
+
+}  // namespace
+
 // ARG_MAX(x)  ->  MAX_POOL_2D, SUB, FLOOR    0 at the maxima, -1 or less elsewhere
 //                 ADD, MAX_POOL_2D           the score of the first
 //                 MUL, RESHAPE, CAST         its index
-Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
+DEFINE_PATTERN(arg_max_by_pooling,
+               "Replaces ARG_MAX or ARG_MIN with two MAX_POOL_2Ds, arithmetic and a final CAST; if subnormals are "
+               "flushed, floats less than 2^-126 apart count as a tie",
+               .exactness = Exactness::finite_inputs, .effects = {.needs_float = true},
+               .ops = {Op::ARG_MAX, Op::ARG_MIN}) {
   require_comparable(node.input());
   Tensor* rows = as_long_rows(b, node.input(), arg_max_axis(node));
   const Dim length = rows->shape()[1];
@@ -65,16 +79,9 @@ Outcome lower_arg_max_by_pooling(const Node& node, Builder& b) {
       b.reshape(b.cast(b.reshape(indices, shape.empty() ? Shape{1} : shape), node.output()->dtype()), shape));
 }
 
-// The mirrored zero point keeps all 256 values apart.
-Tensor* negated_bytes(Builder& b, Tensor* x) {
-  const int64_t zero = x->quant().zero_point();
-  const Result mirrored{x->dtype(),
-                        Quantization::per_tensor(x->quant().scale(), (x->dtype() == DType::INT8 ? -1 : 255) - zero)};
-  return b.make(Op::SUB, {b.constant(Array::of_integers(x->type.with_shape({}), {zero})), x}, {}, mirrored);
-}
-
 // ARG_MIN(x)  ->  ARG_MAX(-x)
-Outcome lower_arg_min(const Node& node, Builder& b) {
+DEFINE_PATTERN(arg_min_as_arg_max, "Replaces ARG_MIN with ARG_MAX of the negated input",
+               .exactness = Exactness::finite_inputs, .ops = {Op::ARG_MIN}) {
   Tensor* x = node.input();
   if (x->dtype() != DType::FLOAT32 && !is_quantized_byte(x))
     return decline("the input is ", x->dtype(), ", expected float32 or quantised 8-bit values");
@@ -83,7 +90,8 @@ Outcome lower_arg_min(const Node& node, Builder& b) {
 }
 
 // ARG_MAX(x)  ->  RESHAPE above rank 4, ARG_MAX to int32 along a positive int32 axis, RESHAPE, CAST
-Outcome lower_arg_max_form(const Node& node, Builder& b) {
+DEFINE_PATTERN(plain_arg_max, "Normalises ARG_MAX to a non-negative axis, rank 4 at most and an int32 result",
+               .ops = {Op::ARG_MAX}) {
   Tensor* x = node.input();
   if (!x->is_static()) return no_match();
   const int axis = arg_max_axis(node);
@@ -92,38 +100,6 @@ Outcome lower_arg_max_form(const Node& node, Builder& b) {
   Tensor* indices =
       x->rank() <= 4 ? b.arg_max(x, axis) : b.arg_max(b.reshape(x, x->shape().around(axis).with_inserted(2, 1)), 1);
   return b.replace(b.cast(b.reshape(indices, node.output()->shape()), node.output()->dtype()));
-}
-
-}  // namespace
-
-const Pattern& arg_max_by_pooling() {
-  static const Pattern pattern{.name = "arg-max-by-pooling",
-                               .summary =
-                                   "Replaces ARG_MAX or ARG_MIN with two MAX_POOL_2Ds, arithmetic and a final CAST; if "
-                                   "subnormals are flushed, floats less than 2^-126 apart count as a tie",
-                               .exactness = Exactness::finite_inputs,
-                               .effects = {.needs_float = true},
-                               .ops = {Op::ARG_MAX, Op::ARG_MIN},
-                               .apply = lower_arg_max_by_pooling};
-  return pattern;
-}
-
-const Pattern& arg_min_as_arg_max() {
-  static const Pattern pattern{.name = "arg-min-as-arg-max",
-                               .summary = "Replaces ARG_MIN with ARG_MAX of the negated input",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::ARG_MIN},
-                               .apply = lower_arg_min};
-  return pattern;
-}
-
-const Pattern& plain_arg_max() {
-  static const Pattern pattern{
-      .name = "plain-arg-max",
-      .summary = "Normalises ARG_MAX to a non-negative axis, rank 4 at most and an int32 result",
-      .ops = {Op::ARG_MAX},
-      .apply = lower_arg_max_form};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -23,8 +23,11 @@ Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape) {
   return b.reshape(is_view ? producer->input() : x, shape);
 }
 
+}  // namespace
+
 // OP([1, n])  ->  RESHAPE(OP([n]))
-Outcome rewrite_long_elementwise(const Node& node, Builder& b) {
+DEFINE_PATTERN(flatten_long_axis, "Flattens an elementwise operator that has an inner axis longer than 65,535",
+               .ops = ops::operators_with(ops::elementwise)) {
   const Shape& shape = node.output()->shape();
   if (!has_known_input_shapes(node) || !has_long_axis(node.output())) return no_match();
   Tensors inputs;
@@ -40,7 +43,10 @@ Outcome rewrite_long_elementwise(const Node& node, Builder& b) {
 
 // Splits the axis into blocks, and takes the first extreme value of the first block that has one:
 //   SUM(ONE_HOT(ARG_MAX(REDUCE_MAX(blocks))) * (ARG_MAX(blocks) + the blocks' starts))
-Outcome rewrite_long_search(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    search_in_two_stages,
+    "Splits ARG_MAX or ARG_MIN over more than 65,535 elements into two stages: within blocks, then across them",
+    .exactness = Exactness::finite_inputs, .ops = {Op::ARG_MAX, Op::ARG_MIN}) {
   Tensor* x = node.input();
   if (!has_known_shape(*x) || !node.input(1)->is_plain_constant()) return no_match();
   const int axis = x->shape().axis(node.input(1)->value().integer());
@@ -64,27 +70,6 @@ Outcome rewrite_long_search(const Node& node, Builder& b) {
   Tensor* positions = b.add(search(blocks, 2), b.int32s(starts, {1, count, 1}));
   Tensor* index = b.make(Op::SUM, {b.mul(chosen, positions), b.int32s({1})});
   return b.replace(b.cast(b.reshape(index, node.output()->shape()), node.output()->dtype()));
-}
-
-}  // namespace
-
-const Pattern& flatten_long_axis() {
-  static const Pattern pattern{.name = "flatten-long-axis",
-                               .summary = "Flattens an elementwise operator that has an inner axis longer than 65,535",
-                               .ops = ops::operators_with(ops::elementwise),
-                               .apply = rewrite_long_elementwise};
-  return pattern;
-}
-
-const Pattern& search_in_two_stages() {
-  static const Pattern pattern{
-      .name = "search-in-two-stages",
-      .summary =
-          "Splits ARG_MAX or ARG_MIN over more than 65,535 elements into two stages: within blocks, then across them",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::ARG_MAX, Op::ARG_MIN},
-      .apply = rewrite_long_search};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -15,11 +15,6 @@ Tensor* arg_extreme_of_column(const Node& node, Builder& b) {
   return b.remake(node, {b.reshape(node.input(), {node.input()->shape()[0], 1}), b.int32(0)}).front();
 }
 
-// ARG_MAX([n])  ->  RESHAPE(ARG_MAX([n, 1]), [])
-Outcome rewrite_vector_search(const Node& node, Builder& b) {
-  return is_arg_extreme_of_vector(node) ? b.replace(b.reshape(arg_extreme_of_column(node, b), {})) : no_match();
-}
-
 // The scalar as a one-element vector, if it comes from ARG_MAX, ARG_MIN or RESHAPE, perhaps through CASTs. Otherwise
 // null.
 Tensor* scalar_as_vector(const Tensor* x, Builder& b, int room = 3) {
@@ -33,8 +28,21 @@ Tensor* scalar_as_vector(const Tensor* x, Builder& b, int room = 3) {
   return source != nullptr ? b.remake(*producer, {source}).front() : nullptr;
 }
 
+}  // namespace
+
+// ARG_MAX([n])  ->  RESHAPE(ARG_MAX([n, 1]), [])
+DEFINE_PATTERN(search_vector_as_column,
+               "Runs ARG_MAX or ARG_MIN of a vector on an [n, 1] matrix, and reshapes the result to a scalar",
+               .ops = {Op::ARG_MAX, Op::ARG_MIN}) {
+  return is_arg_extreme_of_vector(node) ? b.replace(b.reshape(arg_extreme_of_column(node, b), {})) : no_match();
+}
+
 // GATHER(table, ARG_MAX([n]))  ->  RESHAPE(GATHER(table, ARG_MAX([n, 1])))
-Outcome rewrite_scalar_reader(const Node& node, Builder& b) {
+DEFINE_PATTERN(read_scalar_as_vector,
+               "Replaces an operand that is a scalar index or a reshaped scalar with a one-element vector",
+               .ops = {Op::GATHER, Op::ONE_HOT, Op::RESHAPE, Op::EXPAND_DIMS, Op::ADD, Op::SUB, Op::MUL, Op::DIV,
+                       Op::MAXIMUM, Op::MINIMUM, Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER,
+                       Op::GREATER_EQUAL}) {
   if (node.output()->rank() == 0 || !node.output()->is_static()) return no_match();
   Tensors inputs = node.inputs();
   const bool has_parameters = node.op == Op::ONE_HOT || node.op == Op::RESHAPE || node.op == Op::EXPAND_DIMS;
@@ -43,27 +51,6 @@ Outcome rewrite_scalar_reader(const Node& node, Builder& b) {
   if (inputs == node.inputs()) return no_match();
   const bool only_reshapes = node.op == Op::RESHAPE || node.op == Op::EXPAND_DIMS;
   return b.replace(b.reshape(only_reshapes ? inputs[0] : b.remake(node, inputs).front(), node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& search_vector_as_column() {
-  static const Pattern pattern{
-      .name = "search-vector-as-column",
-      .summary = "Runs ARG_MAX or ARG_MIN of a vector on an [n, 1] matrix, and reshapes the result to a scalar",
-      .ops = {Op::ARG_MAX, Op::ARG_MIN},
-      .apply = rewrite_vector_search};
-  return pattern;
-}
-
-const Pattern& read_scalar_as_vector() {
-  static const Pattern pattern{
-      .name = "read-scalar-as-vector",
-      .summary = "Replaces an operand that is a scalar index or a reshaped scalar with a one-element vector",
-      .ops = {Op::GATHER, Op::ONE_HOT, Op::RESHAPE, Op::EXPAND_DIMS, Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::MAXIMUM,
-              Op::MINIMUM, Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER, Op::GREATER_EQUAL},
-      .apply = rewrite_scalar_reader};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -11,17 +11,6 @@ namespace {
 
 constexpr Dim longest_searched_row = 127;
 
-// ARG_MAX(x, axis)  ->  ARG_MAX(TRANSPOSE(x), last axis)
-Outcome rewrite_search_of_last_axis(const Node& node, Builder& b) {
-  require_static_operands(node);
-  Tensor* x = node.input();
-  const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
-  if (axis == x->rank() - 1 && x->rank() == 3) return no_match();
-  const Shape view = x->shape().around(axis);
-  Tensor* rows = view[2] == 1 ? b.reshape(x, {view[0], 1, view[1]}) : b.transpose(b.reshape(x, view), {0, 2, 1});
-  return b.replace(b.cast(b.reshape(b.arg_max(rows, 2), node.output()->shape()), node.output()->dtype()));
-}
-
 Tensor* largest_along(Builder& b, Tensor* x, int axis) {
   return b.make(Op::REDUCE_MAX, {x, b.int32s({axis})}, {{opt::keep_dims, true}});
 }
@@ -32,11 +21,26 @@ Tensor* shortfall_of(Builder& b, Tensor* x) {
   return b.make(Op::SUB, {x, largest_along(b, x, 1)}, {}, fine);
 }
 
+}  // namespace
+
+// ARG_MAX(x, axis)  ->  ARG_MAX(TRANSPOSE(x), last axis)
+DEFINE_PATTERN(search_last_axis, "Transposes the input of ARG_MAX to rank 3, with the searched axis last",
+               .ops = {Op::ARG_MAX}) {
+  require_static_operands(node);
+  Tensor* x = node.input();
+  const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
+  if (axis == x->rank() - 1 && x->rank() == 3) return no_match();
+  const Shape view = x->shape().around(axis);
+  Tensor* rows = view[2] == 1 ? b.reshape(x, {view[0], 1, view[1]}) : b.transpose(b.reshape(x, view), {0, 2, 1});
+  return b.replace(b.cast(b.reshape(b.arg_max(rows, 2), node.output()->shape()), node.output()->dtype()));
+}
+
 // ARG_MAX([n, length])  ->  REDUCE_MAX, ARG_MAX           the first block that holds a maximum
 //                           SUB, ADD, SUB, MUL, ADD       every other block sinks to the lowest value
 //                           REDUCE_MAX, ARG_MAX           the place within that block
 //                           MUL, ADD                      the index
-Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
+DEFINE_PATTERN(search_in_blocks, "Splits an int8 ARG_MAX over 128 to 16,129 values into two over at most 127",
+               .ops = {Op::ARG_MAX}) {
   require_static_operands(node);
   Tensor* x = node.input();
   const Dim length = x->shape().back(), rows = x->shape().elements() / length;
@@ -74,7 +78,9 @@ Outcome rewrite_search_in_blocks(const Node& node, Builder& b) {
 }
 
 // ARG_MAX(x)  ->  ARG_MAX(GATHER(x, [0, ..., n, n, n])); a repeat never wins a tie
-Outcome rewrite_search_of_whole_fours(const Node& node, Builder& b) {
+DEFINE_PATTERN(fill_search_axis,
+               "Repeats the last value along the last axis of ARG_MAX until the length is a multiple of 4",
+               .ops = {Op::ARG_MAX}) {
   require_static_operands(node);
   Tensor* x = node.input();
   const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
@@ -83,33 +89,6 @@ Outcome rewrite_search_of_whole_fours(const Node& node, Builder& b) {
   const Dim filled = ceil_div(length, 4) * 4;
   Tensor* places = index_table(b, {filled}, filled, 1, [&](Dim i, Dim) { return std::min(i, length - 1); });
   return b.replace(b.remake(node, {b.gather(x, places, axis), node.input(1)}));
-}
-
-}  // namespace
-
-const Pattern& search_last_axis() {
-  static const Pattern pattern{.name = "search-last-axis",
-                               .summary = "Transposes the input of ARG_MAX to rank 3, with the searched axis last",
-                               .ops = {Op::ARG_MAX},
-                               .apply = rewrite_search_of_last_axis};
-  return pattern;
-}
-
-const Pattern& search_in_blocks() {
-  static const Pattern pattern{.name = "search-in-blocks",
-                               .summary = "Splits an int8 ARG_MAX over 128 to 16,129 values into two over at most 127",
-                               .ops = {Op::ARG_MAX},
-                               .apply = rewrite_search_in_blocks};
-  return pattern;
-}
-
-const Pattern& fill_search_axis() {
-  static const Pattern pattern{
-      .name = "fill-search-axis",
-      .summary = "Repeats the last value along the last axis of ARG_MAX until the length is a multiple of 4",
-      .ops = {Op::ARG_MAX},
-      .apply = rewrite_search_of_whole_fours};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

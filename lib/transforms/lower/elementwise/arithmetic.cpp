@@ -9,14 +9,17 @@ namespace {
 
 Settings activation_setting(const Node& node) { return {{opt::fused_activation_function, node.options.activation()}}; }
 
+}  // namespace
+
 // a - b  ->  a + b * -1
-Outcome rewrite_sub_as_add(const Node& node, Builder& b) {
+DEFINE_PATTERN(sub_as_add, "Replaces SUB with ADD of the second operand times -1",
+               .exactness = Exactness::finite_inputs, .ops = {Op::SUB}) {
   require_static_floats(node);
   return b.replace(b.make(Op::ADD, {node.input(0), times(b, node.input(1), -1)}, activation_setting(node)));
 }
 
 // x + c  ->  x - (-c)
-Outcome rewrite_add_as_sub(const Node& node, Builder& b) {
+DEFINE_PATTERN(add_as_sub, "Replaces ADD of one float constant with SUB of its negative", .ops = {Op::ADD}) {
   const int side = is_stored_weight(node.input(1)) ? 1 : 0;
   const Tensor* term = node.input(side);
   if (term->dtype() != DType::FLOAT32 || !is_stored_weight(term) || term->shape().elements() != 1) return no_match();
@@ -24,13 +27,14 @@ Outcome rewrite_add_as_sub(const Node& node, Builder& b) {
   return b.replace(b.make(Op::SUB, {node.input(1 - side), negated}, activation_setting(node)));
 }
 
-Outcome rewrite_neg_as_mul(const Node& node, Builder& b) {
+DEFINE_PATTERN(neg_as_mul, "Replaces NEG with MUL by -1", .exactness = Exactness::finite_inputs, .ops = {Op::NEG}) {
   require_static_floats(node);
   return b.replace(times(b, node.input(), -1));
 }
 
 // x / c  ->  x * (1 / c)
-Outcome rewrite_div_as_mul(const Node& node, Builder& b) {
+DEFINE_PATTERN(div_as_mul, "Replaces DIV by a constant with MUL by its reciprocal",
+               .exactness = Exactness::within_rounding, .ops = {Op::DIV}) {
   require_static_floats(node);
   if (!is_stored_weight(node.input(1))) return decline("the divisor is computed");
   const Array divisors = expanded_value(node.input(1));
@@ -44,71 +48,18 @@ Outcome rewrite_div_as_mul(const Node& node, Builder& b) {
       b.make(Op::MUL, {node.input(), b.floats(std::move(factors), divisors.type.shape)}, activation_setting(node)));
 }
 
-Outcome rewrite_square_as_mul(const Node& node, Builder& b) {
+DEFINE_PATTERN(square_as_mul, "Replaces SQUARE or SQUARED_DIFFERENCE with MUL of a value by itself",
+               .exactness = Exactness::finite_inputs, .ops = {Op::SQUARE, Op::SQUARED_DIFFERENCE}) {
   require_static_floats(node);
   Tensor* x = node.op == Op::SQUARE ? node.input() : b.make(Op::SUB, node.inputs());
   return b.replace(b.mul(x, x));
 }
 
 // |x|  ->  LEAKY_RELU(x) with a slope of -1
-Outcome rewrite_abs_as_leaky_relu(const Node& node, Builder& b) {
+DEFINE_PATTERN(abs_as_leaky_relu, "Replaces ABS with a LEAKY_RELU of slope -1", .exactness = Exactness::finite_inputs,
+               .ops = {Op::ABS}) {
   require_static_floats(node);
   return b.replace(b.make(Op::LEAKY_RELU, {node.input()}, {{opt::alpha, -1.0F}}));
-}
-
-}  // namespace
-
-const Pattern& sub_as_add() {
-  static const Pattern pattern{.name = "sub-as-add",
-                               .summary = "Replaces SUB with ADD of the second operand times -1",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::SUB},
-                               .apply = rewrite_sub_as_add};
-  return pattern;
-}
-
-const Pattern& add_as_sub() {
-  static const Pattern pattern{.name = "add-as-sub",
-                               .summary = "Replaces ADD of one float constant with SUB of its negative",
-                               .ops = {Op::ADD},
-                               .apply = rewrite_add_as_sub};
-  return pattern;
-}
-
-const Pattern& neg_as_mul() {
-  static const Pattern pattern{.name = "neg-as-mul",
-                               .summary = "Replaces NEG with MUL by -1",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::NEG},
-                               .apply = rewrite_neg_as_mul};
-  return pattern;
-}
-
-const Pattern& div_as_mul() {
-  static const Pattern pattern{.name = "div-as-mul",
-                               .summary = "Replaces DIV by a constant with MUL by its reciprocal",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::DIV},
-                               .apply = rewrite_div_as_mul};
-  return pattern;
-}
-
-const Pattern& square_as_mul() {
-  static const Pattern pattern{.name = "square-as-mul",
-                               .summary = "Replaces SQUARE or SQUARED_DIFFERENCE with MUL of a value by itself",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::SQUARE, Op::SQUARED_DIFFERENCE},
-                               .apply = rewrite_square_as_mul};
-  return pattern;
-}
-
-const Pattern& abs_as_leaky_relu() {
-  static const Pattern pattern{.name = "abs-as-leaky-relu",
-                               .summary = "Replaces ABS with a LEAKY_RELU of slope -1",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::ABS},
-                               .apply = rewrite_abs_as_leaky_relu};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

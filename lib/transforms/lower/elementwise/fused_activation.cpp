@@ -5,10 +5,11 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // OP(x) with a fused activation  ->  ACTIVATION(OP(x)); on plain integers, MINIMUM(MAXIMUM(OP(x), low), high)
-Outcome rewrite_fused_activation(const Node& node, Builder& b) {
+DEFINE_PATTERN(unfuse_activation, "Moves a fused activation into a separate operator",
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::CONV_3D, Op::FULLY_CONNECTED,
+                       Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::L2_POOL_2D, Op::ADD, Op::SUB, Op::MUL, Op::DIV}) {
   const Activation activation = node.options.activation();
   if (activation == Activation::NONE) return no_match();
   const auto [low, high] = ops::float_bounds(activation);
@@ -21,18 +22,6 @@ Outcome rewrite_fused_activation(const Node& node, Builder& b) {
   if (!is_float(y->dtype()) && y->quant().empty()) return decline("the ", y->dtype(), " result is not quantised");
   if (activation == Activation::RELU) return b.replace(b.make(Op::RELU, {y}));
   return b.replace(b.make(activation == Activation::RELU6 ? Op::RELU6 : Op::RELU_N1_TO_1, {y}));
-}
-
-}  // namespace
-
-const Pattern& unfuse_activation() {
-  static const Pattern pattern{
-      .name = "unfuse-activation",
-      .summary = "Moves a fused activation into a separate operator",
-      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::CONV_3D, Op::FULLY_CONNECTED, Op::MAX_POOL_2D,
-              Op::AVERAGE_POOL_2D, Op::L2_POOL_2D, Op::ADD, Op::SUB, Op::MUL, Op::DIV},
-      .apply = rewrite_fused_activation};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -7,9 +7,9 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
-Outcome rewrite_sum_of_several(const Node& node, Builder& b) {
+DEFINE_PATTERN(add_n_as_adds, "Replaces ADD_N with a chain of ADDs", .exactness = Exactness::within_rounding,
+               .ops = {Op::ADD_N}) {
   if (node.output()->type.is_quantized()) return no_match();
   Tensor* sum = node.input();
   for (Tensor* term : std::span(node.inputs()).subspan(1)) sum = b.add(sum, term);
@@ -17,7 +17,8 @@ Outcome rewrite_sum_of_several(const Node& node, Builder& b) {
 }
 
 // POW(x, 3)  ->  x * x * x
-Outcome rewrite_small_power(const Node& node, Builder& b) {
+DEFINE_PATTERN(pow_as_products, "Replaces POW with MULs for a whole exponent up to 8, and with a root for 0.5 and -0.5",
+               .exactness = Exactness::within_rounding, .ops = {Op::POW}) {
   Tensor* x = node.input();
   const Tensor* exponent = node.input(1);
   if (x->dtype() != DType::FLOAT32 || !exponent->is_plain_constant() || exponent->shape().elements() != 1 ||
@@ -32,7 +33,8 @@ Outcome rewrite_small_power(const Node& node, Builder& b) {
 }
 
 // REDUCE_PROD(x)  ->  the first half of each axis times the second, until one value is left
-Outcome rewrite_product_by_halves(const Node& node, Builder& b) {
+DEFINE_PATTERN(product_by_halves, "Replaces a float REDUCE_PROD with SLICEs and MULs",
+               .exactness = Exactness::within_rounding, .ops = {Op::REDUCE_PROD}) {
   require_static_floats(node);
   Tensor* x = node.input();
   for (const int64_t given : constant_integers(node.input(1), "the axes")) {
@@ -47,61 +49,15 @@ Outcome rewrite_product_by_halves(const Node& node, Builder& b) {
   return b.replace(b.reshape(x, node.output()->shape()));
 }
 
-Outcome rewrite_any_as_not_all(const Node& node, Builder& b) {
+DEFINE_PATTERN(any_from_all, "Replaces REDUCE_ANY with REDUCE_ALL between two LOGICAL_NOTs", .ops = {Op::REDUCE_ANY}) {
   Tensor* none = b.make(Op::REDUCE_ALL, {b.make(Op::LOGICAL_NOT, {node.input()}), node.input(1)},
                         {{opt::keep_dims, node.options[opt::keep_dims]}});
   return b.replace(b.make(Op::LOGICAL_NOT, {none}));
 }
 
-Outcome rewrite_select_with_broadcast(const Node& node, Builder& b) {
+DEFINE_PATTERN(select_as_select_v2, "Replaces SELECT with SELECT_V2", .ops = {Op::SELECT}) {
   if (!has_known_input_ranks(node) || node.input(0)->rank() != node.input(1)->rank()) return no_match();
   return b.replace(b.make(Op::SELECT_V2, node.inputs(), {}, Result::like(node.output())));
-}
-
-}  // namespace
-
-const Pattern& add_n_as_adds() {
-  static const Pattern pattern{.name = "add-n-as-adds",
-                               .summary = "Replaces ADD_N with a chain of ADDs",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::ADD_N},
-                               .apply = rewrite_sum_of_several};
-  return pattern;
-}
-
-const Pattern& pow_as_products() {
-  static const Pattern pattern{
-      .name = "pow-as-products",
-      .summary = "Replaces POW with MULs for a whole exponent up to 8, and with a root for 0.5 and -0.5",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::POW},
-      .apply = rewrite_small_power};
-  return pattern;
-}
-
-const Pattern& product_by_halves() {
-  static const Pattern pattern{.name = "product-by-halves",
-                               .summary = "Replaces a float REDUCE_PROD with SLICEs and MULs",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::REDUCE_PROD},
-                               .apply = rewrite_product_by_halves};
-  return pattern;
-}
-
-const Pattern& any_from_all() {
-  static const Pattern pattern{.name = "any-from-all",
-                               .summary = "Replaces REDUCE_ANY with REDUCE_ALL between two LOGICAL_NOTs",
-                               .ops = {Op::REDUCE_ANY},
-                               .apply = rewrite_any_as_not_all};
-  return pattern;
-}
-
-const Pattern& select_as_select_v2() {
-  static const Pattern pattern{.name = "select-as-select-v2",
-                               .summary = "Replaces SELECT with SELECT_V2",
-                               .ops = {Op::SELECT},
-                               .apply = rewrite_select_with_broadcast};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

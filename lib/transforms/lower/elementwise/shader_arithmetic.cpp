@@ -5,16 +5,17 @@
 
 // Float arithmetic in the forms that a GPU's shaders have, and within the range of float16.
 namespace opfit::transforms {
-namespace {
 
 // FLOOR(x)  ->  -CEIL(-x)
-Outcome rewrite_floor_as_ceiling(const Node& node, Builder& b) {
+DEFINE_PATTERN(floor_from_ceil, "Replaces FLOOR with CEIL between two NEGs", .ops = {Op::FLOOR}) {
   return b.replace(b.make(Op::NEG, {b.make(Op::CEIL, {b.make(Op::NEG, {node.input()})})}));
 }
 
 // FLOOR_DIV(x, y)  ->  FLOOR(x / y)
 // FLOOR_MOD(x, y)  ->  x - FLOOR(x / y) * y
-Outcome rewrite_floored_division(const Node& node, Builder& b) {
+DEFINE_PATTERN(floor_of_quotient,
+               "Replaces a float FLOOR_DIV or FLOOR_MOD with DIV and FLOOR; a quotient can round up to a whole number",
+               .exactness = Exactness::within_rounding, .ops = {Op::FLOOR_DIV, Op::FLOOR_MOD}) {
   if (node.output()->dtype() != DType::FLOAT32) return no_match();
   Tensor* quotient = b.make(Op::FLOOR, {b.make(Op::DIV, node.inputs())});
   if (node.op == Op::FLOOR_DIV) return b.replace(quotient);
@@ -22,7 +23,10 @@ Outcome rewrite_floored_division(const Node& node, Builder& b) {
 }
 
 // SELECT_V2(constant, x, y)  ->  MAXIMUM(MINIMUM(x, m), MINIMUM(y, -m)), where m is infinite with the condition's sign
-Outcome rewrite_constant_selection(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    select_by_extremes,
+    "Replaces a float SELECT_V2 that has a constant condition with MINIMUM and MAXIMUM, which can lose a NaN",
+    .exactness = Exactness::within_rounding, .ops = {Op::SELECT_V2}) {
   const Tensor* condition = node.input(0);
   if (!condition->is_plain_constant() || node.output()->dtype() != DType::FLOAT32) return no_match();
   require_static_operands(node);
@@ -37,7 +41,7 @@ Outcome rewrite_constant_selection(const Node& node, Builder& b) {
 }
 
 // ADD([4,1], [1,3])  ->  ADD(TILE([4,1]), TILE([1,3]))
-Outcome rewrite_tiled_summands(const Node& node, Builder& b) {
+DEFINE_PATTERN(tile_summands, "Broadcasts the computed operands of ADD with TILE", .ops = {Op::ADD}) {
   if (std::ranges::any_of(node.inputs(), &Tensor::is_constant)) return no_match();
   require_static_operands(node);
   const Shape& result = node.output()->shape();
@@ -53,7 +57,9 @@ Outcome rewrite_tiled_summands(const Node& node, Builder& b) {
 
 // L2_NORMALIZATION(x)  ->  u / max(sqrt(sum(u^2)), 1e-6 / least), where u = x / max(|x|..., least)
 // The second limit can win only where the first has, since otherwise u holds a 1.
-Outcome rewrite_normalization_by_peak(const Node& node, Builder& b) {
+DEFINE_PATTERN(l2_normalization_by_peak,
+               "For a float16 target, replaces L2_NORMALIZATION with a SUM of squares of values scaled to at most 1",
+               .exactness = Exactness::within_rounding, .ops = {Op::L2_NORMALIZATION}) {
   if (!b.float_format().is_narrow() || node.input()->dtype() != DType::FLOAT32) return no_match();
   if (node.options.activation() != Activation::NONE) return decline("it has a fused activation");
   const auto along_rows = [&](Op op, Tensor* x) {
@@ -66,56 +72,6 @@ Outcome rewrite_normalization_by_peak(const Node& node, Builder& b) {
   Tensor* scaled = divided(node.input(), along_rows(Op::REDUCE_MAX, b.make(Op::ABS, {node.input()})), least);
   Tensor* length = b.make(Op::SQRT, {along_rows(Op::SUM, b.make(Op::SQUARE, {scaled}))});
   return b.replace(divided(scaled, length, 1e-6F / least));
-}
-
-}  // namespace
-
-const Pattern& floor_from_ceil() {
-  static const Pattern pattern{.name = "floor-from-ceil",
-                               .summary = "Replaces FLOOR with CEIL between two NEGs",
-                               .ops = {Op::FLOOR},
-                               .apply = rewrite_floor_as_ceiling};
-  return pattern;
-}
-
-const Pattern& floor_of_quotient() {
-  static const Pattern pattern{
-      .name = "floor-of-quotient",
-      .summary =
-          "Replaces a float FLOOR_DIV or FLOOR_MOD with DIV and FLOOR; a quotient can round up to a whole number",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::FLOOR_DIV, Op::FLOOR_MOD},
-      .apply = rewrite_floored_division};
-  return pattern;
-}
-
-const Pattern& select_by_extremes() {
-  static const Pattern pattern{
-      .name = "select-by-extremes",
-      .summary =
-          "Replaces a float SELECT_V2 that has a constant condition with MINIMUM and MAXIMUM, which can lose a NaN",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::SELECT_V2},
-      .apply = rewrite_constant_selection};
-  return pattern;
-}
-
-const Pattern& tile_summands() {
-  static const Pattern pattern{.name = "tile-summands",
-                               .summary = "Broadcasts the computed operands of ADD with TILE",
-                               .ops = {Op::ADD},
-                               .apply = rewrite_tiled_summands};
-  return pattern;
-}
-
-const Pattern& l2_normalization_by_peak() {
-  static const Pattern pattern{
-      .name = "l2-normalization-by-peak",
-      .summary = "For a float16 target, replaces L2_NORMALIZATION with a SUM of squares of values scaled to at most 1",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::L2_NORMALIZATION},
-      .apply = rewrite_normalization_by_peak};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

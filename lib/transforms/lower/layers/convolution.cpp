@@ -10,25 +10,6 @@
 namespace opfit::transforms {
 namespace {
 
-// OP(x, weights)  ->  OP(x, weights, zeros)
-Outcome rewrite_explicit_bias(const Node& node, Builder& b) {
-  Tensor* bias = node.optional_input(2);
-  if ((bias != nullptr && bias->rank() == 1) || bit_width(node.input()->dtype()) == 16) return no_match();
-  const Dim channels = node.input(1)->shape()[node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0];
-  bias = bias != nullptr ? b.reshape(bias, {channels}) : zero_bias(b, node.input(), node.input(1), channels);
-  return b.replace(b.remake(node, {node.input(), node.input(1), bias}));
-}
-
-// FULLY_CONNECTED(x, w, bias)  ->  RESHAPE, 1x1 CONV_2D, RESHAPE
-Outcome rewrite_fully_connected_as_conv(const Node& node, Builder& b) {
-  const Tensor* weights = node.input(1);
-  if (node.input()->dtype() != DType::INT8 || weights->dtype() != DType::INT8 || node.outputs().size() != 1)
-    return no_match();
-  if (!weights->is_plain_constant()) return decline("the weights are not a plain constant");
-  if (weights->quant().zero_point() != 0) return decline("the weights have a zero point other than 0");
-  return b.replace(by_pointwise_convolution(b, node, true));
-}
-
 // Some output channels of a filter or a bias, with their scales.
 Tensor* output_channels(Builder& b, const Array& all, Dim first, Dim count) {
   Type type = all.type.with_shape(all.type.shape.with(0, count));
@@ -41,8 +22,32 @@ Tensor* output_channels(Builder& b, const Array& all, Dim first, Dim count) {
   return b.constant({type, all.data.slice(first * channel_bytes, count * channel_bytes)});
 }
 
+}  // namespace
+
+// OP(x, weights)  ->  OP(x, weights, zeros)
+DEFINE_PATTERN(explicit_bias, "Adds a zero bias to a convolution or FULLY_CONNECTED that has none",
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
+  Tensor* bias = node.optional_input(2);
+  if ((bias != nullptr && bias->rank() == 1) || bit_width(node.input()->dtype()) == 16) return no_match();
+  const Dim channels = node.input(1)->shape()[node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0];
+  bias = bias != nullptr ? b.reshape(bias, {channels}) : zero_bias(b, node.input(), node.input(1), channels);
+  return b.replace(b.remake(node, {node.input(), node.input(1), bias}));
+}
+
+// FULLY_CONNECTED(x, w, bias)  ->  RESHAPE, 1x1 CONV_2D, RESHAPE
+DEFINE_PATTERN(fully_connected_as_conv, "Replaces an int8 FULLY_CONNECTED with a 1x1 CONV_2D",
+               .exactness = Exactness::within_rounding, .ops = {Op::FULLY_CONNECTED}) {
+  const Tensor* weights = node.input(1);
+  if (node.input()->dtype() != DType::INT8 || weights->dtype() != DType::INT8 || node.outputs().size() != 1)
+    return no_match();
+  if (!weights->is_plain_constant()) return decline("the weights are not a plain constant");
+  if (weights->quant().zero_point() != 0) return decline("the weights have a zero point other than 0");
+  return b.replace(by_pointwise_convolution(b, node, true));
+}
+
 // CONV_2D(x) in groups  ->  SPLIT, a CONV_2D for each group, CONCATENATION
-Outcome rewrite_grouped_convolution(const Node& node, Builder& b) {
+DEFINE_PATTERN(convolve_each_group, "Replaces a grouped CONV_2D with one CONV_2D for each group",
+               .ops = {Op::CONV_2D}) {
   constexpr Dim max_groups = 1024;
   Tensor* x = node.input();
   const Dim groups = x->shape()[3] / node.input(1)->shape()[3];
@@ -61,7 +66,7 @@ Outcome rewrite_grouped_convolution(const Node& node, Builder& b) {
 }
 
 // BATCH_MATMUL(a, b)  ->  RESHAPE(BATCH_MATMUL(a, b)), with one batch axis on both sides
-Outcome rewrite_one_batch_axis(const Node& node, Builder& b) {
+DEFINE_PATTERN(one_batch_axis, "Merges the batch axes of a BATCH_MATMUL of rank 5 or more", .ops = {Op::BATCH_MATMUL}) {
   Tensors inputs = node.inputs();
   if (node.output()->rank() <= 4) return no_match();
   require_static_operands(node);
@@ -80,56 +85,14 @@ Outcome rewrite_one_batch_axis(const Node& node, Builder& b) {
 }
 
 // BATCH_MATMUL(constant, x)  ->  TRANSPOSE(BATCH_MATMUL(x transposed, constant transposed))
-Outcome rewrite_constant_on_the_right(const Node& node, Builder& b) {
+DEFINE_PATTERN(constant_on_the_right,
+               "Swaps and transposes the operands of a BATCH_MATMUL whose left operand is constant",
+               .ops = {Op::BATCH_MATMUL}) {
   if (!node.input(0)->is_constant() || node.input(1)->is_constant()) return no_match();
   if (node.input(0)->dtype() != node.input(1)->dtype()) return no_match();
   const Settings adjoints{{opt::adj_x, !node.options[opt::adj_y]}, {opt::adj_y, !node.options[opt::adj_x]}};
   Tensor* product = b.remake(node, {node.input(1), node.input(0)}, adjoints).front();
   return b.replace(with_last_axes_swapped(b, product));
-}
-
-}  // namespace
-
-const Pattern& explicit_bias() {
-  static const Pattern pattern{.name = "explicit-bias",
-                               .summary = "Adds a zero bias to a convolution or FULLY_CONNECTED that has none",
-                               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED},
-                               .apply = rewrite_explicit_bias};
-  return pattern;
-}
-
-const Pattern& fully_connected_as_conv() {
-  static const Pattern pattern{.name = "fully-connected-as-conv",
-                               .summary = "Replaces an int8 FULLY_CONNECTED with a 1x1 CONV_2D",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::FULLY_CONNECTED},
-                               .apply = rewrite_fully_connected_as_conv};
-  return pattern;
-}
-
-const Pattern& convolve_each_group() {
-  static const Pattern pattern{.name = "convolve-each-group",
-                               .summary = "Replaces a grouped CONV_2D with one CONV_2D for each group",
-                               .ops = {Op::CONV_2D},
-                               .apply = rewrite_grouped_convolution};
-  return pattern;
-}
-
-const Pattern& one_batch_axis() {
-  static const Pattern pattern{.name = "one-batch-axis",
-                               .summary = "Merges the batch axes of a BATCH_MATMUL of rank 5 or more",
-                               .ops = {Op::BATCH_MATMUL},
-                               .apply = rewrite_one_batch_axis};
-  return pattern;
-}
-
-const Pattern& constant_on_the_right() {
-  static const Pattern pattern{
-      .name = "constant-on-the-right",
-      .summary = "Swaps and transposes the operands of a BATCH_MATMUL whose left operand is constant",
-      .ops = {Op::BATCH_MATMUL},
-      .apply = rewrite_constant_on_the_right};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -43,7 +43,12 @@ Tensor* overlaps_with(Builder& b, BoxCorners boxes, Tensor* areas, Tensor* chose
   return b.make(Op::DIV, {shared, b.make(Op::SUB, {b.add(areas, b.gather(areas, chosen, 0)), shared})});
 }
 
-Outcome rewrite_detection(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(unroll_detection,
+               "Replaces TFLite_Detection_PostProcess with builtins, one ARG_MAX per detection, if it uses fast "
+               "non-maximum suppression",
+               .exactness = Exactness::within_rounding, .custom_kind = "TFLite_Detection_PostProcess") {
   constexpr Dim max_rounds = 256;
   const Options& options = node.options;
   const Dim rounds = options[opt::max_detections];
@@ -93,19 +98,6 @@ Outcome rewrite_detection(const Node& node, Builder& b) {
                     found(b.cast(b.arg_max(by_class, 1), DType::FLOAT32), node.output(1)),
                     found(scores, node.output(2)),
                     b.make(Op::SUM, {b.cast(is_found, DType::FLOAT32), b.int32s({0})}, {{opt::keep_dims, true}})});
-}
-
-}  // namespace
-
-const Pattern& unroll_detection() {
-  static const Pattern pattern{.name = "unroll-detection",
-                               .summary =
-                                   "Replaces TFLite_Detection_PostProcess with builtins, one ARG_MAX per detection, if "
-                                   "it uses fast non-maximum suppression",
-                               .exactness = Exactness::within_rounding,
-                               .custom_kind = "TFLite_Detection_PostProcess",
-                               .apply = rewrite_detection};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

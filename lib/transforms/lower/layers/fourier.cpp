@@ -20,8 +20,13 @@ const Node* producing_rfft(const Tensor* spectrum) {
   return source != nullptr && source->op == Op::RFFT2D ? source : nullptr;
 }
 
+}  // namespace
+
 // REAL(RFFT2D(x))  ->  FULLY_CONNECTED(x, cosines); IMAG takes the sines, and COMPLEX_ABS both
-Outcome rewrite_fourier_as_products(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    fourier_as_products,
+    "Replaces COMPLEX_ABS, REAL or IMAG of a one-dimensional RFFT2D with FULLY_CONNECTED by cosine and sine matrices",
+    .exactness = Exactness::within_rounding, .ops = {Op::COMPLEX_ABS, Op::REAL, Op::IMAG}) {
   const Node* transform = producing_rfft(node.input());
   if (transform == nullptr) return no_match();
   ops::check_node(*transform);
@@ -52,19 +57,6 @@ Outcome rewrite_fourier_as_products(const Node& node, Builder& b) {
     y = b.make(Op::SQRT, {b.add(square, b.mul(imaginary, imaginary))});
   }
   return b.replace(b.reshape(y, node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& fourier_as_products() {
-  static const Pattern pattern{.name = "fourier-as-products",
-                               .summary =
-                                   "Replaces COMPLEX_ABS, REAL or IMAG of a one-dimensional RFFT2D with "
-                                   "FULLY_CONNECTED by cosine and sine matrices",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::COMPLEX_ABS, Op::REAL, Op::IMAG},
-                               .apply = rewrite_fourier_as_products};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

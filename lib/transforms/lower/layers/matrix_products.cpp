@@ -14,8 +14,18 @@ Tensor* with_matrices_transposed(Builder& b, Tensor* x) {
   return with_last_axes_swapped(b, x);
 }
 
+// The shape of the operand's matrices, behind the result's batch axes.
+Shape with_batch_of(const Shape& result, const Tensor* operand) {
+  Shape shape = operand->shape().widened(result.rank());
+  std::copy_n(result.begin(), result.rank() - 2, shape.begin());
+  return shape;
+}
+
+}  // namespace
+
 // BATCH_MATMUL(a, b) with adj_y  ->  BATCH_MATMUL(a, TRANSPOSE(b))
-Outcome rewrite_adjoints(const Node& node, Builder& b) {
+DEFINE_PATTERN(adjoints_as_transposes, "Replaces adj_x and adj_y of BATCH_MATMUL with TRANSPOSE",
+               .ops = {Op::BATCH_MATMUL}) {
   if (!node.options[opt::adj_x] && !node.options[opt::adj_y]) return no_match();
   require_static_operands(node);
   Tensors inputs = node.inputs();
@@ -24,16 +34,11 @@ Outcome rewrite_adjoints(const Node& node, Builder& b) {
   return b.replace(b.remake(node, inputs, {{opt::adj_x, false}, {opt::adj_y, false}}));
 }
 
-// The shape of the operand's matrices, behind the result's batch axes.
-Shape with_batch_of(const Shape& result, const Tensor* operand) {
-  Shape shape = operand->shape().widened(result.rank());
-  std::copy_n(result.begin(), result.rank() - 2, shape.begin());
-  return shape;
-}
-
 // BATCH_MATMUL(x, constant [1,1,k,n])  ->  BATCH_MATMUL(x, constant [k,n])
 // BATCH_MATMUL(x, constant [3,k,n])    ->  SLICE, a BATCH_MATMUL for each matrix, CONCATENATION
-Outcome rewrite_constant_matrices(const Node& node, Builder& b) {
+DEFINE_PATTERN(multiply_by_each_matrix,
+               "Replaces a BATCH_MATMUL by a constant of rank 3 or more with one for each of up to 16 matrices",
+               .ops = {Op::BATCH_MATMUL}) {
   constexpr Dim max_products = 16;
   Tensor *x = node.input(0), *weights = node.input(1);
   if (x->is_constant() || !weights->is_plain_constant() || weights->rank() <= 2) return no_match();
@@ -59,7 +64,9 @@ Outcome rewrite_constant_matrices(const Node& node, Builder& b) {
 }
 
 // BATCH_MATMUL(x, constant)  ->  BATCH_MATMUL(x, TILE(SLICE(x) * 0) + constant)
-Outcome rewrite_computed_matrices(const Node& node, Builder& b) {
+DEFINE_PATTERN(compute_constant_matrices,
+               "Makes the constant right operand of BATCH_MATMUL non-constant, by adding it to computed zeros",
+               .exactness = Exactness::finite_inputs, .ops = {Op::BATCH_MATMUL}) {
   Tensor *x = node.input(0), *weights = node.input(1);
   if (x->is_constant() || !weights->is_plain_constant() || weights->dtype() != DType::FLOAT32) return no_match();
   require_static_floats(node);
@@ -72,7 +79,11 @@ Outcome rewrite_computed_matrices(const Node& node, Builder& b) {
 }
 
 // FULLY_CONNECTED(float x, int8 weights with a scale for each row)  ->  RESHAPE, 1x1 CONV_2D, RESHAPE
-Outcome rewrite_dynamic_range_as_conv(const Node& node, Builder& b) {
+DEFINE_PATTERN(dynamic_range_as_conv,
+               "Replaces a dynamic-range FULLY_CONNECTED that has a scale for each channel with a 1x1 CONV_2D, which "
+               "keeps the int8 weights, and on a CPU rounds its input with a zero point",
+               .exactness = Exactness::approximate, .effects = {.drops_input_rounding = true},
+               .ops = {Op::FULLY_CONNECTED}) {
   const Tensor* weights = node.input(1);
   if (node.input()->dtype() != DType::FLOAT32 || weights->dtype() != DType::INT8 || !weights->is_plain_constant() ||
       !weights->quant().is_per_channel() ||
@@ -80,48 +91,6 @@ Outcome rewrite_dynamic_range_as_conv(const Node& node, Builder& b) {
     return no_match();
   require_static_operands(node);
   return b.replace(by_pointwise_convolution(b, node, true));
-}
-
-}  // namespace
-
-const Pattern& adjoints_as_transposes() {
-  static const Pattern pattern{.name = "adjoints-as-transposes",
-                               .summary = "Replaces adj_x and adj_y of BATCH_MATMUL with TRANSPOSE",
-                               .ops = {Op::BATCH_MATMUL},
-                               .apply = rewrite_adjoints};
-  return pattern;
-}
-
-const Pattern& multiply_by_each_matrix() {
-  static const Pattern pattern{
-      .name = "multiply-by-each-matrix",
-      .summary = "Replaces a BATCH_MATMUL by a constant of rank 3 or more with one for each of up to 16 matrices",
-      .ops = {Op::BATCH_MATMUL},
-      .apply = rewrite_constant_matrices};
-  return pattern;
-}
-
-const Pattern& compute_constant_matrices() {
-  static const Pattern pattern{
-      .name = "compute-constant-matrices",
-      .summary = "Makes the constant right operand of BATCH_MATMUL non-constant, by adding it to computed zeros",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::BATCH_MATMUL},
-      .apply = rewrite_computed_matrices};
-  return pattern;
-}
-
-const Pattern& dynamic_range_as_conv() {
-  static const Pattern pattern{
-      .name = "dynamic-range-as-conv",
-      .summary =
-          "Replaces a dynamic-range FULLY_CONNECTED that has a scale for each channel with a 1x1 CONV_2D, which "
-          "keeps the int8 weights, and on a CPU rounds its input with a zero point",
-      .exactness = Exactness::approximate,
-      .effects = {.drops_input_rounding = true},
-      .ops = {Op::FULLY_CONNECTED},
-      .apply = rewrite_dynamic_range_as_conv};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -5,10 +5,10 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // CONV_2D(x) with a stride  ->  CONV_2D(STRIDED_SLICE(x)) without
-Outcome rewrite_strided_pointwise(const Node& node, Builder& b) {
+DEFINE_PATTERN(subsample_before_conv, "Moves the stride of a 1x1 CONV_2D into a STRIDED_SLICE before it",
+               .ops = {Op::CONV_2D}) {
   const Dim down = node.options[opt::stride_h], across = node.options[opt::stride_w];
   if (node.input(1)->shape().elements(1, 3) != 1 || (down == 1 && across == 1)) return no_match();
   require_static_operands(node);
@@ -19,7 +19,8 @@ Outcome rewrite_strided_pointwise(const Node& node, Builder& b) {
 }
 
 // DEPTHWISE_CONV_2D(x) with a multiplier  ->  DEPTHWISE_CONV_2D(GATHER(x, [0, 0, 1, 1, ...])) without
-Outcome rewrite_depth_multiplier_as_copies(const Node& node, Builder& b) {
+DEFINE_PATTERN(repeat_channels, "Replaces a depth multiplier with a GATHER that repeats each channel",
+               .ops = {Op::DEPTHWISE_CONV_2D}) {
   require_static_operands(node);
   const Dim channels = node.input()->shape()[3], copies = node.output()->shape()[3] / channels;
   if (copies == 1) return no_match();
@@ -27,24 +28,6 @@ Outcome rewrite_depth_multiplier_as_copies(const Node& node, Builder& b) {
   inputs[0] =
       b.gather(inputs[0], index_table(b, {channels * copies}, channels, copies, [](Dim c, Dim) { return c; }), 3);
   return b.replace(b.remake(node, inputs, {{opt::depth_multiplier, 1}}));
-}
-
-}  // namespace
-
-const Pattern& subsample_before_conv() {
-  static const Pattern pattern{.name = "subsample-before-conv",
-                               .summary = "Moves the stride of a 1x1 CONV_2D into a STRIDED_SLICE before it",
-                               .ops = {Op::CONV_2D},
-                               .apply = rewrite_strided_pointwise};
-  return pattern;
-}
-
-const Pattern& repeat_channels() {
-  static const Pattern pattern{.name = "repeat-channels",
-                               .summary = "Replaces a depth multiplier with a GATHER that repeats each channel",
-                               .ops = {Op::DEPTHWISE_CONV_2D},
-                               .apply = rewrite_depth_multiplier_as_copies};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -2,23 +2,13 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
-Outcome rewrite_single_channel(const Node& node, Builder& b) {
+DEFINE_PATTERN(single_channel_as_conv, "Replaces a DEPTHWISE_CONV_2D of one channel with CONV_2D",
+               .ops = {Op::DEPTHWISE_CONV_2D}) {
   if (node.input(1)->shape().back() != 1 || node.optional_input(2) == nullptr) return no_match();
   const Settings settings = node.options.settings(opt::padding, opt::stride_h, opt::stride_w, opt::dilation_h_factor,
                                                   opt::dilation_w_factor, opt::fused_activation_function);
   return b.replace(b.make(Op::CONV_2D, node.inputs(), settings, Result::like(node.output())));
-}
-
-}  // namespace
-
-const Pattern& single_channel_as_conv() {
-  static const Pattern pattern{.name = "single-channel-as-conv",
-                               .summary = "Replaces a DEPTHWISE_CONV_2D of one channel with CONV_2D",
-                               .ops = {Op::DEPTHWISE_CONV_2D},
-                               .apply = rewrite_single_channel};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

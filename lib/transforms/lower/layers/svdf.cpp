@@ -2,10 +2,9 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // SVDF(x, features, time, no bias, state)  ->  the same with a bias of zeros
-Outcome rewrite_svdf_without_bias(const Node& node, Builder& b) {
+DEFINE_PATTERN(explicit_svdf_bias, "Gives an SVDF without a bias one of zeros", .ops = {Op::SVDF}) {
   if (node.optional_input(3) != nullptr) return no_match();
   Tensors inputs = node.inputs();
   const Tensor* time = node.input(2);
@@ -19,7 +18,9 @@ Outcome rewrite_svdf_without_bias(const Node& node, Builder& b) {
 }
 
 // SVDF(float x, int8 weights)  ->  SVDF(x, float weights)
-Outcome rewrite_dynamic_range_svdf(const Node& node, Builder& b) {
+DEFINE_PATTERN(dequantize_svdf_weights,
+               "Converts the weights of a dynamic-range SVDF to float32, so its input is no longer rounded to 8 bits",
+               .exactness = Exactness::approximate, .effects = {.drops_input_rounding = true}, .ops = {Op::SVDF}) {
   if (node.input()->dtype() != DType::FLOAT32 || node.input(1)->dtype() != DType::INT8) return no_match();
   Tensors inputs = node.inputs();
   for (const size_t weights : {1, 2}) {
@@ -27,27 +28,6 @@ Outcome rewrite_dynamic_range_svdf(const Node& node, Builder& b) {
     inputs[weights] = dequantized(b, inputs[weights]);
   }
   return b.replace(b.remake(node, inputs));
-}
-
-}  // namespace
-
-const Pattern& explicit_svdf_bias() {
-  static const Pattern pattern{.name = "explicit-svdf-bias",
-                               .summary = "Gives an SVDF without a bias one of zeros",
-                               .ops = {Op::SVDF},
-                               .apply = rewrite_svdf_without_bias};
-  return pattern;
-}
-
-const Pattern& dequantize_svdf_weights() {
-  static const Pattern pattern{
-      .name = "dequantize-svdf-weights",
-      .summary = "Converts the weights of a dynamic-range SVDF to float32, so its input is no longer rounded to 8 bits",
-      .exactness = Exactness::approximate,
-      .effects = {.drops_input_rounding = true},
-      .ops = {Op::SVDF},
-      .apply = rewrite_dynamic_range_svdf};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -45,37 +45,6 @@ Tensor* bias_by_phase(Builder& b, const Array& bias, Dim phases) {
       Array::of_reals({bias.type.dtype, {std::ssize(all)}, repeated_scales(bias.type.quant, phases)}, all));
 }
 
-// TRANSPOSE_CONV  ->  PAD, a CONV_2D that gives a block of pixels as channels, a TRANSPOSE that spreads them, SLICE
-Outcome rewrite_transpose_conv_as_conv(const Node& node, Builder& b) {
-  require_static_operands(node);
-  Tensor* x = node.input(2);
-  if (x->dtype() != node.input(1)->dtype())
-    return decline("the input is ", x->dtype(), " and the filter ", node.input(1)->dtype());
-  if (!node.input(0)->is_plain_constant()) return decline("the output shape is computed");
-  const Array filter = expanded_value(node.input(1));
-  const Shape& result = node.output()->shape();
-  const auto [rows, columns] = ops::Window::of(result, node.options, filter.type.shape[1], filter.type.shape[2]);
-  Tensor* filters = filters_by_phase(b, filter, rows.stride, columns.stride);
-  const Tensor* given_bias = node.optional_input(3);
-  Tensor* bias = given_bias != nullptr ? bias_by_phase(b, expanded_value(given_bias), rows.stride * columns.stride)
-                                       : zero_bias(b, x, filters, filters->shape()[0]);
-  const Dim height = ceil_div(rows.pad_before + result[1], rows.stride);
-  const Dim width = ceil_div(columns.pad_before + result[2], columns.stride);
-  const Integers paddings{
-      0, 0, filters->shape()[1] - 1, height - x->shape()[1], filters->shape()[2] - 1, width - x->shape()[2], 0, 0};
-  if (paddings != Integers(paddings.size())) x = b.make(Op::PAD, {x, b.int32s(paddings, {4, 2})});
-  x = b.make(Op::CONV_2D, {x, filters, bias},
-             {{opt::padding, Padding::VALID},
-              {opt::stride_h, 1},
-              {opt::stride_w, 1},
-              {opt::fused_activation_function, node.options.activation()}},
-             Result::like(node.output()));
-  if (rows.stride > 1)
-    x = b.transpose(b.reshape(x, {result[0] * height, width, rows.stride, columns.stride * result[3]}), {0, 2, 1, 3});
-  x = b.reshape(x, {result[0], height * rows.stride, width * columns.stride, result[3]});
-  return b.replace(b.slice(b.slice(x, 1, rows.pad_before, result[1]), 2, columns.pad_before, result[2]));
-}
-
 // After repeating the edges and then every pixel, the two neighbours of each output pixel come from two slices.
 Tensor* interpolated(Builder& b, Tensor* x, int axis, Dim length, const Options& options) {
   const Shape shape = x->shape();
@@ -105,7 +74,44 @@ Tensor* interpolated(Builder& b, Tensor* x, int axis, Dim length, const Options&
   return b.make(Op::ADD, {weighted(false), weighted(true)});
 }
 
-Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
+}  // namespace
+
+// TRANSPOSE_CONV  ->  PAD, a CONV_2D that gives a block of pixels as channels, a TRANSPOSE that spreads them, SLICE
+DEFINE_PATTERN(transpose_conv_as_conv,
+               "Replaces TRANSPOSE_CONV with a CONV_2D whose channels are rearranged into pixels (depth to space)",
+               .exactness = Exactness::finite_inputs, .ops = {Op::TRANSPOSE_CONV}) {
+  require_static_operands(node);
+  Tensor* x = node.input(2);
+  if (x->dtype() != node.input(1)->dtype())
+    return decline("the input is ", x->dtype(), " and the filter ", node.input(1)->dtype());
+  if (!node.input(0)->is_plain_constant()) return decline("the output shape is computed");
+  const Array filter = expanded_value(node.input(1));
+  const Shape& result = node.output()->shape();
+  const auto [rows, columns] = ops::Window::of(result, node.options, filter.type.shape[1], filter.type.shape[2]);
+  Tensor* filters = filters_by_phase(b, filter, rows.stride, columns.stride);
+  const Tensor* given_bias = node.optional_input(3);
+  Tensor* bias = given_bias != nullptr ? bias_by_phase(b, expanded_value(given_bias), rows.stride * columns.stride)
+                                       : zero_bias(b, x, filters, filters->shape()[0]);
+  const Dim height = ceil_div(rows.pad_before + result[1], rows.stride);
+  const Dim width = ceil_div(columns.pad_before + result[2], columns.stride);
+  const Integers paddings{
+      0, 0, filters->shape()[1] - 1, height - x->shape()[1], filters->shape()[2] - 1, width - x->shape()[2], 0, 0};
+  if (paddings != Integers(paddings.size())) x = b.make(Op::PAD, {x, b.int32s(paddings, {4, 2})});
+  x = b.make(Op::CONV_2D, {x, filters, bias},
+             {{opt::padding, Padding::VALID},
+              {opt::stride_h, 1},
+              {opt::stride_w, 1},
+              {opt::fused_activation_function, node.options.activation()}},
+             Result::like(node.output()));
+  if (rows.stride > 1)
+    x = b.transpose(b.reshape(x, {result[0] * height, width, rows.stride, columns.stride * result[3]}), {0, 2, 1, 3});
+  x = b.reshape(x, {result[0], height * rows.stride, width * columns.stride, result[3]});
+  return b.replace(b.slice(b.slice(x, 1, rows.pad_before, result[1]), 2, columns.pad_before, result[2]));
+}
+
+DEFINE_PATTERN(bilinear_resize_as_blend,
+               "Replaces RESIZE_BILINEAR by an integer factor with weighted sums of repeated pixels",
+               .exactness = Exactness::within_rounding, .ops = {Op::RESIZE_BILINEAR}) {
   require_static_floats(node);
   if (!node.input(1)->is_plain_constant()) return decline("the size is computed");
   Tensor* x = node.input();
@@ -114,7 +120,8 @@ Outcome rewrite_bilinear_resize(const Node& node, Builder& b) {
 }
 
 // TRANSPOSE_CONV(x) with SAME padding  ->  SLICE(TRANSPOSE_CONV(x) with VALID padding)
-Outcome rewrite_cropped_transpose_conv(const Node& node, Builder& b) {
+DEFINE_PATTERN(crop_transpose_conv, "Replaces the SAME padding of TRANSPOSE_CONV with VALID padding and a SLICE",
+               .ops = {Op::TRANSPOSE_CONV}) {
   if (node.options[opt::padding] != Padding::SAME) return no_match();
   require_static_operands(node);
   const Shape& filter = node.input(1)->shape();
@@ -131,36 +138,6 @@ Outcome rewrite_cropped_transpose_conv(const Node& node, Builder& b) {
   inputs[0] = b.int32s(full);
   Tensor* y = b.remake(node, inputs, {{opt::padding, Padding::VALID}}).front();
   return b.replace(full == result ? y : b.make(Op::SLICE, {y, b.int32s(begins), b.int32s(result)}));
-}
-
-}  // namespace
-
-const Pattern& transpose_conv_as_conv() {
-  static const Pattern pattern{
-      .name = "transpose-conv-as-conv",
-      .summary = "Replaces TRANSPOSE_CONV with a CONV_2D whose channels are rearranged into pixels (depth to space)",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::TRANSPOSE_CONV},
-      .apply = rewrite_transpose_conv_as_conv};
-  return pattern;
-}
-
-const Pattern& bilinear_resize_as_blend() {
-  static const Pattern pattern{
-      .name = "bilinear-resize-as-blend",
-      .summary = "Replaces RESIZE_BILINEAR by an integer factor with weighted sums of repeated pixels",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::RESIZE_BILINEAR},
-      .apply = rewrite_bilinear_resize};
-  return pattern;
-}
-
-const Pattern& crop_transpose_conv() {
-  static const Pattern pattern{.name = "crop-transpose-conv",
-                               .summary = "Replaces the SAME padding of TRANSPOSE_CONV with VALID padding and a SLICE",
-                               .ops = {Op::TRANSPOSE_CONV},
-                               .apply = rewrite_cropped_transpose_conv};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -3,10 +3,10 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // SPACE_TO_BATCH_ND(x)  ->  PAD, and for each spatial axis a TRANSPOSE that moves the place in the block to the front
-Outcome rewrite_space_to_batch(const Node& node, Builder& b) {
+DEFINE_PATTERN(space_to_batch_as_transpose, "Replaces SPACE_TO_BATCH_ND with PAD, RESHAPE and TRANSPOSE",
+               .ops = {Op::SPACE_TO_BATCH_ND}) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
   const Integers blocks = constant_integers(node.input(1), "the block sizes");
@@ -26,7 +26,8 @@ Outcome rewrite_space_to_batch(const Node& node, Builder& b) {
 }
 
 // The reverse, and then a SLICE for the crops.
-Outcome rewrite_batch_to_space(const Node& node, Builder& b) {
+DEFINE_PATTERN(batch_to_space_as_transpose, "Replaces BATCH_TO_SPACE_ND with RESHAPE, TRANSPOSE and SLICE",
+               .ops = {Op::BATCH_TO_SPACE_ND}) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
   const Integers blocks = constant_integers(node.input(1), "the block sizes");
@@ -42,24 +43,6 @@ Outcome rewrite_batch_to_space(const Node& node, Builder& b) {
   for (int axis = 1; axis <= std::ssize(blocks); ++axis)
     x = b.slice(x, axis, crops.at(2 * (axis - size_t{1})), node.output()->shape()[axis]);
   return b.replace(stored_as(b, x, node.output()));
-}
-
-}  // namespace
-
-const Pattern& space_to_batch_as_transpose() {
-  static const Pattern pattern{.name = "space-to-batch-as-transpose",
-                               .summary = "Replaces SPACE_TO_BATCH_ND with PAD, RESHAPE and TRANSPOSE",
-                               .ops = {Op::SPACE_TO_BATCH_ND},
-                               .apply = rewrite_space_to_batch};
-  return pattern;
-}
-
-const Pattern& batch_to_space_as_transpose() {
-  static const Pattern pattern{.name = "batch-to-space-as-transpose",
-                               .summary = "Replaces BATCH_TO_SPACE_ND with RESHAPE, TRANSPOSE and SLICE",
-                               .ops = {Op::BATCH_TO_SPACE_ND},
-                               .apply = rewrite_batch_to_space};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -4,6 +4,7 @@
 
 #include "transforms/builders/slicing.hpp"
 #include "transforms/builders/windows.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -22,47 +23,6 @@ Integers nearest_indices(Dim input, Dim output, const Options& options) {
     places.push_back(std::min(static_cast<Dim>(aligns ? std::round(place) : std::floor(place)), input - 1));
   }
   return places;
-}
-
-// RESIZE_NEAREST_NEIGHBOR(x) by 2  ->  each pixel concatenated with itself, and then each row
-Outcome rewrite_nearest_resize_as_copies(const Node& node, Builder& b) {
-  Tensor* x = node.input();
-  if (!node.input(1)->is_plain_constant()) return decline("the size is not constant");
-  require_fixed_layout(node, x);
-  const Shape& size = node.output()->shape();
-  // Columns go first, while there are fewest rows, because they are copied in small pieces.
-  const int first = size[1] < x->shape()[1] ? 1 : 2;
-  for (const int axis : {first, 3 - first})
-    x = take_indices(b, x, axis, nearest_indices(x->shape()[axis], size[axis], node.options));
-  return b.replace(stored_as(b, x, node.output()));
-}
-
-// MIRROR_PAD(x) by 2  ->  CONCATENATION(x[2], x[1], x, x[-2], x[-3]) for each axis
-Outcome rewrite_mirror_pad_as_slices(const Node& node, Builder& b) {
-  Tensor* x = node.input();
-  require_fixed_layout(node, x);
-  const Integers paddings = constant_integers(node.input(1), "the paddings");
-  const Dim edge = node.options[opt::mode] == fb::MirrorPadMode::REFLECT ? 1 : 0;
-  for (int axis = x->rank() - 1; axis >= 0; --axis) {
-    const Dim before = paddings.at(2 * static_cast<size_t>(axis));
-    const Dim after = paddings.at(2 * static_cast<size_t>(axis) + 1);
-    Tensors parts;
-    if (before > 0) parts.push_back(take_range(b, x, axis, {before - 1 + edge, before, -1}));
-    parts.push_back(x);
-    if (after > 0) parts.push_back(take_range(b, x, axis, {x->shape()[axis] - 1 - edge, after, -1}));
-    x = b.concatenate(parts, axis);
-  }
-  return b.replace(stored_as(b, x, node.output()));
-}
-
-// TILE(x, [3])  ->  CONCATENATION(x, x, x) for each axis
-Outcome rewrite_tile_as_concatenation(const Node& node, Builder& b) {
-  if (!node.input(1)->is_plain_constant()) return decline("the sizes are not constant");
-  require_fixed_layout(node, node.input());
-  const Shape& shape = node.output()->shape();
-  Tensor* x = b.reshape(node.input(), node.input()->shape().widened(shape.rank()));
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) x = tiled(b, x, axis, shape[axis] / x->shape()[axis]);
-  return b.replace(stored_as(b, x, node.output()));
 }
 
 // The input positions that an axis of the output copies.
@@ -89,8 +49,69 @@ Integers copied_indices(const Node& node, int axis) {
   return places;
 }
 
+}  // namespace
+
+// RESHAPE(x)  ->  RESHAPE(GATHER(x, [0, 1, ...])), for a backend on which a RESHAPE shares its input's memory
+DEFINE_PATTERN(copy_by_gather, "Copies a shared tensor with GATHER before it is reshaped into an output",
+               .ops = {Op::RESHAPE}) {
+  Tensor* x = node.input();
+  if (!node.output()->is_exposed() || x->uses().size() < 2 || x->rank() == 0) return no_match();
+  require_fixed_layout(node, x);
+  const int axis = static_cast<int>(std::ranges::min_element(x->shape()) - x->shape().begin());
+  Tensor* all = index_table(b, {x->shape()[axis]}, x->shape()[axis], 1, [](Dim i, Dim) { return i; });
+  return b.replace(stored_as(b, b.gather(x, all, axis), node.output()));
+}
+
+// RESIZE_NEAREST_NEIGHBOR(x) by 2  ->  each pixel concatenated with itself, and then each row
+DEFINE_PATTERN(
+    nearest_resize_as_copies,
+    "Replaces RESIZE_NEAREST_NEIGHBOR by simple ratios, or of a small image, with SLICE, RESHAPE and CONCATENATION",
+    .ops = {Op::RESIZE_NEAREST_NEIGHBOR}) {
+  Tensor* x = node.input();
+  if (!node.input(1)->is_plain_constant()) return decline("the size is not constant");
+  require_fixed_layout(node, x);
+  const Shape& size = node.output()->shape();
+  // Columns go first, while there are fewest rows, because they are copied in small pieces.
+  const int first = size[1] < x->shape()[1] ? 1 : 2;
+  for (const int axis : {first, 3 - first})
+    x = take_indices(b, x, axis, nearest_indices(x->shape()[axis], size[axis], node.options));
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// MIRROR_PAD(x) by 2  ->  CONCATENATION(x[2], x[1], x, x[-2], x[-3]) for each axis
+DEFINE_PATTERN(mirror_pad_as_slices, "Replaces MIRROR_PAD with concatenated slices", .ops = {Op::MIRROR_PAD}) {
+  Tensor* x = node.input();
+  require_fixed_layout(node, x);
+  const Integers paddings = constant_integers(node.input(1), "the paddings");
+  const Dim edge = node.options[opt::mode] == fb::MirrorPadMode::REFLECT ? 1 : 0;
+  for (int axis = x->rank() - 1; axis >= 0; --axis) {
+    const Dim before = paddings.at(2 * static_cast<size_t>(axis));
+    const Dim after = paddings.at(2 * static_cast<size_t>(axis) + 1);
+    Tensors parts;
+    if (before > 0) parts.push_back(take_range(b, x, axis, {before - 1 + edge, before, -1}));
+    parts.push_back(x);
+    if (after > 0) parts.push_back(take_range(b, x, axis, {x->shape()[axis] - 1 - edge, after, -1}));
+    x = b.concatenate(parts, axis);
+  }
+  return b.replace(stored_as(b, x, node.output()));
+}
+
+// TILE(x, [3])  ->  CONCATENATION(x, x, x) for each axis
+DEFINE_PATTERN(tile_as_concatenation, "Replaces TILE or BROADCAST_TO with CONCATENATION",
+               .ops = {Op::TILE, Op::BROADCAST_TO}) {
+  if (!node.input(1)->is_plain_constant()) return decline("the sizes are not constant");
+  require_fixed_layout(node, node.input());
+  const Shape& shape = node.output()->shape();
+  Tensor* x = b.reshape(node.input(), node.input()->shape().widened(shape.rank()));
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) x = tiled(b, x, axis, shape[axis] / x->shape()[axis]);
+  return b.replace(stored_as(b, x, node.output()));
+}
+
 // OP(x)  ->  GATHER(x, constant) for each axis that changes
-Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    copies_as_gather,
+    "Replaces RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 with a GATHER with constant indices for each axis",
+    .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2}) {
   Tensor* x = node.input();
   if (!node.input(1)->is_plain_constant()) return decline(in_quotes(node.input(1)->name), " is computed");
   require_fixed_layout(node, x);
@@ -101,62 +122,6 @@ Outcome rewrite_copies_as_gather(const Node& node, Builder& b) {
     if (places != unmoved) x = b.gather(x, b.int32s(places), axis);
   }
   return b.replace(stored_as(b, x, node.output()));
-}
-
-// RESHAPE(x)  ->  RESHAPE(GATHER(x, [0, 1, ...])), for a backend on which a RESHAPE shares its input's memory
-Outcome rewrite_reshape_of_copy(const Node& node, Builder& b) {
-  Tensor* x = node.input();
-  if (!node.output()->is_exposed() || x->uses().size() < 2 || x->rank() == 0) return no_match();
-  require_fixed_layout(node, x);
-  const int axis = static_cast<int>(std::ranges::min_element(x->shape()) - x->shape().begin());
-  Tensor* all = index_table(b, {x->shape()[axis]}, x->shape()[axis], 1, [](Dim i, Dim) { return i; });
-  return b.replace(stored_as(b, b.gather(x, all, axis), node.output()));
-}
-
-}  // namespace
-
-const Pattern& copy_by_gather() {
-  static const Pattern pattern{.name = "copy-by-gather",
-                               .summary = "Copies a shared tensor with GATHER before it is reshaped into an output",
-                               .ops = {Op::RESHAPE},
-                               .apply = rewrite_reshape_of_copy};
-  return pattern;
-}
-
-const Pattern& nearest_resize_as_copies() {
-  static const Pattern pattern{.name = "nearest-resize-as-copies",
-                               .summary =
-                                   "Replaces RESIZE_NEAREST_NEIGHBOR by simple ratios, or of a small image, with "
-                                   "SLICE, RESHAPE and CONCATENATION",
-                               .ops = {Op::RESIZE_NEAREST_NEIGHBOR},
-                               .apply = rewrite_nearest_resize_as_copies};
-  return pattern;
-}
-
-const Pattern& mirror_pad_as_slices() {
-  static const Pattern pattern{.name = "mirror-pad-as-slices",
-                               .summary = "Replaces MIRROR_PAD with concatenated slices",
-                               .ops = {Op::MIRROR_PAD},
-                               .apply = rewrite_mirror_pad_as_slices};
-  return pattern;
-}
-
-const Pattern& tile_as_concatenation() {
-  static const Pattern pattern{.name = "tile-as-concatenation",
-                               .summary = "Replaces TILE or BROADCAST_TO with CONCATENATION",
-                               .ops = {Op::TILE, Op::BROADCAST_TO},
-                               .apply = rewrite_tile_as_concatenation};
-  return pattern;
-}
-
-const Pattern& copies_as_gather() {
-  static const Pattern pattern{.name = "copies-as-gather",
-                               .summary =
-                                   "Replaces RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 with a GATHER with "
-                                   "constant indices for each axis",
-                               .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2},
-                               .apply = rewrite_copies_as_gather};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

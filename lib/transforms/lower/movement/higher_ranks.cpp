@@ -15,8 +15,11 @@ Tensor* scalar_with_rank(Builder& b, Tensor* x, int rank) {
   return b.reshape(is_view ? source->input() : x, Shape(rank, 1));
 }
 
+}  // namespace
+
 // SQRT([])  ->  RESHAPE(SQRT([1]))
-Outcome rewrite_scalar_operands(const Node& node, Builder& b) {
+DEFINE_PATTERN(scalars_as_vectors, "Gives the computed scalar operands of an elementwise operator a rank above 0",
+               .ops = ops::operators_with(ops::elementwise)) {
   // Scalar indices have lowerings of their own, which also remove their CASTs.
   const bool has_real_values = node.input()->type.is_real() || node.output()->type.is_real();
   if (!has_real_values || std::ranges::none_of(node.inputs(), is_computed_scalar)) return no_match();
@@ -28,7 +31,7 @@ Outcome rewrite_scalar_operands(const Node& node, Builder& b) {
 }
 
 // RESHAPE(scalar)  ->  RESHAPE(EXPAND_DIMS(scalar))
-Outcome rewrite_reshaped_scalar(const Node& node, Builder& b) {
+DEFINE_PATTERN(scalar_by_expand_dims, "Replaces a RESHAPE of a scalar with EXPAND_DIMS", .ops = {Op::RESHAPE}) {
   if (!is_computed_scalar(node.input()) || node.output()->rank() == 0) return no_match();
   require_static_operands(node);
   Tensor* vector = b.make(Op::EXPAND_DIMS, {node.input(), b.int32(0)}, {}, Result::like(node.output()));
@@ -36,7 +39,8 @@ Outcome rewrite_reshaped_scalar(const Node& node, Builder& b) {
 }
 
 // CONCATENATION([1,1,8], [1,4,8])  ->  RESHAPE(CONCATENATION([1,1,1,8], [1,1,4,8]))
-Outcome rewrite_concatenation_at_rank_4(const Node& node, Builder& b) {
+DEFINE_PATTERN(concatenate_at_rank_4, "Runs a CONCATENATION of real values that has a constant input at rank 4",
+               .ops = {Op::CONCATENATION}) {
   const Shape& result = node.output()->shape();
   if (result.rank() >= 4 || !node.output()->type.is_real() || std::ranges::none_of(node.inputs(), &Tensor::is_constant))
     return no_match();
@@ -48,7 +52,8 @@ Outcome rewrite_concatenation_at_rank_4(const Node& node, Builder& b) {
 }
 
 // SLICE([5,3])  ->  RESHAPE(STRIDED_SLICE([1,1,5,3]))
-Outcome rewrite_slice_at_rank_4(const Node& node, Builder& b) {
+DEFINE_PATTERN(slice_at_rank_4, "Runs a forward slice of real values at rank 4",
+               .ops = {Op::SLICE, Op::STRIDED_SLICE}) {
   Tensor* x = node.input();
   if (x->rank() >= 4 || !x->type.is_real()) return no_match();
   require_static_operands(node);
@@ -65,7 +70,8 @@ Outcome rewrite_slice_at_rank_4(const Node& node, Builder& b) {
 }
 
 // GATHER(table, ids)  ->  RESHAPE(EMBEDDING_LOOKUP(ids, table as rows)), with a TRANSPOSE unless the axis is the first
-Outcome rewrite_gather_as_lookup(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_as_embedding, "Replaces a GATHER from a constant float table with EMBEDDING_LOOKUP",
+               .ops = {Op::GATHER}) {
   Tensor *table = node.input(0), *ids = node.input(1);
   if (!table->is_plain_constant() || table->dtype() != DType::FLOAT32 || ids->dtype() != DType::INT32 ||
       node.options[opt::batch_dims] != 0)
@@ -78,49 +84,6 @@ Outcome rewrite_gather_as_lookup(const Node& node, Builder& b) {
       b.make(Op::EMBEDDING_LOOKUP, {b.reshape(ids, {count}), b.reshape(table, {view[1], view[0] * view[2]})});
   if (view[0] > 1) rows = b.transpose(b.reshape(rows, {count, view[0], view[2]}), {1, 0, 2});
   return b.replace(b.reshape(rows, node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& scalars_as_vectors() {
-  static const Pattern pattern{
-      .name = "scalars-as-vectors",
-      .summary = "Gives the computed scalar operands of an elementwise operator a rank above 0",
-      .ops = ops::operators_with(ops::elementwise),
-      .apply = rewrite_scalar_operands};
-  return pattern;
-}
-
-const Pattern& scalar_by_expand_dims() {
-  static const Pattern pattern{.name = "scalar-by-expand-dims",
-                               .summary = "Replaces a RESHAPE of a scalar with EXPAND_DIMS",
-                               .ops = {Op::RESHAPE},
-                               .apply = rewrite_reshaped_scalar};
-  return pattern;
-}
-
-const Pattern& concatenate_at_rank_4() {
-  static const Pattern pattern{.name = "concatenate-at-rank-4",
-                               .summary = "Runs a CONCATENATION of real values that has a constant input at rank 4",
-                               .ops = {Op::CONCATENATION},
-                               .apply = rewrite_concatenation_at_rank_4};
-  return pattern;
-}
-
-const Pattern& slice_at_rank_4() {
-  static const Pattern pattern{.name = "slice-at-rank-4",
-                               .summary = "Runs a forward slice of real values at rank 4",
-                               .ops = {Op::SLICE, Op::STRIDED_SLICE},
-                               .apply = rewrite_slice_at_rank_4};
-  return pattern;
-}
-
-const Pattern& gather_as_embedding() {
-  static const Pattern pattern{.name = "gather-as-embedding",
-                               .summary = "Replaces a GATHER from a constant float table with EMBEDDING_LOOKUP",
-                               .ops = {Op::GATHER},
-                               .apply = rewrite_gather_as_lookup};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

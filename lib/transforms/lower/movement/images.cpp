@@ -10,8 +10,19 @@
 namespace opfit::transforms {
 namespace {
 
+Tensor* tiled_to(Builder& b, Tensor* x, const Shape& shape) {
+  x = b.reshape(x, x->shape().widened(shape.rank()));
+  if (x->shape() == shape) return x;
+  Integers multiples;
+  for (int axis = 0; axis < shape.rank(); ++axis) multiples.push_back(shape[axis] / x->shape()[axis]);
+  return b.make(Op::TILE, {x, b.int32s(multiples)});
+}
+
+}  // namespace
+
 // ADD([6], [6])  ->  RESHAPE(ADD([1,1,1,6], [1,1,1,6]))
-Outcome rewrite_elementwise_as_image(const Node& node, Builder& b) {
+DEFINE_PATTERN(elementwise_as_image, "Reshapes the operands of an elementwise operator to rank 4 with a batch of 1",
+               .ops = ops::operators_with(ops::elementwise)) {
   const auto is_image = [](const Tensor* x) { return x->rank() == 4 && x->shape()[0] == 1; };
   if (node.inputs().size() < 2 || std::ranges::all_of(node.inputs(), is_image)) return no_match();
   require_static_operands(node);
@@ -21,16 +32,10 @@ Outcome rewrite_elementwise_as_image(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.remake(node, inputs).front(), node.output()->shape()));
 }
 
-Tensor* tiled_to(Builder& b, Tensor* x, const Shape& shape) {
-  x = b.reshape(x, x->shape().widened(shape.rank()));
-  if (x->shape() == shape) return x;
-  Integers multiples;
-  for (int axis = 0; axis < shape.rank(); ++axis) multiples.push_back(shape[axis] / x->shape()[axis]);
-  return b.make(Op::TILE, {x, b.int32s(multiples)});
-}
-
 // ADD([4,1], constant [1,3])  ->  ADD(TILE([4,1]), constant [1,3]); a selection gets all but its scalars tiled
-Outcome rewrite_tiled_operands(const Node& node, Builder& b) {
+DEFINE_PATTERN(tile_for_broadcast,
+               "Broadcasts with TILE an operand that a constant would widen, and the operands of SELECT_V2",
+               .ops = ops::operators_with(ops::elementwise)) {
   const bool selects = node.op == Op::SELECT_V2;
   if (node.op == Op::SELECT || (!selects && std::ranges::none_of(node.inputs(), &Tensor::is_constant)))
     return no_match();
@@ -41,13 +46,14 @@ Outcome rewrite_tiled_operands(const Node& node, Builder& b) {
   return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
 }
 
-Outcome rewrite_broadcast_as_tile(const Node& node, Builder& b) {
+DEFINE_PATTERN(broadcast_as_tile, "Replaces BROADCAST_TO with TILE", .ops = {Op::BROADCAST_TO}) {
   require_static_operands(node);
   return b.replace(stored_as(b, tiled_to(b, node.input(), node.output()->shape()), node.output()));
 }
 
 // PAD([5,3])  ->  RESHAPE(PAD([1,1,5,3]))
-Outcome rewrite_as_rank_4(const Node& node, Builder& b) {
+DEFINE_PATTERN(widen_to_rank_4, "Runs a padding or SOFTMAX of lower rank at rank 4",
+               .ops = {Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::SOFTMAX}) {
   Tensors inputs = node.inputs();
   if (node.input()->rank() >= 4) return no_match();
   require_static_operands(node);
@@ -61,7 +67,8 @@ Outcome rewrite_as_rank_4(const Node& node, Builder& b) {
 }
 
 // BATCH_MATMUL([3,m,k], [k,n])  ->  RESHAPE(BATCH_MATMUL([1,3,m,k], TILE([1,1,k,n])))
-Outcome rewrite_equal_batches(const Node& node, Builder& b) {
+DEFINE_PATTERN(equalize_batches, "Gives both operands of BATCH_MATMUL rank 4 and the same batch axes",
+               .ops = {Op::BATCH_MATMUL}) {
   if (node.output()->rank() > 4) return no_match();
   require_static_operands(node);
   const Shape result = node.output()->shape().widened(4);
@@ -75,7 +82,8 @@ Outcome rewrite_equal_batches(const Node& node, Builder& b) {
 }
 
 // GATHER(x, [2,3] indices)  ->  RESHAPE(GATHER(x, [6] indices))
-Outcome rewrite_flat_indices(const Node& node, Builder& b) {
+DEFINE_PATTERN(flatten_indices, "Reshapes the indices of GATHER to a vector, and its data to rank 4 at most",
+               .ops = {Op::GATHER}) {
   Tensor* x = node.input();
   if (node.options[opt::batch_dims] != 0 || (node.input(1)->rank() == 1 && x->rank() <= 4)) return no_match();
   require_static_operands(node);
@@ -83,58 +91,6 @@ Outcome rewrite_flat_indices(const Node& node, Builder& b) {
   if (x->rank() > 4) x = b.reshape(x, x->shape().around(std::exchange(axis, 1)));
   Tensor* indices = b.reshape(node.input(1), {node.input(1)->shape().elements()});
   return b.replace(b.reshape(b.remake(node, {x, indices}, {{opt::axis, axis}}).front(), node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& elementwise_as_image() {
-  static const Pattern pattern{
-      .name = "elementwise-as-image",
-      .summary = "Reshapes the operands of an elementwise operator to rank 4 with a batch of 1",
-      .ops = ops::operators_with(ops::elementwise),
-      .apply = rewrite_elementwise_as_image};
-  return pattern;
-}
-
-const Pattern& tile_for_broadcast() {
-  static const Pattern pattern{
-      .name = "tile-for-broadcast",
-      .summary = "Broadcasts with TILE an operand that a constant would widen, and the operands of SELECT_V2",
-      .ops = ops::operators_with(ops::elementwise),
-      .apply = rewrite_tiled_operands};
-  return pattern;
-}
-
-const Pattern& broadcast_as_tile() {
-  static const Pattern pattern{.name = "broadcast-as-tile",
-                               .summary = "Replaces BROADCAST_TO with TILE",
-                               .ops = {Op::BROADCAST_TO},
-                               .apply = rewrite_broadcast_as_tile};
-  return pattern;
-}
-
-const Pattern& widen_to_rank_4() {
-  static const Pattern pattern{.name = "widen-to-rank-4",
-                               .summary = "Runs a padding or SOFTMAX of lower rank at rank 4",
-                               .ops = {Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::SOFTMAX},
-                               .apply = rewrite_as_rank_4};
-  return pattern;
-}
-
-const Pattern& equalize_batches() {
-  static const Pattern pattern{.name = "equalize-batches",
-                               .summary = "Gives both operands of BATCH_MATMUL rank 4 and the same batch axes",
-                               .ops = {Op::BATCH_MATMUL},
-                               .apply = rewrite_equal_batches};
-  return pattern;
-}
-
-const Pattern& flatten_indices() {
-  static const Pattern pattern{.name = "flatten-indices",
-                               .summary = "Reshapes the indices of GATHER to a vector, and its data to rank 4 at most",
-                               .ops = {Op::GATHER},
-                               .apply = rewrite_flat_indices};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

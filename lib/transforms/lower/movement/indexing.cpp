@@ -24,8 +24,23 @@ Tensor* gathered_rows(Builder& b, const Node& node, Tensor* rows, Tensor* indice
   return b.reshape(b.make(Op::GATHER, {rows, indices}, {}, Result::like(node.output())), node.output()->shape());
 }
 
+// 0, 1, 2, ... along one axis.
+Tensor* counting(Builder& b, const Shape& shape) {
+  return index_table(b, shape, shape.elements(), 1, [](Dim i, Dim) { return i; });
+}
+
+}  // namespace
+
+// GATHER(x, int16 indices)  ->  GATHER(x, CAST(indices))
+DEFINE_PATTERN(widen_indices, "Casts the int16 indices of GATHER or GATHER_ND to int32",
+               .ops = {Op::GATHER, Op::GATHER_ND}) {
+  if (node.input(1)->dtype() != DType::INT16) return no_match();
+  return b.replace(b.remake(node, {node.input(), b.cast(node.input(1), DType::INT32)}));
+}
+
 // GATHER_ND(x, indices)  ->  GATHER(x as rows, SUM(indices * strides))
-Outcome rewrite_gather_nd(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_nd_as_gather, "Replaces GATHER_ND with a GATHER of rows, using flattened indices",
+               .ops = {Op::GATHER_ND}) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
   require_static_operands(node);
@@ -36,7 +51,8 @@ Outcome rewrite_gather_nd(const Node& node, Builder& b) {
 }
 
 // GATHER(x, indices) with batch_dims  ->  GATHER(x as rows, indices + where each batch's rows start)
-Outcome rewrite_batched_gather(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_without_batches, "Replaces a GATHER that has batch_dims with a GATHER of rows",
+               .ops = {Op::GATHER}) {
   Dim batch_axes = node.options[opt::batch_dims];
   if (batch_axes == 0) return no_match();
   Tensor* x = node.input();
@@ -52,7 +68,8 @@ Outcome rewrite_batched_gather(const Node& node, Builder& b) {
 }
 
 // EMBEDDING_LOOKUP(rows, table)  ->  GATHER(table, rows); an int8 table stays int8, and the result is scaled
-Outcome rewrite_embedding_lookup(const Node& node, Builder& b) {
+DEFINE_PATTERN(embedding_as_gather, "Replaces EMBEDDING_LOOKUP with GATHER; an int8 table stays int8",
+               .ops = {Op::EMBEDDING_LOOKUP}) {
   Tensor* rows = node.input(0);
   Tensor* table = node.input(1);
   if (table->dtype() == node.output()->dtype())
@@ -67,13 +84,8 @@ Outcome rewrite_embedding_lookup(const Node& node, Builder& b) {
       b.mul(as_float(b, b.gather(unscaled, rows, 0)), quant.is_per_channel() ? b.gather(scales, rows, 0) : scales));
 }
 
-// 0, 1, 2, ... along one axis.
-Tensor* counting(Builder& b, const Shape& shape) {
-  return index_table(b, shape, shape.elements(), 1, [](Dim i, Dim) { return i; });
-}
-
 // ONE_HOT(indices, on, off)  ->  SELECT_V2(EQUAL(indices, [0, 1, ...]), on, off)
-Outcome rewrite_one_hot(const Node& node, Builder& b) {
+DEFINE_PATTERN(one_hot_by_comparison, "Replaces ONE_HOT with EQUAL and SELECT_V2", .ops = {Op::ONE_HOT}) {
   if (!node.input(1)->is_plain_constant()) return decline("the depth is computed");
   require_static_operands(node);
   const Shape& shape = node.output()->shape();
@@ -85,7 +97,9 @@ Outcome rewrite_one_hot(const Node& node, Builder& b) {
 }
 
 // SCATTER_ND(indices, updates)  ->  SUM(SELECT_V2(EQUAL(indices, every position), updates, 0))
-Outcome rewrite_small_scatter(const Node& node, Builder& b) {
+DEFINE_PATTERN(scatter_by_comparison,
+               "Replaces a small SCATTER_ND with a comparison of every index with every position, and a SUM",
+               .ops = {Op::SCATTER_ND}) {
   constexpr Dim max_pairs = Dim{1} << 22;
   Tensor* updates = node.input(1);
   if (updates->dtype() != DType::FLOAT32 && updates->dtype() != DType::INT32) return no_match();
@@ -105,7 +119,9 @@ Outcome rewrite_small_scatter(const Node& node, Builder& b) {
 }
 
 // MaxUnpooling2D(v, cell numbers)  ->  SELECT_V2(EQUAL(cell numbers, each cell's own), v, 0)
-Outcome rewrite_unpooling_by_comparison(const Node& node, Builder& b) {
+DEFINE_PATTERN(unpooling_by_comparison,
+               "Replaces MediaPipe's MaxUnpooling2D with EQUAL and SELECT_V2 if its windows tile the image",
+               .custom_kind = "MaxUnpooling2D") {
   Tensor* values = node.input();
   if (node.input(1)->dtype() != DType::FLOAT32) return no_match();
   require_static_floats(node);
@@ -121,72 +137,6 @@ Outcome rewrite_unpooling_by_comparison(const Node& node, Builder& b) {
   Tensor* is_chosen = b.make(Op::EQUAL, {spread(b.cast(node.input(1), DType::INT32)), own}, {}, DType::BOOL);
   Tensor* y = b.make(Op::SELECT_V2, {is_chosen, spread(values), b.scalar(0)}, {}, DType::FLOAT32);
   return b.replace(b.reshape(y, node.output()->shape()));
-}
-
-// GATHER(x, int16 indices)  ->  GATHER(x, CAST(indices))
-Outcome rewrite_short_indices(const Node& node, Builder& b) {
-  if (node.input(1)->dtype() != DType::INT16) return no_match();
-  return b.replace(b.remake(node, {node.input(), b.cast(node.input(1), DType::INT32)}));
-}
-
-}  // namespace
-
-const Pattern& widen_indices() {
-  static const Pattern pattern{.name = "widen-indices",
-                               .summary = "Casts the int16 indices of GATHER or GATHER_ND to int32",
-                               .ops = {Op::GATHER, Op::GATHER_ND},
-                               .apply = rewrite_short_indices};
-  return pattern;
-}
-
-const Pattern& gather_nd_as_gather() {
-  static const Pattern pattern{.name = "gather-nd-as-gather",
-                               .summary = "Replaces GATHER_ND with a GATHER of rows, using flattened indices",
-                               .ops = {Op::GATHER_ND},
-                               .apply = rewrite_gather_nd};
-  return pattern;
-}
-
-const Pattern& gather_without_batches() {
-  static const Pattern pattern{.name = "gather-without-batches",
-                               .summary = "Replaces a GATHER that has batch_dims with a GATHER of rows",
-                               .ops = {Op::GATHER},
-                               .apply = rewrite_batched_gather};
-  return pattern;
-}
-
-const Pattern& embedding_as_gather() {
-  static const Pattern pattern{.name = "embedding-as-gather",
-                               .summary = "Replaces EMBEDDING_LOOKUP with GATHER; an int8 table stays int8",
-                               .ops = {Op::EMBEDDING_LOOKUP},
-                               .apply = rewrite_embedding_lookup};
-  return pattern;
-}
-
-const Pattern& one_hot_by_comparison() {
-  static const Pattern pattern{.name = "one-hot-by-comparison",
-                               .summary = "Replaces ONE_HOT with EQUAL and SELECT_V2",
-                               .ops = {Op::ONE_HOT},
-                               .apply = rewrite_one_hot};
-  return pattern;
-}
-
-const Pattern& scatter_by_comparison() {
-  static const Pattern pattern{
-      .name = "scatter-by-comparison",
-      .summary = "Replaces a small SCATTER_ND with a comparison of every index with every position, and a SUM",
-      .ops = {Op::SCATTER_ND},
-      .apply = rewrite_small_scatter};
-  return pattern;
-}
-
-const Pattern& unpooling_by_comparison() {
-  static const Pattern pattern{
-      .name = "unpooling-by-comparison",
-      .summary = "Replaces MediaPipe's MaxUnpooling2D with EQUAL and SELECT_V2 if its windows tile the image",
-      .custom_kind = "MaxUnpooling2D",
-      .apply = rewrite_unpooling_by_comparison};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -10,8 +10,10 @@ namespace {
 
 constexpr Dim max_gather_indices = 65535;
 
+}  // namespace
+
 // GATHER(x, indices)  ->  CONCATENATION(GATHER(x, a part of the indices), ...)
-Outcome rewrite_gather_in_parts(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_in_parts, "Splits a GATHER of more than 65,535 indices into several", .ops = {Op::GATHER}) {
   const Dim count = node.input(1)->shape().elements();
   if (count <= max_gather_indices || node.options[opt::batch_dims] != 0) return no_match();
   require_static_operands(node);
@@ -36,7 +38,9 @@ Outcome rewrite_gather_in_parts(const Node& node, Builder& b) {
 // MaxPoolWithArgmax(x)  ->  MAX_POOL_2D                 the values
 //                           GATHER, GATHER, ARG_MAX     which cell of each window wins
 //                           FLOOR_DIV, MUL, ADD         that cell's position
-Outcome rewrite_large_argmax_pool(const Node& node, Builder& b) {
+DEFINE_PATTERN(large_argmax_pool,
+               "Replaces MaxPoolWithArgmax of more than 65,535 values with MAX_POOL_2D, ARG_MAX and int32 arithmetic",
+               .exactness = Exactness::finite_inputs, .custom_kind = "MaxPoolWithArgmax") {
   Tensor* x = node.input();
   if (!node.output(1)->is_used() || !x->is_static() || x->quant() != node.output()->quant()) return no_match();
   require_sized_image(x);
@@ -48,26 +52,6 @@ Outcome rewrite_large_argmax_pool(const Node& node, Builder& b) {
   Tensor* positions = winner_positions(b, winner, window, counts_batch(node) ? x->shape().elements(1, 4) : 0, true);
   return b.replace(
       {b.make(Op::MAX_POOL_2D, {x}, pool_settings(node.options)), b.cast(positions, node.output(1)->dtype())});
-}
-
-}  // namespace
-
-const Pattern& gather_in_parts() {
-  static const Pattern pattern{.name = "gather-in-parts",
-                               .summary = "Splits a GATHER of more than 65,535 indices into several",
-                               .ops = {Op::GATHER},
-                               .apply = rewrite_gather_in_parts};
-  return pattern;
-}
-
-const Pattern& large_argmax_pool() {
-  static const Pattern pattern{
-      .name = "large-argmax-pool",
-      .summary = "Replaces MaxPoolWithArgmax of more than 65,535 values with MAX_POOL_2D, ARG_MAX and int32 arithmetic",
-      .exactness = Exactness::finite_inputs,
-      .custom_kind = "MaxPoolWithArgmax",
-      .apply = rewrite_large_argmax_pool};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

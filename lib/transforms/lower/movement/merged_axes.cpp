@@ -129,25 +129,6 @@ Tensor* merged_result(const Node& node, Builder& b) {
   }
 }
 
-// The RESHAPEs on both sides merge with their neighbours, so a 5-D channel shuffle ends as one 3-D TRANSPOSE.
-Outcome rewrite_merged_axes(const Node& node, Builder& b) {
-  if (!has_too_many_axes(node)) return no_match();
-  return b.replace(with_merged_axes(node, b));
-}
-
-// Where two high-rank branches meet, each blocks the lowering of the other. So this pattern starts at a RESHAPE and
-// lowers its producer.
-Outcome rewrite_merged_producer(const Node& node, Builder& b) {
-  const Tensor* x = node.input();
-  const Node* producer = x->producer();
-  if (x->rank() <= merged_rank || producer == nullptr || x->is_exposed() || x->uses().size() != 1) return no_match();
-  if (!merge_axes().concerns(*producer)) return no_match();
-  ops::check_node(*producer);
-
-  require_static_operands(node);
-  return b.replace(b.reshape(merged_result(*producer, b), node.output()->shape()));
-}
-
 std::vector<Op> mergeable_operators() {
   std::vector<Op> all = ops::operators_with(ops::elementwise);
   std::erase(all, Op::SELECT);  // a condition of rank 1 selects rows
@@ -219,21 +200,26 @@ Tensor* with_merged_axes(const Node& node, Builder& b) {
   return b.reshape(merged_result(node, b), node.output()->shape());
 }
 
-const Pattern& merge_axes() {
-  static const Pattern pattern{.name = "merge-axes",
-                               .summary = "Merges the axes of an operator of rank 5 or more, between two RESHAPEs",
-                               .ops = mergeable_operators(),
-                               .apply = rewrite_merged_axes};
-  return pattern;
+// The RESHAPEs on both sides merge with their neighbours, so a 5-D channel shuffle ends as one 3-D TRANSPOSE.
+DEFINE_PATTERN(merge_axes, "Merges the axes of an operator of rank 5 or more, between two RESHAPEs",
+               .ops = mergeable_operators()) {
+  if (!has_too_many_axes(node)) return no_match();
+  return b.replace(with_merged_axes(node, b));
 }
 
-const Pattern& merge_axes_of_producer() {
-  static const Pattern pattern{
-      .name = "merge-axes-of-producer",
-      .summary = "Merges the axes of an operator of rank 5 or more whose only consumer is a RESHAPE",
-      .ops = {Op::RESHAPE},
-      .apply = rewrite_merged_producer};
-  return pattern;
+// Where two high-rank branches meet, each blocks the lowering of the other. So this pattern starts at a RESHAPE and
+// lowers its producer.
+DEFINE_PATTERN(merge_axes_of_producer,
+               "Merges the axes of an operator of rank 5 or more whose only consumer is a RESHAPE",
+               .ops = {Op::RESHAPE}) {
+  const Tensor* x = node.input();
+  const Node* producer = x->producer();
+  if (x->rank() <= merged_rank || producer == nullptr || x->is_exposed() || x->uses().size() != 1) return no_match();
+  if (!merge_axes().concerns(*producer)) return no_match();
+  ops::check_node(*producer);
+
+  require_static_operands(node);
+  return b.replace(b.reshape(merged_result(*producer, b), node.output()->shape()));
 }
 
 }  // namespace opfit::transforms

@@ -11,8 +11,28 @@
 namespace opfit::transforms {
 namespace {
 
+Tensor* padded_along(Builder& b, Tensor* x, int axis, Dim before, Dim after, float value) {
+  const auto margin = [&](Dim width) { return plus(b, zeros_from(b, x, x->shape().with(axis, width)), value); };
+  Tensors parts{x};
+  if (before > 0) parts.insert(parts.begin(), margin(before));
+  if (after > 0) parts.push_back(after == before ? parts.front() : margin(after));
+  return b.concatenate(parts, axis);
+}
+
+Array filled_with(const Bytes& element, const Type& type) {
+  std::vector<std::byte> bytes(type.byte_size());
+  std::copy_n(element.data(), std::min(element.size(), bytes.size()), bytes.data());
+  for (size_t done = element.size(); done < bytes.size(); done *= 2)
+    std::copy_n(bytes.data(), std::min(done, bytes.size() - done), bytes.data() + done);
+  return {type, Bytes::of(std::move(bytes))};
+}
+
+}  // namespace
+
 // CONV_2D(x, SAME)  ->  CONV_2D(PAD(x), VALID)
-Outcome rewrite_uneven_padding(const Node& node, Builder& b) {
+DEFINE_PATTERN(uneven_padding_as_pad,
+               "Replaces a convolution that has asymmetric SAME padding with PAD and a VALID convolution",
+               .exactness = Exactness::finite_inputs, .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D}) {
   require_static_operands(node);
   const Shape& filter = node.input(1)->shape();
   const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
@@ -23,16 +43,9 @@ Outcome rewrite_uneven_padding(const Node& node, Builder& b) {
   return b.replace(b.remake(node, inputs, {{opt::padding, Padding::VALID}}));
 }
 
-Tensor* padded_along(Builder& b, Tensor* x, int axis, Dim before, Dim after, float value) {
-  const auto margin = [&](Dim width) { return plus(b, zeros_from(b, x, x->shape().with(axis, width)), value); };
-  Tensors parts{x};
-  if (before > 0) parts.insert(parts.begin(), margin(before));
-  if (after > 0) parts.push_back(after == before ? parts.front() : margin(after));
-  return b.concatenate(parts, axis);
-}
-
 // PAD(x)  ->  CONCATENATION(SLICE(x) * 0, x, SLICE(x) * 0), along one axis after another
-Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
+DEFINE_PATTERN(pad_by_concatenation, "Replaces PAD with a CONCATENATION of the input and zeroed slices of it",
+               .exactness = Exactness::finite_inputs, .ops = {Op::PAD, Op::PADV2}) {
   require_static_floats(node);
   const Tensor* filler = node.optional_input(2);
   if (!node.input(1)->is_plain_constant()) return decline("the paddings are computed");
@@ -54,16 +67,9 @@ Outcome rewrite_pad_by_concatenation(const Node& node, Builder& b) {
   return b.replace(b.reshape(x, shape));
 }
 
-Array filled_with(const Bytes& element, const Type& type) {
-  std::vector<std::byte> bytes(type.byte_size());
-  std::copy_n(element.data(), std::min(element.size(), bytes.size()), bytes.data());
-  for (size_t done = element.size(); done < bytes.size(); done *= 2)
-    std::copy_n(bytes.data(), std::min(done, bytes.size() - done), bytes.data() + done);
-  return {type, Bytes::of(std::move(bytes))};
-}
-
 // PADV2(x, value)  ->  CONCATENATION(constant, x, constant), along one axis after another
-Outcome rewrite_filled_margins(const Node& node, Builder& b) {
+DEFINE_PATTERN(pad_with_constants, "Replaces PAD or PADV2 with a CONCATENATION of the input and constants",
+               .ops = {Op::PAD, Op::PADV2}) {
   Tensor* x = node.input();
   const Tensor* filler = node.optional_input(2);
   if (!has_known_shape(*x) || x->quant() != node.output()->quant() || x->dtype() == DType::INT64) return no_match();
@@ -84,35 +90,6 @@ Outcome rewrite_filled_margins(const Node& node, Builder& b) {
     x = b.concatenate(parts, axis);
   }
   return b.replace(x);
-}
-
-}  // namespace
-
-const Pattern& uneven_padding_as_pad() {
-  static const Pattern pattern{
-      .name = "uneven-padding-as-pad",
-      .summary = "Replaces a convolution that has asymmetric SAME padding with PAD and a VALID convolution",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D},
-      .apply = rewrite_uneven_padding};
-  return pattern;
-}
-
-const Pattern& pad_by_concatenation() {
-  static const Pattern pattern{.name = "pad-by-concatenation",
-                               .summary = "Replaces PAD with a CONCATENATION of the input and zeroed slices of it",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::PAD, Op::PADV2},
-                               .apply = rewrite_pad_by_concatenation};
-  return pattern;
-}
-
-const Pattern& pad_with_constants() {
-  static const Pattern pattern{.name = "pad-with-constants",
-                               .summary = "Replaces PAD or PADV2 with a CONCATENATION of the input and constants",
-                               .ops = {Op::PAD, Op::PADV2},
-                               .apply = rewrite_filled_margins};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -3,10 +3,11 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // Both DEPTH_TO_SPACE and SPACE_TO_DEPTH swap two axes: the block's column, and the row within a block.
-Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
+DEFINE_PATTERN(blocks_as_transpose,
+               "Replaces DEPTH_TO_SPACE or SPACE_TO_DEPTH with a TRANSPOSE of rank 4 between two RESHAPEs",
+               .ops = {Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH}) {
   require_static_operands(node);
   const Dim block = node.options[opt::block_size];
   const bool spreads = node.op == Op::DEPTH_TO_SPACE;
@@ -16,7 +17,9 @@ Outcome rewrite_blocks_as_transpose(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.transpose(b.reshape(node.input(), view), {0, 2, 1, 3}), node.output()->shape()));
 }
 
-Outcome rewrite_flat_fully_connected(const Node& node, Builder& b) {
+DEFINE_PATTERN(flatten_fully_connected,
+               "Flattens the input of FULLY_CONNECTED to a matrix, and reshapes the result back",
+               .ops = {Op::FULLY_CONNECTED}) {
   const Dim depth = node.input(1)->shape()[1];
   const Shape matrix{node.input()->is_static() ? node.input()->shape().elements() / depth : dynamic_dim, depth};
   if (open_shape(node.input()) == matrix || node.outputs().size() != 1) return no_match();
@@ -26,7 +29,8 @@ Outcome rewrite_flat_fully_connected(const Node& node, Builder& b) {
 }
 
 // CONV_2D([n, h, w, c])  ->  CONCATENATION(CONV_2D([1, h, w, c]), ...)
-Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
+DEFINE_PATTERN(convolve_each_image, "Splits a batched, grouped CONV_2D into one CONV_2D per image",
+               .ops = {Op::CONV_2D}) {
   Tensor* x = node.input();
   if (!x->is_static() || x->shape()[0] < 2 || x->shape()[3] == node.input(1)->shape()[3]) return no_match();
   const Dim batch = x->shape()[0];
@@ -42,7 +46,9 @@ Outcome rewrite_grouped_batch(const Node& node, Builder& b) {
 }
 
 // SPACE_TO_BATCH_ND([n, length, c])  ->  the same on [n, length, 1, c]
-Outcome rewrite_one_spatial_axis(const Node& node, Builder& b) {
+DEFINE_PATTERN(two_spatial_axes,
+               "Adds a second spatial axis of size 1 to a rank-3 SPACE_TO_BATCH_ND or BATCH_TO_SPACE_ND",
+               .ops = {Op::SPACE_TO_BATCH_ND, Op::BATCH_TO_SPACE_ND}) {
   if (node.input()->rank() != 3) return no_match();
   const Integers block = constant_integers(node.input(1), "the block sizes");
   const Integers paddings = constant_integers(node.input(2), "the paddings");
@@ -50,43 +56,6 @@ Outcome rewrite_one_spatial_axis(const Node& node, Builder& b) {
   const Tensors inputs{b.reshape(node.input(), node.input()->shape().with_inserted(2, 1)), b.int32s({block.at(0), 1}),
                        b.int32s({paddings.at(0), paddings.at(1), 0, 0}, {2, 2})};
   return b.replace(b.reshape(b.remake(node, inputs).front(), node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& blocks_as_transpose() {
-  static const Pattern pattern{
-      .name = "blocks-as-transpose",
-      .summary = "Replaces DEPTH_TO_SPACE or SPACE_TO_DEPTH with a TRANSPOSE of rank 4 between two RESHAPEs",
-      .ops = {Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
-      .apply = rewrite_blocks_as_transpose};
-  return pattern;
-}
-
-const Pattern& flatten_fully_connected() {
-  static const Pattern pattern{
-      .name = "flatten-fully-connected",
-      .summary = "Flattens the input of FULLY_CONNECTED to a matrix, and reshapes the result back",
-      .ops = {Op::FULLY_CONNECTED},
-      .apply = rewrite_flat_fully_connected};
-  return pattern;
-}
-
-const Pattern& convolve_each_image() {
-  static const Pattern pattern{.name = "convolve-each-image",
-                               .summary = "Splits a batched, grouped CONV_2D into one CONV_2D per image",
-                               .ops = {Op::CONV_2D},
-                               .apply = rewrite_grouped_batch};
-  return pattern;
-}
-
-const Pattern& two_spatial_axes() {
-  static const Pattern pattern{
-      .name = "two-spatial-axes",
-      .summary = "Adds a second spatial axis of size 1 to a rank-3 SPACE_TO_BATCH_ND or BATCH_TO_SPACE_ND",
-      .ops = {Op::SPACE_TO_BATCH_ND, Op::BATCH_TO_SPACE_ND},
-      .apply = rewrite_one_spatial_axis};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

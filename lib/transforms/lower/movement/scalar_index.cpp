@@ -2,24 +2,13 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // GATHER(x, index)  ->  RESHAPE(GATHER(x, [index]))
-Outcome rewrite_scalar_index(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_by_vector, "Gives a GATHER with a scalar index a vector of one index, and reshapes the result",
+               .ops = {Op::GATHER}) {
   if (node.input(1)->rank() != 0) return no_match();
   Tensor* kept = b.remake(node, {node.input(), b.reshape(node.input(1), {1})}).front();
   return b.replace(b.reshape(kept, open_shape(node.output())));
-}
-
-}  // namespace
-
-const Pattern& gather_by_vector() {
-  static const Pattern pattern{
-      .name = "gather-by-vector",
-      .summary = "Gives a GATHER with a scalar index a vector of one index, and reshapes the result",
-      .ops = {Op::GATHER},
-      .apply = rewrite_scalar_index};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

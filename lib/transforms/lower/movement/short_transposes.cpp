@@ -51,8 +51,12 @@ std::optional<std::vector<Permutation>> short_steps(const Permutation& whole) {
   return std::nullopt;
 }
 
+}  // namespace
+
 // Where no steps will do, the first axis is cut into parts, which are transposed one by one.
-Outcome rewrite_short_transposes(const Node& node, Builder& b) {
+DEFINE_PATTERN(transpose_in_short_steps,
+               "Replaces a large TRANSPOSE with several of rank 4, in which no axis is longer than 65,536",
+               .ops = {Op::TRANSPOSE}) {
   require_static_operands(node);
   const Permutation whole = merged_permutation(node.input()->shape(), constant_integers(node.input(1), "the axes"));
   if (whole.sizes.elements() <= longest_step_axis || whole.sizes.rank() < 2 || whole.sizes.rank() > 6 ||
@@ -83,17 +87,6 @@ Outcome rewrite_short_transposes(const Node& node, Builder& b) {
     return b.replace(b.reshape(b.concatenate(parts, 1), node.output()->shape()));
   }
   return no_match();
-}
-
-}  // namespace
-
-const Pattern& transpose_in_short_steps() {
-  static const Pattern pattern{
-      .name = "transpose-in-short-steps",
-      .summary = "Replaces a large TRANSPOSE with several of rank 4, in which no axis is longer than 65,536",
-      .ops = {Op::TRANSPOSE},
-      .apply = rewrite_short_transposes};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

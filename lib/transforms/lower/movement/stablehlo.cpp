@@ -8,10 +8,11 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // STABLEHLO_SCATTER(x, constant, updates)  ->  GATHER(CONCATENATION(x, updates), where each element comes from)
-Outcome rewrite_constant_scatter(const Node& node, Builder& b) {
+DEFINE_PATTERN(scatter_as_gather,
+               "Replaces a STABLEHLO_SCATTER that overwrites at constant indices with CONCATENATION and GATHER",
+               .ops = {Op::STABLEHLO_SCATTER}) {
   require_static_floats(node);
   if (ops::combiner_of(b.callee(node.options[opt::update_computation_subgraph_index])) != ops::Combiner::replace)
     return decline("it combines the updates with what is there");
@@ -27,7 +28,7 @@ Outcome rewrite_constant_scatter(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.gather(both, b.int32s(sources), 0), shape));
 }
 
-Outcome rewrite_edge_pad(const Node& node, Builder& b) {
+DEFINE_PATTERN(stablehlo_pad_as_pad, "Replaces a STABLEHLO_PAD of the edges with PADV2", .ops = {Op::STABLEHLO_PAD}) {
   const Shape before(node.options[opt::edge_padding_low]), after(node.options[opt::edge_padding_high]);
   const Shape gaps(node.options[opt::interior_padding]);
   Integers amounts;
@@ -38,25 +39,6 @@ Outcome rewrite_edge_pad(const Node& node, Builder& b) {
   }
   if (amounts.empty() || amounts.size() > 10) return decline("PADV2 takes ranks from 1 to 5");
   return b.replace(b.make(Op::PADV2, {node.input(), b.int32s(amounts, {node.input()->rank(), 2}), node.input(1)}));
-}
-
-}  // namespace
-
-const Pattern& scatter_as_gather() {
-  static const Pattern pattern{
-      .name = "scatter-as-gather",
-      .summary = "Replaces a STABLEHLO_SCATTER that overwrites at constant indices with CONCATENATION and GATHER",
-      .ops = {Op::STABLEHLO_SCATTER},
-      .apply = rewrite_constant_scatter};
-  return pattern;
-}
-
-const Pattern& stablehlo_pad_as_pad() {
-  static const Pattern pattern{.name = "stablehlo-pad-as-pad",
-                               .summary = "Replaces a STABLEHLO_PAD of the edges with PADV2",
-                               .ops = {Op::STABLEHLO_PAD},
-                               .apply = rewrite_edge_pad};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

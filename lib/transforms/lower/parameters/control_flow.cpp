@@ -5,10 +5,10 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // WHILE(x)  ->  WHILE(copy of x)
-Outcome rewrite_private_operands(const Node& node, Builder& b) {
+DEFINE_PATTERN(copy_control_flow_inputs, "Copies each input of IF or WHILE that another operator also reads",
+               .ops = {Op::IF, Op::WHILE}) {
   Tensors inputs = node.inputs();
   for (Tensor*& input : inputs) {
     if (input == nullptr || input->is_input() || input->uses().size() == 1) continue;
@@ -26,16 +26,6 @@ Outcome rewrite_private_operands(const Node& node, Builder& b) {
   std::vector<Result> results;
   for (const Tensor* output : node.outputs()) results.push_back(Result::like(output).shaped(open_shape(output)));
   return b.replace(b.make_all(node, inputs, results));
-}
-
-}  // namespace
-
-const Pattern& copy_control_flow_inputs() {
-  static const Pattern pattern{.name = "copy-control-flow-inputs",
-                               .summary = "Copies each input of IF or WHILE that another operator also reads",
-                               .ops = {Op::IF, Op::WHILE},
-                               .apply = rewrite_private_operands};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

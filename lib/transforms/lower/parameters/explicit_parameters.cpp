@@ -18,8 +18,16 @@ bool has_fixed_parameters(const Node& node) {
   return has_known_shape(*node.input());
 }
 
+bool is_int32_vector_of(const Tensor* parameter, const Integers& values) {
+  return parameter != nullptr && parameter->is_plain_constant() && parameter->dtype() == DType::INT32 &&
+         parameter->rank() == 1 && parameter->value().integers() == values;
+}
+
+}  // namespace
+
 // SPLIT_V(x, {2, -1, 0})  ->  SPLIT_V(x, {2, 5}), if nothing reads the empty part
-Outcome rewrite_split_sizes(const Node& node, Builder& b) {
+DEFINE_PATTERN(explicit_split_sizes, "Resolves a size of -1 in SPLIT_V, and removes unused empty outputs",
+               .ops = {Op::SPLIT_V}) {
   if (!has_fixed_parameters(node) || std::ranges::min(node.input(1)->value().integers()) > 0) return no_match();
   const int axis = node.input()->shape().axis(node.input(2)->value().integer());
   Integers sizes;
@@ -40,7 +48,10 @@ Outcome rewrite_split_sizes(const Node& node, Builder& b) {
 }
 
 // x[::-2, None, -1]  ->  RESHAPE(STRIDED_SLICE(REVERSE_V2(x)))
-Outcome rewrite_forward_slice(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    slice_forwards,
+    "Rewrites a slice as a STRIDED_SLICE without masks or negative numbers, using REVERSE_V2 for negative strides",
+    .ops = {Op::SLICE, Op::STRIDED_SLICE}) {
   if (!has_fixed_parameters(node) || node.input()->rank() == 0) return no_match();
   Tensor* x = node.input();
   const auto operand = [&](size_t index) { return node.input(index)->value().integers(); };
@@ -62,7 +73,7 @@ Outcome rewrite_forward_slice(const Node& node, Builder& b) {
   return b.replace(b.reshape(part, slicing.shape));
 }
 
-Outcome rewrite_permutation(const Node& node, Builder& b) {
+DEFINE_PATTERN(explicit_permutation, "Makes the negative axes of a TRANSPOSE non-negative", .ops = {Op::TRANSPOSE}) {
   if (!has_fixed_parameters(node)) return no_match();
   Integers order = node.input(1)->value().integers();
   if (order.empty() || std::ranges::min(order) >= 0) return no_match();
@@ -71,7 +82,8 @@ Outcome rewrite_permutation(const Node& node, Builder& b) {
 }
 
 // LiteRT derives the multiplier from the shapes, so the stored one may be wrong.
-Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
+DEFINE_PATTERN(explicit_depth_multiplier, "Sets depth_multiplier to the value that the shapes imply",
+               .ops = {Op::DEPTHWISE_CONV_2D}) {
   if (!has_known_input_shapes(node) || node.input()->shape()[3] == 0) return no_match();
   const Dim multiplier = node.input(1)->shape()[3] / node.input()->shape()[3];
   if (multiplier == node.options[opt::depth_multiplier]) return no_match();
@@ -79,7 +91,9 @@ Outcome rewrite_depth_multiplier(const Node& node, Builder& b) {
 }
 
 // LESS([2,3], [3])  ->  LESS([2,3], [1,3]);  SELECT([2], [2,3], [2,3])  ->  SELECT_V2([2,1], [2,3], [2,3])
-Outcome rewrite_unequal_ranks(const Node& node, Builder& b) {
+DEFINE_PATTERN(align_condition_ranks, "Reshapes the operands of a comparison or selection to the same rank",
+               .ops = {Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER, Op::GREATER_EQUAL, Op::SELECT,
+                       Op::SELECT_V2}) {
   if (!has_known_input_shapes(node) || node.input(0)->rank() == node.input(1)->rank()) return no_match();
   Tensors inputs = node.inputs();
   int rank = 0;
@@ -94,7 +108,8 @@ Outcome rewrite_unequal_ranks(const Node& node, Builder& b) {
   return b.replace(b.reshape(y, node.output()->shape()));
 }
 
-Outcome rewrite_two_adjoints(const Node& node, Builder& b) {
+DEFINE_PATTERN(transpose_one_adjoint, "Replaces adj_x with a TRANSPOSE in a BATCH_MATMUL that has both adj_x and adj_y",
+               .ops = {Op::BATCH_MATMUL}) {
   if (!node.options[opt::adj_x] || !node.options[opt::adj_y] || !has_known_input_shapes(node)) return no_match();
   Integers order(node.input()->rank());
   std::iota(order.begin(), order.end(), 0);
@@ -102,13 +117,8 @@ Outcome rewrite_two_adjoints(const Node& node, Builder& b) {
   return b.replace(b.remake(node, {b.transpose(node.input(0), order), node.input(1)}, {{opt::adj_x, false}}));
 }
 
-bool is_int32_vector_of(const Tensor* parameter, const Integers& values) {
-  return parameter != nullptr && parameter->is_plain_constant() && parameter->dtype() == DType::INT32 &&
-         parameter->rank() == 1 && parameter->value().integers() == values;
-}
-
 // RESHAPE(x, [-1]) -> RESHAPE(x, [n])
-Outcome spell_out_new_shape(const Node& node, Builder& b) {
+DEFINE_PATTERN(explicit_new_shape, "Gives RESHAPE its full output shape as an int32 vector", .ops = {Op::RESHAPE}) {
   const Tensor* given = node.optional_input(1);
   const Shape& shape = node.output()->shape();
   if (!has_known_input_shapes(node) || (given != nullptr && !given->is_constant())) return no_match();
@@ -120,7 +130,8 @@ Outcome spell_out_new_shape(const Node& node, Builder& b) {
 }
 
 // SUM(x, [[3, 1, -1]]) -> SUM(x, [1, 3])
-Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
+DEFINE_PATTERN(distinct_reduced_axes, "Gives a reduction its axes as an int32 vector without duplicates",
+               .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN}) {
   if (!has_known_input_shapes(node) || node.input()->rank() == 0 || !node.input(1)->is_plain_constant())
     return no_match();
   Integers axes = node.input(1)->value().integers();
@@ -132,21 +143,22 @@ Outcome spell_out_reduced_axes(const Node& node, Builder& b) {
 }
 
 // RESHAPE(x, [])  ->  SQUEEZE(x)
-Outcome rewrite_scalar_reshape(const Node& node, Builder& b) {
+DEFINE_PATTERN(scalar_by_squeeze, "Replaces a RESHAPE to a scalar with SQUEEZE", .ops = {Op::RESHAPE}) {
   if (!has_known_shape(*node.input()) || !has_known_shape(*node.output()) || node.output()->rank() > 0)
     return no_match();
   return b.replace(b.make(Op::SQUEEZE, {node.input()}, {}, Result::like(node.output())));
 }
 
 // RESHAPE(x) with its shape in the options  ->  RESHAPE(x, shape)
-Outcome rewrite_shape_operand(const Node& node, Builder& b) {
+DEFINE_PATTERN(reshape_with_shape_input, "Adds a shape input to a RESHAPE that has its shape only in its options",
+               .ops = {Op::RESHAPE}) {
   const Integers shape = node.options[opt::new_shape];
   if (node.optional_input(1) != nullptr || shape.empty() || node.output()->rank() == 0) return no_match();
   return b.replace(b.remake(node, {node.input(), b.int32s(shape)}));
 }
 
 // LiteRT treats a missing options table as all zeros.
-Outcome rewrite_missing_options(const Node& node, Builder& b) {
+DEFINE_PATTERN(explicit_options, "Adds an options table to an operator that has none") {
   const ops::Definition* definition = ops::find_definition(node);
   if (node.options.table() != nullptr || definition == nullptr || definition->options_table.empty()) return no_match();
   const Options defaults(definition->options_table, {});
@@ -159,7 +171,7 @@ Outcome rewrite_missing_options(const Node& node, Builder& b) {
 }
 
 // PAD(x, int64 paddings)  ->  PAD(x, int32 paddings)
-Outcome rewrite_wide_parameters(const Node& node, Builder& b) {
+DEFINE_PATTERN(int32_parameters, "Converts constant int64 axes, sizes and paddings to int32") {
   const ops::Definition* definition = ops::find_definition(node);
   if (definition == nullptr || node.op == Op::RANGE) return no_match();
   Tensors inputs = node.inputs();
@@ -170,116 +182,9 @@ Outcome rewrite_wide_parameters(const Node& node, Builder& b) {
   return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
 }
 
-Outcome rewrite_needless_version(const Node& node, Builder& b) {
+DEFINE_PATTERN(lowest_version, "Gives an operator the lowest version that its types and options need") {
   if (ops::find_definition(node) == nullptr || node.version <= ops::version_for(node)) return no_match();
   return b.replace(b.remake(node, node.inputs()));
-}
-
-}  // namespace
-
-const Pattern& explicit_split_sizes() {
-  static const Pattern pattern{.name = "explicit-split-sizes",
-                               .summary = "Resolves a size of -1 in SPLIT_V, and removes unused empty outputs",
-                               .ops = {Op::SPLIT_V},
-                               .apply = rewrite_split_sizes};
-  return pattern;
-}
-
-const Pattern& slice_forwards() {
-  static const Pattern pattern{.name = "slice-forwards",
-                               .summary =
-                                   "Rewrites a slice as a STRIDED_SLICE without masks or negative numbers, using "
-                                   "REVERSE_V2 for negative strides",
-                               .ops = {Op::SLICE, Op::STRIDED_SLICE},
-                               .apply = rewrite_forward_slice};
-  return pattern;
-}
-
-const Pattern& explicit_permutation() {
-  static const Pattern pattern{.name = "explicit-permutation",
-                               .summary = "Makes the negative axes of a TRANSPOSE non-negative",
-                               .ops = {Op::TRANSPOSE},
-                               .apply = rewrite_permutation};
-  return pattern;
-}
-
-const Pattern& explicit_depth_multiplier() {
-  static const Pattern pattern{.name = "explicit-depth-multiplier",
-                               .summary = "Sets depth_multiplier to the value that the shapes imply",
-                               .ops = {Op::DEPTHWISE_CONV_2D},
-                               .apply = rewrite_depth_multiplier};
-  return pattern;
-}
-
-const Pattern& align_condition_ranks() {
-  static const Pattern pattern{.name = "align-condition-ranks",
-                               .summary = "Reshapes the operands of a comparison or selection to the same rank",
-                               .ops = {Op::EQUAL, Op::NOT_EQUAL, Op::LESS, Op::LESS_EQUAL, Op::GREATER,
-                                       Op::GREATER_EQUAL, Op::SELECT, Op::SELECT_V2},
-                               .apply = rewrite_unequal_ranks};
-  return pattern;
-}
-
-const Pattern& transpose_one_adjoint() {
-  static const Pattern pattern{
-      .name = "transpose-one-adjoint",
-      .summary = "Replaces adj_x with a TRANSPOSE in a BATCH_MATMUL that has both adj_x and adj_y",
-      .ops = {Op::BATCH_MATMUL},
-      .apply = rewrite_two_adjoints};
-  return pattern;
-}
-
-const Pattern& explicit_new_shape() {
-  static const Pattern pattern{.name = "explicit-new-shape",
-                               .summary = "Gives RESHAPE its full output shape as an int32 vector",
-                               .ops = {Op::RESHAPE},
-                               .apply = spell_out_new_shape};
-  return pattern;
-}
-
-const Pattern& distinct_reduced_axes() {
-  static const Pattern pattern{.name = "distinct-reduced-axes",
-                               .summary = "Gives a reduction its axes as an int32 vector without duplicates",
-                               .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN},
-                               .apply = spell_out_reduced_axes};
-  return pattern;
-}
-
-const Pattern& scalar_by_squeeze() {
-  static const Pattern pattern{.name = "scalar-by-squeeze",
-                               .summary = "Replaces a RESHAPE to a scalar with SQUEEZE",
-                               .ops = {Op::RESHAPE},
-                               .apply = rewrite_scalar_reshape};
-  return pattern;
-}
-
-const Pattern& reshape_with_shape_input() {
-  static const Pattern pattern{.name = "reshape-with-shape-input",
-                               .summary = "Adds a shape input to a RESHAPE that has its shape only in its options",
-                               .ops = {Op::RESHAPE},
-                               .apply = rewrite_shape_operand};
-  return pattern;
-}
-
-const Pattern& explicit_options() {
-  static const Pattern pattern{.name = "explicit-options",
-                               .summary = "Adds an options table to an operator that has none",
-                               .apply = rewrite_missing_options};
-  return pattern;
-}
-
-const Pattern& int32_parameters() {
-  static const Pattern pattern{.name = "int32-parameters",
-                               .summary = "Converts constant int64 axes, sizes and paddings to int32",
-                               .apply = rewrite_wide_parameters};
-  return pattern;
-}
-
-const Pattern& lowest_version() {
-  static const Pattern pattern{.name = "lowest-version",
-                               .summary = "Gives an operator the lowest version that its types and options need",
-                               .apply = rewrite_needless_version};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -44,8 +44,45 @@ bool is_never_negative(const Tensor* x, int room = 8) {
          values[0]->quant() == x->quant() && is_never_negative(values[0], room - 1);
 }
 
+}  // namespace
+
+// MAX_POOL_2D(PADV2(x, -infinity))  ->  MAX_POOL_2D(x) with SAME padding; or MAX_POOL_2D(PAD(x)) if zeros never win
+DEFINE_PATTERN(fold_lowest_pad,
+               "Folds a PADV2 of the lowest value into the MAX_POOL_2D after it, or makes it a PAD if zeros cannot "
+               "change the maxima",
+               .ops = {Op::MAX_POOL_2D}) {
+  const Node* pad = node.input()->producer();
+  if (pad == nullptr || pad->op != Op::PADV2 || node.options[opt::padding] != Padding::VALID) return no_match();
+  Tensor* x = pad->input();
+  if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->shape().elements() == 0 ||
+      x->quant() != node.input()->quant() || !pad->input(1)->is_plain_constant() || !pad->input(2)->is_plain_constant())
+    return no_match();
+  const double lowest = is_float(x->dtype()) ? -FLT_MAX : static_cast<double>(ops::range_of(x->dtype()).min);
+  if (!(pad->input(2)->value().real() <= lowest)) return no_match();
+  const Settings same{{opt::padding, Padding::SAME}};
+  const auto [rows, columns] = ops::Window::of_pool(x->shape(), node.options.with(same));
+  const Shape amounts(pad->input(1)->value().integers());
+  if (amounts == Shape{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0})
+    return b.replace(b.remake(node, {x}, same));
+  const bool has_data_in_each_window = std::max({amounts[0], amounts[1], amounts[6], amounts[7]}) == 0 &&
+                                       std::max(amounts[2], amounts[3]) < rows.size &&
+                                       std::max(amounts[4], amounts[5]) < columns.size;
+  if (!has_data_in_each_window || !is_never_negative(x)) return no_match();
+  return b.replace(b.remake(node, {b.make(Op::PAD, {x, pad->input(1)})}));
+}
+
+DEFINE_PATTERN(pad_with_zeros, "Replaces a PADV2 of zeros with PAD", .ops = {Op::PADV2}) {
+  const Tensor* value = node.input(2);
+  if (!value->is_plain_constant() || value->value().real() != static_cast<double>(node.output()->quant().zero_point()))
+    return no_match();
+  return b.replace(b.make(Op::PAD, {node.input(), node.input(1)}, {}, Result::like(node.output())));
+}
+
 // OP(PAD(x)) with VALID padding  ->  OP(x) with SAME padding
-Outcome rewrite_padded_window(const Node& node, Builder& b) {
+DEFINE_PATTERN(fold_pad,
+               "Folds a PAD that equals SAME padding into the next convolution, or into a MAX_POOL_2D if zeros cannot "
+               "change the maxima",
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::MAX_POOL_2D}) {
   const Node* pad = node.input()->producer();
   if (pad == nullptr || pad->op != Op::PAD || node.options[opt::padding] != Padding::VALID) return no_match();
   Tensor* x = pad->input();
@@ -71,37 +108,11 @@ Outcome rewrite_padded_window(const Node& node, Builder& b) {
   return b.replace(b.remake(node, inputs, same));
 }
 
-// MAX_POOL_2D(PADV2(x, -infinity))  ->  MAX_POOL_2D(x) with SAME padding; or MAX_POOL_2D(PAD(x)) if zeros never win
-Outcome rewrite_lowest_padding(const Node& node, Builder& b) {
-  const Node* pad = node.input()->producer();
-  if (pad == nullptr || pad->op != Op::PADV2 || node.options[opt::padding] != Padding::VALID) return no_match();
-  Tensor* x = pad->input();
-  if (x->rank() != 4 || x->is_dynamic(1) || x->is_dynamic(2) || x->shape().elements() == 0 ||
-      x->quant() != node.input()->quant() || !pad->input(1)->is_plain_constant() || !pad->input(2)->is_plain_constant())
-    return no_match();
-  const double lowest = is_float(x->dtype()) ? -FLT_MAX : static_cast<double>(ops::range_of(x->dtype()).min);
-  if (!(pad->input(2)->value().real() <= lowest)) return no_match();
-  const Settings same{{opt::padding, Padding::SAME}};
-  const auto [rows, columns] = ops::Window::of_pool(x->shape(), node.options.with(same));
-  const Shape amounts(pad->input(1)->value().integers());
-  if (amounts == Shape{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0})
-    return b.replace(b.remake(node, {x}, same));
-  const bool has_data_in_each_window = std::max({amounts[0], amounts[1], amounts[6], amounts[7]}) == 0 &&
-                                       std::max(amounts[2], amounts[3]) < rows.size &&
-                                       std::max(amounts[4], amounts[5]) < columns.size;
-  if (!has_data_in_each_window || !is_never_negative(x)) return no_match();
-  return b.replace(b.remake(node, {b.make(Op::PAD, {x, pad->input(1)})}));
-}
-
-Outcome rewrite_zero_padding(const Node& node, Builder& b) {
-  const Tensor* value = node.input(2);
-  if (!value->is_plain_constant() || value->value().real() != static_cast<double>(node.output()->quant().zero_point()))
-    return no_match();
-  return b.replace(b.make(Op::PAD, {node.input(), node.input(1)}, {}, Result::like(node.output())));
-}
-
 // OP(PAD(x))  ->  OP(PAD(x) * 1), for a backend that would merge the two wrongly
-Outcome rewrite_padded_input(const Node& node, Builder& b) {
+DEFINE_PATTERN(keep_padding_apart,
+               "Puts a MUL by 1 between a padding and a pooling, or between a PADV2 and a layer or ADD",
+               .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED,
+                       Op::BATCH_MATMUL, Op::ADD}) {
   const bool pools = node.op == Op::MAX_POOL_2D || node.op == Op::AVERAGE_POOL_2D;
   Tensors inputs = node.inputs();
   for (Tensor*& input : std::span(inputs).first(node.op == Op::ADD ? 2 : 1)) {
@@ -114,46 +125,6 @@ Outcome rewrite_padded_input(const Node& node, Builder& b) {
       input = b.mul(input, b.scalar(1));
   }
   return inputs == node.inputs() ? no_match() : b.replace(b.remake(node, inputs));
-}
-
-}  // namespace
-
-const Pattern& fold_lowest_pad() {
-  static const Pattern pattern{.name = "fold-lowest-pad",
-                               .summary =
-                                   "Folds a PADV2 of the lowest value into the MAX_POOL_2D after it, or makes it a PAD "
-                                   "if zeros cannot change the maxima",
-                               .ops = {Op::MAX_POOL_2D},
-                               .apply = rewrite_lowest_padding};
-  return pattern;
-}
-
-const Pattern& pad_with_zeros() {
-  static const Pattern pattern{.name = "pad-with-zeros",
-                               .summary = "Replaces a PADV2 of zeros with PAD",
-                               .ops = {Op::PADV2},
-                               .apply = rewrite_zero_padding};
-  return pattern;
-}
-
-const Pattern& fold_pad() {
-  static const Pattern pattern{.name = "fold-pad",
-                               .summary =
-                                   "Folds a PAD that equals SAME padding into the next convolution, or into a "
-                                   "MAX_POOL_2D if zeros cannot change the maxima",
-                               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::MAX_POOL_2D},
-                               .apply = rewrite_padded_window};
-  return pattern;
-}
-
-const Pattern& keep_padding_apart() {
-  static const Pattern pattern{
-      .name = "keep-padding-apart",
-      .summary = "Puts a MUL by 1 between a padding and a pooling, or between a PADV2 and a layer or ADD",
-      .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED,
-              Op::BATCH_MATMUL, Op::ADD},
-      .apply = rewrite_padded_input};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

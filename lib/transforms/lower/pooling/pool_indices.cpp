@@ -83,79 +83,34 @@ Outcome lower_unpooling(const Node& node, Builder& b) {
   return b.replace(b.reshape(b.mul(mask, tiles.spread(values)), scatters ? Shape{image.elements()} : image));
 }
 
-using Apply = Outcome (*)(const Node&, Builder&);
-
-Pattern pool_positions_pattern(std::string_view name, Apply apply) {
-  return {.name = name,
-          .summary =
-              "Replaces MaxPoolWithArgmax with two MAX_POOL_2Ds, float32 arithmetic and a final CAST; if subnormals "
-              "are flushed, floats less than 2^-126 apart count as a tie",
-          .exactness = Exactness::finite_inputs,
-          .effects = {.needs_float = true},
-          .custom_kind = pool_with_positions,
-          .apply = apply};
-}
-
-Pattern pool_cells_pattern(std::string_view name, Apply apply) {
-  return {.name = name,
-          .summary =
-              "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D and float32 arithmetic; if subnormals are flushed, "
-              "floats less than 2^-126 apart count as a tie",
-          .exactness = Exactness::finite_inputs,
-          .effects = {.needs_float = true},
-          .custom_kind = pool_with_cells,
-          .apply = apply};
-}
-
-Pattern unpooling_pattern(std::string_view name, Apply apply) {
-  return {.name = name,
-          .summary =
-              "Replaces SCATTER_ND or MaxUnpooling2D with a MUL by a mask of the maxima, if its indices come from a "
-              "pooling that tiles the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
-          .exactness = Exactness::finite_inputs,
-          .effects = {.needs_float = true},
-          .ops = {Op::SCATTER_ND},
-          .custom_kind = "MaxUnpooling2D",
-          .apply = apply};
-}
-
 }  // namespace
 
-const Pattern& pool_positions_by_floor() {
-  static const Pattern pattern =
-      pool_positions_pattern("pool-positions-by-floor", lower_pool_positions<penalty_by_floor>);
-  return pattern;
-}
+// Each comes in a variant for every way of telling a maximum from the other cells.
+#define DEFINE_VARIANT(id, lower, summary, ...)                                                           \
+  DEFINE_PATTERN(id, summary "; if subnormals are flushed, floats less than 2^-126 apart count as a tie", \
+                 .exactness = Exactness::finite_inputs, .effects = {.needs_float = true}, __VA_ARGS__) {  \
+    return lower(node, b);                                                                                \
+  }
+#define DEFINE_POSITIONS(id, penalty)                                                                     \
+  DEFINE_VARIANT(id, lower_pool_positions<penalty>,                                                       \
+                 "Replaces MaxPoolWithArgmax with two MAX_POOL_2Ds, float32 arithmetic and a final CAST", \
+                 .custom_kind = pool_with_positions)
+#define DEFINE_CELLS(id, penalty)                                                           \
+  DEFINE_VARIANT(id, lower_pool_cells<penalty>,                                             \
+                 "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D and float32 arithmetic", \
+                 .custom_kind = pool_with_cells)
+#define DEFINE_UNPOOLING(id, penalty)                                                                             \
+  DEFINE_VARIANT(id, lower_unpooling<penalty>,                                                                    \
+                 "Replaces SCATTER_ND or MaxUnpooling2D with a MUL by a mask of the maxima, if its indices come " \
+                 "from a pooling that tiles the image",                                                           \
+                 .ops = {Op::SCATTER_ND}, .custom_kind = "MaxUnpooling2D")
 
-const Pattern& pool_cells_by_floor() {
-  static const Pattern pattern = pool_cells_pattern("pool-cells-by-floor", lower_pool_cells<penalty_by_floor>);
-  return pattern;
-}
-
-const Pattern& unpooling_by_floor() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-floor", lower_unpooling<penalty_by_floor>);
-  return pattern;
-}
-
-const Pattern& unpooling_by_sign() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-sign", lower_unpooling<penalty_by_sign>);
-  return pattern;
-}
-
-const Pattern& pool_positions_by_scaling() {
-  static const Pattern pattern =
-      pool_positions_pattern("pool-positions-by-scaling", lower_pool_positions<penalty_by_scaling>);
-  return pattern;
-}
-
-const Pattern& pool_cells_by_scaling() {
-  static const Pattern pattern = pool_cells_pattern("pool-cells-by-scaling", lower_pool_cells<penalty_by_scaling>);
-  return pattern;
-}
-
-const Pattern& unpooling_by_scaling() {
-  static const Pattern pattern = unpooling_pattern("unpooling-by-scaling", lower_unpooling<penalty_by_scaling>);
-  return pattern;
-}
+DEFINE_POSITIONS(pool_positions_by_floor, penalty_by_floor)
+DEFINE_POSITIONS(pool_positions_by_scaling, penalty_by_scaling)
+DEFINE_CELLS(pool_cells_by_floor, penalty_by_floor)
+DEFINE_CELLS(pool_cells_by_scaling, penalty_by_scaling)
+DEFINE_UNPOOLING(unpooling_by_floor, penalty_by_floor)
+DEFINE_UNPOOLING(unpooling_by_scaling, penalty_by_scaling)
+DEFINE_UNPOOLING(unpooling_by_sign, penalty_by_sign)
 
 }  // namespace opfit::transforms

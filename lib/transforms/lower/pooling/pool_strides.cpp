@@ -1,5 +1,6 @@
 #include "ops/window.hpp"
 #include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -15,8 +16,11 @@ ops::AxisRange visited_windows(const ops::WindowAxis& axis, Padding padding) {
   return {dense.pad_before - axis.pad_before, axis.output, axis.stride};
 }
 
+}  // namespace
+
 // A pooling of single cells  ->  every s-th row and column
-Outcome rewrite_one_cell_pool(const Node& node, Builder& b) {
+DEFINE_PATTERN(one_cell_pool_as_slices, "Replaces a pooling that has a 1x1 window with SLICE and RESHAPE",
+               .exactness = Exactness::finite_inputs, .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D}) {
   if (node.options[opt::filter_height] != 1 || node.options[opt::filter_width] != 1) return no_match();
   if (node.options.activation() != Activation::NONE) return no_match();
   const auto [rows, columns] = fixed_pool_window(node);
@@ -25,7 +29,9 @@ Outcome rewrite_one_cell_pool(const Node& node, Builder& b) {
 }
 
 // A pooling with stride s above the window  ->  the same with stride 1, and every s-th row or column of that
-Outcome rewrite_pool_with_gaps(const Node& node, Builder& b) {
+DEFINE_PATTERN(pool_without_gaps,
+               "Replaces a pooling whose stride exceeds its window with a stride-1 pooling and slices",
+               .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::L2_POOL_2D}) {
   const auto has_gaps = [&](opt::Field<int64_t> stride, opt::Field<int64_t> size) {
     return node.options[stride] > node.options[size];
   };
@@ -47,26 +53,6 @@ Outcome rewrite_pool_with_gaps(const Node& node, Builder& b) {
   x = b.remake(node, {x}, strides).front();
   for (const auto& [axis, visited] : to_keep) x = take_range(b, x, axis, visited);
   return b.replace(x);
-}
-
-}  // namespace
-
-const Pattern& one_cell_pool_as_slices() {
-  static const Pattern pattern{.name = "one-cell-pool-as-slices",
-                               .summary = "Replaces a pooling that has a 1x1 window with SLICE and RESHAPE",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D},
-                               .apply = rewrite_one_cell_pool};
-  return pattern;
-}
-
-const Pattern& pool_without_gaps() {
-  static const Pattern pattern{
-      .name = "pool-without-gaps",
-      .summary = "Replaces a pooling whose stride exceeds its window with a stride-1 pooling and slices",
-      .ops = {Op::MAX_POOL_2D, Op::AVERAGE_POOL_2D, Op::L2_POOL_2D},
-      .apply = rewrite_pool_with_gaps};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

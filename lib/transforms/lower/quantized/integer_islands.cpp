@@ -26,19 +26,6 @@ bool only_copies(const Node& node) {
          node.options.activation() == Activation::NONE && ops::value_inputs(node).size() == 1;
 }
 
-// TRANSPOSE(DEQUANTIZE(q))  ->  DEQUANTIZE(TRANSPOSE(q)), and ARG_MAX(DEQUANTIZE(q))  ->  ARG_MAX(q)
-Outcome rewrite_before_dequantize(const Node& node, Builder& b) {
-  const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
-  if (!searches && !only_copies(node)) return no_match();
-  Tensors inputs = node.inputs();
-  Tensor*& data = inputs.at(ops::find_definition(node)->data_operand);
-  if (data = dequantized_from(data); data == nullptr) return no_match();
-  if (searches) return b.replace(b.remake(node, inputs));
-  Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size()));
-  for (Tensor*& result : results) result = as_float(b, result);
-  return b.replace(results);
-}
-
 // A float constant in 8 bits, if they hold every value to within a millionth.
 Tensor* exact_bytes(Builder& b, const Tensor* constant, DType dtype) {
   const std::vector<double> reals = constant->value().reals();
@@ -106,36 +93,34 @@ class IslandQuantizer {
   int room_ = 32;
 };
 
+}  // namespace
+
+// TRANSPOSE(DEQUANTIZE(q))  ->  DEQUANTIZE(TRANSPOSE(q)), and ARG_MAX(DEQUANTIZE(q))  ->  ARG_MAX(q)
+DEFINE_PATTERN(move_before_dequantize,
+               "Runs an operator that only moves or searches values before the DEQUANTIZE that feeds it",
+               .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values)) {
+  const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
+  if (!searches && !only_copies(node)) return no_match();
+  Tensors inputs = node.inputs();
+  Tensor*& data = inputs.at(ops::find_definition(node)->data_operand);
+  if (data = dequantized_from(data); data == nullptr) return no_match();
+  if (searches) return b.replace(b.remake(node, inputs));
+  Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size()));
+  for (Tensor*& result : results) result = as_float(b, result);
+  return b.replace(results);
+}
+
 // QUANTIZE(OP(DEQUANTIZE(q)))  ->  OP(q)
-Outcome rewrite_island(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    quantize_island,
+    "Runs float operators between DEQUANTIZE and QUANTIZE in 8 bits, if only one of them computes new values",
+    .exactness = Exactness::within_rounding, .ops = {Op::QUANTIZE}) {
   if (node.input()->dtype() != DType::FLOAT32 || node.input()->producer() == nullptr ||
       !is_quantized_byte(node.output()))
     return no_match();
   // Undoing another lowering's island would only lead back to it.
   if (!node.origin.rewrite.empty() && node.origin.node == node.input()->producer()->origin.node) return no_match();
   return b.replace(IslandQuantizer(b).with_type(node.input(), Result::like(node.output())));
-}
-
-}  // namespace
-
-const Pattern& move_before_dequantize() {
-  static const Pattern pattern{
-      .name = "move-before-dequantize",
-      .summary = "Runs an operator that only moves or searches values before the DEQUANTIZE that feeds it",
-      .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values),
-      .apply = rewrite_before_dequantize};
-  return pattern;
-}
-
-const Pattern& quantize_island() {
-  static const Pattern pattern{
-      .name = "quantize-island",
-      .summary =
-          "Runs float operators between DEQUANTIZE and QUANTIZE in 8 bits, if only one of them computes new values",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::QUANTIZE},
-      .apply = rewrite_island};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

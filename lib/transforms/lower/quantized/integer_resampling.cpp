@@ -7,10 +7,11 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // GATHER(x, constant)  ->  TRANSPOSE, FULLY_CONNECTED by a matrix of zeros and ones, TRANSPOSE
-Outcome rewrite_gather_as_product(const Node& node, Builder& b) {
+DEFINE_PATTERN(gather_as_product,
+               "Replaces an int8 or int16 GATHER that has constant indices with a FULLY_CONNECTED by zeros and ones",
+               .ops = {Op::GATHER}) {
   constexpr Dim max_weights = Dim{1} << 20;
   Tensor* x = node.input();
   const bool is_signed = x->dtype() == DType::INT8 || (x->dtype() == DType::INT16 && x->quant().zero_point() == 0);
@@ -35,7 +36,8 @@ Outcome rewrite_gather_as_product(const Node& node, Builder& b) {
 }
 
 // RESIZE_BILINEAR(x)  ->  QUANTIZE to int16; for each axis, lower + (upper - lower) * fraction; QUANTIZE to int8
-Outcome rewrite_resize_in_int16(const Node& node, Builder& b) {
+DEFINE_PATTERN(resize_in_int16, "Replaces an int8 RESIZE_BILINEAR with GATHER and int16 arithmetic",
+               .exactness = Exactness::within_rounding, .ops = {Op::RESIZE_BILINEAR}) {
   Tensor* x = node.input();
   if (x->dtype() != DType::INT8 || !is_quantized_byte(x) || x->quant() != node.output()->quant()) return no_match();
   if (!node.input(1)->is_plain_constant()) return decline("the size is computed");
@@ -52,26 +54,6 @@ Outcome rewrite_resize_in_int16(const Node& node, Builder& b) {
                {{opt::pot_scale_int16, false}});
   }
   return b.replace(b.make(Op::QUANTIZE, {x}, {}, Result::like(node.output())));
-}
-
-}  // namespace
-
-const Pattern& gather_as_product() {
-  static const Pattern pattern{
-      .name = "gather-as-product",
-      .summary = "Replaces an int8 or int16 GATHER that has constant indices with a FULLY_CONNECTED by zeros and ones",
-      .ops = {Op::GATHER},
-      .apply = rewrite_gather_as_product};
-  return pattern;
-}
-
-const Pattern& resize_in_int16() {
-  static const Pattern pattern{.name = "resize-in-int16",
-                               .summary = "Replaces an int8 RESIZE_BILINEAR with GATHER and int16 arithmetic",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::RESIZE_BILINEAR},
-                               .apply = rewrite_resize_in_int16};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -58,45 +58,6 @@ Tensor* remade_as(Builder& b, const Node& node, const Tensors& inputs, const Res
 // The result of a unary elementwise operator for each of the 256 inputs, from the lowest.
 Integers result_table_of(const Node& node) { return mapped_by(node, domain_of(node), node.output()->type).integers(); }
 
-// q -> DEQUANTIZE, quantised values as floats, AVERAGE_POOL_2D, ROUND, QUANTIZE
-//
-// The reference kernel rounds halves away from zero, but ROUND rounds them to even. So the mean is scaled up slightly:
-// by more than the float rounding error, but too little to push any other mean past a half.
-Outcome average_quantized_in_float(const Node& node, Builder& b) {
-  if (!is_all_quantized_bytes(node)) return no_match();
-  constexpr Dim max_cells = 1024;
-  const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
-  const Dim cells = std::min(rows.size, rows.input) * std::min(columns.size, columns.input);
-  if (cells > max_cells) return decline("float32 cannot round the mean of ", cells, " cells exactly");
-  Tensor* mean = remade_as(b, node, {quantized_values_as_floats(b, node.input())}, DType::FLOAT32, false);
-  return replace_by_quantized_values(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
-}
-
-// These operators copy quantised values and ignore the output's scale. So run them with the input's scale, then give
-// the same quantised values the output's scale.
-Outcome relabel_copied_values(const Node& node, Builder& b) {
-  const Tensor* x = node.input();
-  const Tensor* y = node.output();
-  if (!is_quantized_byte(x) || !is_quantized_byte(y) || x->dtype() != y->dtype() || x->quant() == y->quant())
-    return no_match();
-  return replace_by_quantized_values(
-      b, node, quantized_values_as_floats(b, remade_as(b, node, node.inputs(), Result::like(x), false)));
-}
-
-// RELU(q) -> ADD(q, 0) with RELU fused
-Outcome clamp_quantized_by_add(const Node& node, Builder& b) {
-  Tensor* x = node.input();
-  if (!is_all_quantized_bytes(node) || x->quant() != node.output()->quant()) return no_match();
-  const Activation activation = node.op == Op::RELU    ? Activation::RELU
-                                : node.op == Op::RELU6 ? Activation::RELU6
-                                                       : Activation::RELU_N1_TO_1;
-  const double top = (node.op == Op::RELU6 ? 6.0 : 1.0) / x->quant().scale();
-  if (node.op != Op::RELU && top < 256 && std::abs(top - std::floor(top) - 0.5) < 1e-3)
-    return decline("its limit lies halfway between two quantised values, which backends round differently");
-  Tensor* zero = b.constant(Array::of_integers(x->type.with_shape({}), {x->quant().zero_point()}));
-  return b.replace(b.make(Op::ADD, {x, zero}, {{opt::fused_activation_function, activation}}));
-}
-
 // q -> DEQUANTIZE, ADD offset, clamp, QUANTIZE
 //
 // Fixed-point rescaling rounds twice, which shifts the rounding thresholds. An offset imitates that: it is the middle
@@ -118,11 +79,6 @@ Tensor* rescaled_as_table(Builder& b, Tensor* x, const Tensor* y, const Integers
   return quantized_within(b, plus(b, as_float(b, x), offset), y, bounds);
 }
 
-Outcome rescale_quantized_in_float(const Node& node, Builder& b) {
-  if (!is_all_quantized_bytes(node)) return no_match();
-  return b.replace(rescaled_as_table(b, node.input(), node.output(), result_table_of(node)));
-}
-
 // op(q...) -> DEQUANTIZE each, op, QUANTIZE
 Outcome replace_by_float_form(const Node& node, Builder& b) {
   Tensors reals;
@@ -141,12 +97,6 @@ bool has_one_quantization(const Node& node) {
   return std::ranges::all_of(node.inputs(), [&](const Tensor* x) { return x->quant() == node.output()->quant(); });
 }
 
-Outcome choose_quantized_in_float(const Node& node, Builder& b) {
-  if (!is_all_quantized_bytes(node)) return no_match();
-  if (!has_one_quantization(node)) return decline("its inputs and output are quantised differently");
-  return replace_by_float_form(node, b);
-}
-
 // The largest difference, in quantisation steps, between an elementwise operator's fixed-point and float results.
 int64_t fixed_point_error_of(const Node& node) {
   Array reals = mapped_by({.op = Op::DEQUANTIZE}, domain_of(node), {});
@@ -158,7 +108,111 @@ int64_t fixed_point_error_of(const Node& node) {
   return worst;
 }
 
-Outcome compute_quantized_in_float(const Node& node, Builder& b) {
+Tensor* rescaled_like_concatenation(Builder& b, Tensor* part, const Tensor* whole) {
+  const Operation join{.op = Op::CONCATENATION, .options = Options("ConcatenationOptions", {})};
+  return rescaled_as_table(b, part, whole, mapped_by(join, every_value_of(part), whole->type).integers());
+}
+
+// CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
+template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
+Outcome requantize_concatenation_inputs(const Node& node, Builder& b) {
+  if (!is_all_quantized_bytes(node) || has_one_quantization(node)) return no_match();
+  if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 inputs");
+  Tensors parts = node.inputs();
+  for (Tensor*& part : parts)
+    if (part->quant() != node.output()->quant()) part = Rescale(b, part, node.output());
+  return b.replace(b.remake(node, parts));
+}
+
+}  // namespace
+
+// q -> DEQUANTIZE, quantised values as floats, AVERAGE_POOL_2D, ROUND, QUANTIZE
+//
+// The reference kernel rounds halves away from zero, but ROUND rounds them to even. So the mean is scaled up slightly:
+// by more than the float rounding error, but too little to push any other mean past a half.
+DEFINE_PATTERN(quantized_average_pool,
+               "Runs an 8-bit average pooling in float on the quantised values, rounding as the integer kernel does",
+               .effects = {.is_float_island = true}, .ops = {Op::AVERAGE_POOL_2D}) {
+  if (!is_all_quantized_bytes(node)) return no_match();
+  constexpr Dim max_cells = 1024;
+  const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
+  const Dim cells = std::min(rows.size, rows.input) * std::min(columns.size, columns.input);
+  if (cells > max_cells) return decline("float32 cannot round the mean of ", cells, " cells exactly");
+  Tensor* mean = remade_as(b, node, {quantized_values_as_floats(b, node.input())}, DType::FLOAT32, false);
+  return replace_by_quantized_values(b, node, b.make(Op::ROUND, {b.mul(mean, b.scalar(1 + 0x1p-20F))}));
+}
+
+// These operators copy quantised values and ignore the output's scale. So run them with the input's scale, then give
+// the same quantised values the output's scale.
+DEFINE_PATTERN(relabel_codes,
+               "Gives an operator that copies 8-bit values its input's scale, then applies the output's scale to the "
+               "same values in float",
+               .effects = {.is_float_island = true},
+               .ops = {Op::MAX_POOL_2D, Op::RESHAPE, Op::SLICE, Op::STRIDED_SLICE, Op::TRANSPOSE, Op::DEPTH_TO_SPACE,
+                       Op::SPACE_TO_DEPTH}) {
+  const Tensor* x = node.input();
+  const Tensor* y = node.output();
+  if (!is_quantized_byte(x) || !is_quantized_byte(y) || x->dtype() != y->dtype() || x->quant() == y->quant())
+    return no_match();
+  return replace_by_quantized_values(
+      b, node, quantized_values_as_floats(b, remade_as(b, node, node.inputs(), Result::like(x), false)));
+}
+
+// RELU(q) -> ADD(q, 0) with RELU fused
+DEFINE_PATTERN(quantized_clamp_as_add,
+               "Fuses an 8-bit RELU, RELU6 or RELU_N1_TO_1 that keeps its scale into an ADD of zero",
+               .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1}) {
+  Tensor* x = node.input();
+  if (!is_all_quantized_bytes(node) || x->quant() != node.output()->quant()) return no_match();
+  const Activation activation = node.op == Op::RELU    ? Activation::RELU
+                                : node.op == Op::RELU6 ? Activation::RELU6
+                                                       : Activation::RELU_N1_TO_1;
+  const double top = (node.op == Op::RELU6 ? 6.0 : 1.0) / x->quant().scale();
+  if (node.op != Op::RELU && top < 256 && std::abs(top - std::floor(top) - 0.5) < 1e-3)
+    return decline("its limit lies halfway between two quantised values, which backends round differently");
+  Tensor* zero = b.constant(Array::of_integers(x->type.with_shape({}), {x->quant().zero_point()}));
+  return b.replace(b.make(Op::ADD, {x, zero}, {{opt::fused_activation_function, activation}}));
+}
+
+DEFINE_PATTERN(
+    rescale_in_float,
+    "Runs an 8-bit clamp or requantisation in float, with an offset that keeps the results for all 256 inputs",
+    .effects = {.is_float_island = true},
+    .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::QUANTIZE}) {
+  if (!is_all_quantized_bytes(node)) return no_match();
+  return b.replace(rescaled_as_table(b, node.input(), node.output(), result_table_of(node)));
+}
+
+DEFINE_PATTERN(extreme_through_float, "Runs an 8-bit MAXIMUM or MINIMUM in float, between DEQUANTIZE and QUANTIZE",
+               .effects = {.is_float_island = true}, .ops = {Op::MAXIMUM, Op::MINIMUM}) {
+  if (!is_all_quantized_bytes(node)) return no_match();
+  if (!has_one_quantization(node)) return decline("its inputs and output are quantised differently");
+  return replace_by_float_form(node, b);
+}
+
+DEFINE_PATTERN(through_float, "Runs an 8-bit operator in float, between DEQUANTIZE and QUANTIZE",
+               .exactness = Exactness::within_rounding, .effects = {.is_float_island = true},
+               .ops = {Op::ADD,
+                       Op::SUB,
+                       Op::MUL,
+                       Op::SQUARED_DIFFERENCE,
+                       Op::PRELU,
+                       Op::SOFTMAX,
+                       Op::L2_NORMALIZATION,
+                       Op::AVERAGE_POOL_2D,
+                       Op::RELU,
+                       Op::RELU6,
+                       Op::RELU_N1_TO_1,
+                       Op::RELU_0_TO_1,
+                       Op::LEAKY_RELU,
+                       Op::HARD_SWISH,
+                       Op::GELU,
+                       Op::ABS,
+                       Op::EXP,
+                       Op::SQRT,
+                       Op::RSQRT,
+                       Op::DIV,
+                       Op::QUANTIZE}) {
   if (!is_all_quantized_bytes(node)) return no_match();
   switch (node.op) {
     case Op::AVERAGE_POOL_2D:
@@ -185,123 +239,16 @@ Outcome compute_quantized_in_float(const Node& node, Builder& b) {
   return replace_by_float_form(node, b);
 }
 
-Tensor* rescaled_like_concatenation(Builder& b, Tensor* part, const Tensor* whole) {
-  const Operation join{.op = Op::CONCATENATION, .options = Options("ConcatenationOptions", {})};
-  return rescaled_as_table(b, part, whole, mapped_by(join, every_value_of(part), whole->type).integers());
+DEFINE_PATTERN(rescale_parts_in_float,
+               "Rescales the inputs of a uint8 CONCATENATION to the output's scale in float, keeping the results for "
+               "all 256 values",
+               .effects = {.is_float_island = true}, .ops = {Op::CONCATENATION}) {
+  return requantize_concatenation_inputs<rescaled_like_concatenation>(node, b);
 }
 
-// CONCATENATION(q...) -> each brought to the output's scale, CONCATENATION
-template <Tensor* (*Rescale)(Builder&, Tensor*, const Tensor*)>
-Outcome requantize_concatenation_inputs(const Node& node, Builder& b) {
-  if (!is_all_quantized_bytes(node) || has_one_quantization(node)) return no_match();
-  if (node.output()->dtype() != DType::UINT8) return decline("LiteRT rescales only uint8 inputs");
-  Tensors parts = node.inputs();
-  for (Tensor*& part : parts)
-    if (part->quant() != node.output()->quant()) part = Rescale(b, part, node.output());
-  return b.replace(b.remake(node, parts));
-}
-
-}  // namespace
-
-const Pattern& quantized_average_pool() {
-  static const Pattern pattern{
-      .name = "quantized-average-pool",
-      .summary = "Runs an 8-bit average pooling in float on the quantised values, rounding as the integer kernel does",
-      .effects = {.is_float_island = true},
-      .ops = {Op::AVERAGE_POOL_2D},
-      .apply = average_quantized_in_float};
-  return pattern;
-}
-
-const Pattern& relabel_codes() {
-  static const Pattern pattern{.name = "relabel-codes",
-                               .summary =
-                                   "Gives an operator that copies 8-bit values its input's scale, then applies the "
-                                   "output's scale to the same values in float",
-                               .effects = {.is_float_island = true},
-                               .ops = {Op::MAX_POOL_2D, Op::RESHAPE, Op::SLICE, Op::STRIDED_SLICE, Op::TRANSPOSE,
-                                       Op::DEPTH_TO_SPACE, Op::SPACE_TO_DEPTH},
-                               .apply = relabel_copied_values};
-  return pattern;
-}
-
-const Pattern& quantized_clamp_as_add() {
-  static const Pattern pattern{
-      .name = "quantized-clamp-as-add",
-      .summary = "Fuses an 8-bit RELU, RELU6 or RELU_N1_TO_1 that keeps its scale into an ADD of zero",
-      .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1},
-      .apply = clamp_quantized_by_add};
-  return pattern;
-}
-
-const Pattern& rescale_in_float() {
-  static const Pattern pattern{
-      .name = "rescale-in-float",
-      .summary =
-          "Runs an 8-bit clamp or requantisation in float, with an offset that keeps the results for all 256 inputs",
-      .effects = {.is_float_island = true},
-      .ops = {Op::RELU, Op::RELU6, Op::RELU_N1_TO_1, Op::RELU_0_TO_1, Op::QUANTIZE},
-      .apply = rescale_quantized_in_float};
-  return pattern;
-}
-
-const Pattern& extreme_through_float() {
-  static const Pattern pattern{.name = "extreme-through-float",
-                               .summary = "Runs an 8-bit MAXIMUM or MINIMUM in float, between DEQUANTIZE and QUANTIZE",
-                               .effects = {.is_float_island = true},
-                               .ops = {Op::MAXIMUM, Op::MINIMUM},
-                               .apply = choose_quantized_in_float};
-  return pattern;
-}
-
-const Pattern& through_float() {
-  static const Pattern pattern{.name = "through-float",
-                               .summary = "Runs an 8-bit operator in float, between DEQUANTIZE and QUANTIZE",
-                               .exactness = Exactness::within_rounding,
-                               .effects = {.is_float_island = true},
-                               .ops = {Op::ADD,
-                                       Op::SUB,
-                                       Op::MUL,
-                                       Op::SQUARED_DIFFERENCE,
-                                       Op::PRELU,
-                                       Op::SOFTMAX,
-                                       Op::L2_NORMALIZATION,
-                                       Op::AVERAGE_POOL_2D,
-                                       Op::RELU,
-                                       Op::RELU6,
-                                       Op::RELU_N1_TO_1,
-                                       Op::RELU_0_TO_1,
-                                       Op::LEAKY_RELU,
-                                       Op::HARD_SWISH,
-                                       Op::GELU,
-                                       Op::ABS,
-                                       Op::EXP,
-                                       Op::SQRT,
-                                       Op::RSQRT,
-                                       Op::DIV,
-                                       Op::QUANTIZE},
-                               .apply = compute_quantized_in_float};
-  return pattern;
-}
-
-const Pattern& rescale_parts_in_float() {
-  static const Pattern pattern{.name = "rescale-parts-in-float",
-                               .summary =
-                                   "Rescales the inputs of a uint8 CONCATENATION to the output's scale in float, "
-                                   "keeping the results for all 256 values",
-                               .effects = {.is_float_island = true},
-                               .ops = {Op::CONCATENATION},
-                               .apply = requantize_concatenation_inputs<rescaled_like_concatenation>};
-  return pattern;
-}
-
-const Pattern& requantize_parts() {
-  static const Pattern pattern{.name = "requantize-parts",
-                               .summary = "Requantises the inputs of a uint8 CONCATENATION to the output's scale",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::CONCATENATION},
-                               .apply = requantize_concatenation_inputs<quantized_like>};
-  return pattern;
+DEFINE_PATTERN(requantize_parts, "Requantises the inputs of a uint8 CONCATENATION to the output's scale",
+               .exactness = Exactness::within_rounding, .ops = {Op::CONCATENATION}) {
+  return requantize_concatenation_inputs<quantized_like>(node, b);
 }
 
 }  // namespace opfit::transforms

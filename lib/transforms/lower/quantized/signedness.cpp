@@ -42,59 +42,37 @@ Outcome rewrite_quantize_in_two_steps(const Node& node, Builder& b) {
   return b.replace(flip_sign(b, b.make(Op::QUANTIZE, {x}, {}, with_other_sign(y->dtype(), y->quant()))));
 }
 
+}  // namespace
+
+DEFINE_PATTERN(int8_as_uint8, "Runs an int8 operator that only moves or compares values in uint8",
+               .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values)) {
+  return rewrite_as_uint8(node, b);
+}
+
+DEFINE_PATTERN(int8_arithmetic_as_uint8, "Runs an int8 mean, normalisation or FULLY_CONNECTED in uint8",
+               .exactness = Exactness::within_rounding,
+               .ops = {Op::MEAN, Op::L2_NORMALIZATION, Op::LOG_SOFTMAX, Op::FULLY_CONNECTED}) {
+  return rewrite_as_uint8(node, b);
+}
+
+DEFINE_PATTERN(quantize_in_two_steps,
+               "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it produces uint8",
+               .exactness = Exactness::finite_inputs, .ops = {Op::QUANTIZE}) {
+  return rewrite_quantize_in_two_steps<false>(node, b);
+}
+
+DEFINE_PATTERN(clamp_and_quantize_in_two_steps, "The same after a MINIMUM, where the input can be infinite",
+               .ops = {Op::QUANTIZE}) {
+  return rewrite_quantize_in_two_steps<true>(node, b);
+}
+
 // CAST(bytes)  ->  DEQUANTIZE with a scale of 1, CAST
-Outcome rewrite_cast_of_bytes(const Node& node, Builder& b) {
+DEFINE_PATTERN(cast_by_dequantize, "Replaces CAST from int8 or uint8 with a DEQUANTIZE of scale 1", .ops = {Op::CAST}) {
   Tensor* x = node.input();
   const DType to = node.output()->dtype();
   if (x->dtype() != DType::INT8 && x->dtype() != DType::UINT8) return no_match();
   if (to != DType::FLOAT32 && to != DType::INT32 && to != DType::INT64 && to != DType::BOOL) return no_match();
   return b.replace(b.cast(stored_values_as_float(b, x), to));
-}
-
-}  // namespace
-
-const Pattern& int8_as_uint8() {
-  static const Pattern pattern{
-      .name = "int8-as-uint8",
-      .summary = "Runs an int8 operator that only moves or compares values in uint8",
-      .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values),
-      .apply = rewrite_as_uint8};
-  return pattern;
-}
-
-const Pattern& int8_arithmetic_as_uint8() {
-  static const Pattern pattern{.name = "int8-arithmetic-as-uint8",
-                               .summary = "Runs an int8 mean, normalisation or FULLY_CONNECTED in uint8",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::MEAN, Op::L2_NORMALIZATION, Op::LOG_SOFTMAX, Op::FULLY_CONNECTED},
-                               .apply = rewrite_as_uint8};
-  return pattern;
-}
-
-const Pattern& quantize_in_two_steps() {
-  static const Pattern pattern{
-      .name = "quantize-in-two-steps",
-      .summary = "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it produces uint8",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::QUANTIZE},
-      .apply = rewrite_quantize_in_two_steps<false>};
-  return pattern;
-}
-
-const Pattern& clamp_and_quantize_in_two_steps() {
-  static const Pattern pattern{.name = "clamp-and-quantize-in-two-steps",
-                               .summary = "The same after a MINIMUM, where the input can be infinite",
-                               .ops = {Op::QUANTIZE},
-                               .apply = rewrite_quantize_in_two_steps<true>};
-  return pattern;
-}
-
-const Pattern& cast_by_dequantize() {
-  static const Pattern pattern{.name = "cast-by-dequantize",
-                               .summary = "Replaces CAST from int8 or uint8 with a DEQUANTIZE of scale 1",
-                               .ops = {Op::CAST},
-                               .apply = rewrite_cast_of_bytes};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -35,8 +35,18 @@ std::vector<double> multipliers_of(const Node& node) {
   return multipliers;
 }
 
+}  // namespace
+
+std::optional<double> tiny_multiplier_of(const Node& node) {
+  std::vector<double> tiny = multipliers_of(node);
+  std::erase_if(tiny, std::not_fn(is_tiny));
+  return tiny.empty() ? std::nullopt : std::optional(std::ranges::min(tiny));
+}
+
 // A channel whose multiplier is 0 gives the zero point. So do zero weights and bias, at an ordinary scale.
-Outcome rewrite_dead_channels(const Node& node, Builder& b) {
+DEFINE_PATTERN(zero_dead_channels,
+               "Gives zero weights and an ordinary scale to the channels whose multiplier is below 2^-32",
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
   if (!tiny_multiplier_of(node)) return no_match();
   const Tensor *weights = node.input(1), *bias = node.optional_input(2);
   if (!weights->is_plain_constant() || (bias != nullptr && !bias->is_plain_constant()))
@@ -72,7 +82,8 @@ Outcome rewrite_dead_channels(const Node& node, Builder& b) {
 }
 
 // An operand whose multiplier is 0 counts as zeros, which can have an ordinary scale.
-Outcome rewrite_dead_operands(const Node& node, Builder& b) {
+DEFINE_PATTERN(zero_dead_operands, "Replaces an operand whose multiplier is below 2^-32 with zeros",
+               .ops = {Op::ADD, Op::SUB, Op::MUL, Op::QUANTIZE}) {
   if (!tiny_multiplier_of(node)) return no_match();
   const std::vector<double> multipliers = multipliers_of(node);
   Tensors inputs = node.inputs();
@@ -89,31 +100,6 @@ Outcome rewrite_dead_operands(const Node& node, Builder& b) {
     inputs[i] = b.reshape(zeros, open_shape(inputs[i]));
   }
   return b.replace(b.remake(node, inputs));
-}
-
-}  // namespace
-
-std::optional<double> tiny_multiplier_of(const Node& node) {
-  std::vector<double> tiny = multipliers_of(node);
-  std::erase_if(tiny, std::not_fn(is_tiny));
-  return tiny.empty() ? std::nullopt : std::optional(std::ranges::min(tiny));
-}
-
-const Pattern& zero_dead_channels() {
-  static const Pattern pattern{
-      .name = "zero-dead-channels",
-      .summary = "Gives zero weights and an ordinary scale to the channels whose multiplier is below 2^-32",
-      .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED},
-      .apply = rewrite_dead_channels};
-  return pattern;
-}
-
-const Pattern& zero_dead_operands() {
-  static const Pattern pattern{.name = "zero-dead-operands",
-                               .summary = "Replaces an operand whose multiplier is below 2^-32 with zeros",
-                               .ops = {Op::ADD, Op::SUB, Op::MUL, Op::QUANTIZE},
-                               .apply = rewrite_dead_operands};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -47,9 +47,44 @@ Outcome rewrite_as_int8(const Node& node, Builder& b) {
   return rescales ? no_match() : replace_by_signed(node, b, node.inputs());
 }
 
+}  // namespace
+
+DEFINE_PATTERN(uint8_as_int8, "Runs a uint8 operator that only moves or compares values in int8",
+               .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values)) {
+  return rewrite_as_int8(node, b);
+}
+
+DEFINE_PATTERN(uint8_arithmetic_as_int8, "Runs uint8 arithmetic, an activation or a normalisation in int8",
+               .exactness = Exactness::within_rounding,
+               .ops = {Op::ADD,
+                       Op::SUB,
+                       Op::MUL,
+                       Op::DIV,
+                       Op::PRELU,
+                       Op::AVERAGE_POOL_2D,
+                       Op::MEAN,
+                       Op::SUM,
+                       Op::RESIZE_BILINEAR,
+                       Op::RELU,
+                       Op::RELU6,
+                       Op::RELU_N1_TO_1,
+                       Op::LEAKY_RELU,
+                       Op::HARD_SWISH,
+                       Op::LOGISTIC,
+                       Op::TANH,
+                       Op::SOFTMAX,
+                       Op::LOG_SOFTMAX,
+                       Op::L2_NORMALIZATION,
+                       Op::FULLY_CONNECTED}) {
+  return rewrite_as_int8(node, b);
+}
+
 // An int8 filter has no zero point. A channel whose values then lie within 127 of 0 keeps them; any other gets a
 // coarser scale.
-Outcome rewrite_layer_as_int8(const Node& node, Builder& b) {
+DEFINE_PATTERN(uint8_layer_as_int8,
+               "Runs a uint8 convolution in int8; a channel whose weights span more than 127 from their zero point is "
+               "rounded to a coarser scale",
+               .exactness = Exactness::approximate, .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV}) {
   const Tensor* filter = node.input(1);
   if (!is_uint8(filter) || !is_uint8(node.output())) return no_match();
   if (!filter->is_plain_constant() || !is_quantized_byte(filter))
@@ -78,56 +113,6 @@ Outcome rewrite_layer_as_int8(const Node& node, Builder& b) {
         b.constant(Array::of_reals(zero_bias(b, inputs[is_transposed ? 2 : 0], inputs[1], view[1])->type, sums));
   }
   return replace_by_signed(node, b, inputs);
-}
-
-}  // namespace
-
-const Pattern& uint8_as_int8() {
-  static const Pattern pattern{
-      .name = "uint8-as-int8",
-      .summary = "Runs a uint8 operator that only moves or compares values in int8",
-      .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values),
-      .apply = rewrite_as_int8};
-  return pattern;
-}
-
-const Pattern& uint8_arithmetic_as_int8() {
-  static const Pattern pattern{.name = "uint8-arithmetic-as-int8",
-                               .summary = "Runs uint8 arithmetic, an activation or a normalisation in int8",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::ADD,
-                                       Op::SUB,
-                                       Op::MUL,
-                                       Op::DIV,
-                                       Op::PRELU,
-                                       Op::AVERAGE_POOL_2D,
-                                       Op::MEAN,
-                                       Op::SUM,
-                                       Op::RESIZE_BILINEAR,
-                                       Op::RELU,
-                                       Op::RELU6,
-                                       Op::RELU_N1_TO_1,
-                                       Op::LEAKY_RELU,
-                                       Op::HARD_SWISH,
-                                       Op::LOGISTIC,
-                                       Op::TANH,
-                                       Op::SOFTMAX,
-                                       Op::LOG_SOFTMAX,
-                                       Op::L2_NORMALIZATION,
-                                       Op::FULLY_CONNECTED},
-                               .apply = rewrite_as_int8};
-  return pattern;
-}
-
-const Pattern& uint8_layer_as_int8() {
-  static const Pattern pattern{.name = "uint8-layer-as-int8",
-                               .summary =
-                                   "Runs a uint8 convolution in int8; a channel whose weights span more than 127 from "
-                                   "their zero point is rounded to a coarser scale",
-                               .exactness = Exactness::approximate,
-                               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV},
-                               .apply = rewrite_layer_as_int8};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

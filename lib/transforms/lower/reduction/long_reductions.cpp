@@ -6,11 +6,12 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // REDUCE_MAX(x)  ->  TRANSPOSE, RESHAPE        each result's values as rows of equal blocks
 //                    REDUCE_MAX, REDUCE_MAX    of each block, and then of the blocks
-Outcome rewrite_reduction_in_rows(const Node& node, Builder& b) {
+DEFINE_PATTERN(reduce_in_rows,
+               "Computes a large REDUCE_MAX, REDUCE_MIN or REDUCE_ANY along rows of at most 65,535 values",
+               .ops = {Op::REDUCE_MAX, Op::REDUCE_MIN, Op::REDUCE_ANY}) {
   constexpr Dim longest_row = 65535;
   Tensor* x = node.input();
   require_fixed_layout(node, x);
@@ -30,17 +31,6 @@ Outcome rewrite_reduction_in_rows(const Node& node, Builder& b) {
   Tensor* y = of_rows(b.transpose(x, order), results * (terms / block), block);
   if (block < terms) y = of_rows(y, results, terms / block);
   return b.replace(b.reshape(y, node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& reduce_in_rows() {
-  static const Pattern pattern{
-      .name = "reduce-in-rows",
-      .summary = "Computes a large REDUCE_MAX, REDUCE_MIN or REDUCE_ANY along rows of at most 65,535 values",
-      .ops = {Op::REDUCE_MAX, Op::REDUCE_MIN, Op::REDUCE_ANY},
-      .apply = rewrite_reduction_in_rows};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

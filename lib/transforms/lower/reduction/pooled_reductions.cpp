@@ -37,7 +37,11 @@ Tensor* reduced_by_pool(const Node& node, Builder& b, Op pool, Tensor* x) {
   return pooled_over(b, pool, x, terms, 1);
 }
 
-Outcome rewrite_reduction_as_pool(const Node& node, Builder& b) {
+}  // namespace
+
+DEFINE_PATTERN(reduction_as_pool,
+               "Replaces MEAN, REDUCE_MAX or REDUCE_MIN with a pooling whose window covers the reduced axes",
+               .exactness = Exactness::finite_inputs, .ops = {Op::MEAN, Op::REDUCE_MAX, Op::REDUCE_MIN}) {
   require_static_floats(node);
   const float sign = node.op == Op::REDUCE_MIN ? -1 : 1;
   const Op pool = node.op == Op::MEAN ? Op::AVERAGE_POOL_2D : Op::MAX_POOL_2D;
@@ -45,7 +49,8 @@ Outcome rewrite_reduction_as_pool(const Node& node, Builder& b) {
   return b.replace(b.reshape(times(b, pooled, sign), node.output()->shape()));
 }
 
-Outcome rewrite_sum_as_pool(const Node& node, Builder& b) {
+DEFINE_PATTERN(sum_as_pool, "Replaces SUM with an average pool times the number of terms",
+               .exactness = Exactness::within_rounding, .ops = {Op::SUM}) {
   require_static_floats(node);
   const Dim terms = node.input()->shape().elements() / node.output()->shape().elements();
   Tensor* mean = reduced_by_pool(node, b, Op::AVERAGE_POOL_2D, node.input());
@@ -53,7 +58,9 @@ Outcome rewrite_sum_as_pool(const Node& node, Builder& b) {
 }
 
 // MAXIMUM(x, y)  ->  MAX_POOL_2D(x above y);  MINIMUM(x, y)  ->  -MAXIMUM(-x, -y)
-Outcome rewrite_extreme_as_pool(const Node& node, Builder& b) {
+DEFINE_PATTERN(extreme_as_pool,
+               "Replaces MAXIMUM or MINIMUM with a max pooling over both operands, or with RELU if one is 0",
+               .exactness = Exactness::finite_inputs, .ops = {Op::MAXIMUM, Op::MINIMUM}) {
   require_static_floats(node);
   const float sign = node.op == Op::MINIMUM ? -1 : 1;
   const Shape& shape = node.output()->shape();
@@ -68,37 +75,6 @@ Outcome rewrite_extreme_as_pool(const Node& node, Builder& b) {
   const Shape row{1, 1, shape.elements() / channels, channels};
   Tensor* rows = b.concatenate({b.reshape(x, row), b.reshape(y, row)}, 1);
   return b.replace(b.reshape(times(b, pooled_over(b, Op::MAX_POOL_2D, rows, 2, 1), sign), shape));
-}
-
-}  // namespace
-
-const Pattern& reduction_as_pool() {
-  static const Pattern pattern{
-      .name = "reduction-as-pool",
-      .summary = "Replaces MEAN, REDUCE_MAX or REDUCE_MIN with a pooling whose window covers the reduced axes",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::MEAN, Op::REDUCE_MAX, Op::REDUCE_MIN},
-      .apply = rewrite_reduction_as_pool};
-  return pattern;
-}
-
-const Pattern& sum_as_pool() {
-  static const Pattern pattern{.name = "sum-as-pool",
-                               .summary = "Replaces SUM with an average pool times the number of terms",
-                               .exactness = Exactness::within_rounding,
-                               .ops = {Op::SUM},
-                               .apply = rewrite_sum_as_pool};
-  return pattern;
-}
-
-const Pattern& extreme_as_pool() {
-  static const Pattern pattern{
-      .name = "extreme-as-pool",
-      .summary = "Replaces MAXIMUM or MINIMUM with a max pooling over both operands, or with RELU if one is 0",
-      .exactness = Exactness::finite_inputs,
-      .ops = {Op::MAXIMUM, Op::MINIMUM},
-      .apply = rewrite_extreme_as_pool};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -9,10 +9,12 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // SUM(x)  ->  RESHAPE(SUM(x, keep_dims)); above rank 4, the reduced axes are first moved together and merged
-Outcome rewrite_plain_reduction(const Node& node, Builder& b) {
+DEFINE_PATTERN(plain_reduction,
+               "Normalises a reduction to keep_dims, at least one axis and rank 4 at most, followed by a RESHAPE",
+               .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN, Op::REDUCE_PROD, Op::REDUCE_ANY,
+                       Op::REDUCE_ALL}) {
   Tensor* x = node.input();
   if (!has_known_rank(*x)) return no_match();
   Integers axes = constant_integers(node.input(1), "the axes");
@@ -34,7 +36,8 @@ Outcome rewrite_plain_reduction(const Node& node, Builder& b) {
 }
 
 // REDUCE_MIN(x)  ->  -REDUCE_MAX(-x); for integers -1 - x, which cannot overflow
-Outcome rewrite_reduce_min(const Node& node, Builder& b) {
+DEFINE_PATTERN(reduce_min_from_max, "Replaces REDUCE_MIN with REDUCE_MAX of the negated input",
+               .ops = {Op::REDUCE_MIN}) {
   const DType dtype = node.input()->dtype();
   if (dtype != DType::FLOAT32 && dtype != DType::INT32) return no_match();
   const auto mirrored = [&](Tensor* x) {
@@ -45,7 +48,8 @@ Outcome rewrite_reduce_min(const Node& node, Builder& b) {
 }
 
 // TOPK_V2(x)  ->  k times: ARG_MAX, and -infinity in the winner's place
-Outcome rewrite_top_k(const Node& node, Builder& b) {
+DEFINE_PATTERN(top_k_by_arg_max, "Replaces TOPK_V2 with k rounds of ARG_MAX, for k up to 512",
+               .exactness = Exactness::finite_inputs, .ops = {Op::TOPK_V2}) {
   constexpr Dim max_rounds = 512;
   if (!node.input(1)->is_plain_constant()) return decline("k is computed");
   require_static_floats(node);
@@ -68,7 +72,8 @@ Outcome rewrite_top_k(const Node& node, Builder& b) {
 }
 
 // MEAN(x, any axes)  ->  MEAN(TRANSPOSE(x) as one image, its height and width)
-Outcome rewrite_mean_over_image(const Node& node, Builder& b) {
+DEFINE_PATTERN(mean_over_image, "Transposes the input of MEAN so that it reduces the height and width of one image",
+               .exactness = Exactness::within_rounding, .ops = {Op::MEAN}) {
   require_static_operands(node);
   Tensor* x = node.input();
   Integers order = constant_integers(node.input(1), "the axes");
@@ -83,44 +88,6 @@ Outcome rewrite_mean_over_image(const Node& node, Builder& b) {
   Tensor* image = b.reshape(b.transpose(x, order), {1, height, terms / height, results});
   return b.replace(
       b.reshape(b.remake(node, {image, b.int32s({1, 2})}, {{opt::keep_dims, true}}).front(), node.output()->shape()));
-}
-
-}  // namespace
-
-const Pattern& plain_reduction() {
-  static const Pattern pattern{
-      .name = "plain-reduction",
-      .summary = "Normalises a reduction to keep_dims, at least one axis and rank 4 at most, followed by a RESHAPE",
-      .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN, Op::REDUCE_PROD, Op::REDUCE_ANY, Op::REDUCE_ALL},
-      .apply = rewrite_plain_reduction};
-  return pattern;
-}
-
-const Pattern& reduce_min_from_max() {
-  static const Pattern pattern{.name = "reduce-min-from-max",
-                               .summary = "Replaces REDUCE_MIN with REDUCE_MAX of the negated input",
-                               .ops = {Op::REDUCE_MIN},
-                               .apply = rewrite_reduce_min};
-  return pattern;
-}
-
-const Pattern& top_k_by_arg_max() {
-  static const Pattern pattern{.name = "top-k-by-arg-max",
-                               .summary = "Replaces TOPK_V2 with k rounds of ARG_MAX, for k up to 512",
-                               .exactness = Exactness::finite_inputs,
-                               .ops = {Op::TOPK_V2},
-                               .apply = rewrite_top_k};
-  return pattern;
-}
-
-const Pattern& mean_over_image() {
-  static const Pattern pattern{
-      .name = "mean-over-image",
-      .summary = "Transposes the input of MEAN so that it reduces the height and width of one image",
-      .exactness = Exactness::within_rounding,
-      .ops = {Op::MEAN},
-      .apply = rewrite_mean_over_image};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -41,39 +42,11 @@ Tensors concatenated_groups(const Node& node, Builder& b, ConcatenationInputs pa
   return groups;
 }
 
-// CONCATENATION(a, b, c, d, e, f)  ->  CONCATENATION(CONCATENATION(a, b), c, d, e, f)
-Outcome rewrite_concatenation_as_tree(const Node& node, Builder& b) {
-  if (node.options.activation() != Activation::NONE || node.input()->rank() == 0) return no_match();
-  Tensors parts = node.inputs();
-  std::erase_if(parts, [](const Tensor* part) { return part->is_static() && part->shape().elements() == 0; });
-  if (parts.size() == 1 && parts[0]->type == node.output()->type) return b.replace(parts[0]);
-  if (parts.empty() || (parts == node.inputs() && parts.size() <= widest_concatenation)) return no_match();
-  return b.replace(b.remake(node, concatenated_groups(node, b, parts)));
-}
-
-// PACK(a, b)  ->  RESHAPE(CONCATENATION(a, b)); for a new last axis, the inputs are reshaped instead
-Outcome rewrite_pack_as_concatenation(const Node& node, Builder& b) {
-  require_fixed_layout(node, node.input());
-  const Tensor* y = node.output();
-  const int axis = y->shape().axis(node.options[opt::axis]);
-  Tensors parts;
-  for (Tensor* x : node.inputs()) {
-    if (x->quant() != y->quant() && !is_float(x->dtype()))
-      return decline("an input and the output are quantised differently");
-    parts.push_back(axis < x->rank() ? x : b.reshape(x, y->shape().with(axis, 1)));
-  }
-  return b.replace(b.reshape(b.concatenate(parts, axis), y->shape()));
-}
-
-// SQUEEZE(x) or EXPAND_DIMS(x, axis)  ->  RESHAPE(x)
-Outcome rewrite_unit_axes_as_reshape(const Node& node, Builder& b) {
-  require_fixed_layout(node, node.input());
-  if (node.op == Op::EXPAND_DIMS && !node.input(1)->is_plain_constant()) return decline("the axis is not constant");
-  return b.replace(stored_as(b, node.input(), node.output()));
-}
+}  // namespace
 
 // CONCATENATION(x, y, x)  ->  GATHER(CONCATENATION(x, y))
-Outcome rewrite_repeated_parts(const Node& node, Builder& b) {
+DEFINE_PATTERN(repeats_as_gather, "Concatenates each input of a CONCATENATION once, and repeats them with GATHER",
+               .ops = {Op::CONCATENATION}) {
   require_fixed_layout(node, node.output());
   const int axis = node.output()->shape().axis(node.options[opt::axis]);
   if (node.output()->shape()[axis] > largest_new_constant) return no_match();
@@ -92,40 +65,38 @@ Outcome rewrite_repeated_parts(const Node& node, Builder& b) {
   return b.replace(b.gather(is_plain_copy ? distinct[0] : b.remake(node, distinct).front(), b.int32s(positions), axis));
 }
 
-}  // namespace
-
-const Pattern& repeats_as_gather() {
-  static const Pattern pattern{
-      .name = "repeats-as-gather",
-      .summary = "Concatenates each input of a CONCATENATION once, and repeats them with GATHER",
-      .ops = {Op::CONCATENATION},
-      .apply = rewrite_repeated_parts};
-  return pattern;
+// CONCATENATION(a, b, c, d, e, f)  ->  CONCATENATION(CONCATENATION(a, b), c, d, e, f)
+DEFINE_PATTERN(concatenation_as_tree,
+               "Replaces CONCATENATION with a tree of CONCATENATIONs, each with 2 to 5 non-empty inputs",
+               .ops = {Op::CONCATENATION}) {
+  if (node.options.activation() != Activation::NONE || node.input()->rank() == 0) return no_match();
+  Tensors parts = node.inputs();
+  std::erase_if(parts, [](const Tensor* part) { return part->is_static() && part->shape().elements() == 0; });
+  if (parts.size() == 1 && parts[0]->type == node.output()->type) return b.replace(parts[0]);
+  if (parts.empty() || (parts == node.inputs() && parts.size() <= widest_concatenation)) return no_match();
+  return b.replace(b.remake(node, concatenated_groups(node, b, parts)));
 }
 
-const Pattern& concatenation_as_tree() {
-  static const Pattern pattern{
-      .name = "concatenation-as-tree",
-      .summary = "Replaces CONCATENATION with a tree of CONCATENATIONs, each with 2 to 5 non-empty inputs",
-      .ops = {Op::CONCATENATION},
-      .apply = rewrite_concatenation_as_tree};
-  return pattern;
+// PACK(a, b)  ->  RESHAPE(CONCATENATION(a, b)); for a new last axis, the inputs are reshaped instead
+DEFINE_PATTERN(pack_as_concatenation, "Replaces PACK with CONCATENATION and RESHAPE", .ops = {Op::PACK}) {
+  require_fixed_layout(node, node.input());
+  const Tensor* y = node.output();
+  const int axis = y->shape().axis(node.options[opt::axis]);
+  Tensors parts;
+  for (Tensor* x : node.inputs()) {
+    if (x->quant() != y->quant() && !is_float(x->dtype()))
+      return decline("an input and the output are quantised differently");
+    parts.push_back(axis < x->rank() ? x : b.reshape(x, y->shape().with(axis, 1)));
+  }
+  return b.replace(b.reshape(b.concatenate(parts, axis), y->shape()));
 }
 
-const Pattern& pack_as_concatenation() {
-  static const Pattern pattern{.name = "pack-as-concatenation",
-                               .summary = "Replaces PACK with CONCATENATION and RESHAPE",
-                               .ops = {Op::PACK},
-                               .apply = rewrite_pack_as_concatenation};
-  return pattern;
-}
-
-const Pattern& squeeze_as_reshape() {
-  static const Pattern pattern{.name = "squeeze-as-reshape",
-                               .summary = "Replaces SQUEEZE or EXPAND_DIMS with RESHAPE",
-                               .ops = {Op::SQUEEZE, Op::EXPAND_DIMS},
-                               .apply = rewrite_unit_axes_as_reshape};
-  return pattern;
+// SQUEEZE(x) or EXPAND_DIMS(x, axis)  ->  RESHAPE(x)
+DEFINE_PATTERN(squeeze_as_reshape, "Replaces SQUEEZE or EXPAND_DIMS with RESHAPE",
+               .ops = {Op::SQUEEZE, Op::EXPAND_DIMS}) {
+  require_fixed_layout(node, node.input());
+  if (node.op == Op::EXPAND_DIMS && !node.input(1)->is_plain_constant()) return decline("the axis is not constant");
+  return b.replace(stored_as(b, node.input(), node.output()));
 }
 
 }  // namespace opfit::transforms

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -34,8 +35,11 @@ Outcome replace_by_parts(const Node& node, Builder& b, Tensors parts) {
   return b.replace(parts);
 }
 
+}  // namespace
+
 // SPLIT(x) into 6  ->  SPLIT(x) into 3, and each of those into 2
-Outcome rewrite_split_as_tree(const Node& node, Builder& b) {
+DEFINE_PATTERN(split_as_tree, "Replaces an even SPLIT or SPLIT_V of up to 16 parts with SPLITs into 2, 3 or 4",
+               .ops = {Op::SPLIT, Op::SPLIT_V}) {
   const auto [x, axis] = split_operands(node);
   Dim count = std::ssize(node.outputs());
   if (node.op == Op::SPLIT && count <= widest_even_split) return no_match();
@@ -54,7 +58,8 @@ Outcome rewrite_split_as_tree(const Node& node, Builder& b) {
 }
 
 // SPLIT(x)  ->  SLICE(x) for each output that is used
-Outcome rewrite_split_as_slices(const Node& node, Builder& b) {
+DEFINE_PATTERN(split_as_slices, "Replaces SPLIT or SPLIT_V with one SLICE for each used output",
+               .ops = {Op::SPLIT, Op::SPLIT_V}) {
   const auto [x, axis] = split_operands(node);
   if (node.outputs().size() > max_split_slices) return decline("it has more than ", max_split_slices, " outputs");
   Tensors parts;
@@ -68,38 +73,11 @@ Outcome rewrite_split_as_slices(const Node& node, Builder& b) {
 }
 
 // UNPACK(x)  ->  SPLIT(x), and a RESHAPE of each part
-Outcome rewrite_unpack_as_split(const Node& node, Builder& b) {
+DEFINE_PATTERN(unpack_as_split, "Replaces UNPACK with SPLIT and RESHAPE", .ops = {Op::UNPACK}) {
   Tensor* x = node.input();
   require_fixed_layout(node, x);
   const int axis = x->shape().axis(node.options[opt::axis]);
   return replace_by_parts(node, b, split_evenly(b, x, axis, std::ssize(node.outputs())));
-}
-
-}  // namespace
-
-const Pattern& split_as_tree() {
-  static const Pattern pattern{
-      .name = "split-as-tree",
-      .summary = "Replaces an even SPLIT or SPLIT_V of up to 16 parts with SPLITs into 2, 3 or 4",
-      .ops = {Op::SPLIT, Op::SPLIT_V},
-      .apply = rewrite_split_as_tree};
-  return pattern;
-}
-
-const Pattern& split_as_slices() {
-  static const Pattern pattern{.name = "split-as-slices",
-                               .summary = "Replaces SPLIT or SPLIT_V with one SLICE for each used output",
-                               .ops = {Op::SPLIT, Op::SPLIT_V},
-                               .apply = rewrite_split_as_slices};
-  return pattern;
-}
-
-const Pattern& unpack_as_split() {
-  static const Pattern pattern{.name = "unpack-as-split",
-                               .summary = "Replaces UNPACK with SPLIT and RESHAPE",
-                               .ops = {Op::UNPACK},
-                               .apply = rewrite_unpack_as_split};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

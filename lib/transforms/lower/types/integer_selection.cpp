@@ -22,8 +22,17 @@ Tensor* selected_by_arithmetic(Builder& b, Tensor* condition, Tensor* x, Tensor*
   return b.make(Op::ADD, {b.mul(takes_x, x), b.mul(takes_y, y)});
 }
 
+std::vector<Op> with_arg_extremes(std::vector<Op> operators) {
+  operators.insert(operators.end(), {Op::ARG_MAX, Op::ARG_MIN});
+  return operators;
+}
+
+}  // namespace
+
 // SELECT(c, x, y)  ->  c * x + (1 - c) * y
-Outcome rewrite_integer_selection(const Node& node, Builder& b) {
+DEFINE_PATTERN(select_by_arithmetic,
+               "Replaces an int32 or int64 SELECT, MAXIMUM, MINIMUM or ABS with c * x + (1 - c) * y",
+               .ops = {Op::SELECT, Op::SELECT_V2, Op::MAXIMUM, Op::MINIMUM, Op::ABS}) {
   if (!is_plain_integer(node.output()) || !has_known_input_ranks(node)) return no_match();
   Tensor* x = node.input();
   if (node.op == Op::SELECT || node.op == Op::SELECT_V2) {
@@ -37,7 +46,8 @@ Outcome rewrite_integer_selection(const Node& node, Builder& b) {
 }
 
 // OP(bool)  ->  CAST(OP(CAST(bool) as float32))
-Outcome rewrite_bool_as_float(const Node& node, Builder& b) {
+DEFINE_PATTERN(bool_as_float, "Runs a data movement operator, ARG_MAX or ARG_MIN on bool values in float32",
+               .ops = with_arg_extremes(ops::operators_with(ops::moves_values))) {
   const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
   if ((searches ? node.input() : node.output())->dtype() != DType::BOOL) return no_match();
   Tensors inputs = node.inputs();
@@ -47,30 +57,6 @@ Outcome rewrite_bool_as_float(const Node& node, Builder& b) {
   Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size(), DType::FLOAT32));
   for (Tensor*& result : results) result = b.cast(result, DType::BOOL);
   return b.replace(results);
-}
-
-std::vector<Op> with_arg_extremes(std::vector<Op> operators) {
-  operators.insert(operators.end(), {Op::ARG_MAX, Op::ARG_MIN});
-  return operators;
-}
-
-}  // namespace
-
-const Pattern& select_by_arithmetic() {
-  static const Pattern pattern{
-      .name = "select-by-arithmetic",
-      .summary = "Replaces an int32 or int64 SELECT, MAXIMUM, MINIMUM or ABS with c * x + (1 - c) * y",
-      .ops = {Op::SELECT, Op::SELECT_V2, Op::MAXIMUM, Op::MINIMUM, Op::ABS},
-      .apply = rewrite_integer_selection};
-  return pattern;
-}
-
-const Pattern& bool_as_float() {
-  static const Pattern pattern{.name = "bool-as-float",
-                               .summary = "Runs a data movement operator, ARG_MAX or ARG_MIN on bool values in float32",
-                               .ops = with_arg_extremes(ops::operators_with(ops::moves_values)),
-                               .apply = rewrite_bool_as_float};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -78,10 +78,22 @@ class Narrower {
   int nodes_left_ = 64;
 };
 
+std::vector<Op> narrowed_operators() {
+  std::vector<Op> all = ops::operators_with(keeps_width);
+  all.push_back(Op::CAST);
+  all.insert(all.end(), overflowing_operators.begin(), overflowing_operators.end());
+  return all;
+}
+
+}  // namespace
+
 // ARG_MAX(x) as int64          ->  CAST(ARG_MAX(x) as int32)
 // GATHER(table, CAST(int32s))  ->  GATHER(table, int32s)
 // RESHAPE(CAST(int32s))        ->  CAST(RESHAPE(int32s))
-Outcome rewrite_wide_node(const Node& node, Builder& b) {
+DEFINE_PATTERN(narrow_int64,
+               "Narrows int64 indices, constants and values computed from them to int32 where they provably fit, "
+               "moving the CAST to int64 towards the output",
+               .ops = narrowed_operators()) {
   const bool reads_wide = std::ranges::any_of(node.inputs(), is_wide);
   const bool finds_wide = (node.op == Op::ARG_MAX || node.op == Op::ARG_MIN) && is_wide(node.output());
   const auto is_fixed = [](const Tensor* input) { return input == nullptr || input->is_constant(); };
@@ -92,40 +104,14 @@ Outcome rewrite_wide_node(const Node& node, Builder& b) {
 }
 
 // FLOOR_MOD(x, n)  ->  x - FLOOR_DIV(x, n) * n
-Outcome rewrite_integer_remainder(const Node& node, Builder& b) {
+DEFINE_PATTERN(floor_mod_from_floor_div,
+               "Replaces an int32 FLOOR_MOD with FLOOR_DIV, MUL and SUB if these cannot overflow",
+               .ops = {Op::FLOOR_MOD}) {
   if (node.output()->dtype() != DType::INT32) return no_match();
   Tensor* multiple = b.mul(b.make(Op::FLOOR_DIV, node.inputs()), node.input(1));
   const auto range = multiple->producer() != nullptr ? true_range(*multiple->producer()) : std::nullopt;
   if (!range || !fits_int32(*range)) return decline("the multiple of the divisor may overflow int32");
   return b.replace(b.make(Op::SUB, {node.input(0), multiple}));
-}
-
-std::vector<Op> narrowed_operators() {
-  std::vector<Op> all = ops::operators_with(keeps_width);
-  all.push_back(Op::CAST);
-  all.insert(all.end(), overflowing_operators.begin(), overflowing_operators.end());
-  return all;
-}
-
-}  // namespace
-
-const Pattern& narrow_int64() {
-  static const Pattern pattern{.name = "narrow-int64",
-                               .summary =
-                                   "Narrows int64 indices, constants and values computed from them to int32 where they "
-                                   "provably fit, moving the CAST to int64 towards the output",
-                               .ops = narrowed_operators(),
-                               .apply = rewrite_wide_node};
-  return pattern;
-}
-
-const Pattern& floor_mod_from_floor_div() {
-  static const Pattern pattern{
-      .name = "floor-mod-from-floor-div",
-      .summary = "Replaces an int32 FLOOR_MOD with FLOOR_DIV, MUL and SUB if these cannot overflow",
-      .ops = {Op::FLOOR_MOD},
-      .apply = rewrite_integer_remainder};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

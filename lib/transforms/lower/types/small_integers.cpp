@@ -13,8 +13,19 @@ bool is_small(const Builder& b, std::optional<ValueRange> range) {
   return range && std::max(-range->min, range->max) <= max_float_integer(b);
 }
 
+std::vector<Op> exact_on_small_integers() {
+  std::vector<Op> all = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values);
+  all.insert(all.end(), {Op::NEG, Op::SUM, Op::FLOOR_DIV, Op::FLOOR_MOD});
+  return all;
+}
+
+}  // namespace
+
 // OP(int32)  ->  CAST(OP(CAST(int32) as float32))
-Outcome rewrite_integers_as_float(const Node& node, Builder& b) {
+DEFINE_PATTERN(
+    integers_as_float,
+    "Runs an int32 operator in float32 if its values provably stay within 2^23, or 1,024 for a float16 target",
+    .ops = exact_on_small_integers()) {
   const bool is_result_wide = node.output()->dtype() == DType::INT32 && !ops::has_trait(node, ops::compares_values);
   Tensors inputs = node.inputs();
   const size_t first = ops::find_definition(node)->data_operand;
@@ -30,24 +41,6 @@ Outcome rewrite_integers_as_float(const Node& node, Builder& b) {
   Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size(), DType::FLOAT32));
   for (Tensor*& result : results) result = b.cast(result, DType::INT32);
   return b.replace(results);
-}
-
-std::vector<Op> exact_on_small_integers() {
-  std::vector<Op> all = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values);
-  all.insert(all.end(), {Op::NEG, Op::SUM, Op::FLOOR_DIV, Op::FLOOR_MOD});
-  return all;
-}
-
-}  // namespace
-
-const Pattern& integers_as_float() {
-  static const Pattern pattern{
-      .name = "integers-as-float",
-      .summary =
-          "Runs an int32 operator in float32 if its values provably stay within 2^23, or 1,024 for a float16 target",
-      .ops = exact_on_small_integers(),
-      .apply = rewrite_integers_as_float};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

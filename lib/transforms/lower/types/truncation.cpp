@@ -4,10 +4,11 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // DIV(a, b)  ->  q + (q < 0 and q * b != a), where q = FLOOR_DIV(a, b)
-Outcome rewrite_integer_division(const Node& node, Builder& b) {
+DEFINE_PATTERN(div_from_floor_div,
+               "Replaces an int32 DIV with FLOOR_DIV, plus 1 where the quotient is negative and inexact",
+               .ops = {Op::DIV}) {
   if (node.output()->dtype() != DType::INT32 || node.options.activation() != Activation::NONE) return no_match();
   Tensor* floored = b.make(Op::FLOOR_DIV, node.inputs());
   Tensor* is_negative = b.make(Op::LESS, {floored, b.int32(0)}, {}, DType::BOOL);
@@ -16,29 +17,10 @@ Outcome rewrite_integer_division(const Node& node, Builder& b) {
 }
 
 // CAST(x) to bool  ->  NOT_EQUAL(x, 0)
-Outcome rewrite_cast_to_bool(const Node& node, Builder& b) {
+DEFINE_PATTERN(bool_by_comparison, "Replaces a CAST to bool with NOT_EQUAL to 0", .ops = {Op::CAST}) {
   const DType dtype = node.input()->dtype();
   if (node.output()->dtype() != DType::BOOL || (dtype != DType::FLOAT32 && dtype != DType::INT32)) return no_match();
   return b.replace(b.make(Op::NOT_EQUAL, {node.input(), b.constant(Array::of_reals({dtype}, {0}))}, {}, DType::BOOL));
-}
-
-}  // namespace
-
-const Pattern& div_from_floor_div() {
-  static const Pattern pattern{
-      .name = "div-from-floor-div",
-      .summary = "Replaces an int32 DIV with FLOOR_DIV, plus 1 where the quotient is negative and inexact",
-      .ops = {Op::DIV},
-      .apply = rewrite_integer_division};
-  return pattern;
-}
-
-const Pattern& bool_by_comparison() {
-  static const Pattern pattern{.name = "bool-by-comparison",
-                               .summary = "Replaces a CAST to bool with NOT_EQUAL to 0",
-                               .ops = {Op::CAST},
-                               .apply = rewrite_cast_to_bool};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

@@ -6,10 +6,11 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
 
 // SELECT(c, x, y)  ->  CAST(SELECT(c, CAST(x), CAST(y))); quantised values go through float instead
-Outcome rewrite_byte_selection(const Node& node, Builder& b) {
+DEFINE_PATTERN(select_wider_values,
+               "Runs a selection among bool or 8-bit values in int32, or in float if they are quantised",
+               .ops = {Op::SELECT, Op::SELECT_V2}) {
   const Tensor* y = node.output();
   if (bit_width(y->dtype()) != 8) return no_match();
   if (node.input(1)->quant() != y->quant() || node.input(2)->quant() != y->quant())
@@ -25,7 +26,10 @@ Outcome rewrite_byte_selection(const Node& node, Builder& b) {
 }
 
 // OP(bytes)  ->  CAST(OP(CAST(bytes))), in float, which holds each of them exactly
-Outcome rewrite_plain_bytes(const Node& node, Builder& b) {
+DEFINE_PATTERN(plain_bytes_as_float, "Runs an operator that selects among bool or unquantised 8-bit values in float",
+               .ops = {Op::MAX_POOL_2D, Op::ARG_MAX, Op::ARG_MIN, Op::SPLIT, Op::SPLIT_V, Op::RESIZE_NEAREST_NEIGHBOR,
+                       Op::SPACE_TO_DEPTH, Op::DEPTH_TO_SPACE, Op::CONCATENATION, Op::GATHER, Op::RESHAPE, Op::SLICE,
+                       Op::TRANSPOSE}) {
   Tensors inputs = node.inputs();
   const Tensor* data = inputs.at(node.op == Op::SPLIT ? 1 : 0);
   if (bit_width(data->dtype()) != 8 || !data->quant().empty()) return no_match();
@@ -37,28 +41,6 @@ Outcome rewrite_plain_bytes(const Node& node, Builder& b) {
                              : b.make_all(node, inputs, std::vector<Result>(node.outputs().size(), DType::FLOAT32));
   for (size_t i = 0; i < results.size(); ++i) results[i] = b.cast(results[i], node.output(i)->dtype());
   return b.replace(results);
-}
-
-}  // namespace
-
-const Pattern& select_wider_values() {
-  static const Pattern pattern{
-      .name = "select-wider-values",
-      .summary = "Runs a selection among bool or 8-bit values in int32, or in float if they are quantised",
-      .ops = {Op::SELECT, Op::SELECT_V2},
-      .apply = rewrite_byte_selection};
-  return pattern;
-}
-
-const Pattern& plain_bytes_as_float() {
-  static const Pattern pattern{
-      .name = "plain-bytes-as-float",
-      .summary = "Runs an operator that selects among bool or unquantised 8-bit values in float",
-      .ops = {Op::MAX_POOL_2D, Op::ARG_MAX, Op::ARG_MIN, Op::SPLIT, Op::SPLIT_V, Op::RESIZE_NEAREST_NEIGHBOR,
-              Op::SPACE_TO_DEPTH, Op::DEPTH_TO_SPACE, Op::CONCATENATION, Op::GATHER, Op::RESHAPE, Op::SLICE,
-              Op::TRANSPOSE},
-      .apply = rewrite_plain_bytes};
-  return pattern;
 }
 
 }  // namespace opfit::transforms

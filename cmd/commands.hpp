@@ -54,7 +54,7 @@ struct InputSetup {
 
   Normalization normalization() const;
   // A UsageError if the output is an input file, or one of the others.
-  void require_spared(const std::string& output, std::vector<std::string> others) const;
+  void refuse_overwrite(const std::string& output, std::vector<std::string> others) const;
 };
 
 struct RunSetup : InputSetup {

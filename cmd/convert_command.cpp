@@ -26,8 +26,8 @@ void log_conversion(const Conversion& conversion, bool strict) {
   for (const std::string& warning : done.warning_lines(is_verbose()))
     log_warning(file + (is_verbose() ? warning : with_short_names(warning)));
   if (done.after)
-    for (const std::string& misfit : describe_misfits(*done.after, is_verbose()))
-      (strict ? log_error : log_warning)(file + misfit);
+    for (const std::string& problem : describe_unsupported_nodes(*done.after, is_verbose()))
+      (strict ? log_error : log_warning)(file + problem);
   if (!conversion.error.empty())
     log_error(conversion.error);
   else if (conversion.status != Status::done)
@@ -45,15 +45,15 @@ std::vector<std::string> files_read(const api::ConvertOptions& options) {
 // A model may be converted in place, but nothing else that is read or written may be replaced.
 void require_separate_paths(const ConvertCommand& command, const BatchJob& job) {
   const std::string& report = command.report;
-  const auto spare = [](const std::string& output, const std::string& input) {
+  const auto refuse_overwrite = [](const std::string& output, const std::string& input) {
     if (would_overwrite(output, input))
       throw UsageError(cat(in_quotes(output), " needs a path of its own: it would overwrite ", shown_path(input)));
   };
   if (!report.empty() && (is_same_output(report, job.output) || would_overwrite(report, job.input)))
     throw UsageError("the report needs a path of its own");
   for (const std::string& input : files_read(command.options)) {
-    spare(report, input);
-    spare(job.output, input);
+    refuse_overwrite(report, input);
+    refuse_overwrite(job.output, input);
   }
 }
 
@@ -62,12 +62,12 @@ Status convert_one(const ConvertCommand& command) {
   if (paths.size() != 2)
     throw UsageError(cat("expected IN and OUT, or inputs and --out-dir; found ", count_of(paths.size(), "path")));
   const std::string& output = paths[1];
-  ConvertOptions options = resolve(command.options, resolve_format(command.options.to, output), command.defaults);
+  ConvertOptions options = resolve_for_output(command.options, output, command.defaults);
   require_separate_paths(command, {paths[0], output});
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, 1, false);
   if (options.transform.quantization) options.transform.quantization->progress = show_progress;
-  options.lists_operators = report && report->draws_operators();
+  options.transform.lists_operators = report && report->draws_operators();
   options.transform.lists_calls = report.has_value();
 
   // The report goes first, since a status other than 0 promises an untouched output.
@@ -93,7 +93,7 @@ Status convert_one(const ConvertCommand& command) {
 }
 
 Status convert_many(const ConvertCommand& command) {
-  ConvertOptions options = resolve(command.options, resolve_batch_format(command.options), command.defaults);
+  ConvertOptions options = resolve_for_output(command.options, std::nullopt, command.defaults);
   std::vector<BatchJob> jobs;
   try {
     jobs = plan_batch(command.paths, command.out_dir, options.format);
@@ -107,7 +107,7 @@ Status convert_many(const ConvertCommand& command) {
   }
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, jobs.size(), true);
-  options.lists_operators = report && report->draws_operators();
+  options.transform.lists_operators = report && report->draws_operators();
   options.transform.lists_calls = report.has_value();
 
   const GracefulStop stop;

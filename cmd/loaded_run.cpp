@@ -14,7 +14,7 @@ Normalization InputSetup::normalization() const {
   return resolve_normalization(mean, deviation);
 }
 
-void InputSetup::require_spared(const std::string& output, std::vector<std::string> others) const {
+void InputSetup::refuse_overwrite(const std::string& output, std::vector<std::string> others) const {
   others.insert(others.end(), input_files.begin(), input_files.end());
   for (const std::string& input : others)
     if (would_overwrite(output, input))

@@ -9,7 +9,7 @@ namespace opfit::cmd {
 
 Status ReduceCommand::execute() const {
   if (command.empty()) throw UsageError("expected -- and a command, which fails on the model");
-  for (const std::string& written : {output, inputs_path_for(output)}) require_spared(written, {model});
+  for (const std::string& written : {output, inputs_path_for(output)}) refuse_overwrite(written, {model});
   size_t all = 0;
   const auto show = [&](size_t operators, size_t runs) {
     all = std::max(all, operators);

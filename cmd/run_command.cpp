@@ -16,7 +16,7 @@ void require_inputs_survive(const RunCommand& command, const Graph& graph, size_
     inputs.push_back(cat(command.input_prefix, i));
   for (const std::string& output : command.output_prefix.empty() ? std::vector{command.output_file}
                                                                  : raw_output_paths(results, command.output_prefix))
-    command.require_spared(output, inputs);
+    command.refuse_overwrite(output, inputs);
 }
 
 // The outputs, and then the others that were asked for.

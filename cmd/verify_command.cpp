@@ -42,7 +42,7 @@ Status CompareCommand::execute() const {
   CompareOptions options{.input_files = input_files, .normalization = normalization(), .settings = resolve(run)};
   if (!roundings.empty()) options.settings.rounding = resolve_rounding(roundings.front());
   if (roundings.size() > 1) options.second_rounding = resolve_rounding(roundings.back());
-  require_spared(report, {expected, found});
+  refuse_overwrite(report, {expected, found});
   std::optional<OutputFile> file;
   if (!report.empty()) file.emplace(report);
   const Model first = load_model(expected);

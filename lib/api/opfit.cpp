@@ -51,7 +51,7 @@ std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
 Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options) {
   return guarded([&] {
     const opfit::ConvertOptions settled =
-        resolve(options, resolve_format(options.to, destination.value_or("model.tflite")));
+        resolve_for_output(options, destination.value_or("model.tflite"));
     const Conversion done = convert_bytes(source.path, bytes_of(source), destination, settled);
     Report report{
         static_cast<int>(done.status), "", to_json(done), {done.model.span().begin(), done.model.span().end()}};
@@ -59,8 +59,8 @@ Report convert(const Source& source, const std::optional<std::string>& destinati
                       ? describe(done)
                       : cat(shown_path(source.path), ": nothing was written: ", describe_refusal(done), "\n");
     if (done.transformation.after)
-      for (const std::string& misfit : describe_misfits(*done.transformation.after, false))
-        report.text += cat("  ", misfit, "\n");
+      for (const std::string& problem : describe_unsupported_nodes(*done.transformation.after, false))
+        report.text += cat("  ", problem, "\n");
     return report;
   });
 }

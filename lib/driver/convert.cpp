@@ -14,18 +14,10 @@
 namespace opfit {
 namespace {
 
-std::vector<ListedOperator> list_operators(const Model& model) {
-  std::vector<ListedOperator> listed;
-  for (const Graph& graph : model.subgraphs)
-    for (const Node& node : graph.nodes())
-      listed.push_back({node.label(), node.op == Op::CUSTOM, !node.origin.rewrite.empty()});
-  return listed;
-}
-
 // Circle's runtime is onert, so that is where a Circle file without a target is likely to go.
 void warn_if_onert_fails(const Model& model, Transformation& done) {
-  if (const targets::Finding misfit = targets::first_misfit(model, *targets::find_target("onert")))
-    done.warnings.push_back({"", cat("onert may not run this model; convert with --target onert. ", *misfit)});
+  if (const targets::Finding problem = targets::first_violation(model, *targets::find_target("onert")))
+    done.warnings.push_back({"", cat("onert may not run this model; convert with --target onert. ", *problem)});
 }
 
 Bytes joined(const std::vector<Bytes>& parts) {
@@ -34,7 +26,7 @@ Bytes joined(const std::vector<Bytes>& parts) {
   return Bytes::of(std::move(all));
 }
 
-// --exact puts the reference kernels' results before the target's, so what it keeps from being replaced stays.
+// --exact forbids the rewrites that would avoid a wrong result on the target, so with it such a model is still written.
 Status status_of(const Transformation& done, const ConvertOptions& options) {
   const bool is_unfit = done.after && (options.strict ? !done.after->fits()
                                                       : !options.transform.exact && done.after->is_silently_wrong());
@@ -117,16 +109,16 @@ void write_flatbuffer(Conversion& conversion, Model& model, const Job& job) {
 }
 
 void write_onnx(Conversion& conversion, Model& model, const Job& job) {
-  in_input(conversion, [&] { lay_out_for_onnx(model, conversion.transformation); });
-  const Model laid_out = job.options.verifies || conversion.transformation.changes_results() ? clone(model) : Model();
-  const onnx::Files files = in_input(
-      conversion, [&] { return serialize_onnx(model, conversion.transformation, conversion.output, job.options); });
-  check_written(conversion, laid_out, job, [&] { return clone(laid_out); });
+  Transformation& done = conversion.transformation;
+  const Model checked = clone(done.before_channels_first ? *done.before_channels_first : model);
+  const onnx::Files files =
+      in_input(conversion, [&] { return serialize_onnx(model, done, conversion.output, job.options.transform); });
+  check_written(conversion, checked, job, [&] { return clone(checked); });
   if (conversion.verification)
     conversion.verification->notes.push_back(
         cat("this checked the lowerings and the channels-first layout, on opfit's runtime. The ONNX file itself was "
             "not run, so neither the mapping of each operator",
-            job.options.takes_channels_first ? ", the inputs' new layout," : "",
+            done.before_channels_first ? ", the inputs' new layout," : "",
             " nor another runtime's rounding was checked"));
   std::optional<OnnxFiles> file;
   if (job.output && conversion.status == Status::done) file.emplace(*job.output, files);
@@ -140,11 +132,7 @@ Conversion convert_bytes(const std::string& input, const Bytes& original, const 
                          const ConvertOptions& options) {
   Conversion conversion{input, output.value_or("")};
   Model model = in_input(conversion, [&] { return read_model(original); });
-  conversion.operators_before = model.operator_count();
-  if (options.lists_operators) conversion.listed_before = list_operators(model);
   conversion.transformation = in_input(conversion, [&] { return transform(model, options.transform); });
-  conversion.operators_after = model.operator_count();
-  if (options.lists_operators) conversion.listed_after = list_operators(model);
   conversion.status = status_of(conversion.transformation, options);
   if (conversion.status != Status::done) return conversion;
   conversion.input_bytes = original.size();

@@ -7,12 +7,10 @@ namespace opfit {
 struct ConvertOptions {
   TransformOptions transform;
   FileFormat format = FileFormat::circle;
-  bool takes_channels_first = false;  // for ONNX
   bool strict = false;                // a model that does not fit the target whole is not written
   bool verifies = false;
   VerifyOptions verification;
   Allowances allowances;
-  bool lists_operators = false;
   // Called just before the output takes its place, which an Error from it prevents.
   std::function<void(const Conversion&)> before_commit;
 };

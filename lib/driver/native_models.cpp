@@ -9,8 +9,7 @@ namespace {
 
 bool is_npu_command_stream(const Node& node) { return node.op == Op::CUSTOM && node.custom->name == "ethos-u"; }
 
-}  // namespace
-
+// Vela compiles the stored shapes, and the addresses of its memory plan, into the model.
 bool is_compiled_by_vela(const Model& model) {
   return std::ranges::any_of(
       model.subgraphs, [](const Graph& graph) { return std::ranges::any_of(graph.nodes(), is_npu_command_stream); });
@@ -21,11 +20,14 @@ void take_stored_shapes(Model& model) {
     for (Tensor& tensor : graph.tensors()) tensor.signature.clear();
 }
 
+// Whether an operator's output is a variable tensor, as that of TFLite Micro's CIRCULAR_BUFFER can be.
 bool writes_variable(const Model& model) {
   const auto is_written = [](const Tensor& x) { return x.is_variable && x.producer() != nullptr; };
   return std::ranges::any_of(model.subgraphs,
                              [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_written); });
 }
+
+}  // namespace
 
 Policy policy_for(const Model& model, const TransformOptions& options) {
   Policy policy = options.policy();
@@ -43,6 +45,18 @@ targets::Assessment assess_as_is(PassContext& context, const targets::Target& ta
   context.correct_stale_shapes();
   const auto seen = target.uses_stored_batch ? transforms::with_stored_batch(context.model) : std::nullopt;
   return targets::assess(seen ? *seen : context.model, target, lists_calls);
+}
+
+void assess_input(PassContext& context, const TransformOptions& options, Transformation& done) {
+  if (is_compiled_by_vela(context.model)) take_stored_shapes(context.model);
+  done.before = assess_as_is(context, *options.target, options.lists_calls);
+  if (options.target->uses_stored_batch && must_stay_as_is(context.model, options, done))
+    take_stored_shapes(context.model);
+}
+
+bool must_stay_as_is(const Model& model, const TransformOptions& options, const Transformation& done) {
+  return done.before && (is_compiled_by_vela(model) || (done.before->fits() && writes_variable(model) &&
+                                                        options.state == transforms::StateMode::keep));
 }
 
 }  // namespace opfit

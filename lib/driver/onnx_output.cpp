@@ -3,21 +3,11 @@
 #include <filesystem>
 
 #include "driver/declared_changes.hpp"
-#include "transforms/interface/channels_first.hpp"
 
 namespace opfit {
 namespace {
 
 std::string weights_path_for(const std::string& output) { return output + ".data"; }
-
-// Its rewrites are many, and tell the user nothing.
-void run_quietly(const Pass& pass, Model& model, Transformation& done) {
-  PassContext context(model, {});
-  context.checks_invariants = TransformOptions().checks_invariants;
-  run_pass(pass, context);
-  done.passes.push_back(context.log.passes.back());
-  std::ranges::copy(context.log.retyped_ports, std::back_inserter(done.retyped_ports));
-}
 
 bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
   return std::ranges::all_of(model.subgraphs, [&](const Graph& graph) {
@@ -26,7 +16,7 @@ bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
   });
 }
 
-// The target's operators alone, if the model fits it. An opset that was not asked for may rise.
+// Limited to the target's operators if the model fits it. Without --opset, the opset is the lowest that will do.
 onnx::Dialect dialect_for(const Model& model, Transformation& done, const TransformOptions& options) {
   onnx::Dialect dialect{options.onnx_opset.value_or(0)};
   if (dialect.opset == 0) {
@@ -43,16 +33,11 @@ onnx::Dialect dialect_for(const Model& model, Transformation& done, const Transf
 
 }  // namespace
 
-void lay_out_for_onnx(Model& model, Transformation& done) {
-  if (!model.unknown_bytes.empty()) done.warnings.push_back({"", "the unknown data after the model was left out"});
-  run_quietly(transforms::compute_channels_first(), model, done);
-}
-
 onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string& output,
-                           const ConvertOptions& options) {
+                           const TransformOptions& options) {
+  if (!model.unknown_bytes.empty()) done.warnings.push_back({"", "the unknown data after the model was left out"});
   forget_declared_changes(model);  // only `verify` reads them, and it reads no ONNX
-  if (options.takes_channels_first) run_quietly(transforms::take_channels_first(), model, done);
-  onnx::Files files = onnx::serialize(model, dialect_for(model, done, options.transform),
+  onnx::Files files = onnx::serialize(model, dialect_for(model, done, options),
                                       std::filesystem::path(weights_path_for(output)).filename());
   std::error_code ignored;
   const bool is_stream = output.empty() || output == "-" || std::filesystem::is_other(output, ignored);

@@ -9,6 +9,7 @@
 #include "format/onnx/onnx.hpp"
 #include "targets/target_file.hpp"
 #include "transforms/metadata/runtime_version.hpp"
+#include "transforms/metadata/kernel_gaps.hpp"
 
 namespace opfit {
 namespace {
@@ -30,7 +31,8 @@ std::optional<DType> port_type(const std::string& word, std::string_view flag) {
   return word.empty() ? std::nullopt : std::optional(chosen(port_types_by_name(), word, flag));
 }
 
-std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions& given) {
+// `parsed` has all the other options.
+std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions& given, const ConvertOptions& parsed) {
   const bool has_data = !given.calibration.empty() || !given.calibration_samples.empty();
   if (given.quantize.empty()) {
     require_usage(!has_data && !given.min_snr, has_data ? "--calibration" : "--min-snr", " needs --quantize");
@@ -38,7 +40,12 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
   }
   quantizer::Request request{.mode = chosen(quantizer::modes_by_name(), given.quantize, "--quantize"),
                              .min_snr = given.min_snr,
-                             .settings = resolve(given.run)};
+                             .input_type = parsed.transform.input_type,
+                             .output_type = parsed.transform.output_type,
+                             .allows_blocks = given.runtime_version.empty() ||
+                                              transforms::release_numbers(given.runtime_version) >=
+                                                  transforms::ReleaseNumbers{2, transforms::first_with_blocks},
+                             .settings = parsed.verification.settings};
   request.settings.threads = given.run.threads.value_or(core_count());
   require_usage(!given.exact, "--quantize changes the results, so it cannot go with --exact");
   require_usage(!given.min_snr || std::isfinite(*given.min_snr), "--min-snr must be a number of dB");
@@ -47,11 +54,30 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
                 " needs --calibration: an .npy, an .npz, or a folder of these or of photos");
   if (has_data)
     request.open_samples = [path = given.calibration, items = arrays_of(given.calibration_samples),
-                            normalization = resolve_normalization(given.mean, given.stddev),
+                            normalization = parsed.verification.normalization,
                             cache = std::make_shared<PhotoCache>()](const EntryPoint& entry) {
       return items.empty() ? open_samples(entry, path, normalization, cache) : samples_in(entry, items, normalization);
     };
   return request;
+}
+
+InputShape input_shape(const std::string& input, const std::vector<int64_t>& sizes) {
+  require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 1 && size <= INT32_MAX; }),
+          in_quotes(cat(input, "=", join(sizes, ","))), " is no shape: expected positive sizes, as in NAME=1,224,224,3");
+  return {input, Shape(sizes)};
+}
+
+void set_format(ConvertOptions& options, const api::ConvertOptions& given, FileFormat format) {
+  const bool is_onnx = format == FileFormat::onnx;
+  require_usage(is_onnx || (!given.opset && !given.channels_first), given.opset ? "--opset" : "--channels-first",
+                " is for an ONNX output");
+  require_usage(!is_onnx || given.runtime_version.empty(), "--runtime-version is not for an ONNX output");
+  require_usage(!given.opset || (given.opset >= onnx::min_opset && given.opset <= onnx::max_opset),
+                "--opset must be from ", onnx::min_opset, " to ", onnx::max_opset);
+  options.format = format;
+  options.transform.is_for_circle = format == FileFormat::circle;
+  options.transform.takes_channels_first = given.channels_first;
+  if (is_onnx) options.transform.onnx_opset = given.opset.value_or(0);
 }
 
 }  // namespace
@@ -148,32 +174,11 @@ FileFormat resolve_format(const std::string& to, const std::string& output) {
   return *format;
 }
 
-FileFormat resolve_batch_format(const api::ConvertOptions& given) {
-  if (!given.to.empty() || given.target.empty()) return resolve_format(given.to, ".circle");
-  return resolve_target(given.target)->reads.value_or(FileFormat::circle);
-}
-
-ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, ConvertOptions defaults) {
-  ConvertOptions options = resolve(given, std::move(defaults));
-  const bool is_onnx = format == FileFormat::onnx;
-  require_usage(is_onnx || (!given.opset && !given.channels_first), given.opset ? "--opset" : "--channels-first",
-                " is for an ONNX output");
-  require_usage(!is_onnx || given.runtime_version.empty(), "--runtime-version is not for an ONNX output");
-  require_usage(!given.opset || (given.opset >= onnx::min_opset && given.opset <= onnx::max_opset),
-                "--opset must be from ", onnx::min_opset, " to ", onnx::max_opset);
-  options.format = format;
-  options.transform.is_for_circle = format == FileFormat::circle;
-  options.takes_channels_first = given.channels_first;
-  if (is_onnx) options.transform.onnx_opset = given.opset.value_or(0);
-  return options;
-}
-
 ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults) {
   ConvertOptions options = std::move(defaults);
   TransformOptions& transform = options.transform;
   transform.kept_custom = given.keep_custom;
-  for (const auto& [input, sizes] : given.input_shapes)
-    transform.input_shapes.push_back(InputShape::parse(cat(input, "=", join(sizes, ","))));
+  for (const auto& [input, sizes] : given.input_shapes) transform.input_shapes.push_back(input_shape(input, sizes));
   if (!given.target.empty()) transform.target = resolve_target(given.target);
   transform.exact = given.exact;
   transform.io_int32 = given.io_int32;
@@ -181,7 +186,6 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   transform.signature = given.signature;
   transform.cut = {given.from, given.until};
   if (!given.state.empty()) transform.state = chosen(state_modes_by_name(), given.state, "--state");
-  transform.quantization = resolve_quantization(given);
   transform.input_type = port_type(given.input_type, "--input-type");
   transform.output_type = port_type(given.output_type, "--output-type");
   transform.runtime_version = given.runtime_version;
@@ -191,6 +195,14 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
                                      given.runtime_version == join(release, ".")),
                   "--runtime-version is ", in_quotes(given.runtime_version),
                   ", expected a release of TensorFlow Lite such as 2.14");
+
+  VerifyOptions& verification = options.verification;
+  verification.input_files = given.input;
+  verification.normalization = resolve_normalization(given.mean, given.stddev);
+  options.allowances = {given.tolerance, given.steps};
+  verification.settings = resolve(given.run);
+  verification.samples_at_once = samples_at_once(given.run);
+  transform.quantization = resolve_quantization(given, options);
 
   require_usage(!given.strict || transform.target, "--strict needs --target");
   for (const auto& [is_given, flag] : {std::pair{!given.input.empty(), "--input"},
@@ -204,12 +216,17 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
                 "--mean and --std need --calibration or --input; they do not change the model");
   options.strict = given.strict;
   options.verifies = given.verify;
-  VerifyOptions& verification = options.verification;
-  verification.input_files = given.input;
-  verification.normalization = resolve_normalization(given.mean, given.stddev);
-  options.allowances = {given.tolerance, given.steps};
-  verification.settings = resolve(given.run);
-  verification.samples_at_once = samples_at_once(given.run);
+  return options;
+}
+
+ConvertOptions resolve_for_output(const api::ConvertOptions& given, const std::optional<std::string>& output,
+                                  ConvertOptions defaults) {
+  ConvertOptions options = resolve(given, std::move(defaults));
+  const auto& target = options.transform.target;
+  set_format(options, given,
+             output || !given.to.empty() ? resolve_format(given.to, output.value_or(""))
+             : target                    ? target->reads.value_or(FileFormat::circle)
+                                         : FileFormat::circle);
   return options;
 }
 

@@ -7,7 +7,9 @@
 namespace opfit {
 
 ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults = {});
-ConvertOptions resolve(const api::ConvertOptions& given, FileFormat format, ConvertOptions defaults = {});
+// The same with the output's format. Without `to` or a path, as in a batch, that is the target's, or else Circle.
+ConvertOptions resolve_for_output(const api::ConvertOptions& given, const std::optional<std::string>& output,
+                                  ConvertOptions defaults = {});
 ops::RunSettings resolve(const api::RunOptions& given);
 // For verification: one on each core, unless the user has said how many threads a run takes.
 int samples_at_once(const api::RunOptions& given);
@@ -21,9 +23,6 @@ std::vector<std::vector<NamedArray>> arrays_of(const std::vector<std::vector<api
 
 // The format that `to` names, or else the output's extension.
 FileFormat resolve_format(const std::string& to, const std::string& output);
-
-// The format that `to` names, or else the one that the target reads, or else Circle.
-FileFormat resolve_batch_format(const api::ConvertOptions& given);
 
 // The words that each option takes.
 const std::map<std::string, FileFormat>& formats_by_name();

@@ -1,20 +1,23 @@
-#include "targets/passes.hpp"
+#include "driver/passes.hpp"
 
-#include "driver/transform.hpp"
+#include "driver/declared_changes.hpp"
+#include "driver/native_models.hpp"
 #include "targets/onert/plain_circle.hpp"
 #include "targets/onnx_target.hpp"
+#include "targets/passes.hpp"
 #include "targets/runtime_release.hpp"
 #include "transforms/custom_ops/resolve.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
+#include "transforms/interface/channels_first.hpp"
 #include "transforms/interface/narrow_io.hpp"
 #include "transforms/interface/port_types.hpp"
-#include "transforms/metadata/kernel_gaps.hpp"
-#include "transforms/metadata/runtime_version.hpp"
+#include "transforms/interface/signatures.hpp"
 #include "transforms/metadata/update.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_batch.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
+#include "transforms/simplify/for_quantization.hpp"
 #include "transforms/workarounds/overwrites.hpp"
 
 namespace opfit {
@@ -22,114 +25,124 @@ namespace {
 
 using namespace transforms;
 
-void append(Passes& passes, const Passes& more) { passes.insert(passes.end(), more.begin(), more.end()); }
+// The passes' conditions and arguments that follow from several options.
+struct Plan : targets::Destination {
+  Plan(const TransformOptions& options, std::shared_ptr<const targets::Target> target)
+      : Destination{.backend = std::move(target), .custom_patterns = options.custom_patterns} {
+    if (options.onnx_opset) onnx = targets::onnx_target(std::max(*options.onnx_opset, opfit::onnx::min_opset));
+    if (!options.runtime_version.empty()) release = targets::release_target(options.runtime_version);
+    optimizes = options.optimize || options.quantization || has_target();
+    // A plain conversion is lossless: it cleans up only what it made itself.
+    scope = backend ? targets::cleanup_scope(*backend)
+                    : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
+    first_scope = scope;
+    first_scope.precedes_quantization = options.quantization.has_value();
+    if (backend) kept_calls = backend->operators;
+    // This operator is quantised whole, so that each target can choose its own form for it afterwards.
+    std::ranges::copy_if(custom_patterns, std::back_inserter(float_patterns),
+                         [](const Pattern* pattern) { return pattern->custom_kind != "MaxPoolWithArgmax"; });
+    // ONNX has an LSTM that starts from zero. An int8 LSTM would become float, so it stays wherever it can run.
+    keeps_lstm = [this, &options](const Node& lstm) {
+      if (onnx) return !options.quantization && fits(lstm, *targets::onnx_target(opfit::onnx::min_opset));
+      return backend && lstm.input()->dtype() != DType::FLOAT32 && (backend->has_fallback || fits(lstm, *backend));
+    };
+  }
 
-// From builtins and custom operators to what the target has, if there is one.
-Passes fitting_passes(const TransformOptions& options, const CleanupScope& scope) {
-  Passes passes;
-  if (options.target) passes.push_back(targets::lower_custom_ops(*options.target, options.custom_patterns));
-  append(passes, {resolve_custom_ops(options.custom_patterns), clean_up(scope)});
-  if (options.target) passes.push_back(targets::legalize(*options.target));
-  return passes;
+  bool optimizes = false;
+  CleanupScope first_scope;
+  CleanupScope scope;
+  std::vector<Op> kept_calls{Op::WHILE};
+  Patterns float_patterns;                      // for the custom operators that are replaced before quantisation
+  std::function<bool(const Node&)> keeps_lstm;  // under --state reset
+};
+
+void choose_signature(PassContext& context, const TransformOptions& options) {
+  const Signature* kept = EntryPoint::of(context.model, options.signature).signature;
+  for (const Signature& other : context.model.signatures)
+    if (&other != kept && options.signature.empty())
+      context.warn(cat("the signature ", in_quotes(other.key), " was left out, since ",
+                       options.cut.empty() ? "an ONNX file has one graph" : "a cut keeps only one",
+                       "; choose with --signature"));
+  if (context.model.signatures.size() > (kept != nullptr ? 1 : 0) || context.model.main_index() != 0 ||
+      (kept != nullptr && kept->subgraph != 0))
+    context.model = only_signature(context.model, options.signature);
 }
 
-Passes onnx_passes(const TransformOptions& options, int opset) {
-  const auto onnx = targets::onnx_target(std::max(opset, onnx::min_opset));
-  return {{"lower-for-onnx", [onnx, &options](PassContext& context) {
-             for (const Pass& pass : {targets::lower_custom_ops(*onnx, options.custom_patterns),
-                                      resolve_custom_ops(options.custom_patterns),
-                                      clean_up(targets::cleanup_scope(*onnx)), targets::legalize(*onnx)})
-               pass.run(context);
-           }}};
+void refuse_state(PassContext& context) {
+  for (const Graph& graph : context.model.subgraphs)
+    if (const auto node = std::ranges::find_if(graph.nodes(), keeps_state); node != graph.nodes().end())
+      fail(node->label(), " keeps state from run to run, which ONNX cannot; ", state_advice);
 }
 
-// Fits the model to where it is going, as later passes will, and gives the origins of the operators that do not fit.
-std::vector<size_t> trial_misfits(Model& model, const TransformOptions& options) {
-  PassContext trial(model, options.policy());
-  Passes passes;
-  if (options.target) passes = fitting_passes(options, targets::cleanup_scope(*options.target));
-  if (options.onnx_opset) append(passes, onnx_passes(options, *options.onnx_opset));
-  if (!options.runtime_version.empty()) passes.push_back(targets::fit_runtime_release(options.runtime_version));
-  for (const Pass& pass : passes) pass.run(trial);
-  std::optional<targets::Target> release;
-  if (!options.runtime_version.empty()) release = targets::release_target(options.runtime_version);
-  std::vector<size_t> origins;
-  for (const Node& node : model.main().nodes())
-    if ((options.target && !fits(node, *options.target)) || (release && !fits(node, *release)))
-      origins.push_back(node.origin.node);
-  return origins;
+void record_changes(PassContext& context, const SourceFacts& source, const TransformOptions& options) {
+  declare_changes(context.model, source, changes_made(source, context.model, options, context.log));
 }
 
-// ONNX has an LSTM that starts from zero. An int8 LSTM would become float, so it stays wherever it can run.
-bool keeps_lstm_under_reset(const Node& lstm, const TransformOptions& options) {
-  if (options.onnx_opset) return !options.quantization && fits(lstm, *targets::onnx_target(onnx::min_opset));
-  return options.target && lstm.input()->dtype() != DType::FLOAT32 &&
-         (options.target->has_fallback || fits(lstm, *options.target));
-}
-
-Pass refuse_state_in_onnx() {
-  return {"check-state", [](PassContext& context) {
-            for (const Graph& graph : context.model.subgraphs)
-              if (const auto node = std::ranges::find_if(graph.nodes(), keeps_state); node != graph.nodes().end())
-                fail(node->label(), " keeps state from run to run, which ONNX cannot; ", state_advice);
-          }};
-}
-
-Passes quantizing_passes(const TransformOptions& options, quantizer::Request request) {
-  if (options.target || options.onnx_opset || !options.runtime_version.empty())
-    request.misfits = [&options](Model& model) { return trial_misfits(model, options); };
-  request.allows_blocks = options.runtime_version.empty() ||
-                          release_numbers(options.runtime_version) >= ReleaseNumbers{2, first_with_blocks};
-  request.input_type = options.input_type;
-  request.output_type = options.output_type;
-  // This operator is quantised whole, so that each target can choose its own form for it afterwards.
-  Patterns others = options.custom_patterns;
-  std::erase_if(others, [](const Pattern* pattern) { return pattern->custom_kind == "MaxPoolWithArgmax"; });
-  return {resolve_custom_ops(others), quantizer::prepare(request.mode), quantizer::quantize(std::move(request))};
+void assess_output(PassContext& context, const TransformOptions& options, Transformation& done) {
+  done.operators_after = context.model.operator_count();
+  if (options.lists_operators) done.listed_after = list_operators(context.model);
+  if (options.target)
+    done.after = targets::assess(context.model, *options.target, options.lists_calls, context.obstacles);
 }
 
 }  // namespace
 
-Passes passes_for(const TransformOptions& options) {
-  const targets::Target* target = options.target.get();
-  const bool has_release = !options.runtime_version.empty();
-  const bool optimizes =
-      options.optimize || target != nullptr || options.quantization || has_release || options.onnx_opset;
-  // A plain conversion is lossless: it cleans up only what it made itself.
-  const CleanupScope scope = target != nullptr ? targets::cleanup_scope(*target)
-                                               : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
-  Passes passes;
-  CleanupScope first_scope = scope;
-  first_scope.precedes_quantization = options.quantization.has_value();
-  const bool keeps_all_state = options.state == StateMode::keep;
-  if (!options.cut.empty()) passes.push_back(cut(options.cut));
-  passes.push_back(check_custom_ops(options.custom_patterns));
-  if (!keeps_all_state) passes.push_back(separate_written_variables(options.state));
-  if (target != nullptr && target->uses_stored_batch) passes.push_back(fix_stored_batch(options.input_shapes));
-  if (scope.whole_graph) passes.push_back(propagate_shapes(options.input_shapes));
-  if (!keeps_all_state)
-    passes.push_back(
-        separate_state(options.state, [&options](const Node& lstm) { return keeps_lstm_under_reset(lstm, options); }));
-  else if (options.onnx_opset)
-    passes.push_back(refuse_state_in_onnx());
-  if (options.io_int32) passes.push_back(narrow_io());
-  passes.push_back(resolve_tensor_lists(scope.whole_graph));
-  if (optimizes)
-    append(passes,
-           {inline_calls(target != nullptr ? target->operators : std::vector{Op::WHILE}), clean_up(first_scope)});
-  if (options.quantization) append(passes, quantizing_passes(options, *options.quantization));
-  if (options.input_type || options.output_type)
-    passes.push_back(set_port_types(options.input_type, options.output_type));
-  if (target != nullptr || !options.onnx_opset) append(passes, fitting_passes(options, scope));
-  if (options.onnx_opset) append(passes, onnx_passes(options, *options.onnx_opset));
-  if (has_release) passes.push_back(targets::fit_runtime_release(options.runtime_version));
-  if (options.is_for_circle && target == nullptr) passes.push_back(targets::avoid_onert_faults(scope));
-  if (optimizes) passes.push_back(drop_unused_subgraphs());
-  if (!options.onnx_opset)
-    passes.push_back(guard_against_overwrites(scope, target != nullptr && !target->has_fallback));
-  passes.push_back(share_new_buffers());
-  passes.push_back(update_metadata(has_release || !options.cut.empty(), options.runtime_version));
-  return passes;
+void run_passes(PassContext& context, const TransformOptions& options, Transformation& done,
+                const std::function<void(const PassRecord&)>& after_each) {
+  const auto run = [&](std::string_view name, auto pass, auto&&... arguments) {
+    run_pass({name, [&](PassContext& shared) { pass(shared, arguments...); }}, context);
+    if (after_each) after_each(context.log.passes.back());
+  };
+  const SourceFacts source(context.model);
+  const Patterns& custom = options.custom_patterns;
+  const auto& quantization = options.quantization;
+  const bool separates_state = options.state != StateMode::keep;
+  const bool is_cut = !options.cut.empty();
+
+  if (options.keeps_one_signature()) run("choose-signature", choose_signature, options);
+  if (options.target) run("assess-input", assess_input, options, done);
+  const Plan plan(options, must_stay_as_is(context.model, options, done) ? nullptr : options.target);
+  const targets::Target *backend = plan.backend.get(), *onnx = plan.onnx.get(), *release = plan.release.get();
+
+  // NOLINTBEGIN(readability-implicit-bool-conversion): one line for each pass
+  if (is_cut) run("cut", cut, options.cut);
+  run("check-custom-ops", check_custom_ops, custom);
+  if (separates_state) run("separate-variable-tensors", separate_written_variables, options.state);
+  if (backend && backend->uses_stored_batch) run("fix-stored-batch", fix_stored_batch, options.input_shapes);
+  if (plan.scope.whole_graph) run("propagate-shapes", propagate_shapes, options.input_shapes);
+  if (separates_state) run("separate-state", separate_state, options.state, plan.keeps_lstm);
+  if (onnx && !separates_state) run("check-state", refuse_state);
+  if (options.io_int32) run("narrow-io", narrow_io);
+  run("resolve-tensor-lists", resolve_tensor_lists, plan.scope.whole_graph);
+  if (plan.optimizes) run("inline-calls", inline_calls, plan.kept_calls);
+  if (plan.optimizes) run("clean-up", clean_up_model, plan.first_scope);
+
+  if (quantization) run("resolve-custom-ops", resolve_custom_ops, plan.float_patterns);
+  if (quantization) run("prepare-quantization", prepare_for_quantization, is_static(quantization->mode));
+  if (quantization) run("quantize", quantizer::quantize, *quantization, plan);
+  if (options.retypes_ports()) run("set-port-types", set_port_types, options.input_type, options.output_type);
+
+  if (backend) run("lower-custom-ops", targets::lower_custom_ops, *backend, custom);
+  if (backend || !onnx) run("resolve-custom-ops", resolve_custom_ops, custom);
+  if (backend || !onnx) run("clean-up", clean_up_model, plan.scope);
+  if (backend) run("legalize", targets::legalize, *backend);
+  if (onnx) run("lower-custom-ops", targets::lower_custom_ops, *onnx, custom);
+  if (onnx) run("resolve-custom-ops", resolve_custom_ops, custom);
+  if (onnx) run("clean-up", clean_up_model, targets::cleanup_scope(*onnx));
+  if (onnx) run("lower-for-onnx", targets::legalize, *onnx);
+  if (release) run("fit-runtime-version", targets::legalize, *release);
+  if (release) run("check-runtime-version", targets::check_runtime_release, *release, options.runtime_version);
+  if (options.is_for_circle && !backend) run("avoid-onert-faults", targets::avoid_onert_faults, plan.scope);
+
+  if (plan.optimizes) run("drop-unused-subgraphs", drop_unused_subgraphs);
+  if (!onnx) run("guard-against-overwrites", guard_against_overwrites, plan.scope, backend && !backend->has_fallback);
+  run("share-buffers", share_new_buffers);
+  run("update-metadata", update_metadata, release || is_cut, options.runtime_version);
+  run("declare-changes", record_changes, source, options);
+  run("assess-output", assess_output, options, done);
+  if (onnx) run("compute-channels-first", compute_channels_first);
+  if (options.takes_channels_first) run("take-channels-first", take_channels_first);
+  // NOLINTEND(readability-implicit-bool-conversion)
 }
 
 }  // namespace opfit

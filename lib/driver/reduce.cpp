@@ -76,7 +76,7 @@ class Reducer {
     std::vector<Warning> ignored;
     Model part = transforms::part_of(model_, inputs, outputs, ignored);
     PassContext context(part, {});
-    transforms::update_metadata().run(context);
+    transforms::update_metadata(context, false, "");
     std::vector<NamedArray> arrays;
     for (const Array& generated : sample_inputs(part, part.main())) {
       const size_t i = arrays.size();

@@ -2,59 +2,39 @@
 
 #include <algorithm>
 
-#include "driver/advice.hpp"
-#include "driver/declared_changes.hpp"
 #include "driver/native_models.hpp"
-#include "transforms/interface/signatures.hpp"
+#include "driver/passes.hpp"
 
 namespace opfit {
+namespace {
 
-void choose_signature(PassContext& context, const TransformOptions& options) {
-  if (!options.keeps_one_signature()) return;
-  const Signature* kept = EntryPoint::of(context.model, options.signature).signature;
-  for (const Signature& other : context.model.signatures)
-    if (&other != kept && options.signature.empty())
-      context.warn(cat("the signature ", in_quotes(other.key), " was left out, since ",
-                       options.cut.empty() ? "an ONNX file has one graph" : "a cut keeps only one",
-                       "; choose with --signature"));
-  if (context.model.signatures.size() > (kept != nullptr ? 1 : 0) || context.model.main_index() != 0 ||
-      (kept != nullptr && kept->subgraph != 0))
-    context.model = transforms::only_signature(context.model, options.signature);
+// Rules advise a flag without knowing whether it was given, or has anything to act on.
+void drop_useless_remedies(targets::Assessment& assessment, const Model& model, const TransformOptions& options) {
+  const std::map<std::string, bool> is_useless{
+      {"input-shape", !has_dynamic_inputs(model)},
+      {"io-int32", options.io_int32},
+      {"quantize", options.quantization && options.quantization->mode == quantizer::Mode::int8},
+      {"state", options.state != transforms::StateMode::keep}};
+  for (targets::NodeVerdict& node : assessment.nodes)
+    for (targets::Violation& violation : node.violations)
+      if (is_useless.contains(violation.remedy_flag) && is_useless.at(violation.remedy_flag)) violation.remedy.clear();
 }
 
+}  // namespace
+
 Transformation transform(Model& model, const TransformOptions& options) {
-  const SourceFacts source(model);
+  Transformation done;
+  done.target = options.target;
+  done.operators_before = model.operator_count();
+  if (options.lists_operators) done.listed_before = list_operators(model);
   PassContext context(model, policy_for(model, options));
-  choose_signature(context, options);
   context.checks_invariants = options.checks_invariants;
-  Transformation result;
-  TransformOptions for_passes = options;
-  if (options.target) {
-    const bool is_compiled = is_compiled_by_vela(model);
-    if (is_compiled) take_stored_shapes(model);
-    result.before = assess_as_is(context, *options.target, options.lists_calls);
-    // Neither kind of graph can be rewritten, so the target only judges it.
-    if (is_compiled ||
-        (result.before->fits() && options.state == transforms::StateMode::keep && writes_variable(model))) {
-      if (options.target->uses_stored_batch) take_stored_shapes(model);
-      for_passes.target = nullptr;
-    }
-  }
+  run_passes(context, options, done);
 
-  try {
-    for (const Pass& pass : passes_for(for_passes)) run_pass(pass, context);
-  } catch (const Error& error) {
-    fail(AdviceFilter(model, options).apply(error.what()));
-  }
-  declare_changes(model, source, changes_made(source, model, options, context.log));
-
-  if (options.target) result.after = targets::assess(model, *options.target, options.lists_calls, context.obstacles);
-  result.target = options.target;
-  static_cast<PassLog&>(result) = std::move(context.log);
-  std::ranges::stable_sort(result.rewrites, {},
-                           [](const Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
-  AdviceFilter(model, options).apply(result);
-  return result;
+  static_cast<PassLog&>(done) = std::move(context.log);
+  std::ranges::stable_sort(done.rewrites, {}, [](const Rewrite& r) { return std::pair(r.subgraph, r.original_node); });
+  if (done.after) drop_useless_remedies(*done.after, model, options);
+  return done;
 }
 
 }  // namespace opfit

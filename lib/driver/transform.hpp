@@ -5,7 +5,7 @@
 #include "report/results.hpp"
 #include "transforms/interface/cut.hpp"
 #include "transforms/patterns.hpp"
-#include "transforms/quantize/quantize.hpp"
+#include "quantize/quantize.hpp"
 #include "transforms/shapes/input_shapes.hpp"
 #include "transforms/state/state.hpp"
 
@@ -29,22 +29,19 @@ struct TransformOptions {
   std::optional<DType> output_type;
   std::string runtime_version;
   std::optional<int> onnx_opset;  // for an ONNX output; 0 for the least that will do
+  bool takes_channels_first = false;  // for ONNX
+  bool lists_operators = false;  // before and after, for a report
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   Policy policy() const {
     return {exact ? Exactness::finite_inputs : Exactness::approximate, kept_custom,
             target ? target->float_format : FloatFormat()};
   }
+  bool retypes_ports() const { return input_type || output_type; }
   bool keeps_one_signature() const { return !signature.empty() || !cut.empty() || onnx_opset; }
 };
 
-// The steps of a conversion, in order.
-Passes passes_for(const TransformOptions& options);
-
-// Leaves the model with one signature, if the options call for that. It comes before the steps.
-void choose_signature(PassContext& context, const TransformOptions& options);
-
-// Runs the steps on the model.
+// Runs the passes on the model.
 Transformation transform(Model& model, const TransformOptions& options);
 
 }  // namespace opfit

@@ -6,6 +6,8 @@
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
 #include "transforms/state/ports.hpp"
+#include "driver/passes.hpp"
+#include "driver/native_models.hpp"
 
 namespace opfit {
 namespace {
@@ -75,7 +77,7 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
   if (const transforms::Cut places{changes.from, changes.until}; !places.empty()) {
     Model model = clone(*(whole = first_));
     PassContext context(model, {});
-    transforms::cut(places).run(context);
+    transforms::cut(context, places);
     part = first_ = keep(std::move(model));
   }
   if (!changes.input_shapes.empty()) {
@@ -84,7 +86,7 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
     if (changes.changed_batch && !resizes_batch) shapes = transforms::with_original_batch(*first_, shapes);
     Model model = clone(*first_);
     PassContext context(model, {});
-    transforms::propagate_shapes(shapes).run(context);
+    transforms::propagate_shapes(context, shapes);
     has_updated_sizes =
         std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0;
     if (has_updated_sizes || resizes_batch) first_ = keep(std::move(model));
@@ -122,21 +124,21 @@ Accuracy compare_models(const Model& first, const Model& second, const CompareOp
   return compare_models(pair.first(), pair.second(), options);
 }
 
-std::string first_failing_pass(const Model& original, const TransformOptions& transform, const VerifyOptions& options,
+std::string first_failing_pass(const Model& original, TransformOptions transform, const VerifyOptions& options,
                                const Allowances& allowed) {
+  transform.takes_channels_first = false;  // the model is verified before that pass
   Model model = clone(original);
   const SourceFacts source(model);
-  PassContext context(model, transform.policy());
-  choose_signature(context, transform);
-  for (const Pass& pass : passes_for(transform)) {
-    run_pass(pass, context);
-    const bool is_untouched =
-        context.log.passes.back().rewrites == 0 && transform.input_shapes.empty() && transform.cut.empty();
-    if (!is_untouched &&
+  PassContext context(model, policy_for(model, transform));
+  Transformation unused;
+  std::optional<std::string> failed;
+  run_passes(context, transform, unused, [&](const PassRecord& pass) {
+    const bool may_differ = pass.rewrites > 0 || pass.name == "cut" || pass.name == "propagate-shapes";
+    if (!failed && may_differ &&
         !verify_with(original, model, changes_made(source, model, transform, context.log), options, allowed).agrees())
-      return std::string(pass.name);
-  }
-  return "write";
+      failed = pass.name;
+  });
+  return failed.value_or("write");
 }
 
 }  // namespace opfit

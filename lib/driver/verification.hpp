@@ -48,7 +48,7 @@ Accuracy compare_models(const Model& first, const Model& second, const CompareOp
                         const std::string& signature);
 
 // Repeats a conversion whose output differs from its input, and names the first pass after which it does.
-std::string first_failing_pass(const Model& original, const TransformOptions& transform, const VerifyOptions& options,
+std::string first_failing_pass(const Model& original, TransformOptions transform, const VerifyOptions& options,
                                const Allowances& allowed);
 
 }  // namespace opfit

@@ -164,7 +164,7 @@ class AccuracyMeter {
     });
   }
 
-  // A QUANTIZE that the first model lacks is judged by its own input.
+  // A QUANTIZE that the first model lacks is compared with its own input.
   void measure_conversion(const ops::Call& call) {
     const Tensor& y = *call.out().tensor;
     TensorAccuracy& accuracy = conversions_.try_emplace(&y, TensorAccuracy{y.name, "QUANTIZE"}).first->second;

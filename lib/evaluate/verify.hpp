@@ -72,7 +72,7 @@ struct Verification {
   std::vector<std::string> notes;  // what limits the result
   std::vector<Array> last_inputs;  // those that showed a difference, if there is one
 
-  bool is_approximate = false;  // judged by signal-to-noise ratios
+  bool is_approximate = false;  // compared by signal-to-noise ratios
   // A verdict of its own, on the second model alone. It has no part in agrees().
   std::optional<Float16Verdict> float16;
 

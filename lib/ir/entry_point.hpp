@@ -30,6 +30,16 @@ bool has_state(const Model& model);
 // Whether the node reads or writes a variable of either kind.
 bool keeps_state(const Node& node);
 
+// Whether --input-shape has anything to fix.
+inline bool has_dynamic_inputs(const Model& model) {
+  return !std::ranges::all_of(model.main().inputs(), &Tensor::is_static);
+}
+
+// A clause to end a message about a dynamic shape; empty if the flag cannot help.
+inline std::string_view input_shape_advice(const Model& model) {
+  return has_dynamic_inputs(model) ? "; fix the inputs' shapes with --input-shape" : "";
+}
+
 inline constexpr std::string_view state_advice =
     "use --state ports to make the state inputs and outputs, or --state reset to start each run afresh";
 

@@ -167,7 +167,7 @@ class Graph {
  public:
   Graph() = default;
   Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
+  Graph& operator=(Graph&&) = default;  // pointers to its nodes and tensors stay valid
 
   std::optional<std::string> name;
   int32_t debug_metadata = -1;

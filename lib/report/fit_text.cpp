@@ -17,7 +17,7 @@ std::string place_of(const NodeVerdict& node) {
 }
 
 // Empty for a node that fits.
-std::string misfit_cause(const NodeVerdict& node) {
+std::string why_unsupported(const NodeVerdict& node) {
   std::string cause;
   if (node.placement == Placement::host)
     for (const targets::Violation& violation : node.violations) cause += violation.must + '\n';
@@ -73,9 +73,9 @@ std::string describe_fit(const Transformation& transformation) {
              footprint_of(*transformation.after));
 }
 
-std::vector<std::string> describe_misfits(const targets::Assessment& assessment, bool lists_all) {
+std::vector<std::string> describe_unsupported_nodes(const targets::Assessment& assessment, bool lists_all) {
   std::vector<std::string> lines;
-  for (const auto& group : grouped(assessment.nodes, lists_all, misfit_cause))
+  for (const auto& group : grouped(assessment.nodes, lists_all, why_unsupported))
     lines.push_back(explain(group.first->violations, group.subject(place_of(*group.first)), group.first->obstacle));
   if (!assessment.violations.empty()) lines.push_back(explain(assessment.violations, "the model"));
   if (!lists_all) std::ranges::transform(lines, lines.begin(), with_short_names);
@@ -126,7 +126,7 @@ std::string describe(const Check& check, bool lists_all) {
 
   const std::vector<NodeVerdict>& nodes = check.as_is().nodes;
   const auto fixed_cause = [&](const NodeVerdict& node) {
-    return check.left_on_host[&node - nodes.data()] ? "" : misfit_cause(node);
+    return check.left_on_host[&node - nodes.data()] ? "" : why_unsupported(node);
   };
   for (const auto& group : grouped(nodes, lists_all, fixed_cause)) {
     const std::string line = cat("  convert fixes ", group.subject(place_of(*group.first)), ": ",
@@ -135,8 +135,8 @@ std::string describe(const Check& check, bool lists_all) {
   }
   if (!check.as_is().violations.empty() && check.converted().violations.empty())
     text += cat("  convert fixes the model: ", join(check.as_is().violations, "; also, "), "\n");
-  for (const std::string& misfit : describe_misfits(check.converted(), lists_all))
-    text += cat("  convert cannot fix: ", misfit, "\n");
+  for (const std::string& problem : describe_unsupported_nodes(check.converted(), lists_all))
+    text += cat("  convert cannot fix: ", problem, "\n");
   return text;
 }
 

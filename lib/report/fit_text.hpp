@@ -9,7 +9,7 @@ namespace opfit {
 std::string describe_fit(const Transformation& transformation);
 
 // What does not fit, why, what was tried, and any remedy.
-std::vector<std::string> describe_misfits(const targets::Assessment& assessment, bool lists_all);
+std::vector<std::string> describe_unsupported_nodes(const targets::Assessment& assessment, bool lists_all);
 
 std::string describe(const Check& check, bool lists_all);
 

@@ -40,9 +40,9 @@ Json option_json(const schema::OptionField& field, const OptionValue& value) {
       value);
 }
 
-// `room` limits the number of values, since a FlexBuffer's offsets may form a cycle.
-Json flex_json(const format::FlexValue& value, int& room) {
-  require(--room > 0, "too many values");
+// `budget` limits the number of values, since a FlexBuffer's offsets may form a cycle.
+Json flex_json(const format::FlexValue& value, int& budget) {
+  require(--budget > 0, "too many values");
   if (value.is_bool()) return value.integer() != 0;
   if (value.is_integer()) return value.integer();
   if (value.is_real()) return value.real();
@@ -51,7 +51,7 @@ Json flex_json(const format::FlexValue& value, int& room) {
   Json json = value.is_map() ? Json::object() : Json::array();
   for (size_t i = 0; i < value.size(); ++i)
     (value.is_map() ? json[printable(value.key(i).substr(0, 256))] : json.emplace_back()) =
-        flex_json(value.at(i), room);
+        flex_json(value.at(i), budget);
   return json;
 }
 
@@ -66,9 +66,9 @@ Json custom_options_json(const Node& node) {
   const std::string_view bytes = node.custom->options.text();
   if (bytes.empty()) return json;
   try {
-    int room = 256;
+    int budget = 256;
     if (const auto root = format::FlexValue::root(bytes); root.is_map() || root.is_vector())
-      return flex_json(root, room);
+      return flex_json(root, budget);
   } catch (const Error&) {
     // Not a FlexBuffer, so probably a raw struct.
   }

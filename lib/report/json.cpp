@@ -156,8 +156,8 @@ Json conversion_json(const Conversion& conversion) {
   Json json{{"input", conversion.input},
             {"output", conversion.output},
             {"status", static_cast<int>(conversion.status)},
-            {"operators_before", conversion.operators_before},
-            {"operators_after", conversion.operators_after}};
+            {"operators_before", conversion.transformation.operators_before},
+            {"operators_after", conversion.transformation.operators_after}};
   if (conversion.output_bytes > 0) {
     json["input_bytes"] = conversion.input_bytes;
     json["output_bytes"] = conversion.output_bytes;

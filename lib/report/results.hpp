@@ -13,8 +13,20 @@ namespace opfit {
 // The process's exit status.
 enum class Status : uint8_t { done = 0, bad_input = 1, usage = 2, does_not_fit = 3, results_differ = 4 };
 
+struct ListedOperator {
+  std::string label;
+  bool is_custom = false;
+  bool is_new = false;
+};
+
+std::vector<ListedOperator> list_operators(const Model& model);
+
 // The rewrites are sorted by subgraph and original node.
 struct Transformation : PassLog {
+  size_t operators_before = 0;
+  size_t operators_after = 0;
+  std::vector<ListedOperator> listed_before;  // on request
+  std::vector<ListedOperator> listed_after;
   std::shared_ptr<const targets::Target> target;  // if null, so are the assessments
   std::optional<targets::Assessment> before;
   std::optional<targets::Assessment> after;
@@ -32,23 +44,13 @@ struct Transformation : PassLog {
   std::vector<const Rewrite*> rewrites_with(bool Effects::*effect) const;
 };
 
-struct ListedOperator {
-  std::string label;
-  bool is_custom = false;
-  bool is_new = false;
-};
-
 struct Conversion {
   std::string input;
   std::string output;
   Status status = Status::done;
   std::string error;  // if the status is bad_input
-  size_t operators_before = 0;
-  size_t operators_after = 0;
   size_t input_bytes = 0;  // these two once the output is made
   size_t output_bytes = 0;
-  std::vector<ListedOperator> listed_before;  // on request
-  std::vector<ListedOperator> listed_after;
   Transformation transformation;
   std::optional<Verification> verification;
   Bytes model;                  // the output, if it has no path

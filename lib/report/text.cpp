@@ -22,10 +22,10 @@ std::string element_text(const Array& array, size_t index) {
 
 std::string headline_of(const Conversion& conversion) {
   return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
-             count_of(conversion.operators_before, "operator"),
-             conversion.transformation.rewrites.empty() && conversion.operators_before == conversion.operators_after
+             count_of(conversion.transformation.operators_before, "operator"),
+             conversion.transformation.rewrites.empty() && conversion.transformation.operators_before == conversion.transformation.operators_after
                  ? ""
-                 : cat(" became ", conversion.operators_after));
+                 : cat(" became ", conversion.transformation.operators_after));
 }
 
 std::string size_text(size_t bytes) {

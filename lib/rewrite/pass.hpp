@@ -39,7 +39,7 @@ struct QuantizationRecord {
   std::string mode;
   size_t quantized = 0;  // operators
   size_t samples = 0;
-  size_t held_out = 0;  // none if there are too few, so that the outputs are judged on all
+  size_t held_out = 0;  // 0 if there are too few samples; the error is then measured on all of them
   size_t skipped_files = 0;
   std::vector<Exception> exceptions;  // the operators that have more precision than the mode
   std::vector<LayerScales> float_layers;
@@ -75,6 +75,7 @@ struct PassLog {
   std::vector<StatePort> state_ports;
   std::vector<std::pair<std::string, Shape>> fixed_inputs;  // those whose dynamic batch became the stored one
   std::vector<Refusal> refusals;                            // why the model cannot be made as it was asked for
+  std::shared_ptr<const Model> before_channels_first;  // still has the inputs of the original, so it can be verified
   bool changed_sizes = false;                               // a fixed size of an input is now another
   bool changed_batch = false;  // the model now computes a new number of independent samples
 };
@@ -94,6 +95,9 @@ class PassContext {
 
   // Removes the last subgraphs and empties others, so that the rest keep their numbers. The first must stay.
   void drop_subgraphs(const std::vector<bool>& is_dropped);
+
+  // Replaces the main subgraph with that of `edited`, a clone of the model in which only that subgraph has changed.
+  void take_main_graph(Model edited);
 
   // Corrects stale shapes now, unless that is done.
   void correct_stale_shapes();
@@ -118,8 +122,6 @@ struct Pass {
   std::string_view name;
   std::function<void(PassContext&)> run;
 };
-
-using Passes = std::vector<Pass>;
 
 // Runs the pass, and logs what it did and how long it took.
 void run_pass(const Pass& pass, PassContext& context);

@@ -54,4 +54,9 @@ using Patterns = std::vector<const Pattern*>;
 // Their names, summaries and exactness, as a Markdown table.
 std::string table_of(const Patterns& patterns);
 
+// Declines because a size is dynamic. The rewriter adds advice to the message where --input-shape can help.
+struct DynamicShapeError : Error {
+  using Error::Error;
+};
+
 }  // namespace opfit

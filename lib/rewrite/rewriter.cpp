@@ -6,6 +6,7 @@
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
 #include "rewrite/folding.hpp"
+#include "ir/entry_point.hpp"
 
 namespace opfit {
 namespace {
@@ -83,7 +84,9 @@ Attempt Rewriter::attempt(const Pattern& pattern, Node& node, bool allows_infini
         result.outcome = policy_.is_exact()
                              ? decline(in_quotes(infinite->name), " can be infinite, which --exact must allow for")
                              : decline("the model can make ", in_quotes(infinite->name), " infinite");
-  } catch (const Error& error) {
+  } catch (const DynamicShapeError& error) {
+    result.outcome = decline(error.what(), editor_.model != nullptr ? input_shape_advice(*editor_.model) : "");
+  } catch (const Error& error) {  // a fault of the model; a programmer's error is a std::logic_error, and passes
     result.outcome = decline(error.what());
   }
   if (result.outcome.applied && pattern.exactness > policy_.least) {

@@ -18,7 +18,7 @@ std::vector<Violation> find_violations(const Node& node, const Target& target, b
     for (const Rule& rule : target.rules) {
       if (!rule.applies_to(node.op)) continue;
       if (Finding found = rule.violation(node))
-        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy, rule.harm});
+        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy, rule.harm, rule.remedy_flag});
       if (stops_at_first && !violations.empty()) break;
     }
   } catch (const Error& error) {
@@ -29,13 +29,13 @@ std::vector<Violation> find_violations(const Node& node, const Target& target, b
   return violations;
 }
 
-// After the clean-up such a chain is one RESHAPE and one CAST, so `room` keeps the walk short.
-bool only_finishes_indices(const Node& node, int room = 3) {
-  if ((node.op != Op::CAST && node.op != Op::RESHAPE) || node.outputs().size() != 1 || room == 0) return false;
+// After the clean-up such a chain is one RESHAPE and one CAST, so `max_depth` keeps the walk short.
+bool only_finishes_indices(const Node& node, int max_depth = 3) {
+  if ((node.op != Op::CAST && node.op != Op::RESHAPE) || node.outputs().size() != 1 || max_depth == 0) return false;
   const Tensor* output = node.output();
   return (output->dtype() == DType::INT32 || output->dtype() == DType::INT64) && output->is_used() &&
          std::ranges::all_of(output->uses(), [&](const Use& use) {
-           return use.operand == 0 && only_finishes_indices(*use.node, room - 1);
+           return use.operand == 0 && only_finishes_indices(*use.node, max_depth - 1);
          });
 }
 
@@ -70,8 +70,10 @@ std::vector<Violation> violations_of(const Node& node, const Target& target) {
   for (Violation& violation : violations)
     if (target.backend.computes_wrongly != nullptr && target.backend.computes_wrongly(node, violation.rule))
       violation.harm = FailureMode::wrong_results;
-  if (!violations.empty() && has_separable_state(node))
+  if (!violations.empty() && has_separable_state(node)) {
     violations.back().remedy = cat("it keeps state from run to run; ", state_advice);
+    violations.back().remedy_flag = "state";
+  }
   return violations;
 }
 
@@ -82,7 +84,7 @@ std::vector<Violation> violations_of(const Model& model, const Target& target) {
   return violations;
 }
 
-Finding first_misfit(const Model& model, const Target& target) {
+Finding first_violation(const Model& model, const Target& target) {
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes())
       if (!fits(node, target)) return cat(node.label(), ": ", violations_of(node, target).front());

@@ -20,6 +20,7 @@ struct Violation {
   std::string found;
   std::string remedy;
   FailureMode harm = FailureMode::none;
+  std::string remedy_flag;
 };
 
 void append_text(std::string& text, const Violation& violation);
@@ -31,7 +32,7 @@ std::vector<Violation> violations_of(const Node& node, const Target& target);
 std::vector<Violation> violations_of(const Model& model, const Target& target);
 
 // The first broken rule in the model, with its operator. Nothing if the model fits.
-Finding first_misfit(const Model& model, const Target& target);
+Finding first_violation(const Model& model, const Target& target);
 
 FailureMode worst_harm(const std::vector<Violation>& violations);
 

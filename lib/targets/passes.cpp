@@ -63,8 +63,7 @@ transforms::CleanupScope cleanup_scope(const Target& target) {
           }};
 }
 
-Pass lower_custom_ops(const Target& target, Patterns to_builtins) {
-  return {"lower-custom-ops", [&target, to_builtins = std::move(to_builtins)](PassContext& context) {
+void lower_custom_ops(PassContext& context, const Target& target, const Patterns& to_builtins) {
             Patterns lowerings = target.lowerings();
             const auto is_preferred = [&](const Pattern* pattern) {
               return std::ranges::count(target.preferred, pattern) > 0;
@@ -77,16 +76,13 @@ Pass lower_custom_ops(const Target& target, Patterns to_builtins) {
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               if (std::ranges::any_of(context.model.subgraphs[i].nodes(), is_known_custom))
                 lower_custom_nodes(context.rewriter(i), target, lowerings, context.obstacles);
-          }};
-}
+          }
 
-Pass legalize(const Target& target) {
-  return {"legalize", [&target](PassContext& context) {
+void legalize(PassContext& context, const Target& target) {
             const Patterns lowerings = target.lowerings();
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               legalize_subgraph(context.rewriter(i), target, lowerings, context.obstacles);
             warn_of_lowerings(context, target);
-          }};
-}
+          }
 
 }  // namespace opfit::targets

@@ -10,10 +10,11 @@ namespace opfit::targets {
 namespace {
 
 Rule on_every_operand(std::string id, std::string must, std::function<Finding(const Tensor&)> inspect,
-                      std::string remedy = {}) {
+                      bool advises_input_shape = false) {
   return {.id = std::move(id),
           .must = std::move(must),
-          .remedy = std::move(remedy),
+          .remedy = advises_input_shape ? "fix the inputs' shapes with --input-shape" : "",
+          .remedy_flag = "input-shape",
           .violation = [inspect = std::move(inspect)](const Node& node) { return find_in_operands(node, inspect); }};
 }
 
@@ -22,8 +23,7 @@ Rule static_shapes() {
     if (has_known_shape(tensor)) return std::nullopt;
     return tensor.rank() == 0 ? "has no known shape" : cat("has shape ", open_shape(&tensor));
   };
-  return on_every_operand("static-shape", "shapes must be static", inspect,
-                          "fix the inputs' shapes with --input-shape");
+  return on_every_operand("static-shape", "shapes must be static", inspect, true);
 }
 
 Rule no_empty_tensors() {
@@ -113,8 +113,7 @@ Rule dynamic_batch_only() {
     return finding_when(std::ranges::count(open_shape(&tensor), dynamic_dim) > allowed, "has shape ",
                         open_shape(&tensor));
   };
-  return on_every_operand("static-shape", "only the batch may be dynamic", inspect,
-                          "fix the inputs' shapes with --input-shape");
+  return on_every_operand("static-shape", "only the batch may be dynamic", inspect, true);
 }
 
 Rule rank_at_most(int limit) {

@@ -1,7 +1,6 @@
 #include "targets/runtime_release.hpp"
 
 #include "targets/fit.hpp"
-#include "targets/passes.hpp"
 #include "targets/release_lowerings.hpp"
 #include "targets/rules.hpp"
 #include "targets/target_file.hpp"
@@ -72,24 +71,21 @@ Target release_target(const std::string& release) {
   return target;
 }
 
-Pass fit_runtime_release(const std::string& release) {
-  return {
-      "fit-runtime-version", [release](PassContext& context) {
-        const Target target = release_target(release);
-        legalize(target).run(context);
-        for (const Graph& graph : context.model.subgraphs)
-          for (const Node& node : graph.nodes()) {
-            warn_of_later_gaps(context, node, release_numbers(release));
-            for (const Violation& violation : violations_of(node, target))
-              if (violation.rule != "valid")
-                context.log.refusals.push_back(
-                    {cat(node.label(), violation.rule == "runtime-version" ? " is too new for " : " does not run on ",
-                         target.product, ": ",
-                         violation.rule.starts_with("runtime-") ? violation.found : cat(violation),
-                         context.obstacles.contains(&node) ? cat(". Tried: ", context.obstacles[&node]) : ""),
-                     violation.rule == "runtime-version"});
-          }
-      }};
+void check_runtime_release(PassContext& context, const Target& target, const std::string& release) {
+  const ReleaseNumbers numbers = release_numbers(release);
+  for (const Graph& graph : context.model.subgraphs)
+    for (const Node& node : graph.nodes()) {
+      warn_of_later_gaps(context, node, numbers);
+      for (const Violation& violation : violations_of(node, target)) {
+        if (violation.rule == "valid") continue;
+        const bool is_too_new = violation.rule == "runtime-version";
+        context.log.refusals.push_back(
+            {cat(node.label(), is_too_new ? " is too new for " : " does not run on ", target.product, ": ",
+                 is_too_new || violation.rule == "runtime-kernel" ? violation.found : cat(violation),
+                 context.obstacles.contains(&node) ? cat(". Tried: ", context.obstacles[&node]) : ""),
+             is_too_new});
+      }
+    }
 }
 
 }  // namespace opfit::targets

@@ -60,7 +60,7 @@ TEST_CASE("other dynamic sizes are not taken as stored") {
     const TargetTrial trial("tflite-micro", 1, [&](Sketch& s, Random&) {
       s.output(s.make(Op::ABS, {s.input({DType::FLOAT32, shape})}));
     });
-    CHECK(describe_misfits(*trial.done.after, false)
+    CHECK(describe_unsupported_nodes(*trial.done.after, false)
               .at(0)
               .starts_with(
                   "shapes must be static [static-shape]. Remedy: fix the inputs' shapes with --input-shape. In ABS"));
@@ -76,7 +76,7 @@ TEST_CASE("--input-shape reaches the variables of a loop that keep their shapes,
     CHECK(done.after->fits() == !grows);
     CHECK(open_shape(model.subgraphs[2].inputs()[1]) == Shape{grows ? dynamic_dim : 2, 4});
     CHECK(open_shape(model.subgraphs[2].inputs()[2]) == Shape{2, 4});
-    CHECK(join(describe_misfits(*done.after, false)).find("--input-shape") == std::string::npos);
+    CHECK(join(describe_unsupported_nodes(*done.after, false)).find("--input-shape") == std::string::npos);
   }
 }
 

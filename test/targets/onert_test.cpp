@@ -228,7 +228,7 @@ TEST_CASE("an LSTM stays for onert, and the message names the ways out") {
   const TargetTrial trial = onert_trial([](Sketch& s, Random& r) {
     return lstm_layer(s, r, onert_floats(s, {2, 3, 3}), 2);
   });
-  CHECK(join(describe_misfits(*trial.done.after, false)).find("use --state ports") != std::string::npos);
+  CHECK(join(describe_unsupported_nodes(*trial.done.after, false)).find("use --state ports") != std::string::npos);
 }
 
 TEST_CASE("without a target, a Circle output loses only the forms that onert computes wrongly") {

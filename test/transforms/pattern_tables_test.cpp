@@ -1,7 +1,7 @@
 #include "support/generated_docs.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/patterns.hpp"
-#include "transforms/quantize/quantize.hpp"
+#include "transforms/simplify/for_quantization.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/transposes.hpp"
@@ -20,5 +20,5 @@ TEST_CASE("the tables of rewrites in the docs are current", "[docs]") {
   test::check_generated("docs/simplifying.md", "cleanup", table_of(cleanup));
   test::check_generated("docs/simplifying.md", "simplifier", table_of(simplifier));
   test::check_generated("docs/state.md", "state", table_of(transforms::state_patterns()));
-  test::check_generated("docs/quantizing.md", "preparation", table_of(quantizer::preparing_patterns()));
+  test::check_generated("docs/quantizing.md", "preparation", table_of(transforms::preparing_patterns()));
 }

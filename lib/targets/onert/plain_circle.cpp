@@ -4,6 +4,7 @@
 #include "targets/target_file.hpp"
 #include "transforms/workarounds/dynamic_range.hpp"
 #include "transforms/workarounds/read_outputs.hpp"
+#include "ir/entry_point.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -41,7 +42,9 @@ void replace_wrong_nodes(PassContext& context, const Target& onert, Exactness li
   }
 }
 
-void avoid_faults(PassContext& context, transforms::CleanupScope scope) {
+}  // namespace
+
+void avoid_onert_faults(PassContext& context, transforms::CleanupScope scope) {
   const std::shared_ptr<const Target> onert = find_target("onert");
   scope.optimizes = false;
   scope.is_acceptable = [&](const Node& node) { return fits(node, *onert); };
@@ -57,14 +60,8 @@ void avoid_faults(PassContext& context, transforms::CleanupScope scope) {
     for (const Node* node : wrong_nodes(graph, *onert))
       context.log.refusals.push_back(
           {cat("onert would compute ", node->label(), " wrongly: ", join(violations_of(*node, *onert), "; "),
-               "; write a .tflite file, or try --target onert; fix dynamic shapes with --input-shape")});
+               "; write a .tflite file, or try --target onert", input_shape_advice(context.model))});
   }
-}
-
-}  // namespace
-
-Pass avoid_onert_faults(transforms::CleanupScope scope) {
-  return {"avoid-onert-faults", [scope = std::move(scope)](PassContext& context) { avoid_faults(context, scope); }};
 }
 
 }  // namespace opfit::targets

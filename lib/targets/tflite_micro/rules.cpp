@@ -168,6 +168,7 @@ std::vector<Rule> coded_rules() {
        .ops = {Op::TRANSPOSE_CONV},
        .must = "the stored shape of the result must suit the input",
        .remedy = "fix the inputs' shapes with --input-shape",
+       .remedy_flag = "input-shape",
        .violation = stale_transposed_shape},
       {.id = "svdf-operands",
        .ops = {Op::SVDF},

@@ -324,6 +324,7 @@ std::vector<Rule> tim_vx_observed_rules() {
        .ops = {SHAPE},
        .must = "SHAPE must be folded into a constant",
        .remedy = "fix the inputs' shapes with --input-shape",
+       .remedy_flag = "input-shape",
        .harm = FailureMode::fails_to_load,
        .violation = [](const Node& node) { return Finding(cat("it reads ", in_quotes(node.input()->name))); }}};
 }

@@ -74,7 +74,7 @@ void require_fixed_layout(const Node& node, const Tensor* data) {
   for (const Tensors* tensors : {&node.inputs(), &node.outputs()})
     for (const Tensor* tensor : *tensors)
       if (tensor != nullptr && !has_known_shape(*tensor))
-        fail("the shape ", open_shape(tensor), " is dynamic; fix it with --input-shape");
+        throw DynamicShapeError(cat("the shape ", open_shape(tensor), " is dynamic"));
   const auto is_empty = [](const Tensor* tensor) { return tensor->is_used() && tensor->shape().elements() == 0; };
   require(!is_empty(data) && std::ranges::none_of(node.outputs(), is_empty), "a tensor is empty");
 

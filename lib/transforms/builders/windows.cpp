@@ -33,10 +33,8 @@ Tensor* pick_along(Builder& b, Tensor* x, int axis, Dim outer, Dim inner, const 
 
 void require_sized_image(const Tensor* x) {
   require(x->rank() == 4, "the input's shape is not known");
-  require(!x->is_dynamic(1) && !x->is_dynamic(2) && !x->is_dynamic(3),
-          "only the batch may be dynamic, but the input is ", open_shape(x), "; fix it with --input-shape");
-  require(x->shape().elements() > 0, "the input is empty");
-  require(x->shape().elements() <= INT32_MAX, "the input ", x->shape(), " has more than 2^31 elements");
+  if (x->is_dynamic(1) || x->is_dynamic(2) || x->is_dynamic(3))
+    throw DynamicShapeError(cat("only the batch may be dynamic, but the input is ", open_shape(x)));
 }
 
 Tensor* index_table(Builder& b, const Shape& shape, Dim outer, Dim inner, const TableEntry& entry) {

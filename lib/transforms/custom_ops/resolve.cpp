@@ -17,22 +17,6 @@ std::string_view advice_on(const Node& node) {
              : "";
 }
 
-void check_custom_nodes(PassContext& context, const Patterns& patterns) {
-  std::vector<std::string> absent = context.policy.kept_custom;
-  for (const Graph& graph : context.model.subgraphs)
-    for (const Node& node : graph.nodes()) {
-      if (node.op != Op::CUSTOM) continue;
-      if (node.custom->kind.empty() && !context.policy.keeps(node))
-        context.warn(node, cat("opfit does not know the custom operator ", in_quotes(node.custom->name),
-                               node.custom->fault.empty() ? "" : cat(" in this form (", node.custom->fault, ")"),
-                               ", and keeps it", advice_on(node)));
-      if (!node.custom->fault.empty() && is_resolvable(node, patterns, context.policy))
-        fail(node.label(), ": ", node.custom->fault);
-      std::erase_if(absent, [&](const std::string& name) { return is_custom_named(node, name); });
-    }
-  for (const std::string& name : absent) context.warn(cat("there is no custom operator ", in_quotes(name), " to keep"));
-}
-
 // From the last node to the first, so that an unpooling can drop its pooling's indices before the pooling is rewritten.
 void resolve_in_subgraph(PassContext& context, size_t subgraph, const Patterns& patterns) {
   std::vector<Node*> nodes = node_list(context.model.subgraphs[subgraph]);
@@ -56,15 +40,24 @@ void resolve_in_subgraph(PassContext& context, size_t subgraph, const Patterns& 
 
 }  // namespace
 
-Pass check_custom_ops(Patterns patterns) {
-  return {"check-custom-ops",
-          [patterns = std::move(patterns)](PassContext& context) { check_custom_nodes(context, patterns); }};
+void check_custom_ops(PassContext& context, const Patterns& patterns) {
+  std::vector<std::string> absent = context.policy.kept_custom;
+  for (const Graph& graph : context.model.subgraphs)
+    for (const Node& node : graph.nodes()) {
+      if (node.op != Op::CUSTOM) continue;
+      if (node.custom->kind.empty() && !context.policy.keeps(node))
+        context.warn(node, cat("opfit does not know the custom operator ", in_quotes(node.custom->name),
+                               node.custom->fault.empty() ? "" : cat(" in this form (", node.custom->fault, ")"),
+                               ", and keeps it", advice_on(node)));
+      if (!node.custom->fault.empty() && is_resolvable(node, patterns, context.policy))
+        fail(node.label(), ": ", node.custom->fault);
+      std::erase_if(absent, [&](const std::string& name) { return is_custom_named(node, name); });
+    }
+  for (const std::string& name : absent) context.warn(cat("there is no custom operator ", in_quotes(name), " to keep"));
 }
 
-Pass resolve_custom_ops(Patterns patterns) {
-  return {"resolve-custom-ops", [patterns = std::move(patterns)](PassContext& context) {
+void resolve_custom_ops(PassContext& context, const Patterns& patterns) {
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i) resolve_in_subgraph(context, i, patterns);
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

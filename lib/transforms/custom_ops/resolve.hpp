@@ -5,9 +5,9 @@
 namespace opfit::transforms {
 
 // Warns of unknown custom operators, and fails on known ones whose options are malformed.
-Pass check_custom_ops(Patterns patterns);
+void check_custom_ops(PassContext& context, const Patterns& patterns);
 
 // Replaces custom operators with builtins, by the first of the patterns that applies.
-Pass resolve_custom_ops(Patterns patterns);
+void resolve_custom_ops(PassContext& context, const Patterns& patterns);
 
 }  // namespace opfit::transforms

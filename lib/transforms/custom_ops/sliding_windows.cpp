@@ -18,7 +18,7 @@ class SlidingImage {
     const Tensor* filter = node.optional_input(1);
     require(filter == nullptr || has_known_shape(*filter), "the filter's shape is dynamic");
     for (int axis = 1; axis < x->rank(); ++axis)
-      require(!x->is_dynamic(axis), "the shape ", open_shape(x), " is dynamic; fix it with --input-shape");
+      if (x->is_dynamic(axis)) throw DynamicShapeError(cat("the shape ", open_shape(x), " is dynamic"));
     axes = ops::tensorflow_window(node.options, x->shape(), filter != nullptr ? &filter->shape() : nullptr);
     require(x->shape().elements() > 0 && node.output()->shape().elements() > 0, "a tensor is empty");
     if (is_planar()) x = b.transpose(x, x->rank() == 4 ? Integers{0, 2, 3, 1} : Integers{0, 2, 3, 4, 1});

@@ -210,11 +210,13 @@ void resolve_static_lists_first(PassContext& context) {
       has_resolved = true;
     }
     if (!has_resolved) return;
-    propagate_shapes({}).run(context);
+    propagate_shapes(context, {});
   }
 }
 
-void resolve_lists(PassContext& context, bool infers_shapes) {
+}  // namespace
+
+void resolve_tensor_lists(PassContext& context, bool infers_shapes) {
   const auto has_lists = [](const Graph& graph) { return std::ranges::any_of(graph.nodes(), is_list_operator); };
   if (std::ranges::none_of(context.model.subgraphs, has_lists)) return;
   context.correct_stale_shapes();
@@ -226,13 +228,7 @@ void resolve_lists(PassContext& context, bool infers_shapes) {
     else
       make_dense(context, family);
   }
-  if (infers_shapes) propagate_shapes({}).run(context);
-}
-
-}  // namespace
-
-Pass resolve_tensor_lists(bool infers_shapes) {
-  return {"resolve-tensor-lists", [=](PassContext& context) { resolve_lists(context, infers_shapes); }};
+  if (infers_shapes) propagate_shapes(context, {});
 }
 
 DEFINE_PATTERN(tensor_list_as_tensor,

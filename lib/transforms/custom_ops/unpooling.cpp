@@ -170,7 +170,7 @@ DEFINE_PATTERN(unpooling_by_scatter,
   if (values->dtype() != DType::FLOAT32) return decline("the input is ", values->dtype(), ", expected float32");
   require_sized_image(values);
   if (!values->is_static() || !node.input(1)->is_static())
-    return decline("the input ", open_shape(values), " or its indices are dynamic; fix them with --input-shape");
+    throw DynamicShapeError(cat("the input ", open_shape(values), " or its indices are dynamic"));
   if (const Shape shape = unpooled_shape(node); shape.elements() > INT32_MAX)
     return decline("the output ", shape, " has more than 2^31 elements");
   return b.replace(has_cell_indices(node) ? unpool_by_cells(b, node) : unpool_by_positions(b, node));

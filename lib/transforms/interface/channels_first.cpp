@@ -4,6 +4,7 @@
 #include "ops/channels_first.hpp"
 #include "rewrite/builder.hpp"
 #include "transforms/simplify/transposes.hpp"
+#include "ir/copy.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -36,19 +37,19 @@ void cancel_transposes(Rewriter& rewriter) {
 
 }  // namespace
 
-Pass compute_channels_first() {
-  return {"compute-channels-first", [](PassContext& context) {
+void compute_channels_first(PassContext& context) {
+  PassContext unreported(context.model, {});
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i) {
-              Rewriter& rewriter = context.rewriter(i);
+              Rewriter& rewriter = unreported.rewriter(i);
               for (Node* node : node_list(rewriter.graph())) rewriter.attempt(channels_first, *node);
               cancel_transposes(rewriter);
             }
-          }};
-}
+          }
 
-Pass take_channels_first() {
-  return {"take-channels-first", [](PassContext& context) {
-            Rewriter& rewriter = context.rewriter(0);
+void take_channels_first(PassContext& context) {
+            context.log.before_channels_first = std::make_shared<Model>(clone(context.model));
+  PassContext unreported(context.model, {});
+  Rewriter& rewriter = unreported.rewriter(0);
             Editor& editor = rewriter.editor();
             for (Tensor* port : context.model.main().inputs()) {
               if (port->rank() != 4 || port->is_state_port) continue;
@@ -63,7 +64,6 @@ Pass take_channels_first() {
               context.log.retyped_ports.push_back({port->name, true, port->type});
             }
             cancel_transposes(rewriter);
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

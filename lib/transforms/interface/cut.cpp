@@ -69,12 +69,11 @@ Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs,
 
   for (size_t i = 1; i < part.subgraphs.size(); ++i) part.subgraphs[i].is_callee = true;
   PassContext context(part, {});
-  drop_unused_subgraphs().run(context);
+  drop_unused_subgraphs(context);
   return part;
 }
 
-Pass cut(Cut places) {
-  const auto run = [places = std::move(places)](PassContext& context) {
+void cut(PassContext& context, const Cut& places) {
     context.correct_stale_shapes();
     const EntryPoint entry = EntryPoint::of(context.model);
     const Tensors inputs = cut_tensors(entry, places.from);
@@ -83,8 +82,6 @@ Pass cut(Cut places) {
     for (size_t i = 0; i < places.from.size() && i < context.model.main().inputs().size(); ++i)
       if (const Tensor& input = *context.model.main().inputs()[i]; !input.is_used())
         fail("no output depends on ", in_quotes(input.name), ", so --from cannot start there");
-  };
-  return {"cut", run};
 }
 
 }  // namespace opfit::transforms

@@ -23,14 +23,12 @@ void narrow_port(Rewriter& rewriter, Tensor* port) {
 
 }  // namespace
 
-Pass narrow_io() {
-  return {"narrow-io", [](PassContext& context) {
+void narrow_io(PassContext& context) {
             for (const EntryPoint& entry : entry_points(context.model))
               for (const Tensors& ports : {entry.graph->inputs(), entry.graph->outputs()})
                 for (Tensor* port : ports)
                   if (port->dtype() == DType::INT64 && !port->is_state_port)
                     narrow_port(context.rewriter(entry.subgraph), port);
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

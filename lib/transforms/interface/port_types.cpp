@@ -143,8 +143,7 @@ void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, s
 
 }  // namespace
 
-Pass set_port_types(std::optional<DType> inputs, std::optional<DType> outputs) {
-  return {"set-port-types", [=](PassContext& context) {
+void set_port_types(PassContext& context, std::optional<DType> inputs, std::optional<DType> outputs) {
             const size_t earlier = context.log.rewrites.size();
             for (const EntryPoint& entry : entry_points(context.model)) {
               retype_ports(context, entry.subgraph, entry.graph->inputs(), inputs);
@@ -157,7 +156,6 @@ Pass set_port_types(std::optional<DType> inputs, std::optional<DType> outputs) {
               context.warn(
                   "the normalisation in 'TFLITE_METADATA' still describes real values; apply the new scale and zero "
                   "point after it");
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

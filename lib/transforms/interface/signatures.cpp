@@ -16,7 +16,7 @@ Model only_signature(const Model& model, const std::string& key) {
     });
   for (size_t i = 1; i < part.subgraphs.size(); ++i) part.subgraphs[i].is_callee = true;
   PassContext context(part, {});
-  drop_unused_subgraphs().run(context);
+  drop_unused_subgraphs(context);
   return part;
 }
 

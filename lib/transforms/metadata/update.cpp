@@ -168,11 +168,9 @@ class MetadataUpdate {
 
 }  // namespace
 
-Pass update_metadata(bool may_lower_version, const std::string& fitted_release) {
-  return {"update-metadata", [=](PassContext& context) {
+void update_metadata(PassContext& context, bool may_lower_version, const std::string& fitted_release) {
             if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())
               MetadataUpdate(context, may_lower_version, fitted_release).run();
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

@@ -293,8 +293,7 @@ std::vector<InputShape> with_original_batch(const Model& model, std::vector<Inpu
   return shapes;
 }
 
-Pass propagate_shapes(std::vector<InputShape> shapes) {
-  return {"propagate-shapes", [shapes = std::move(shapes)](PassContext& context) {
+void propagate_shapes(PassContext& context, const std::vector<InputShape>& shapes) {
             context.correct_stale_shapes();
             const std::optional<BatchChange> batch = batch_change_in(context.model, shapes);
             // The other axes go first, so that the batch is then the only change to follow.
@@ -304,7 +303,6 @@ Pass propagate_shapes(std::vector<InputShape> shapes) {
             };
             if (batch && std::ranges::any_of(others, is_change)) ShapePropagator(context, std::nullopt).run(others);
             ShapePropagator(context, batch).run(shapes);
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

@@ -21,8 +21,7 @@ Tensors inputs_with_dynamic_batch(const Model& model) {
 
 }  // namespace
 
-Pass fix_stored_batch(std::vector<InputShape> given) {
-  return {"fix-stored-batch", [given = std::move(given)](PassContext& context) {
+void fix_stored_batch(PassContext& context, const std::vector<InputShape>& given) {
             Tensors inputs = inputs_with_dynamic_batch(context.model);
             for (const InputShape& shape : given) {
               const Tensor* input = input_for(shape, EntryPoint::of(context.model));
@@ -33,16 +32,15 @@ Pass fix_stored_batch(std::vector<InputShape> given) {
               input->signature.clear();
               context.log.fixed_inputs.emplace_back(input->name, input->shape());
             }
-          }};
-}
+          }
 
 std::optional<Model> with_stored_batch(const Model& model) {
   if (inputs_with_dynamic_batch(model).empty()) return std::nullopt;
   Model inferred = clone(model);
   PassContext context(inferred, {});
   try {
-    fix_stored_batch({}).run(context);
-    propagate_shapes({}).run(context);
+    fix_stored_batch(context, {});
+    propagate_shapes(context, {});
   } catch (const Error&) {
     return std::nullopt;  // the stored shapes do not fit together
   }

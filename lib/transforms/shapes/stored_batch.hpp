@@ -10,7 +10,7 @@ namespace opfit::transforms {
 // Keras leaves the batch as -1 in an input's signature. Many backends ignore that, and read only the stored shape.
 
 // Fixes each input whose only dynamic axis is the batch to its stored shape, unless `given` has another batch.
-Pass fix_stored_batch(std::vector<InputShape> given);
+void fix_stored_batch(PassContext& context, const std::vector<InputShape>& given);
 
 // The model as such a backend sees it: every tensor that has its stored shape for the stored batch is static. Nothing
 // if no input has a dynamic batch.

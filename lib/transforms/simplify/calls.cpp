@@ -104,12 +104,6 @@ std::vector<bool> visit_live_subgraphs(const Model& model, const std::function<v
   return is_live;
 }
 
-void drop_dead_subgraphs(PassContext& context) {
-  std::vector<bool> is_dead = visit_live_subgraphs(context.model, [](size_t) {});
-  is_dead.flip();
-  context.drop_subgraphs(is_dead);
-}
-
 void mark_callees(Model& model) {
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes())
@@ -117,19 +111,19 @@ void mark_callees(Model& model) {
         if (index < model.subgraphs.size()) model.subgraphs[index].is_callee = true;
 }
 
-// True if it inlined any. `room` counts down the tensors that the whole model may still gain.
-bool inline_once(PassContext& context, const std::vector<Op>& kept, Dim& room) {
+// True if it inlined any. `budget` counts down the tensors that the whole model may still gain.
+bool inline_once(PassContext& context, const std::vector<Op>& kept, Dim& budget) {
   bool changed = false;
   visit_live_subgraphs(context.model, [&](size_t subgraph) {
     for (Node* node : node_list(context.model.subgraphs[subgraph])) {
-      if (room <= 0 || node->is_detached() || !ops::passes_operands_to_callee(*node) ||
+      if (budget <= 0 || node->is_detached() || !ops::passes_operands_to_callee(*node) ||
           std::ranges::count(kept, node->op) > 0)
         continue;
       Rewriter& rewriter = context.rewriter(subgraph);
       const size_t tensors = rewriter.graph().tensors().size();
       const Outcome outcome = rewriter.attempt(inlining_patterns(), *node).outcome;
       rewriter.editor().commit();
-      room -= static_cast<Dim>(rewriter.graph().tensors().size() - tensors);
+      budget -= static_cast<Dim>(rewriter.graph().tensors().size() - tensors);
       changed |= outcome.applied;
       if (!outcome.applied) context.obstacles[node] = cat("it cannot be inlined: ", outcome.reason);
     }
@@ -149,7 +143,7 @@ DEFINE_PATTERN(inline_branch, "Replaces an IF whose condition is constant with t
 }
 
 DEFINE_PATTERN(unroll_loop, "Unrolls a WHILE whose count is known, up to 1,024 iterations", .ops = {Op::WHILE}) {
-  if (!has_known_input_shapes(node)) return decline("its shapes are dynamic; fix them with --input-shape");
+  if (!has_known_input_shapes(node)) throw DynamicShapeError("its shapes are dynamic");
   Inliner inliner(b);
   Tensors values = node.inputs();
   for (int count = 0; known_truth(inliner.call(node.options[opt::cond_subgraph_index], values)); ++count) {
@@ -166,18 +160,20 @@ const Patterns& inlining_patterns() {
   return patterns;
 }
 
-Pass inline_calls(std::vector<Op> kept) {
-  return {"inline-calls", [kept = std::move(kept)](PassContext& context) {
+void inline_calls(PassContext& context, const std::vector<Op>& kept) {
             if (context.model.subgraphs.size() == 1) return;
             mark_callees(context.model);
-            auto room = static_cast<Dim>(4 * max_inlined_operators + 16 * context.model.operator_count());
-            for (int round = 0; round < max_inlining_rounds && inline_once(context, kept, room); ++round) {
-              drop_dead_subgraphs(context);
-              propagate_shapes({}).run(context);
+            auto budget = static_cast<Dim>(4 * max_inlined_operators + 16 * context.model.operator_count());
+            for (int round = 0; round < max_inlining_rounds && inline_once(context, kept, budget); ++round) {
+              drop_unused_subgraphs(context);
+              propagate_shapes(context, {});
             }
-          }};
-}
+          }
 
-Pass drop_unused_subgraphs() { return {"drop-unused-subgraphs", drop_dead_subgraphs}; }
+void drop_unused_subgraphs(PassContext& context) {
+  std::vector<bool> is_dead = visit_live_subgraphs(context.model, [](size_t) {});
+  is_dead.flip();
+  context.drop_subgraphs(is_dead);
+}
 
 }  // namespace opfit::transforms

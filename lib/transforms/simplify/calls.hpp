@@ -8,9 +8,9 @@ namespace opfit::transforms {
 const Patterns& inlining_patterns();
 
 // Applies them to the operators that are not `kept`, and works out the shapes that follow.
-Pass inline_calls(std::vector<Op> kept);
+void inline_calls(PassContext& context, const std::vector<Op>& kept);
 
 // Drops the subgraphs that the model called before inline_calls(), and no longer does.
-Pass drop_unused_subgraphs();
+void drop_unused_subgraphs(PassContext& context);
 
 }  // namespace opfit::transforms

@@ -98,12 +98,10 @@ bool clean_up(Rewriter& rewriter, const CleanupScope& scope) {
   return has_merged;
 }
 
-Pass clean_up(CleanupScope scope) {
-  return {"clean-up", [scope = std::move(scope)](PassContext& context) {
+void clean_up_model(PassContext& context, const CleanupScope& scope) {
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               if ((scope.whole_graph || context.was_edited(i)) && !context.rewriter(i).is_clean())
                 clean_up(context.rewriter(i), scope);
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

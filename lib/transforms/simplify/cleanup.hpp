@@ -31,6 +31,6 @@ std::optional<Simplified> try_to_simplify(Rewriter& rewriter, const Pattern& pat
 bool clean_up(Rewriter& rewriter, const CleanupScope& scope);
 
 // The same for every subgraph in scope.
-Pass clean_up(CleanupScope scope);
+void clean_up_model(PassContext& context, const CleanupScope& scope);
 
 }  // namespace opfit::transforms

@@ -80,8 +80,7 @@ void share_equal_constants(Editor& editor, const CleanupScope& scope) {
   }
 }
 
-Pass share_new_buffers() {
-  return {"share-buffers", [](PassContext& context) {
+void share_new_buffers(PassContext& context) {
             if (context.model.subgraphs.size() == 1) return;
             std::unordered_map<std::string_view, Bytes> known;
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
@@ -89,8 +88,7 @@ Pass share_new_buffers() {
                 if (context.was_edited(i) && context.rewriter(i).editor().has_made(tensor) && !tensor.is_retired() &&
                     tensor.is_constant())
                   tensor.data = known.try_emplace(tensor.data.text(), tensor.data).first->second;
-          }};
-}
+          }
 
 size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
   Editor& editor = rewriter.editor();

@@ -9,7 +9,7 @@ namespace opfit::transforms {
 void share_equal_constants(Editor& editor, const CleanupScope& scope);
 
 // Makes the new constants of different subgraphs share their bytes where those are equal, as their sources did.
-Pass share_new_buffers();
+void share_new_buffers(PassContext& context);
 
 // Replaces each node by an earlier one that does the same to the same inputs, and gives their number.
 size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope);

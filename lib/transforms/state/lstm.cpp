@@ -166,7 +166,6 @@ class LstmUnroller {
 
 Tensor* unrolled_lstm(const Node& node, Builder& b, LstmState& state) {
   constexpr Dim max_steps = 1024;
-  require(has_known_input_shapes(node), "its shapes are dynamic; fix them with --input-shape");
   ops::check_node(node);
   const bool is_time_major = node.options[opt::time_major];
   const auto with_other_major = [&](Tensor* x) { return is_time_major ? x : b.transpose(x, {1, 0, 2}); };

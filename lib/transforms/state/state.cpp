@@ -88,7 +88,7 @@ class StateSeparator {
       if (!handled.contains(i))
         for_each_stateful(i, [&](const Node& node) { leave(node, "it is inside a loop or branch"); });
     for (const EntryPoint& entry : entries) separate(entry.subgraph);
-    drop_unused_subgraphs().run(context_);
+    drop_unused_subgraphs(context_);
   }
 
  private:
@@ -140,14 +140,14 @@ class StateSeparator {
       model_.subgraphs[index].is_callee = true;
       for (const Node& step : model_.subgraphs[index].nodes()) {
         if (step.op == Op::VAR_HANDLE) continue;
-        require(step.op == Op::ASSIGN_VARIABLE && step.input(1)->is_plain_constant(), "it runs ", step.label(),
+        require(step.op == Op::ASSIGN_VARIABLE && step.input(In::value)->is_plain_constant(), "it runs ", step.label(),
                 ", which is not the assignment of a constant");
-        variable_of(step).initial = step.input(1)->value();
+        variable_of(step).initial = step.input(In::value)->value();
       }
     } else if (node.op == Op::ASSIGN_VARIABLE) {
       Variable& variable = variable_of(node);
       variable.is_assigned = true;
-      if (!variable.type && has_known_shape(*node.input(1))) variable.type = node.input(1)->type;
+      if (!variable.type && has_known_shape(*node.input(In::value))) variable.type = node.input(In::value)->type;
     } else if (node.op == Op::READ_VARIABLE && has_known_shape(*node.output())) {
       variable_of(node).type = node.output()->type;
     }
@@ -212,7 +212,7 @@ class StateSeparator {
   static void replace_access(Rewriter& rewriter, Node& node, Value& value) {
     Node* next = rewriter.graph().next(&node);
     remove(rewriter, node);
-    Tensor* other = node.op == Op::READ_VARIABLE ? node.output() : node.input(1);
+    Tensor* other = node.op == Op::READ_VARIABLE ? node.output() : node.input(In::value);
     require(other->dtype() == value.now->dtype() && (!has_known_shape(*other) || other->shape() == value.now->shape()),
             "its variable changes from ", value.now->type, " to ", other->type);
     if (node.op == Op::ASSIGN_VARIABLE) {
@@ -249,6 +249,7 @@ class StateSeparator {
 
   void replace_lstm(Node& node, Builder& b, size_t subgraph) {
     require(node.input()->rank() == 3, "its input has rank ", node.input()->rank());
+    require(has_known_input_shapes(node), "its shapes are dynamic", input_shape_advice(model_));
     const Dim batch = std::max<Dim>(node.input()->shape()[node.options[opt::time_major] ? 1 : 0], 1);
     std::vector<StatePort> ports;
     const auto start = [&](size_t operand, std::string_view role) {
@@ -282,21 +283,17 @@ class StateSeparator {
 
 }  // namespace
 
-Pass separate_written_variables(StateMode mode) {
-  return {"separate-variable-tensors", [mode](PassContext& context) {
+void separate_written_variables(PassContext& context, StateMode mode) {
             refuse_hidden_state(context.model);
             for (const EntryPoint& entry : entry_points(context.model))
               for (Node* node : node_list(context.model.subgraphs[entry.subgraph]))
                 for (Tensor* output : node->outputs())
                   if (output->is_variable) separate_written_variable(context, entry.subgraph, *node, output, mode);
-          }};
-}
+          }
 
-Pass separate_state(StateMode mode, std::function<bool(const Node&)> stays) {
-  return {"separate-state", [mode, stays = std::move(stays)](PassContext& context) {
+void separate_state(PassContext& context, StateMode mode, const std::function<bool(const Node&)>& stays) {
             if (has_state(context.model)) StateSeparator(context, mode, stays).run();
             if (!context.log.state_ports.empty()) drop_port_descriptions(context.model, context.log.warnings);
-          }};
 }
 
 const Patterns& state_patterns() {

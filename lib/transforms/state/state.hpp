@@ -12,10 +12,10 @@ enum class StateMode : uint8_t {
 };
 
 // For variable tensors that an ordinary operator writes. No other pass can edit a graph that has one, so this is first.
-Pass separate_written_variables(StateMode mode);
+void separate_written_variables(PassContext& context, StateMode mode);
 
 // For the rest. Under `reset`, an LSTM stays if `stays` says so.
-Pass separate_state(StateMode mode, std::function<bool(const Node&)> stays);
+void separate_state(PassContext& context, StateMode mode, const std::function<bool(const Node&)>& stays);
 
 // The rewrites that these record.
 const Patterns& state_patterns();

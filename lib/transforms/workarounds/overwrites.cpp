@@ -79,11 +79,9 @@ bool may_guard_against_overwrite(const Node& node) {
          writes_in_place(node.output()->uses()[0].node);
 }
 
-Pass guard_against_overwrites(CleanupScope scope, bool only_if_acceptable) {
-  return {"guard-against-overwrites", [scope = std::move(scope), only_if_acceptable](PassContext& context) {
+void guard_against_overwrites(PassContext& context, const CleanupScope& scope, bool only_if_acceptable) {
             for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
               if (context.was_edited(i)) insert_guards(context.rewriter(i), scope, only_if_acceptable);
-          }};
-}
+          }
 
 }  // namespace opfit::transforms

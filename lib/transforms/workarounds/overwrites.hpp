@@ -12,7 +12,7 @@ namespace opfit::transforms {
 
 // Inserts a copy, as a whole SLICE, before each such writer in scope. With `only_if_acceptable`, for a backend that
 // does not run inside LiteRT, only copies that fit the target are made.
-Pass guard_against_overwrites(CleanupScope scope, bool only_if_acceptable);
+void guard_against_overwrites(PassContext& context, const CleanupScope& scope, bool only_if_acceptable);
 
 // Whether the node is where such a copy would be, so that the clean-up must keep it.
 bool may_guard_against_overwrite(const Node& node);

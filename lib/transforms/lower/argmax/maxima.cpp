@@ -72,7 +72,7 @@ Tensor* penalty_by_scaling(Builder& b, Tensor* x, Tensor* maxima) {
 }
 
 void require_comparable(const Tensor* x) {
-  require(x->is_static(), "the input ", open_shape(x), " is dynamic; fix it with --input-shape");
+  if (!x->is_static()) throw DynamicShapeError(cat("the input ", open_shape(x), " is dynamic"));
   require(x->shape().elements() > 0, "the input is empty");
   if (x->dtype() == DType::FLOAT32) return;
   require(x->dtype() == DType::INT8 || x->dtype() == DType::UINT8, "the input is ", x->dtype(),

@@ -1,0 +1,1 @@
+opfit_layer(quantize USES opfit::targets)

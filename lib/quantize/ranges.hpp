@@ -1,0 +1,19 @@
+#pragma once
+
+#include "quantize/calibration.hpp"
+#include "quantize/operators.hpp"
+
+namespace opfit::quantizer {
+
+using Ranges = std::vector<Range>;  // by tensor id
+
+// What was seen of each tensor, without the part that its readers cannot tell apart at that many bits.
+Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits);
+
+// Widens the ranges of tensors that an operator needs at one scale, so that they need no requantising.
+Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ranges);
+
+// Asymmetric for int8, and symmetric for int16.
+Quantization quantization_for(const Range& range, DType dtype);
+
+}  // namespace opfit::quantizer

@@ -50,8 +50,7 @@ std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
 
 Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options) {
   return guarded([&] {
-    const opfit::ConvertOptions settled =
-        resolve_for_output(options, destination.value_or("model.tflite"));
+    const opfit::ConvertOptions settled = resolve_for_output(options, destination.value_or("model.tflite"));
     const Conversion done = convert_bytes(source.path, bytes_of(source), destination, settled);
     Report report{
         static_cast<int>(done.status), "", to_json(done), {done.model.span().begin(), done.model.span().end()}};

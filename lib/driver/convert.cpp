@@ -115,11 +115,10 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
       in_input(conversion, [&] { return serialize_onnx(model, done, conversion.output, job.options.transform); });
   check_written(conversion, checked, job, [&] { return clone(checked); });
   if (conversion.verification)
-    conversion.verification->notes.push_back(
-        cat("this checked the lowerings and the channels-first layout, on opfit's runtime. The ONNX file itself was "
-            "not run, so neither the mapping of each operator",
-            done.before_channels_first ? ", the inputs' new layout," : "",
-            " nor another runtime's rounding was checked"));
+    conversion.verification->notes.push_back(cat(
+        "this checked the lowerings and the channels-first layout, on opfit's runtime. The ONNX file itself was "
+        "not run, so neither the mapping of each operator",
+        done.before_channels_first ? ", the inputs' new layout," : "", " nor another runtime's rounding was checked"));
   std::optional<OnnxFiles> file;
   if (job.output && conversion.status == Status::done) file.emplace(*job.output, files);
   for (const Bytes& part : files.weights) conversion.output_bytes += part.size();

@@ -7,7 +7,7 @@ namespace opfit {
 struct ConvertOptions {
   TransformOptions transform;
   FileFormat format = FileFormat::circle;
-  bool strict = false;                // a model that does not fit the target whole is not written
+  bool strict = false;  // a model that does not fit the target whole is not written
   bool verifies = false;
   VerifyOptions verification;
   Allowances allowances;

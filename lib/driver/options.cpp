@@ -8,8 +8,8 @@
 #include "format/model_paths.hpp"
 #include "format/onnx/onnx.hpp"
 #include "targets/target_file.hpp"
-#include "transforms/metadata/runtime_version.hpp"
 #include "transforms/metadata/kernel_gaps.hpp"
+#include "transforms/metadata/runtime_version.hpp"
 
 namespace opfit {
 namespace {
@@ -63,7 +63,8 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
 
 InputShape input_shape(const std::string& input, const std::vector<int64_t>& sizes) {
   require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 1 && size <= INT32_MAX; }),
-          in_quotes(cat(input, "=", join(sizes, ","))), " is no shape: expected positive sizes, as in NAME=1,224,224,3");
+          in_quotes(cat(input, "=", join(sizes, ","))),
+          " is no shape: expected positive sizes, as in NAME=1,224,224,3");
   return {input, Shape(sizes)};
 }
 

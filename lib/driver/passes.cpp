@@ -30,7 +30,8 @@ struct Plan : targets::Destination {
   Plan(const TransformOptions& options, std::shared_ptr<const targets::Target> target)
       : Destination{.backend = std::move(target), .custom_patterns = options.custom_patterns} {
     if (options.onnx_opset) onnx = targets::onnx_target(std::max(*options.onnx_opset, opfit::onnx::min_opset));
-    if (!options.runtime_version.empty()) release = targets::release_target(options.runtime_version);
+    if (!options.runtime_version.empty())
+      release = std::make_shared<targets::Target>(targets::release_target(options.runtime_version));
     optimizes = options.optimize || options.quantization || has_target();
     // A plain conversion is lossless: it cleans up only what it made itself.
     scope = backend ? targets::cleanup_scope(*backend)

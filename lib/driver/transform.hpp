@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
+#include "quantize/quantize.hpp"
 #include "report/results.hpp"
 #include "transforms/interface/cut.hpp"
 #include "transforms/patterns.hpp"
-#include "quantize/quantize.hpp"
 #include "transforms/shapes/input_shapes.hpp"
 #include "transforms/state/state.hpp"
 
@@ -28,9 +28,9 @@ struct TransformOptions {
   std::optional<DType> input_type;
   std::optional<DType> output_type;
   std::string runtime_version;
-  std::optional<int> onnx_opset;  // for an ONNX output; 0 for the least that will do
+  std::optional<int> onnx_opset;      // for an ONNX output; 0 for the least that will do
   bool takes_channels_first = false;  // for ONNX
-  bool lists_operators = false;  // before and after, for a report
+  bool lists_operators = false;       // before and after, for a report
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   Policy policy() const {

@@ -1,13 +1,13 @@
 #include "driver/verification.hpp"
 
+#include "driver/native_models.hpp"
+#include "driver/passes.hpp"
 #include "evaluate/tracing.hpp"
 #include "ir/copy.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
 #include "transforms/state/ports.hpp"
-#include "driver/passes.hpp"
-#include "driver/native_models.hpp"
 
 namespace opfit {
 namespace {

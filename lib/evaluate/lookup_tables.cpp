@@ -18,15 +18,14 @@ std::optional<Dim> table_length(const Node& node, size_t operand) {
   };
   const Shape& indices = node.input(operand)->shape();
   const Dim depth = indices.empty() ? 1 : indices.back();
-  if (node.op == Op::GATHER && operand == 1 && node.input()->rank() > 0)
-    return node.input()->shape()[node.input()->shape().axis(node.options[opt::axis])];
-  if (node.op == Op::GATHER_ND && operand == 1 && node.input()->rank() > 0)
-    return shortest(node.input()->shape(), depth);
-  if (node.op == Op::EMBEDDING_LOOKUP && operand == 0 && node.input(1)->rank() > 0) return node.input(1)->shape()[0];
-  if (node.op == Op::SCATTER_ND && operand == 0 && node.output()->rank() > 0)
-    return shortest(node.output()->shape(), depth);
-  if (node.op == Op::ONE_HOT && operand == 0 && node.input(1)->is_plain_constant())
-    return node.input(1)->value().integer();
+  if (node.find_position(In::indices) != operand) return std::nullopt;
+  const Shape& table = (node.op == Op::EMBEDDING_LOOKUP ? node.input(In::data) : node.input())->shape();
+  if (node.op == Op::GATHER && !table.empty()) return table[table.axis(node.options[opt::axis])];
+  if (node.op == Op::GATHER_ND && !table.empty()) return shortest(table, depth);
+  if (node.op == Op::EMBEDDING_LOOKUP && !table.empty()) return table[0];
+  if (node.op == Op::SCATTER_ND && node.output()->rank() > 0) return shortest(node.output()->shape(), depth);
+  if (node.op == Op::ONE_HOT && node.input(In::count)->is_plain_constant())
+    return node.input(In::count)->value().integer();
   return std::nullopt;
 }
 

@@ -4,9 +4,9 @@
 #include "ir/entry_point.hpp"
 #include "ir/error_sums.hpp"
 #include "ir/real_values.hpp"
-#include "runtime/interpreter.hpp"
 #include "quantize/operators.hpp"
 #include "quantize/samples.hpp"
+#include "runtime/interpreter.hpp"
 
 namespace opfit::quantizer {
 namespace {

@@ -121,7 +121,8 @@ class Encoder {
         x->is_exposed() && x->producer() != nullptr && x->producer()->op == Op::DEQUANTIZE && !known.empty()
             ? known.front()
             : x;
-    add_conversion(editor_, source, known.emplace_back(add_tensor_like(editor_, *x, type.dtype, type.quant)), reader, &reader);
+    add_conversion(editor_, source, known.emplace_back(add_tensor_like(editor_, *x, type.dtype, type.quant)), reader,
+                   &reader);
     return known.back();
   }
 

@@ -2,22 +2,23 @@
 
 #include "ir/real_values.hpp"
 #include "ops/saturation.hpp"
-#include "transforms/builders/slicing.hpp"
 #include "quantize/disjoint_sets.hpp"
 #include "quantize/edits.hpp"
 #include "quantize/layer_weights.hpp"
+#include "transforms/builders/slicing.hpp"
 
 namespace opfit::quantizer {
 namespace {
 
 // Weights that other layers share are stored once, as they are.
 bool absorbs_gains(const Node& node) {
-  if (!is_layer_operator(node) || role_of(node, DType::INT8) != Role::layer || node.input(1)->uses().size() > 1)
+  if (!is_layer_operator(node) || role_of(node, DType::INT8) != Role::layer ||
+      node.input(In::weights)->uses().size() > 1)
     return false;
   const Tensor& x = *node.input(data_position(node));
   const auto has_channels = [](const Tensor& t) { return t.rank() > 0 && Dim(channel_count(t)) == t.shape().back(); };
   return has_channels(x) && has_channels(*node.output()) && !x.is_constant() &&
-         (node.op != Op::FULLY_CONNECTED || node.input(1)->shape().back() % x.shape().back() == 0);
+         (node.op != Op::FULLY_CONNECTED || node.input(In::weights)->shape().back() % x.shape().back() == 0);
 }
 
 // A constant of ADD or SUB that can take a gain for each channel.
@@ -106,9 +107,9 @@ class ChannelSets {
     });
   }
 
-  static bool spares_last_axis(const Node& reduction) {
+  static bool keeps_last_axis(const Node& reduction) {
     const Shape& shape = reduction.input()->shape();
-    return std::ranges::none_of(reduction.input(1)->value().integers(),
+    return std::ranges::none_of(reduction.input(In::axes)->value().integers(),
                                 [&](int64_t axis) { return shape.empty() || shape.axis(axis) == shape.rank() - 1; });
   }
 
@@ -117,7 +118,8 @@ class ChannelSets {
     if (role_of(node, DType::INT8) == Role::none) return false;
     if (is_layer_operator(node)) return absorbs_gains(node);
     const Tensor *x = node.input(), *y = node.output();
-    const bool has_stored_parameter = node.optional_input(1) != nullptr && node.input(1)->is_plain_constant();
+    const auto is_stored = [&](In name) { return node.input(name)->is_plain_constant(); };
+    const auto stored = [&](In name) { return node.input(name)->value().integers(); };
     switch (node.op) {
       case Op::ADD:
       case Op::SUB:
@@ -127,24 +129,24 @@ class ChannelSets {
       case Op::MUL:
         return link_product(node);
       case Op::PRELU:
-        pin(node.input(1));
+        pin(node.input(In::alpha));
         return link_repeating(x, y);
       case Op::CONCATENATION:
         return link_side_by_side(node.inputs(), y);
       case Op::SPLIT:
-        return link_side_by_side(node.outputs(), node.input(1));
+        return link_side_by_side(node.outputs(), node.input(In::data));
       case Op::SPLIT_V:
         return link_side_by_side(node.outputs(), x);
       case Op::PAD:
-        return has_stored_parameter && x->rank() > 0 && link(x, y, node.input(1)->value().integers().end()[-2]);
+        return is_stored(In::paddings) && x->rank() > 0 && link(x, y, stored(In::paddings).end()[-2]);
       case Op::SLICE:
-        return has_stored_parameter && x->rank() > 0 && link(y, x, node.input(1)->value().integers().back());
+        return is_stored(In::begin) && x->rank() > 0 && link(y, x, stored(In::begin).back());
       case Op::MEAN:
       case Op::SUM:
       case Op::REDUCE_MAX:
-        return has_stored_parameter && spares_last_axis(node) && link(x, y);
+        return is_stored(In::axes) && keeps_last_axis(node) && link(x, y);
       case Op::TRANSPOSE:
-        return has_stored_parameter && x->rank() > 0 && node.input(1)->value().integers().back() == x->rank() - 1 &&
+        return is_stored(In::permutation) && x->rank() > 0 && stored(In::permutation).back() == x->rank() - 1 &&
                link(x, y);
       case Op::RESHAPE:
       case Op::SQUEEZE:
@@ -218,7 +220,7 @@ void scale_layer(Editor& editor, Node& layer, const std::vector<float>& before, 
   Tensors inputs = layer.inputs();
   inputs.resize(bias_position(layer) + 1);
   inputs.back() = add_constant(editor, *layer.output(), Array::of({std::ssize(weights.bias)}, weights.bias));
-  inputs[1] = add_constant(editor, *inputs[1], weights.float_filter());
+  inputs[layer.position(In::weights)] = add_constant(editor, *layer.input(In::weights), weights.float_filter());
   with_inputs(editor, layer, inputs);
 }
 

@@ -102,7 +102,8 @@ void raise_precision(const CandidateBuilder& candidates, double goal, Recipe& re
       const std::vector<Block> raised = search.reaching(goal - allowance);
       const size_t count = node_count(raised);
       if (count >= fewest) break;
-      if (count == std::exchange(last_tried, count) || candidates.unsupported_nodes(search.recipe(raised)).size() > unsupported)
+      if (count == std::exchange(last_tried, count) ||
+          candidates.unsupported_nodes(search.recipe(raised)).size() > unsupported)
         continue;
       Model trial = candidates.make_best(search.recipe(raised));
       const double reached = candidates.measure(trial).worst;

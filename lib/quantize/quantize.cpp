@@ -3,14 +3,14 @@
 #include "ir/copy.hpp"
 #include "ir/entry_point.hpp"
 #include "ops/work.hpp"
-#include "transforms/custom_ops/resolve.hpp"
-#include "transforms/metadata/kernel_gaps.hpp"
-#include "transforms/patterns.hpp"
 #include "quantize/encoding.hpp"
 #include "quantize/float_operators.hpp"
 #include "quantize/layer_weights.hpp"
 #include "quantize/mixed_precision.hpp"
 #include "quantize/samples.hpp"
+#include "transforms/custom_ops/resolve.hpp"
+#include "transforms/metadata/kernel_gaps.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::quantizer {
 namespace {
@@ -21,7 +21,8 @@ double in_tenths(double value) { return std::round(value * 10) / 10; }
 
 class Quantizer {
  public:
-  Quantizer(PassContext& context, const Request& request, const targets::Destination& destination, const Calibration* calibration)
+  Quantizer(PassContext& context, const Request& request, const targets::Destination& destination,
+            const Calibration* calibration)
       : context_(context),
         original_(clone(context.model)),
         graph_(original_.main()),
@@ -118,7 +119,9 @@ class Quantizer {
     });
     Recipe with_floats = recipe_;
     for (const Node* node : nodes) with_floats.precisions.set(*node, DType::FLOAT32);
-    if (nodes.empty() || candidates_.unsupported_nodes(with_floats).size() > candidates_.unsupported_nodes(recipe_).size()) return;
+    if (nodes.empty() ||
+        candidates_.unsupported_nodes(with_floats).size() > candidates_.unsupported_nodes(recipe_).size())
+      return;
     if (candidates_.measure(candidates_.make(with_floats)).worst <
         candidates_.measure(candidates_.make(recipe_)).worst + min_gain)
       return;
@@ -224,8 +227,8 @@ void quantize(PassContext& context, Request request, const targets::Destination&
   if (request.open_samples) calibration.emplace(request, calibration_samples(context, request));
   if (calibration && !calibration->samples().warning.empty()) context.warn(calibration->samples().warning);
   require(calibration || !is_static(request.mode), "this quantisation needs calibration data");
-  QuantizationRecord& record =
-      context.log.quantization.emplace(Quantizer(context, request, destination, calibration ? &*calibration : nullptr).run());
+  QuantizationRecord& record = context.log.quantization.emplace(
+      Quantizer(context, request, destination, calibration ? &*calibration : nullptr).run());
   for (const auto& [name, mode] : modes_by_name())
     if (mode == request.mode) record.mode = name;
   if (record.quantized > 0 ||

@@ -4,9 +4,9 @@
 
 #include "ir/copy.hpp"
 #include "ir/entry_point.hpp"
-#include "transforms/interface/port_types.hpp"
 #include "quantize/encoding.hpp"
 #include "quantize/refitting.hpp"
+#include "transforms/interface/port_types.hpp"
 
 namespace opfit::quantizer {
 namespace {
@@ -46,8 +46,14 @@ bool sets_port_scale(const Node& node, const Request& request) {
          (request.has_integer_outputs() && std::ranges::any_of(node.outputs(), is_output));
 }
 
-CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination, const Policy& policy, const Calibration* calibration)
-    : model_(model), request_(request), destination_(destination), policy_(policy), calibration_(calibration), shares_weights_(shares_layer_weights(model)) {
+CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination,
+                                   const Policy& policy, const Calibration* calibration)
+    : model_(model),
+      request_(request),
+      destination_(destination),
+      policy_(policy),
+      calibration_(calibration),
+      shares_weights_(shares_layer_weights(model)) {
   if (is_static(request.mode)) statistics_ = calibration->observe(model);
 }
 

@@ -19,7 +19,8 @@ bool sets_port_scale(const Node& node, const Request& request);
 class CandidateBuilder {
  public:
   // `calibration` may be null if the mode is not static, and nothing is measured.
-  CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination, const Policy& policy, const Calibration* calibration);
+  CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination,
+                   const Policy& policy, const Calibration* calibration);
 
   const Model& model() const { return model_; }
   const Request& request() const { return request_; }
@@ -40,7 +41,8 @@ class CandidateBuilder {
   Quality measure(const Model& quantized, size_t max_samples = SIZE_MAX) const;
   void report(std::string_view stage, size_t done, size_t total) const { calibration_->report(stage, done, total); }
 
-  // The nodes of the float model that would not fit the target after lowering, or whose weights would become float again.
+  // The nodes of the float model that would not fit the target after lowering, or whose weights would become float
+  // again.
   std::vector<const Node*> unsupported_nodes(const Recipe& recipe) const;
 
  private:

@@ -1,9 +1,9 @@
 #include "quantize/refitting.hpp"
 
 #include "base/parallel.hpp"
+#include "quantize/moments.hpp"
 #include "runtime/interpreter.hpp"
 #include "runtime/node_runner.hpp"
-#include "quantize/moments.hpp"
 
 namespace opfit::quantizer {
 namespace {

@@ -1,10 +1,10 @@
 // The modes that leave activations in float: dynamic, float16 and int4.
 #include "ir/real_values.hpp"
 #include "ops/operators.hpp"
-#include "transforms/metadata/node_forms.hpp"
 #include "quantize/edits.hpp"
 #include "quantize/encoding.hpp"
 #include "quantize/layer_weights.hpp"
+#include "transforms/metadata/node_forms.hpp"
 #include "transforms/simplify/matching.hpp"
 
 namespace opfit::quantizer {

@@ -88,10 +88,11 @@ std::string operators_picture(const Conversion& conversion) {
                                               key("boundary", "last cast or reshape, on the CPU") +
                                               key("load-time", "folded at load")
                                         : key("builtin", "builtin") + key("custom", "custom");
-  return cat(
-      "<h2>Operators in order</h2>\n<p class=\"legend\">", legend, key("builtin new", "made by a rewrite"), "</p>\n",
-      done.after ? placed_strip("Before", *done.before) + placed_strip("After", *done.after)
-                 : plain_strip("Before", conversion.transformation.listed_before) + plain_strip("After", conversion.transformation.listed_after));
+  return cat("<h2>Operators in order</h2>\n<p class=\"legend\">", legend, key("builtin new", "made by a rewrite"),
+             "</p>\n",
+             done.after ? placed_strip("Before", *done.before) + placed_strip("After", *done.after)
+                        : plain_strip("Before", conversion.transformation.listed_before) +
+                              plain_strip("After", conversion.transformation.listed_after));
 }
 
 // Short lists stand open.

@@ -48,7 +48,7 @@ struct Conversion {
   std::string input;
   std::string output;
   Status status = Status::done;
-  std::string error;  // if the status is bad_input
+  std::string error;       // if the status is bad_input
   size_t input_bytes = 0;  // these two once the output is made
   size_t output_bytes = 0;
   Transformation transformation;

@@ -23,7 +23,8 @@ std::string element_text(const Array& array, size_t index) {
 std::string headline_of(const Conversion& conversion) {
   return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
              count_of(conversion.transformation.operators_before, "operator"),
-             conversion.transformation.rewrites.empty() && conversion.transformation.operators_before == conversion.transformation.operators_after
+             conversion.transformation.rewrites.empty() &&
+                     conversion.transformation.operators_before == conversion.transformation.operators_after
                  ? ""
                  : cat(" became ", conversion.transformation.operators_after));
 }

@@ -76,8 +76,8 @@ struct PassLog {
   std::vector<std::pair<std::string, Shape>> fixed_inputs;  // those whose dynamic batch became the stored one
   std::vector<Refusal> refusals;                            // why the model cannot be made as it was asked for
   std::shared_ptr<const Model> before_channels_first;  // still has the inputs of the original, so it can be verified
-  bool changed_sizes = false;                               // a fixed size of an input is now another
-  bool changed_batch = false;  // the model now computes a new number of independent samples
+  bool changed_sizes = false;                          // a fixed size of an input is now another
+  bool changed_batch = false;                          // the model now computes a new number of independent samples
 };
 
 // Why no lowering made a node fit.

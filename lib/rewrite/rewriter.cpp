@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/entry_point.hpp"
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
 #include "rewrite/folding.hpp"
-#include "ir/entry_point.hpp"
 
 namespace opfit {
 namespace {

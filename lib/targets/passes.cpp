@@ -64,25 +64,21 @@ transforms::CleanupScope cleanup_scope(const Target& target) {
 }
 
 void lower_custom_ops(PassContext& context, const Target& target, const Patterns& to_builtins) {
-            Patterns lowerings = target.lowerings();
-            const auto is_preferred = [&](const Pattern* pattern) {
-              return std::ranges::count(target.preferred, pattern) > 0;
-            };
-            lowerings.insert(std::ranges::find_if_not(lowerings, is_preferred), to_builtins.begin(), to_builtins.end());
+  Patterns lowerings = target.lowerings();
+  const auto is_preferred = [&](const Pattern* pattern) { return std::ranges::count(target.preferred, pattern) > 0; };
+  lowerings.insert(std::ranges::find_if_not(lowerings, is_preferred), to_builtins.begin(), to_builtins.end());
 
-            const auto is_known_custom = [](const Node& node) {
-              return node.op == Op::CUSTOM && !node.custom->kind.empty();
-            };
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              if (std::ranges::any_of(context.model.subgraphs[i].nodes(), is_known_custom))
-                lower_custom_nodes(context.rewriter(i), target, lowerings, context.obstacles);
-          }
+  const auto is_known_custom = [](const Node& node) { return node.op == Op::CUSTOM && !node.custom->kind.empty(); };
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+    if (std::ranges::any_of(context.model.subgraphs[i].nodes(), is_known_custom))
+      lower_custom_nodes(context.rewriter(i), target, lowerings, context.obstacles);
+}
 
 void legalize(PassContext& context, const Target& target) {
-            const Patterns lowerings = target.lowerings();
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              legalize_subgraph(context.rewriter(i), target, lowerings, context.obstacles);
-            warn_of_lowerings(context, target);
-          }
+  const Patterns lowerings = target.lowerings();
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+    legalize_subgraph(context.rewriter(i), target, lowerings, context.obstacles);
+  warn_of_lowerings(context, target);
+}
 
 }  // namespace opfit::targets

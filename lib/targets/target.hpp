@@ -24,7 +24,7 @@ struct Rule {
   std::string id;
   std::vector<Op> ops;  // empty for every operator
   std::string must;
-  std::string remedy;  // what the user can do that `convert` cannot, if anything
+  std::string remedy;       // what the user can do that `convert` cannot, if anything
   std::string remedy_flag;  // the flag that the remedy advises, such as "input-shape"
   FailureMode harm = FailureMode::none;
   bool is_observed = false;  // on the backend itself, and not only read from its source

@@ -162,12 +162,15 @@ class TargetReader {
     }
     if (named != nullptr && operators.empty())
       fail_at(named->source(), "the list is empty; leave it out to mean all operators");
-    std::vector<Rule> rules =
-        constraints_in(table, operators, {"id", "operators", "except", "for_types", "must", "remedy", "remedy_flag", "harm"});
+    std::vector<Rule> rules = constraints_in(
+        table, operators, {"id", "operators", "except", "for_types", "must", "remedy", "remedy_flag", "harm"});
     if (rules.empty()) fail_at(table.source(), "the rule has no constraint, such as types or max_rank");
     for (Rule& rule : rules) {
       if (const toml::node* value = table.get("for_types")) restrict_to_types(rule, *value);
-      for (const auto& [key, field] : {std::pair("id", &rule.id), {"must", &rule.must}, {"remedy", &rule.remedy}, {"remedy_flag", &rule.remedy_flag}})
+      for (const auto& [key, field] : {std::pair("id", &rule.id),
+                                       {"must", &rule.must},
+                                       {"remedy", &rule.remedy},
+                                       {"remedy_flag", &rule.remedy_flag}})
         if (const toml::node* value = table.get(key)) *field = text_in(*value);
       if (const toml::node* value = table.get("harm"))
         rule.harm =

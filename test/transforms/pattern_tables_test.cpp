@@ -1,9 +1,9 @@
 #include "support/generated_docs.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/patterns.hpp"
-#include "transforms/simplify/for_quantization.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
+#include "transforms/simplify/for_quantization.hpp"
 #include "transforms/simplify/transposes.hpp"
 #include "transforms/state/state.hpp"
 

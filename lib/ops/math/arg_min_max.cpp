@@ -27,7 +27,7 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
       .largest = call.node.op == Op::ARG_MAX,
       .wide_indices = call.out().dtype() == INT64};
   const DType stored = call.in(0).dtype() == BOOL ? UINT8 : call.in(0).dtype();
-  planner.describe(cat("search ", kernels::name_of(planner.isa())));
+  planner.describe(cat("arg-min-max ", kernels::name_of(planner.isa())));
   return dispatch<float, int8_t, uint8_t, int32_t>(stored, [&]<class T>(T) -> Step {
     return [search, &call, &threads = planner.threads(), vector = kernels::movement_kernels(planner.isa())] {
       kernels::search_along(search, vector, call.in(0).data<T>(), call.out().bytes, threads);

@@ -1,10 +1,10 @@
 #include "targets/onert/plain_circle.hpp"
 
+#include "ir/entry_point.hpp"
 #include "targets/legalizer.hpp"
 #include "targets/target_file.hpp"
 #include "transforms/workarounds/dynamic_range.hpp"
 #include "transforms/workarounds/read_outputs.hpp"
-#include "ir/entry_point.hpp"
 
 namespace opfit::targets {
 namespace {

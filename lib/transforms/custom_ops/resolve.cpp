@@ -57,7 +57,7 @@ void check_custom_ops(PassContext& context, const Patterns& patterns) {
 }
 
 void resolve_custom_ops(PassContext& context, const Patterns& patterns) {
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i) resolve_in_subgraph(context, i, patterns);
-          }
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i) resolve_in_subgraph(context, i, patterns);
+}
 
 }  // namespace opfit::transforms

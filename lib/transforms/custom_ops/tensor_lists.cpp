@@ -50,12 +50,12 @@ struct ListFamily {
   void note(const Node& node) {
     ops::check_node(node);
     if (node.is_custom("TensorListReserve")) {
-      note_count(node.input(1)->is_plain_constant() ? node.input(1)->value().integer() : dynamic_dim);
+      note_count(node.input(In::count)->is_plain_constant() ? node.input(In::count)->value().integer() : dynamic_dim);
     } else if (node.is_custom("TensorListFromTensor")) {
       note_count(node.input()->rank() > 0 ? open_shape(node.input())[0] : dynamic_dim);
       note_elements(node.input(), 1);
     } else if (node.is_custom("TensorListSetItem")) {
-      note_elements(node.input(2), 0);
+      note_elements(node.input(In::value), 0);
     } else if (!node.is_custom("TensorListLength")) {
       note_elements(node.output(), node.is_custom("TensorListGetItem") ? 0 : 1);
     }
@@ -160,7 +160,7 @@ Tensor* list_length(Builder& b, Tensor* list) {
 
 Tensor* reserved_list(Builder& b, const Node& node) {
   const Tensor* list = node.output();
-  Tensors sizes{b.reshape(b.cast(node.input(1), DType::INT32), {1})};
+  Tensors sizes{b.reshape(b.cast(node.input(In::count), DType::INT32), {1})};
   if (list->rank() > 1) sizes.push_back(b.int32s(list->shape().without(0)));
   Tensor* shape = b.concatenate(sizes, 0);
   return b.make(Op::FILL, {shape, b.constant(Array::of_reals({list->dtype()}, {0}))}, {},
@@ -170,12 +170,12 @@ Tensor* reserved_list(Builder& b, const Node& node) {
 Tensor* list_with_item(Builder& b, const Node& node) {
   Tensor* list = node.input();
   const Result whole = Result(list->dtype()).shaped(open_shape(node.output()));
-  Tensor* item = b.make(Op::EXPAND_DIMS, {node.input(2), b.int32(0)}, {},
+  Tensor* item = b.make(Op::EXPAND_DIMS, {node.input(In::value), b.int32(0)}, {},
                         whole.shaped(whole.signature.value_or(Shape()).with(0, 1)));
   const Dim count = open_shape(list)[0];
   if (count == 1) return item;
   Tensor* places = b.make(Op::RANGE, {b.int32(0), list_length(b, list), b.int32(1)}, {}, Result().shaped({count}));
-  Tensor* is_chosen = b.make(Op::EQUAL, {places, node.input(1)}, {}, Result(DType::BOOL).shaped({count}));
+  Tensor* is_chosen = b.make(Op::EQUAL, {places, node.input(In::indices)}, {}, Result(DType::BOOL).shaped({count}));
   return b.make(Op::SELECT_V2, {b.reshape(is_chosen, Shape(list->rank(), 1).with(0, count)), item, list}, {}, whole);
 }
 
@@ -240,7 +240,7 @@ DEFINE_PATTERN(tensor_list_as_tensor,
   Tensor* x = node.input();
   const Result result = Result(x->dtype()).shaped(open_shape(node.output()));
   if (node.is_custom("TensorListGetItem") || node.is_custom("TensorListGather"))
-    return b.replace(b.make(Op::GATHER, {x, node.input(1)}, {}, result));
+    return b.replace(b.make(Op::GATHER, {x, node.input(In::indices)}, {}, result));
   if (!node.output()->is_exposed() || is_deducible(open_shape(x))) return b.replace(x);
   return b.replace(
       b.make(Op::RESHAPE, {x, b.make(Op::SHAPE, {x}, {{opt::out_type, DType::INT32}}, DType::INT32)}, {}, result));

@@ -1,10 +1,10 @@
 #include "transforms/interface/channels_first.hpp"
 
+#include "ir/copy.hpp"
 #include "ir/retype.hpp"
 #include "ops/channels_first.hpp"
 #include "rewrite/builder.hpp"
 #include "transforms/simplify/transposes.hpp"
-#include "ir/copy.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -39,31 +39,31 @@ void cancel_transposes(Rewriter& rewriter) {
 
 void compute_channels_first(PassContext& context) {
   PassContext unreported(context.model, {});
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i) {
-              Rewriter& rewriter = unreported.rewriter(i);
-              for (Node* node : node_list(rewriter.graph())) rewriter.attempt(channels_first, *node);
-              cancel_transposes(rewriter);
-            }
-          }
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i) {
+    Rewriter& rewriter = unreported.rewriter(i);
+    for (Node* node : node_list(rewriter.graph())) rewriter.attempt(channels_first, *node);
+    cancel_transposes(rewriter);
+  }
+}
 
 void take_channels_first(PassContext& context) {
-            context.log.before_channels_first = std::make_shared<Model>(clone(context.model));
+  context.log.before_channels_first = std::make_shared<Model>(clone(context.model));
   PassContext unreported(context.model, {});
   Rewriter& rewriter = unreported.rewriter(0);
-            Editor& editor = rewriter.editor();
-            for (Tensor* port : context.model.main().inputs()) {
-              if (port->rank() != 4 || port->is_state_port) continue;
-              require(std::ranges::count(context.model.main().outputs(), port) == 0, in_quotes(port->name),
-                      " is an output too, so its layout must stay");
-              const auto moved = [](const Shape& shape) { return Shape{shape[0], shape[3], shape[1], shape[2]}; };
-              const Shape signature = moved(open_shape(port));
-              Tensor* order = Builder(editor).int32s({0, 2, 3, 1});
-              retype(editor.graph(), port, port->type.with_shape(moved(port->shape())),
-                     editor.add_tensor(port->name, "channels_last", {}), {.op = Op::TRANSPOSE}, {order});
-              port->signature = signature;
-              context.log.retyped_ports.push_back({port->name, true, port->type});
-            }
-            cancel_transposes(rewriter);
-          }
+  Editor& editor = rewriter.editor();
+  for (Tensor* port : context.model.main().inputs()) {
+    if (port->rank() != 4 || port->is_state_port) continue;
+    require(std::ranges::count(context.model.main().outputs(), port) == 0, in_quotes(port->name),
+            " is an output too, so its layout must stay");
+    const auto moved = [](const Shape& shape) { return Shape{shape[0], shape[3], shape[1], shape[2]}; };
+    const Shape signature = moved(open_shape(port));
+    Tensor* order = Builder(editor).int32s({0, 2, 3, 1});
+    retype(editor.graph(), port, port->type.with_shape(moved(port->shape())),
+           editor.add_tensor(port->name, "channels_last", {}), {.op = Op::TRANSPOSE}, {order});
+    port->signature = signature;
+    context.log.retyped_ports.push_back({port->name, true, port->type});
+  }
+  cancel_transposes(rewriter);
+}
 
 }  // namespace opfit::transforms

@@ -74,14 +74,14 @@ Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs,
 }
 
 void cut(PassContext& context, const Cut& places) {
-    context.correct_stale_shapes();
-    const EntryPoint entry = EntryPoint::of(context.model);
-    const Tensors inputs = cut_tensors(entry, places.from);
-    const Tensors outputs = places.until.empty() ? entry.graph->outputs() : cut_tensors(entry, places.until);
-    context.model = part_of(context.model, inputs, outputs, context.log.warnings);
-    for (size_t i = 0; i < places.from.size() && i < context.model.main().inputs().size(); ++i)
-      if (const Tensor& input = *context.model.main().inputs()[i]; !input.is_used())
-        fail("no output depends on ", in_quotes(input.name), ", so --from cannot start there");
+  context.correct_stale_shapes();
+  const EntryPoint entry = EntryPoint::of(context.model);
+  const Tensors inputs = cut_tensors(entry, places.from);
+  const Tensors outputs = places.until.empty() ? entry.graph->outputs() : cut_tensors(entry, places.until);
+  context.model = part_of(context.model, inputs, outputs, context.log.warnings);
+  for (size_t i = 0; i < places.from.size() && i < context.model.main().inputs().size(); ++i)
+    if (const Tensor& input = *context.model.main().inputs()[i]; !input.is_used())
+      fail("no output depends on ", in_quotes(input.name), ", so --from cannot start there");
 }
 
 }  // namespace opfit::transforms

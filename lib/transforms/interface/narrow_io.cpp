@@ -24,11 +24,10 @@ void narrow_port(Rewriter& rewriter, Tensor* port) {
 }  // namespace
 
 void narrow_io(PassContext& context) {
-            for (const EntryPoint& entry : entry_points(context.model))
-              for (const Tensors& ports : {entry.graph->inputs(), entry.graph->outputs()})
-                for (Tensor* port : ports)
-                  if (port->dtype() == DType::INT64 && !port->is_state_port)
-                    narrow_port(context.rewriter(entry.subgraph), port);
-          }
+  for (const EntryPoint& entry : entry_points(context.model))
+    for (const Tensors& ports : {entry.graph->inputs(), entry.graph->outputs()})
+      for (Tensor* port : ports)
+        if (port->dtype() == DType::INT64 && !port->is_state_port) narrow_port(context.rewriter(entry.subgraph), port);
+}
 
 }  // namespace opfit::transforms

@@ -144,18 +144,18 @@ void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, s
 }  // namespace
 
 void set_port_types(PassContext& context, std::optional<DType> inputs, std::optional<DType> outputs) {
-            const size_t earlier = context.log.rewrites.size();
-            for (const EntryPoint& entry : entry_points(context.model)) {
-              retype_ports(context, entry.subgraph, entry.graph->inputs(), inputs);
-              retype_ports(context, entry.subgraph, entry.graph->outputs(), outputs);
-            }
-            if (context.log.retyped_ports.empty())
-              context.warn("no input or output is float or quantised, so no type was changed");
-            if (context.log.rewrites.size() > earlier &&
-                std::ranges::count(context.model.metadata, "TFLITE_METADATA", &Metadata::name) > 0)
-              context.warn(
-                  "the normalisation in 'TFLITE_METADATA' still describes real values; apply the new scale and zero "
-                  "point after it");
-          }
+  const size_t earlier = context.log.rewrites.size();
+  for (const EntryPoint& entry : entry_points(context.model)) {
+    retype_ports(context, entry.subgraph, entry.graph->inputs(), inputs);
+    retype_ports(context, entry.subgraph, entry.graph->outputs(), outputs);
+  }
+  if (context.log.retyped_ports.empty())
+    context.warn("no input or output is float or quantised, so no type was changed");
+  if (context.log.rewrites.size() > earlier &&
+      std::ranges::count(context.model.metadata, "TFLITE_METADATA", &Metadata::name) > 0)
+    context.warn(
+        "the normalisation in 'TFLITE_METADATA' still describes real values; apply the new scale and zero "
+        "point after it");
+}
 
 }  // namespace opfit::transforms

@@ -169,8 +169,8 @@ class MetadataUpdate {
 }  // namespace
 
 void update_metadata(PassContext& context, bool may_lower_version, const std::string& fitted_release) {
-            if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())
-              MetadataUpdate(context, may_lower_version, fitted_release).run();
-          }
+  if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())
+    MetadataUpdate(context, may_lower_version, fitted_release).run();
+}
 
 }  // namespace opfit::transforms

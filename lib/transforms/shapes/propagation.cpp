@@ -294,15 +294,15 @@ std::vector<InputShape> with_original_batch(const Model& model, std::vector<Inpu
 }
 
 void propagate_shapes(PassContext& context, const std::vector<InputShape>& shapes) {
-            context.correct_stale_shapes();
-            const std::optional<BatchChange> batch = batch_change_in(context.model, shapes);
-            // The other axes go first, so that the batch is then the only change to follow.
-            const std::vector<InputShape> others = with_original_batch(context.model, shapes);
-            const auto is_change = [&](const InputShape& given) {
-              return open_shape(input_for(given, EntryPoint::of(context.model))) != given.shape;
-            };
-            if (batch && std::ranges::any_of(others, is_change)) ShapePropagator(context, std::nullopt).run(others);
-            ShapePropagator(context, batch).run(shapes);
-          }
+  context.correct_stale_shapes();
+  const std::optional<BatchChange> batch = batch_change_in(context.model, shapes);
+  // The other axes go first, so that the batch is then the only change to follow.
+  const std::vector<InputShape> others = with_original_batch(context.model, shapes);
+  const auto is_change = [&](const InputShape& given) {
+    return open_shape(input_for(given, EntryPoint::of(context.model))) != given.shape;
+  };
+  if (batch && std::ranges::any_of(others, is_change)) ShapePropagator(context, std::nullopt).run(others);
+  ShapePropagator(context, batch).run(shapes);
+}
 
 }  // namespace opfit::transforms

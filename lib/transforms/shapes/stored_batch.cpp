@@ -22,17 +22,17 @@ Tensors inputs_with_dynamic_batch(const Model& model) {
 }  // namespace
 
 void fix_stored_batch(PassContext& context, const std::vector<InputShape>& given) {
-            Tensors inputs = inputs_with_dynamic_batch(context.model);
-            for (const InputShape& shape : given) {
-              const Tensor* input = input_for(shape, EntryPoint::of(context.model));
-              if (input->rank() > 0 && input->shape()[0] != shape.shape[0]) return;
-              std::erase(inputs, input);
-            }
-            for (Tensor* input : inputs) {
-              input->signature.clear();
-              context.log.fixed_inputs.emplace_back(input->name, input->shape());
-            }
-          }
+  Tensors inputs = inputs_with_dynamic_batch(context.model);
+  for (const InputShape& shape : given) {
+    const Tensor* input = input_for(shape, EntryPoint::of(context.model));
+    if (input->rank() > 0 && input->shape()[0] != shape.shape[0]) return;
+    std::erase(inputs, input);
+  }
+  for (Tensor* input : inputs) {
+    input->signature.clear();
+    context.log.fixed_inputs.emplace_back(input->name, input->shape());
+  }
+}
 
 std::optional<Model> with_stored_batch(const Model& model) {
   if (inputs_with_dynamic_batch(model).empty()) return std::nullopt;

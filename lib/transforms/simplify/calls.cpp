@@ -161,14 +161,14 @@ const Patterns& inlining_patterns() {
 }
 
 void inline_calls(PassContext& context, const std::vector<Op>& kept) {
-            if (context.model.subgraphs.size() == 1) return;
-            mark_callees(context.model);
-            auto budget = static_cast<Dim>(4 * max_inlined_operators + 16 * context.model.operator_count());
-            for (int round = 0; round < max_inlining_rounds && inline_once(context, kept, budget); ++round) {
-              drop_unused_subgraphs(context);
-              propagate_shapes(context, {});
-            }
-          }
+  if (context.model.subgraphs.size() == 1) return;
+  mark_callees(context.model);
+  auto budget = static_cast<Dim>(4 * max_inlined_operators + 16 * context.model.operator_count());
+  for (int round = 0; round < max_inlining_rounds && inline_once(context, kept, budget); ++round) {
+    drop_unused_subgraphs(context);
+    propagate_shapes(context, {});
+  }
+}
 
 void drop_unused_subgraphs(PassContext& context) {
   std::vector<bool> is_dead = visit_live_subgraphs(context.model, [](size_t) {});

@@ -99,9 +99,9 @@ bool clean_up(Rewriter& rewriter, const CleanupScope& scope) {
 }
 
 void clean_up_model(PassContext& context, const CleanupScope& scope) {
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              if ((scope.whole_graph || context.was_edited(i)) && !context.rewriter(i).is_clean())
-                clean_up(context.rewriter(i), scope);
-          }
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+    if ((scope.whole_graph || context.was_edited(i)) && !context.rewriter(i).is_clean())
+      clean_up(context.rewriter(i), scope);
+}
 
 }  // namespace opfit::transforms

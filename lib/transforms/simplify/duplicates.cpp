@@ -81,14 +81,14 @@ void share_equal_constants(Editor& editor, const CleanupScope& scope) {
 }
 
 void share_new_buffers(PassContext& context) {
-            if (context.model.subgraphs.size() == 1) return;
-            std::unordered_map<std::string_view, Bytes> known;
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              for (Tensor& tensor : context.model.subgraphs[i].tensors())
-                if (context.was_edited(i) && context.rewriter(i).editor().has_made(tensor) && !tensor.is_retired() &&
-                    tensor.is_constant())
-                  tensor.data = known.try_emplace(tensor.data.text(), tensor.data).first->second;
-          }
+  if (context.model.subgraphs.size() == 1) return;
+  std::unordered_map<std::string_view, Bytes> known;
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+    for (Tensor& tensor : context.model.subgraphs[i].tensors())
+      if (context.was_edited(i) && context.rewriter(i).editor().has_made(tensor) && !tensor.is_retired() &&
+          tensor.is_constant())
+        tensor.data = known.try_emplace(tensor.data.text(), tensor.data).first->second;
+}
 
 size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
   Editor& editor = rewriter.editor();

@@ -62,14 +62,13 @@ const Patterns& preparing_patterns() {
 }
 
 void prepare_for_quantization(PassContext& context, bool quantizes_activations) {
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              apply_to_float_nodes(context.rewriter(i), {&expand_weights(), &dequantize_weights()});
-            share_new_buffers(context);
-            if (!quantizes_activations) return;
-            apply_to_float_nodes(
-                context.rewriter(context.model.main_index()),
-                {&neg_as_mul(), &div_as_mul(), &square_as_mul(), &add_n_as_adds(), &pow_as_products()});
-            apply_to_float_nodes(context.rewriter(context.model.main_index()), preparing_patterns());
-          }
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+    apply_to_float_nodes(context.rewriter(i), {&expand_weights(), &dequantize_weights()});
+  share_new_buffers(context);
+  if (!quantizes_activations) return;
+  apply_to_float_nodes(context.rewriter(context.model.main_index()),
+                       {&neg_as_mul(), &div_as_mul(), &square_as_mul(), &add_n_as_adds(), &pow_as_products()});
+  apply_to_float_nodes(context.rewriter(context.model.main_index()), preparing_patterns());
+}
 
 }  // namespace opfit::transforms

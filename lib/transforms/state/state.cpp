@@ -284,16 +284,16 @@ class StateSeparator {
 }  // namespace
 
 void separate_written_variables(PassContext& context, StateMode mode) {
-            refuse_hidden_state(context.model);
-            for (const EntryPoint& entry : entry_points(context.model))
-              for (Node* node : node_list(context.model.subgraphs[entry.subgraph]))
-                for (Tensor* output : node->outputs())
-                  if (output->is_variable) separate_written_variable(context, entry.subgraph, *node, output, mode);
-          }
+  refuse_hidden_state(context.model);
+  for (const EntryPoint& entry : entry_points(context.model))
+    for (Node* node : node_list(context.model.subgraphs[entry.subgraph]))
+      for (Tensor* output : node->outputs())
+        if (output->is_variable) separate_written_variable(context, entry.subgraph, *node, output, mode);
+}
 
 void separate_state(PassContext& context, StateMode mode, const std::function<bool(const Node&)>& stays) {
-            if (has_state(context.model)) StateSeparator(context, mode, stays).run();
-            if (!context.log.state_ports.empty()) drop_port_descriptions(context.model, context.log.warnings);
+  if (has_state(context.model)) StateSeparator(context, mode, stays).run();
+  if (!context.log.state_ports.empty()) drop_port_descriptions(context.model, context.log.warnings);
 }
 
 const Patterns& state_patterns() {

@@ -80,8 +80,8 @@ bool may_guard_against_overwrite(const Node& node) {
 }
 
 void guard_against_overwrites(PassContext& context, const CleanupScope& scope, bool only_if_acceptable) {
-            for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
-              if (context.was_edited(i)) insert_guards(context.rewriter(i), scope, only_if_acceptable);
-          }
+  for (size_t i = 0; i < context.model.subgraphs.size(); ++i)
+    if (context.was_edited(i)) insert_guards(context.rewriter(i), scope, only_if_acceptable);
+}
 
 }  // namespace opfit::transforms

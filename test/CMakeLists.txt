@@ -20,6 +20,15 @@ function(opfit_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OPFIT_CHECK_IR=1)
 endfunction()
 
+# opfit_tests_patterns(NAME) has a suite log the patterns whose results it compares, for the test `pattern_coverage`.
+set(pattern_log ${PROJECT_BINARY_DIR}/test/tested_patterns.txt)
+add_test(NAME clear_pattern_log COMMAND ${CMAKE_COMMAND} -E rm -f ${pattern_log})
+set_tests_properties(clear_pattern_log PROPERTIES FIXTURES_SETUP empty_pattern_log)
+function(opfit_tests_patterns name)
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT OPFIT_TESTED_PATTERNS=${pattern_log})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED empty_pattern_log FIXTURES_SETUP full_pattern_log)
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)

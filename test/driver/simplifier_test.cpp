@@ -17,7 +17,7 @@ std::string optimized(const OneOutput& build, double tolerance = 0, bool exact =
   std::string names;
   for (uint64_t seed = 0; seed < 4; ++seed) {
     RewriteTrial trial(seed, [&](Sketch& s, Random& r) { s.output(build(s, r)); });
-    transform(trial.after, {.exact = exact, .optimize = true});
+    trial.rewrites = transform(trial.after, {.exact = exact, .optimize = true}).rewrites;
     CHECK(trial.difference() <= tolerance);
     CHECK((seed == 0 || names == operator_names(trial.after.main())));
     names = operator_names(trial.after.main());
@@ -70,8 +70,8 @@ TEST_CASE("a TRANSPOSE sinks through any RESHAPE that it can, and the values sta
         shape.push_back(shape.size() < 4 ? std::gcd(left, r.pick<Dim>({1, 2, 3, 4, 6, 12})) : left);
       s.output(shuffled(s.make(Op::ABS, {s.reshape(x, shape)})));
     });
-    const Transformation done = transform(trial.after, {.optimize = true});
-    sunk += std::ranges::count_if(done.rewrites,
+    trial.rewrites = transform(trial.after, {.optimize = true}).rewrites;
+    sunk += std::ranges::count_if(trial.rewrites,
                                   [](const auto& rewrite) { return rewrite.pattern->name == "sink-transpose"; }) > 2;
     CAPTURE(seed);
     CHECK(trial.difference() == 0);

@@ -21,10 +21,16 @@ struct RewriteTrial {
   double difference();
   double difference(const std::vector<Array>& inputs) const;
 
+  // The outputs of `before` and of `after`. This is what counts `rewrites` as tested.
+  std::pair<std::vector<Array>, std::vector<Array>> run_both(const std::vector<Array>& inputs) const;
+
+  bool used(std::string_view pattern) const;
+
   Random random;
   Model before;
   Model after;
-  std::string reason;  // why the last pattern to decline did so
+  std::vector<Rewrite> rewrites;  // those that made `after`; a test that does not call apply() sets them
+  std::string reason;             // why the last pattern to decline did so
 };
 
 }  // namespace opfit::test

@@ -4,7 +4,7 @@
 
 namespace opfit::test {
 
-Sketch::Sketch(Model& model) : SketchEditor{Editor(model.subgraphs.emplace_back())}, Builder(editor) {}
+Sketch::Sketch(Model& model) : SketchEditor{Editor(model.subgraphs.emplace_back())}, Builder(editor), model_(model) {}
 
 Tensor* Sketch::input(Type type) {
   Tensor* tensor = graph().add_tensor(cat("in", graph().inputs().size()), std::move(type));

@@ -22,6 +22,12 @@ class Sketch : private SketchEditor, public Builder {
   // A custom operator that the program knows, by its decoded options.
   Tensors custom(std::string_view kind, Options options, const Tensors& inputs, const std::vector<Result>& results);
   Graph& graph() { return editor.graph(); }
+  // Starts the model's next subgraph.
+  Sketch subgraph() { return Sketch(model_); }
+  Model& model() { return model_; }
+
+ private:
+  Model& model_;
 };
 
 // The names of a graph's operators in order, as in "RESHAPE ARG_MAX".

@@ -1,6 +1,5 @@
 #include "support/target_trial.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "support/catch.hpp"
@@ -12,6 +11,7 @@ TargetTrial::TargetTrial(std::string_view target, uint64_t seed, const Build& bu
   if (options.target == nullptr) options.target = targets::find_target(std::string(target));
   options.checks_invariants = true;
   done = transform(after, options);
+  rewrites = done.rewrites;
 }
 
 std::string TargetTrial::broken_rules() const {
@@ -27,10 +27,6 @@ std::string TargetTrial::leftovers() const {
     if (node.placement == targets::Placement::host)
       text += cat(node.op, ": ", join(node.violations), " (", node.obstacle, ")\n");
   return text;
-}
-
-bool TargetTrial::used(std::string_view pattern) const {
-  return std::ranges::any_of(done.rewrites, [&](const Rewrite& rewrite) { return rewrite.pattern->name == pattern; });
 }
 
 std::string TargetTrial::calls() const {

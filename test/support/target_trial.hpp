@@ -14,7 +14,6 @@ struct TargetTrial : RewriteTrial {
   std::string broken_rules() const;
   // Every node left on the host, with its reasons; empty if the graph now fits.
   std::string leftovers() const;
-  bool used(std::string_view pattern) const;
   // The backend's calls after the conversion, joined by "; ".
   std::string calls() const;
   // Converts the result again, and says whether that changed nothing.

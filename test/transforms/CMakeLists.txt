@@ -1,1 +1,2 @@
 opfit_test(transforms test_rewrite_support)
+opfit_tests_patterns(transforms)

@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "runtime/interpreter.hpp"
 #include "support/catch.hpp"
 #include "support/rewrite_trial.hpp"
 #include "transforms/patterns.hpp"
@@ -25,8 +24,8 @@ TEST_CASE("each of TensorFlow's functions keeps the error bound in the docs") {
     RewriteTrial trial(1,
                        [&, name = kind](Sketch& s, Random&) { s.output(s.custom(name, {}, {s.input(x.type)}, {{}})); });
     REQUIRE(trial.apply(transforms::custom_operator_patterns()) == 1);
-    const std::vector<double> exact = runtime::Interpreter(trial.before).run({x})[0].reals();
-    const std::vector<double> built = runtime::Interpreter(trial.after).run({x})[0].reals();
+    const auto [want, got] = trial.run_both({x});
+    const std::vector<double> exact = want[0].reals(), built = got[0].reals();
     size_t beyond = 0;
     for (size_t i = 0; i < exact.size(); ++i)
       beyond += std::fabs(built[i] - exact[i]) <= 1e-6 * std::max(1.0, std::fabs(exact[i])) ? 0 : 1;

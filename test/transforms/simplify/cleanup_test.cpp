@@ -64,7 +64,8 @@ TEST_CASE("cleaning up keeps the results, never adds operators, and is done in o
   std::set<std::string_view> seen;
   for (uint64_t seed = 0; seed < 300; ++seed) {
     RewriteTrial trial(seed, random_moves);
-    for (const Rewrite& rewrite : cleaned(trial.after)) seen.insert(rewrite.pattern->name);
+    trial.rewrites = cleaned(trial.after);
+    for (const Rewrite& rewrite : trial.rewrites) seen.insert(rewrite.pattern->name);
     CAPTURE(seed, operator_names(trial.before.main()), operator_names(trial.after.main()));
     CHECK(trial.difference() == 0);
     CHECK(trial.after.main().nodes().size() <= trial.before.main().nodes().size());
@@ -86,7 +87,7 @@ TEST_CASE("constants are folded unless they would grow much") {
       Graph::set_input(table->producer(), 0, sketch.constant(random.array(column->type)));
       Graph::set_input(table->producer(), 1, sketch.constant(random.array(row->type)));
     });
-    cleaned(trial.after);
+    trial.rewrites = cleaned(trial.after);
     CHECK(operator_names(trial.after.main()) == (side <= 60 ? "ADD" : "MUL ADD"));
     CHECK(trial.difference() == 0);
   }

@@ -3,9 +3,9 @@
 #include "targets/release_lowerings.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/patterns.hpp"
-#include "transforms/quantize/quantize.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
+#include "transforms/simplify/for_quantization.hpp"
 #include "transforms/simplify/transposes.hpp"
 #include "transforms/state/state.hpp"
 #include "transforms/workarounds/dynamic_range.hpp"
@@ -18,7 +18,7 @@ inline Patterns all_patterns() {
   for (const Patterns& list :
        {transforms::custom_operator_patterns(), transforms::cleanup_patterns(), transforms::optimizing_patterns(),
         transforms::lowering_patterns(), transforms::inlining_patterns(), transforms::state_patterns(),
-        quantizer::preparing_patterns(), targets::release_lowerings()})
+        transforms::preparing_patterns(), targets::release_lowerings()})
     all.insert(all.end(), list.begin(), list.end());
   return all;
 }

@@ -26,7 +26,7 @@ bool goes_along(const Tensor* tensor) {
   return tensor->is_variable || is_stored_weight(tensor) || bit_width(tensor->dtype()) == 0;
 }
 
-// The result goes to a stranger, who needs the operators and nothing that describes or accompanies them.
+// The result is for a bug report, so it keeps the operators and drops descriptions, metadata and attached files.
 Model without_private_data(const Model& whole, const std::string& path, const std::string& signature) {
   Model model = within([&] { return shown_path(path); }, [&] { return transforms::only_signature(whole, signature); });
   std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name != "min_runtime_version"; });

@@ -4,7 +4,7 @@
 
 namespace opfit {
 
-// What the user says about a verification. Each of these wins over what the second model declares.
+// The user's tolerances. Each overrides what the second model declares.
 struct Allowances {
   std::optional<double> tolerance;
   std::optional<int64_t> steps;

@@ -174,7 +174,7 @@ class AccuracyMeter {
     for (const float value : before) accuracy.clipped += is_clipped(value, y.type) ? 1 : 0;
   }
 
-  // Differences that no reader can tell apart are no errors.
+  // Differences that cannot affect any reader, such as those between negative inputs to a ReLU, are not errors.
   static Reals as_read(Reals values, const Tensor& tensor) {
     const ops::Bounds<float> bounds = ops::distinguished_range(tensor, std::min(bit_width(tensor.dtype()), 24));
     for (float& value : values) value = bounds.clamp(value);

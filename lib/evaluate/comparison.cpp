@@ -6,8 +6,8 @@
 namespace opfit {
 namespace {
 
-// The largest finite magnitude. Masks are what lies above a hundredfold gap: negative values from -1,000, and huge
-// ones.
+// The largest finite magnitude. A value below -900 or above 1e8 counts as a mask, and can be left out, if it is over
+// 100 times as large as all smaller values.
 double peak_of(DType dtype, const Bytes& data, bool excludes_masks) {
   constexpr double gap = 100;
   double peak = 0;

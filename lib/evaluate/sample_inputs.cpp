@@ -12,7 +12,7 @@
 namespace opfit {
 namespace {
 
-// Above a 4K image, and little enough that a size damaged into billions is refused, not verified for minutes.
+// Enough for a 4K image. A damaged size in the billions is then refused, instead of being verified for minutes.
 constexpr Dim max_sample_elements = Dim{1} << 25;
 
 class Sampler {

@@ -271,7 +271,7 @@ class Verifier {
       if (std::ranges::any_of(inputs, is_float, &Tensor::dtype)) try_sample(entry, {pixels, Stretch::even});
     });
     for_each_entry([&](size_t entry, const Tensors&) {
-      // What a stateful model keeps of 1e30 would drown all later inputs.
+      // After an input of 1e30, the state would be so large that later inputs had no effect.
       if (has_state(expected_) || !try_sample(entry, {extremes, Stretch::even}))
         try_sample(entry, {large, Stretch::even});
       if (!states_[entry].was_compared && !try_sample(entry, {mild, Stretch::even}) &&

@@ -1,6 +1,7 @@
 #include "ir/copy.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace opfit {
 namespace {
@@ -69,6 +70,18 @@ class GraphCopier {
   Tensors copies_;  // by the original's id
 };
 
+// Rewrites visit a tensor's readers in the order of its uses, which earlier edits have shuffled.
+void copy_order_of_uses(const Graph& source, Graph& copy) {
+  std::unordered_map<const Node*, Node*> copies;
+  auto made = copy.nodes().begin();
+  for (const Node& node : source.nodes()) copies[&node] = &*made++;
+  for (const Tensor& tensor : source.tensors()) {
+    for (const Use& use : tensor.uses()) Graph::set_input(copies.at(use.node), use.operand, nullptr);
+    for (const Use& use : tensor.uses())
+      Graph::set_input(copies.at(use.node), use.operand, &copy.tensors()[tensor.id()]);
+  }
+}
+
 void clone_graph(const Graph& source, Graph& copy) {
   GraphCopier copy_of(source, copy);
   for (const Tensor& tensor : source.tensors())
@@ -77,6 +90,7 @@ void clone_graph(const Graph& source, Graph& copy) {
   for (const Node& node : source.nodes()) copy_of.copy_node(node);
   for (const Tensor* output : source.outputs()) copy.add_output(copy_of(output));
   copy_of.link_quantization();
+  copy_order_of_uses(source, copy);
 }
 
 void extract_graph(const Graph& source, Graph& copy, const Tensors& inputs, const Tensors& outputs,

@@ -8,7 +8,7 @@
 // Runs models on the calibration samples. No result depends on the number of threads.
 namespace opfit::quantizer {
 
-// It always holds zero.
+// An interval that always includes zero.
 struct Range {
   float low = 0;
   float high = 0;

@@ -2,7 +2,7 @@
 
 #include "rewrite/rewriter.hpp"
 
-// The quantiser changes nodes in place, where patterns replace them.
+// Edits for the quantiser, which changes nodes in place and uses no patterns.
 namespace opfit::quantizer {
 
 inline Tensor* add_constant(Editor& editor, const Tensor& like, const Array& value) {
@@ -24,7 +24,7 @@ inline void add_conversion(Editor& editor, Tensor* from, Tensor* to, const Node&
   node->version = ops::version_for(*node);
 }
 
-// The node that takes its place, with inputs that may be more than it had.
+// Replaces the node with a copy that has these inputs, and returns the copy. The number of inputs may grow.
 inline Node* with_inputs(Editor& editor, Node& node, const Tensors& inputs) {
   Node* successor = editor.graph().next(&node);
   editor.remove(&node);

@@ -64,7 +64,7 @@ class Encoder {
     return x != nullptr && (x->dtype() == DType::FLOAT32 || was_encoded_.contains(x));
   }
 
-  // As it is stored already, if it is.
+  // The tensor's existing scale if it already has that type, or else one for its range.
   Type natural_type(const Tensor* x, DType dtype) const {
     if (x->dtype() == dtype) return {dtype, {}, x->quant()};
     if (const auto known = versions_.find(x); known != versions_.end() && x->is_exposed())
@@ -161,7 +161,7 @@ class Encoder {
 }  // namespace
 
 void encode_activations(Editor& editor, const Precisions& precisions, const Ranges& ranges) {
-  std::vector<std::tuple<Node*, DType, Role>> plan;  // roles are told from the float graph
+  std::vector<std::tuple<Node*, DType, Role>> plan;  // made first, since a role depends on the float types
   for (Node& node : editor.graph().nodes())
     plan.emplace_back(&node, precisions.of(node),
                       precisions.quantizes(node) ? role_of(node, precisions.of(node)) : Role::none);

@@ -10,7 +10,7 @@
 namespace opfit::quantizer {
 namespace {
 
-// Weights that other layers share are stored once, as they are.
+// Whether the layer's weights can take a gain for each channel. Shared weights cannot, or they would need a copy.
 bool absorbs_gains(const Node& node) {
   if (!is_layer_operator(node) || role_of(node, DType::INT8) != Role::layer ||
       node.input(In::weights)->uses().size() > 1)
@@ -170,7 +170,7 @@ class ChannelSets {
   DisjointSets sets_;
 };
 
-// How much of a range a channel takes, on the side where it takes more.
+// The share of the tensor's range that a channel uses: the larger of its negative and positive shares.
 float share_of(const Range& channel, const Range& range) {
   return std::max(range.low < 0 ? channel.low / range.low : 0, range.high > 0 ? channel.high / range.high : 0);
 }

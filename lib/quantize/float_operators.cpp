@@ -28,7 +28,8 @@ NodeSet index_arithmetic(const Graph& graph, const Statistics& statistics) {
         node->output()->dtype() == DType::FLOAT32 && (!is_layer_operator(*node) || is_whole(*node));
     if (makes_integers || (is_arithmetic && is_read_only_by(*node, found, false))) found.insert(&*node);
   }
-  // After FLOOR, fractions are ranks that break ties. After a CAST, they are a feature that is being scaled.
+  // All arithmetic after FLOOR counts, since models add fractions to indices to break ties. After a CAST only whole
+  // results count, since fractions there mean that an integer feature is being scaled.
   NodeSet from_integers, from_floor;
   for (const Node& node : graph.nodes()) {
     const Tensors floats = float_inputs(node);

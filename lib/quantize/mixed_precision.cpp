@@ -66,7 +66,7 @@ class PrecisionSearch {
   }
 
  private:
-  // By the noise that a block makes when it alone has the mode's precision.
+  // Sorts the blocks by the noise that each causes when it alone has the mode's precision.
   void rank() {
     std::multimap<double, Block> ranked;
     for (const Block& block : blocks_) {
@@ -91,7 +91,7 @@ void raise_precision(const CandidateBuilder& candidates, double goal, Recipe& re
   Recipe base = recipe;
   base.has_fine_ranges = true;
   const size_t unsupported = candidates.unsupported_nodes(base).size();
-  // Refitting is too slow for the search, which assumes at first that it will gain as much as it did here.
+  // The search skips refitting, which is slow. So it first aims below the goal by what refitting gained for this model.
   const double refitting_gain = std::max(0.0, quality - candidates.measure(candidates.make(base)).worst);
   size_t fewest = SIZE_MAX;
   for (const DType high : {DType::INT16, DType::FLOAT32}) {

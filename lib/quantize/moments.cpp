@@ -140,7 +140,7 @@ class MomentCollector {
   std::vector<Moments> groups_;
   kernels::ThreadPool threads_;
   std::vector<float> seen_;    // [row][tap][channel]: what the quantised layer reads
-  std::vector<float> missed_;  // what the float one reads, less that
+  std::vector<float> missed_;  // the float layer's input minus the quantised one's
   size_t rows_ = 0;
   std::vector<float> features_;     // [x, 1, r][row], for one group
   std::vector<float> differences_;  // [x][row]
@@ -159,7 +159,7 @@ std::vector<Moments> measure_moments(const Node& layer, const LayerWeights& weig
   for (const InputPair& input : inputs) {
     const Patches patches(layer, input.exact.type.shape);
     const size_t taken = std::min(wanted, patches.count());
-    // One position from each of as many stretches.
+    // Stratified sampling: one random position from each of `taken` equal intervals.
     for (size_t i = 0; i < taken && input.exact.type.shape == input.quantized.type.shape; ++i) {
       const size_t first = i * patches.count() / taken, last = (i + 1) * patches.count() / taken;
       random = random * 6364136223846793005U + 1442695040888963407U;

@@ -32,12 +32,12 @@ Range distinguished_by(const Use& use, const Range& of_result, const Statistics&
   const Node& node = *use.node;
   const Tensor& x = *node.input(use.operand);
   if (node.op == Op::SOFTMAX && x.rank() > 0 && node.options[opt::beta] > 0) {
-    // All the values that are raised to the bound must together weigh less than a step.
+    // Logits below the bound are clamped to it. Together, their probabilities must stay under one quantisation step.
     const float depth = std::log(static_cast<float>(x.shape().back()) * std::exp2(static_cast<float>(bits + 1)));
     return {std::min(0.0F, statistics[x.id()].min_row_peak - depth / node.options[opt::beta]), INFINITY};
   }
   if (const std::optional<Range> range = before_affine_step(node, use.operand, of_result)) return *range;
-  // Here an attention mask of -1e9 becomes as small as it need be.
+  // A sum below its needed range is clamped anyway, so an attention mask of -1e9 need not widen the operand's range.
   if (node.op == Op::ADD && node.options.activation() == Activation::NONE)
     return {of_result.low - statistics[node.input(1 - use.operand)->id()].range().high, INFINITY};
   // What a SELECT discards can be far outside the range of what it keeps.

@@ -41,8 +41,7 @@ class CandidateBuilder {
   Quality measure(const Model& quantized, size_t max_samples = SIZE_MAX) const;
   void report(std::string_view stage, size_t done, size_t total) const { calibration_->report(stage, done, total); }
 
-  // The nodes of the float model that would not fit the target after lowering, or whose weights would become float
-  // again.
+  // The nodes of the float model that would not fit the target after lowering, or would get float weights again.
   std::vector<const Node*> unsupported_nodes(const Recipe& recipe) const;
 
  private:
@@ -55,7 +54,7 @@ class CandidateBuilder {
   const Policy& policy_;
   const Calibration* calibration_;
   Statistics statistics_;
-  bool shares_weights_;  // with another subgraph, so they must only be rounded
+  bool shares_weights_;  // with another subgraph, which rules out equalising and refitting
 };
 
 }  // namespace opfit::quantizer

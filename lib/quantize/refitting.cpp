@@ -151,7 +151,7 @@ std::vector<const Node*> layers_of(const Model& model) {
   return layers;
 }
 
-// As many as the memory allows, spread over all.
+// As many samples as fit in memory, evenly spread over the set.
 std::vector<size_t> refitting_samples(const Model& model, const Calibration& calibration) {
   const std::vector<size_t>& all = calibration.for_fitting();
   runtime::Interpreter probe(model, calibration.settings());

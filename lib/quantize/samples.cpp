@@ -19,11 +19,11 @@ bool is_float_zeros(const Array& array) {
          real_values(array)[0] == 0;
 }
 
-// Most often the first two samples settle it.
+// Refuses samples that are constant. Usually only the first two need to be read.
 void require_variety(const SampleSet& samples, const Graph& graph, bool needs_ranges) {
   const std::vector<Array> first = samples.at(0);
   if (first.empty()) return;
-  // Copies of a sample are as good as that sample, unless one is held out and so flatters the result.
+  // Identical samples do no harm unless one is held out, which would make the measured error too small.
   const auto is_flat = [](const Array& array) {
     return array.type.is_real() && array.type.shape.elements() > 1 && has_one_value(array);
   };

@@ -7,9 +7,9 @@ namespace opfit::targets {
 namespace {
 
 // These bound the search from one node, so the whole takes time linear in the graph.
-constexpr size_t deepest_chain = 24;
+constexpr size_t max_depth = 24;
 constexpr size_t max_failures = 512;
-// What one pattern may spend of that, by its depth in the chain, so that a dead end leaves enough for the next pattern.
+// The failures that one pattern may cause at depths 0 and 1, so that a dead end leaves some for the next pattern.
 constexpr std::array<size_t, 2> max_failures_at_depth{96, 48};
 constexpr size_t max_reasons = 3;
 
@@ -97,10 +97,10 @@ bool Legalizer::is_known_to_fit(const Node& node) {
 // for another lowering, and would be needless if one of the first works.
 bool Legalizer::lower(Node& node, const Patterns& patterns, Reasons& reasons) {
   const auto concerns = [&](const Pattern* pattern) { return pattern->concerns(node); };
-  if (chain_.size() > deepest_chain || std::ranges::none_of(patterns, concerns)) return false;
+  if (chain_.size() > max_depth || std::ranges::none_of(patterns, concerns)) return false;
   Search search{node, reasons, {}, users_to_revisit(node)};
   if (&patterns == &lowerings_) search.violations = violations_of(node, target_);
-  // Further down the graph may yet be rolled back, so nothing is cached there.
+  // Below the top of the search, edits may yet be rolled back, so the cache is not used.
   std::erase_if(search.fitting_users,
                 [&](const Node* user) { return !(chain_.empty() ? is_known_to_fit(*user) : fits(*user, target_)); });
 
@@ -150,7 +150,7 @@ Legalizer::Trial Legalizer::try_pattern(const Pattern& pattern, Search& search, 
   chain_.push_back(std::move(step));
   const Node* stuck = first_stuck(attempt.made, inner);
   chain_.pop_back();
-  // Dead ends on the way to a success are not held against the pieces after it.
+  // A success gives back the failures that it used, so that the next new node has the same budget.
   const size_t spent = stuck == nullptr ? 0 : allowed - branch_failures_left_ + 1;
   branch_failures_left_ = available - std::min(available, spent);
   if (stuck == nullptr) return Trial::kept;
@@ -162,7 +162,7 @@ Legalizer::Trial Legalizer::try_pattern(const Pattern& pattern, Search& search, 
     search.reasons.push_back({false, cat(need, ", and ", ruled_out->reason), true});
   else if (cause.rule == "operator")
     search.reasons.push_back(decline(need, ", which ", target_.product, " does not support"));
-  else if (!breaks_rule(search.violations, cause.rule))  // or the user has been told of that rule already
+  else if (!breaks_rule(search.violations, cause.rule))  // the node's own violations are reported anyway
     search.reasons.push_back(decline(need, ", where ", cause));
   rewriter_.roll_back(before);
   failures_left_ -= std::min<size_t>(failures_left_, 1);

@@ -45,6 +45,17 @@ TEST_CASE("a clone shares no node or tensor with its original") {
   CHECK(copy.signatures.at(0).outputs.at(0).tensor == copy.main().outputs().at(0));
 }
 
+TEST_CASE("a clone lists the readers of a tensor in the original's order") {
+  Model model = three_steps();
+  Tensor* x = model.main().inputs()[0];
+  Graph::set_input(&model.main().nodes().back(), 0, x);
+  Graph::set_input(&model.main().nodes().front(), 0, x);
+  const Model copy = clone(model);
+  const std::vector<Use>& uses = copy.main().inputs()[0]->uses();
+  REQUIRE(uses.size() == 2);
+  CHECK((uses[0].node->op == Op::NEG && uses[1].node->op == Op::ABS));
+}
+
 TEST_CASE("extract keeps the nodes between two cuts, and the inputs that they need") {
   Model model = three_steps();
   std::deque<Tensor>& tensors = model.main().tensors();

@@ -47,3 +47,21 @@ TEST_CASE("a pass that breaks the graph is named") {
   const Pass careless{"careless", [](PassContext& own) { Graph::set_retired(own.model.main().inputs()[0], true); }};
   CHECK(message_of([&] { run_pass(careless, context); }).starts_with("the pass careless broke the graph: "));
 }
+
+TEST_CASE("a pattern declines on an error of the model, but a programmer's error is thrown on") {
+  Model model;
+  add_negation(model);
+  PassContext context(model, {});
+  const auto attempt = [&](decltype(Pattern::apply) apply) {
+    const Pattern pattern{.name = "faulty", .ops = {Op::NEG}, .apply = apply};
+    return context.rewriter(0).attempt(pattern, model.main().nodes().front()).outcome;
+  };
+  CHECK(attempt([](const Node&, Builder&) -> Outcome { fail("it is damaged"); }).reason == "it is damaged");
+  CHECK_THROWS_AS(attempt([](const Node& node, Builder& b) { return b.replace(node.input(In::bias)); }),
+                  std::logic_error);
+
+  const auto needs_sizes = [](const Node&, Builder&) -> Outcome { throw DynamicShapeError("it is dynamic"); };
+  CHECK(attempt(needs_sizes).reason == "it is dynamic");
+  model.main().inputs()[0]->signature = {dynamic_dim};
+  CHECK(attempt(needs_sizes).reason == "it is dynamic; fix the inputs' shapes with --input-shape");
+}

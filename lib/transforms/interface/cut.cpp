@@ -8,7 +8,7 @@
 namespace opfit::transforms {
 namespace {
 
-// Those that initialise or update the variables which the part has.
+// The nodes that initialise or update the part's variables.
 std::set<const Node*> variable_updates(const Graph& whole, const Graph& part) {
   const auto is_in_part = [&](const Node* handle) {
     return std::ranges::any_of(part.nodes(), [&](const Node& node) {

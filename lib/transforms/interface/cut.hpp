@@ -14,7 +14,7 @@ struct Cut {
 
 // Both need a model that has one entry point; see only_signature().
 
-// It must come before any pass that edits the model.
+// Keeps the part between these tensors. It must come before any pass that edits the model.
 void cut(PassContext& context, const Cut& places);
 
 // As extract(), and the result stands alone: it keeps the updates of the variables that it reads, its signature, and no

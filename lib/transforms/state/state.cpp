@@ -22,7 +22,7 @@ const Pattern unroll_int8_lstm{.name = "unroll-int8-lstm",
                                .exactness = Exactness::approximate,
                                .effects = {.is_float_island = true}};
 
-// The clean-up removes those that it can.
+// Copies a tensor with a RESHAPE, which the clean-up removes where it can.
 Node* add_copy(Graph& graph, Tensor* from, Tensor* to, const Node& cause, Node* before) {
   const Shape& shape = to->shape();
   Tensor* sizes = graph.add_tensor(cat(to->name, "~shape_", graph.tensors().size()), {DType::INT32, {shape.rank()}},
@@ -39,7 +39,7 @@ Array initial_value_of(const Tensor& variable) {
   return zero_state(variable.type);
 }
 
-// Its earlier readers, and the writer itself, get the value from before the run.
+// The writer, and the variable's readers before it, get the value from the previous run.
 void separate_written_variable(PassContext& context, size_t subgraph, Node& writer, Tensor* variable, StateMode mode) {
   Graph& graph = context.model.subgraphs[subgraph];
   const Array initial = initial_value_of(*variable);
@@ -190,7 +190,7 @@ class StateSeparator {
       if (node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM) return unroll(rewriter, node, subgraph);
       leave(node, cat("opfit cannot unroll ", node.op_name()));
     });
-    // In the order of the outputs, since that of `values_` follows addresses.
+    // In the order of the outputs. `values_` is sorted by address, which differs from run to run.
     for (const Tensor* output : graph.outputs())
       for (const auto& [variable, value] : values_)
         if (value.output == output) add_copy(graph, value.now, value.output, *value.user, nullptr);

@@ -9,7 +9,7 @@ using namespace opfit::test;
 namespace {
 
 // A SPLIT into six, which XNNPACK lacks but convert can mend, and perhaps a CUMSUM, which it cannot.
-std::string save_misfit(const Shell& shell, bool hopeless) {
+std::string save_unfit(const Shell& shell, bool hopeless) {
   Model model;
   Sketch sketch(model);
   Tensor* x = sketch.input({DType::FLOAT32, {2, 12}});
@@ -22,7 +22,7 @@ std::string save_misfit(const Shell& shell, bool hopeless) {
 
 TEST_CASE("check says what does not fit and whether convert mends it") {
   const Shell shell;
-  const std::string model = save_misfit(shell, false);
+  const std::string model = save_unfit(shell, false);
   const Finished before = shell.opfit({"check", model, "--target", "xnnpack"});
   CHECK(before.status == 3);
   CHECK(before.said("convert can make it fit"));
@@ -41,7 +41,7 @@ TEST_CASE("check says what does not fit and whether convert mends it") {
 
 TEST_CASE("an operator that cannot fit is a warning, or with --strict an error that writes nothing") {
   const Shell shell;
-  const std::string model = save_misfit(shell, true);
+  const std::string model = save_unfit(shell, true);
   const Finished strict = shell.opfit({"convert", model, shell.path("out.tflite"), "--target", "xnnpack", "--strict"});
   CHECK(strict.status == 3);
   CHECK(strict.said("XNNPACK does not support CUMSUM [operator]"));
@@ -81,8 +81,8 @@ TEST_CASE("a printed target file can be edited and used, and a broken one is bad
   const Shell shell;
   const std::string board =
       shell.save("board.toml", "without = ['SPLIT']\n" + shell.opfit({"targets", "xnnpack", "--toml"}).out);
-  const Finished done = shell.opfit(
-      {"convert", save_misfit(shell, false), shell.path("out.tflite"), "--target", board, "--strict", "-v"});
+  const Finished done =
+      shell.opfit({"convert", save_unfit(shell, false), shell.path("out.tflite"), "--target", board, "--strict", "-v"});
   CHECK(done.status == 0);
   CHECK(done.said("split-as-slices"));
   CHECK(done.said("\n  legalize "));
@@ -108,7 +108,7 @@ TEST_CASE("operators that break the same rule share a warning, unless -v is give
 
 TEST_CASE("check without a target has a row for each") {
   const Shell shell;
-  const Finished done = shell.opfit({"check", save_misfit(shell, false)});
+  const Finished done = shell.opfit({"check", save_unfit(shell, false)});
   CHECK(done.status == 0);
   CHECK(done.said("\nxnnpack       no        yes            SPLIT 'out0': "));
   CHECK(done.said("\ntflite-micro  yes       yes\n"));
@@ -117,7 +117,7 @@ TEST_CASE("check without a target has a row for each") {
 
 TEST_CASE("an output named like C source is an aligned array of the model's bytes") {
   const Shell shell;
-  const std::string model = save_misfit(shell, false);
+  const std::string model = save_unfit(shell, false);
   REQUIRE(shell.opfit({"convert", model, shell.path("out.tflite")}).status == 0);
   REQUIRE(shell.opfit({"convert", model, shell.path("my-model.cc"), "--verify"}).status == 0);
   const std::string source = shell.contents("my-model.cc");

@@ -44,8 +44,8 @@ void add_violations(Json& json, const std::vector<targets::Violation>& violation
   for (const targets::Violation& violation : violations) {
     Json& entry = json["violations"].emplace_back(
         Json{{"rule", violation.rule}, {"must", violation.must}, {"found", violation.found}});
-    if (violation.harm != targets::FailureMode::none)
-      entry["harm"] = violation.harm == targets::FailureMode::fails_to_load ? "fails" : "wrong";
+    if (violation.failure != targets::FailureMode::none)
+      entry["harm"] = violation.failure == targets::FailureMode::fails_to_load ? "fails" : "wrong";
     if (!violation.remedy.empty()) entry["remedy"] = violation.remedy;
   }
 }

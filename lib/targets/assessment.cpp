@@ -21,8 +21,8 @@ NodeVerdict verdict_on(const Node& node, const Target& target, bool lists_calls)
                       .placement = placement_of(node, target)};
   if (verdict.placement == Placement::backend) {
     if (lists_calls) verdict.call = call_for(node, target.backend);
-    if (target.backend.remark != nullptr) verdict.remark = target.backend.remark(node).value_or("");
-    if (verdict.remark.empty() && target.remarks.contains(node.op)) verdict.remark = target.remarks.at(node.op);
+    if (target.backend.note != nullptr) verdict.remark = target.backend.note(node).value_or("");
+    if (verdict.remark.empty() && target.notes.contains(node.op)) verdict.remark = target.notes.at(node.op);
   } else if (verdict.placement != Placement::load_time) {
     verdict.violations = violations_of(node, target);
   }

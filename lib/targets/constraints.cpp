@@ -19,8 +19,8 @@ struct Limits {
     if (!value.is_table()) return {number_in(value), number_in(value)};
     require_known_keys(*value.as_table(), {"min", "max"});
     Limits limits;
-    if (const toml::node* least = value.as_table()->get("min")) limits.min = number_in(*least);
-    if (const toml::node* most = value.as_table()->get("max")) limits.max = number_in(*most);
+    if (const toml::node* low = value.as_table()->get("min")) limits.min = number_in(*low);
+    if (const toml::node* high = value.as_table()->get("max")) limits.max = number_in(*high);
     if (!(limits.min <= limits.max) || value.as_table()->empty())
       fail_at(value.source(), "expected a min, a max, or both with min at most max");
     return limits;
@@ -43,9 +43,9 @@ struct Limits {
 
 Rule limit_on(std::string id, std::string_view what, const toml::node& value, size_t (*measure)(const Node&)) {
   const Limits limits = Limits::in(value);
-  return {.id = std::move(id), .must = cat(what, " must be ", limits.text()), .violation = [=](const Node& node) {
+  return rule(std::move(id), {}, cat(what, " must be ", limits.text()), [=](const Node& node) {
             return finding_when(!limits.allow(static_cast<double>(measure(node))), "it is ", measure(node));
-          }};
+          });
 }
 
 std::vector<std::string> option_names(Op op) {
@@ -67,13 +67,13 @@ double option_value(const Options& options, const std::string& name) {
 
 // An option that the node's table lacks passes, as stride_d does for a CONV_2D.
 Rule option_limits(std::string id, std::string must, std::vector<std::pair<std::string, Limits>> limits) {
-  return {.id = std::move(id), .must = std::move(must), .violation = [limits = std::move(limits)](const Node& node) {
+  return rule(std::move(id), {}, std::move(must), [limits = std::move(limits)](const Node& node) {
             for (const auto& [name, allowed] : limits)
               if (node.options.table() == nullptr || node.options.has_field(name))
                 if (const double value = option_value(node.options, name); !allowed.allow(value))
                   return Finding(cat(name, " is ", value));
             return Finding();
-          }};
+          });
 }
 
 // One limit for the options of every axis, such as stride_h and stride_w.
@@ -114,11 +114,7 @@ std::vector<size_t> weights_position(const Node& node) { return position_if(defi
 constexpr std::array<OperandRole, 5> operand_roles{
     {{"filter", "the filter", weights_position},
      {"weights", "the weights", weights_position},
-     {"bias", "the bias",
-      [](const Node& node) {
-        return definition_of(node).weights_operand ? position_if(node.op == Op::TRANSPOSE_CONV ? 3 : 2)
-                                                   : position_if({});
-      }},
+     {"bias", "the bias", [](const Node& node) { return position_if(node.find_position(In::bias)); }},
      {"axis", "the axis", [](const Node& node) { return position_if(definition_of(node).axes_operand); }},
      {"parameters", "axes, sizes and bounds", [](const Node& node) { return definition_of(node).shape_operands; }}}};
 
@@ -137,16 +133,14 @@ Rule fixed_or_computed_inputs(const toml::node& value, const Operators& /*operat
       nouns.emplace_back(role.noun);
     }
   }
-  return {.id = IsConstant ? "constant-operands" : "computed-operands",
-          .must = cat(join(nouns, " and "), IsConstant ? " must be constant" : " must not be constant"),
-          .violation = [finders](const Node& node) -> Finding {
+  return rule(IsConstant ? "constant-operands" : "computed-operands", {}, cat(join(nouns, " and "), IsConstant ? " must be constant" : " must not be constant"), [finders](const Node& node) -> Finding {
             for (const auto& positions_in : finders)
               for (const size_t position : positions_in(node))
                 if (const Tensor* input = node.optional_input(position);
                     input != nullptr && input->is_constant() != IsConstant)
                   return cat(in_quotes(input->name), IsConstant ? " is computed" : " is");
             return std::nullopt;
-          }};
+          });
 }
 
 size_t longest_axis(const Node& node) {
@@ -161,11 +155,9 @@ Rule custom_names(const toml::node& value, const Operators& operators) {
   if (operators != Operators{Op::CUSTOM}) fail_at(value.source(), "names are for the operator CUSTOM");
   std::vector<std::string> names;
   for (const toml::node* item : list_in(value)) names.push_back(text_in(*item));
-  return {.id = "custom-name",
-          .must = cat("a custom operator must be ", join(names, " or ")),
-          .violation = [names](const Node& node) {
+  return rule("custom-name", {}, cat("a custom operator must be ", join(names, " or ")), [names](const Node& node) {
             return finding_when(std::ranges::count(names, node.custom->name) == 0, "it is ", node.op_name());
-          }};
+          });
 }
 
 Rule fused_activations(const toml::node& value, const Operators& /*operators*/) {
@@ -174,14 +166,12 @@ Rule fused_activations(const toml::node& value, const Operators& /*operators*/) 
   std::erase(allowed, Activation::NONE);
   std::vector<std::string_view> names;
   for (const Activation activation : allowed) names.emplace_back(fb::EnumNameActivationFunctionType(activation));
-  return {.id = "fused-activation",
-          .must = names.empty() ? "there must be no fused activation"
-                                : cat("a fused activation must be one of ", join(names)),
-          .violation = [allowed](const Node& node) -> Finding {
+  return rule("fused-activation", {}, names.empty() ? "there must be no fused activation"
+                                : cat("a fused activation must be one of ", join(names)), [allowed](const Node& node) -> Finding {
             const Activation activation = node.options.activation();
             if (activation == Activation::NONE || std::ranges::count(allowed, activation) > 0) return std::nullopt;
             return cat("it is ", fb::EnumNameActivationFunctionType(activation));
-          }};
+          });
 }
 
 ConstraintKeys other_constraint_keys() {
@@ -191,7 +181,7 @@ ConstraintKeys other_constraint_keys() {
       {"max_rank", [](Value v, Ops) { return rank_at_most(static_cast<int>(count_in(v))); }},
       {"rank",
        [](Value v, Ops) {
-         return limit_on("input-rank", "the input's rank", v, [](const Node& n) { return data_of(n)->shape().size(); });
+         return limit_on("input-rank", "the input's rank", v, [](const Node& n) { return n.input(In::data)->shape().size(); });
        }},
       {"result_rank",
        [](Value v, Ops) {

@@ -18,7 +18,7 @@ std::vector<Violation> find_violations(const Node& node, const Target& target, b
     for (const Rule& rule : target.rules) {
       if (!rule.applies_to(node.op)) continue;
       if (Finding found = rule.violation(node))
-        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy, rule.harm, rule.remedy_flag});
+        violations.push_back({rule.id, rule.must, std::move(*found), rule.remedy, rule.failure, rule.remedy_flag});
       if (stops_at_first && !violations.empty()) break;
     }
   } catch (const Error& error) {
@@ -69,7 +69,7 @@ std::vector<Violation> violations_of(const Node& node, const Target& target) {
   std::vector<Violation> violations = find_violations(node, target, false);
   for (Violation& violation : violations)
     if (target.backend.computes_wrongly != nullptr && target.backend.computes_wrongly(node, violation.rule))
-      violation.harm = FailureMode::wrong_results;
+      violation.failure = FailureMode::wrong_results;
   if (!violations.empty() && has_separable_state(node)) {
     violations.back().remedy = cat("it keeps state from run to run; ", state_advice);
     violations.back().remedy_flag = "state";
@@ -94,12 +94,12 @@ Finding first_violation(const Model& model, const Target& target) {
 
 FailureMode worst_harm(const std::vector<Violation>& violations) {
   FailureMode worst = FailureMode::none;
-  for (const Violation& violation : violations) worst = std::max(worst, violation.harm);
+  for (const Violation& violation : violations) worst = std::max(worst, violation.failure);
   return worst;
 }
 
 bool is_harmful(const Node& node, const Target& target) {
-  const auto can_harm = [&](const Rule& rule) { return rule.harm != FailureMode::none && rule.applies_to(node.op); };
+  const auto can_harm = [&](const Rule& rule) { return rule.failure != FailureMode::none && rule.applies_to(node.op); };
   return (target.backend.computes_wrongly != nullptr || std::ranges::any_of(target.rules, can_harm)) &&
          worst_harm(violations_of(node, target)) != FailureMode::none;
 }

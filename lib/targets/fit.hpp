@@ -19,7 +19,7 @@ struct Violation {
   std::string must;
   std::string found;
   std::string remedy;
-  FailureMode harm = FailureMode::none;
+  FailureMode failure = FailureMode::none;
   std::string remedy_flag;
 };
 

@@ -5,6 +5,7 @@
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "transforms/workarounds/read_outputs.hpp"
+#include "transforms/metadata/kernel_gaps.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -35,14 +36,14 @@ Rule no_empty_tensors() {
 
 Finding stale_depth_multiplier(const Node& node) {
   const int64_t stated = node.options[opt::depth_multiplier];
-  return checked_mul(stated, node.input()->shape()[3]) == node.input(1)->shape()[3] ? Finding() : cat("it is ", stated);
+  return checked_mul(stated, node.input()->shape()[3]) == node.input(In::weights)->shape()[3] ? Finding() : cat("it is ", stated);
 }
 
 Finding masked_strided_slice(const Node& node) {
   for (const auto mask : {opt::ellipsis_mask, opt::new_axis_mask})
     if (node.options[mask] != 0) return cat(mask.name, " is set");
   if (node.options[opt::offset]) return "offset is set";
-  const Dim bounds = node.input(1)->shape().elements();
+  const Dim bounds = node.input(In::begin)->shape().elements();
   return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
 }
 
@@ -84,14 +85,69 @@ const ops::Definition& definition_of(const Operation& operation) {
   return definition != nullptr ? *definition : unknown;
 }
 
-Tensor* data_of(const Node& node) { return node.input(definition_of(node).data_operand); }
+Rule rule(std::string id, std::vector<Op> ops, std::string must, Check violation) {
+  return rule(std::move(id), std::move(ops), FailureMode::none, std::move(must), std::move(violation));
+}
+
+Rule rule(std::string id, std::vector<Op> ops, FailureMode failure, std::string must, Check violation) {
+  return {.id=std::move(id), .ops = std::move(ops), .must = std::move(must), .failure = failure, .violation = std::move(violation)};
+}
+
+Finding find_in(const Tensors& tensors, const std::function<Finding(const Tensor&)>& inspect) {
+  for (const Tensor* tensor : tensors)
+    if (const Finding found = tensor != nullptr ? inspect(*tensor) : std::nullopt)
+      return cat(in_quotes(tensor->name), " ", *found);
+  return std::nullopt;
+}
 
 Finding find_in_operands(const Node& node, const std::function<Finding(const Tensor&)>& inspect) {
-  for (const Tensors* side : {&node.inputs(), &node.outputs()})
-    for (const Tensor* tensor : *side)
-      if (const Finding found = tensor != nullptr ? inspect(*tensor) : std::nullopt)
-        return cat(in_quotes(tensor->name), " ", *found);
-  return std::nullopt;
+  const Finding found = find_in(node.inputs(), inspect);
+  return found ? found : find_in(node.outputs(), inspect);
+}
+
+Tensors parameters_of(const Node& node) {
+  Tensors parameters;
+  for (const size_t position : definition_of(node).shape_operands) parameters.push_back(node.optional_input(position));
+  return parameters;
+}
+
+Tensors data_operands(const Node& node) {
+  Tensors tensors = ops::value_inputs(node);
+  tensors.insert(tensors.end(), node.outputs().begin(), node.outputs().end());
+  return tensors;
+}
+
+const Tensor* weights_of(const Node& node) { return node.input(node.find_position(In::rhs) ? In::rhs : In::weights); }
+
+ops::Window window_of(const Node& node) {
+  if (!node.find_position(In::weights)) return ops::Window::of_pool(node.input()->shape(), node.options);
+  const Shape& filter = node.input(In::weights)->shape();
+  const Tensor* image = node.op == Op::TRANSPOSE_CONV ? node.output() : node.input();
+  return ops::Window::of(image->shape(), node.options, filter[1], filter[2]);
+}
+
+std::vector<int64_t> constant_values(const Node& node, In name) {
+  const Tensor* tensor = node.input(name);
+  return tensor->is_plain_constant() ? tensor->value().integers() : std::vector<int64_t>();
+}
+
+std::vector<int> constant_axes(const Node& node) {
+  std::vector<int> axes;
+  for (const int64_t axis : constant_values(node, In::axes)) axes.push_back(node.input(In::data)->shape().axis(axis));
+  return axes;
+}
+
+Shape split_sizes(const Node& node) {
+  const int axis = node.input(In::data)->shape().axis(node.input(In::axes)->value().integer());
+  Shape sizes;
+  for (const Tensor* part : node.outputs()) sizes.push_back(part->shape()[axis]);
+  return sizes;
+}
+
+std::string braced(const std::vector<int64_t>& values) { return cat("{", join(values, ","), "}"); }
+
+Finding unused_output(const Node& node) {
+  return find_in(node.outputs(), [](const Tensor& output) { return finding_when(!output.is_used(), "is not"); });
 }
 
 Finding encoded_data(const Tensor& tensor) {
@@ -123,11 +179,19 @@ Rule rank_at_most(int limit) {
   });
 }
 
+Rule litert_kernel_rule() {
+  const auto missing_kernel = [](const Node& node) -> Finding {
+    if (node.origin.rewrite.empty() || node.inputs().empty()) return std::nullopt;
+    return finding_when(transforms::no_release_has_types_of(node) || !ops::missing_support(node).empty(), "it is on ", node.input(In::data)->dtype());
+  };
+  return rule("litert-kernel", {}, "an operator that a rewrite makes must have a kernel for its types in LiteRT", missing_kernel);
+}
+
 bool is_plain_slice(const Node& node) {
   if (masked_strided_slice(node) || node.options[opt::shrink_axis_mask] != 0) return false;
   if (!std::ranges::all_of(std::span(node.inputs()).subspan(1), &Tensor::is_plain_constant)) return false;
-  const std::vector<int64_t> begins = node.input(1)->value().integers(), ends = node.input(2)->value().integers();
-  const std::vector<int64_t> strides = node.input(3)->value().integers();
+  const std::vector<int64_t> begins = node.input(In::begin)->value().integers(), ends = node.input(In::end)->value().integers();
+  const std::vector<int64_t> strides = node.input(In::strides)->value().integers();
   for (int axis = 0; axis < node.input()->rank(); ++axis)
     if (strides[axis] < 1 || begins[axis] < 0 || ends[axis] < 0 || ends[axis] > node.input()->shape()[axis])
       return false;
@@ -150,18 +214,9 @@ std::vector<Rule> common_rules() {
           on_every_operand(
               "dense", "tensors must be dense, stored in the file, and quantised per tensor or per channel if at all",
               encoded_data),
-          {.id = "depth-multiplier",
-           .ops = {Op::DEPTHWISE_CONV_2D},
-           .must = "depth_multiplier must be the output channels over the input channels",
-           .violation = stale_depth_multiplier},
-          {.id = "slice-masks",
-           .ops = {Op::STRIDED_SLICE},
-           .must = "there must be bounds for each axis, and no ellipsis, new axis or offset",
-           .violation = masked_strided_slice},
-          {.id = "plain-lstm",
-           .ops = {Op::UNIDIRECTIONAL_SEQUENCE_LSTM},
-           .must = "it must have four gates and TANH, and no peephole, projection or normalisation",
-           .violation = lstm_with_extras}};
+          rule("depth-multiplier", {Op::DEPTHWISE_CONV_2D}, "depth_multiplier must be the output channels over the input channels", stale_depth_multiplier),
+          rule("slice-masks", {Op::STRIDED_SLICE}, "there must be bounds for each axis, and no ellipsis, new axis or offset", masked_strided_slice),
+          rule("plain-lstm", {Op::UNIDIRECTIONAL_SEQUENCE_LSTM}, "it must have four gates and TANH, and no peephole, projection or normalisation", lstm_with_extras)};
 }
 
 }  // namespace opfit::targets

@@ -6,9 +6,9 @@
 
 namespace opfit::targets {
 
-std::string_view harm_note(FailureMode harm) {
-  if (harm == FailureMode::none) return "";
-  return harm == FailureMode::fails_to_load ? ". Otherwise the model does not load"
+std::string_view failure_note(FailureMode failure) {
+  if (failure == FailureMode::none) return "";
+  return failure == FailureMode::fails_to_load ? ". Otherwise the model does not load"
                                             : ". Otherwise the results are wrong";
 }
 
@@ -38,7 +38,7 @@ std::string manual_of(const Target& target) {
     const std::string_view basis = rule.is_observed ? " | observed" : " | source";
     text += cat("| ", rule.id, " | ", scope, " | ", rule.must, note, shows_basis ? basis : "", " |\n");
   };
-  for (const Rule& rule : target.rules) row(rule, rule.ops.empty() ? "all" : join(rule.ops), harm_note(rule.harm));
+  for (const Rule& rule : target.rules) row(rule, rule.ops.empty() ? "all" : join(rule.ops), failure_note(rule.failure));
   for (const ModelRule& rule : target.model_rules) row(rule, "the model", "");
   return text;
 }

@@ -16,7 +16,7 @@ using Finding = std::optional<std::string>;
 enum class FailureMode : uint8_t { none, wrong_results, fails_to_load };
 
 // A sentence to append, such as ". Otherwise the model does not load"; empty for none.
-std::string_view harm_note(FailureMode harm);
+std::string_view failure_note(FailureMode failure);
 
 // One constraint of a backend. The same value is the check, the user's message and the row in the docs:
 //   CONV_2D 'stem': the stride must be at most 3; it is 4x4 [conv-stride]
@@ -26,12 +26,17 @@ struct Rule {
   std::string must;
   std::string remedy;       // what the user can do that `convert` cannot, if anything
   std::string remedy_flag;  // the flag that the remedy advises, such as "input-shape"
-  FailureMode harm = FailureMode::none;
+  FailureMode failure = FailureMode::none;
   bool is_observed = false;  // on the backend itself, and not only read from its source
   // Called only for valid nodes of operators that the target has.
   std::function<Finding(const Node&)> violation;
 
   bool applies_to(Op op) const;
+  Rule with_remedy(std::string text, std::string flag = {}) && {
+    remedy_flag = std::move(flag);
+    remedy = std::move(text);
+    return std::move(*this);
+  }
 };
 
 // A constraint on the model as a whole.
@@ -61,10 +66,10 @@ struct Backend {
   // For a node that fits: the call in the backend's own terms, such as "even_split3 axis=3".
   std::string (*call)(const Node&) = nullptr;
   // For a node that fits: anything more that the user must know.
-  Finding (*remark)(const Node&) = nullptr;
+  Finding (*note)(const Node&) = nullptr;
   // For a node that a lowering made: why the model may now be slower or less accurate.
-  Finding (*caution)(const Node&) = nullptr;
-  // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::harm is too coarse.
+  Finding (*warning)(const Node&) = nullptr;
+  // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::failure is too coarse.
   bool (*computes_wrongly)(const Node&, std::string_view rule) = nullptr;
   Footprint (*footprint)(const Model&) = nullptr;
   // Whether no lowering could help the graph, which saves trying them all on every node.
@@ -95,7 +100,7 @@ struct Target {
 
   std::vector<Op> operators;
   std::vector<std::string> onnx_operators;  // for a backend that reads ONNX
-  std::map<Op, std::string> remarks;
+  std::map<Op, std::string> notes;
   std::vector<Rule> rules;
   std::vector<ModelRule> model_rules;
   Backend backend;
@@ -104,7 +109,7 @@ struct Target {
   Patterns forbidden;
   Patterns always;  // tried on every node, even if it fits
   // A warning to give when a lowering is used.
-  std::vector<std::pair<const Pattern*, std::string>> cautions;
+  std::vector<std::pair<const Pattern*, std::string>> warnings;
 
   // Every lowering that the legaliser may use, in the order in which it tries them.
   Patterns lowerings() const;

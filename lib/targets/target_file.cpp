@@ -6,7 +6,6 @@
 
 #include "base/files.hpp"
 #include "targets/constraints.hpp"
-#include "targets/litert_kernels.hpp"
 #include "targets/onnx_target.hpp"
 #include "targets/rules.hpp"
 #include "targets/type_constraints.hpp"
@@ -89,7 +88,7 @@ class TargetReader {
     if (const toml::node* value = file_.get("rules"))
       for (const toml::node* entry : list_in(*value)) add_named_rule(table_in(*entry));
     if (const toml::node* value = file_.get("remarks"))
-      for (const toml::node* entry : list_in(*value)) add_remark(table_in(*entry));
+      for (const toml::node* entry : list_in(*value)) add_note(table_in(*entry));
     if (const toml::node* value = file_.get("observed"))
       for (const std::string& id :
            choices_in(*value, "rule", rule_ids(target_.rules, target_.model_rules), std::identity())) {
@@ -173,17 +172,17 @@ class TargetReader {
                                        {"remedy_flag", &rule.remedy_flag}})
         if (const toml::node* value = table.get(key)) *field = text_in(*value);
       if (const toml::node* value = table.get("harm"))
-        rule.harm =
+        rule.failure =
             static_cast<FailureMode>(position_of(text_in(*value), value->source(), "harm", {"none", "wrong", "fails"}));
       target_.rules.push_back(std::move(rule));
     }
   }
 
-  void add_remark(const toml::table& table) {
+  void add_note(const toml::table& table) {
     require_known_keys(table, {"operators", "text"});
     if (!table.contains("operators") || !table.contains("text"))
       fail_at(table.source(), "a remark needs operators and a text");
-    for (const Op op : operators_in(*table.get("operators"))) target_.remarks[op] = text_in(*table.get("text"));
+    for (const Op op : operators_in(*table.get("operators"))) target_.notes[op] = text_in(*table.get("text"));
   }
 
   void read_lowerings(const toml::table& table) {
@@ -211,7 +210,7 @@ class TargetReader {
     if (const toml::node* cautions = table.get("cautions"))
       for (const auto& [key, text] : table_in(*cautions))
         if (key.str() != retired_lowering)
-          target_.cautions.emplace_back(known[position_of(key.str(), key.source(), "lowering", names)], text_in(text));
+          target_.warnings.emplace_back(known[position_of(key.str(), key.source(), "lowering", names)], text_in(text));
   }
 
   const toml::table& file_;

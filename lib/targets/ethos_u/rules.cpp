@@ -18,10 +18,8 @@ Finding missing_scales(const Node& node) {
   const bool needs_none = node.op == TRANSPOSE || node.op == MIRROR_PAD ||
                           ((is_view || node.op == NEG) && node.input()->dtype() == DType::INT32);
   if (needs_none && node.input()->quant().empty() && node.output()->quant().empty()) return std::nullopt;
-  const bool has_weights = definition_of(node).weights_operand && node.op != BATCH_MATMUL && node.op != PRELU;
-  Tensors values = ops::value_inputs(node);
-  if (node.op != ARG_MAX) values.insert(values.end(), node.outputs().begin(), node.outputs().end());
-  if (definition_of(node).weights_operand && !has_weights) values.push_back(node.input(1));
+  Tensors values = node.op == ARG_MAX ? ops::value_inputs(node) : data_operands(node);
+  if (node.op == BATCH_MATMUL || node.op == PRELU) values.push_back(node.input(node.op == PRELU ? In::alpha : In::rhs));
   for (const Tensor* x : values)
     if (!is_float(x->dtype()) && x->quant().scales.size() != 1)
       return cat(in_quotes(x->name), " has ", count_of(x->quant().scales.size(), "scale"));
@@ -34,17 +32,11 @@ Finding computed_scalar(const Node& node) {
 }
 
 Finding negative_split_axis(const Node& node) {
-  const Tensor* axis = node.input(node.op == SPLIT ? 0 : 2);
+  const Tensor* axis = node.input(In::axes);
   return finding_when(axis->is_plain_constant() && axis->value().integer() < 0, "it is negative");
 }
 
 bool is_valid_padding(const Node& node) { return node.options[opt::padding] == Padding::VALID; }
-
-ops::Window window_of(const Node& node) {
-  if (node.op == MAX_POOL_2D || node.op == AVERAGE_POOL_2D)
-    return ops::Window::of_pool(node.input()->shape(), node.options);
-  return ops::Window::of(node.input()->shape(), node.options, node.input(1)->shape()[1], node.input(1)->shape()[2]);
-}
 
 Finding large_window(const Node& node) {
   const ops::Window window = window_of(node);
@@ -54,7 +46,7 @@ Finding large_window(const Node& node) {
   return finding_when(!is_small, "it is ", height, "x", width);
 }
 
-// Along an axis with one result, the stride does not count.
+// The stride does not matter along an axis where the output has size 1.
 Finding long_stride(const Node& node) {
   const ops::Window window = window_of(node);
   const auto& [rows, columns] = window;
@@ -63,9 +55,9 @@ Finding long_stride(const Node& node) {
   return finding_when(stride > 3 && !is_plain, "it is ", stride);
 }
 
-Finding heavy_channel(const Node& node) {
+Finding large_weight_sum(const Node& node) {
   constexpr int64_t max_sum = 127 * max_cells;
-  const Tensor* weights = node.input(1);
+  const Tensor* weights = node.input(In::weights);
   const bool is_depthwise = node.op == DEPTHWISE_CONV_2D;
   const Dim channels = weights->shape()[is_depthwise ? 3 : 0];
   const Dim terms = weights->shape().elements() / std::max<Dim>(channels, 1);
@@ -86,23 +78,23 @@ Finding heavy_channel(const Node& node) {
 // Vela leaves a bias from 2^40 up on the CPU. Of any other, it silently keeps only the low 40 bits.
 Finding wide_bias(const Node& node) {
   constexpr int64_t limit = int64_t{1} << 39;
-  const Tensor* bias = node.optional_input(node.op == TRANSPOSE_CONV ? 3 : 2);
+  const Tensor* bias = node.optional_input(In::bias);
   if (bias == nullptr || bias->dtype() != DType::INT64 || !bias->is_plain_constant()) return std::nullopt;
   for (const int64_t value : bias->value().integers())
     if (value < -limit || value >= limit) return cat("it holds ", value);
   return std::nullopt;
 }
 
-// Vela computes a larger image in parts, but cannot split these.
+// Vela splits a large image into parts, but it cannot split the axes that are checked here.
 Finding long_axis(const Node& node) {
-  const Shape& input = data_of(node)->shape();
+  const Shape& input = node.input(In::data)->shape();
   const Shape& result = node.output()->shape();
   Dim longest = input.empty() ? 1 : input.back();
-  if (node.op == FULLY_CONNECTED) longest = node.input(1)->shape().back();
+  if (node.op == FULLY_CONNECTED) longest = node.input(In::weights)->shape().back();
   if (node.op == BATCH_MATMUL)
     longest = std::max(input[input.rank() - (node.options[opt::adj_x] ? 2 : 1)], result.back());
   if (node.op == RESIZE_BILINEAR || node.op == RESIZE_NEAREST_NEIGHBOR) longest = std::ranges::max(result);
-  if (node.op == CONV_2D || node.op == DEPTHWISE_CONV_2D || node.op == MAX_POOL_2D || node.op == AVERAGE_POOL_2D) {
+  if (is_among(node.op, {CONV_2D, DEPTHWISE_CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D})) {
     const auto [rows, columns] = window_of(node);
     for (const ops::WindowAxis& axis : {rows, columns})
       if (axis.extent() >= max_cells) longest = std::max(longest, axis.input);
@@ -112,9 +104,8 @@ Finding long_axis(const Node& node) {
 
 // Vela moves each summed axis to the end, with a TRANSPOSE of the sizes around it.
 Finding large_sum(const Node& node) {
-  if (!node.input(1)->is_plain_constant()) return std::nullopt;
   const Shape& shape = node.input()->shape();
-  for (const int64_t axis : node.input(1)->value().integers()) {
+  for (const int64_t axis : constant_values(node, In::axes)) {
     const Shape sizes = shape.around(shape.axis(axis));
     if ((sizes[2] == 1 ? sizes[1] : std::ranges::max(sizes)) > max_cells)
       return cat("it sums axis ", axis, " of ", shape);
@@ -122,23 +113,21 @@ Finding large_sum(const Node& node) {
   return std::nullopt;
 }
 
-Finding odd_search(const Node& node) {
-  if (!node.input(1)->is_plain_constant()) return std::nullopt;
+Finding unsupported_arg_max(const Node& node) {
+  if (!node.input(In::axes)->is_plain_constant()) return std::nullopt;
   const Shape& shape = node.input()->shape();
-  const int axis = shape.axis(node.input(1)->value().integer());
+  const int axis = shape.axis(node.input(In::axes)->value().integer());
   return finding_when(axis != shape.rank() - 1 || shape[axis] > 127 || (shape.rank() == 4 && shape[0] > 1),
                       "it is axis ", axis, " of ", shape);
 }
 
 Finding large_mean(const Node& node) {
-  if (!node.input(1)->is_plain_constant()) return std::nullopt;
+  if (!node.input(In::axes)->is_plain_constant()) return std::nullopt;
   const Shape& given = node.input()->shape();
   const Shape image = given.widened(4);
   bool is_refused = given.rank() == 4 && given[0] != 1;
-  for (const int64_t axis : node.input(1)->value().integers()) {
-    const bool is_depth = given.axis(axis) == given.rank() - 1;
-    is_refused |= given[given.axis(axis)] > 4096 || (is_depth && std::min({image[1], image[2], image[3]}) > 1);
-  }
+  for (const int axis : constant_axes(node))
+    is_refused |= given[axis] > 4096 || (axis == given.rank() - 1 && std::min({image[1], image[2], image[3]}) > 1);
   const DType dtype = node.input()->dtype();
   const Dim terms = given.elements() / std::max<Dim>(node.output()->shape().elements(), 1);
   is_refused |= terms > (dtype == DType::INT16 ? max_cells : Dim{1} << (dtype == DType::UINT8 ? 23 : 24));
@@ -162,15 +151,15 @@ Finding odd_resize(const Node& node) {
 
 Finding odd_slice(const Node& node) {
   if (!is_plain_slice(node)) return "it does not";
-  const std::vector<int64_t> strides = node.input(3)->value().integers();
+  const std::vector<int64_t> strides = node.input(In::strides)->value().integers();
   const Shape steps = Shape(strides).widened(4);
   return finding_when(steps.elements(0, steps.rank() - 3) != 1 || steps.back() != 1, "the strides are ",
                       Shape(strides));
 }
 
 Finding odd_upsampling(const Node& node) {
-  const Shape& filter = node.input(1)->shape();
-  const Shape& input = node.input(2)->shape();
+  const Shape& filter = node.input(In::weights)->shape();
+  const Shape& input = node.input(In::data)->shape();
   const Shape strides{1, node.options[opt::stride_h], node.options[opt::stride_w]};
   for (const int axis : {1, 2}) {
     const bool is_flat = input[axis] == 1 && filter[axis] == 1;
@@ -200,12 +189,12 @@ Finding large_transpose(const Node& node) {
 }
 
 Finding odd_int32_transpose(const Node& node) {
-  if (node.input()->dtype() != DType::INT32 || !node.input(1)->is_plain_constant()) return std::nullopt;
+  if (node.input()->dtype() != DType::INT32 || !node.input(In::permutation)->is_plain_constant()) return std::nullopt;
   const Shape shape = node.input()->shape().widened(4);
   Shape order(shape.rank() - node.input()->rank());
   std::iota(order.begin(), order.end(), 0);
   const Dim added = order.rank();
-  for (const int64_t axis : node.input(1)->value().integers())
+  for (const int64_t axis : node.input(In::permutation)->value().integers())
     order.push_back(added + node.input()->shape().axis(axis));
   const bool is_taken = order == Shape{0, 1, 2, 3} ||
                         (order == Shape{0, 2, 1, 3} && shape[0] == 1 && shape[3] <= max_cells / 4) ||
@@ -214,81 +203,26 @@ Finding odd_int32_transpose(const Node& node) {
 }
 
 std::vector<Rule> coded_rules() {
+  using enum FailureMode;
   return {
-      {.id = "scales", .must = "the data must have one scale", .violation = missing_scales},
-      {.id = "no-scalars", .must = "only constants may be scalars", .violation = computed_scalar},
-      {.id = "split-axis",
-       .ops = {SPLIT, SPLIT_V},
-       .must = "the axis must be counted from the front",
-       .harm = FailureMode::fails_to_load,
-       .violation = negative_split_axis},
-      {.id = "window-size",
-       .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average that pads",
-       .violation = large_window},
-      {.id = "long-stride",
-       .ops = {CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "with a stride above 3, it must not pad or dilate",
-       .violation = long_stride},
-      {.id = "weight-sum",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},
-       .must = "the magnitudes of one channel's stored weights must add up to at most 8,323,072",
-       .violation = heavy_channel},
-      {.id = "bias-range",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},
-       .must = "the bias must fit in 40 bits",
-       .remedy = "quantise the float model with --quantize int16x8",
-       .harm = FailureMode::wrong_results,
-       .violation = wide_bias},
-      {.id = "long-axis",
-       .ops = {AVERAGE_POOL_2D, BATCH_MATMUL, CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, MEAN,
-               RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SOFTMAX, TRANSPOSE_CONV},
-       .must = "the input's channels, the columns of a BATCH_MATMUL and each side of a resized image must be at most "
-               "65,536",
-       .harm = FailureMode::fails_to_load,
-       .violation = long_axis},
-      {.id = "sum-size",
-       .ops = {SUM},
-       .must = "a summed axis must have at most 65,536 values, and unless it is the last, so must all the axes before "
-               "it, and all those after it",
-       .harm = FailureMode::fails_to_load,
-       .violation = large_sum},
-      {.id = "int32-transpose",
-       .ops = {TRANSPOSE},
-       .must = "on int32 data, it must swap only the last two axes, or the height and width of one image",
-       .violation = odd_int32_transpose},
-      {.id = "last-axis",
-       .ops = {ARG_MAX},
-       .must = "it must search the last axis, of at most 127 values, and at rank 4 the batch must be 1",
-       .violation = odd_search},
-      {.id = "mean-size",
-       .ops = {MEAN},
-       .must = "the batch must be 1 and each reduced axis at most 4,096 long; the last axis can be reduced only if the "
-               "height, width or depth is 1",
-       .violation = large_mean},
-      {.id = "resize-factor",
-       .ops = {RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR},
-       .must = "the batch must be 1, and both sides must grow by 2, 4 or 8, or one stay 1; in bilinear resizing with "
-               "half-pixel "
-               "centres, by 2",
-       .violation = odd_resize},
-      {.id = "plain-slice",
-       .ops = {STRIDED_SLICE},
-       .must = "the slice must keep every axis and go forwards, with strides only along the height and width",
-       .violation = odd_slice},
-      {.id = "transposed-size",
-       .ops = {TRANSPOSE_CONV},
-       .must = "the strides must both be 1 or both 2, except along an axis where the input and the filter are 1 long, "
-               "and the result must have the full size",
-       .violation = odd_upsampling},
-      {.id = "softmax-size",
-       .ops = {SOFTMAX},
-       .must = "the height times the width must be at most 65,536",
-       .violation = many_rows},
-      {.id = "transpose-size",
-       .ops = {TRANSPOSE},
-       .must = "no axis may be longer than 65,536, nor, in a batch, all but the two shortest together",
-       .violation = large_transpose}};
+      rule("scales", {}, "the data must have one scale", missing_scales),
+      rule("no-scalars", {}, "only constants may be scalars", computed_scalar),
+      rule("split-axis", {SPLIT, SPLIT_V}, fails_to_load, "the axis must be counted from the front", negative_split_axis),
+      rule("window-size", {MAX_POOL_2D, AVERAGE_POOL_2D}, "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average that pads", large_window),
+      rule("long-stride", {CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D}, "with a stride above 3, it must not pad or dilate", long_stride),
+      rule("weight-sum", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV}, "the magnitudes of one channel's stored weights must add up to at most 8,323,072", large_weight_sum),
+      rule("bias-range", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV}, wrong_results, "the bias must fit in 40 bits", wide_bias).with_remedy("quantise the float model with --quantize int16x8"),
+      rule("long-axis", {AVERAGE_POOL_2D, BATCH_MATMUL, CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, MEAN,
+               RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SOFTMAX, TRANSPOSE_CONV}, fails_to_load, "the input's channels, the columns of a BATCH_MATMUL and each side of a resized image must be at most 65,536", long_axis),
+      rule("sum-size", {SUM}, fails_to_load, "a summed axis must have at most 65,536 values, and unless it is the last, so must all the axes before it, and all those after it", large_sum),
+      rule("int32-transpose", {TRANSPOSE}, "on int32 data, it must swap only the last two axes, or the height and width of one image", odd_int32_transpose),
+      rule("last-axis", {ARG_MAX}, "it must search the last axis, of at most 127 values, and at rank 4 the batch must be 1", unsupported_arg_max),
+      rule("mean-size", {MEAN}, "the batch must be 1 and each reduced axis at most 4,096 long; the last axis can be reduced only if the height, width or depth is 1", large_mean),
+      rule("resize-factor", {RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR}, "the batch must be 1, and both sides must grow by 2, 4 or 8, or one stay 1; in bilinear resizing with half-pixel centres, by 2", odd_resize),
+      rule("plain-slice", {STRIDED_SLICE}, "the slice must keep every axis and go forwards, with strides only along the height and width", odd_slice),
+      rule("transposed-size", {TRANSPOSE_CONV}, "the strides must both be 1 or both 2, except along an axis where the input and the filter are 1 long, and the result must have the full size", odd_upsampling),
+      rule("softmax-size", {SOFTMAX}, "the height times the width must be at most 65,536", many_rows),
+      rule("transpose-size", {TRANSPOSE}, "no axis may be longer than 65,536, nor, in a batch, all but the two shortest together", large_transpose)};
 }
 
 bool is_float_model(const Graph& graph) {

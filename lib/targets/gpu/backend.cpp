@@ -18,7 +18,7 @@ bool exceeds_texture(const Shape& shape) {
   return std::max(width, height) > usual_texture_side;
 }
 
-Finding remark(const Node& node) {
+Finding note(const Node& node) {
   if (node.outputs().empty()) return std::nullopt;
   Finding cause = declined_by_opencl(node);
   if (!cause) cause = declined_for_neighbours(node);
@@ -41,7 +41,7 @@ Backend gpu_backend() {
   return {.rules = std::move(rules),
           .model_rules = {computed_outputs()},
           .folds_at_load = gpu::expands_half_weights,
-          .remark = gpu::remark};
+          .note = gpu::note};
 }
 
 }  // namespace opfit::targets

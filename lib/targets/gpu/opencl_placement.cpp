@@ -10,8 +10,6 @@ namespace {
 
 using enum fb::BuiltinOperator;
 
-bool is_among(Op op, std::initializer_list<Op> operators) { return std::ranges::count(operators, op) > 0; }
-
 bool is_comparison(Op op) { return is_among(op, {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL}); }
 
 // For computed tensors. Constants may have any type.
@@ -68,10 +66,10 @@ Finding declined_by_opencl(const Node& node) {
     return cat("it does not cast ", node.input()->dtype(), " to ", node.output()->dtype());
   if ((node.op == SLICE || node.op == STRIDED_SLICE) && node.input()->rank() < 3)
     return "it slices only at rank 3 and 4";
-  if ((node.op == ADD || node.op == MUL) && !opencl_broadcasts(node.input(0)->shape(), node.input(1)->shape()))
+  if ((node.op == ADD || node.op == MUL) && !opencl_broadcasts(node.input(In::lhs)->shape(), node.input(In::rhs)->shape()))
     return "it does not broadcast between these ranks";
   if (node.op == SELECT || node.op == SELECT_V2)
-    for (const Tensor* x : {node.input(1), node.input(2)})
+    for (const Tensor* x : {node.input(In::data), node.input(In::otherwise)})
       if (x->rank() == 2 && !x->is_constant()) return "it does not select among computed matrices";
   return std::nullopt;
 }

@@ -1,19 +1,15 @@
-#include "ops/window.hpp"
 #include "targets/mlu/mlu.hpp"
+#include "targets/rules.hpp"
 
 namespace opfit::targets::cnml {
 namespace {
 
-std::string braced(const std::vector<int64_t>& values) { return cat("{", join(values, ","), "}"); }
-
-int axis_in(const Node& node, size_t data, size_t axis) {
-  return node.input(data)->shape().axis(node.input(axis)->value().integer());
-}
+int axis_of(const Node& node) { return node.input(In::data)->shape().axis(node.input(In::axes)->value().integer()); }
 
 std::string convolution_call(const Node& node) {
-  const Shape& filter = node.input(1)->shape();
+  const Shape& filter = node.input(In::weights)->shape();
   const Dim channels = node.input()->shape()[3];
-  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
+  const auto [rows, columns] = window_of(node);
   const bool is_depthwise = node.op == Op::DEPTHWISE_CONV_2D;
   const Dim groups = is_depthwise ? channels : channels / filter[3];
   std::string name = groups == 1 ? "Conv" : cat("ConvGroup groups=", groups);
@@ -25,7 +21,7 @@ std::string convolution_call(const Node& node) {
 }
 
 std::string pool_call(const Node& node) {
-  const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
+  const auto [rows, columns] = window_of(node);
   return cat("Pool ", node.op == Op::MAX_POOL_2D ? "MAX" : "AVG", " KVALID kernel=", braced({rows.size, columns.size}),
              " stride=", braced({rows.stride, columns.stride}),
              " pad=", braced({rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after}));
@@ -33,23 +29,16 @@ std::string pool_call(const Node& node) {
 
 // Memory is NHWC. A lower rank keeps its first axis as N and its last as C, and is filled up with ones in between.
 std::string argmax_call(const Node& node) {
-  const int axis = axis_in(node, 0, 1);
+  const int axis = axis_of(node);
   const bool is_channel = axis > 0 && axis == node.input()->rank() - 1;
   const bool casts = node.input()->dtype() == DType::FLOAT16 && !is_channel;
   return cat(casts ? "Cast float16->float32, " : "",
              "Argmax dim=", std::string_view("NHWC").substr(is_channel ? 3 : axis, 1), " keepdims int32");
 }
 
-std::string split_call(const Node& node) {
-  const int axis = node.op == Op::SPLIT ? axis_in(node, 1, 0) : axis_in(node, 0, 2);
-  Shape sizes;
-  for (const Tensor* output : node.outputs()) sizes.push_back(output->shape()[axis]);
-  return cat("NdSplit axis=", axis, " sizes=", braced(sizes));
-}
-
 std::string arithmetic_call(const Node& node) {
   const bool adds = node.op == Op::ADD;
-  const Tensor& second = *node.input(1);
+  const Tensor& second = *node.input(In::rhs);
   if (second.is_constant() && second.shape().elements() == 1)
     return cat("Scale ", adds ? "offset=" : "factor=", static_cast<float>(second.value().real()));
   if (second.is_constant() && second.shape().elements() == second.shape().back())
@@ -67,7 +56,7 @@ std::string backend_call(const Node& node) {
     case DEPTHWISE_CONV_2D:
       return convolution_call(node);
     case FULLY_CONNECTED:
-      return cat("Mlp weights=", braced(node.input(1)->shape()));
+      return cat("Mlp weights=", braced(node.input(In::weights)->shape()));
     case MAX_POOL_2D:
     case AVERAGE_POOL_2D:
       return pool_call(node);
@@ -75,7 +64,7 @@ std::string backend_call(const Node& node) {
       return argmax_call(node);
     case SPLIT:
     case SPLIT_V:
-      return split_call(node);
+      return cat("NdSplit axis=", axis_of(node), " sizes=", braced(split_sizes(node)));
     case CONCATENATION:
       return cat("NdConcat axis=", result.axis(node.options[opt::axis]), " inputs=", node.inputs().size());
     case SLICE:
@@ -94,7 +83,7 @@ std::string backend_call(const Node& node) {
     case SOFTMAX:
       return cat("NdSoftmax axis=", result.rank() - 1);
     case TRANSPOSE:
-      return cat("NdTransposePro order=", braced(node.input(1)->value().integers()));
+      return cat("NdTransposePro order=", braced(node.input(In::permutation)->value().integers()));
     case RESIZE_NEAREST_NEIGHBOR:
       return cat("NearestNeighbor size=", braced({result[1], result[2]}),
                  node.options[opt::align_corners] ? " align_corners" : "");
@@ -103,7 +92,7 @@ std::string backend_call(const Node& node) {
   }
 }
 
-Finding remark(const Node& node) {
+Finding note(const Node& node) {
   if (node.op == Op::RESHAPE && (node.input()->rank() > highest_rank || node.output()->rank() > highest_rank))
     return "ranks above 4 are unconfirmed on the device, so bind this input or output under its merged shape";
   if (node.op == Op::ARG_MAX) return "which of several equal maxima the device picks is not known";

@@ -9,6 +9,6 @@ inline constexpr int highest_rank = 4;
 
 std::vector<Rule> rules();
 std::string backend_call(const Node& node);
-Finding remark(const Node& node);
+Finding note(const Node& node);
 
 }  // namespace opfit::targets::cnml

@@ -4,7 +4,6 @@
 
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
-#include "ops/window.hpp"
 #include "targets/mlu/mlu.hpp"
 
 namespace opfit::targets::cnml {
@@ -12,16 +11,8 @@ namespace {
 
 using enum fb::BuiltinOperator;
 
-Finding first_of(const Tensors& tensors, Finding (*inspect)(const Tensor&)) {
-  for (const Tensor* tensor : tensors)
-    if (const Finding found = tensor != nullptr ? inspect(*tensor) : std::nullopt)
-      return cat(in_quotes(tensor->name), " ", *found);
-  return std::nullopt;
-}
-
-Finding first_in_data(const Node& node, Finding (*inspect)(const Tensor&)) {
-  const Finding found = first_of(ops::value_inputs(node), inspect);
-  return found || node.op == ARG_MAX ? found : first_of(node.outputs(), inspect);
+Finding find_in_data(const Node& node, Finding (*inspect)(const Tensor&)) {
+  return find_in(node.op == ARG_MAX ? ops::value_inputs(node) : data_operands(node), inspect);
 }
 
 Finding unless_device_float(const Tensor& tensor) {
@@ -29,7 +20,7 @@ Finding unless_device_float(const Tensor& tensor) {
   return cat("is ", tensor.dtype());
 }
 
-// The caller can bind the same bytes under the other shape, so the device never sees the long one.
+// A RESHAPE at the model's edge is exempt: the application can bind the same bytes with the shape of lower rank.
 Finding too_many_axes(const Node& node) {
   return find_in_operands(node, [&](const Tensor& tensor) -> Finding {
     const bool is_edge = &tensor == node.output() ? tensor.is_exposed() : tensor.is_input();
@@ -39,33 +30,29 @@ Finding too_many_axes(const Node& node) {
 }
 
 Finding quantised_data(const Node& node) {
-  return first_in_data(node, [](const Tensor& tensor) -> Finding {
+  return find_in_data(node, [](const Tensor& tensor) -> Finding {
     if (!tensor.type.is_quantized()) return std::nullopt;
     return cat("is ", tensor.dtype(), " with ", tensor.quant());
   });
 }
 
 Finding integer_data(const Node& node) {
-  return first_in_data(
+  return find_in_data(
       node, [](const Tensor& tensor) { return tensor.type.is_quantized() ? Finding{} : unless_device_float(tensor); });
 }
 
 Finding integer_weights(const Node& node) {
-  if (node.input()->type.is_quantized()) return std::nullopt;  // the rule on activations says all there is to say
-  return first_of({node.input(1), node.optional_input(2)}, unless_device_float);
+  if (node.input()->type.is_quantized()) return std::nullopt;  // the rule `quantised` reports it
+  return find_in({node.input(In::weights), node.optional_input(In::bias)}, unless_device_float);
 }
 
 Finding constant_data(const Node& node) {
-  return first_of(node.op == ADD || node.op == MUL ? Tensors{node.input()} : ops::value_inputs(node),
+  return find_in(node.op == ADD || node.op == MUL ? Tensors{node.input()} : ops::value_inputs(node),
                   [](const Tensor& tensor) { return tensor.is_constant() ? Finding{"is constant"} : std::nullopt; });
 }
 
 Finding wide_parameters(const Node& node) {
-  Tensors parameters;
-  for (const size_t index : definition_of(node).shape_operands) parameters.push_back(node.optional_input(index));
-  return first_of(parameters, [](const Tensor& tensor) {
-    return tensor.dtype() == DType::INT64 ? Finding{"is int64"} : std::nullopt;
-  });
+  return find_in(parameters_of(node), [](const Tensor& x) { return finding_when(x.dtype() == DType::INT64, "is int64"); });
 }
 
 Finding first_operand_broadcasts(const Node& node) {
@@ -74,15 +61,14 @@ Finding first_operand_broadcasts(const Node& node) {
 }
 
 Finding unequal_ranks(const Node& node) {
-  const Tensor& second = *node.input(1);
+  const Tensor& second = *node.input(In::rhs);
   if (node.input()->rank() == second.rank() || (second.is_constant() && second.rank() <= 1)) return std::nullopt;
   return cat("they are ", node.input()->rank(), " and ", second.rank());
 }
 
 Finding uneven_padding(const Node& node) {
   if (!has_known_input_shapes(node)) return std::nullopt;
-  const Shape& filter = node.input(1)->shape();
-  const auto [rows, columns] = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
+  const auto [rows, columns] = window_of(node);
   if (rows.pad_before == rows.pad_after && columns.pad_before == columns.pad_after) return std::nullopt;
   return cat("it is ", rows.pad_before, " at the top, ", rows.pad_after, " at the bottom, ", columns.pad_before,
              " on the left and ", columns.pad_after, " on the right");
@@ -92,22 +78,20 @@ Finding odd_matrix_product(const Node& node) {
   if (node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT)
     return "the weights are shuffled";
   const Shape& x = node.input()->shape();
-  const Shape& weights = node.input(1)->shape();
+  const Shape& weights = node.input(In::weights)->shape();
   if (x.rank() >= 2 && weights.rank() == 2 && weights[1] == (x.rank() == 4 ? x.elements(1, 4) : x.back()))
     return std::nullopt;
   return cat("the input is ", x, " and the weights are ", weights);
 }
 
 Finding long_strides(const Node& node) {
-  if (!node.input(3)->is_plain_constant()) return std::nullopt;
-  const std::vector<int64_t> strides = node.input(3)->value().integers();
-  if (std::ranges::count(strides, 1) == std::ssize(strides)) return std::nullopt;
-  return cat("they are ", join(strides));
+  const std::vector<int64_t> strides = constant_values(node, In::strides);
+  return finding_when(std::ranges::count(strides, 1) != std::ssize(strides), "they are ", join(strides));
 }
 
 Finding negative_axis(const Node& node) {
-  if (!node.input(1)->is_plain_constant()) return std::nullopt;
-  const int64_t axis = node.input(1)->value().integer();
+  if (!node.input(In::axes)->is_plain_constant()) return std::nullopt;
+  const int64_t axis = node.input(In::axes)->value().integer();
   return axis < 0 ? Finding{cat("it is ", axis)} : std::nullopt;
 }
 
@@ -116,41 +100,18 @@ Finding negative_axis(const Node& node) {
 std::vector<Rule> rules() {
   const std::vector<Op> weighted{CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED};
   return {
-      {.id = "rank",
-       .must = "the rank must be at most 4, except where RESHAPE reads an input or writes an output of the model",
-       .violation = too_many_axes},
-      {.id = "quantised",
-       .must = "activations must not be quantised",
-       .remedy = "convert the float model that this one was quantised from; the device quantises in its own way",
-       .violation = quantised_data},
-      {.id = "float-data", .must = "data must be float32 or float16", .violation = integer_data},
-      {.id = "computed-data",
-       .must = "data must not be constant, except as the second operand of ADD or MUL",
-       .violation = constant_data},
-      {.id = "int32-parameters", .must = "axes, sizes and bounds must be int32", .violation = wide_parameters},
-      {.id = "float-weights",
-       .ops = weighted,
-       .must = "the weights and the bias must be float",
-       .remedy = "convert the model as it was before its weights were quantised",
-       .violation = integer_weights},
-      {.id = "symmetric-padding",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D},
-       .must = "the padding must be the same on opposite sides",
-       .violation = uneven_padding},
-      {.id = "matrix-rows",
-       .ops = {FULLY_CONNECTED},
-       .must = "plain weights must span the last axis of an input of rank 2 or 3, or a batch item of one of rank 4",
-       .violation = odd_matrix_product},
-      {.id = "broadcast",
-       .ops = {ADD, MUL},
-       .must = "the first operand must have the result's shape",
-       .violation = first_operand_broadcasts},
-      {.id = "equal-ranks",
-       .ops = {ADD, MUL},
-       .must = "the ranks must be equal, unless the second operand is a constant scalar or vector",
-       .violation = unequal_ranks},
-      {.id = "slice-stride", .ops = {STRIDED_SLICE}, .must = "the strides must be 1", .violation = long_strides},
-      {.id = "argmax-axis", .ops = {ARG_MAX}, .must = "the axis must not be negative", .violation = negative_axis},
+      rule("rank", {}, "the rank must be at most 4, except where RESHAPE reads an input or writes an output of the model", too_many_axes),
+      rule("quantised", {}, "activations must not be quantised", quantised_data).with_remedy("convert the float model that this one was quantised from; the device quantises in its own way"),
+      rule("float-data", {}, "data must be float32 or float16", integer_data),
+      rule("computed-data", {}, "data must not be constant, except as the second operand of ADD or MUL", constant_data),
+      rule("int32-parameters", {}, "axes, sizes and bounds must be int32", wide_parameters),
+      rule("float-weights", weighted, "the weights and the bias must be float", integer_weights).with_remedy("convert the model as it was before its weights were quantised"),
+      rule("symmetric-padding", {CONV_2D, DEPTHWISE_CONV_2D}, "the padding must be the same on opposite sides", uneven_padding),
+      rule("matrix-rows", {FULLY_CONNECTED}, "plain weights must span the last axis of an input of rank 2 or 3, or a batch item of one of rank 4", odd_matrix_product),
+      rule("broadcast", {ADD, MUL}, "the first operand must have the result's shape", first_operand_broadcasts),
+      rule("equal-ranks", {ADD, MUL}, "the ranks must be equal, unless the second operand is a constant scalar or vector", unequal_ranks),
+      rule("slice-stride", {STRIDED_SLICE}, "the strides must be 1", long_strides),
+      rule("argmax-axis", {ARG_MAX}, "the axis must not be negative", negative_axis),
   };
 }
 
@@ -159,7 +120,7 @@ std::vector<Rule> rules() {
 namespace opfit::targets {
 
 Backend mlu_backend() {
-  return {.rules = cnml::rules(), .reads = std::nullopt, .call = cnml::backend_call, .remark = cnml::remark};
+  return {.rules = cnml::rules(), .reads = std::nullopt, .call = cnml::backend_call, .note = cnml::note};
 }
 
 }  // namespace opfit::targets

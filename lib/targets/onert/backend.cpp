@@ -8,7 +8,7 @@ Backend onert_backend() {
                   .model_rules = nnfw::model_rules(),
                   .reads = FileFormat::circle,
                   .workaround = transforms::copy_read_outputs,
-                  .remark = nnfw::remark,
+                  .note = nnfw::note,
                   .computes_wrongly = nnfw::computes_wrongly};
   for (Rule& rule : nnfw::parameter_rules()) backend.rules.push_back(std::move(rule));
   return backend;

@@ -54,13 +54,13 @@ Finding loop_that_never_runs(const Model& model) {
       try {
         if (node.op == Op::WHILE && is_known_never_to_run(node, model)) return cat(node.label(), " never does");
       } catch (const Error&) {
-        continue;  // the condition cannot be computed here, so the remark has to do
+        continue;  // the condition cannot be computed here, so the user gets only the note
       }
     }
   return std::nullopt;
 }
 
-Finding remark(const Node& node) {
+Finding note(const Node& node) {
   return finding_when(node.op == Op::WHILE, "onert can fail with an error after a loop whose body runs zero times");
 }
 

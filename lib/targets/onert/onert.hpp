@@ -12,6 +12,6 @@ std::vector<ModelRule> model_rules();
 Finding shared_control_flow_input(const Node& node);
 Finding loop_that_never_runs(const Model& model);
 bool computes_wrongly(const Node& node, std::string_view rule);
-Finding remark(const Node& node);
+Finding note(const Node& node);
 
 }  // namespace opfit::targets::nnfw

@@ -9,12 +9,12 @@
 namespace opfit::targets {
 namespace {
 
-// Breaking the other rules, it often runs all the same.
+// Only these rules are sure to stop onert. It often runs a node that breaks another.
 bool is_surely_refused(const Node& node, const Target& onert) {
   constexpr std::array<std::string_view, 6> rules{"operator", "data-type",   "tensor-type",
                                                   "dense",    "shape-input", "quantize-types"};
   return node.op != Op::CUSTOM && std::ranges::any_of(violations_of(node, onert), [&](const Violation& violation) {
-           return violation.harm == FailureMode::none && std::ranges::count(rules, violation.rule) > 0;
+           return violation.failure == FailureMode::none && std::ranges::count(rules, violation.rule) > 0;
          });
 }
 
@@ -51,7 +51,7 @@ void avoid_onert_faults(PassContext& context, transforms::CleanupScope scope) {
   replace_wrong_nodes(context, *onert, Exactness::finite_inputs, scope);
   if (is_surely_refused(context.model, *onert)) return;
 
-  // A rounding step off is better than wrong, but is not worth it for a model that onert does not run.
+  // Lowerings that change the rounding are used only if onert can run the model at all.
   replace_wrong_nodes(context, *onert, Exactness::within_rounding, scope);
   for (size_t i = 0; i < context.model.subgraphs.size(); ++i) {
     Graph& graph = context.model.subgraphs[i];

@@ -12,7 +12,7 @@ namespace {
 using enum fb::BuiltinOperator;
 
 Finding narrow_or_wide_parameter(const Node& node) {
-  const Tensor* given = node.input(1);
+  const Tensor* given = node.input(1);  // each of these operators has its own name for it
   const bool takes_int64 = node.op == GATHER;
   return finding_when(given->dtype() != DType::INT32 && !(takes_int64 && given->dtype() == DType::INT64),
                       in_quotes(given->name), " is ", given->dtype());
@@ -22,18 +22,18 @@ Finding missing_options(const Node& node) { return finding_when(node.options.tab
 
 Finding missing_bias(const Node& node) {
   if (node.inputs().size() < 3) return "it has no bias input";
-  const Tensor* bias = node.optional_input(2);
+  const Tensor* bias = node.optional_input(In::bias);
   if (bias == nullptr) return finding_when(node.op != FULLY_CONNECTED, "the bias is omitted");
   return finding_when(bias->rank() != 1, "the bias has shape ", bias->shape());
 }
 
 Finding several_groups(const Node& node) {
-  const Dim groups = node.input()->shape()[3] / std::max<Dim>(node.input(1)->shape()[3], 1);
+  const Dim groups = node.input()->shape()[3] / std::max<Dim>(node.input(In::weights)->shape()[3], 1);
   return finding_when(groups != 1, "it has ", groups);
 }
 
 Finding computed_int8_filter(const Node& node) {
-  return finding_when(node.input()->dtype() == DType::INT8 && !node.input(1)->is_constant(), "it is computed");
+  return finding_when(node.input()->dtype() == DType::INT8 && !node.input(In::weights)->is_constant(), "it is computed");
 }
 
 Finding odd_fully_connected(const Node& node) {
@@ -44,12 +44,12 @@ Finding odd_fully_connected(const Node& node) {
 }
 
 Finding condition_on_rows(const Node& node) {
-  return finding_when(node.input(0)->rank() > 0 && node.input(0)->rank() != node.input(1)->rank(), "it has shape ",
+  return finding_when(node.input(In::condition)->rank() > 0 && node.input(In::condition)->rank() != node.input(In::data)->rank(), "it has shape ",
                       node.input()->shape());
 }
 
 Finding odd_reduction(const Node& node) {
-  const Tensor* axes = node.input(1);
+  const Tensor* axes = node.input(In::axes);
   if (node.input()->rank() == 0) return "the input is a scalar";
   if (axes->rank() > 1 || axes->shape().elements() == 0) return cat("the axes have shape ", axes->shape());
   const Shape& from = node.input()->shape();
@@ -60,7 +60,7 @@ Finding odd_reduction(const Node& node) {
 }
 
 Finding odd_reshape(const Node& node) {
-  const Tensor* shape = node.optional_input(1);
+  const Tensor* shape = node.optional_input(In::shape);
   if (shape == nullptr) return "it has no such input";
   return finding_when(shape->dtype() != DType::INT32 || shape->rank() != 1 || shape->shape()[0] == 0, "it is ",
                       shape->type);
@@ -91,67 +91,27 @@ Finding too_many_bytes(const Model& model) {
 std::vector<Rule> parameter_rules() {
   const std::vector<Op> reductions{MEAN, SUM, REDUCE_MAX, REDUCE_PROD, REDUCE_ANY, REDUCE_ALL};
   return {
-      {.id = "int32-parameters",
-       .ops = {PAD, PADV2, ARG_MAX, ARG_MIN, GATHER, BROADCAST_TO, TILE, STRIDED_SLICE, REVERSE_V2},
-       .must = "axes, sizes and bounds must be int32, and indices int32 or int64",
-       .violation = narrow_or_wide_parameter},
-      {.id = "options-table",
-       .ops = {ADD,     SUB,  MUL,        DIV,        CONCATENATION, FULLY_CONNECTED, BATCH_MATMUL,
+      rule("int32-parameters", {PAD, PADV2, ARG_MAX, ARG_MIN, GATHER, BROADCAST_TO, TILE, STRIDED_SLICE, REVERSE_V2}, "axes, sizes and bounds must be int32, and indices int32 or int64", narrow_or_wide_parameter),
+      rule("options-table", {ADD,     SUB,  MUL,        DIV,        CONCATENATION, FULLY_CONNECTED, BATCH_MATMUL,
                GATHER,  GELU, LEAKY_RELU, SOFTMAX,    SQUEEZE,       STRIDED_SLICE,   RESIZE_BILINEAR,
-               ONE_HOT, MEAN, SUM,        REDUCE_MAX, REDUCE_PROD,   REDUCE_ANY,      REDUCE_ALL},
-       .must = "the operator must have an options table",
-       .violation = missing_options},
-      {.id = "bias",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED},
-       .must = "there must be a bias vector; FULLY_CONNECTED may omit it as input -1",
-       .violation = missing_bias},
-      {.id = "one-group", .ops = {CONV_2D}, .must = "there must be one group", .violation = several_groups},
-      {.id = "constant-filter",
-       .ops = {CONV_2D},
-       .must = "an int8 filter must be constant",
-       .violation = computed_int8_filter},
-      {.id = "matrix-input",
-       .ops = {FULLY_CONNECTED},
-       .must = "the input must have rank 2 or more, the result rank 2, and the weights must not be shuffled",
-       .violation = odd_fully_connected},
-      {.id = "computed-left",
-       .ops = {BATCH_MATMUL},
-       .must = "the left operand must not be constant",
-       .violation =
-           [](const Node& node) {
+               ONE_HOT, MEAN, SUM,        REDUCE_MAX, REDUCE_PROD,   REDUCE_ANY,      REDUCE_ALL}, "the operator must have an options table", missing_options),
+      rule("bias", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED}, "there must be a bias vector; FULLY_CONNECTED may omit it as input -1", missing_bias),
+      rule("one-group", {CONV_2D}, "there must be one group", several_groups),
+      rule("constant-filter", {CONV_2D}, "an int8 filter must be constant", computed_int8_filter),
+      rule("matrix-input", {FULLY_CONNECTED}, "the input must have rank 2 or more, the result rank 2, and the weights must not be shuffled", odd_fully_connected),
+      rule("computed-left", {BATCH_MATMUL}, "the left operand must not be constant", [](const Node& node) {
              return finding_when(node.input()->is_constant(), in_quotes(node.input()->name), " is");
-           }},
-      {.id = "condition-shape",
-       .ops = {SELECT},
-       .must = "the condition must be a scalar or have the rank of the values",
-       .violation = condition_on_rows},
-      {.id = "one-hot-indices",
-       .ops = {ONE_HOT},
-       .must = "the indices must be int32",
-       .violation =
-           [](const Node& node) {
+           }),
+      rule("condition-shape", {SELECT}, "the condition must be a scalar or have the rank of the values", condition_on_rows),
+      rule("one-hot-indices", {ONE_HOT}, "the indices must be int32", [](const Node& node) {
              return finding_when(node.input()->dtype() != DType::INT32, "they are ", node.input()->dtype());
-           }},
-      {.id = "reduced-axes",
-       .ops = reductions,
-       .must =
-           "there must be an axis; at rank 4 without keep_dims, the result must be [N,C], [N,H,W] or of rank 1 or 0",
-       .violation = odd_reduction},
-      {.id = "shape-input",
-       .ops = {RESHAPE},
-       .must = "the new shape must be an input: an int32 vector that is not empty",
-       .violation = odd_reshape},
-      {.id = "one-axis",
-       .ops = {REVERSE_V2},
-       .must = "there must be one axis",
-       .violation =
-           [](const Node& node) {
-             return finding_when(node.input(1)->shape().elements() != 1, "it has ", node.input(1)->shape().elements());
-           }},
-      {.id = "shared-input",
-       .ops = {IF, WHILE},
-       .must = "no other kind of operator may read an input, unless it is an input of the graph",
-       .violation = shared_control_flow_input},
+           }),
+      rule("reduced-axes", reductions, "there must be an axis; at rank 4 without keep_dims, the result must be [N,C], [N,H,W] or of rank 1 or 0", odd_reduction),
+      rule("shape-input", {RESHAPE}, "the new shape must be an input: an int32 vector that is not empty", odd_reshape),
+      rule("one-axis", {REVERSE_V2}, "there must be one axis", [](const Node& node) {
+             return finding_when(node.input(In::axes)->shape().elements() != 1, "it has ", node.input(In::axes)->shape().elements());
+           }),
+      rule("shared-input", {IF, WHILE}, "no other kind of operator may read an input, unless it is an input of the graph", shared_control_flow_input),
   };
 }
 

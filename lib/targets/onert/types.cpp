@@ -11,7 +11,7 @@ namespace {
 using enum fb::BuiltinOperator;
 
 Finding mixed_weights(const Node& node) {
-  const DType weights = node.input(1)->dtype();
+  const DType weights = weights_of(node)->dtype();
   return finding_when(weights != node.input()->dtype(), "the input is ", node.input()->dtype(), " and the weights are ",
                       weights);
 }
@@ -56,40 +56,21 @@ Finding cast_of_shared_bytes(const Node& node) {
 }  // namespace
 
 bool knows_type(DType dtype) {
-  constexpr std::array known{DType::FLOAT32, DType::UINT8, DType::INT8, DType::INT32, DType::INT64, DType::BOOL};
-  return std::ranges::count(known, dtype) > 0;
+  return is_among(dtype, {DType::FLOAT32, DType::UINT8, DType::INT8, DType::INT32, DType::INT64, DType::BOOL});
 }
 
 std::vector<Rule> type_rules() {
+  using enum FailureMode;
   return {
-      {.id = "dynamic-range",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL},
-       .must = "the weights must have the input's type",
-       .violation = mixed_weights},
-      {.id = "quantize-types",
-       .ops = {QUANTIZE},
-       .must = "it must convert float32 or int8 to uint8, or uint8 to int8",
-       .violation = unsupported_quantize},
-      {.id = "per-tensor",
-       .must = "only a convolution's filter and bias may be quantised per channel",
-       .violation = several_scales},
-      {.id = "same-scale",
-       .ops = {CONCATENATION, PAD, PADV2, MAXIMUM, MINIMUM, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
-       .must = "8-bit operands must have one scale and zero point, except in a uint8 CONCATENATION",
-       .violation = unequal_scales},
-      {.id = "tiny-multiplier",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, ADD, SUB, MUL, QUANTIZE},
-       .must = "the scales of 8-bit operands must not give a multiplier below 2^-32",
-       .harm = FailureMode::wrong_results,
-       .violation =
-           [](const Node& node) {
+      rule("dynamic-range", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL}, "the weights must have the input's type", mixed_weights),
+      rule("quantize-types", {QUANTIZE}, "it must convert float32 or int8 to uint8, or uint8 to int8", unsupported_quantize),
+      rule("per-tensor", {}, "only a convolution's filter and bias may be quantised per channel", several_scales),
+      rule("same-scale", {CONCATENATION, PAD, PADV2, MAXIMUM, MINIMUM, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL}, "8-bit operands must have one scale and zero point, except in a uint8 CONCATENATION", unequal_scales),
+      rule("tiny-multiplier", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, ADD, SUB, MUL, QUANTIZE}, wrong_results, "the scales of 8-bit operands must not give a multiplier below 2^-32", [](const Node& node) {
              const std::optional<double> multiplier = transforms::tiny_multiplier_of(node);
              return finding_when(multiplier.has_value(), "one is ", static_cast<float>(multiplier.value_or(0)));
-           }},
-      {.id = "cast-bytes",
-       .ops = {CAST},
-       .must = "the result must not be int8, and only CAST and RESHAPE may use a uint8 operand",
-       .violation = cast_of_shared_bytes}};
+           }),
+      rule("cast-bytes", {CAST}, "the result must not be int8, and only CAST and RESHAPE may use a uint8 operand", cast_of_shared_bytes)};
 }
 
 }  // namespace opfit::targets::nnfw

@@ -25,7 +25,7 @@ constexpr size_t allocation_info = 32;
 constexpr size_t planner_entry = 40;
 }  // namespace size_of
 
-// Room for this many more scratch requests is held while the model loads.
+// Space for this many more scratch requests is reserved while the model loads.
 constexpr size_t spare_requests = 12;
 
 size_t zero_points_bytes(const Tensor& tensor) { return sizeof(int32_t) * (1 + tensor.quant().scales.size()); }
@@ -72,9 +72,9 @@ class Loading {
     for (const auto& [node, memory] : kernels_) {
       for (const size_t bytes : memory.persistent) keep(bytes);
       if (node->op == Op::ASSIGN_VARIABLE) {
-        const Node* handle = node->input(0)->producer();
+        const Node* handle = node->input(In::resource)->producer();
         if (handle == nullptr || handle->op != Op::VAR_HANDLE || assigned.insert(variable_name(*handle)).second)
-          keep(tensor_bytes(*node->input(1)));
+          keep(tensor_bytes(*node->input(In::value)));
       }
       size_t temporary = requests_bytes();
       for (const Tensor* tensor : memory.inspected) {

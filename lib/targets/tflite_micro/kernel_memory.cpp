@@ -5,6 +5,7 @@
 #include <map>
 
 #include "targets/tflite_micro/custom_kernels.hpp"
+#include "ops/nn/lstm.hpp"
 
 namespace opfit::targets::micro {
 namespace {
@@ -99,20 +100,19 @@ void add_int4_scratch(const Tensor* weights, KernelMemory& memory) {
 
 // A multiplier and a shift for each channel, even in float. The operands are inspected again to compute them.
 void add_convolution(const Node& node, KernelMemory& memory) {
-  const bool is_transposed = node.op == TRANSPOSE_CONV;
-  Tensor* x = node.input(is_transposed ? 2 : 0);
-  Tensor* filter = node.input(1);
+  Tensor* x = node.input(In::data);
+  Tensor* filter = node.input(In::weights);
   memory.persistent.assign(2, words(filter->shape()[node.op == DEPTHWISE_CONV_2D ? 3 : 0]));
   memory.inspected.insert(memory.inspected.end(), {x, filter, node.output()});
   add_int4_scratch(filter, memory);
-  if (!is_transposed) return;
-  std::erase(memory.inspected, node.input(0));
+  if (node.op != TRANSPOSE_CONV) return;
+  std::erase(memory.inspected, node.input(In::shape));
   if (x->dtype() == DType::FLOAT32) {
     memory.inspected = {x, filter, node.output()};
     return;
   }
   memory.scratch.push_back(words(node.output()->shape().elements()) * element_size(x->dtype()));
-  if (const Tensor* bias = node.optional_input(3); bias != nullptr && bias->dtype() == DType::INT16)
+  if (const Tensor* bias = node.optional_input(In::bias); bias != nullptr && bias->dtype() == DType::INT16)
     memory.scratch.push_back(2 * words(bias->shape().elements()));
 }
 
@@ -120,8 +120,8 @@ void add_convolution(const Node& node, KernelMemory& memory) {
 void add_batch_matmul(const Node& node, KernelMemory& memory) {
   constexpr size_t quantization = 28, eval_tensor = 24;
   if (node.input()->dtype() != DType::FLOAT32) memory.persistent.push_back(quantization);
-  for (const size_t side : {0, 1})
-    if (side == 0 ? node.options[opt::adj_x] : !node.options[opt::adj_y])
+  for (const In side : {In::lhs, In::rhs})
+    if (side == In::lhs ? node.options[opt::adj_x] : !node.options[opt::adj_y])
       memory.persistent.insert(memory.persistent.end(),
                                {eval_tensor, shape_bytes(node.input(side)), tensor_bytes(*node.input(side))});
   memory.persistent.push_back(shape_bytes(node.output()));
@@ -131,7 +131,7 @@ void add_reduction(const Node& node, KernelMemory& memory) {
   const bool is_quantized = node.input()->dtype() == DType::INT8 || node.input()->dtype() == DType::INT16;
   if (is_quantized && (node.op == MEAN || node.op == SUM))
     memory.scratch.push_back(words(node.output()->shape().elements()));
-  memory.scratch.insert(memory.scratch.end(), {words(node.input()->rank()), words(node.input(1)->shape().elements())});
+  memory.scratch.insert(memory.scratch.end(), {words(node.input()->rank()), words(node.input(In::axes)->shape().elements())});
   memory.inspected.insert(memory.inspected.end(), node.inputs().begin(), node.inputs().end());
   if (node.input()->dtype() == DType::INT8) memory.inspected.push_back(node.output());
 }
@@ -153,9 +153,9 @@ void add_variable_parts(const Node& node, KernelMemory& memory) {
     case SUM:
       return add_reduction(node, memory);
     case FULLY_CONNECTED:
-      if (const Quantization& quant = node.input(1)->quant(); quant.is_per_channel())
+      if (const Quantization& quant = node.input(In::weights)->quant(); quant.is_per_channel())
         memory.persistent.assign(2, words(std::ssize(quant.scales)));
-      return add_int4_scratch(node.input(1), memory);
+      return add_int4_scratch(node.input(In::weights), memory);
     case ADD_N:
       return memory.scratch.push_back(8 * node.inputs().size());
     case CONCATENATION:
@@ -177,11 +177,11 @@ void add_variable_parts(const Node& node, KernelMemory& memory) {
     case SOFTMAX:
       return memory.persistent.assign(node.input()->dtype() == DType::INT16 ? 2 : 0, int16_table);
     case SVDF:
-      memory.scratch.push_back(words(checked_mul(node.input()->shape()[0], node.input(1)->shape()[0])));
+      memory.scratch.push_back(words(checked_mul(node.input()->shape()[0], node.input(In::weights)->shape()[0])));
       if (node.input()->dtype() == DType::INT8) memory.scratch.push_back(words(node.output()->shape().elements()));
       return;
     case UNIDIRECTIONAL_SEQUENCE_LSTM:
-      return memory.scratch.assign(4, tensor_bytes(*node.input(19)));
+      return memory.scratch.assign(4, tensor_bytes(*node.input(ops::lstm_operand::cell)));
     default:
       return;
   }

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "ops/operators.hpp"
-#include "ops/window.hpp"
 #include "targets/tflite_micro/custom_kernels.hpp"
 #include "targets/tflite_micro/liveness.hpp"
 #include "targets/tflite_micro/tflite_micro.hpp"
@@ -16,10 +15,9 @@ namespace {
 
 Finding stray_channel_scales(const Node& node) {
   if (node.op == Op::CUSTOM) return std::nullopt;  // TFLM_DECODE gives weights
-  const bool takes_them = node.op == Op::CONV_2D || node.op == Op::DEPTHWISE_CONV_2D || node.op == Op::TRANSPOSE_CONV ||
-                          node.op == Op::FULLY_CONNECTED;
+  const bool takes_them = is_among(node.op, {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED});
   return find_in_operands(node, [&](const Tensor& tensor) {
-    const bool is_data = !takes_them || &tensor == data_of(node) || tensor.producer() == &node;
+    const bool is_data = !takes_them || &tensor == node.input(In::data) || tensor.producer() == &node;
     return finding_when(is_data && tensor.type.is_quantized() && tensor.quant().is_per_channel(), "is per channel");
   });
 }
@@ -58,37 +56,37 @@ Finding long_softmax_row(const Node& node) {
 }
 
 Finding int4_channel_scales(const Node& node) {
-  return finding_when(node.input(1)->dtype() == DType::INT4 && node.input(1)->quant().is_per_channel(), "they have ",
-                      node.input(1)->quant().scales.size());
+  return finding_when(node.input(In::weights)->dtype() == DType::INT4 && node.input(In::weights)->quant().is_per_channel(), "they have ",
+                      node.input(In::weights)->quant().scales.size());
 }
 
-// The kernel reads it as int64.
+// With int16 data, the kernel reads an int32 bias as int64.
 Finding int32_bias_on_int16(const Node& node) {
-  const Tensor* bias = node.optional_input(3);
-  return finding_when(node.input(2)->dtype() == DType::INT16 && bias != nullptr && bias->dtype() == DType::INT32,
+  const Tensor* bias = node.optional_input(In::bias);
+  return finding_when(node.input(In::data)->dtype() == DType::INT16 && bias != nullptr && bias->dtype() == DType::INT32,
                       "it is");
 }
 
 // The kernel never reads the operand that gives the output's shape.
 Finding stale_transposed_shape(const Node& node) {
-  const Shape& filter = node.input(1)->shape();
+  const Shape& filter = node.input(In::weights)->shape();
   const Shape& result = node.output()->shape();
-  const Shape input = ops::Window::of(result, node.options, filter[1], filter[2]).output_shape(result[0], filter[3]);
-  return finding_when(input != node.input(2)->shape() || result[3] != filter[0], "it maps ", node.input(2)->shape(),
+  const Shape input = window_of(node).output_shape(result[0], filter[3]);
+  return finding_when(input != node.input(In::data)->shape() || result[3] != filter[0], "it maps ", node.input(In::data)->shape(),
                       " to ", result);
 }
 
 Finding odd_svdf_operands(const Node& node) {
-  const Tensor* time = node.input(2);
-  const Tensor* bias = node.optional_input(3);
-  const Tensor* state = node.input(4);
+  const Tensor* time = node.input(In::time_weights);
+  const Tensor* bias = node.optional_input(In::bias);
+  const Tensor* state = node.input(In::state);
   const bool is_float = node.input()->dtype() == DType::FLOAT32;
   if (bias == nullptr) return "it has no bias";
   const Type expected{
       is_float ? DType::FLOAT32 : time->dtype(), {node.input()->shape()[0], time->shape().elements()}, state->quant()};
   if (!state->is_variable || state->type != expected)
     return cat("the state is ", state->is_variable ? cat(state->type) : "not a variable");
-  if (time->dtype() != node.input(1)->dtype() && (is_float || time->dtype() != DType::INT16))
+  if (time->dtype() != node.input(In::weights)->dtype() && (is_float || time->dtype() != DType::INT16))
     return cat("the time weights are ", time->dtype());
   if (bias->dtype() != (is_float ? DType::FLOAT32 : DType::INT32)) return cat("the bias is ", bias->dtype());
   return finding_when(
@@ -127,58 +125,20 @@ Rule no_empty_tensors_but_velas() {
 }
 
 std::vector<Rule> coded_rules() {
+  using enum FailureMode;
   return {
       no_empty_tensors_but_velas(),
-      {.id = "per-tensor",
-       .must = "only the weights and bias of a convolution or FULLY_CONNECTED may be quantised per channel",
-       .violation = stray_channel_scales},
-      {.id = "output-scale",
-       .ops = {Op::LOGISTIC, Op::TANH},
-       .must = "an int8 result must have the standard scale: 1/256 from -128 for LOGISTIC, and 1/128 from 0 for TANH",
-       .violation = unusual_output_scale},
-      {.id = "block-padding",
-       .ops = {Op::SPACE_TO_BATCH_ND},
-       .must = "the paddings must be 0",
-       .harm = FailureMode::wrong_results,
-       .violation = padded_blocks},
-      {.id = "one-class",
-       .ops = {Op::CUSTOM},
-       .must = "max_classes_per_detection must be 1",
-       .harm = FailureMode::wrong_results,
-       .violation = several_classes},
-      {.id = "custom-operands",
-       .ops = {Op::CUSTOM},
-       .must = "a custom operator must have the operands and options that its kernel takes",
-       .violation = custom_kernel_mismatch},
-      {.id = "softmax-length",
-       .ops = {Op::SOFTMAX},
-       .must = "an int8 row must have fewer than 512 values, or 8,192 for an int16 result, or nearly equal ones abort "
-               "the program",
-       .violation = long_softmax_row},
-      {.id = "int4-scale",
-       .ops = {Op::FULLY_CONNECTED},
-       .must = "int4 weights must have one scale",
-       .violation = int4_channel_scales},
-      {.id = "int16-bias",
-       .ops = {Op::TRANSPOSE_CONV},
-       .must = "on int16 data, the bias must not be int32",
-       .harm = FailureMode::wrong_results,
-       .violation = int32_bias_on_int16},
-      {.id = "stored-result-shape",
-       .ops = {Op::TRANSPOSE_CONV},
-       .must = "the stored shape of the result must suit the input",
-       .remedy = "fix the inputs' shapes with --input-shape",
-       .remedy_flag = "input-shape",
-       .violation = stale_transposed_shape},
-      {.id = "svdf-operands",
-       .ops = {Op::SVDF},
-       .must = "it must have a bias, a state of rank 2 with the type of its time weights, and in int8 the product of "
-               "their scales as the bias's",
-       .violation = odd_svdf_operands},
-      {.id = "fixed-loop-shapes",
-       .ops = {Op::WHILE},
-       .must = "loop variables must keep their shapes",
-       .violation = growing_loop_variable}};
+      rule("per-tensor", {}, "only the weights and bias of a convolution or FULLY_CONNECTED may be quantised per channel", stray_channel_scales),
+      rule("output-scale", {Op::LOGISTIC, Op::TANH}, "an int8 result must have the standard scale: 1/256 from -128 for LOGISTIC, and 1/128 from 0 for TANH", unusual_output_scale),
+      rule("block-padding", {Op::SPACE_TO_BATCH_ND}, wrong_results, "the paddings must be 0", padded_blocks),
+      rule("one-class", {Op::CUSTOM}, wrong_results, "max_classes_per_detection must be 1", several_classes),
+      rule("custom-operands", {Op::CUSTOM}, "a custom operator must have the operands and options that its kernel takes", custom_kernel_mismatch),
+      rule("softmax-length", {Op::SOFTMAX}, "an int8 row must have fewer than 512 values, or 8,192 for an int16 result, or nearly equal ones abort the program", long_softmax_row),
+      rule("int4-scale", {Op::FULLY_CONNECTED}, "int4 weights must have one scale", int4_channel_scales),
+      rule("int16-bias", {Op::TRANSPOSE_CONV}, wrong_results, "on int16 data, the bias must not be int32", int32_bias_on_int16),
+      rule("stored-result-shape", {Op::TRANSPOSE_CONV}, "the stored shape of the result must suit the input", stale_transposed_shape).with_remedy("fix the inputs' shapes with --input-shape", "input-shape"),
+      rule("svdf-operands", {Op::SVDF}, "it must have a bias, a state of rank 2 with the type of its time weights, and in int8 the product of their scales as the bias's", odd_svdf_operands),
+      rule("fixed-loop-shapes", {Op::WHILE}, "loop variables must keep their shapes", growing_loop_variable)};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "ops/window.hpp"
 #include "targets/tim_vx/tim_vx.hpp"
+#include "targets/rules.hpp"
 
 // TIM-VX writes shapes and axes innermost first, and windows as {width, height}.
 namespace opfit::targets {
@@ -109,52 +110,42 @@ std::string vx_name(Op op) {
   return found != vx_operations.end() ? std::string(found->name) : cat(op);
 }
 
-std::string vx_list(const std::vector<int64_t>& values) { return cat("{", join(values, ","), "}"); }
-
-std::string vx_reversed(const std::vector<int64_t>& values) { return vx_list({values.rbegin(), values.rend()}); }
+std::string vx_reversed(const std::vector<int64_t>& values) { return braced({values.rbegin(), values.rend()}); }
 
 int vx_axis(const Tensor* tensor, int64_t axis) { return tensor->rank() - 1 - tensor->shape().axis(axis); }
 
-int64_t vx_parameter(const Node& node, size_t operand) { return node.input(operand)->value().integer(); }
-
 std::string vx_window(const ops::Window& window) {
   const auto& [rows, columns] = window;
-  return cat(" pad=", vx_list({columns.pad_before, columns.pad_after, rows.pad_before, rows.pad_after}),
-             " ksize=", vx_list({columns.size, rows.size}), " stride=", vx_list({columns.stride, rows.stride}));
+  return cat(" pad=", braced({columns.pad_before, columns.pad_after, rows.pad_before, rows.pad_after}),
+             " ksize=", braced({columns.size, rows.size}), " stride=", braced({columns.stride, rows.stride}));
 }
 
 // A PAD that is left before a pooling stays an operation of its own, since its zeros count as data.
 std::string vx_padding_class(const Node& node, const ops::Window& window) {
   if (window.is_padded()) return "SAME";
   const Node* pad = node.input()->producer();
-  if (pad == nullptr || pad->op != Op::PAD || !pad->input(1)->is_plain_constant()) return "VALID";
-  const std::vector<int64_t> amounts = pad->input(1)->value().integers();
+  if (pad == nullptr || pad->op != Op::PAD) return "VALID";
+  const std::vector<int64_t> amounts = constant_values(*pad, In::paddings);
   if (amounts.size() != 8) return "VALID";
   const std::vector<int64_t> margins{amounts[4], amounts[5], amounts[2], amounts[3]};
-  return std::ranges::max(margins) == 0 ? "VALID" : cat("explicit (VALID after Pad ", vx_list(margins), ")");
+  return std::ranges::max(margins) == 0 ? "VALID" : cat("explicit (VALID after Pad ", braced(margins), ")");
 }
 
 std::string vx_pool(const Node& node) {
-  const ops::Window window = ops::Window::of_pool(node.input()->shape(), node.options);
+  const ops::Window window = window_of(node);
   return cat(node.op == Op::MAX_POOL_2D ? "Pool2d MAX" : "Pool2d AVG_ANDROID", vx_window(window),
              " padding=", vx_padding_class(node, window));
 }
 
 std::string vx_convolution(const Node& node) {
   const Shape& input = node.input()->shape();
-  const Shape& filter = node.input(1)->shape();
-  const ops::Window window = ops::Window::of(input, node.options, filter[1], filter[2]);
+  const Shape& filter = node.input(In::weights)->shape();
+  const ops::Window window = window_of(node);
   const std::string geometry =
-      cat(vx_window(window), " dilation=", vx_list({window.columns.dilation, window.rows.dilation}));
+      cat(vx_window(window), " dilation=", braced({window.columns.dilation, window.rows.dilation}));
   if (node.op == Op::DEPTHWISE_CONV_2D) return cat("Conv2d", geometry, " multiplier=", filter[3] / input[3]);
   return input[3] == filter[3] ? cat("Conv2d", geometry)
                                : cat("GroupedConv2d", geometry, " groups=", input[3] / filter[3]);
-}
-
-std::string vx_split(const Node& node, const Tensor* data, int64_t axis) {
-  std::vector<int64_t> sizes;
-  for (const Tensor* part : node.outputs()) sizes.push_back(part->shape()[data->shape().axis(axis)]);
-  return cat("Split axis=", vx_axis(data, axis), " slices=", vx_list(sizes));
 }
 
 std::string vx_operation(const Node& node) {
@@ -167,11 +158,10 @@ std::string vx_operation(const Node& node) {
       return vx_convolution(node);
     case Op::ARG_MAX:
     case Op::ARG_MIN:
-      return cat(vx_name(node.op), " axis=", vx_axis(node.input(), vx_parameter(node, 1)), " int32");
+      return cat(vx_name(node.op), " axis=", vx_axis(node.input(), node.input(In::axes)->value().integer()), " int32");
     case Op::SPLIT:
-      return vx_split(node, node.input(1), vx_parameter(node, 0));
     case Op::SPLIT_V:
-      return vx_split(node, node.input(), vx_parameter(node, 2));
+      return cat("Split axis=", vx_axis(node.input(In::data), node.input(In::axes)->value().integer()), " slices=", braced(split_sizes(node)));
     case Op::CONCATENATION:
     case Op::PACK:
       return cat(vx_name(node.op), " axis=", vx_axis(node.output(), node.options[opt::axis]),

@@ -18,7 +18,7 @@ Finding cause_of_false_rank(const Node& node) {
   if (node.op == Op::PACK) return finding_when(rank == 0, "it packs scalars");
   if (node.op != Op::GATHER) return finding_when(rank > 4, "its input has rank ", rank);
   if (node.options[opt::batch_dims] != 0) return "it has batch_dims";
-  return finding_when(rank > 1 && node.input(1)->rank() == 0, "its index is a scalar");
+  return finding_when(rank > 1 && node.input(In::indices)->rank() == 0, "its index is a scalar");
 }
 
 Finding read_with_false_rank(const Node& node) {
@@ -30,7 +30,7 @@ Finding read_with_false_rank(const Node& node) {
   return std::nullopt;
 }
 
-Finding harmful_layout(const Node& node) {
+Finding misaligned_operand(const Node& node) {
   const Tensor* operand = transforms::operand_with_harmful_layout(node);
   return operand == nullptr ? Finding() : cat(in_quotes(operand->name), " may be channels first");
 }
@@ -40,7 +40,7 @@ Finding operand_read_twice(const Node& node) {
   return repeat ? cat(in_quotes(node.input(*repeat)->name), " repeats one") : Finding();
 }
 
-// The driver's table is a step low at a bound that lies between two quantised values, each time.
+// Where a bound lies between two quantised values, the driver's result is one step too low. Repeats add up the error.
 Finding clamp_that_drifts(const Node& node) {
   const Tensor* x = node.input();
   if (bit_width(x->dtype()) != 8 || !transforms::repeats_clamp(node)) return std::nullopt;
@@ -48,7 +48,7 @@ Finding clamp_that_drifts(const Node& node) {
 }
 
 Finding single_value_depthwise(const Node& node) {
-  const Shape& filter = node.input(1)->shape();
+  const Shape& filter = node.input(In::weights)->shape();
   return finding_when(bit_width(node.input()->dtype()) == 8 && node.input()->shape().elements(1, 4) == 1 &&
                           filter.back() == 1 && filter.elements() > 1,
                       "the filter has shape ", filter);
@@ -69,10 +69,10 @@ bool has_long_run(const Shape& shape, const std::vector<bool>& is_reduced, const
 
 Finding long_reduction(const Node& node) {
   const Shape& shape = node.input()->shape();
-  if (bit_width(node.input()->dtype()) == 8 || shape.elements() <= 65535 || !node.input(1)->is_plain_constant())
+  if (bit_width(node.input()->dtype()) == 8 || shape.elements() <= 65535 || !node.input(In::axes)->is_plain_constant())
     return std::nullopt;
   std::vector<bool> is_reduced(shape.size());
-  for (const int64_t axis : node.input(1)->value().integers()) is_reduced[shape.axis(axis)] = true;
+  for (const int axis : constant_axes(node)) is_reduced[axis] = true;
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   using enum transforms::InferredLayout;
@@ -86,58 +86,19 @@ Finding long_reduction(const Node& node) {
 
 std::vector<Rule> tim_vx_graph_rules() {
   using enum fb::BuiltinOperator;
+  using enum FailureMode;
   return {
-      {.id = "search-layout",
-       .ops = {TRANSPOSE},
-       .must = "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN",
-       .harm = FailureMode::fails_to_load,
-       .violation =
-           [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }},
-      {.id = "inferred-rank",
-       .ops = {GATHER, PACK, ARG_MAX, ARG_MIN},
-       .must =
-           "only a RESHAPE may read a GATHER with a scalar index or batch_dims, a PACK of scalars, or an ARG_MAX or "
-           "ARG_MIN above rank 4",
-       .harm = FailureMode::fails_to_load,
-       .violation = read_with_false_rank},
-      {.id = "inferred-layout",
-       .ops = transforms::operators_that_align_operands(),
-       .must =
-           "where TIM-VX keeps an input channels first, a constant operand needs rank 4, and a PRELU's slope must be a "
-           "constant of rank 2 or more",
-       .harm = FailureMode::wrong_results,
-       .violation = harmful_layout},
-      {.id = "unit-axes",
-       .ops = {TRANSPOSE, PACK},
-       .must = "above 8 bits, no axis of size 1 may enter or leave the gap between two axes that stay neighbours",
-       .harm = FailureMode::fails_to_load,
-       .violation =
-           [](const Node& node) {
+      rule("search-layout", {TRANSPOSE}, fails_to_load, "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN", [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }),
+      rule("inferred-rank", {GATHER, PACK, ARG_MAX, ARG_MIN}, fails_to_load, "only a RESHAPE may read a GATHER with a scalar index or batch_dims, a PACK of scalars, or an ARG_MAX or ARG_MIN above rank 4", read_with_false_rank),
+      rule("inferred-layout", transforms::operators_that_align_operands(), wrong_results, "where TIM-VX keeps an input channels first, a constant operand needs rank 4, and a PRELU's slope must be a constant of rank 2 or more", misaligned_operand),
+      rule("unit-axes", {TRANSPOSE, PACK}, fails_to_load, "above 8 bits, no axis of size 1 may enter or leave the gap between two axes that stay neighbours", [](const Node& node) {
              return finding_when(transforms::moves_unit_axis(node), "it turns ", node.input()->shape(), " into ",
                                  node.output()->shape());
-           }},
-      {.id = "long-reduction",
-       .ops = {REDUCE_MAX, REDUCE_MIN, REDUCE_PROD},
-       .must = "above 8 bits, neighbouring reduced axes must hold at most 32,767 values (65,535 if they are the last), "
-               "and the axes "
-               "after them at most 65,535, channels first too where TIM-VX keeps the input so",
-       .harm = FailureMode::wrong_results,
-       .violation = long_reduction},
-      {.id = "same-operands",
-       .ops = transforms::operators_that_lose_repeats(),
-       .must = "the computed operands must be different tensors, and not come from one RESHAPE",
-       .harm = FailureMode::wrong_results,
-       .violation = operand_read_twice},
-      {.id = "repeated-clamp",
-       .ops = {RELU6, RELU_N1_TO_1},
-       .must = "an 8-bit input must not come from the same clamp, since each can lose a step",
-       .harm = FailureMode::wrong_results,
-       .violation = clamp_that_drifts},
-      {.id = "single-value",
-       .ops = {DEPTHWISE_CONV_2D},
-       .must = "on an 8-bit 1x1 image with one channel in and out, the filter must be 1x1",
-       .harm = FailureMode::wrong_results,
-       .violation = single_value_depthwise}};
+           }),
+      rule("long-reduction", {REDUCE_MAX, REDUCE_MIN, REDUCE_PROD}, wrong_results, "above 8 bits, neighbouring reduced axes must hold at most 32,767 values (65,535 if they are the last), and the axes after them at most 65,535, channels first too where TIM-VX keeps the input so", long_reduction),
+      rule("same-operands", transforms::operators_that_lose_repeats(), wrong_results, "the computed operands must be different tensors, and not come from one RESHAPE", operand_read_twice),
+      rule("repeated-clamp", {RELU6, RELU_N1_TO_1}, wrong_results, "an 8-bit input must not come from the same clamp, since each can lose a step", clamp_that_drifts),
+      rule("single-value", {DEPTHWISE_CONV_2D}, wrong_results, "on an 8-bit 1x1 image with one channel in and out, the filter must be 1x1", single_value_depthwise)};
 }
 
 }  // namespace opfit::targets

@@ -32,8 +32,8 @@ std::optional<transforms::ValueRange> known_range(const Node& node) {
 Finding large_integers(const Node& node) {
   for (const Tensor* input : ops::value_inputs(node))
     if (input->dtype() == DType::INT32 && input->is_plain_constant() && !input->data.empty()) {
-      const auto [least, most] = std::ranges::minmax(input->value().integers());
-      if (is_beyond_float({least, most})) return cat(in_quotes(input->name), " holds ", std::max(-least, most));
+      const auto [low, high] = std::ranges::minmax(input->value().integers());
+      if (is_beyond_float({least, high})) return cat(in_quotes(input->name), " holds ", std::max(-low, high));
     }
   if (node.outputs().empty() || node.output()->dtype() != DType::INT32) return std::nullopt;
   const std::optional<transforms::ValueRange> range = known_range(node);
@@ -41,7 +41,6 @@ Finding large_integers(const Node& node) {
   return cat("the result can reach ", std::max(-range->min, range->max));
 }
 
-// The delegate builds the graph for the stored sizes.
 Finding pooled_padding(const Node& node) {
   for (const Use& use : node.output()->uses())
     if (use.node->op == Op::MAX_POOL_2D || use.node->op == Op::AVERAGE_POOL_2D) return cat(use.node->label(), " does");
@@ -49,9 +48,7 @@ Finding pooled_padding(const Node& node) {
 }
 
 Finding shared_pack_input(const Node& node) {
-  for (const Tensor* input : node.inputs())
-    if (input->uses().size() > 1) return cat(in_quotes(input->name), " is read ", input->uses().size(), " times");
-  return std::nullopt;
+  return find_in(node.inputs(), [](const Tensor& x) { return finding_when(x.uses().size() > 1, "is read ", x.uses().size(), " times"); });
 }
 
 // The driver places a CONCATENATION's inputs inside its result, and one tensor cannot be in two places.
@@ -65,7 +62,7 @@ Finding repeated_part(const Node& node) {
 Finding doubled_part(const Node& node) {
   if (node.output()->dtype() != DType::INT32 || node.output()->rank() < 3) return std::nullopt;
   for (const Tensor* part : node.inputs())
-    if (const Node* sum = part->producer(); sum != nullptr && sum->op == Op::ADD && sum->input(0) == sum->input(1))
+    if (const Node* sum = part->producer(); sum != nullptr && sum->op == Op::ADD && sum->input(In::lhs) == sum->input(In::rhs))
       return cat(in_quotes(part->name), " is");
   return std::nullopt;
 }
@@ -78,7 +75,7 @@ Finding misread_mirror(const Node& node) {
 }
 
 Finding long_sliced_axis(const Node& node) {
-  const Shape& shape = data_of(node)->shape();
+  const Shape& shape = node.input(In::data)->shape();
   return finding_when(shape.rank() > 0 && shape[0] > longest_vx_axis, "it has shape ", shape);
 }
 
@@ -86,11 +83,6 @@ Finding sliced_transpose(const Node& node) {
   const Node* producer = node.input()->producer();
   if (producer == nullptr || producer->op != Op::TRANSPOSE) return std::nullopt;
   return cat("it reads ", producer->label());
-}
-
-Finding unused_part(const Node& node) {
-  const auto unused = std::ranges::find(node.outputs(), false, &Tensor::is_used);
-  return unused == node.outputs().end() ? Finding() : cat(in_quotes((*unused)->name), " is not");
 }
 
 Finding subsampling_pool(const Node& node) {
@@ -102,25 +94,25 @@ Finding subsampling_pool(const Node& node) {
                       "it is ", node.options[opt::stride_h], "x", node.options[opt::stride_w]);
 }
 
-// Longer chains are folded before they matter, so `room` keeps the walk short.
-bool reads_only_constants(const Node& node, int& room) {
-  return --room >= 0 && std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
+// Visits at most `budget` nodes. Longer chains of constants have been folded by now.
+bool reads_only_constants(const Node& node, int& budget) {
+  return --budget >= 0 && std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
     return input == nullptr || input->is_constant() ||
-           (input->producer() != nullptr && reads_only_constants(*input->producer(), room));
+           (input->producer() != nullptr && reads_only_constants(*input->producer(), budget));
   });
 }
 
 Finding constant_output(const Node& node) {
   const auto output = std::ranges::find(node.outputs(), true, &Tensor::is_exposed);
-  int room = 64;
-  if (output == node.outputs().end() || !reads_only_constants(node, room)) return std::nullopt;
+  int budget = 64;
+  if (output == node.outputs().end() || !reads_only_constants(node, budget)) return std::nullopt;
   return cat(in_quotes((*output)->name), " is");
 }
 
-Finding twin_output(const Node& node) {
+Finding output_reshaped_twice(const Node& node) {
   if (!node.output()->is_exposed()) return std::nullopt;
   for (const Use& use : node.input()->uses())
-    if (use.node != &node && use.node->op == Op::RESHAPE && use.operand == 0 && use.node->output()->is_exposed())
+    if (use.node != &node && use.node->op == Op::RESHAPE && use.is(In::data) && use.node->output()->is_exposed())
       return cat(use.node->label(), " is the other");
   return std::nullopt;
 }
@@ -133,23 +125,23 @@ Finding coarse_clamp(const Node& node) {
 constexpr int max_reshapes = 4;  // in a row; `convert` merges them into one
 
 bool is_reshape(const Node& node) {
-  return node.op == Op::RESHAPE || node.op == Op::SQUEEZE || node.op == Op::EXPAND_DIMS;
+  return is_among(node.op, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS});
 }
 
 // The other operand, if the node is a float `op` with one constant number.
 const Tensor* operand_beside_number(const Node* node, Op op) {
   if (node == nullptr || node->op != op || node->inputs().size() != 2) return nullptr;
-  for (const int side : {1, 0}) {
+  for (const auto& [side, other] : {std::pair(In::rhs, In::lhs), {In::lhs, In::rhs}}) {
     const Tensor* number = node->input(side);
     if (is_float(number->dtype()) && is_stored_weight(number) && number->shape().elements() == 1)
-      return node->input(1 - side);
+      return node->input(other);
   }
   return nullptr;
 }
 
 const Node* producer_before_reshapes(const Tensor* tensor) {
   const Node* node = tensor != nullptr ? tensor->producer() : nullptr;
-  for (int room = max_reshapes; room > 0 && node != nullptr && is_reshape(*node); --room)
+  for (int depth = max_reshapes; depth > 0 && node != nullptr && is_reshape(*node); --depth)
     node = node->input()->producer();
   return node;
 }
@@ -158,9 +150,9 @@ bool ends_in_tanh(const Node* node) {
   return node != nullptr && (node->op == Op::TANH || node->options.activation() == Activation::TANH);
 }
 
-bool is_scaled_after(const Tensor& tensor, int room = max_reshapes) {
+bool is_scaled_after(const Tensor& tensor, int depth = max_reshapes) {
   return std::ranges::any_of(tensor.uses(), [&](const Use& use) {
-    if (room > 0 && is_reshape(*use.node)) return is_scaled_after(*use.node->output(), room - 1);
+    if (depth > 0 && is_reshape(*use.node)) return is_scaled_after(*use.node->output(), depth - 1);
     return operand_beside_number(use.node, Op::MUL) != nullptr;
   });
 }
@@ -181,8 +173,8 @@ Finding wrapping_cast(const Node& node) {
 }
 
 Finding compared_across_scales(const Node& node) {
-  return finding_when(bit_width(node.input()->dtype()) == 8 && node.input(0)->quant() != node.input(1)->quant(),
-                      "they have ", node.input(0)->quant(), " and ", node.input(1)->quant());
+  return finding_when(bit_width(node.input()->dtype()) == 8 && node.input(In::lhs)->quant() != node.input(In::rhs)->quant(),
+                      "they have ", node.input(In::lhs)->quant(), " and ", node.input(In::rhs)->quant());
 }
 
 Finding lstm_variant(const Node& node) {
@@ -197,139 +189,45 @@ Finding lstm_variant(const Node& node) {
 
 std::vector<Rule> tim_vx_observed_rules() {
   using enum fb::BuiltinOperator;
+  using enum FailureMode;
   return {
-      {.id = "long-gather",
-       .ops = {GATHER},
-       .must = "there must be at most 65,535 indices",
-       .harm = FailureMode::wrong_results,
-       .violation =
-           [](const Node& node) {
-             const Dim count = node.input(1)->shape().elements();
+      rule("long-gather", {GATHER}, wrong_results, "there must be at most 65,535 indices", [](const Node& node) {
+             const Dim count = node.input(In::indices)->shape().elements();
              return finding_when(count > longest_vx_axis, "there are ", count);
-           }},
-      {.id = "pad-before-pool",
-       .ops = {PAD},
-       .must = "no pooling may read the result",
-       .harm = FailureMode::wrong_results,
-       .violation = pooled_padding},
-      {.id = "integer-pad",
-       .ops = {PAD},
-       .must = "an int32 input must have rank 1 or 2",
-       .harm = FailureMode::wrong_results,
-       .violation =
-           [](const Node& node) {
+           }),
+      rule("pad-before-pool", {PAD}, wrong_results, "no pooling may read the result", pooled_padding),
+      rule("integer-pad", {PAD}, wrong_results, "an int32 input must have rank 1 or 2", [](const Node& node) {
              return finding_when(node.input()->dtype() == DType::INT32 && node.input()->rank() > 2, "it has shape ",
                                  node.input()->shape());
-           }},
-      {.id = "pack-inputs",
-       .ops = {PACK},
-       .must = "each input must be read only once, by this operator",
-       .harm = FailureMode::wrong_results,
-       .violation = shared_pack_input},
-      {.id = "int32-range",
-       .must = "int32 values must stay within 2^24",
-       .harm = FailureMode::wrong_results,
-       .violation = large_integers},
-      {.id = "cast-types",
-       .ops = {CAST},
-       .must = "a CAST must not be from float to bool, nor between int8 and uint8",
-       .harm = FailureMode::wrong_results,
-       .violation = wrapping_cast},
-      {.id = "repeated-part",
-       .ops = {CONCATENATION},
-       .must = "no computed input may appear twice",
-       .harm = FailureMode::wrong_results,
-       .violation = repeated_part},
-      {.id = "doubled-part",
-       .ops = {CONCATENATION},
-       .must = "above rank 2, no int32 input may be the ADD of a tensor to itself",
-       .harm = FailureMode::wrong_results,
-       .violation = doubled_part},
-      {.id = "mirror-batch",
-       .ops = {MIRROR_PAD},
-       .must = "dimension 0 must not be padded at rank 4, nor at rank 3 in 8 bits",
-       .harm = FailureMode::wrong_results,
-       .violation = misread_mirror},
-      {.id = "long-slice",
-       .ops = {SLICE, STRIDED_SLICE, SPLIT, SPLIT_V, UNPACK},
-       .must = "the input's first dimension too must be at most 65,535",
-       .harm = FailureMode::wrong_results,
-       .violation = long_sliced_axis},
-      {.id = "transposed-slice",
-       .ops = {SLICE, STRIDED_SLICE},
-       .must = "the input must not come straight from a TRANSPOSE",
-       .harm = FailureMode::wrong_results,
-       .violation = sliced_transpose},
-      {.id = "unused-part",
-       .ops = {UNPACK},
-       .must = "every result must be used",
-       .harm = FailureMode::fails_to_load,
-       .violation = unused_part},
-      {.id = "one-cell-pool",
-       .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "an 8-bit pooling with a 1x1 window must have a stride of 1",
-       .harm = FailureMode::wrong_results,
-       .violation = subsampling_pool},
-      {.id = "constant-output",
-       .must = "an output must not be computed from constants alone",
-       .harm = FailureMode::fails_to_load,
-       .violation = constant_output},
-      {.id = "twin-outputs",
-       .ops = {RESHAPE},
-       .must = "two outputs must not be RESHAPEs of one tensor",
-       .harm = FailureMode::wrong_results,
-       .violation = twin_output},
-      {.id = "clamp-scale",
-       .ops = {RELU6, RELU_N1_TO_1},
-       .must = "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it",
-       .harm = FailureMode::wrong_results,
-       .violation = coarse_clamp},
-      {.id = "shifted-tanh",
-       .ops = {ADD},
-       .must = "a float TANH must not be followed by both a MUL and an ADD of single constants",
-       .harm = FailureMode::wrong_results,
-       .violation = shifted_tanh},
-      {.id = "empty-squeeze",
-       .ops = {SQUEEZE},
-       .must = "it must remove an axis",
-       .harm = FailureMode::wrong_results,
-       .violation =
-           [](const Node& node) {
+           }),
+      rule("pack-inputs", {PACK}, wrong_results, "each input must be read only once, by this operator", shared_pack_input),
+      rule("int32-range", {}, wrong_results, "int32 values must stay within 2^24", large_integers),
+      rule("cast-types", {CAST}, wrong_results, "a CAST must not be from float to bool, nor between int8 and uint8", wrapping_cast),
+      rule("repeated-part", {CONCATENATION}, wrong_results, "no computed input may appear twice", repeated_part),
+      rule("doubled-part", {CONCATENATION}, wrong_results, "above rank 2, no int32 input may be the ADD of a tensor to itself", doubled_part),
+      rule("mirror-batch", {MIRROR_PAD}, wrong_results, "dimension 0 must not be padded at rank 4, nor at rank 3 in 8 bits", misread_mirror),
+      rule("long-slice", {SLICE, STRIDED_SLICE, SPLIT, SPLIT_V, UNPACK}, wrong_results, "the input's first dimension too must be at most 65,535", long_sliced_axis),
+      rule("transposed-slice", {SLICE, STRIDED_SLICE}, wrong_results, "the input must not come straight from a TRANSPOSE", sliced_transpose),
+      rule("unused-part", {UNPACK}, fails_to_load, "every result must be used", unused_output),
+      rule("one-cell-pool", {MAX_POOL_2D, AVERAGE_POOL_2D}, wrong_results, "an 8-bit pooling with a 1x1 window must have a stride of 1", subsampling_pool),
+      rule("constant-output", {}, fails_to_load, "an output must not be computed from constants alone", constant_output),
+      rule("twin-outputs", {RESHAPE}, wrong_results, "two outputs must not be RESHAPEs of one tensor", output_reshaped_twice),
+      rule("clamp-scale", {RELU6, RELU_N1_TO_1}, wrong_results, "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it", coarse_clamp),
+      rule("shifted-tanh", {ADD}, wrong_results, "a float TANH must not be followed by both a MUL and an ADD of single constants", shifted_tanh),
+      rule("empty-squeeze", {SQUEEZE}, wrong_results, "it must remove an axis", [](const Node& node) {
              return finding_when(node.input()->rank() == node.output()->rank(), "it keeps ", node.input()->shape());
-           }},
-      {.id = "reverse-axes",
-       .ops = {REVERSE_V2},
-       .must = "there must be one axis",
-       .harm = FailureMode::wrong_results,
-       .violation =
-           [](const Node& node) {
-             return finding_when(node.input(1)->shape().elements() != 1, "there are ",
-                                 node.input(1)->shape().elements());
-           }},
-      {.id = "index-type",
-       .ops = {GATHER, GATHER_ND},
-       .must = "the indices must not be int16",
-       .harm = FailureMode::fails_to_load,
-       .violation = [](const Node& node) { return finding_when(node.input(1)->dtype() == DType::INT16, "they are"); }},
-      {.id = "compared-scales",
-       .ops = {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
-       .must = "8-bit operands must have the same scale and zero point, or near ties differ",
-       .violation = compared_across_scales},
-      {.id = "plain-lstm",
-       .ops = {UNIDIRECTIONAL_SEQUENCE_LSTM},
-       .must = "it must have four gates, and no peepholes, projection or layer normalisation",
-       .harm = FailureMode::wrong_results,
-       .violation = lstm_variant},
-      {.id = "no-shape",
-       .ops = {SHAPE},
-       .must = "SHAPE must be folded into a constant",
-       .remedy = "fix the inputs' shapes with --input-shape",
-       .remedy_flag = "input-shape",
-       .harm = FailureMode::fails_to_load,
-       .violation = [](const Node& node) { return Finding(cat("it reads ", in_quotes(node.input()->name))); }}};
+           }),
+      rule("reverse-axes", {REVERSE_V2}, wrong_results, "there must be one axis", [](const Node& node) {
+             return finding_when(node.input(In::axes)->shape().elements() != 1, "there are ",
+                                 node.input(In::axes)->shape().elements());
+           }),
+      rule("index-type", {GATHER, GATHER_ND}, fails_to_load, "the indices must not be int16", [](const Node& node) { return finding_when(node.input(In::indices)->dtype() == DType::INT16, "they are"); }),
+      rule("compared-scales", {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL}, "8-bit operands must have the same scale and zero point, or near ties differ", compared_across_scales),
+      rule("plain-lstm", {UNIDIRECTIONAL_SEQUENCE_LSTM}, wrong_results, "it must have four gates, and no peepholes, projection or layer normalisation", lstm_variant),
+      rule("no-shape", {SHAPE}, fails_to_load, "SHAPE must be folded into a constant", [](const Node& node) { return Finding(cat("it reads ", in_quotes(node.input()->name))); }).with_remedy("fix the inputs' shapes with --input-shape", "input-shape")};
 }
 
-Finding tim_vx_remark(const Node& node) {
+Finding tim_vx_note(const Node& node) {
   if (node.op == Op::CAST && is_integer(node.output()->dtype()) && bit_width(node.output()->dtype()) == 8 &&
       bit_width(node.input()->dtype()) > 8)
     return "values out of range saturate, where LiteRT wraps them";

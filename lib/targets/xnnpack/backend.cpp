@@ -56,8 +56,8 @@ Backend xnnpack_backend() {
   Backend backend{.rules = xnnpack_type_rules(),
                   .folds_at_load = [](const Node& node) { return is_known_at_load(*node.output()); },
                   .call = xnnpack_call,
-                  .remark = xnnpack_release_needed,
-                  .caution = slow_softmax};
+                  .note = xnnpack_release_needed,
+                  .warning = slow_softmax};
   backend.rules.push_back(dynamic_batch_only());
   for (Rule& rule : xnnpack_parameter_rules()) backend.rules.push_back(std::move(rule));
   return backend;

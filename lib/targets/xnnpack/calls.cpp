@@ -1,5 +1,4 @@
 #include "ops/activation.hpp"
-#include "ops/window.hpp"
 #include "targets/xnnpack/xnnpack.hpp"
 
 // The calls are named as in XNNPACK's subgraph interface, without "xnn_define_".
@@ -42,24 +41,20 @@ std::string xnn_operator_name(const Node& node) {
     case Op::REDUCE_MIN:
       return "min";
     default:
-      break;
+      return lower_case(node.op_name());
   }
-  std::string name = node.op_name();
-  for (char& letter : name)
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  return name;
 }
 
 std::string xnn_range(Activation activation) {
   if (activation == Activation::NONE) return "";
-  const auto [least, most] = ops::float_bounds(activation);
-  return activation == Activation::RELU ? " min=0" : cat(" min=", least, " max=", most);
+  const auto [low, high] = ops::float_bounds(activation);
+  return activation == Activation::RELU ? " min=0" : cat(" min=", low, " max=", high);
 }
 
-std::string xnn_list(const Node& node, size_t operand) { return cat(Shape(node.input(operand)->value().integers())); }
+std::string xnn_list(const Node& node, In name) { return cat(Shape(node.input(name)->value().integers())); }
 
-std::string xnn_window(const ops::Window& window) {
-  const auto& [rows, columns] = window;
+std::string xnn_window(const Node& node) {
+  const auto [rows, columns] = window_of(node);
   std::string text =
       cat(" padding={", rows.pad_before, ",", columns.pad_after, ",", rows.pad_after, ",", columns.pad_before,
           "} size=", rows.size, "x", columns.size, " stride=", rows.stride, "x", columns.stride);
@@ -67,42 +62,33 @@ std::string xnn_window(const ops::Window& window) {
   return text;
 }
 
-std::string xnn_filter_window(const Node& node, const Tensor* image) {
-  const Shape& filter = node.input(1)->shape();
-  return xnn_window(ops::Window::of(image->shape(), node.options, filter[1], filter[2]));
-}
-
-std::string xnn_pool_window(const Node& node) {
-  return xnn_window(ops::Window::of_pool(node.input()->shape(), node.options));
-}
-
 std::string xnn_call_without_range(const Node& node) {
   const Options& options = node.options;
-  const Shape& input = data_of(node)->shape();
+  const Shape& input = node.input(In::data)->shape();
   const Shape& output = node.output()->shape();
   switch (node.op) {
     case Op::CONV_2D:
-      return cat("convolution_2d", xnn_filter_window(node, node.input()),
-                 " groups=", input[3] / node.input(1)->shape()[3]);
+      return cat("convolution_2d", xnn_window(node),
+                 " groups=", input[3] / node.input(In::weights)->shape()[3]);
     case Op::DEPTHWISE_CONV_2D:
-      return cat("depthwise_convolution_2d", xnn_filter_window(node, node.input()),
+      return cat("depthwise_convolution_2d", xnn_window(node),
                  " depth_multiplier=", options[opt::depth_multiplier]);
     case Op::TRANSPOSE_CONV:
-      return "deconvolution_2d" + xnn_filter_window(node, node.output());
+      return "deconvolution_2d" + xnn_window(node);
     case Op::FULLY_CONNECTED:
       return "fully_connected";
     case Op::BATCH_MATMUL:
       return cat("batch_matrix_multiply", options[opt::adj_x] ? " transpose_a" : "",
                  options[opt::adj_y] ? " transpose_b" : "");
     case Op::MAX_POOL_2D:
-      return "max_pooling_2d" + xnn_pool_window(node);
+      return "max_pooling_2d" + xnn_window(node);
     case Op::AVERAGE_POOL_2D:
-      return "average_pooling_2d" + xnn_pool_window(node);
+      return "average_pooling_2d" + xnn_window(node);
     case Op::MEAN:
     case Op::SUM:
     case Op::REDUCE_MAX:
     case Op::REDUCE_MIN:
-      return cat("static_reduce ", xnn_operator_name(node), " axes=", xnn_list(node, 1),
+      return cat("static_reduce ", xnn_operator_name(node), " axes=", xnn_list(node, In::axes),
                  options[opt::keep_dims] ? " keep_dims" : "");
     case Op::SOFTMAX:
       return "softmax";
@@ -112,13 +98,13 @@ std::string xnn_call_without_range(const Node& node) {
                  : options[opt::half_pixel_centers] ? ""
                                                     : " tensorflow_legacy_mode");
     case Op::SPLIT:
-      return cat("even_split", node.outputs().size(), " axis=", input.axis(node.input(0)->value().integer()));
+      return cat("even_split", node.outputs().size(), " axis=", input.axis(node.input(In::axes)->value().integer()));
     case Op::CONCATENATION:
       return cat("concatenate", node.inputs().size(), " axis=", input.axis(options[opt::axis]));
     case Op::SLICE:
-      return cat("static_slice offsets=", xnn_list(node, 1), " sizes=", output);
+      return cat("static_slice offsets=", xnn_list(node, In::begin), " sizes=", output);
     case Op::STRIDED_SLICE: {
-      Shape offsets(node.input(1)->value().integers());
+      Shape offsets(node.input(In::begin)->value().integers());
       for (int axis = 0; axis < offsets.rank(); ++axis)
         if ((options[opt::begin_mask] >> axis & 1) != 0)
           offsets[axis] = 0;
@@ -129,9 +115,9 @@ std::string xnn_call_without_range(const Node& node) {
     case Op::RESHAPE:
       return cat("static_reshape shape=", output);
     case Op::TRANSPOSE:
-      return "static_transpose perm=" + xnn_list(node, 1);
+      return "static_transpose perm=" + xnn_list(node, In::permutation);
     case Op::PAD:
-      return "static_constant_pad paddings=" + xnn_list(node, 1);
+      return "static_constant_pad paddings=" + xnn_list(node, In::paddings);
     case Op::DEPTH_TO_SPACE:
     case Op::SPACE_TO_DEPTH:
       return cat(xnn_operator_name(node), "_2d block_size=", options[opt::block_size]);

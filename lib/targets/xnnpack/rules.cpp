@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/window.hpp"
 #include "targets/xnnpack/xnnpack.hpp"
 
 // What the XNNPACK delegate asks of shapes, operands and options.
@@ -11,14 +10,14 @@ namespace opfit::targets {
 namespace {
 
 // A rule on the values of one parameter. One that is computed breaks another rule.
-Rule on_parameter(std::string id, std::vector<Op> ops, size_t operand, std::string must,
+Rule on_parameter(std::string id, std::vector<Op> ops, In operand, std::string must,
                   bool (*keeps)(const std::vector<int64_t>& values, const Tensor& data)) {
-  return {.id = std::move(id), .ops = std::move(ops), .must = std::move(must), .violation = [=](const Node& node) {
+  return rule(std::move(id), std::move(ops), std::move(must), [=](const Node& node) {
             const Tensor* parameter = node.optional_input(operand);
             if (parameter == nullptr || !parameter->is_plain_constant()) return Finding();
             const Shape values(parameter->value().integers());
             return keeps(values, *node.input()) ? Finding() : cat("found ", values);
-          }};
+          });
 }
 
 Finding unfit_parameter_type(const Node& node) {
@@ -33,22 +32,19 @@ Finding unfit_parameter_type(const Node& node) {
 }
 
 Finding computed_weights(const Node& node) {
-  const Tensor* weights = node.input(1);
-  for (const Tensor* operand : {weights, xnnpack_bias(node)})
-    if (operand != nullptr && !is_known_at_load(*operand)) return cat(in_quotes(operand->name), " is computed");
-  return std::nullopt;
+  const Tensors stored = node.op == Op::PRELU ? Tensors{node.input(In::alpha)} : Tensors{node.input(In::weights), node.optional_input(In::bias)};
+  return find_in(stored, [](const Tensor& x) { return finding_when(!is_known_at_load(x), "is computed"); });
 }
 
 Finding unfit_bias_shape(const Node& node) {
-  const Tensor* bias = xnnpack_bias(node);
+  const Tensor* bias = node.optional_input(In::bias);
   if (bias == nullptr) return node.op == Op::TRANSPOSE_CONV ? Finding() : "there is none";
   return bias->rank() == 1 ? Finding() : cat("it has shape ", bias->shape());
 }
 
 Finding unfit_deconvolution(const Node& node) {
-  const Shape& filter = node.input(1)->shape();
-  const Shape& input = node.input(2)->shape();
-  const auto [rows, columns] = ops::Window::of(node.output()->shape(), node.options, filter[1], filter[2]);
+  const Shape& input = node.input(In::data)->shape();
+  const auto [rows, columns] = window_of(node);
   if (rows.output != input[1] || columns.output != input[2])
     return cat("the output is ", node.output()->shape(), " and the input ", input);
   if (node.options[opt::padding] == Padding::SAME && (rows.size < rows.stride || columns.size < columns.stride))
@@ -63,7 +59,7 @@ Finding unfit_weight_format(const Node& node) {
 }
 
 Finding stride_above_window(const Node& node) {
-  const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
+  const auto [rows, columns] = window_of(node);
   if (rows.stride <= rows.size && columns.stride <= columns.size) return std::nullopt;
   return cat("the stride is ", rows.stride, "x", columns.stride, " and the window ", rows.size, "x", columns.size);
 }
@@ -76,10 +72,10 @@ Finding unfit_strided_slice(const Node& node) {
 
 Finding unclamped_slice_bounds(const Node& node) {
   const Shape& shape = node.input()->shape();
-  for (const size_t operand : {1, 2}) {
+  for (const In operand : {In::begin, In::end}) {
     if (!node.input(operand)->is_plain_constant()) continue;
     const Shape bounds(node.input(operand)->value().integers());
-    const int64_t mask = node.options[operand == 1 ? opt::begin_mask : opt::end_mask];
+    const int64_t mask = node.options[operand == In::begin ? opt::begin_mask : opt::end_mask];
     if (bounds.rank() != shape.rank()) return cat("found ", bounds, " for shape ", shape);
     for (int axis = 0; axis < std::min(shape.rank(), 32); ++axis)
       if ((mask >> axis & 1) == 0 && (bounds[axis] < -shape[axis] || bounds[axis] > shape[axis]))
@@ -89,7 +85,7 @@ Finding unclamped_slice_bounds(const Node& node) {
 }
 
 Finding unfit_new_shape(const Node& node) {
-  const Tensor* operand = node.optional_input(1);
+  const Tensor* operand = node.optional_input(In::shape);
   if (operand != nullptr && operand->rank() != 1) return cat("it is given as ", operand->type);
   if (operand != nullptr && !operand->is_plain_constant()) return std::nullopt;
   const Shape shape(operand != nullptr ? operand->value().integers() : node.options[opt::new_shape]);
@@ -105,9 +101,9 @@ bool are_few_distinct_axes(const std::vector<int64_t>& axes, const Tensor& data)
   return std::ranges::adjacent_find(sorted) == sorted.end();
 }
 
-template <int64_t Least, int64_t Most = INT32_MAX>
+template <int64_t Min, int64_t Max = INT32_MAX>
 bool are_all_within(const std::vector<int64_t>& values, const Tensor& /*data*/) {
-  return std::ranges::all_of(values, [](int64_t value) { return value >= Least && value <= Most; });
+  return std::ranges::all_of(values, [](int64_t value) { return value >= Min && value <= Max; });
 }
 
 }  // namespace
@@ -118,65 +114,28 @@ std::vector<Rule> xnnpack_parameter_rules() {
   std::vector<Op> weighted = xnnpack_filter_ops();
   weighted.push_back(PRELU);
   return {
-      {.id = "constant-parameters",
-       .ops = {MEAN, SUM, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, SLICE, STRIDED_SLICE, RESHAPE, TRANSPOSE, PAD,
-               TRANSPOSE_CONV},
-       .must = "axes, sizes and positions must be int32 constants (SLICE takes int64 too)",
-       .violation = unfit_parameter_type},
-      {.id = "constant-weights",
-       .ops = weighted,
-       .must =
-           "filters, biases and slopes must be constant, or expanded at load from float16, int8 or sparse constants",
-       .violation = computed_weights},
-      {.id = "bias",
-       .ops = {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV},
-       .must = "the bias must be a vector, which only TRANSPOSE_CONV may omit",
-       .violation = unfit_bias_shape},
-      {.id = "deconvolution",
-       .ops = {TRANSPOSE_CONV},
-       .must =
-           "convolving the output must give the input's size, and with SAME padding the filter must cover the stride",
-       .violation = unfit_deconvolution},
-      {.id = "weight-format",
-       .ops = {FULLY_CONNECTED},
-       .must = "the weights must be in the default format, and the operator not of version 8",
-       .violation = unfit_weight_format},
-      {.id = "pool-stride",
-       .ops = {MAX_POOL_2D, AVERAGE_POOL_2D},
-       .must = "the stride must not exceed the window",
-       .violation = stride_above_window},
-      on_parameter("reduce-axes", reductions, 1, "there must be at least one axis, and none twice",
+      rule("constant-parameters", {MEAN, SUM, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, SLICE, STRIDED_SLICE, RESHAPE, TRANSPOSE, PAD,
+               TRANSPOSE_CONV}, "axes, sizes and positions must be int32 constants (SLICE takes int64 too)", unfit_parameter_type),
+      rule("constant-weights", weighted, "filters, biases and slopes must be constant, or expanded at load from float16, int8 or sparse constants", computed_weights),
+      rule("bias", {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV}, "the bias must be a vector, which only TRANSPOSE_CONV may omit", unfit_bias_shape),
+      rule("deconvolution", {TRANSPOSE_CONV}, "convolving the output must give the input's size, and with SAME padding the filter must cover the stride", unfit_deconvolution),
+      rule("weight-format", {FULLY_CONNECTED}, "the weights must be in the default format, and the operator not of version 8", unfit_weight_format),
+      rule("pool-stride", {MAX_POOL_2D, AVERAGE_POOL_2D}, "the stride must not exceed the window", stride_above_window),
+      on_parameter("reduce-axes", reductions, In::axes, "there must be at least one axis, and none twice",
                    are_few_distinct_axes),
-      {.id = "reduce-axes-rank",
-       .ops = reductions,
-       .must = "the axes must be a scalar or a vector",
-       .violation =
-           [](const Node& node) {
-             return node.input(1)->rank() <= 1 ? Finding() : cat("they are ", node.input(1)->type);
-           }},
-      {.id = "leaky-alpha",
-       .ops = {LEAKY_RELU},
-       .must = "alpha must be a normal number other than 0",
-       .violation =
-           [](const Node& node) {
+      rule("reduce-axes-rank", reductions, "the axes must be a scalar or a vector", [](const Node& node) {
+             return node.input(In::axes)->rank() <= 1 ? Finding() : cat("they are ", node.input(In::axes)->type);
+           }),
+      rule("leaky-alpha", {LEAKY_RELU}, "alpha must be a normal number other than 0", [](const Node& node) {
              const float alpha = node.options[opt::alpha];
              return std::isnormal(alpha) ? Finding() : cat("it is ", alpha);
-           }},
-      on_parameter("slice-size", {SLICE}, 2, "sizes must be positive, and so not -1", are_all_within<1>),
-      on_parameter("slice-strides", {STRIDED_SLICE}, 3, "all strides must be 1", are_all_within<1, 1>),
-      {.id = "slice-masks",
-       .ops = {STRIDED_SLICE},
-       .must = "there must be no ellipsis, new axis, shrunk axis or offset",
-       .violation = unfit_strided_slice},
-      {.id = "slice-bounds",
-       .ops = {STRIDED_SLICE},
-       .must = "begin and end must have an entry for each axis, within that axis",
-       .violation = unclamped_slice_bounds},
-      {.id = "new-shape",
-       .ops = {RESHAPE},
-       .must = "the new shape must be a vector other than [-1]",
-       .violation = unfit_new_shape},
-      on_parameter("pad-amounts", {PAD}, 1, "amounts must not be negative", are_all_within<0>),
+           }),
+      on_parameter("slice-size", {SLICE}, In::size, "sizes must be positive, and so not -1", are_all_within<1>),
+      on_parameter("slice-strides", {STRIDED_SLICE}, In::strides, "all strides must be 1", are_all_within<1, 1>),
+      rule("slice-masks", {STRIDED_SLICE}, "there must be no ellipsis, new axis, shrunk axis or offset", unfit_strided_slice),
+      rule("slice-bounds", {STRIDED_SLICE}, "begin and end must have an entry for each axis, within that axis", unclamped_slice_bounds),
+      rule("new-shape", {RESHAPE}, "the new shape must be a vector other than [-1]", unfit_new_shape),
+      on_parameter("pad-amounts", {PAD}, In::paddings, "amounts must not be negative", are_all_within<0>),
   };
 }
 

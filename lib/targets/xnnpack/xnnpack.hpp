@@ -12,13 +12,9 @@ std::string xnnpack_call(const Node& node);
 // A constant, or what the delegate expands from one as it loads the model.
 bool is_known_at_load(const Tensor& tensor);
 
-// The operators whose operand 1 is a filter.
+// The operators that have weights and a bias.
 inline std::vector<Op> xnnpack_filter_ops() {
   return {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED};
-}
-
-inline const Tensor* xnnpack_bias(const Node& node) {
-  return node.optional_input(node.op == Op::TRANSPOSE_CONV ? 3 : 2);
 }
 
 }  // namespace opfit::targets

@@ -143,6 +143,12 @@ std::vector<const KernelGap*> kernel_gaps_of(const Node& node) {
   return found;
 }
 
+bool no_release_has_types_of(const Node& node) {
+  return std::ranges::any_of(kernel_gaps_of(node), [](const KernelGap* gap) {
+    return gap->fixed_in == KernelGap::never && gap->form.matches == nullptr;
+  });
+}
+
 std::string describe_gap(const KernelGap& gap, const Node& node) {
   const std::string signature =
       gap.types.empty() ? node.op_name() : cat(ops::typing_of(node, *ops::find_definition(node)));

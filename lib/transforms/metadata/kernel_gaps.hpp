@@ -23,6 +23,9 @@ inline constexpr unsigned first_with_blocks = 20;
 // Those that the node falls into. A node that is not valid may have none.
 std::vector<const KernelGap*> kernel_gaps_of(const Node& node);
 
+// Whether the operator has no kernel for the node's types, whatever its form, in any release.
+bool no_release_has_types_of(const Node& node);
+
 // Such as "int16*int8->int16 with a scale for each channel".
 std::string describe_gap(const KernelGap& gap, const Node& node);
 

@@ -10,7 +10,13 @@
 namespace opfit::transforms::forms {
 namespace {
 
-const Tensor* bias_of(const Node& layer) { return layer.optional_input(layer.op == Op::TRANSPOSE_CONV ? 3 : 2); }
+const Tensor* bias_of(const Node& layer) { return layer.optional_input(In::bias); }
+
+// A layer's weights, the right operand of a product or quotient, or the table of a lookup.
+const Tensor* weights_of(const Node& node) {
+  if (node.op == Op::EMBEDDING_LOOKUP) return node.input(In::data);
+  return node.input(node.find_position(In::rhs) ? In::rhs : In::weights);
+}
 
 bool is_from_float16(const Tensor* x) {
   const Node* source = x->producer();
@@ -32,7 +38,7 @@ bool broadcasts(const Node& node) {
 }
 
 const NodeForm channel_scales{"a scale for each channel",
-                              [](const Node& node) { return node.input(1)->quant().is_per_channel(); }};
+                              [](const Node& node) { return weights_of(node)->quant().is_per_channel(); }};
 
 const NodeForm channel_scales_above_rank_2{"a scale for each channel and a result above rank 2", [](const Node& node) {
                                              return channel_scales.matches(node) && node.options[opt::keep_num_dims] &&
@@ -40,18 +46,18 @@ const NodeForm channel_scales_above_rank_2{"a scale for each channel and a resul
                                            }};
 
 const NodeForm block_scales{"a scale for each block",
-                            [](const Node& node) { return ops::blocks_of(*node.input(1)) != nullptr; }};
+                            [](const Node& node) { return ops::blocks_of(*weights_of(node)) != nullptr; }};
 
 const NodeForm no_block_scales{"scales that are not by block",
                                [](const Node& node) { return !block_scales.matches(node); }};
 
 const NodeForm weights_zero_point{"a zero point in its second operand",
-                                  [](const Node& node) { return node.input(1)->quant().zero_point() != 0; }};
+                                  [](const Node& node) { return weights_of(node)->quant().zero_point() != 0; }};
 
-const NodeForm computed_weights{"computed weights", [](const Node& node) { return !node.input(1)->is_constant(); }};
+const NodeForm computed_weights{"computed weights", [](const Node& node) { return !weights_of(node)->is_constant(); }};
 
 const NodeForm one_output_channel{"one output channel",
-                                  [](const Node& node) { return node.input(1)->shape()[0] == 1; }};
+                                  [](const Node& node) { return weights_of(node)->shape()[0] == 1; }};
 
 const NodeForm no_bias{"no bias", [](const Node& node) { return bias_of(node) == nullptr; }};
 
@@ -62,13 +68,13 @@ const NodeForm int32_bias{"an int32 bias", [](const Node& node) {
 const NodeForm float16_on_one_side{
     "only one of its weights and bias in float16", [](const Node& node) {
       if (bias_of(node) == nullptr) return false;
-      const bool has_half_weights = is_from_float16(node.input(1)), has_half_bias = is_from_float16(bias_of(node));
+      const bool has_half_weights = is_from_float16(weights_of(node)), has_half_bias = is_from_float16(bias_of(node));
       return has_half_weights != has_half_bias && (has_half_bias || node.op != Op::FULLY_CONNECTED);
     }};
 
 const NodeForm same_padding_that_crops{
     "SAME padding and windows that stop short of the edge", [](const Node& node) {
-      const Shape& filter = node.input(1)->shape();
+      const Shape& filter = weights_of(node)->shape();
       if (node.options[opt::padding] != Padding::SAME || filter.elements(1, 3) == 1) return false;
       const ops::Window window = ops::Window::of(node.input()->shape(), node.options, filter[1], filter[2]);
       const auto crops = [&](const ops::WindowAxis& along, int axis) {
@@ -84,8 +90,8 @@ const NodeForm dilation{"dilation", [](const Node& node) {
                         }};
 
 const NodeForm adjoint_batch_on_one_matrix{"adj_x and a batch that shares one right matrix", [](const Node& node) {
-                                             const Shape left = open_shape(node.input(0)),
-                                                         right = open_shape(node.input(1));
+                                             const Shape left = open_shape(node.input(In::lhs)),
+                                                         right = open_shape(node.input(In::rhs));
                                              return node.options[opt::adj_x] && left.rank() > 2 && right.rank() > 2 &&
                                                     left[left.rank() - 3] != 1 && right[right.rank() - 3] == 1;
                                            }};
@@ -97,7 +103,7 @@ const NodeForm several_batch_axes{"several batch axes", [](const Node& node) {
                                   }};
 
 const NodeForm one_slope{"one slope for all channels", [](const Node& node) {
-                           return node.input(1)->rank() > 0 && node.input(1)->shape().elements() == 1 &&
+                           return node.input(In::alpha)->rank() > 0 && node.input(In::alpha)->shape().elements() == 1 &&
                                   node.input()->rank() > 0 && node.input()->shape().back() > 1;
                          }};
 
@@ -106,7 +112,7 @@ const NodeForm scalar_that_adds_axes{
       const auto adds_axes = [](const Tensor* a, const Tensor* b) {
         return a->is_constant() && a->shape().elements() == 1 && a->rank() > b->rank();
       };
-      return adds_axes(node.input(0), node.input(1)) || adds_axes(node.input(1), node.input(0));
+      return adds_axes(node.input(In::lhs), node.input(In::rhs)) || adds_axes(node.input(In::rhs), node.input(In::lhs));
     }};
 
 const NodeForm unusual_zero_point{"an unusual zero point in its result", [](const Node& node) {
@@ -122,21 +128,22 @@ const NodeForm new_axes_above_rank_5{
 
 const NodeForm empty_input{"an empty input", [](const Node& node) { return node.input()->shape().elements() == 0; }};
 
-const NodeForm no_axes{"no axes", [](const Node& node) { return node.input(1)->shape().elements() == 0; }};
+const NodeForm no_axes{"no axes", [](const Node& node) { return node.input(In::axes)->shape().elements() == 0; }};
 
-const NodeForm several_axes{"several axes", [](const Node& node) { return node.input(1)->shape().elements() > 1; }};
+const NodeForm several_axes{"several axes", [](const Node& node) { return node.input(In::axes)->shape().elements() > 1; }};
 
 const NodeForm more_than_four_axes{"more than four axes",
-                                   [](const Node& node) { return node.input(1)->shape().elements() > 4; }};
+                                   [](const Node& node) { return node.input(In::axes)->shape().elements() > 4; }};
 
 const NodeForm repeated_axis{"a repeated axis", [](const Node& node) {
-                               if (!node.input(1)->is_plain_constant() || !has_known_input_ranks(node)) return false;
+                               if (!node.input(In::axes)->is_plain_constant() || !has_known_input_ranks(node)) return false;
                                std::set<int> seen;
-                               return std::ranges::any_of(node.input(1)->value().integers(), [&](int64_t axis) {
+                               return std::ranges::any_of(node.input(In::axes)->value().integers(), [&](int64_t axis) {
                                  return !seen.insert(node.input()->shape().axis(axis)).second;
                                });
                              }};
 
+// These two go by position, since the operators that have them name their second input differently.
 const NodeForm int64_parameter{"an int64 parameter",
                                [](const Node& node) { return node.input(1)->dtype() == DType::INT64; }};
 

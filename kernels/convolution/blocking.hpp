@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/interface.hpp"
 #include "kernels/convolution/vector_kernels.hpp"
 
 namespace opfit::kernels {

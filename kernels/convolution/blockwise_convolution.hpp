@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/interface.hpp"
 
 namespace opfit::kernels {
 

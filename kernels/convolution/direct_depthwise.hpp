@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/interface.hpp"
 
 namespace opfit::kernels {
 

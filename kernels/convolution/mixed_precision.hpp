@@ -2,7 +2,7 @@
 // on it.
 #pragma once
 
-#include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/interface.hpp"
 #include "kernels/quantization/dynamic_quantization.hpp"
 
 namespace opfit::kernels {

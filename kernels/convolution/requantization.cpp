@@ -24,7 +24,7 @@ void RequantizationTable::set(size_t slot, double scale) {
   shifts_[slot] = multiplier.shift;
   scales_[slot] = scale;
   if (multiplier.shift > 0 || scale >= 1) {
-    // The exact steps may wrap. An estimate of zero is always in doubt.
+    // The exact steps may wrap, so force them: an estimate of zero always counts as near a tie.
     slopes_[slot] = intercepts_[0][slot] = intercepts_[1][slot] = 0;
   } else if (common_.scaling == Scaling::floating_point) {
     set_estimate(slot, scale, 0);

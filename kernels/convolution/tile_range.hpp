@@ -1,7 +1,7 @@
 // How both of Winograd's kernels cut an image into square tiles of `side` outputs.
 #pragma once
 
-#include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/interface.hpp"
 
 namespace opfit::kernels {
 

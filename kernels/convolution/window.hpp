@@ -17,8 +17,8 @@ struct WindowAxis {
 
   int64_t span() const { return (size - 1) * dilation + 1; }
   int64_t output() const {
-    const int64_t room = before + input + after - span();
-    return room < 0 ? 0 : room / stride + 1;
+    const int64_t slack = before + input + after - span();
+    return slack < 0 ? 0 : slack / stride + 1;
   }
 
   // The input position under a tap of an output position's window. It may lie in the padding.

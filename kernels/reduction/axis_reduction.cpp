@@ -36,11 +36,11 @@ void sum_lines(AxisShape shape, const T* input, size_t lines, Total* totals) {
   if constexpr (Width > 1) sum_lines<(Width > 8 ? Width / 2 : 1), IsLast>(shape, input, lines, totals);
 }
 
-constexpr size_t searched_lines = 128;
+constexpr size_t scanned_lines = 128;
 constexpr size_t longest_transposed_line = 64;
 
 template <class Better, class T>
-size_t search_line(const T* line, size_t length, size_t step) {
+size_t scan_line(const T* line, size_t length, size_t step) {
   size_t place = 0;
   T best = line[0];
   for (size_t k = 1; k < length; ++k) {
@@ -51,11 +51,11 @@ size_t search_line(const T* line, size_t length, size_t step) {
   return place;
 }
 
-// Searches lines that lie side by side, in a form that compilers vectorise.
+// Scans lines that lie side by side, in a form that compilers vectorise.
 template <class Better, class Place, class T>
-void search_across(const T* input, size_t length, size_t step, size_t lines, uint32_t* found) {
-  std::array<T, searched_lines> best;
-  std::array<Place, searched_lines> places{};
+void scan_across(const T* input, size_t length, size_t step, size_t lines, uint32_t* found) {
+  std::array<T, scanned_lines> best;
+  std::array<Place, scanned_lines> places{};
   std::copy_n(input, lines, best.begin());
   for (size_t k = 1; k < length; ++k) {
     const auto here = static_cast<Place>(k);
@@ -70,14 +70,14 @@ void search_across(const T* input, size_t length, size_t step, size_t lines, uin
 }
 
 template <class Better, class T>
-void search_lines(AxisShape shape, const MovementKernels* vector, const T* input, size_t lines, uint32_t* found) {
+void scan_lines(AxisShape shape, const MovementKernels* vector, const T* input, size_t lines, uint32_t* found) {
   const bool is_last = shape.inner == 1;
   if (vector == nullptr || lines < 8 || (is_last && shape.length > longest_transposed_line)) {
     for (size_t i = 0; i < lines; ++i)
-      found[i] = search_line<Better>(input + i * (is_last ? shape.length : 1), shape.length, shape.inner);
+      found[i] = scan_line<Better>(input + i * (is_last ? shape.length : 1), shape.length, shape.inner);
     return;
   }
-  std::array<T, searched_lines * longest_transposed_line> transposed;
+  std::array<T, scanned_lines * longest_transposed_line> transposed;
   if (is_last) {
     constexpr int64_t unit = sizeof(T);
     const auto length = static_cast<int64_t>(shape.length), count = static_cast<int64_t>(lines);
@@ -90,9 +90,9 @@ void search_lines(AxisShape shape, const MovementKernels* vector, const T* input
   }
   const size_t step = is_last ? lines : shape.inner;
   if constexpr (sizeof(T) == 1) {
-    if (shape.length <= 256) return search_across<Better, uint8_t>(input, shape.length, step, lines, found);
+    if (shape.length <= 256) return scan_across<Better, uint8_t>(input, shape.length, step, lines, found);
   }
-  search_across<Better, int32_t>(input, shape.length, step, lines, found);
+  scan_across<Better, int32_t>(input, shape.length, step, lines, found);
 }
 
 }  // namespace
@@ -108,13 +108,13 @@ void sum_along(AxisShape shape, const T* input, Total* totals, ThreadPool& pool)
 }
 
 template <class T>
-void search_along(const AxisSearch& search, const MovementKernels* vector, const T* input, void* indices,
-                  ThreadPool& pool) {
-  const auto search_group = search.largest ? search_lines<std::greater<>, T> : search_lines<std::less<>, T>;
-  for_line_groups(search.shape, searched_lines, pool, [&](size_t from, size_t to, size_t lines) {
-    std::array<uint32_t, searched_lines> found;
-    search_group(search.shape, vector, input + from, lines, found.data());
-    if (search.wide_indices) {
+void arg_extreme_along(const ArgExtreme& job, const MovementKernels* vector, const T* input, void* indices,
+                       ThreadPool& pool) {
+  const auto scan_group = job.largest ? scan_lines<std::greater<>, T> : scan_lines<std::less<>, T>;
+  for_line_groups(job.shape, scanned_lines, pool, [&](size_t from, size_t to, size_t lines) {
+    std::array<uint32_t, scanned_lines> found;
+    scan_group(job.shape, vector, input + from, lines, found.data());
+    if (job.wide_indices) {
       std::copy_n(found.begin(), lines, static_cast<int64_t*>(indices) + to);
     } else {
       std::copy_n(found.begin(), lines, static_cast<int32_t*>(indices) + to);
@@ -125,9 +125,9 @@ void search_along(const AxisSearch& search, const MovementKernels* vector, const
 template void sum_along(AxisShape, const float*, float*, ThreadPool&);
 template void sum_along(AxisShape, const int8_t*, int64_t*, ThreadPool&);
 template void sum_along(AxisShape, const uint8_t*, int64_t*, ThreadPool&);
-template void search_along(const AxisSearch&, const MovementKernels*, const float*, void*, ThreadPool&);
-template void search_along(const AxisSearch&, const MovementKernels*, const int8_t*, void*, ThreadPool&);
-template void search_along(const AxisSearch&, const MovementKernels*, const uint8_t*, void*, ThreadPool&);
-template void search_along(const AxisSearch&, const MovementKernels*, const int32_t*, void*, ThreadPool&);
+template void arg_extreme_along(const ArgExtreme&, const MovementKernels*, const float*, void*, ThreadPool&);
+template void arg_extreme_along(const ArgExtreme&, const MovementKernels*, const int8_t*, void*, ThreadPool&);
+template void arg_extreme_along(const ArgExtreme&, const MovementKernels*, const uint8_t*, void*, ThreadPool&);
+template void arg_extreme_along(const ArgExtreme&, const MovementKernels*, const int32_t*, void*, ThreadPool&);
 
 }  // namespace opfit::kernels

@@ -22,7 +22,7 @@ inline constexpr size_t longest_summed_axis = INT32_MAX / 256;
 template <class T, class Total>
 void sum_along(AxisShape shape, const T* input, Total* totals, ThreadPool& pool);
 
-struct AxisSearch {
+struct ArgExtreme {
   AxisShape shape;  // `length` is from 1 to INT32_MAX.
   bool largest;
   bool wide_indices;  // int64_t rather than int32_t.
@@ -31,7 +31,7 @@ struct AxisSearch {
 // The index of each line's largest or smallest value. A tie gives the first index. For float, int8_t, uint8_t and
 // int32_t.
 template <class T>
-void search_along(const AxisSearch& search, const MovementKernels* vector, const T* input, void* indices,
-                  ThreadPool& pool);
+void arg_extreme_along(const ArgExtreme& job, const MovementKernels* vector, const T* input, void* indices,
+                       ThreadPool& pool);
 
 }  // namespace opfit::kernels

@@ -12,7 +12,7 @@ std::string weights_path_for(const std::string& output) { return output + ".data
 bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
   return std::ranges::all_of(model.subgraphs, [&](const Graph& graph) {
     return std::ranges::none_of(graph.nodes(),
-                                [&](const Node& node) { return onnx::obstacle_to(node, dialect).has_value(); });
+                                [&](const Node& node) { return onnx::why_unsupported(node, dialect).has_value(); });
   });
 }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/matrix/attention.hpp"
+#include "kernels/attention/attention.hpp"
 #include "ops/activation.hpp"
 #include "ops/broadcast.hpp"
 #include "ops/operators.hpp"

@@ -44,8 +44,8 @@ struct Limits {
 Rule limit_on(std::string id, std::string_view what, const toml::node& value, size_t (*measure)(const Node&)) {
   const Limits limits = Limits::in(value);
   return rule(std::move(id), {}, cat(what, " must be ", limits.text()), [=](const Node& node) {
-            return finding_when(!limits.allow(static_cast<double>(measure(node))), "it is ", measure(node));
-          });
+    return finding_when(!limits.allow(static_cast<double>(measure(node))), "it is ", measure(node));
+  });
 }
 
 std::vector<std::string> option_names(Op op) {
@@ -68,12 +68,12 @@ double option_value(const Options& options, const std::string& name) {
 // An option that the node's table lacks passes, as stride_d does for a CONV_2D.
 Rule option_limits(std::string id, std::string must, std::vector<std::pair<std::string, Limits>> limits) {
   return rule(std::move(id), {}, std::move(must), [limits = std::move(limits)](const Node& node) {
-            for (const auto& [name, allowed] : limits)
-              if (node.options.table() == nullptr || node.options.has_field(name))
-                if (const double value = option_value(node.options, name); !allowed.allow(value))
-                  return Finding(cat(name, " is ", value));
-            return Finding();
-          });
+    for (const auto& [name, allowed] : limits)
+      if (node.options.table() == nullptr || node.options.has_field(name))
+        if (const double value = option_value(node.options, name); !allowed.allow(value))
+          return Finding(cat(name, " is ", value));
+    return Finding();
+  });
 }
 
 // One limit for the options of every axis, such as stride_h and stride_w.
@@ -133,14 +133,16 @@ Rule fixed_or_computed_inputs(const toml::node& value, const Operators& /*operat
       nouns.emplace_back(role.noun);
     }
   }
-  return rule(IsConstant ? "constant-operands" : "computed-operands", {}, cat(join(nouns, " and "), IsConstant ? " must be constant" : " must not be constant"), [finders](const Node& node) -> Finding {
-            for (const auto& positions_in : finders)
-              for (const size_t position : positions_in(node))
-                if (const Tensor* input = node.optional_input(position);
-                    input != nullptr && input->is_constant() != IsConstant)
-                  return cat(in_quotes(input->name), IsConstant ? " is computed" : " is");
-            return std::nullopt;
-          });
+  return rule(IsConstant ? "constant-operands" : "computed-operands", {},
+              cat(join(nouns, " and "), IsConstant ? " must be constant" : " must not be constant"),
+              [finders](const Node& node) -> Finding {
+                for (const auto& positions_in : finders)
+                  for (const size_t position : positions_in(node))
+                    if (const Tensor* input = node.optional_input(position);
+                        input != nullptr && input->is_constant() != IsConstant)
+                      return cat(in_quotes(input->name), IsConstant ? " is computed" : " is");
+                return std::nullopt;
+              });
 }
 
 size_t longest_axis(const Node& node) {
@@ -156,8 +158,8 @@ Rule custom_names(const toml::node& value, const Operators& operators) {
   std::vector<std::string> names;
   for (const toml::node* item : list_in(value)) names.push_back(text_in(*item));
   return rule("custom-name", {}, cat("a custom operator must be ", join(names, " or ")), [names](const Node& node) {
-            return finding_when(std::ranges::count(names, node.custom->name) == 0, "it is ", node.op_name());
-          });
+    return finding_when(std::ranges::count(names, node.custom->name) == 0, "it is ", node.op_name());
+  });
 }
 
 Rule fused_activations(const toml::node& value, const Operators& /*operators*/) {
@@ -166,58 +168,61 @@ Rule fused_activations(const toml::node& value, const Operators& /*operators*/) 
   std::erase(allowed, Activation::NONE);
   std::vector<std::string_view> names;
   for (const Activation activation : allowed) names.emplace_back(fb::EnumNameActivationFunctionType(activation));
-  return rule("fused-activation", {}, names.empty() ? "there must be no fused activation"
-                                : cat("a fused activation must be one of ", join(names)), [allowed](const Node& node) -> Finding {
-            const Activation activation = node.options.activation();
-            if (activation == Activation::NONE || std::ranges::count(allowed, activation) > 0) return std::nullopt;
-            return cat("it is ", fb::EnumNameActivationFunctionType(activation));
-          });
+  return rule(
+      "fused-activation", {},
+      names.empty() ? "there must be no fused activation" : cat("a fused activation must be one of ", join(names)),
+      [allowed](const Node& node) -> Finding {
+        const Activation activation = node.options.activation();
+        if (activation == Activation::NONE || std::ranges::count(allowed, activation) > 0) return std::nullopt;
+        return cat("it is ", fb::EnumNameActivationFunctionType(activation));
+      });
 }
 
 ConstraintKeys other_constraint_keys() {
   using Value = const toml::node&;
   using Ops = const Operators&;
-  return {
-      {"max_rank", [](Value v, Ops) { return rank_at_most(static_cast<int>(count_in(v))); }},
-      {"rank",
-       [](Value v, Ops) {
-         return limit_on("input-rank", "the input's rank", v, [](const Node& n) { return n.input(In::data)->shape().size(); });
-       }},
-      {"result_rank",
-       [](Value v, Ops) {
-         return limit_on("result-rank", "the result's rank", v,
-                         [](const Node& n) { return n.output()->shape().size(); });
-       }},
-      {"inputs",
-       [](Value v, Ops) {
-         return limit_on("input-count", "the number of inputs", v, [](const Node& n) { return n.inputs().size(); });
-       }},
-      {"outputs",
-       [](Value v, Ops) {
-         return limit_on("output-count", "the number of outputs", v, [](const Node& n) { return n.outputs().size(); });
-       }},
-      {"stride",
-       [](Value v, Ops ops) {
-         return axis_limits("stride", {"stride_h", "stride_w", "stride_d"}, v, ops);
-       }},
-      {"dilation",
-       [](Value v, Ops ops) {
-         return axis_limits("dilation", {"dilation_h_factor", "dilation_w_factor", "dilation_d_factor"}, v, ops);
-       }},
-      {"window",
-       [](Value v, Ops ops) {
-         return axis_limits("window", {"filter_height", "filter_width"}, v, ops);
-       }},
-      {"constant", fixed_or_computed_inputs<true>},
-      {"computed", fixed_or_computed_inputs<false>},
-      {"size", [](Value v, Ops) { return limit_on("size", "the longest axis", v, longest_axis); }},
-      {"version",
-       [](Value v, Ops) {
-         return limit_on("version", "the operator's version", v, [](const Node& n) -> size_t { return n.version; });
-       }},
-      {"names", custom_names},
-      {"activations", fused_activations},
-      {"options", named_options}};
+  return {{"max_rank", [](Value v, Ops) { return rank_at_most(static_cast<int>(count_in(v))); }},
+          {"rank",
+           [](Value v, Ops) {
+             return limit_on("input-rank", "the input's rank", v,
+                             [](const Node& n) { return n.input(In::data)->shape().size(); });
+           }},
+          {"result_rank",
+           [](Value v, Ops) {
+             return limit_on("result-rank", "the result's rank", v,
+                             [](const Node& n) { return n.output()->shape().size(); });
+           }},
+          {"inputs",
+           [](Value v, Ops) {
+             return limit_on("input-count", "the number of inputs", v, [](const Node& n) { return n.inputs().size(); });
+           }},
+          {"outputs",
+           [](Value v, Ops) {
+             return limit_on("output-count", "the number of outputs", v,
+                             [](const Node& n) { return n.outputs().size(); });
+           }},
+          {"stride",
+           [](Value v, Ops ops) {
+             return axis_limits("stride", {"stride_h", "stride_w", "stride_d"}, v, ops);
+           }},
+          {"dilation",
+           [](Value v, Ops ops) {
+             return axis_limits("dilation", {"dilation_h_factor", "dilation_w_factor", "dilation_d_factor"}, v, ops);
+           }},
+          {"window",
+           [](Value v, Ops ops) {
+             return axis_limits("window", {"filter_height", "filter_width"}, v, ops);
+           }},
+          {"constant", fixed_or_computed_inputs<true>},
+          {"computed", fixed_or_computed_inputs<false>},
+          {"size", [](Value v, Ops) { return limit_on("size", "the longest axis", v, longest_axis); }},
+          {"version",
+           [](Value v, Ops) {
+             return limit_on("version", "the operator's version", v, [](const Node& n) -> size_t { return n.version; });
+           }},
+          {"names", custom_names},
+          {"activations", fused_activations},
+          {"options", named_options}};
 }
 
 const ConstraintKeys& constraint_keys() {

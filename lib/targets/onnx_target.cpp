@@ -13,7 +13,7 @@ Rule onnx_rule(onnx::Dialect dialect) {
             // Parsers want weights that are plain constants.
             const bool expands =
                 node.op == Op::DEQUANTIZE && node.input()->is_constant() && node.input()->dtype() == DType::FLOAT16;
-            return expands ? "it expands weights" : onnx::obstacle_to(node, dialect);
+            return expands ? "it expands weights" : onnx::why_unsupported(node, dialect);
           }};
 }
 

@@ -4,8 +4,8 @@
 
 #include "ops/inference.hpp"
 #include "ops/operators.hpp"
-#include "transforms/workarounds/read_outputs.hpp"
 #include "transforms/metadata/kernel_gaps.hpp"
+#include "transforms/workarounds/read_outputs.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -36,7 +36,8 @@ Rule no_empty_tensors() {
 
 Finding stale_depth_multiplier(const Node& node) {
   const int64_t stated = node.options[opt::depth_multiplier];
-  return checked_mul(stated, node.input()->shape()[3]) == node.input(In::weights)->shape()[3] ? Finding() : cat("it is ", stated);
+  return checked_mul(stated, node.input()->shape()[3]) == node.input(In::weights)->shape()[3] ? Finding()
+                                                                                              : cat("it is ", stated);
 }
 
 Finding masked_strided_slice(const Node& node) {
@@ -90,7 +91,11 @@ Rule rule(std::string id, std::vector<Op> ops, std::string must, Check violation
 }
 
 Rule rule(std::string id, std::vector<Op> ops, FailureMode failure, std::string must, Check violation) {
-  return {.id=std::move(id), .ops = std::move(ops), .must = std::move(must), .failure = failure, .violation = std::move(violation)};
+  return {.id = std::move(id),
+          .ops = std::move(ops),
+          .must = std::move(must),
+          .failure = failure,
+          .violation = std::move(violation)};
 }
 
 Finding find_in(const Tensors& tensors, const std::function<Finding(const Tensor&)>& inspect) {
@@ -182,15 +187,18 @@ Rule rank_at_most(int limit) {
 Rule litert_kernel_rule() {
   const auto missing_kernel = [](const Node& node) -> Finding {
     if (node.origin.rewrite.empty() || node.inputs().empty()) return std::nullopt;
-    return finding_when(transforms::no_release_has_types_of(node) || !ops::missing_support(node).empty(), "it is on ", node.input(In::data)->dtype());
+    return finding_when(transforms::no_release_has_types_of(node) || !ops::missing_support(node).empty(), "it is on ",
+                        node.input(In::data)->dtype());
   };
-  return rule("litert-kernel", {}, "an operator that a rewrite makes must have a kernel for its types in LiteRT", missing_kernel);
+  return rule("litert-kernel", {}, "an operator that a rewrite makes must have a kernel for its types in LiteRT",
+              missing_kernel);
 }
 
 bool is_plain_slice(const Node& node) {
   if (masked_strided_slice(node) || node.options[opt::shrink_axis_mask] != 0) return false;
   if (!std::ranges::all_of(std::span(node.inputs()).subspan(1), &Tensor::is_plain_constant)) return false;
-  const std::vector<int64_t> begins = node.input(In::begin)->value().integers(), ends = node.input(In::end)->value().integers();
+  const std::vector<int64_t> begins = node.input(In::begin)->value().integers(),
+                             ends = node.input(In::end)->value().integers();
   const std::vector<int64_t> strides = node.input(In::strides)->value().integers();
   for (int axis = 0; axis < node.input()->rank(); ++axis)
     if (strides[axis] < 1 || begins[axis] < 0 || ends[axis] < 0 || ends[axis] > node.input()->shape()[axis])
@@ -214,9 +222,12 @@ std::vector<Rule> common_rules() {
           on_every_operand(
               "dense", "tensors must be dense, stored in the file, and quantised per tensor or per channel if at all",
               encoded_data),
-          rule("depth-multiplier", {Op::DEPTHWISE_CONV_2D}, "depth_multiplier must be the output channels over the input channels", stale_depth_multiplier),
-          rule("slice-masks", {Op::STRIDED_SLICE}, "there must be bounds for each axis, and no ellipsis, new axis or offset", masked_strided_slice),
-          rule("plain-lstm", {Op::UNIDIRECTIONAL_SEQUENCE_LSTM}, "it must have four gates and TANH, and no peephole, projection or normalisation", lstm_with_extras)};
+          rule("depth-multiplier", {Op::DEPTHWISE_CONV_2D},
+               "depth_multiplier must be the output channels over the input channels", stale_depth_multiplier),
+          rule("slice-masks", {Op::STRIDED_SLICE},
+               "there must be bounds for each axis, and no ellipsis, new axis or offset", masked_strided_slice),
+          rule("plain-lstm", {Op::UNIDIRECTIONAL_SEQUENCE_LSTM},
+               "it must have four gates and TANH, and no peephole, projection or normalisation", lstm_with_extras)};
 }
 
 }  // namespace opfit::targets

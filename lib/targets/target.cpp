@@ -9,7 +9,7 @@ namespace opfit::targets {
 std::string_view failure_note(FailureMode failure) {
   if (failure == FailureMode::none) return "";
   return failure == FailureMode::fails_to_load ? ". Otherwise the model does not load"
-                                            : ". Otherwise the results are wrong";
+                                               : ". Otherwise the results are wrong";
 }
 
 bool Rule::applies_to(Op op) const { return ops.empty() || std::ranges::count(ops, op) > 0; }
@@ -38,7 +38,8 @@ std::string manual_of(const Target& target) {
     const std::string_view basis = rule.is_observed ? " | observed" : " | source";
     text += cat("| ", rule.id, " | ", scope, " | ", rule.must, note, shows_basis ? basis : "", " |\n");
   };
-  for (const Rule& rule : target.rules) row(rule, rule.ops.empty() ? "all" : join(rule.ops), failure_note(rule.failure));
+  for (const Rule& rule : target.rules)
+    row(rule, rule.ops.empty() ? "all" : join(rule.ops), failure_note(rule.failure));
   for (const ModelRule& rule : target.model_rules) row(rule, "the model", "");
   return text;
 }

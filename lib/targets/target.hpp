@@ -69,7 +69,8 @@ struct Backend {
   Finding (*note)(const Node&) = nullptr;
   // For a node that a lowering made: why the model may now be slower or less accurate.
   Finding (*warning)(const Node&) = nullptr;
-  // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::failure is too coarse.
+  // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::failure is too
+  // coarse.
   bool (*computes_wrongly)(const Node&, std::string_view rule) = nullptr;
   Footprint (*footprint)(const Model&) = nullptr;
   // Whether no lowering could help the graph, which saves trying them all on every node.

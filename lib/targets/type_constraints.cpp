@@ -10,18 +10,20 @@ using Operators = std::vector<Op>;
 Rule type_rule(std::string id, std::string_view what, const toml::node& value, bool allowed,
                Tensors (*tensors_of)(const Node&)) {
   const std::vector<DType> types = types_in(value);
-  return rule(std::move(id), {}, cat(what, allowed ? " must be " : " must not be ", join(types, " or ")), [=](const Node& node) -> Finding {
-            for (const Tensor* tensor : tensors_of(node))
-              if (tensor != nullptr && (std::ranges::count(types, tensor->dtype()) > 0) != allowed)
-                return cat(in_quotes(tensor->name), " is ", tensor->dtype());
-            return std::nullopt;
-          });
+  return rule(std::move(id), {}, cat(what, allowed ? " must be " : " must not be ", join(types, " or ")),
+              [=](const Node& node) -> Finding {
+                for (const Tensor* tensor : tensors_of(node))
+                  if (tensor != nullptr && (std::ranges::count(types, tensor->dtype()) > 0) != allowed)
+                    return cat(in_quotes(tensor->name), " is ", tensor->dtype());
+                return std::nullopt;
+              });
 }
 
 template <bool Allowed>
 Rule data_types(const toml::node& value, const Operators& /*operators*/) {
-  return type_rule("data-type", "the data", value, Allowed,
-                   [](const Node& node) { return node.inputs().empty() ? node.outputs() : Tensors{node.input(In::data)}; });
+  return type_rule("data-type", "the data", value, Allowed, [](const Node& node) {
+    return node.inputs().empty() ? node.outputs() : Tensors{node.input(In::data)};
+  });
 }
 
 template <bool Allowed>
@@ -62,48 +64,49 @@ Rule type_combinations(const toml::node& value, const Operators& /*operators*/) 
   ops::TypeSignatures allowed;
   for (const toml::node* item : list_in(value)) allowed.push_back(combination_in(*item));
   return rule("type-combination", {}, cat("the types must be ", join(allowed, " or ")), [allowed](const Node& node) {
-            ops::TypeSignature found(node.input(In::data)->dtype(), std::nullopt, node.output()->dtype());
-            if (const auto position = definition_of(node).weights_operand)
-              found.weights = node.input(*position)->dtype();
-            const auto matches = [&](const ops::TypeSignature& types) {
-              return types.data == found.data && (!types.weights || types.weights == found.weights) &&
-                     (!types.result || types.result == found.result);
-            };
-            return finding_when(std::ranges::none_of(allowed, matches), "they are ", found);
-          });
+    ops::TypeSignature found(node.input(In::data)->dtype(), std::nullopt, node.output()->dtype());
+    if (const auto position = definition_of(node).weights_operand) found.weights = node.input(*position)->dtype();
+    const auto matches = [&](const ops::TypeSignature& types) {
+      return types.data == found.data && (!types.weights || types.weights == found.weights) &&
+             (!types.result || types.result == found.result);
+    };
+    return finding_when(std::ranges::none_of(allowed, matches), "they are ", found);
+  });
 }
 
 bool is_narrow_integer(const Tensor& tensor) { return is_integer(tensor.dtype()) && bit_width(tensor.dtype()) <= 16; }
 
 Rule quantized_operands(const toml::node& value, const Operators& /*operators*/) {
   const bool needs_scale = flag_in(value);
-  return rule("quantized", {}, cat("8- and 16-bit integers must have ", needs_scale ? "a" : "no", " scale"), [=](const Node& node) {
-            return find_in_operands(node, [=](const Tensor& x) {
-              return finding_when(is_narrow_integer(x) && x.quant().empty() == needs_scale,
-                                  needs_scale ? "has none" : "has one");
-            });
-          });
+  return rule("quantized", {}, cat("8- and 16-bit integers must have ", needs_scale ? "a" : "no", " scale"),
+              [=](const Node& node) {
+                return find_in_operands(node, [=](const Tensor& x) {
+                  return finding_when(is_narrow_integer(x) && x.quant().empty() == needs_scale,
+                                      needs_scale ? "has none" : "has one");
+                });
+              });
 }
 
 Rule one_scale(const toml::node& value, const Operators& /*operators*/) {
   if (!flag_in(value)) fail_at(value.source(), "same_scale can only be true; leave it out to allow several scales");
-  return rule("same-scale", {}, "quantised inputs and outputs must have one scale and zero point", [](const Node& node) {
-            const Tensor* first = nullptr;
-            return find_in_operands(node, [&](const Tensor& x) {
-              if (!is_narrow_integer(x)) return Finding();
-              if (first == nullptr) first = &x;
-              return finding_when(x.quant() != first->quant(), "has ", x.quant(), ", and ", in_quotes(first->name),
-                                  " has ", first->quant());
-            });
-          });
+  return rule("same-scale", {}, "quantised inputs and outputs must have one scale and zero point",
+              [](const Node& node) {
+                const Tensor* first = nullptr;
+                return find_in_operands(node, [&](const Tensor& x) {
+                  if (!is_narrow_integer(x)) return Finding();
+                  if (first == nullptr) first = &x;
+                  return finding_when(x.quant() != first->quant(), "has ", x.quant(), ", and ", in_quotes(first->name),
+                                      " has ", first->quant());
+                });
+              });
 }
 
 Rule per_channel_scales(const toml::node& value, const Operators& /*operators*/) {
   if (flag_in(value)) fail_at(value.source(), "per_channel can only be false; leave it out to allow such scales");
   return rule("per-tensor", {}, "quantisation must be per tensor", [](const Node& node) {
-            return find_in_operands(
-                node, [](const Tensor& x) { return finding_when(x.quant().is_per_channel(), "is per channel"); });
-          });
+    return find_in_operands(node,
+                            [](const Tensor& x) { return finding_when(x.quant().is_per_channel(), "is per channel"); });
+  });
 }
 
 }  // namespace

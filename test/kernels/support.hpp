@@ -16,11 +16,11 @@ namespace opfit::kernels {
 class Fenced {
  public:
   Fenced(size_t size, bool at_end) : size_(size) {
-    const size_t page = sysconf(_SC_PAGESIZE), room = round_up(size + 1, page);
-    mapped_ = room + 2 * page;
+    const size_t page = sysconf(_SC_PAGESIZE), usable = round_up(size + 1, page);
+    mapped_ = usable + 2 * page;
     base_ = static_cast<uint8_t*>(mmap(nullptr, mapped_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    REQUIRE(mprotect(base_ + page, room, PROT_READ | PROT_WRITE) == 0);
-    data_ = base_ + page + (at_end ? room - size : 0);
+    REQUIRE(mprotect(base_ + page, usable, PROT_READ | PROT_WRITE) == 0);
+    data_ = base_ + page + (at_end ? usable - size : 0);
     std::memset(data_, 0x5A, size);
   }
   ~Fenced() { munmap(base_, mapped_); }

@@ -9,7 +9,7 @@
 #include "kernels/cpu/dispatch.hpp"
 #include "kernels/elementwise/vector_kernels.hpp"
 #include "kernels/movement/vector_kernels.hpp"
-#include "kernels/reduction/vector_kernels.hpp"
+#include "kernels/pooling/vector_kernels.hpp"
 
 namespace opfit::kernels {
 

@@ -49,8 +49,8 @@ class ByteOutput {
     for (size_t i = 0; i < quad; ++i)
       estimates[i] =
           truncate(multiply_add(__builtin_convertvector(sums[i], F32), of_panel(all_slopes_, i), intercepts[i]));
-    auto [bytes, is_in_doubt] = split_numbers(estimates, 2 * estimate_error);
-    if (is_in_doubt) [[unlikely]]
+    auto [bytes, is_near_tie] = split_numbers(estimates, 2 * estimate_error);
+    if (is_near_tie) [[unlikely]]
       bytes = exactly(q_, channel_, sums[0], sums[1], sums[2], sums[3]);
     bytes = clamp(bytes, min_, max_) ^ flip_;
 

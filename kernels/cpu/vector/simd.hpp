@@ -1,4 +1,4 @@
-// The SIMD operations that the compiler's vector extensions lack. Each header in isa/ defines:
+// The SIMD operations that the compiler's vector extensions lack. Each instruction set's header defines:
 //
 //   registers                      how many vector registers there are
 //   multiply_add(a, b, c)          a * b + c, fused where the CPU can
@@ -15,13 +15,13 @@
 #pragma once
 
 #if defined(__aarch64__) && !defined(OPFIT_EMULATED)
-#include "kernels/cpu/vector/isa/neon.hpp"
+#include "kernels/cpu/vector/neon.hpp"
 #elif OPFIT_VECTOR_BYTES == 64
-#include "kernels/cpu/vector/isa/avx512.hpp"
+#include "kernels/cpu/vector/avx512.hpp"
 #elif OPFIT_VECTOR_BYTES == 32
-#include "kernels/cpu/vector/isa/avx2.hpp"
+#include "kernels/cpu/vector/avx2.hpp"
 #else
-#include "kernels/cpu/vector/isa/sse4.hpp"
+#include "kernels/cpu/vector/sse4.hpp"
 #endif
 
 namespace opfit::kernels::OPFIT_ISA {

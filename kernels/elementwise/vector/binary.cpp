@@ -114,17 +114,17 @@ class LaneOutput {
  public:
   LaneOutput(const ScaledOutput& output, int32_t offset)
       : zero_(splat<I32>(output.zero_point + offset)),
-        least_(splat<I32>(output.min - output.zero_point)),
-        most_(splat<I32>(output.max - output.zero_point)),
+        min_(splat<I32>(output.min - output.zero_point)),
+        max_(splat<I32>(output.max - output.zero_point)),
         multiplier_(output.multiplier) {}
 
-  OPFIT_INLINE I32 stored(I32 steps) const { return clamp(steps, least_, most_) + zero_; }
+  OPFIT_INLINE I32 stored(I32 steps) const { return clamp(steps, min_, max_) + zero_; }
   OPFIT_INLINE I32 operator()(I32 x) const { return stored(multiplier_(x)); }
 
  private:
   I32 zero_;
-  I32 least_;
-  I32 most_;
+  I32 min_;
+  I32 max_;
   LaneMultiplier multiplier_;
 };
 
@@ -150,7 +150,7 @@ class ByteSum {
     slope_b_ = splat<I32>(slope_b);
     constant_ = splat<I32>(one / 2 + error - slope_a * (f.first.zero_point + offset_) -
                            slope_b * (f.second.zero_point + offset_));
-    doubtful_below_ = splat<I32>(2 * error + 1);
+    tie_margin_ = splat<I32>(2 * error + 1);
   }
 
   OPFIT_INLINE Words operator()(Words a, Words b) const {
@@ -160,7 +160,7 @@ class ByteSum {
       min_fraction = min(min_fraction, sum & (one - 1));
       return output_.stored(sum >> fraction_bits);
     });
-    if (any_negative(min_fraction - doubtful_below_)) [[unlikely]]
+    if (any_negative(min_fraction - tie_margin_)) [[unlikely]]
       return step_by_step(a, b);
     return result;
   }
@@ -184,7 +184,7 @@ class ByteSum {
   I32 slope_a_{};
   I32 slope_b_{};
   I32 constant_{};
-  I32 doubtful_below_ = splat<I32>(one);
+  I32 tie_margin_ = splat<I32>(one);
 };
 
 void combine_bytes(const BinaryFunction& f, const BinaryJob& job) {

@@ -38,7 +38,7 @@ constexpr std::array decoders{
     Decoder{detection_kind, detection_kind, flexbuffer_attributes, decode_detection},
 };
 
-// ADD lacks these types, so they take the way of other twins, through a wider one.
+// ADD lacks these types, so the operator counts as its equivalent, which is lowered through a wider type.
 bool is_narrow_sum(const Decoder& decoder, const Node& node) {
   const Tensor* x = node.optional_input(0);
   return decoder.kind == "AddV2" && x != nullptr && bit_width(x->dtype()) <= 16 && x->dtype() != DType::INT16 &&

@@ -144,13 +144,13 @@ struct TensorFlowOperator {
 const std::map<std::string_view, TensorFlowOperator>& tensorflow_operators() {
   using enum fb::BuiltinOperator;
   static const std::map<std::string_view, TensorFlowOperator> operators{
-#define TWIN(name, builtin) {#name, {builtin}},
-#define TWIN_WITH(name, builtin, decode) {#name, {builtin, decode}},
+#define BUILTIN(name, builtin) {#name, {builtin}},
+#define BUILTIN_WITH(name, builtin, decode) {#name, {builtin, decode}},
 #define OWN(name) {#name, {}},
 #define OWN_WITH(name, decode) {#name, {std::nullopt, decode}},
 #include "format/custom/tensorflow_names.def"
-#undef TWIN
-#undef TWIN_WITH
+#undef BUILTIN
+#undef BUILTIN_WITH
 #undef OWN
 #undef OWN_WITH
   };
@@ -198,7 +198,7 @@ void decode_tensorflow_operator(CustomOperator& custom, Node& node) {
   const bool is_flex = custom.name.starts_with("Flex");
   const auto found = tensorflow_operators().find(std::string_view(custom.name).substr(is_flex ? 4 : 0));
   if (found == tensorflow_operators().end() || node.options.table() != nullptr) return;
-  const auto& [twin, decode] = found->second;
+  const auto& [builtin, decode] = found->second;
   try {
     require(custom.options.size() <= max_small_custom_options, "its options take ", custom.options.size(), " bytes");
     const Attributes attributes = (is_flex ? node_def_attributes : attributes_from_converter)(custom.options);
@@ -208,9 +208,9 @@ void decode_tensorflow_operator(CustomOperator& custom, Node& node) {
     custom.fault = error.what();
     return;
   }
-  custom.kind = twin ? equivalent_kind : found->first;
-  custom.equivalent = twin;
-  custom.equivalent_inputs = node.inputs().size() - (twin == Op::CONCATENATION || twin == Op::GATHER ? 1 : 0);
+  custom.kind = builtin ? equivalent_kind : found->first;
+  custom.equivalent = builtin;
+  custom.equivalent_inputs = node.inputs().size() - (builtin == Op::CONCATENATION || builtin == Op::GATHER ? 1 : 0);
 }
 
 }  // namespace opfit::format

@@ -1,7 +1,8 @@
-// The mappings of elementwise operators, and of searches along an axis.
+// The mappings of elementwise operators, ARG_MAX, ARG_MIN and TOPK_V2.
 #include <numbers>
 
 #include "format/onnx/mapping.hpp"
+#include "format/onnx/proto.hpp"
 
 namespace opfit::onnx {
 namespace {
@@ -13,7 +14,7 @@ Mapping same_operands(Op op, std::string type) {
 // LiteRT rounds operands of different scales before it compares them.
 Mapping comparison(Op op, std::string type) {
   return {op, [type = std::move(type)](const Site& s) {
-            require(!s.input()->type.is_real() || s.input(0)->quant() == s.input(1)->quant(),
+            require(!s.input()->type.is_real() || s.input(In::lhs)->quant() == s.input(In::rhs)->quant(),
                     "its operands have different scales");
             require(s.input()->dtype() != DType::INT16 || !s.input()->type.is_quantized(),
                     "its operands are quantised to int16");
@@ -22,14 +23,14 @@ Mapping comparison(Op op, std::string type) {
           }};
 }
 
-Mapping clamp(Op op, double least, double most) {
-  return {op, [=](const Site& s) { return Values{s.w.clip(s.in(), least, most)}; }};
+Mapping clamp(Op op, double low, double high) {
+  return {op, [=](const Site& s) { return Values{s.w.clip(s.in(), low, high)}; }};
 }
 
-Mapping search(Op op, std::string type) {
+Mapping arg_extreme(Op op, std::string type) {
   return {op, [type = std::move(type)](const Site& s) {
             const Value x = s.dtype() == DType::BOOL ? s.w.cast(s.in(), DType::INT32) : s.in();
-            const Value indices = s.w.op(type, {x}, {{"axis", s.constants(1).at(0)}, {"keepdims", 0}});
+            const Value indices = s.w.op(type, {x}, {{"axis", s.constants(In::axes).at(0)}, {"keepdims", 0}});
             return Values{s.node.output()->dtype() == DType::INT64 ? indices : s.w.cast(indices, DType::INT32)};
           }};
 }
@@ -68,19 +69,20 @@ void require_plain(const Site& s) {
 
 Values floor_mod(const Site& s) {
   require_plain(s);
-  return {floored_remainder(s, s.in(0), s.in(1))};
+  return {floored_remainder(s, s.in(In::lhs), s.in(In::rhs))};
 }
 
 // LiteRT divides in double precision, where 1 / 0.1f is just under 10.
 Value floored_quotient(Writer& w, const Value& a, const Value& b) {
-  constexpr int double_code = 11;
-  const auto wide = [&](const Value& x) { return w.op("Cast", {x}, {{"to", double_code}}); };
+  const auto wide = [&](const Value& x) {
+    return w.op("Cast", {x}, {{"to", static_cast<int>(proto::DataType::float64)}});
+  };
   return w.cast(w.op("Floor", {w.op("Div", {wide(a), wide(b)})}), DType::FLOAT32);
 }
 
 Values floor_div(const Site& s) {
   require_plain(s);
-  const Value a = s.in(0), b = s.in(1);
+  const Value a = s.in(In::lhs), b = s.in(In::rhs);
   if (s.dtype() == DType::FLOAT32) return {floored_quotient(s.w, a, b)};
   // Div truncates, so it is one too large where its remainder is not the floored one.
   Writer& w = s.w;
@@ -101,10 +103,11 @@ Values cast(const Site& s) {
 
 Values select(const Site& s) {
   Value condition = s.in();
-  if (s.node.op == Op::SELECT && s.rank() == 1 && s.rank(1) > 1)
-    condition = s.w.reshape(condition, Shape(s.rank(1), 1).with(0, -1));
-  if (s.dtype(1) != DType::BOOL) return {s.w.op("Where", {condition, s.in(1), s.in(2)})};
-  return {s.w.op("Or", {s.w.op("And", {condition, s.in(1)}), s.w.op("And", {s.w.op("Not", {condition}), s.in(2)})})};
+  if (s.node.op == Op::SELECT && s.rank() == 1 && s.rank(In::data) > 1)
+    condition = s.w.reshape(condition, Shape(s.rank(In::data), 1).with(0, -1));
+  if (s.dtype(In::data) != DType::BOOL) return {s.w.op("Where", {condition, s.in(In::data), s.in(In::otherwise)})};
+  return {s.w.op("Or", {s.w.op("And", {condition, s.in(In::data)}),
+                        s.w.op("And", {s.w.op("Not", {condition}), s.in(In::otherwise)})})};
 }
 
 Values l2_normalization(const Site& s) {
@@ -113,7 +116,7 @@ Values l2_normalization(const Site& s) {
 }
 
 Values top_k(const Site& s) {
-  const Values found = s.w.ops("TopK", {s.in(), s.w.reshape(s.int64s(1), {1})}, 2);
+  const Values found = s.w.ops("TopK", {s.in(), s.w.reshape(s.int64s(In::count), {1})}, 2);
   return {found[0], s.w.cast(found[1], Writer::working_type(s.node.output(1)))};
 }
 
@@ -161,8 +164,8 @@ Mappings arithmetic_mappings() {
       clamp(RELU6, 0, 6),
       clamp(RELU_0_TO_1, 0, 1),
       clamp(RELU_N1_TO_1, -1, 1),
-      search(ARG_MAX, "ArgMax"),
-      search(ARG_MIN, "ArgMin"),
+      arg_extreme(ARG_MAX, "ArgMax"),
+      arg_extreme(ARG_MIN, "ArgMin"),
       {CAST, cast},
       {DEQUANTIZE, unchanged},
       {FLOOR_DIV, floor_div},
@@ -175,7 +178,7 @@ Mappings arithmetic_mappings() {
       {TOPK_V2, top_k},
       {CUMSUM,
        [](const Site& s) -> Values {
-         return {s.w.op("CumSum", {s.in(), s.w.scalar(static_cast<double>(s.constants(1).at(0)), DType::INT64)},
+         return {s.w.op("CumSum", {s.in(), s.w.scalar(static_cast<double>(s.constants(In::axes).at(0)), DType::INT64)},
                         {{"exclusive", s.options()[opt::exclusive]}, {"reverse", s.options()[opt::reverse]}})};
        }},
       {HARD_SWISH,

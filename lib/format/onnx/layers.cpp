@@ -22,16 +22,15 @@ void require_real_result(const Site& s) {
   require(s.node.output()->type.is_real(), "its result is ", s.node.output()->type);
 }
 
-// A node that the layout pass has not reached gets transposes of its own.
+// A node that is still channels last gets a transpose on each side.
 Mapping on_images(Op op, Value (*write)(const Site&, const ImageInput&)) {
   return {op, [=](const Site& s) -> Values {
-            const size_t operand = op == Op::TRANSPOSE_CONV ? 2 : 0;
-            const Shape shape = open_shape(s.input(operand));
-            require(s.rank(operand) == 4 && s.dtype(operand) == DType::FLOAT32, "its input is ",
-                    s.input(operand)->type);
+            const Shape shape = open_shape(s.input(In::data));
+            require(s.rank(In::data) == 4 && s.dtype(In::data) == DType::FLOAT32, "its input is ",
+                    s.input(In::data)->type);
             require_real_result(s);
-            if (s.node.op == Op::CUSTOM) return {write(s, {s.in(operand), {shape[0], shape[2], shape[3], shape[1]}})};
-            return {s.w.transpose(write(s, {s.w.transpose(s.in(operand), {0, 3, 1, 2}), shape}), {0, 2, 3, 1})};
+            if (s.node.op == Op::CUSTOM) return {write(s, {s.in(In::data), {shape[0], shape[2], shape[3], shape[1]}})};
+            return {s.w.transpose(write(s, {s.w.transpose(s.in(In::data), {0, 3, 1, 2}), shape}), {0, 2, 3, 1})};
           }};
 }
 
@@ -53,7 +52,7 @@ Attributes sliding_attributes(const Site& s, const ImageInput& x, Dim height, Di
   const auto& [rows, columns] = window;
   const bool pads_by_size = !x.has_fixed_size() && s.options()[opt::padding] == Padding::SAME &&
                             rows.stride * columns.stride > 1 && height * width > 1;
-  // In ONNX Runtime such padding can be negative, which its poolings refuse, and which from -2 on shifts the windows.
+  // SAME padding can be negative in ONNX Runtime. Its poolings refuse that, and below -1 it shifts a convolution.
   const Dim max_gap = s.node.inputs().size() > 1 ? 1 : 0;
   require(!pads_by_size || (rows.stride - height <= max_gap && columns.stride - width <= max_gap),
           "its stride is larger than its window, on a dynamic size; give --input-shape");
@@ -66,16 +65,16 @@ Attributes sliding_attributes(const Site& s, const ImageInput& x, Dim height, Di
   return attributes;
 }
 
-Values layer_operands(const Site& s, const Value& x, const Integers& order, size_t data = 0, size_t bias = 2) {
-  Values operands{x, s.w.read(s.input(1), order)};
-  if (s.node.optional_input(bias) != nullptr)
-    operands.push_back(s.w.read_bias(s.input(bias), s.input(data), s.input(1)));
+Values layer_operands(const Site& s, const Value& x, const Integers& order) {
+  Values operands{x, s.w.read(s.input(In::weights), order)};
+  if (s.node.optional_input(In::bias) != nullptr)
+    operands.push_back(s.w.read_bias(s.input(In::bias), s.input(In::data), s.input(In::weights)));
   return operands;
 }
 
 Value convolution(const Site& s, const ImageInput& x, const Integers& order) {
-  const Shape& filter = s.input(1)->shape();
-  require(has_known_shape(*s.input(1)) && x.shape[3] != dynamic_dim,
+  const Shape& filter = s.input(In::weights)->shape();
+  require(has_known_shape(*s.input(In::weights)) && x.shape[3] != dynamic_dim,
           "its channels or its filter are dynamic; give --input-shape");
   Attributes attributes = sliding_attributes(s, x, filter[1], filter[2]);
   attributes.emplace_back("group", x.shape[3] / filter[order[1]]);
@@ -85,23 +84,23 @@ Value convolution(const Site& s, const ImageInput& x, const Integers& order) {
 // The largest result that the input can give, cropped as the padding rule says.
 Value cropped_transposed_convolution(const Site& s, const ImageInput& x) {
   Writer& w = s.w;
-  const Shape& filter = s.input(1)->shape();
+  const Shape& filter = s.input(In::weights)->shape();
   const Integers window{filter[1], filter[2]}, strides{s.options()[opt::stride_h], s.options()[opt::stride_w]};
   require(strides[0] > 0 && strides[1] > 0, "its strides are not positive");
   const Value spare = w.integers({strides[0] - 1, strides[1] - 1});
   const Value whole = w.op(
-      "ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}, 2, 3),
+      "ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}),
       {{"kernel_shape", window}, {"strides", strides}, {"output_padding", Integers{strides[0] - 1, strides[1] - 1}}});
-  const Value sizes = w.slice(s.int64s(0), 0, 1, 3);
+  const Value sizes = w.slice(s.int64s(In::shape), 0, 1, 3);
   const Value excess = w.op("Sub", {w.op("Sub", {w.slice(w.op("Shape", {whole}), 0, 2, 4), spare}), sizes});
   const Value begins = w.op("Div", {w.op("Clip", {excess, w.scalar(0, DType::INT64)}), w.integers({2})});
   return w.op("Slice", {whole, begins, w.op("Add", {begins, sizes}), w.integers({2, 3})});
 }
 
 Value transposed_convolution(const Site& s, const ImageInput& x) {
-  require(has_known_shape(*s.input(1)), "its filter is dynamic; give --input-shape");
-  const Shape& filter = s.input(1)->shape();
-  const KnownSizes sizes = known_sizes(s.input(0));
+  require(has_known_shape(*s.input(In::weights)), "its filter is dynamic; give --input-shape");
+  const Shape& filter = s.input(In::weights)->shape();
+  const KnownSizes sizes = known_sizes(s.input(In::shape));
   const auto size = [&](size_t axis) { return sizes.size() == 4 ? sizes[axis].value_or(dynamic_dim) : dynamic_dim; };
   if (size(1) == dynamic_dim || size(2) == dynamic_dim) return cropped_transposed_convolution(s, x);
   const ops::Window back = ops::Window::of({1, size(1), size(2), 1}, s.options(), filter[1], filter[2]);
@@ -111,7 +110,7 @@ Value transposed_convolution(const Site& s, const ImageInput& x) {
   Attributes attributes = window_attributes(back);
   attributes.insert(attributes.end(),
                     {explicit_pads(back), {"output_padding", Integers{missing(back.rows), missing(back.columns)}}});
-  return s.w.op("ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}, 2, 3), attributes);
+  return s.w.op("ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}), attributes);
 }
 
 Value pooling(const Site& s, const ImageInput& x, const std::string& type) {
@@ -126,12 +125,12 @@ Value pooling(const Site& s, const ImageInput& x, const std::string& type) {
 Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
   Writer& w = s.w;
   const bool aligns = s.options()[opt::align_corners], centres = s.options()[opt::half_pixel_centers];
-  const bool is_fixed = s.input(1)->is_constant() && std::ranges::count(x.shape, dynamic_dim) == 0;
-  const Integers size = s.input(1)->is_constant() ? s.constants(1) : Integers();
+  const bool is_fixed = s.input(In::size)->is_constant() && std::ranges::count(x.shape, dynamic_dim) == 0;
+  const Integers size = s.input(In::size)->is_constant() ? s.constants(In::size) : Integers();
   if (is_nearest && !repeats_pixels(s, x.shape)) return nearest_by_gather(s, x.value, x.shape);
   require(!aligns || !centres, "it has both align_corners and half_pixel_centers");
   const Value sizes = is_fixed ? w.integers({x.shape[0], x.shape[3], size.at(0), size.at(1)})
-                               : w.concatenate({w.slice(w.op("Shape", {x.value}), 0, 0, 2), s.int64s(1)}, 0);
+                               : w.concatenate({w.slice(w.op("Shape", {x.value}), 0, 0, 2), s.int64s(In::size)}, 0);
   return w.op("Resize", {x.value, "", "", sizes},
               {{"mode", is_nearest ? "nearest" : "linear"},
                {"coordinate_transformation_mode", aligns    ? "align_corners"
@@ -143,10 +142,10 @@ Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
 Values fully_connected(const Site& s) {
   Writer& w = s.w;
   require(s.options()[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT &&
-              has_known_shape(*s.input(1)),
+              has_known_shape(*s.input(In::weights)),
           "its weights are shuffled or dynamic");
   require_real_result(s);
-  const Shape &filter = s.input(1)->shape(), from = open_shape(s.input()), to = open_shape(s.node.output());
+  const Shape &filter = s.input(In::weights)->shape(), from = open_shape(s.input()), to = open_shape(s.node.output());
   Value x = s.in();
   if (s.rank() != 2 || from[1] != filter[1]) x = w.requantized(s.input(), w.reshape(x, {-1, filter[1]}));
   const Value y = w.op("Gemm", layer_operands(s, x, {}), {{"transB", 1}});
@@ -207,8 +206,8 @@ Value decoded_boxes(const Site& s) {
   std::vector<float> scales;
   for (const auto field : {opt::y_scale, opt::x_scale, opt::h_scale, opt::w_scale})
     scales.push_back(s.options()[field]);
-  const Value offsets = w.op("Div", {w.slice(s.in(0), 2, 0, 4), w.constant(Array::of({4}, scales))});
-  const Value anchors = s.in(2), sizes = w.slice(anchors, 1, 2, 4);
+  const Value offsets = w.op("Div", {w.slice(s.in(In::boxes), 2, 0, 4), w.constant(Array::of({4}, scales))});
+  const Value anchors = s.in(In::anchors), sizes = w.slice(anchors, 1, 2, 4);
   const Value centres = w.op("Add", {w.op("Mul", {w.slice(offsets, 2, 0, 2), sizes}), w.slice(anchors, 1, 0, 2)});
   const Value reach = w.op("Mul", {w.op("Mul", {w.op("Exp", {w.slice(offsets, 2, 2, 4)}), w.scalar(0.5)}), sizes});
   return w.concatenate({w.op("Sub", {centres, reach}), w.op("Add", {centres, reach})}, 2);
@@ -220,12 +219,12 @@ Values detection(const Site& s) {
   Writer& w = s.w;
   const Options& options = s.options();
   const Dim limit = options[opt::max_detections], classes = options[opt::num_classes],
-            count = s.input(2)->is_dynamic(0) ? dynamic_dim : s.input(2)->shape()[0];
+            count = s.input(In::anchors)->is_dynamic(0) ? dynamic_dim : s.input(In::anchors)->shape()[0];
   const bool is_per_class = options[opt::use_regular_nms];
   require(options[opt::max_classes_per_detection] == 1 && limit > 0 && limit < 1 << 20 && count > 0,
           "it must give one class for each of some boxes");
   const Value boxes = decoded_boxes(s);
-  const Value all_scores = w.transpose(w.slice(s.in(1), 2, -classes, INT64_MAX), {0, 2, 1});
+  const Value all_scores = w.transpose(w.slice(s.in(In::scores), 2, -classes, INT64_MAX), {0, 2, 1});
   const Values best =
       is_per_class ? Values{all_scores} : w.ops("TopK", {all_scores, w.integers({1})}, 2, {{"axis", 1}});
   const Value kept =

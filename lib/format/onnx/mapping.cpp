@@ -30,30 +30,30 @@ Value activated(const Node& node, Writer& w, const Value& y) {
   const Type& type = node.output()->type;
   if (activation == Activation::NONE || node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM) return y;
   if (type.is_real() && type.is_quantized()) {
-    const auto [least, most] = ops::integer_bounds(activation, type);
-    if (least == ops::range_of(type.dtype).min && most == ops::range_of(type.dtype).max) return y;
+    const auto [low, high] = ops::integer_bounds(activation, type);
+    if (low == ops::range_of(type.dtype).min && high == ops::range_of(type.dtype).max) return y;
   }
   require(type.is_real() || bit_width(type.dtype) >= 32, "its activation would see integers that have wrapped around");
   if (activation == Activation::RELU && type.is_real()) return w.op("Relu", {y});
   if (activation == Activation::RELU) return w.op("Clip", {y, w.scalar(0, Writer::working_type(node.output()))});
-  const auto [least, most] = ops::float_bounds(activation);
-  return w.clip(y, least, most, Writer::working_type(node.output()));
+  const auto [low, high] = ops::float_bounds(activation);
+  return w.clip(y, low, high, Writer::working_type(node.output()));
 }
 
 }  // namespace
 
-int Site::rank(size_t index) const {
-  require(has_known_rank(*input(index)), "the rank of ", in_quotes(input(index)->name), " is not known");
-  return input(index)->rank();
+int Site::rank(Input which) const {
+  require(has_known_rank(*input(which)), "the rank of ", in_quotes(input(which)->name), " is not known");
+  return input(which)->rank();
 }
 
 // An operator that keeps quantisation copies stored values, whatever scales its operands claim.
-Value Site::in(size_t index) const {
+Value Site::in(Input which) const {
   const Op op = plain_operator(node);
   const bool copies = op != Op::CONCATENATION && op != Op::CUSTOM &&
                       ops::has_trait({.op = op}, ops::keeps_quantization) &&
-                      input(index)->dtype() == node.output()->dtype();
-  const Tensor *x = input(index), *y = node.output();
+                      input(which)->dtype() == node.output()->dtype();
+  const Tensor *x = input(which), *y = node.output();
   if (!copies || x->type.is_real() == y->type.is_real()) return w.read(x, {}, copies ? &y->quant() : nullptr);
   const Quantization unit = Quantization::per_tensor(1, 0);
   if (x->type.is_real()) return w.cast(w.read(x, {}, &unit), DType::INT32);
@@ -68,15 +68,15 @@ Values Site::all_inputs() const {
   return values;
 }
 
-Integers Site::constants(size_t index) const {
-  require(input(index)->is_plain_constant(), in_quotes(input(index)->name),
+Integers Site::constants(In name) const {
+  require(input(name)->is_plain_constant(), in_quotes(input(name)->name),
           " is computed; if it follows from a dynamic size, give --input-shape");
-  return input(index)->value().integers();
+  return input(name)->value().integers();
 }
 
-Integers Site::axes(size_t index) const {
+Integers Site::axes() const {
   std::set<int64_t> distinct;
-  for (const int64_t axis : constants(index))
+  for (const int64_t axis : constants(In::axes))
     if (rank() > 0) distinct.insert(input()->shape().axis(axis));
   return {distinct.begin(), distinct.end()};
 }
@@ -94,7 +94,7 @@ std::vector<Op> mapped_operators() {
   return all;
 }
 
-std::optional<std::string> obstacle_to(const Node& node, const Dialect& dialect) {
+std::optional<std::string> why_unsupported(const Node& node, const Dialect& dialect) {
   try {
     Writer(nullptr, dialect).write_node(node);
     return std::nullopt;

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <variant>
+
 #include "format/onnx/writer.hpp"
 
 namespace opfit::onnx {
+
+// A position or a name. The default is the first input.
+using Input = std::variant<size_t, In>;
 
 // One node, as its mapping sees it.
 struct Site {
@@ -10,17 +15,18 @@ struct Site {
   Writer& w;
 
   const Options& options() const { return node.options; }
-  const Tensor* input(size_t index = 0) const { return node.input(index); }
-  int rank(size_t index = 0) const;
-  DType dtype(size_t index = 0) const { return Writer::working_type(node.input(index)); }
-
-  Value in(size_t index = 0) const;
+  const Tensor* input(Input which = {}) const {
+    return std::visit([&](auto key) { return node.input(key); }, which);
+  }
+  int rank(Input which = {}) const;
+  DType dtype(Input which = {}) const { return Writer::working_type(input(which)); }
+  Value in(Input which = {}) const;
   Values all_inputs() const;
-  Value int64s(size_t index) const { return w.read_int64(node.input(index)); }
-  // An Error unless the operand is constant.
-  Integers constants(size_t index) const;
-  // The same, with negative axes of input 0 counted from the end, sorted, and each once.
-  Integers axes(size_t index) const;
+  Value int64s(In name) const { return w.read_int64(node.input(name)); }
+  // An Error unless the input is constant.
+  Integers constants(In name) const;
+  // The input `axes`, counted from the front, sorted, and each once.
+  Integers axes() const;
 };
 
 // Gives a value for each output, in its working type, without the fused activation. It throws to refuse a form.

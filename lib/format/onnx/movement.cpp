@@ -10,21 +10,21 @@ namespace {
 
 Value reshaped_by_operand(const Site& s) {
   Writer& w = s.w;
-  const KnownSizes known = known_sizes(s.input(1));
+  const KnownSizes known = known_sizes(s.input(In::shape));
   Integers fixed;
   for (const std::optional<int64_t>& size : known) fixed.push_back(size.value_or(dynamic_dim));
   if (!known.empty() && is_deducible(Shape(fixed))) return reshaped_exactly(w, s.in(), fixed);
-  const Value x = s.in(), shape = s.int64s(1);
+  const Value x = s.in(), shape = s.int64s(In::shape);
   if (has_known_shape(*s.input()) && s.input()->shape().elements() > 0) return w.op("Reshape", {x, shape});
   // Sizes that are computed one by one are taken from shapes, and so are not -1.
-  const bool may_deduce =
-      std::ranges::count(known, -1) > 0 || s.input(1)->producer() == nullptr || s.input(1)->producer()->op != Op::PACK;
+  const bool may_deduce = std::ranges::count(known, -1) > 0 || s.input(In::shape)->producer() == nullptr ||
+                          s.input(In::shape)->producer()->op != Op::PACK;
   return reshaped_exactly(w, x, may_deduce && w.has("ReduceProd") ? with_deduced_size(w, x, shape) : shape,
                           static_cast<int>(known.size()));
 }
 
 Values reshape(const Site& s) {
-  const Tensor *sizes = s.node.optional_input(1), *y = s.node.output();
+  const Tensor *sizes = s.node.optional_input(In::shape), *y = s.node.output();
   const bool is_listed = sizes != nullptr && sizes->rank() == 1 && sizes->shape()[0] > 0;
   if (is_listed && !(sizes->is_constant() && has_known_shape(*y))) return {reshaped_by_operand(s)};
   require(has_known_rank(*y) && is_deducible(open_shape(y)), "its result has several dynamic sizes");
@@ -44,26 +44,26 @@ Values pack(const Site& s) {
   return {s.w.concatenate(parts, axis)};
 }
 
-Values split_along(const Site& s, size_t data, int64_t signed_axis) {
-  const int axis = s.input(data)->shape().axis(signed_axis);
+Values split_along(const Site& s, int64_t signed_axis) {
+  const int axis = s.input(In::data)->shape().axis(signed_axis);
   Integers sizes;
   for (const Tensor* y : s.node.outputs()) sizes.push_back(s.node.op == Op::UNPACK ? 1 : open_shape(y)[axis]);
   if (std::ranges::count(sizes, dynamic_dim) == 0)
-    return s.w.ops("Split", {s.in(data), s.w.integers(sizes)}, sizes.size(), {{"axis", axis}});
+    return s.w.ops("Split", {s.in(In::data), s.w.integers(sizes)}, sizes.size(), {{"axis", axis}});
   if (s.node.op == Op::SPLIT_V) {  // a size of -1 takes the rest
     Writer& w = s.w;
-    const Value x = s.in(data), given = s.int64s(1);
+    const Value x = s.in(In::data), given = s.int64s(In::sizes);
     const Value excess = w.op("Sub", {size_along(w, x, axis), w.reduce("ReduceSum", given, {0}, true)});
     return w.ops("Split", {x, w.op("Add", {given, w.op("Mul", {ones_where(w, given, -1), excess})})}, sizes.size(),
                  {{"axis", axis}});
   }
   Attributes attributes{{"axis", axis}};
   if (s.w.opset() >= 18) attributes.emplace_back("num_outputs", sizes.size());
-  return s.w.ops("Split", {s.in(data)}, sizes.size(), attributes);
+  return s.w.ops("Split", {s.in(In::data)}, sizes.size(), attributes);
 }
 
 Values unpack(const Site& s) {
-  Values parts = split_along(s, 0, s.options()[opt::axis]);
+  Values parts = split_along(s, s.options()[opt::axis]);
   for (Value& part : parts) part = s.w.op("Squeeze", {part, s.w.integers({s.options()[opt::axis]})});
   return parts;
 }
@@ -93,9 +93,9 @@ Values fixed_slice(const Site& s, const ops::Slicing& slicing) {
 
 Values slice(const Site& s) {
   if (has_fixed_bounds(s))
-    return fixed_slice(s, ops::resolve_slice(s.input()->shape(), s.constants(1), s.constants(2)));
+    return fixed_slice(s, ops::resolve_slice(s.input()->shape(), s.constants(In::begin), s.constants(In::size)));
   Writer& w = s.w;
-  const Value begins = s.int64s(1), sizes = s.int64s(2);
+  const Value begins = s.int64s(In::begin), sizes = s.int64s(In::size);
   const Value to_the_end = w.op(
       "Mul", {w.cast(w.op("Less", {sizes, w.scalar(0, DType::INT64)}), DType::INT64), w.scalar(0x1p40, DType::INT64)});
   return {w.op("Slice", {s.in(), begins, w.op("Add", {w.op("Add", {begins, sizes}), to_the_end})})};
@@ -108,17 +108,17 @@ Value reversed(Writer& w, const Value& x, const Integers& axes) {
 
 // One axis at a time, since each entry of the bounds may keep, drop or add one.
 Values strided_slice(const Site& s) {
-  const Integers steps = s.constants(3);
+  const Integers steps = s.constants(In::strides);
   if (has_fixed_bounds(s))
-    return fixed_slice(
-        s, ops::resolve_strided_slice(s.input()->shape(), s.constants(1), s.constants(2), steps, s.options()));
+    return fixed_slice(s, ops::resolve_strided_slice(s.input()->shape(), s.constants(In::begin), s.constants(In::end),
+                                                     steps, s.options()));
   require(s.options()[opt::ellipsis_mask] == 0 && !s.options()[opt::offset],
           "it has an ellipsis or offsets, and dynamic bounds");
   Writer& w = s.w;
   Value y = s.in();
   for (int64_t i = 0, axis = 0; i < std::ssize(steps); ++i) {
     const auto has = [&](opt::Field<int64_t> mask) { return (s.options()[mask] >> i & 1) != 0; };
-    const auto bound = [&](size_t operand, opt::Field<int64_t> mask, bool is_low) {
+    const auto bound = [&](In operand, opt::Field<int64_t> mask, bool is_low) {
       if (has(mask)) return w.integers({is_low ? INT64_MIN : INT64_MAX});
       return s.input(operand)->is_constant() ? w.integers({s.constants(operand).at(i)})
                                              : w.slice(s.int64s(operand), 0, i, i + 1);
@@ -127,18 +127,20 @@ Values strided_slice(const Site& s) {
       y = w.op("Unsqueeze", {y, w.integers({axis++})});
     } else if (has(opt::shrink_axis_mask)) {
       y = w.op("Gather",
-               {y, has(opt::begin_mask) ? w.scalar(0, DType::INT64) : w.reshape(bound(1, opt::begin_mask, true), {})},
+               {y, has(opt::begin_mask) ? w.scalar(0, DType::INT64)
+                                        : w.reshape(bound(In::begin, opt::begin_mask, true), {})},
                {{"axis", axis}});
     } else {
       // Going backwards, Slice clamps its bounds otherwise. So the axis is reversed, and then sliced forwards.
-      const auto forward_bound = [&](size_t operand, opt::Field<int64_t> mask, bool is_low) {
+      const auto forward_bound = [&](In operand, opt::Field<int64_t> mask, bool is_low) {
         const Value given = bound(operand, mask, is_low);
         return steps[i] > 0 || has(mask) ? given : w.op("Sub", {w.integers({-1}), given});
       };
       if (steps[i] < 0) y = reversed(w, y, {axis});
       if (!has(opt::begin_mask) || !has(opt::end_mask) || std::abs(steps[i]) != 1)
-        y = w.op("Slice", {y, forward_bound(1, opt::begin_mask, true), forward_bound(2, opt::end_mask, false),
-                           w.integers({axis}), w.integers({std::abs(steps[i])})});
+        y = w.op("Slice",
+                 {y, forward_bound(In::begin, opt::begin_mask, true), forward_bound(In::end, opt::end_mask, false),
+                  w.integers({axis}), w.integers({std::abs(steps[i])})});
       ++axis;
     }
   }
@@ -151,52 +153,54 @@ Values pad(const Site& s) {
   require(s.dtype() != DType::BOOL && s.input()->shape().elements() > 0, "its input is bool or empty");
   if (s.rank() == 0) return {s.in()};
   Values inputs{s.in()};
-  if (s.input(1)->is_constant()) {
-    const Integers pairs = s.constants(1);
+  if (s.input(In::paddings)->is_constant()) {
+    const Integers pairs = s.constants(In::paddings);
     Integers amounts(pairs.size());
     for (size_t i = 0; i < pairs.size(); ++i) amounts[i % 2 * pairs.size() / 2 + i / 2] = pairs[i];
     inputs.push_back(s.w.integers(amounts));
   } else {
-    inputs.push_back(s.w.reshape(s.w.transpose(s.int64s(1), {1, 0}), {-1}));
+    inputs.push_back(s.w.reshape(s.w.transpose(s.int64s(In::paddings), {1, 0}), {-1}));
   }
-  if (s.node.optional_input(2) != nullptr) inputs.push_back(s.rank(2) == 0 ? s.in(2) : s.w.reshape(s.in(2), {}));
+  if (s.node.optional_input(In::value) != nullptr)
+    inputs.push_back(s.rank(In::value) == 0 ? s.in(In::value) : s.w.reshape(s.in(In::value), {}));
   return {s.w.op("Pad", inputs, {{"mode", mirrors ? "reflect" : "constant"}})};
 }
 
 Values transpose(const Site& s) {
-  Integers order = s.constants(1);
+  Integers order = s.constants(In::permutation);
   for (int64_t& axis : order) axis = s.input()->shape().axis(axis);
   return {order.empty() ? s.in() : s.w.transpose(s.in(), order)};
 }
 
 Values gather(const Site& s) {
   require(s.options()[opt::batch_dims] == 0, "it has batch_dims");
-  return {s.w.op("Gather", {s.in(), s.in(1)}, {{"axis", s.options()[opt::axis]}})};
+  return {s.w.op("Gather", {s.in(), s.in(In::indices)}, {{"axis", s.options()[opt::axis]}})};
 }
 
 Values scatter(const Site& s) {
   require(s.w.opset() >= 16, "adding up updates needs opset 16");
-  require(!s.input(1)->type.is_quantized(), "its updates are quantised");
-  const Value zeros = s.w.op("Expand", {s.w.scalar(0, s.dtype(1)), s.int64s(2)});
-  return {s.w.op("ScatterND", {zeros, s.int64s(0), s.in(1)}, {{"reduction", "add"}})};
+  require(!s.input(In::data)->type.is_quantized(), "its updates are quantised");
+  const Value zeros = s.w.op("Expand", {s.w.scalar(0, s.dtype(In::data)), s.int64s(In::shape)});
+  return {s.w.op("ScatterND", {zeros, s.int64s(In::indices), s.in(In::data)}, {{"reduction", "add"}})};
 }
 
 // The positions of the update's elements, moved by the clamped start.
 Values update_slice(const Site& s) {
-  require(has_known_shape(*s.input()) && has_known_shape(*s.input(1)) && s.rank() > 0, "its shapes are dynamic");
+  require(has_known_shape(*s.input()) && has_known_shape(*s.input(In::updates)) && s.rank() > 0,
+          "its shapes are dynamic");
   Writer& w = s.w;
-  const Shape &whole = s.input()->shape(), &part = s.input(1)->shape(), strides = whole.strides();
+  const Shape &whole = s.input()->shape(), &part = s.input(In::updates)->shape(), strides = whole.strides();
   Value positions = w.scalar(0, DType::INT64);
   for (int axis = 0; axis < whole.rank(); ++axis) {
     Integers steps(part[axis]);
     std::iota(steps.begin(), steps.end(), 0);
-    const Value start =
-        w.clip(w.slice(s.int64s(2), 0, axis, axis + 1), 0, static_cast<double>(whole[axis] - part[axis]), DType::INT64);
+    const Value start = w.clip(w.slice(s.int64s(In::begin), 0, axis, axis + 1), 0,
+                               static_cast<double>(whole[axis] - part[axis]), DType::INT64);
     const Value own = w.op("Add", {w.constant(Array::of(Shape(whole.rank(), 1).with(axis, part[axis]), steps)), start});
     positions = w.op("Add", {positions, w.op("Mul", {own, w.integers({strides[axis]})})});
   }
-  const Value flat =
-      w.op("ScatterElements", {w.reshape(s.in(), {-1}), w.reshape(positions, {-1}), w.reshape(s.in(1), {-1})});
+  const Value flat = w.op("ScatterElements",
+                          {w.reshape(s.in(), {-1}), w.reshape(positions, {-1}), w.reshape(s.in(In::updates), {-1})});
   return {reshaped_exactly(w, flat, whole)};
 }
 
@@ -216,7 +220,7 @@ Mappings movement_mappings() {
       {PAD, pad},
       {PADV2, pad},
       {RESHAPE, reshape},
-      {REVERSE_V2, [](const Site& s) -> Values { return {reversed(s.w, s.in(), s.axes(1))}; }},
+      {REVERSE_V2, [](const Site& s) -> Values { return {reversed(s.w, s.in(), s.axes())}; }},
       {SCATTER_ND, scatter},
       {SLICE, slice},
       {SQUEEZE, squeeze},
@@ -225,32 +229,33 @@ Mappings movement_mappings() {
       {UNPACK, unpack},
       {BROADCAST_TO,
        [](const Site& s) -> Values {
-         return {s.w.op("Expand", {s.in(), s.int64s(1)})};
+         return {s.w.op("Expand", {s.in(), s.int64s(In::shape)})};
        }},
       {CONCATENATION,
        [](const Site& s) -> Values { return {s.w.concatenate(s.all_inputs(), s.options()[opt::axis])}; }},
       {EXPAND_DIMS,
        [](const Site& s) -> Values {
-         return {s.w.op("Unsqueeze", {s.in(), s.w.integers(s.constants(1))})};
+         return {s.w.op("Unsqueeze", {s.in(), s.w.integers(s.constants(In::axes))})};
        }},
       {FILL,
        [](const Site& s) -> Values {
-         return {s.w.op("Expand", {s.in(1), s.int64s(0)})};
+         return {s.w.op("Expand", {s.in(In::data), s.int64s(In::shape)})};
        }},
       {GATHER_ND,
        [](const Site& s) -> Values {
-         return {s.w.op("GatherND", {s.in(), s.int64s(1)})};
+         return {s.w.op("GatherND", {s.in(), s.int64s(In::indices)})};
        }},
       {RANGE,
        [](const Site& s) -> Values {
-         return {s.w.op("Range", {s.w.reshape(s.in(0), {}), s.w.reshape(s.in(1), {}), s.w.reshape(s.in(2), {})})};
+         return {s.w.op("Range", {s.w.reshape(s.in(In::begin), {}), s.w.reshape(s.in(In::end), {}),
+                                  s.w.reshape(s.in(In::step), {})})};
        }},
       {SHAPE, [](const Site& s) { return in_result_type(s, s.w.op("Shape", {s.w.held(s.input())})); }},
-      {SPLIT, [](const Site& s) { return split_along(s, 1, s.constants(0).at(0)); }},
-      {SPLIT_V, [](const Site& s) { return split_along(s, 0, s.constants(2).at(0)); }},
+      {SPLIT, [](const Site& s) { return split_along(s, s.constants(In::axes).at(0)); }},
+      {SPLIT_V, [](const Site& s) { return split_along(s, s.constants(In::axes).at(0)); }},
       {TILE,
        [](const Site& s) -> Values {
-         return {s.w.op("Tile", {s.in(), s.int64s(1)})};
+         return {s.w.op("Tile", {s.in(), s.int64s(In::multiples)})};
        }},
       {WHERE,
        [](const Site& s) -> Values {

@@ -42,7 +42,7 @@ Value nearest_sources(Writer& w, const Value& from, const Value& to, const Optio
 }  // namespace
 
 bool repeats_pixels(const Site& s, const Shape& image) {
-  const KnownSizes sizes = known_sizes(s.input(1));
+  const KnownSizes sizes = known_sizes(s.input(In::size));
   if (sizes.size() != 2 || s.options()[opt::align_corners]) return false;
   for (const int axis : {0, 1}) {
     const Dim from = image[axis + 1], to = sizes[axis].value_or(dynamic_dim);
@@ -58,13 +58,13 @@ bool repeats_pixels(const Site& s, const Shape& image) {
 // Columns go first, while there are fewest rows.
 Value nearest_by_gather(const Site& s, Value x, const Shape& image) {
   Writer& w = s.w;
-  const KnownSizes sizes = known_sizes(s.input(1));
+  const KnownSizes sizes = known_sizes(s.input(In::size));
   for (const int axis : {1, 0}) {
     const Dim from = image[axis + 1], to = sizes.size() == 2 ? sizes[axis].value_or(dynamic_dim) : dynamic_dim;
-    const Value sources =
-        from != dynamic_dim && to != dynamic_dim
-            ? w.integers(nearest_sources(from, to, s.options()))
-            : nearest_sources(w, size_along(w, x, axis + 2), w.slice(s.int64s(1), 0, axis, axis + 1), s.options());
+    const Value sources = from != dynamic_dim && to != dynamic_dim
+                              ? w.integers(nearest_sources(from, to, s.options()))
+                              : nearest_sources(w, size_along(w, x, axis + 2),
+                                                w.slice(s.int64s(In::size), 0, axis, axis + 1), s.options());
     x = w.op("Gather", {x, sources}, {{"axis", axis + 2}});
   }
   return x;

@@ -18,7 +18,7 @@ struct Dialect {
 std::vector<Op> mapped_operators();
 
 // Why the node cannot be written; nothing if it can.
-std::optional<std::string> obstacle_to(const Node& node, const Dialect& dialect);
+std::optional<std::string> why_unsupported(const Node& node, const Dialect& dialect);
 
 struct Files {
   std::vector<Bytes> model;
@@ -26,7 +26,7 @@ struct Files {
 };
 
 // The main subgraph, with what it calls. `weights_name` is the file beside the model where `weights` must go. A node
-// with an obstacle is an Error.
+// that cannot be written is an Error.
 Files serialize(const Model& model, const Dialect& dialect, const std::string& weights_name,
                 uint64_t inline_limit = (uint64_t{1} << 31) - (1 << 20));
 

@@ -66,8 +66,8 @@ Value reduced_extreme(const Reduced& r) {
   if (!r.has_dynamic_axis() || r.s.input()->type.is_quantized()) return y;
   if (stored == DType::FLOAT32) return w.op(is_maximum ? "Max" : "Min", {y, w.scalar(is_maximum ? -FLT_MAX : FLT_MAX)});
   if (stored == r.s.dtype() || !is_integer(stored)) return y;
-  const auto [least, most] = ops::range_of(stored);
-  return w.clip(y, static_cast<double>(least), static_cast<double>(most), DType::INT32);
+  const auto [low, high] = ops::range_of(stored);
+  return w.clip(y, static_cast<double>(low), static_cast<double>(high), DType::INT32);
 }
 
 Mapping reduction(Op op, Value (*write)(const Reduced&)) {
@@ -75,7 +75,7 @@ Mapping reduction(Op op, Value (*write)(const Reduced&)) {
             require(std::ranges::count(open_shape(s.input()), 0) == 0, "its input is empty");
             const bool rescales_each_factor = op == Op::REDUCE_PROD && s.input()->type.is_quantized();
             require(!rescales_each_factor, "its input is quantised");
-            const Reduced reduced{s, s.axes(1)};
+            const Reduced reduced{s, s.axes()};
             return Values{reduced.axes.empty() ? s.in() : write(reduced)};
           }};
 }

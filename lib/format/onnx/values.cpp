@@ -69,11 +69,11 @@ Value Writer::held(const Tensor* x) {
                             : with_offset(constant(value), x->dtype(), INT32, -INT16_MIN);
 }
 
-Value Writer::dequantized(const Value& codes, DType dtype, const Quantization& quant) {
+Value Writer::dequantized(const Value& quantized, DType dtype, const Quantization& quant) {
   const auto zero = static_cast<double>(quant.zero_point() - opfit::ops::range_of(dtype).min);
   if (bit_width(dtype) == 8 && has("DequantizeLinear"))
-    return op("DequantizeLinear", {codes, scalar(quant.scale()), scalar(zero, UINT8)});
-  return op("Mul", {op("Sub", {cast(codes, FLOAT32), scalar(zero)}), scalar(quant.scale())});
+    return op("DequantizeLinear", {quantized, scalar(quant.scale()), scalar(zero, UINT8)});
+  return op("Mul", {op("Sub", {cast(quantized, FLOAT32), scalar(zero)}), scalar(quant.scale())});
 }
 
 // Cast truncates, so half a step is added first.

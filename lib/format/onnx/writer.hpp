@@ -67,7 +67,7 @@ class Writer {
   void drop_unused(const std::vector<PortProto>& outputs);
   Value named(const Value& value, const Value& name);
   Value read_constant(const Tensor* x, const Integers& order, const Quantization& quant);
-  Value dequantized(const Value& codes, DType dtype, const Quantization& quant);
+  Value dequantized(const Value& quantized, DType dtype, const Quantization& quant);
   Value quantized(const Value& reals, DType dtype, const Quantization& quant);
   Value with_offset(const Value& x, DType from, DType to, int64_t offset);
 

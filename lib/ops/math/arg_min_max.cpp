@@ -21,7 +21,7 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
   const Shape& shape = call.in(0).shape();
   const int axis = searched_axis(call);
   require(shape[axis] <= INT32_MAX, "axis ", axis, " of ", shape, " is too long to search");
-  const kernels::AxisSearch search{
+  const kernels::ArgExtreme search{
       .shape = {static_cast<size_t>(shape.elements(0, axis)), static_cast<size_t>(shape[axis]),
                 static_cast<size_t>(shape.elements(axis + 1, shape.rank()))},
       .largest = call.node.op == Op::ARG_MAX,
@@ -30,7 +30,7 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
   planner.describe(cat("arg-min-max ", kernels::name_of(planner.isa())));
   return dispatch<float, int8_t, uint8_t, int32_t>(stored, [&]<class T>(T) -> Step {
     return [search, &call, &threads = planner.threads(), vector = kernels::movement_kernels(planner.isa())] {
-      kernels::search_along(search, vector, call.in(0).data<T>(), call.out().bytes, threads);
+      kernels::arg_extreme_along(search, vector, call.in(0).data<T>(), call.out().bytes, threads);
     };
   });
 }

@@ -2,7 +2,7 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/matrix/fourier.hpp"
+#include "kernels/fourier/fourier.hpp"
 #include "ops/definition.hpp"
 
 namespace opfit::ops {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/reduction/detection.hpp"
+#include "kernels/detection/non_max_suppression.hpp"
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
 

@@ -1,4 +1,4 @@
-#include "kernels/matrix/lstm.hpp"
+#include "kernels/recurrent/lstm.hpp"
 
 #include <cmath>
 

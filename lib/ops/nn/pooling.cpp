@@ -1,4 +1,4 @@
-#include "kernels/reduction/pooling.hpp"
+#include "kernels/pooling/pooling.hpp"
 
 #include "ops/definition.hpp"
 #include "ops/nn/kernel_arguments.hpp"

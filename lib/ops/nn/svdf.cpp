@@ -1,4 +1,4 @@
-#include "kernels/matrix/svdf.hpp"
+#include "kernels/recurrent/svdf.hpp"
 
 #include <algorithm>
 

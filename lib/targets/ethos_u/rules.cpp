@@ -207,22 +207,52 @@ std::vector<Rule> coded_rules() {
   return {
       rule("scales", {}, "the data must have one scale", missing_scales),
       rule("no-scalars", {}, "only constants may be scalars", computed_scalar),
-      rule("split-axis", {SPLIT, SPLIT_V}, fails_to_load, "the axis must be counted from the front", negative_split_axis),
-      rule("window-size", {MAX_POOL_2D, AVERAGE_POOL_2D}, "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average that pads", large_window),
-      rule("long-stride", {CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D}, "with a stride above 3, it must not pad or dilate", long_stride),
-      rule("weight-sum", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV}, "the magnitudes of one channel's stored weights must add up to at most 8,323,072", large_weight_sum),
-      rule("bias-range", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV}, wrong_results, "the bias must fit in 40 bits", wide_bias).with_remedy("quantise the float model with --quantize int16x8"),
-      rule("long-axis", {AVERAGE_POOL_2D, BATCH_MATMUL, CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, MEAN,
-               RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SOFTMAX, TRANSPOSE_CONV}, fails_to_load, "the input's channels, the columns of a BATCH_MATMUL and each side of a resized image must be at most 65,536", long_axis),
-      rule("sum-size", {SUM}, fails_to_load, "a summed axis must have at most 65,536 values, and unless it is the last, so must all the axes before it, and all those after it", large_sum),
-      rule("int32-transpose", {TRANSPOSE}, "on int32 data, it must swap only the last two axes, or the height and width of one image", odd_int32_transpose),
-      rule("last-axis", {ARG_MAX}, "it must search the last axis, of at most 127 values, and at rank 4 the batch must be 1", unsupported_arg_max),
-      rule("mean-size", {MEAN}, "the batch must be 1 and each reduced axis at most 4,096 long; the last axis can be reduced only if the height, width or depth is 1", large_mean),
-      rule("resize-factor", {RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR}, "the batch must be 1, and both sides must grow by 2, 4 or 8, or one stay 1; in bilinear resizing with half-pixel centres, by 2", odd_resize),
-      rule("plain-slice", {STRIDED_SLICE}, "the slice must keep every axis and go forwards, with strides only along the height and width", odd_slice),
-      rule("transposed-size", {TRANSPOSE_CONV}, "the strides must both be 1 or both 2, except along an axis where the input and the filter are 1 long, and the result must have the full size", odd_upsampling),
+      rule("split-axis", {SPLIT, SPLIT_V}, fails_to_load, "the axis must be counted from the front",
+           negative_split_axis),
+      rule("window-size", {MAX_POOL_2D, AVERAGE_POOL_2D},
+           "the window must be at most 256 high with 65,536 cells, and at most 8x8 in an average that pads",
+           large_window),
+      rule("long-stride", {CONV_2D, MAX_POOL_2D, AVERAGE_POOL_2D}, "with a stride above 3, it must not pad or dilate",
+           long_stride),
+      rule("weight-sum", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV},
+           "the magnitudes of one channel's stored weights must add up to at most 8,323,072", large_weight_sum),
+      rule("bias-range", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV}, wrong_results,
+           "the bias must fit in 40 bits", wide_bias)
+          .with_remedy("quantise the float model with --quantize int16x8"),
+      rule(
+          "long-axis",
+          {AVERAGE_POOL_2D, BATCH_MATMUL, CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, MAX_POOL_2D, MEAN,
+           RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR, SOFTMAX, TRANSPOSE_CONV},
+          fails_to_load,
+          "the input's channels, the columns of a BATCH_MATMUL and each side of a resized image must be at most 65,536",
+          long_axis),
+      rule("sum-size", {SUM}, fails_to_load,
+           "a summed axis must have at most 65,536 values, and unless it is the last, so must all the axes before it, "
+           "and all those after it",
+           large_sum),
+      rule("int32-transpose", {TRANSPOSE},
+           "on int32 data, it must swap only the last two axes, or the height and width of one image",
+           odd_int32_transpose),
+      rule("last-axis", {ARG_MAX},
+           "it must search the last axis, of at most 127 values, and at rank 4 the batch must be 1",
+           unsupported_arg_max),
+      rule("mean-size", {MEAN},
+           "the batch must be 1 and each reduced axis at most 4,096 long; the last axis can be reduced only if the "
+           "height, width or depth is 1",
+           large_mean),
+      rule("resize-factor", {RESIZE_BILINEAR, RESIZE_NEAREST_NEIGHBOR},
+           "the batch must be 1, and both sides must grow by 2, 4 or 8, or one stay 1; in bilinear resizing with "
+           "half-pixel centres, by 2",
+           odd_resize),
+      rule("plain-slice", {STRIDED_SLICE},
+           "the slice must keep every axis and go forwards, with strides only along the height and width", odd_slice),
+      rule("transposed-size", {TRANSPOSE_CONV},
+           "the strides must both be 1 or both 2, except along an axis where the input and the filter are 1 long, and "
+           "the result must have the full size",
+           odd_upsampling),
       rule("softmax-size", {SOFTMAX}, "the height times the width must be at most 65,536", many_rows),
-      rule("transpose-size", {TRANSPOSE}, "no axis may be longer than 65,536, nor, in a batch, all but the two shortest together", large_transpose)};
+      rule("transpose-size", {TRANSPOSE},
+           "no axis may be longer than 65,536, nor, in a batch, all but the two shortest together", large_transpose)};
 }
 
 bool is_float_model(const Graph& graph) {

@@ -66,7 +66,8 @@ Finding declined_by_opencl(const Node& node) {
     return cat("it does not cast ", node.input()->dtype(), " to ", node.output()->dtype());
   if ((node.op == SLICE || node.op == STRIDED_SLICE) && node.input()->rank() < 3)
     return "it slices only at rank 3 and 4";
-  if ((node.op == ADD || node.op == MUL) && !opencl_broadcasts(node.input(In::lhs)->shape(), node.input(In::rhs)->shape()))
+  if ((node.op == ADD || node.op == MUL) &&
+      !opencl_broadcasts(node.input(In::lhs)->shape(), node.input(In::rhs)->shape()))
     return "it does not broadcast between these ranks";
   if (node.op == SELECT || node.op == SELECT_V2)
     for (const Tensor* x : {node.input(In::data), node.input(In::otherwise)})

@@ -26,7 +26,8 @@ Finding adjoint_flag(const Node& node) {
 
 Finding odd_constant_factor(const Node& node) {
   if (is_fixed(node.input(In::lhs))) return "the left one is constant";
-  return finding_when(is_fixed(node.input(In::rhs)) && node.input(In::rhs)->rank() != 2, "it is ", node.input(In::rhs)->shape());
+  return finding_when(is_fixed(node.input(In::rhs)) && node.input(In::rhs)->rank() != 2, "it is ",
+                      node.input(In::rhs)->shape());
 }
 
 Finding computed_scalar(const Node& node) {
@@ -63,8 +64,8 @@ Finding broadcast_first_summand(const Node& node) {
   if (is_fixed(node.input(In::lhs)) || is_fixed(node.input(In::rhs))) return std::nullopt;
   const Shape left = image_of(node.input(In::lhs)->shape()), right = image_of(node.input(In::rhs)->shape());
   const bool swaps = left[1] <= right[1] && left[2] <= right[2] && left[3] == right[3];
-  return finding_when((swaps ? right : left) != image_of(node.output()->shape()), "they are ", node.input(In::lhs)->shape(),
-                      " and ", node.input(In::rhs)->shape());
+  return finding_when((swaps ? right : left) != image_of(node.output()->shape()), "they are ",
+                      node.input(In::lhs)->shape(), " and ", node.input(In::rhs)->shape());
 }
 
 // The delegate merges the padding into the next operator as if it were zeros.
@@ -83,8 +84,8 @@ Finding negative_permutation(const Node& node) {
 Finding avoidable_version(const Node& node) {
   const int limit = max_opencl_version(node.op);
   if (node.version <= limit) return std::nullopt;
-  const bool has_conv_form =
-      node.op == FULLY_CONNECTED && node.input()->dtype() == DType::FLOAT32 && node.input(In::weights)->dtype() == DType::INT8;
+  const bool has_conv_form = node.op == FULLY_CONNECTED && node.input()->dtype() == DType::FLOAT32 &&
+                             node.input(In::weights)->dtype() == DType::INT8;
   return finding_when(has_conv_form || ops::version_for(node) <= limit, "it is ", node.version, ", and the limit is ",
                       limit);
 }
@@ -112,23 +113,44 @@ Rule if_claimed(Rule limited) {
 std::vector<Rule> opencl_rules() {
   using enum FailureMode;
   return {
-      if_claimed(rule("adjoint", {BATCH_MATMUL}, wrong_results, "for OpenCL, adj_x and adj_y must be false", adjoint_flag)),
-      if_claimed(rule("constant-matrix", {BATCH_MATMUL}, fails_to_load, "for OpenCL, a constant operand must be on the right, and have rank 2", odd_constant_factor)),
-      if_claimed(rule("computed-scalar", {}, fails_to_load, "for OpenCL, only a constant may be a scalar", computed_scalar)),
-      if_claimed(rule("unscaled-bytes", {CONCATENATION, GATHER, RESHAPE, SLICE, TRANSPOSE}, fails_to_load, "for OpenCL, 8-bit integers must have a scale", unscaled_bytes)),
-      if_claimed(rule("constant-part", {CONCATENATION, PACK}, fails_to_load, "for OpenCL, a constant input must have rank 4", low_rank_constant_part)),
-      if_claimed(rule("computed-first-input", {GATHER, SELECT, SELECT_V2}, fails_to_load, "for OpenCL, the table or the condition must not be constant", constant_first_input)),
-      if_claimed(rule("float-floor", {FLOOR, FLOOR_DIV, FLOOR_MOD}, fails_to_load, "for OpenCL, which has no kernel for it, the data must not be float", [](const Node& node) { return Finding(cat("it is ", node.input()->dtype())); })),
-      if_claimed(rule("slice-batch", {STRIDED_SLICE}, fails_to_load, "for OpenCL, an input of rank 3 must have a first axis of 1", [](const Node& node) {
+      if_claimed(
+          rule("adjoint", {BATCH_MATMUL}, wrong_results, "for OpenCL, adj_x and adj_y must be false", adjoint_flag)),
+      if_claimed(rule("constant-matrix", {BATCH_MATMUL}, fails_to_load,
+                      "for OpenCL, a constant operand must be on the right, and have rank 2", odd_constant_factor)),
+      if_claimed(
+          rule("computed-scalar", {}, fails_to_load, "for OpenCL, only a constant may be a scalar", computed_scalar)),
+      if_claimed(rule("unscaled-bytes", {CONCATENATION, GATHER, RESHAPE, SLICE, TRANSPOSE}, fails_to_load,
+                      "for OpenCL, 8-bit integers must have a scale", unscaled_bytes)),
+      if_claimed(rule("constant-part", {CONCATENATION, PACK}, fails_to_load,
+                      "for OpenCL, a constant input must have rank 4", low_rank_constant_part)),
+      if_claimed(rule("computed-first-input", {GATHER, SELECT, SELECT_V2}, fails_to_load,
+                      "for OpenCL, the table or the condition must not be constant", constant_first_input)),
+      if_claimed(rule("float-floor", {FLOOR, FLOOR_DIV, FLOOR_MOD}, fails_to_load,
+                      "for OpenCL, which has no kernel for it, the data must not be float",
+                      [](const Node& node) { return Finding(cat("it is ", node.input()->dtype())); })),
+      if_claimed(rule("slice-batch", {STRIDED_SLICE}, fails_to_load,
+                      "for OpenCL, an input of rank 3 must have a first axis of 1",
+                      [](const Node& node) {
                         const Shape& shape = node.input()->shape();
                         return finding_when(shape.rank() == 3 && shape[0] != 1, "it is ", shape);
                       })),
-      if_claimed(rule("mean-axes", {MEAN}, wrong_results, "for OpenCL, keep_dims must be set unless the other axes keep their places in the image", moved_means)),
-      if_claimed(rule("first-summand", {ADD}, wrong_results, "for OpenCL, the first of two computed operands must have the result's shape, and the second must not differ from it in the batch alone", broadcast_first_summand)),
-      if_claimed(rule("padded-input", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL, ADD}, wrong_results, "for OpenCL, a float input must not come straight from a PADV2", input_padded_with_value)),
-      if_claimed(rule("permutation", {TRANSPOSE}, wrong_results, "for OpenCL, no axis may be negative", negative_permutation)),
-      rule("opencl-version", {}, "for OpenCL, the version must be one that it takes, if the operator has such a form", avoidable_version),
-      rule("opencl-rank", {SLICE, STRIDED_SLICE, ADD, MUL}, "for OpenCL, a slice of real values must have rank 3 or 4, and a matrix must not be broadcast to a higher rank", avoidable_rank),
+      if_claimed(rule("mean-axes", {MEAN}, wrong_results,
+                      "for OpenCL, keep_dims must be set unless the other axes keep their places in the image",
+                      moved_means)),
+      if_claimed(rule("first-summand", {ADD}, wrong_results,
+                      "for OpenCL, the first of two computed operands must have the result's shape, and the second "
+                      "must not differ from it in the batch alone",
+                      broadcast_first_summand)),
+      if_claimed(rule("padded-input", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL, ADD}, wrong_results,
+                      "for OpenCL, a float input must not come straight from a PADV2", input_padded_with_value)),
+      if_claimed(
+          rule("permutation", {TRANSPOSE}, wrong_results, "for OpenCL, no axis may be negative", negative_permutation)),
+      rule("opencl-version", {}, "for OpenCL, the version must be one that it takes, if the operator has such a form",
+           avoidable_version),
+      rule("opencl-rank", {SLICE, STRIDED_SLICE, ADD, MUL},
+           "for OpenCL, a slice of real values must have rank 3 or 4, and a matrix must not be broadcast to a higher "
+           "rank",
+           avoidable_rank),
   };
 }
 

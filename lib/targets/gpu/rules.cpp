@@ -12,10 +12,11 @@ namespace {
 using enum fb::BuiltinOperator;
 
 Finding only_constants(const Node& node) {
-  const bool takes_any = is_among(node.op, {GATHER, EMBEDDING_LOOKUP, CONCATENATION, PACK}) || ops::has_trait(node, ops::elementwise);
+  const bool takes_any =
+      is_among(node.op, {GATHER, EMBEDDING_LOOKUP, CONCATENATION, PACK}) || ops::has_trait(node, ops::elementwise);
   const auto is_computed = [](const Tensor* x) { return x != nullptr && !is_fixed(x); };
-  const bool has_one =
-      takes_any && node.op != PRELU ? std::ranges::any_of(node.inputs(), is_computed) : is_computed(node.input(In::data));
+  const bool has_one = takes_any && node.op != PRELU ? std::ranges::any_of(node.inputs(), is_computed)
+                                                     : is_computed(node.input(In::data));
   return finding_when(!has_one, in_quotes(node.input(In::data)->name), " is constant");
 }
 
@@ -55,7 +56,8 @@ Finding odd_operand_shapes(const Node& node) {
 Finding odd_choices(const Node& node) {
   const Shape& result = node.output()->shape();
   return find_in_operands(node, [&](const Tensor& x) {
-    const bool is_scalar = is_fixed(&x) && x.rank() == 0 && &x != node.input(In::condition) && x.dtype() == DType::FLOAT32;
+    const bool is_scalar =
+        is_fixed(&x) && x.rank() == 0 && &x != node.input(In::condition) && x.dtype() == DType::FLOAT32;
     const bool is_whole = x.shape() == result && (!is_fixed(&x) || (result.rank() == 4 && result[0] == 1));
     return finding_when(!is_scalar && !is_whole, "is ", x.shape(), " for a result of ", result);
   });
@@ -67,14 +69,16 @@ Finding misread_pointwise_filter(const Node& node) {
   const Shape& image = node.input()->shape();
   if (filter[1] != 1 || filter[2] != 1) return std::nullopt;
   if (node.op == DEPTHWISE_CONV_2D) return finding_when(filter[3] != image[3], "it has a depth multiplier");
-  if (is_float(node.input(In::weights)->dtype()) || node.input(In::weights)->dtype() == DType::UINT8) return std::nullopt;
+  if (is_float(node.input(In::weights)->dtype()) || node.input(In::weights)->dtype() == DType::UINT8)
+    return std::nullopt;
   if (filter[3] != image[3]) return "it has groups";
   return finding_when(node.output()->shape().with(3, image[3]) != image, "it has a stride");
 }
 
 Finding unflattened_input(const Node& node) {
   const Shape& x = node.input()->shape();
-  const bool keeps_rows = x.rank() >= 2 && x.back() == node.input(In::weights)->shape()[1] && node.output()->rank() == x.rank();
+  const bool keeps_rows =
+      x.rank() >= 2 && x.back() == node.input(In::weights)->shape()[1] && node.output()->rank() == x.rank();
   return finding_when(!keeps_rows, "it maps ", x, " to ", node.output()->shape());
 }
 
@@ -111,8 +115,8 @@ Finding odd_slopes(const Node& node) {
 
 Finding odd_indices(const Node& node) {
   if (node.options[opt::batch_dims] != 0) return "it has batch_dims";
-  return finding_when(node.input(In::indices)->rank() != 1 || node.input(In::indices)->dtype() != DType::INT32, "they are ",
-                      node.input(In::indices)->type);
+  return finding_when(node.input(In::indices)->rank() != 1 || node.input(In::indices)->dtype() != DType::INT32,
+                      "they are ", node.input(In::indices)->type);
 }
 
 // Channels are stored in fours, and these operators also read the padding of the last four.
@@ -168,25 +172,48 @@ std::vector<Rule> accelerator_rules() {
   return {
       rule("computed-input", {}, "the data must not all be constant", only_constants),
       rule("per-tensor", {}, "only constant weights and biases may be quantised per channel", stray_scales),
-      rule("stored-weights", {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, FULLY_CONNECTED, PRELU}, wrong_results, "the weights and the bias must be constant", computed_weights),
-      rule("operand-shapes", {ADD, SUB, MUL, DIV, MAXIMUM, MINIMUM, POW, SQUARED_DIFFERENCE, FLOOR_DIV, FLOOR_MOD, ATAN2, LOGICAL_AND,
-               LOGICAL_OR, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL}, wrong_results, "computed operands must differ and have one rank; a constant must be a scalar, a vector of channels or an image with a batch of 1, and must not widen the result", odd_operand_shapes),
-      rule("choice-shapes", {SELECT, SELECT_V2}, "each operand must have the result's shape, or be a float scalar constant; another constant must be an image with a batch of 1", odd_choices),
-      rule("pointwise-filter", {CONV_2D, DEPTHWISE_CONV_2D}, wrong_results, "a 1x1 filter must have no depth multiplier, and in an int8 CONV_2D no stride or groups", misread_pointwise_filter),
-      rule("matrix-input", {FULLY_CONNECTED}, wrong_results, "the result must keep the input's leading axes", unflattened_input),
-      rule("matrix-batches", {BATCH_MATMUL}, "the operands must have rank 4 and the same batch axes, unless the right one is a constant matrix", unequal_batches),
-      rule("transposed-size", {TRANSPOSE_CONV}, wrong_results, "the filter must cover the stride, the result must have the full size, and SAME padding must start alike for the input and the result", odd_transposed_size),
+      rule("stored-weights", {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, FULLY_CONNECTED, PRELU}, wrong_results,
+           "the weights and the bias must be constant", computed_weights),
+      rule("operand-shapes",
+           {ADD, SUB, MUL, DIV, MAXIMUM, MINIMUM, POW, SQUARED_DIFFERENCE, FLOOR_DIV, FLOOR_MOD, ATAN2, LOGICAL_AND,
+            LOGICAL_OR, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
+           wrong_results,
+           "computed operands must differ and have one rank; a constant must be a scalar, a vector of channels or an "
+           "image with a batch of 1, and must not widen the result",
+           odd_operand_shapes),
+      rule("choice-shapes", {SELECT, SELECT_V2},
+           "each operand must have the result's shape, or be a float scalar constant; another constant must be an "
+           "image with a batch of 1",
+           odd_choices),
+      rule("pointwise-filter", {CONV_2D, DEPTHWISE_CONV_2D}, wrong_results,
+           "a 1x1 filter must have no depth multiplier, and in an int8 CONV_2D no stride or groups",
+           misread_pointwise_filter),
+      rule("matrix-input", {FULLY_CONNECTED}, wrong_results, "the result must keep the input's leading axes",
+           unflattened_input),
+      rule("matrix-batches", {BATCH_MATMUL},
+           "the operands must have rank 4 and the same batch axes, unless the right one is a constant matrix",
+           unequal_batches),
+      rule("transposed-size", {TRANSPOSE_CONV}, wrong_results,
+           "the filter must cover the stride, the result must have the full size, and SAME padding must start alike "
+           "for the input and the result",
+           odd_transposed_size),
       rule("slope-shape", {PRELU}, "there must be one slope for each channel", odd_slopes),
       rule("vector-indices", {GATHER}, "the indices must be an int32 vector", odd_indices),
-      rule("plain-slice", {STRIDED_SLICE}, "the slice must keep every axis, and go forwards between bounds that lie within it", [](const Node& node) { return finding_when(!is_plain_slice(node), "it does not"); }),
-      rule("spare-channels", {ARG_MAX, REVERSE_V2}, wrong_results, "to work along the last axis, its length must be a multiple of 4", spare_channels),
+      rule("plain-slice", {STRIDED_SLICE},
+           "the slice must keep every axis, and go forwards between bounds that lie within it",
+           [](const Node& node) { return finding_when(!is_plain_slice(node), "it does not"); }),
+      rule("spare-channels", {ARG_MAX, REVERSE_V2}, wrong_results,
+           "to work along the last axis, its length must be a multiple of 4", spare_channels),
       rule("unused-part", {SPLIT, SPLIT_V, UNPACK}, fails_to_load, "every output must be used", unused_output),
-      rule("distinct-inputs", {PACK, SELECT, SELECT_V2}, fails_to_load, "the inputs must be different tensors", repeated_input),
-      rule("batch-padding", {PAD, PADV2, MIRROR_PAD}, wrong_results, "the batch must not be padded", [](const Node& node) {
+      rule("distinct-inputs", {PACK, SELECT, SELECT_V2}, fails_to_load, "the inputs must be different tensors",
+           repeated_input),
+      rule("batch-padding", {PAD, PADV2, MIRROR_PAD}, wrong_results, "the batch must not be padded",
+           [](const Node& node) {
              return finding_when(node.input()->rank() == 4 && node.input()->shape()[0] != node.output()->shape()[0],
                                  "it is");
            }),
-      rule("padded-pool", {MAX_POOL_2D, AVERAGE_POOL_2D}, wrong_results, "a float input must not come straight from a padding", pooling_of_padding),
+      rule("padded-pool", {MAX_POOL_2D, AVERAGE_POOL_2D}, wrong_results,
+           "a float input must not come straight from a padding", pooling_of_padding),
   };
 }
 

@@ -48,11 +48,12 @@ Finding integer_weights(const Node& node) {
 
 Finding constant_data(const Node& node) {
   return find_in(node.op == ADD || node.op == MUL ? Tensors{node.input()} : ops::value_inputs(node),
-                  [](const Tensor& tensor) { return tensor.is_constant() ? Finding{"is constant"} : std::nullopt; });
+                 [](const Tensor& tensor) { return tensor.is_constant() ? Finding{"is constant"} : std::nullopt; });
 }
 
 Finding wide_parameters(const Node& node) {
-  return find_in(parameters_of(node), [](const Tensor& x) { return finding_when(x.dtype() == DType::INT64, "is int64"); });
+  return find_in(parameters_of(node),
+                 [](const Tensor& x) { return finding_when(x.dtype() == DType::INT64, "is int64"); });
 }
 
 Finding first_operand_broadcasts(const Node& node) {
@@ -100,16 +101,24 @@ Finding negative_axis(const Node& node) {
 std::vector<Rule> rules() {
   const std::vector<Op> weighted{CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED};
   return {
-      rule("rank", {}, "the rank must be at most 4, except where RESHAPE reads an input or writes an output of the model", too_many_axes),
-      rule("quantised", {}, "activations must not be quantised", quantised_data).with_remedy("convert the float model that this one was quantised from; the device quantises in its own way"),
+      rule("rank", {},
+           "the rank must be at most 4, except where RESHAPE reads an input or writes an output of the model",
+           too_many_axes),
+      rule("quantised", {}, "activations must not be quantised", quantised_data)
+          .with_remedy("convert the float model that this one was quantised from; the device quantises in its own way"),
       rule("float-data", {}, "data must be float32 or float16", integer_data),
       rule("computed-data", {}, "data must not be constant, except as the second operand of ADD or MUL", constant_data),
       rule("int32-parameters", {}, "axes, sizes and bounds must be int32", wide_parameters),
-      rule("float-weights", weighted, "the weights and the bias must be float", integer_weights).with_remedy("convert the model as it was before its weights were quantised"),
-      rule("symmetric-padding", {CONV_2D, DEPTHWISE_CONV_2D}, "the padding must be the same on opposite sides", uneven_padding),
-      rule("matrix-rows", {FULLY_CONNECTED}, "plain weights must span the last axis of an input of rank 2 or 3, or a batch item of one of rank 4", odd_matrix_product),
+      rule("float-weights", weighted, "the weights and the bias must be float", integer_weights)
+          .with_remedy("convert the model as it was before its weights were quantised"),
+      rule("symmetric-padding", {CONV_2D, DEPTHWISE_CONV_2D}, "the padding must be the same on opposite sides",
+           uneven_padding),
+      rule("matrix-rows", {FULLY_CONNECTED},
+           "plain weights must span the last axis of an input of rank 2 or 3, or a batch item of one of rank 4",
+           odd_matrix_product),
       rule("broadcast", {ADD, MUL}, "the first operand must have the result's shape", first_operand_broadcasts),
-      rule("equal-ranks", {ADD, MUL}, "the ranks must be equal, unless the second operand is a constant scalar or vector", unequal_ranks),
+      rule("equal-ranks", {ADD, MUL},
+           "the ranks must be equal, unless the second operand is a constant scalar or vector", unequal_ranks),
       rule("slice-stride", {STRIDED_SLICE}, "the strides must be 1", long_strides),
       rule("argmax-axis", {ARG_MAX}, "the axis must not be negative", negative_axis),
   };

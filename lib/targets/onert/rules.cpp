@@ -33,7 +33,8 @@ Finding several_groups(const Node& node) {
 }
 
 Finding computed_int8_filter(const Node& node) {
-  return finding_when(node.input()->dtype() == DType::INT8 && !node.input(In::weights)->is_constant(), "it is computed");
+  return finding_when(node.input()->dtype() == DType::INT8 && !node.input(In::weights)->is_constant(),
+                      "it is computed");
 }
 
 Finding odd_fully_connected(const Node& node) {
@@ -44,8 +45,9 @@ Finding odd_fully_connected(const Node& node) {
 }
 
 Finding condition_on_rows(const Node& node) {
-  return finding_when(node.input(In::condition)->rank() > 0 && node.input(In::condition)->rank() != node.input(In::data)->rank(), "it has shape ",
-                      node.input()->shape());
+  return finding_when(
+      node.input(In::condition)->rank() > 0 && node.input(In::condition)->rank() != node.input(In::data)->rank(),
+      "it has shape ", node.input()->shape());
 }
 
 Finding odd_reduction(const Node& node) {
@@ -91,27 +93,41 @@ Finding too_many_bytes(const Model& model) {
 std::vector<Rule> parameter_rules() {
   const std::vector<Op> reductions{MEAN, SUM, REDUCE_MAX, REDUCE_PROD, REDUCE_ANY, REDUCE_ALL};
   return {
-      rule("int32-parameters", {PAD, PADV2, ARG_MAX, ARG_MIN, GATHER, BROADCAST_TO, TILE, STRIDED_SLICE, REVERSE_V2}, "axes, sizes and bounds must be int32, and indices int32 or int64", narrow_or_wide_parameter),
+      rule("int32-parameters", {PAD, PADV2, ARG_MAX, ARG_MIN, GATHER, BROADCAST_TO, TILE, STRIDED_SLICE, REVERSE_V2},
+           "axes, sizes and bounds must be int32, and indices int32 or int64", narrow_or_wide_parameter),
       rule("options-table", {ADD,     SUB,  MUL,        DIV,        CONCATENATION, FULLY_CONNECTED, BATCH_MATMUL,
-               GATHER,  GELU, LEAKY_RELU, SOFTMAX,    SQUEEZE,       STRIDED_SLICE,   RESIZE_BILINEAR,
-               ONE_HOT, MEAN, SUM,        REDUCE_MAX, REDUCE_PROD,   REDUCE_ANY,      REDUCE_ALL}, "the operator must have an options table", missing_options),
-      rule("bias", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED}, "there must be a bias vector; FULLY_CONNECTED may omit it as input -1", missing_bias),
+                             GATHER,  GELU, LEAKY_RELU, SOFTMAX,    SQUEEZE,       STRIDED_SLICE,   RESIZE_BILINEAR,
+                             ONE_HOT, MEAN, SUM,        REDUCE_MAX, REDUCE_PROD,   REDUCE_ANY,      REDUCE_ALL},
+           "the operator must have an options table", missing_options),
+      rule("bias", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED},
+           "there must be a bias vector; FULLY_CONNECTED may omit it as input -1", missing_bias),
       rule("one-group", {CONV_2D}, "there must be one group", several_groups),
       rule("constant-filter", {CONV_2D}, "an int8 filter must be constant", computed_int8_filter),
-      rule("matrix-input", {FULLY_CONNECTED}, "the input must have rank 2 or more, the result rank 2, and the weights must not be shuffled", odd_fully_connected),
-      rule("computed-left", {BATCH_MATMUL}, "the left operand must not be constant", [](const Node& node) {
+      rule("matrix-input", {FULLY_CONNECTED},
+           "the input must have rank 2 or more, the result rank 2, and the weights must not be shuffled",
+           odd_fully_connected),
+      rule("computed-left", {BATCH_MATMUL}, "the left operand must not be constant",
+           [](const Node& node) {
              return finding_when(node.input()->is_constant(), in_quotes(node.input()->name), " is");
            }),
-      rule("condition-shape", {SELECT}, "the condition must be a scalar or have the rank of the values", condition_on_rows),
-      rule("one-hot-indices", {ONE_HOT}, "the indices must be int32", [](const Node& node) {
+      rule("condition-shape", {SELECT}, "the condition must be a scalar or have the rank of the values",
+           condition_on_rows),
+      rule("one-hot-indices", {ONE_HOT}, "the indices must be int32",
+           [](const Node& node) {
              return finding_when(node.input()->dtype() != DType::INT32, "they are ", node.input()->dtype());
            }),
-      rule("reduced-axes", reductions, "there must be an axis; at rank 4 without keep_dims, the result must be [N,C], [N,H,W] or of rank 1 or 0", odd_reduction),
+      rule("reduced-axes", reductions,
+           "there must be an axis; at rank 4 without keep_dims, the result must be [N,C], [N,H,W] or of rank 1 or 0",
+           odd_reduction),
       rule("shape-input", {RESHAPE}, "the new shape must be an input: an int32 vector that is not empty", odd_reshape),
-      rule("one-axis", {REVERSE_V2}, "there must be one axis", [](const Node& node) {
-             return finding_when(node.input(In::axes)->shape().elements() != 1, "it has ", node.input(In::axes)->shape().elements());
+      rule("one-axis", {REVERSE_V2}, "there must be one axis",
+           [](const Node& node) {
+             return finding_when(node.input(In::axes)->shape().elements() != 1, "it has ",
+                                 node.input(In::axes)->shape().elements());
            }),
-      rule("shared-input", {IF, WHILE}, "no other kind of operator may read an input, unless it is an input of the graph", shared_control_flow_input),
+      rule("shared-input", {IF, WHILE},
+           "no other kind of operator may read an input, unless it is an input of the graph",
+           shared_control_flow_input),
   };
 }
 

@@ -62,15 +62,22 @@ bool knows_type(DType dtype) {
 std::vector<Rule> type_rules() {
   using enum FailureMode;
   return {
-      rule("dynamic-range", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL}, "the weights must have the input's type", mixed_weights),
-      rule("quantize-types", {QUANTIZE}, "it must convert float32 or int8 to uint8, or uint8 to int8", unsupported_quantize),
+      rule("dynamic-range", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, BATCH_MATMUL},
+           "the weights must have the input's type", mixed_weights),
+      rule("quantize-types", {QUANTIZE}, "it must convert float32 or int8 to uint8, or uint8 to int8",
+           unsupported_quantize),
       rule("per-tensor", {}, "only a convolution's filter and bias may be quantised per channel", several_scales),
-      rule("same-scale", {CONCATENATION, PAD, PADV2, MAXIMUM, MINIMUM, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL}, "8-bit operands must have one scale and zero point, except in a uint8 CONCATENATION", unequal_scales),
-      rule("tiny-multiplier", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, ADD, SUB, MUL, QUANTIZE}, wrong_results, "the scales of 8-bit operands must not give a multiplier below 2^-32", [](const Node& node) {
+      rule("same-scale",
+           {CONCATENATION, PAD, PADV2, MAXIMUM, MINIMUM, EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
+           "8-bit operands must have one scale and zero point, except in a uint8 CONCATENATION", unequal_scales),
+      rule("tiny-multiplier", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, ADD, SUB, MUL, QUANTIZE}, wrong_results,
+           "the scales of 8-bit operands must not give a multiplier below 2^-32",
+           [](const Node& node) {
              const std::optional<double> multiplier = transforms::tiny_multiplier_of(node);
              return finding_when(multiplier.has_value(), "one is ", static_cast<float>(multiplier.value_or(0)));
            }),
-      rule("cast-bytes", {CAST}, "the result must not be int8, and only CAST and RESHAPE may use a uint8 operand", cast_of_shared_bytes)};
+      rule("cast-bytes", {CAST}, "the result must not be int8, and only CAST and RESHAPE may use a uint8 operand",
+           cast_of_shared_bytes)};
 }
 
 }  // namespace opfit::targets::nnfw

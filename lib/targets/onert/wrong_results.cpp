@@ -15,7 +15,8 @@ bool computes_wrongly(const Node& node, std::string_view rule) {
     return (is_among(node.op, {ARG_MAX, ARG_MIN, RESIZE_BILINEAR}) && dtype == DType::INT8) ||
            (node.op == RESIZE_BILINEAR && dtype == DType::UINT8);
   if (rule == "quantize-types") return dtype == DType::FLOAT32 && node.output()->dtype() == DType::INT8;
-  if (rule == "per-tensor") return is_among(node.op, {QUANTIZE, DEQUANTIZE}) && bit_width(dtype) >= 8 && dtype != DType::INT16;
+  if (rule == "per-tensor")
+    return is_among(node.op, {QUANTIZE, DEQUANTIZE}) && bit_width(dtype) >= 8 && dtype != DType::INT16;
   if (rule == "dynamic-range")
     return node.op == FULLY_CONNECTED && dtype == DType::FLOAT32 && dtype_of(weights) == DType::INT8 &&
            weights->quant().is_per_channel();

@@ -28,9 +28,9 @@ struct CustomKernel {
 
 constexpr size_t pointer_bytes = 8;
 
-Dim size_option(const Node& node, std::string_view name, Dim least = 0) {
+Dim size_option(const Node& node, std::string_view name, Dim min = 0) {
   const double size = format::flexbuffer_attributes(node.custom->options).number(name);
-  require(size >= static_cast<double>(low) && size <= INT32_MAX, name, " is ", size);
+  require(size >= static_cast<double>(min) && size <= INT32_MAX, name, " is ", size);
   return static_cast<Dim>(size);
 }
 

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <map>
 
-#include "targets/tflite_micro/custom_kernels.hpp"
 #include "ops/nn/lstm.hpp"
+#include "targets/tflite_micro/custom_kernels.hpp"
 
 namespace opfit::targets::micro {
 namespace {
@@ -131,7 +131,8 @@ void add_reduction(const Node& node, KernelMemory& memory) {
   const bool is_quantized = node.input()->dtype() == DType::INT8 || node.input()->dtype() == DType::INT16;
   if (is_quantized && (node.op == MEAN || node.op == SUM))
     memory.scratch.push_back(words(node.output()->shape().elements()));
-  memory.scratch.insert(memory.scratch.end(), {words(node.input()->rank()), words(node.input(In::axes)->shape().elements())});
+  memory.scratch.insert(memory.scratch.end(),
+                        {words(node.input()->rank()), words(node.input(In::axes)->shape().elements())});
   memory.inspected.insert(memory.inspected.end(), node.inputs().begin(), node.inputs().end());
   if (node.input()->dtype() == DType::INT8) memory.inspected.push_back(node.output());
 }

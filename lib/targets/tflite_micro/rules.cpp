@@ -15,7 +15,8 @@ namespace {
 
 Finding stray_channel_scales(const Node& node) {
   if (node.op == Op::CUSTOM) return std::nullopt;  // TFLM_DECODE gives weights
-  const bool takes_them = is_among(node.op, {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED});
+  const bool takes_them =
+      is_among(node.op, {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV, Op::FULLY_CONNECTED});
   return find_in_operands(node, [&](const Tensor& tensor) {
     const bool is_data = !takes_them || &tensor == node.input(In::data) || tensor.producer() == &node;
     return finding_when(is_data && tensor.type.is_quantized() && tensor.quant().is_per_channel(), "is per channel");
@@ -56,8 +57,9 @@ Finding long_softmax_row(const Node& node) {
 }
 
 Finding int4_channel_scales(const Node& node) {
-  return finding_when(node.input(In::weights)->dtype() == DType::INT4 && node.input(In::weights)->quant().is_per_channel(), "they have ",
-                      node.input(In::weights)->quant().scales.size());
+  return finding_when(
+      node.input(In::weights)->dtype() == DType::INT4 && node.input(In::weights)->quant().is_per_channel(),
+      "they have ", node.input(In::weights)->quant().scales.size());
 }
 
 // With int16 data, the kernel reads an int32 bias as int64.
@@ -72,8 +74,8 @@ Finding stale_transposed_shape(const Node& node) {
   const Shape& filter = node.input(In::weights)->shape();
   const Shape& result = node.output()->shape();
   const Shape input = window_of(node).output_shape(result[0], filter[3]);
-  return finding_when(input != node.input(In::data)->shape() || result[3] != filter[0], "it maps ", node.input(In::data)->shape(),
-                      " to ", result);
+  return finding_when(input != node.input(In::data)->shape() || result[3] != filter[0], "it maps ",
+                      node.input(In::data)->shape(), " to ", result);
 }
 
 Finding odd_svdf_operands(const Node& node) {

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "ops/window.hpp"
-#include "targets/tim_vx/tim_vx.hpp"
 #include "targets/rules.hpp"
+#include "targets/tim_vx/tim_vx.hpp"
 
 // TIM-VX writes shapes and axes innermost first, and windows as {width, height}.
 namespace opfit::targets {
@@ -161,7 +161,8 @@ std::string vx_operation(const Node& node) {
       return cat(vx_name(node.op), " axis=", vx_axis(node.input(), node.input(In::axes)->value().integer()), " int32");
     case Op::SPLIT:
     case Op::SPLIT_V:
-      return cat("Split axis=", vx_axis(node.input(In::data), node.input(In::axes)->value().integer()), " slices=", braced(split_sizes(node)));
+      return cat("Split axis=", vx_axis(node.input(In::data), node.input(In::axes)->value().integer()),
+                 " slices=", braced(split_sizes(node)));
     case Op::CONCATENATION:
     case Op::PACK:
       return cat(vx_name(node.op), " axis=", vx_axis(node.output(), node.options[opt::axis]),

@@ -88,17 +88,33 @@ std::vector<Rule> tim_vx_graph_rules() {
   using enum fb::BuiltinOperator;
   using enum FailureMode;
   return {
-      rule("search-layout", {TRANSPOSE}, fails_to_load, "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN", [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }),
-      rule("inferred-rank", {GATHER, PACK, ARG_MAX, ARG_MIN}, fails_to_load, "only a RESHAPE may read a GATHER with a scalar index or batch_dims, a PACK of scalars, or an ARG_MAX or ARG_MIN above rank 4", read_with_false_rank),
-      rule("inferred-layout", transforms::operators_that_align_operands(), wrong_results, "where TIM-VX keeps an input channels first, a constant operand needs rank 4, and a PRELU's slope must be a constant of rank 2 or more", misaligned_operand),
-      rule("unit-axes", {TRANSPOSE, PACK}, fails_to_load, "above 8 bits, no axis of size 1 may enter or leave the gap between two axes that stay neighbours", [](const Node& node) {
+      rule("search-layout", {TRANSPOSE}, fails_to_load,
+           "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN",
+           [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }),
+      rule("inferred-rank", {GATHER, PACK, ARG_MAX, ARG_MIN}, fails_to_load,
+           "only a RESHAPE may read a GATHER with a scalar index or batch_dims, a PACK of scalars, or an ARG_MAX or "
+           "ARG_MIN above rank 4",
+           read_with_false_rank),
+      rule("inferred-layout", transforms::operators_that_align_operands(), wrong_results,
+           "where TIM-VX keeps an input channels first, a constant operand needs rank 4, and a PRELU's slope must be a "
+           "constant of rank 2 or more",
+           misaligned_operand),
+      rule("unit-axes", {TRANSPOSE, PACK}, fails_to_load,
+           "above 8 bits, no axis of size 1 may enter or leave the gap between two axes that stay neighbours",
+           [](const Node& node) {
              return finding_when(transforms::moves_unit_axis(node), "it turns ", node.input()->shape(), " into ",
                                  node.output()->shape());
            }),
-      rule("long-reduction", {REDUCE_MAX, REDUCE_MIN, REDUCE_PROD}, wrong_results, "above 8 bits, neighbouring reduced axes must hold at most 32,767 values (65,535 if they are the last), and the axes after them at most 65,535, channels first too where TIM-VX keeps the input so", long_reduction),
-      rule("same-operands", transforms::operators_that_lose_repeats(), wrong_results, "the computed operands must be different tensors, and not come from one RESHAPE", operand_read_twice),
-      rule("repeated-clamp", {RELU6, RELU_N1_TO_1}, wrong_results, "an 8-bit input must not come from the same clamp, since each can lose a step", clamp_that_drifts),
-      rule("single-value", {DEPTHWISE_CONV_2D}, wrong_results, "on an 8-bit 1x1 image with one channel in and out, the filter must be 1x1", single_value_depthwise)};
+      rule("long-reduction", {REDUCE_MAX, REDUCE_MIN, REDUCE_PROD}, wrong_results,
+           "above 8 bits, neighbouring reduced axes must hold at most 32,767 values (65,535 if they are the last), and "
+           "the axes after them at most 65,535, channels first too where TIM-VX keeps the input so",
+           long_reduction),
+      rule("same-operands", transforms::operators_that_lose_repeats(), wrong_results,
+           "the computed operands must be different tensors, and not come from one RESHAPE", operand_read_twice),
+      rule("repeated-clamp", {RELU6, RELU_N1_TO_1}, wrong_results,
+           "an 8-bit input must not come from the same clamp, since each can lose a step", clamp_that_drifts),
+      rule("single-value", {DEPTHWISE_CONV_2D}, wrong_results,
+           "on an 8-bit 1x1 image with one channel in and out, the filter must be 1x1", single_value_depthwise)};
 }
 
 }  // namespace opfit::targets

@@ -33,7 +33,7 @@ Finding large_integers(const Node& node) {
   for (const Tensor* input : ops::value_inputs(node))
     if (input->dtype() == DType::INT32 && input->is_plain_constant() && !input->data.empty()) {
       const auto [low, high] = std::ranges::minmax(input->value().integers());
-      if (is_beyond_float({least, high})) return cat(in_quotes(input->name), " holds ", std::max(-low, high));
+      if (is_beyond_float({low, high})) return cat(in_quotes(input->name), " holds ", std::max(-low, high));
     }
   if (node.outputs().empty() || node.output()->dtype() != DType::INT32) return std::nullopt;
   const std::optional<transforms::ValueRange> range = known_range(node);
@@ -48,7 +48,9 @@ Finding pooled_padding(const Node& node) {
 }
 
 Finding shared_pack_input(const Node& node) {
-  return find_in(node.inputs(), [](const Tensor& x) { return finding_when(x.uses().size() > 1, "is read ", x.uses().size(), " times"); });
+  return find_in(node.inputs(), [](const Tensor& x) {
+    return finding_when(x.uses().size() > 1, "is read ", x.uses().size(), " times");
+  });
 }
 
 // The driver places a CONCATENATION's inputs inside its result, and one tensor cannot be in two places.
@@ -62,7 +64,8 @@ Finding repeated_part(const Node& node) {
 Finding doubled_part(const Node& node) {
   if (node.output()->dtype() != DType::INT32 || node.output()->rank() < 3) return std::nullopt;
   for (const Tensor* part : node.inputs())
-    if (const Node* sum = part->producer(); sum != nullptr && sum->op == Op::ADD && sum->input(In::lhs) == sum->input(In::rhs))
+    if (const Node* sum = part->producer();
+        sum != nullptr && sum->op == Op::ADD && sum->input(In::lhs) == sum->input(In::rhs))
       return cat(in_quotes(part->name), " is");
   return std::nullopt;
 }
@@ -124,9 +127,7 @@ Finding coarse_clamp(const Node& node) {
 
 constexpr int max_reshapes = 4;  // in a row; `convert` merges them into one
 
-bool is_reshape(const Node& node) {
-  return is_among(node.op, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS});
-}
+bool is_reshape(const Node& node) { return is_among(node.op, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS}); }
 
 // The other operand, if the node is a float `op` with one constant number.
 const Tensor* operand_beside_number(const Node* node, Op op) {
@@ -173,8 +174,9 @@ Finding wrapping_cast(const Node& node) {
 }
 
 Finding compared_across_scales(const Node& node) {
-  return finding_when(bit_width(node.input()->dtype()) == 8 && node.input(In::lhs)->quant() != node.input(In::rhs)->quant(),
-                      "they have ", node.input(In::lhs)->quant(), " and ", node.input(In::rhs)->quant());
+  return finding_when(
+      bit_width(node.input()->dtype()) == 8 && node.input(In::lhs)->quant() != node.input(In::rhs)->quant(),
+      "they have ", node.input(In::lhs)->quant(), " and ", node.input(In::rhs)->quant());
 }
 
 Finding lstm_variant(const Node& node) {
@@ -191,33 +193,48 @@ std::vector<Rule> tim_vx_observed_rules() {
   using enum fb::BuiltinOperator;
   using enum FailureMode;
   return {
-      rule("long-gather", {GATHER}, wrong_results, "there must be at most 65,535 indices", [](const Node& node) {
+      rule("long-gather", {GATHER}, wrong_results, "there must be at most 65,535 indices",
+           [](const Node& node) {
              const Dim count = node.input(In::indices)->shape().elements();
              return finding_when(count > longest_vx_axis, "there are ", count);
            }),
       rule("pad-before-pool", {PAD}, wrong_results, "no pooling may read the result", pooled_padding),
-      rule("integer-pad", {PAD}, wrong_results, "an int32 input must have rank 1 or 2", [](const Node& node) {
+      rule("integer-pad", {PAD}, wrong_results, "an int32 input must have rank 1 or 2",
+           [](const Node& node) {
              return finding_when(node.input()->dtype() == DType::INT32 && node.input()->rank() > 2, "it has shape ",
                                  node.input()->shape());
            }),
-      rule("pack-inputs", {PACK}, wrong_results, "each input must be read only once, by this operator", shared_pack_input),
+      rule("pack-inputs", {PACK}, wrong_results, "each input must be read only once, by this operator",
+           shared_pack_input),
       rule("int32-range", {}, wrong_results, "int32 values must stay within 2^24", large_integers),
-      rule("cast-types", {CAST}, wrong_results, "a CAST must not be from float to bool, nor between int8 and uint8", wrapping_cast),
+      rule("cast-types", {CAST}, wrong_results, "a CAST must not be from float to bool, nor between int8 and uint8",
+           wrapping_cast),
       rule("repeated-part", {CONCATENATION}, wrong_results, "no computed input may appear twice", repeated_part),
-      rule("doubled-part", {CONCATENATION}, wrong_results, "above rank 2, no int32 input may be the ADD of a tensor to itself", doubled_part),
-      rule("mirror-batch", {MIRROR_PAD}, wrong_results, "dimension 0 must not be padded at rank 4, nor at rank 3 in 8 bits", misread_mirror),
-      rule("long-slice", {SLICE, STRIDED_SLICE, SPLIT, SPLIT_V, UNPACK}, wrong_results, "the input's first dimension too must be at most 65,535", long_sliced_axis),
-      rule("transposed-slice", {SLICE, STRIDED_SLICE}, wrong_results, "the input must not come straight from a TRANSPOSE", sliced_transpose),
+      rule("doubled-part", {CONCATENATION}, wrong_results,
+           "above rank 2, no int32 input may be the ADD of a tensor to itself", doubled_part),
+      rule("mirror-batch", {MIRROR_PAD}, wrong_results,
+           "dimension 0 must not be padded at rank 4, nor at rank 3 in 8 bits", misread_mirror),
+      rule("long-slice", {SLICE, STRIDED_SLICE, SPLIT, SPLIT_V, UNPACK}, wrong_results,
+           "the input's first dimension too must be at most 65,535", long_sliced_axis),
+      rule("transposed-slice", {SLICE, STRIDED_SLICE}, wrong_results,
+           "the input must not come straight from a TRANSPOSE", sliced_transpose),
       rule("unused-part", {UNPACK}, fails_to_load, "every result must be used", unused_output),
-      rule("one-cell-pool", {MAX_POOL_2D, AVERAGE_POOL_2D}, wrong_results, "an 8-bit pooling with a 1x1 window must have a stride of 1", subsampling_pool),
-      rule("constant-output", {}, fails_to_load, "an output must not be computed from constants alone", constant_output),
-      rule("twin-outputs", {RESHAPE}, wrong_results, "two outputs must not be RESHAPEs of one tensor", output_reshaped_twice),
-      rule("clamp-scale", {RELU6, RELU_N1_TO_1}, wrong_results, "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it", coarse_clamp),
-      rule("shifted-tanh", {ADD}, wrong_results, "a float TANH must not be followed by both a MUL and an ADD of single constants", shifted_tanh),
-      rule("empty-squeeze", {SQUEEZE}, wrong_results, "it must remove an axis", [](const Node& node) {
+      rule("one-cell-pool", {MAX_POOL_2D, AVERAGE_POOL_2D}, wrong_results,
+           "an 8-bit pooling with a 1x1 window must have a stride of 1", subsampling_pool),
+      rule("constant-output", {}, fails_to_load, "an output must not be computed from constants alone",
+           constant_output),
+      rule("twin-outputs", {RESHAPE}, wrong_results, "two outputs must not be RESHAPEs of one tensor",
+           output_reshaped_twice),
+      rule("clamp-scale", {RELU6, RELU_N1_TO_1}, wrong_results,
+           "an 8-bit input's scale must not exceed the result's, since the bounds are rounded to it", coarse_clamp),
+      rule("shifted-tanh", {ADD}, wrong_results,
+           "a float TANH must not be followed by both a MUL and an ADD of single constants", shifted_tanh),
+      rule("empty-squeeze", {SQUEEZE}, wrong_results, "it must remove an axis",
+           [](const Node& node) {
              return finding_when(node.input()->rank() == node.output()->rank(), "it keeps ", node.input()->shape());
            }),
-      rule("reverse-axes", {REVERSE_V2}, wrong_results, "there must be one axis", [](const Node& node) {
+      rule("reverse-axes", {REVERSE_V2}, wrong_results, "there must be one axis",
+           [](const Node& node) {
              return finding_when(node.input(In::axes)->shape().elements() != 1, "there are ",
                                  node.input(In::axes)->shape().elements());
            }),

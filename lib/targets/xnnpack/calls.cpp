@@ -68,11 +68,9 @@ std::string xnn_call_without_range(const Node& node) {
   const Shape& output = node.output()->shape();
   switch (node.op) {
     case Op::CONV_2D:
-      return cat("convolution_2d", xnn_window(node),
-                 " groups=", input[3] / node.input(In::weights)->shape()[3]);
+      return cat("convolution_2d", xnn_window(node), " groups=", input[3] / node.input(In::weights)->shape()[3]);
     case Op::DEPTHWISE_CONV_2D:
-      return cat("depthwise_convolution_2d", xnn_window(node),
-                 " depth_multiplier=", options[opt::depth_multiplier]);
+      return cat("depthwise_convolution_2d", xnn_window(node), " depth_multiplier=", options[opt::depth_multiplier]);
     case Op::TRANSPOSE_CONV:
       return "deconvolution_2d" + xnn_window(node);
     case Op::FULLY_CONNECTED:

@@ -13,11 +13,11 @@ namespace {
 Rule on_parameter(std::string id, std::vector<Op> ops, In operand, std::string must,
                   bool (*keeps)(const std::vector<int64_t>& values, const Tensor& data)) {
   return rule(std::move(id), std::move(ops), std::move(must), [=](const Node& node) {
-            const Tensor* parameter = node.optional_input(operand);
-            if (parameter == nullptr || !parameter->is_plain_constant()) return Finding();
-            const Shape values(parameter->value().integers());
-            return keeps(values, *node.input()) ? Finding() : cat("found ", values);
-          });
+    const Tensor* parameter = node.optional_input(operand);
+    if (parameter == nullptr || !parameter->is_plain_constant()) return Finding();
+    const Shape values(parameter->value().integers());
+    return keeps(values, *node.input()) ? Finding() : cat("found ", values);
+  });
 }
 
 Finding unfit_parameter_type(const Node& node) {
@@ -32,7 +32,8 @@ Finding unfit_parameter_type(const Node& node) {
 }
 
 Finding computed_weights(const Node& node) {
-  const Tensors stored = node.op == Op::PRELU ? Tensors{node.input(In::alpha)} : Tensors{node.input(In::weights), node.optional_input(In::bias)};
+  const Tensors stored = node.op == Op::PRELU ? Tensors{node.input(In::alpha)}
+                                              : Tensors{node.input(In::weights), node.optional_input(In::bias)};
   return find_in(stored, [](const Tensor& x) { return finding_when(!is_known_at_load(x), "is computed"); });
 }
 
@@ -114,26 +115,38 @@ std::vector<Rule> xnnpack_parameter_rules() {
   std::vector<Op> weighted = xnnpack_filter_ops();
   weighted.push_back(PRELU);
   return {
-      rule("constant-parameters", {MEAN, SUM, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, SLICE, STRIDED_SLICE, RESHAPE, TRANSPOSE, PAD,
-               TRANSPOSE_CONV}, "axes, sizes and positions must be int32 constants (SLICE takes int64 too)", unfit_parameter_type),
-      rule("constant-weights", weighted, "filters, biases and slopes must be constant, or expanded at load from float16, int8 or sparse constants", computed_weights),
-      rule("bias", {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV}, "the bias must be a vector, which only TRANSPOSE_CONV may omit", unfit_bias_shape),
-      rule("deconvolution", {TRANSPOSE_CONV}, "convolving the output must give the input's size, and with SAME padding the filter must cover the stride", unfit_deconvolution),
-      rule("weight-format", {FULLY_CONNECTED}, "the weights must be in the default format, and the operator not of version 8", unfit_weight_format),
+      rule("constant-parameters",
+           {MEAN, SUM, REDUCE_MAX, REDUCE_MIN, RESIZE_BILINEAR, SPLIT, SLICE, STRIDED_SLICE, RESHAPE, TRANSPOSE, PAD,
+            TRANSPOSE_CONV},
+           "axes, sizes and positions must be int32 constants (SLICE takes int64 too)", unfit_parameter_type),
+      rule("constant-weights", weighted,
+           "filters, biases and slopes must be constant, or expanded at load from float16, int8 or sparse constants",
+           computed_weights),
+      rule("bias", {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV},
+           "the bias must be a vector, which only TRANSPOSE_CONV may omit", unfit_bias_shape),
+      rule("deconvolution", {TRANSPOSE_CONV},
+           "convolving the output must give the input's size, and with SAME padding the filter must cover the stride",
+           unfit_deconvolution),
+      rule("weight-format", {FULLY_CONNECTED},
+           "the weights must be in the default format, and the operator not of version 8", unfit_weight_format),
       rule("pool-stride", {MAX_POOL_2D, AVERAGE_POOL_2D}, "the stride must not exceed the window", stride_above_window),
       on_parameter("reduce-axes", reductions, In::axes, "there must be at least one axis, and none twice",
                    are_few_distinct_axes),
-      rule("reduce-axes-rank", reductions, "the axes must be a scalar or a vector", [](const Node& node) {
+      rule("reduce-axes-rank", reductions, "the axes must be a scalar or a vector",
+           [](const Node& node) {
              return node.input(In::axes)->rank() <= 1 ? Finding() : cat("they are ", node.input(In::axes)->type);
            }),
-      rule("leaky-alpha", {LEAKY_RELU}, "alpha must be a normal number other than 0", [](const Node& node) {
+      rule("leaky-alpha", {LEAKY_RELU}, "alpha must be a normal number other than 0",
+           [](const Node& node) {
              const float alpha = node.options[opt::alpha];
              return std::isnormal(alpha) ? Finding() : cat("it is ", alpha);
            }),
       on_parameter("slice-size", {SLICE}, In::size, "sizes must be positive, and so not -1", are_all_within<1>),
       on_parameter("slice-strides", {STRIDED_SLICE}, In::strides, "all strides must be 1", are_all_within<1, 1>),
-      rule("slice-masks", {STRIDED_SLICE}, "there must be no ellipsis, new axis, shrunk axis or offset", unfit_strided_slice),
-      rule("slice-bounds", {STRIDED_SLICE}, "begin and end must have an entry for each axis, within that axis", unclamped_slice_bounds),
+      rule("slice-masks", {STRIDED_SLICE}, "there must be no ellipsis, new axis, shrunk axis or offset",
+           unfit_strided_slice),
+      rule("slice-bounds", {STRIDED_SLICE}, "begin and end must have an entry for each axis, within that axis",
+           unclamped_slice_bounds),
       rule("new-shape", {RESHAPE}, "the new shape must be a vector other than [-1]", unfit_new_shape),
       on_parameter("pad-amounts", {PAD}, In::paddings, "amounts must not be negative", are_all_within<0>),
   };

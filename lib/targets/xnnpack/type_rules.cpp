@@ -36,19 +36,18 @@ std::string with_its_quantization(const Tensor& tensor) {
 
 // A rule on each data operand, which it may compare with the main input.
 Rule on_data(std::string id, std::vector<Op> ops, std::string must,
-                bool (*keeps)(const Tensor& tensor, const Tensor& first)) {
+             bool (*keeps)(const Tensor& tensor, const Tensor& first)) {
   return rule(std::move(id), std::move(ops), std::move(must), [keeps](const Node& node) {
-            for (const Tensor* tensor : data_operands(node))
-              if (!keeps(*tensor, *node.input(In::data))) return Finding(with_its_quantization(*tensor));
-            return Finding();
-          });
+    for (const Tensor* tensor : data_operands(node))
+      if (!keeps(*tensor, *node.input(In::data))) return Finding(with_its_quantization(*tensor));
+    return Finding();
+  });
 }
 
 Rule same_quantization(std::vector<Op> ops) {
-  return on_data("same-quantization", std::move(ops), "all data must have the first input's scale and zero point",
-                    [](const Tensor& tensor, const Tensor& first) {
-                      return !is_8_bit(tensor) || tensor.quant() == first.quant();
-                    });
+  return on_data(
+      "same-quantization", std::move(ops), "all data must have the first input's scale and zero point",
+      [](const Tensor& tensor, const Tensor& first) { return !is_8_bit(tensor) || tensor.quant() == first.quant(); });
 }
 
 Rule fatal(Rule unchecked) {
@@ -67,14 +66,16 @@ Finding mixed_types(const Node& node) {
 // `ratios` gives the quotients of scales that must lie in [2^low, 2^high).
 Rule scale_limits(std::string id, std::vector<Op> ops, std::string_view what, int low, int high,
                   std::vector<float> (*ratios)(const Node&)) {
-  return rule(std::move(id), std::move(ops), cat(what, " over the output scale must be at least 2^", low, " and below 2^", high), [=](const Node& node) -> Finding {
-            if (!is_8_bit(*node.input(In::data)) || !is_8_bit(*node.output())) return std::nullopt;
-            for (const float scale : ratios(node)) {
-              const float ratio = scale / node.output()->quant().scale();
-              if (!(ratio >= std::ldexp(1.0F, low) && ratio < std::ldexp(1.0F, high))) return cat("it is ", ratio);
-            }
-            return std::nullopt;
-          });
+  return rule(std::move(id), std::move(ops),
+              cat(what, " over the output scale must be at least 2^", low, " and below 2^", high),
+              [=](const Node& node) -> Finding {
+                if (!is_8_bit(*node.input(In::data)) || !is_8_bit(*node.output())) return std::nullopt;
+                for (const float scale : ratios(node)) {
+                  const float ratio = scale / node.output()->quant().scale();
+                  if (!(ratio >= std::ldexp(1.0F, low) && ratio < std::ldexp(1.0F, high))) return cat("it is ", ratio);
+                }
+                return std::nullopt;
+              });
 }
 
 std::vector<float> each_input_scale(const Node& node) {
@@ -165,11 +166,15 @@ std::vector<Rule> xnnpack_type_rules() {
   weighted.push_back(BATCH_MATMUL);
   return {
       on_data("type", {}, "data must be float32, or int8 or uint8 with one scale and zero point",
-                 [](const Tensor& tensor, const Tensor&) {
-                   return tensor.dtype() == DType::FLOAT32 || (is_8_bit(tensor) && has_one_scale(tensor));
-                 }),
-      rule("dense", {}, "tensors must be dense and stored in the file; only a float FULLY_CONNECTED may have blockwise weights, as int4 in blocks of a multiple of 32", encoded_operand),
-      rule("one-type", {}, "inputs and outputs must have one type, unless float32 is quantised or dequantised", mixed_types),
+              [](const Tensor& tensor, const Tensor&) {
+                return tensor.dtype() == DType::FLOAT32 || (is_8_bit(tensor) && has_one_scale(tensor));
+              }),
+      rule("dense", {},
+           "tensors must be dense and stored in the file; only a float FULLY_CONNECTED may have blockwise weights, as "
+           "int4 in blocks of a multiple of 32",
+           encoded_operand),
+      rule("one-type", {}, "inputs and outputs must have one type, unless float32 is quantised or dequantised",
+           mixed_types),
       same_quantization({REDUCE_MAX, REDUCE_MIN, CONCATENATION, SLICE, STRIDED_SLICE, RESHAPE, PAD}),
       fatal(same_quantization({MAX_POOL_2D, RESIZE_BILINEAR, SPLIT, TRANSPOSE, DEPTH_TO_SPACE, SPACE_TO_DEPTH})),
       scale_limits("add-scales", {ADD, SUB}, "each input scale", -10, 8, each_input_scale),
@@ -178,9 +183,17 @@ std::vector<Rule> xnnpack_type_rules() {
       scale_limits("slope-scales", {LEAKY_RELU}, "the input scale, with and without alpha,", -8, 7, both_slope_scales),
       fatal(scale_limits("weight-scales", weighted, "the input scale times the largest weight scale", -32, 8,
                          largest_scale_product)),
-      rule("weight-type", weighted, "weights must have the input's type, or be constant int8 under float32 (not depthwise), or be per-channel int4 or int2 in a FULLY_CONNECTED whose rows are whole bytes", unfit_weight_type),
-      rule("weight-quantization", weighted, "signed weights must have zero point 0 and one scale, or one per output channel; uint8 weights one scale", unfit_weight_scales),
-      rule("bias-type", xnnpack_filter_ops(), "the bias must be float32 (stored as float16 only if the filter is), or int32 with as many scales as the filter", unfit_bias_type),
+      rule("weight-type", weighted,
+           "weights must have the input's type, or be constant int8 under float32 (not depthwise), or be per-channel "
+           "int4 or int2 in a FULLY_CONNECTED whose rows are whole bytes",
+           unfit_weight_type),
+      rule("weight-quantization", weighted,
+           "signed weights must have zero point 0 and one scale, or one per output channel; uint8 weights one scale",
+           unfit_weight_scales),
+      rule("bias-type", xnnpack_filter_ops(),
+           "the bias must be float32 (stored as float16 only if the filter is), or int32 with as many scales as the "
+           "filter",
+           unfit_bias_type),
   };
 }
 

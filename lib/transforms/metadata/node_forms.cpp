@@ -130,13 +130,15 @@ const NodeForm empty_input{"an empty input", [](const Node& node) { return node.
 
 const NodeForm no_axes{"no axes", [](const Node& node) { return node.input(In::axes)->shape().elements() == 0; }};
 
-const NodeForm several_axes{"several axes", [](const Node& node) { return node.input(In::axes)->shape().elements() > 1; }};
+const NodeForm several_axes{"several axes",
+                            [](const Node& node) { return node.input(In::axes)->shape().elements() > 1; }};
 
 const NodeForm more_than_four_axes{"more than four axes",
                                    [](const Node& node) { return node.input(In::axes)->shape().elements() > 4; }};
 
 const NodeForm repeated_axis{"a repeated axis", [](const Node& node) {
-                               if (!node.input(In::axes)->is_plain_constant() || !has_known_input_ranks(node)) return false;
+                               if (!node.input(In::axes)->is_plain_constant() || !has_known_input_ranks(node))
+                                 return false;
                                std::set<int> seen;
                                return std::ranges::any_of(node.input(In::axes)->value().integers(), [&](int64_t axis) {
                                  return !seen.insert(node.input()->shape().axis(axis)).second;

@@ -38,14 +38,14 @@ void check_along_axis(Element element) {
         if (largest ? at(line, k) > at(line, want[line]) : at(line, k) < at(line, want[line])) want[line] = k;
     for (const auto& variant : movement_variants()) {
       std::vector<int64_t> got(lines, -1);
-      search_along({shape, largest, true}, variant.vector, values, got.data(), three);
+      arg_extreme_along({shape, largest, true}, variant.vector, values, got.data(), three);
       CAPTURE(variant.name);
       REQUIRE(got == want);
     }
   }
 }
 
-TEST_CASE("sums and searches along an axis match plain loops", "[threads]") {
+TEST_CASE("sum, arg-max and arg-min along an axis match plain loops", "[threads]") {
   check_along_axis<float, float>(Element::float32);
   check_along_axis<int8_t, int64_t>(Element::int8);
   check_along_axis<uint8_t, int64_t>(Element::uint8);

@@ -12,7 +12,7 @@
 #pragma GCC diagnostic pop
 #endif
 
-#include "kernels/cpu/vector/isa/x86.hpp"
+#include "kernels/cpu/vector/x86.hpp"
 
 namespace opfit::kernels::OPFIT_ISA {
 

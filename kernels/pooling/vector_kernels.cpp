@@ -1,4 +1,4 @@
-#include "kernels/reduction/vector_kernels.hpp"
+#include "kernels/pooling/vector_kernels.hpp"
 
 #include "kernels/cpu/dispatch.hpp"
 

@@ -1,10 +1,10 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/matrix/lstm.hpp"
 #include "kernels/quantization/fixed_point.hpp"
 #include "kernels/quantization/fixed_point_math.hpp"
 #include "kernels/quantization/fixed_point_sigmoid.hpp"
+#include "kernels/recurrent/lstm.hpp"
 
 namespace opfit::kernels {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernels/reduction/pooling.hpp"
+#include "kernels/pooling/pooling.hpp"
 
 #include <cfloat>
 #include <cmath>

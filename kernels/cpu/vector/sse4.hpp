@@ -2,7 +2,7 @@
 
 #include <smmintrin.h>
 
-#include "kernels/cpu/vector/isa/x86.hpp"
+#include "kernels/cpu/vector/x86.hpp"
 
 namespace opfit::kernels::OPFIT_ISA {
 

@@ -2,7 +2,7 @@
 
 #include "kernels/convolution/window.hpp"
 #include "kernels/cpu/thread_pool.hpp"
-#include "kernels/reduction/vector_kernels.hpp"
+#include "kernels/pooling/vector_kernels.hpp"
 
 namespace opfit::kernels {
 

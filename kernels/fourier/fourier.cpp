@@ -1,4 +1,4 @@
-#include "kernels/matrix/fourier.hpp"
+#include "kernels/fourier/fourier.hpp"
 
 #include <algorithm>
 #include <numbers>

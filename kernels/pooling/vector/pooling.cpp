@@ -1,5 +1,5 @@
 #include "kernels/cpu/vector/types.hpp"
-#include "kernels/reduction/vector_kernels.hpp"
+#include "kernels/pooling/vector_kernels.hpp"
 
 namespace opfit::kernels::OPFIT_ISA {
 namespace {

@@ -2,8 +2,8 @@
 #include <numeric>
 #include <span>
 
-#include "kernels/matrix/lstm.hpp"
 #include "kernels/quantization/dynamic_quantization.hpp"
+#include "kernels/recurrent/lstm.hpp"
 
 namespace opfit::kernels {
 namespace {

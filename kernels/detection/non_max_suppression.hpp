@@ -1,22 +1,12 @@
-// Post-processing for an SSD object detector: box decoding and non-maximum suppression.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "kernels/detection/box.hpp"
+
 namespace opfit::kernels {
-
-struct Box {
-  float top;
-  float left;
-  float bottom;
-  float right;
-};
-
-// All three arguments are y, x, height and width.
-Box decode_box(const float* encoding, const float* anchor, const std::array<float, 4>& scales);
 
 struct Detection {
   float score;

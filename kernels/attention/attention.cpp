@@ -1,4 +1,4 @@
-#include "kernels/matrix/attention.hpp"
+#include "kernels/attention/attention.hpp"
 
 #include <algorithm>
 #include <array>

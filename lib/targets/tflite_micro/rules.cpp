@@ -128,19 +128,32 @@ Rule no_empty_tensors_but_velas() {
 
 std::vector<Rule> coded_rules() {
   using enum FailureMode;
-  return {
-      no_empty_tensors_but_velas(),
-      rule("per-tensor", {}, "only the weights and bias of a convolution or FULLY_CONNECTED may be quantised per channel", stray_channel_scales),
-      rule("output-scale", {Op::LOGISTIC, Op::TANH}, "an int8 result must have the standard scale: 1/256 from -128 for LOGISTIC, and 1/128 from 0 for TANH", unusual_output_scale),
-      rule("block-padding", {Op::SPACE_TO_BATCH_ND}, wrong_results, "the paddings must be 0", padded_blocks),
-      rule("one-class", {Op::CUSTOM}, wrong_results, "max_classes_per_detection must be 1", several_classes),
-      rule("custom-operands", {Op::CUSTOM}, "a custom operator must have the operands and options that its kernel takes", custom_kernel_mismatch),
-      rule("softmax-length", {Op::SOFTMAX}, "an int8 row must have fewer than 512 values, or 8,192 for an int16 result, or nearly equal ones abort the program", long_softmax_row),
-      rule("int4-scale", {Op::FULLY_CONNECTED}, "int4 weights must have one scale", int4_channel_scales),
-      rule("int16-bias", {Op::TRANSPOSE_CONV}, wrong_results, "on int16 data, the bias must not be int32", int32_bias_on_int16),
-      rule("stored-result-shape", {Op::TRANSPOSE_CONV}, "the stored shape of the result must suit the input", stale_transposed_shape).with_remedy("fix the inputs' shapes with --input-shape", "input-shape"),
-      rule("svdf-operands", {Op::SVDF}, "it must have a bias, a state of rank 2 with the type of its time weights, and in int8 the product of their scales as the bias's", odd_svdf_operands),
-      rule("fixed-loop-shapes", {Op::WHILE}, "loop variables must keep their shapes", growing_loop_variable)};
+  return {no_empty_tensors_but_velas(),
+          rule("per-tensor", {},
+               "only the weights and bias of a convolution or FULLY_CONNECTED may be quantised per channel",
+               stray_channel_scales),
+          rule("output-scale", {Op::LOGISTIC, Op::TANH},
+               "an int8 result must have the standard scale: 1/256 from -128 for LOGISTIC, and 1/128 from 0 for TANH",
+               unusual_output_scale),
+          rule("block-padding", {Op::SPACE_TO_BATCH_ND}, wrong_results, "the paddings must be 0", padded_blocks),
+          rule("one-class", {Op::CUSTOM}, wrong_results, "max_classes_per_detection must be 1", several_classes),
+          rule("custom-operands", {Op::CUSTOM},
+               "a custom operator must have the operands and options that its kernel takes", custom_kernel_mismatch),
+          rule("softmax-length", {Op::SOFTMAX},
+               "an int8 row must have fewer than 512 values, or 8,192 for an int16 result, or nearly equal ones abort "
+               "the program",
+               long_softmax_row),
+          rule("int4-scale", {Op::FULLY_CONNECTED}, "int4 weights must have one scale", int4_channel_scales),
+          rule("int16-bias", {Op::TRANSPOSE_CONV}, wrong_results, "on int16 data, the bias must not be int32",
+               int32_bias_on_int16),
+          rule("stored-result-shape", {Op::TRANSPOSE_CONV}, "the stored shape of the result must suit the input",
+               stale_transposed_shape)
+              .with_remedy("fix the inputs' shapes with --input-shape", "input-shape"),
+          rule("svdf-operands", {Op::SVDF},
+               "it must have a bias, a state of rank 2 with the type of its time weights, and in int8 the product of "
+               "their scales as the bias's",
+               odd_svdf_operands),
+          rule("fixed-loop-shapes", {Op::WHILE}, "loop variables must keep their shapes", growing_loop_variable)};
 }
 
 }  // namespace

@@ -238,10 +238,15 @@ std::vector<Rule> tim_vx_observed_rules() {
              return finding_when(node.input(In::axes)->shape().elements() != 1, "there are ",
                                  node.input(In::axes)->shape().elements());
            }),
-      rule("index-type", {GATHER, GATHER_ND}, fails_to_load, "the indices must not be int16", [](const Node& node) { return finding_when(node.input(In::indices)->dtype() == DType::INT16, "they are"); }),
-      rule("compared-scales", {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL}, "8-bit operands must have the same scale and zero point, or near ties differ", compared_across_scales),
-      rule("plain-lstm", {UNIDIRECTIONAL_SEQUENCE_LSTM}, wrong_results, "it must have four gates, and no peepholes, projection or layer normalisation", lstm_variant),
-      rule("no-shape", {SHAPE}, fails_to_load, "SHAPE must be folded into a constant", [](const Node& node) { return Finding(cat("it reads ", in_quotes(node.input()->name))); }).with_remedy("fix the inputs' shapes with --input-shape", "input-shape")};
+      rule("index-type", {GATHER, GATHER_ND}, fails_to_load, "the indices must not be int16",
+           [](const Node& node) { return finding_when(node.input(In::indices)->dtype() == DType::INT16, "they are"); }),
+      rule("compared-scales", {EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL},
+           "8-bit operands must have the same scale and zero point, or near ties differ", compared_across_scales),
+      rule("plain-lstm", {UNIDIRECTIONAL_SEQUENCE_LSTM}, wrong_results,
+           "it must have four gates, and no peepholes, projection or layer normalisation", lstm_variant),
+      rule("no-shape", {SHAPE}, fails_to_load, "SHAPE must be folded into a constant", [](const Node& node) {
+        return Finding(cat("it reads ", in_quotes(node.input()->name)));
+      }).with_remedy("fix the inputs' shapes with --input-shape", "input-shape")};
 }
 
 Finding tim_vx_note(const Node& node) {

@@ -25,12 +25,10 @@ void require_no_variable(const Tensor* tensor) {
 // Whether the node that writes `source` could as well write the anchor's output itself, which saves a copy.
 bool can_move_producer(const Tensor& source, const Node& anchor) {
   const Node* producer = source.producer();
-  if (producer == nullptr || producer->outputs().size() != 1 || source.is_exposed() || source.uses().size() != 1)
-    return false;
-  const Node* reader = source.uses()[0].node;
+  const Node* reader = source.only_reader();
+  if (producer == nullptr || producer->outputs().size() != 1 || reader == nullptr) return false;
   const bool dies_too =
-      reader == &anchor || (reader->outputs().size() == 1 && !reader->output()->is_exposed() &&
-                            reader->output()->uses().size() == 1 && reader->output()->uses()[0].node == &anchor);
+      reader == &anchor || (reader->outputs().size() == 1 && reader->output()->only_reader() == &anchor);
   return dies_too && producer->op != Op::CUSTOM && !ops::may_have_effects(*producer) &&
          has_known_input_shapes(*producer) && ops::infer_shapes(*producer) == ops::Shapes{source.shape()};
 }

@@ -42,6 +42,10 @@ class Builder {
   Tensors make_all(Op op, const Tensors& inputs, const Settings& settings, const std::vector<Result>& results);
   // An operator with the options of another node, on new inputs, with outputs of the same types as its own.
   Tensors remake(const Node& node, const Tensors& inputs, const Settings& changes = {});
+  // The same with only the named inputs changed, as in remake(node, {{In::bias, zeros}}).
+  Tensors remake(const Node& node, std::initializer_list<std::pair<In, Tensor*>> inputs, const Settings& changes = {}) {
+    return remake(node, node.inputs_with(inputs), changes);
+  }
   Tensors make_all(Operation operation, const Tensors& inputs, const std::vector<Result>& results);
 
   // These give their input back where they would change nothing. `shape` may have one dynamic_dim.

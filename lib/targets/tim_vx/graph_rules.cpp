@@ -4,10 +4,10 @@
 
 #include "targets/rules.hpp"
 #include "targets/tim_vx/tim_vx.hpp"
+#include "transforms/workarounds/arg_max_layout.hpp"
 #include "transforms/workarounds/inferred_layouts.hpp"
 #include "transforms/workarounds/repeated_clamps.hpp"
 #include "transforms/workarounds/repeated_operands.hpp"
-#include "transforms/workarounds/search_results.hpp"
 
 namespace opfit::targets {
 namespace {
@@ -90,7 +90,7 @@ std::vector<Rule> tim_vx_graph_rules() {
   return {
       rule("search-layout", {TRANSPOSE}, fails_to_load,
            "a RESHAPE or CAST must come between it and an earlier ARG_MAX or ARG_MIN",
-           [](const Node& node) { return finding_when(transforms::has_search_layout(*node.input()), "none does"); }),
+           [](const Node& node) { return finding_when(transforms::has_arg_max_layout(*node.input()), "none does"); }),
       rule("inferred-rank", {GATHER, PACK, ARG_MAX, ARG_MIN}, fails_to_load,
            "only a RESHAPE may read a GATHER with a scalar index or batch_dims, a PACK of scalars, or an ARG_MAX or "
            "ARG_MIN above rank 4",

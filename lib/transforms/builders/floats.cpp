@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "rewrite/builder.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/slicing.hpp"
 
 namespace opfit::transforms {
@@ -43,6 +44,14 @@ Tensor* zeros_from(Builder& b, Tensor* x, const Shape& shape) {
 
 Tensor* as_float(Builder& b, Tensor* x) {
   return x->dtype() == DType::FLOAT32 ? x : b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32);
+}
+
+Tensor* tiled_to(Builder& b, Tensor* x, const Shape& shape) {
+  x = b.reshape(x, x->shape().widened(shape.rank()));
+  if (x->shape() == shape) return x;
+  Integers multiples;
+  for (int axis = 0; axis < shape.rank(); ++axis) multiples.push_back(shape[axis] / x->shape()[axis]);
+  return b.make(Op::TILE, {x, b.int32s(multiples)});
 }
 
 }  // namespace opfit::transforms

@@ -10,6 +10,11 @@ void require_static_operands(const Node& node);
 // Also requires the node's first input and its output to be float32.
 void require_static_floats(const Node& node);
 
+// The fused form of RELU, RELU6 or RELU_N1_TO_1.
+inline Activation activation_of(Op op) {
+  return op == Op::RELU ? Activation::RELU : op == Op::RELU6 ? Activation::RELU6 : Activation::RELU_N1_TO_1;
+}
+
 // Dequantises, unless `x` is float32 already.
 Tensor* as_float(Builder& b, Tensor* x);
 Tensor* times(Builder& b, Tensor* x, float factor);
@@ -20,5 +25,8 @@ Tensor* repeated_to(Builder& b, Tensor* x, const Shape& shape);
 
 // Zeros computed from `x`, which must be finite. For backends that do not accept a constant there.
 Tensor* zeros_from(Builder& b, Tensor* x, const Shape& shape);
+
+// Broadcasts `x` to `shape` with TILE.
+Tensor* tiled_to(Builder& b, Tensor* x, const Shape& shape);
 
 }  // namespace opfit::transforms

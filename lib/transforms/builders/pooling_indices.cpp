@@ -28,7 +28,7 @@ const Node* pooling_that_produced(const Tensor* indices) {
 
 const Node* pooling_undone_by(const Node& node) {
   const bool scatters = node.op == Op::SCATTER_ND;
-  const Tensor* indices = node.input(scatters ? 0 : 1);
+  const Tensor* indices = node.input(In::indices);
   const Node* pooling = pooling_that_produced(indices);
   if (pooling == nullptr) return nullptr;
 
@@ -48,7 +48,7 @@ bool feeds_only_unpoolings(const Tensor* indices) {
       const Tensor* narrowed = use.node->output();
       return narrowed->dtype() == DType::INT32 && feeds_only_unpoolings(narrowed);
     }
-    return use.node->is_custom("MaxUnpooling2D") && use.operand == 1;
+    return use.node->is_custom("MaxUnpooling2D") && use.is(In::indices);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "transforms/builders/quantized.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "ops/activation.hpp"
@@ -7,6 +8,7 @@
 #include "rewrite/folding.hpp"
 #include "runtime/interpreter.hpp"
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/slicing.hpp"
 
 namespace opfit::transforms {
@@ -94,6 +96,10 @@ Array mapped_by(const Operation& function, const Array& x, const Type& result) {
   return runtime::evaluate(*alone.add_node(function, {alone.add_tensor("", x.type, x.data)},
                                            {alone.add_tensor("", result.with_shape(x.type.shape))}))
       .at(0);
+}
+
+bool is_all_quantized_bytes(const Node& node) {
+  return std::ranges::all_of(node.inputs(), is_quantized_byte) && is_quantized_byte(node.output());
 }
 
 }  // namespace opfit::transforms

@@ -38,4 +38,6 @@ Array domain_of(const Node& function);
 // Evaluates a unary operator on a constant.
 Array mapped_by(const Operation& function, const Array& x, const Type& result);
 
+bool is_all_quantized_bytes(const Node& node);
+
 }  // namespace opfit::transforms

@@ -5,6 +5,7 @@
 #include "ops/activation.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "transforms/builders/matrices.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -87,10 +88,11 @@ Integers constant_integers(const Tensor* operand, std::string_view role) {
 }
 
 ops::Slicing slicing_of(const Node& node) {
-  const auto bounds = [&](size_t operand) { return constant_integers(node.input(operand), "the bounds and strides"); };
+  const auto bounds = [&](In operand) { return constant_integers(node.input(operand), "the bounds and strides"); };
   const Shape& shape = node.input()->shape();
-  return node.op == Op::SLICE ? ops::resolve_slice(shape, bounds(1), bounds(2))
-                              : ops::resolve_strided_slice(shape, bounds(1), bounds(2), bounds(3), node.options);
+  return node.op == Op::SLICE
+             ? ops::resolve_slice(shape, bounds(In::begin), bounds(In::size))
+             : ops::resolve_strided_slice(shape, bounds(In::begin), bounds(In::end), bounds(In::strides), node.options);
 }
 
 Tensor* take_range(Builder& b, Tensor* x, int axis, const AxisRange& range) {
@@ -167,6 +169,18 @@ bool has_moderate_scale(const Tensor* x) {
   const Quantization& quant = x->quant();
   return quant.scales.size() == 1 && quant.scale() >= 0x1p-50F && quant.scale() <= 0x1p50F &&
          ops::range_of(x->dtype()).clamp(quant.zero_point()) == quant.zero_point();
+}
+
+Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape) {
+  const Node* producer = x->producer();
+  const bool is_view = producer != nullptr && producer->op == Op::RESHAPE && has_known_shape(*producer->input()) &&
+                       producer->input()->quant() == x->quant();
+  return b.reshape(is_view ? producer->input() : x, shape);
+}
+
+bool has_constant_parameters(const Node& node) {
+  return std::all_of(node.inputs().begin() + 1, node.inputs().end(),
+                     [](const Tensor* x) { return x != nullptr && x->is_plain_constant(); });
 }
 
 }  // namespace opfit::transforms

@@ -37,4 +37,19 @@ Tensor* stored_as(Builder& b, Tensor* x, const Tensor* output);
 // The most parts to concatenate along one axis. With more, the original operator is faster on the CPU.
 inline constexpr Dim max_parts = 64;
 
+// The longest axis that an NPU's 16-bit counters can hold.
+inline constexpr Dim max_npu_axis = 65535;
+
+// The largest size, up to `limit`, of equal blocks that make up `count`.
+inline Dim largest_divisor(Dim count, Dim limit) {
+  while (count % limit != 0) --limit;
+  return limit;
+}
+
+// Reshapes the tensor that `x` was reshaped from, if any: `max_npu_axis` limits the input of a RESHAPE too.
+Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape);
+
+// Whether every input after the first is a constant.
+bool has_constant_parameters(const Node& node);
+
 }  // namespace opfit::transforms

@@ -4,6 +4,7 @@
 
 #include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
+#include "transforms/builders/matrices.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -87,6 +88,17 @@ Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, 
   Tensor* of_column = index_table(b, {1, 1, columns.count(), channels}, columns.count(), channels,
                                   [&](Dim w, Dim c) { return columns.first(w) * channels + c; });
   return b.add(b.add(in_window, of_row), of_column);
+}
+
+Tensor* pooled_over(Builder& b, Op pool, Tensor* x, Dim height, Dim width) {
+  if (height == 1 && width == 1) return x;
+  require(height <= INT32_MAX && width <= INT32_MAX, "the window is too large");
+  return b.make(pool, {x},
+                {{opt::padding, Padding::VALID},
+                 {opt::stride_h, 1},
+                 {opt::stride_w, 1},
+                 {opt::filter_height, height},
+                 {opt::filter_width, width}});
 }
 
 }  // namespace opfit::transforms

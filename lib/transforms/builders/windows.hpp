@@ -18,6 +18,12 @@ Tensor* index_table(Builder& b, const Shape& shape, Dim outer, Dim inner, const 
 // The padding, strides and size from a pooling's options, for a builtin pooling.
 Settings pool_settings(const Options& options);
 
+// The `paddings` input of a PAD that adds the window's padding to the image.
+inline Integers paddings_of(const ops::Window& window) {
+  const auto& [rows, columns] = window;
+  return {0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
+}
+
 // The same windows over an image to which the padding has been added.
 ops::WindowAxis with_padding_as_input(ops::WindowAxis axis);
 
@@ -29,5 +35,8 @@ Tensor* window_cells(Builder& b, Tensor* x, const ops::Window& window);
 // has the pooled shape, and numbers cells as window_cells() does.
 Tensor* winner_positions(Builder& b, Tensor* winner, const ops::Window& window, Dim image_step,
                          bool avoids_gather = false);
+
+// A VALID pooling with a stride of 1.
+Tensor* pooled_over(Builder& b, Op pool, Tensor* x, Dim height, Dim width);
 
 }  // namespace opfit::transforms

@@ -6,6 +6,7 @@
 // All index arithmetic is int32, and the constants grow with the image's sides, not with its area.
 #include <limits>
 
+#include "transforms/builders/indices.hpp"
 #include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
 #include "transforms/patterns.hpp"
@@ -19,7 +20,7 @@ namespace {
 Tensor* winning_values(Builder& b, Tensor* cells, Tensor* winner) {
   const Dim count = cells->shape()[1];
   const Shape rows{dynamic_dim, winner->shape()[1], count, cells->shape().elements(2, 4)};
-  Tensor* numbers = index_table(b, {1, 1, count, 1}, 1, count, [](Dim, Dim k) { return k; });
+  Tensor* numbers = counting(b, {1, 1, count, 1});
   Tensor* wins = b.make(Op::EQUAL, {b.reshape(winner, rows.with(2, 1)), numbers}, {}, DType::BOOL);
   Tensor* alone = b.make(Op::SELECT_V2, {wins, b.reshape(cells, rows), b.scalar(0)}, {}, DType::FLOAT32);
   return b.reshape(b.make(Op::SUM, {alone, b.int32s({2})}, {{opt::keep_dims, true}}), open_shape(winner));
@@ -41,8 +42,7 @@ Tensor* pooled_maxima(Builder& b, const Node& node) {
   return b.make(Op::MAX_POOL_2D, {node.input()}, settings, Result::like(node.output(0)));
 }
 
-Outcome rewrite_values_only(const Node& node, Builder& b) {
-  if (node.output(1)->is_used()) return no_match();
+Outcome replace_by_values_only(const Node& node, Builder& b) {
   if (node.input()->rank() != 4) return decline("the input's shape is not known");
   return b.replace({pooled_maxima(b, node), nullptr});
 }
@@ -51,7 +51,7 @@ Outcome rewrite_values_only(const Node& node, Builder& b) {
 
 DEFINE_PATTERN(argmax_pool_values_only, "Replaces MaxPoolWithArgmax with MAX_POOL_2D if its indices are unused",
                .exactness = Exactness::finite_inputs, .custom_kind = "MaxPoolWithArgmax") {
-  return rewrite_values_only(node, b);
+  return node.output(1)->is_used() ? no_match() : replace_by_values_only(node, b);
 }
 
 DEFINE_PATTERN(argmax_pool_by_gather,
@@ -89,7 +89,7 @@ DEFINE_PATTERN(
     window_argmax_pool,
     "Replaces MaxPoolingWithArgmax2D with MAX_POOL_2D, plus ARG_MAX over gathered windows if its indices are used",
     .custom_kind = "MaxPoolingWithArgmax2D") {
-  if (!node.output(1)->is_used()) return rewrite_values_only(node, b);
+  if (!node.output(1)->is_used()) return replace_by_values_only(node, b);
   Tensor* x = node.input();
   require_sized_image(x);
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
@@ -100,8 +100,7 @@ DEFINE_PATTERN(
   Tensor* image =
       b.make(Op::SELECT_V2, {b.make(Op::GREATER, {x, lowest}, {}, DType::BOOL), x, lowest}, {}, DType::FLOAT32);
   if (window.is_padded()) {
-    const Integers paddings{0, 0, rows.pad_before, rows.pad_after, columns.pad_before, columns.pad_after, 0, 0};
-    image = b.make(Op::PADV2, {image, b.int32s(paddings, {4, 2}), lowest});
+    image = b.make(Op::PADV2, {image, b.int32s(paddings_of(window), {4, 2}), lowest});
     require_sized_image(image);
   }
   Tensor* cells = window_cells(b, image, {with_padding_as_input(rows), with_padding_as_input(columns)});

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/indices.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/patterns.hpp"
 
@@ -168,7 +169,7 @@ DEFINE_PATTERN(cumprod_by_doubling, "Replaces Cumprod of n values with log2(n) s
   Tensor* x = node.input();
   const DType dtype = x->dtype();
   if (dtype != DType::FLOAT32 && dtype != DType::INT32) return decline("it works on float32 and int32, not ", dtype);
-  const int axis = x->shape().axis(constant_integers(node.input(1), "the axes").at(0));
+  const int axis = constant_axis(node);
   if (x->is_dynamic(axis) || x->shape().elements() == 0) return decline("the axis is dynamic, or the input is empty");
   const Dim length = x->shape()[axis];
   const int along = x->rank() > 4 ? 1 : axis;

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/builders/windows.hpp"
 #include "transforms/patterns.hpp"
@@ -10,9 +11,9 @@
 namespace opfit::transforms {
 namespace {
 
-Shape resampled_size(const Node& node, size_t operand) {
+Shape resampled_size(const Node& node) {
   require_sized_image(node.input());
-  Shape size(constant_integers(node.input(operand), "the sizes"));
+  Shape size(constant_integers(node.input(In::size), "the sizes"));
   require(size.rank() == 2 && std::ranges::min(size) > 0 && std::ranges::max(size) <= Dim{1} << 20, "the size is ",
           size);
   return size;
@@ -31,7 +32,7 @@ CropAxis crop_axis(Builder& b, const Node& node, int axis, Dim count) {
   const auto last = static_cast<float>(node.input()->shape()[axis] - 1);
   require(std::max(node.input()->shape()[axis], count) <= b.float_format().max_integer, "a side is too long for exact ",
           b.float_format().dtype, " positions");
-  Tensor* boxes = b.reshape(node.input(1), {open_shape(node.input(1))[0], 1, 1, 4});
+  Tensor* boxes = b.reshape(node.input(In::boxes), {open_shape(node.input(In::boxes))[0], 1, 1, 4});
   Tensor* from = b.slice(boxes, 3, axis - 1, 1);
   Tensor* to = b.slice(boxes, 3, axis + 1, 1);
   Tensor* position = times(b, b.add(from, to), last / 2);
@@ -54,7 +55,7 @@ CropAxis crop_axis(Builder& b, const Node& node, int axis, Dim count) {
 // ResizeBicubic(x)  ->  for each axis, the sum of four GATHERs times their weights
 DEFINE_PATTERN(resize_bicubic, "Replaces ResizeBicubic with four weighted GATHERs for each axis",
                .exactness = Exactness::within_rounding, .custom_kind = "ResizeBicubic") {
-  const Shape size = resampled_size(node, 1);
+  const Shape size = resampled_size(node);
   Tensor* x = b.cast(node.input(), DType::FLOAT32);
   for (const int axis : {2, 1}) {
     const std::vector<ops::CubicTaps> all = ops::cubic_taps(x->shape()[axis], size[axis - 1], node.options);
@@ -78,12 +79,12 @@ DEFINE_PATTERN(resize_bicubic, "Replaces ResizeBicubic with four weighted GATHER
 // CropAndResize(x, boxes)  ->  GATHERs of the pixels around each sample, blended, and SELECT_V2 for those outside
 DEFINE_PATTERN(crop_and_resize, "Replaces CropAndResize with GATHER and arithmetic; the boxes may be computed",
                .exactness = Exactness::within_rounding, .custom_kind = "CropAndResize") {
-  const Shape size = resampled_size(node, 3), image = node.input()->shape();
-  const Dim crops = open_shape(node.input(1))[0];
+  const Shape size = resampled_size(node), image = node.input()->shape();
+  const Dim crops = open_shape(node.input(In::boxes))[0];
   const CropAxis rows = crop_axis(b, node, 1, size[0]), columns = crop_axis(b, node, 2, size[1]);
   Tensor* pixels = b.reshape(b.cast(node.input(), DType::FLOAT32),
                              {node.input()->is_dynamic(0) ? dynamic_dim : image.elements(0, 3), image[3]});
-  Tensor* first_rows = b.mul(b.reshape(node.input(2), {crops, 1, 1, 1}), b.int32(image[1]));
+  Tensor* first_rows = b.mul(b.reshape(node.input(In::indices), {crops, 1, 1, 1}), b.int32(image[1]));
   const auto at = [&](Tensor* row, Tensor* column) {
     Tensor* rows_before = b.add(first_rows, row);
     Tensor* places = b.add(b.mul(rows_before, b.int32(image[2])), column);

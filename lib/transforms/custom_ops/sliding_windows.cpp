@@ -3,6 +3,7 @@
 
 #include <cfloat>
 
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/quantized.hpp"
 #include "transforms/builders/windows.hpp"
 #include "transforms/patterns.hpp"
@@ -15,7 +16,7 @@ class SlidingImage {
  public:
   SlidingImage(const Node& node, Builder& b) : x(node.input()), node_(node), b_(b) {
     require(x->dtype() == DType::FLOAT32, "it works on float32, not ", x->dtype());
-    const Tensor* filter = node.optional_input(1);
+    const Tensor* filter = node.find_position(In::weights) ? node.optional_input(In::weights) : nullptr;
     require(filter == nullptr || has_known_shape(*filter), "the filter's shape is dynamic");
     for (int axis = 1; axis < x->rank(); ++axis)
       if (x->is_dynamic(axis)) throw DynamicShapeError(cat("the shape ", open_shape(x), " is dynamic"));
@@ -61,16 +62,15 @@ class SlidingImage {
 };
 
 // In three dimensions, each slice is pooled, and then the slices are.
-template <Op Pool>
-Outcome rewrite_sliding_pool(const Node& node, Builder& b) {
+Outcome replace_pooling(const Node& node, Builder& b, Op pool) {
   SlidingImage image(node, b);
-  if (Pool != Op::MAX_POOL_2D && !node.options[opt::paddings].empty()) return decline("its padding is explicit");
+  if (pool != Op::MAX_POOL_2D && !node.options[opt::paddings].empty()) return decline("its padding is explicit");
   if (std::ranges::max(node.options[opt::dilations]) > 1) return decline("its window is dilated");
   image.pad_if_explicit(b.float_format().lowest());
   const auto pooled = [&](Tensor* x, const ops::WindowAxis& rows, const ops::WindowAxis& columns) {
     Settings settings = image.strides(rows, columns);
     settings.insert(settings.end(), {{opt::filter_height, rows.size}, {opt::filter_width, columns.size}});
-    return rows.size * rows.stride * columns.size * columns.stride == 1 ? x : b.make(Pool, {x}, settings);
+    return rows.size * rows.stride * columns.size * columns.stride == 1 ? x : b.make(pool, {x}, settings);
   };
   const std::vector<ops::WindowAxis>& axes = image.axes;
   if (axes.size() == 2) return image.finish(pooled(image.x, axes[0], axes[1]));
@@ -81,20 +81,19 @@ Outcome rewrite_sliding_pool(const Node& node, Builder& b) {
   return image.finish(b.reshape(y, {batch, axes[0].output, axes[1].output, axes[2].output, shape[4]}));
 }
 
-template <Op Convolution>
-Outcome rewrite_sliding_convolution(const Node& node, Builder& b) {
+Outcome replace_convolution(const Node& node, Builder& b, Op convolution) {
   SlidingImage image(node, b);
   image.pad_if_explicit(0);
-  Tensor* filter = node.input(1);
+  Tensor* filter = node.input(In::weights);
   const Shape shape = filter->shape();
   const ops::WindowAxis &rows = image.axes.end()[-2], &columns = image.axes.back();
   Settings settings = image.strides(rows, columns);
   settings.insert(settings.end(),
                   {{opt::dilation_h_factor, rows.dilation}, {opt::dilation_w_factor, columns.dilation}});
   Dim channels = shape.back();
-  if (Convolution == Op::CONV_2D) {
+  if (convolution == Op::CONV_2D) {
     filter = b.transpose(filter, {3, 0, 1, 2});
-  } else if (Convolution == Op::CONV_3D) {
+  } else if (convolution == Op::CONV_3D) {
     settings.insert(settings.end(),
                     {{opt::stride_d, image.axes[0].stride}, {opt::dilation_d_factor, image.axes[0].dilation}});
   } else {
@@ -102,7 +101,7 @@ Outcome rewrite_sliding_convolution(const Node& node, Builder& b) {
     filter = b.reshape(filter, {1, shape[0], shape[1], channels});
     settings.emplace_back(opt::depth_multiplier, shape[3]);
   }
-  return image.finish(b.make(Convolution, {image.x, filter, zero_bias(b, image.x, filter, channels)}, settings));
+  return image.finish(b.make(convolution, {image.x, filter, zero_bias(b, image.x, filter, channels)}, settings));
 }
 
 // Each window's cells, as [batch * rows, columns, height, width * channels].
@@ -124,37 +123,37 @@ Tensor* gathered_patches(Builder& b, SlidingImage& image, float padding) {
 
 DEFINE_PATTERN(max_pool, "Replaces MaxPool with MAX_POOL_2D, after PADV2 for explicit padding",
                .exactness = Exactness::finite_inputs, .custom_kind = "MaxPool") {
-  return rewrite_sliding_pool<Op::MAX_POOL_2D>(node, b);
+  return replace_pooling(node, b, Op::MAX_POOL_2D);
 }
 
 DEFINE_PATTERN(max_pool_3d, "Replaces MaxPool3D with two MAX_POOL_2Ds", .exactness = Exactness::finite_inputs,
                .custom_kind = "MaxPool3D") {
-  return rewrite_sliding_pool<Op::MAX_POOL_2D>(node, b);
+  return replace_pooling(node, b, Op::MAX_POOL_2D);
 }
 
 DEFINE_PATTERN(avg_pool, "Replaces AvgPool with AVERAGE_POOL_2D", .exactness = Exactness::finite_inputs,
                .custom_kind = "AvgPool") {
-  return rewrite_sliding_pool<Op::AVERAGE_POOL_2D>(node, b);
+  return replace_pooling(node, b, Op::AVERAGE_POOL_2D);
 }
 
 DEFINE_PATTERN(avg_pool_3d, "Replaces AvgPool3D with two AVERAGE_POOL_2Ds", .exactness = Exactness::within_rounding,
                .custom_kind = "AvgPool3D") {
-  return rewrite_sliding_pool<Op::AVERAGE_POOL_2D>(node, b);
+  return replace_pooling(node, b, Op::AVERAGE_POOL_2D);
 }
 
 DEFINE_PATTERN(conv_2d, "Replaces Conv2D, which may be grouped, explicitly padded or channels first, with CONV_2D",
                .exactness = Exactness::finite_inputs, .custom_kind = "Conv2D") {
-  return rewrite_sliding_convolution<Op::CONV_2D>(node, b);
+  return replace_convolution(node, b, Op::CONV_2D);
 }
 
 DEFINE_PATTERN(conv_3d, "Replaces Conv3D with CONV_3D", .exactness = Exactness::finite_inputs,
                .custom_kind = "Conv3D") {
-  return rewrite_sliding_convolution<Op::CONV_3D>(node, b);
+  return replace_convolution(node, b, Op::CONV_3D);
 }
 
 DEFINE_PATTERN(depthwise_conv_2d, "Replaces DepthwiseConv2dNative with DEPTHWISE_CONV_2D",
                .exactness = Exactness::finite_inputs, .custom_kind = "DepthwiseConv2dNative") {
-  return rewrite_sliding_convolution<Op::DEPTHWISE_CONV_2D>(node, b);
+  return replace_convolution(node, b, Op::DEPTHWISE_CONV_2D);
 }
 
 DEFINE_PATTERN(image_patches, "Replaces ExtractImagePatches with GATHER and TRANSPOSE",
@@ -173,7 +172,7 @@ DEFINE_PATTERN(dilation_2d, "Replaces Dilation2D with gathered patches, ADD and 
   const Dim cells = image.axes[0].size * image.axes[1].size, channels = image.x->shape()[3];
   Tensor* patches = b.reshape(gathered_patches(b, image, b.float_format().lowest()),
                               {image.per_batch(rows * columns), cells, channels});
-  Tensor* sums = b.add(patches, b.reshape(node.input(1), {cells, channels}));
+  Tensor* sums = b.add(patches, b.reshape(node.input(In::weights), {cells, channels}));
   Tensor* maxima = b.make(Op::REDUCE_MAX, {sums, b.int32s({1})});
   return image.finish(b.reshape(maxima, {image.per_batch(1), rows, columns, channels}));
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
@@ -20,14 +21,14 @@ constexpr int highest_batch_matmul_rank = 5;
 Result same_as(const Tensor* output) { return Result::like(output).shaped(open_shape(output)); }
 
 void require_plain(const Node& node, Op builtin, std::initializer_list<DType> types) {
-  for (const Tensor* tensor : {node.input(0), node.input(1), node.output()}) {
+  for (const Tensor* tensor : {node.input(In::lhs), node.input(In::rhs), node.output()}) {
     require(std::ranges::count(types, tensor->dtype()) > 0, builtin, " does not take plain ", tensor->dtype());
     require(is_float(tensor->dtype()) || !tensor->type.is_quantized(), "tensor ", in_quotes(tensor->name),
             " is quantised");
   }
 }
 
-Outcome rewrite_add_v2(const Node& node, Builder& b) {
+Outcome replace_by_add(const Node& node, Builder& b) {
   require_plain(node, Op::ADD, {FLOAT32, INT16, INT32, INT64});
   return b.replace(b.make(Op::ADD, node.inputs(), {}, same_as(node.output())));
 }
@@ -39,9 +40,9 @@ Tensor* with_one_batch_axis(Builder& b, Tensor* x, Shape full) {
   return b.reshape(x->shape().elements() == full.elements() ? x : b.make(Op::BROADCAST_TO, {x, b.int32s(full)}), stack);
 }
 
-Outcome rewrite_as_batch_matmul(const Node& node, Builder& b) {
+Outcome replace_by_batch_matmul(const Node& node, Builder& b) {
   require_plain(node, Op::BATCH_MATMUL, {FLOAT32});
-  for (const Tensor* input : {node.input(0), node.input(1)}) {
+  for (const Tensor* input : {node.input(In::lhs), node.input(In::rhs)}) {
     if (input->rank() < 2) return decline("the shape of tensor ", in_quotes(input->name), " is not known");
     if (input->shape().elements() == 0) return decline("an input is empty");
   }
@@ -50,7 +51,8 @@ Outcome rewrite_as_batch_matmul(const Node& node, Builder& b) {
     return b.replace(b.make(Op::BATCH_MATMUL, node.inputs(), settings, same_as(node.output())));
   require_static_operands(node);
   const Shape& shape = node.output()->shape();
-  const Tensors stacks{with_one_batch_axis(b, node.input(0), shape), with_one_batch_axis(b, node.input(1), shape)};
+  const Tensors stacks{with_one_batch_axis(b, node.input(In::lhs), shape),
+                       with_one_batch_axis(b, node.input(In::rhs), shape)};
   return b.replace(b.reshape(b.make(Op::BATCH_MATMUL, stacks, settings), shape));
 }
 
@@ -61,31 +63,20 @@ Tensor* narrowed(Builder& b, Tensor* x) {
   return x->dtype() == INT64 && x->is_plain_constant() ? b.int32s(x->value().integers(), x->shape()) : b.cast(x, INT32);
 }
 
-Outcome rewrite_split_v(const Node& node, Builder& b) {
-  Tensor *x = node.input(0), *sizes = node.input(1);
-  const std::initializer_list<DType> types{FLOAT32, INT8, UINT8, INT16, INT32, INT64};
-  if (std::ranges::count(types, x->dtype()) == 0) return decline("SPLIT_V does not take ", x->dtype());
-  if (has_known_shape(*sizes) && sizes->rank() != 1) return decline("the sizes have shape ", sizes->shape());
-  std::vector<Result> parts;
-  for (const Tensor* output : node.outputs()) parts.push_back(same_as(output));
-  const Tensors inputs{x, narrowed(b, sizes), narrowed(b, node.input(2))};
-  return b.replace(b.make_all(Op::SPLIT_V, inputs, {{opt::num_splits, parts.size()}}, parts));
-}
-
 }  // namespace
 
 DEFINE_PATTERN(add_v2_of_integers, "Replaces AddV2 on integers with ADD", .custom_kind = "AddV2") {
-  return is_float(node.input()->dtype()) ? no_match() : rewrite_add_v2(node, b);
+  return is_float(node.input()->dtype()) ? no_match() : replace_by_add(node, b);
 }
 
 DEFINE_PATTERN(add_v2_of_floats, "Replaces AddV2 on floats with ADD", .exactness = Exactness::finite_inputs,
                .custom_kind = "AddV2") {
-  return is_float(node.input()->dtype()) ? rewrite_add_v2(node, b) : no_match();
+  return is_float(node.input()->dtype()) ? replace_by_add(node, b) : no_match();
 }
 
 DEFINE_PATTERN(matmul_by_constant, "Replaces MatMul with FULLY_CONNECTED if its right operand is constant",
                .exactness = Exactness::finite_inputs, .custom_kind = "MatMul") {
-  Tensor *x = node.input(0), *weights = node.input(1);
+  Tensor *x = node.input(In::lhs), *weights = node.input(In::rhs);
   if (!weights->is_plain_constant() || weights->dtype() != FLOAT32) return no_match();
   require_plain(node, Op::FULLY_CONNECTED, {FLOAT32});
   if (x->shape().elements() == 0 || weights->shape().elements() == 0) return decline("an input is empty");
@@ -95,13 +86,22 @@ DEFINE_PATTERN(matmul_by_constant, "Replaces MatMul with FULLY_CONNECTED if its 
 }
 
 DEFINE_PATTERN(matmul, "Replaces MatMul with BATCH_MATMUL", .custom_kind = "MatMul") {
-  return rewrite_as_batch_matmul(node, b);
+  return replace_by_batch_matmul(node, b);
 }
 
 DEFINE_PATTERN(batch_matmul_v2, "Replaces BatchMatMulV2 with BATCH_MATMUL", .custom_kind = "BatchMatMulV2") {
-  return rewrite_as_batch_matmul(node, b);
+  return replace_by_batch_matmul(node, b);
 }
 
-DEFINE_PATTERN(split_v, "Replaces SplitV with SPLIT_V", .custom_kind = "SplitV") { return rewrite_split_v(node, b); }
+DEFINE_PATTERN(split_v, "Replaces SplitV with SPLIT_V", .custom_kind = "SplitV") {
+  Tensor *x = node.input(), *sizes = node.input(In::sizes);
+  const std::initializer_list<DType> types{FLOAT32, INT8, UINT8, INT16, INT32, INT64};
+  if (std::ranges::count(types, x->dtype()) == 0) return decline("SPLIT_V does not take ", x->dtype());
+  if (has_known_shape(*sizes) && sizes->rank() != 1) return decline("the sizes have shape ", sizes->shape());
+  std::vector<Result> parts;
+  for (const Tensor* output : node.outputs()) parts.push_back(same_as(output));
+  const Tensors inputs{x, narrowed(b, sizes), narrowed(b, node.input(In::axes))};
+  return b.replace(b.make_all(Op::SPLIT_V, inputs, {{opt::num_splits, parts.size()}}, parts));
+}
 
 }  // namespace opfit::transforms

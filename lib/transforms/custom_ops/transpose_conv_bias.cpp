@@ -4,8 +4,6 @@
 // always maps that size back to n, so TRANSPOSE_CONV crops the same cells.
 #include "ops/custom/transpose_conv_bias.hpp"
 
-#include "ops/operators.hpp"
-#include "rewrite/builder.hpp"
 #include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 
@@ -32,7 +30,7 @@ Tensor* computed_size(Builder& b, Tensor* x, const kernels::TransposedWindow& wi
 
 DEFINE_PATTERN(transpose_conv_bias, "Replaces Convolution2DTransposeBias with TRANSPOSE_CONV",
                .exactness = Exactness::finite_inputs, .custom_kind = "Convolution2DTransposeBias") {
-  Tensor *x = node.input(0), *filter = node.input(1), *bias = node.input(2);
+  Tensor *x = node.input(), *filter = node.input(In::weights), *bias = node.input(In::bias);
   for (const Tensor* tensor : {x, filter, bias, node.output()})
     if (tensor->dtype() != DType::FLOAT32)
       return decline("tensor ", in_quotes(tensor->name), " is ", tensor->dtype(), ", expected float32");

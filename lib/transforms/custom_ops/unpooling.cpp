@@ -3,7 +3,9 @@
 
 #include <bit>
 
-#include "ops/operators.hpp"
+#include "transforms/builders/indices.hpp"
+#include "transforms/builders/matrices.hpp"
+#include "transforms/builders/maxima.hpp"
 #include "transforms/builders/pooling_indices.hpp"
 #include "transforms/builders/windows.hpp"
 #include "transforms/patterns.hpp"
@@ -11,11 +13,11 @@
 namespace opfit::transforms {
 namespace {
 
-bool has_cell_indices(const Node& unpooling) { return unpooling.input(1)->dtype() == DType::FLOAT32; }
+bool has_cell_indices(const Node& unpooling) { return unpooling.input(In::indices)->dtype() == DType::FLOAT32; }
 
 // A RESHAPE between the two may have changed which index belongs to which value.
 bool keeps_index_shape(const Node& unpooling, const Node& pooling) {
-  return open_shape(pooling.output(1)) == open_shape(unpooling.input(1));
+  return open_shape(pooling.output(1)) == open_shape(unpooling.input(In::indices));
 }
 
 // Inferred, because the stored output shape may be stale.
@@ -40,7 +42,7 @@ Tensor* place_values(Builder& b, Tensor* values, Tensor* targets, Dim size, bool
 Tensor* unpool_by_positions(Builder& b, const Node& node) {
   const Shape shape = unpooled_shape(node);
   const Dim image_size = shape.elements(1, 4);
-  Tensor* targets = node.input(1);
+  Tensor* targets = node.input(In::indices);
   if (shape[0] > 1)
     targets =
         b.add(targets, index_table(b, {shape[0], 1, 1, 1}, shape[0], 1, [&](Dim n, Dim) { return n * image_size; }));
@@ -57,7 +59,7 @@ Tensor* unpool_by_cells(Builder& b, const Node& node) {
   const ops::Window whole{with_padding_as_input(window.rows), with_padding_as_input(window.columns)};
   const Shape canvas{pooled[0], whole.rows.input, whole.columns.input, pooled[3]};
   require(canvas.elements() <= INT32_MAX, "its windows span ", canvas, ", more than one tensor can");
-  Tensor* targets = winner_positions(b, b.cast(node.input(1), DType::INT32), whole, canvas.elements(1, 4));
+  Tensor* targets = winner_positions(b, b.cast(node.input(In::indices), DType::INT32), whole, canvas.elements(1, 4));
   Tensor* drawn = b.reshape(place_values(b, node.input(), targets, canvas.elements(), window.is_disjoint()), canvas);
   drawn = b.slice(drawn, 1, window.rows.pad_before, window.rows.input);
   return b.slice(drawn, 2, window.columns.pad_before, window.columns.input);
@@ -79,8 +81,8 @@ DEFINE_PATTERN(unpooling_by_gather,
                "pooling whose windows do not overlap",
                .ops = {Op::SCATTER_ND}, .custom_kind = "MaxUnpooling2D") {
   const bool scatters = node.op == Op::SCATTER_ND;
-  Tensor* indices = node.input(scatters ? 0 : 1);
-  Tensor* values = node.input(scatters ? 1 : 0);
+  Tensor* indices = node.input(In::indices);
+  Tensor* values = node.input(In::data);
   const Node* pooling = pooling_undone_by(node);
   if (pooling == nullptr || !is_integer(indices->dtype()) || values->dtype() != DType::FLOAT32) return no_match();
   if (!values->is_static() || !indices->is_static() || !pooling->input()->is_static()) return no_match();
@@ -98,7 +100,7 @@ DEFINE_PATTERN(unpooling_by_gather,
   const Dim image_step = counts_batch(*pooling) ? image.elements(1, 4) : 0;
   Tensor* row_starts = index_table(b, {image[0], image[1], 1, 1}, image[0], image[1],
                                    [&](Dim n, Dim row) { return n * image_step + row * row_size; });
-  Tensor* within_row = index_table(b, {1, 1, image[2], image[3]}, row_size, 1, [](Dim at, Dim) { return at; });
+  Tensor* within_row = counting(b, {1, 1, image[2], image[3]});
   Tensor* chosen = b.make(Op::SUB, {spread(b.cast(indices, DType::INT32)), row_starts});
   Tensor* is_chosen = b.make(Op::EQUAL, {chosen, within_row}, {}, DType::BOOL);
   Tensor* y = b.make(Op::SELECT_V2, {is_chosen, spread(values), b.scalar(0)}, {}, DType::FLOAT32);
@@ -169,7 +171,7 @@ DEFINE_PATTERN(unpooling_by_scatter,
   const Tensor* values = node.input();
   if (values->dtype() != DType::FLOAT32) return decline("the input is ", values->dtype(), ", expected float32");
   require_sized_image(values);
-  if (!values->is_static() || !node.input(1)->is_static())
+  if (!values->is_static() || !node.input(In::indices)->is_static())
     throw DynamicShapeError(cat("the input ", open_shape(values), " or its indices are dynamic"));
   if (const Shape shape = unpooled_shape(node); shape.elements() > INT32_MAX)
     return decline("the output ", shape, " has more than 2^31 elements");

@@ -12,7 +12,7 @@ DEFINE_PATTERN(drop_broadcast, "Removes a BROADCAST_TO or FILL before arithmetic
     const Node* spread = node.input(i)->producer();
     if (spread == nullptr || (spread->op != Op::BROADCAST_TO && spread->op != Op::FILL)) continue;
     Tensors inputs = node.inputs();
-    inputs[i] = spread->input(spread->op == Op::FILL ? 1 : 0);
+    inputs[i] = spread->input(In::data);
     if (!has_known_input_shapes(node) || !has_known_shape(*inputs[i]) || inputs[i]->quant() != node.input(i)->quant())
       continue;
     if (node.output()->rank() <= 4 && broadcast(inputs[0]->shape(), inputs[1]->shape()) == node.output()->shape())

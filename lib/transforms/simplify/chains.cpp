@@ -14,8 +14,8 @@ const Node* chained_from(const Node& node, std::initializer_list<Op> ops) {
 }
 
 std::optional<Integers> permutation_of(const Node& node) {
-  if (!node.input(1)->is_plain_constant()) return std::nullopt;
-  Integers order = node.input(1)->value().integers();
+  if (!node.input(In::permutation)->is_plain_constant()) return std::nullopt;
+  Integers order = node.input(In::permutation)->value().integers();
   for (int64_t& axis : order) axis = node.input()->shape().axis(axis);
   return std::ssize(order) == node.input()->rank() ? std::optional(order) : std::nullopt;
 }
@@ -42,10 +42,10 @@ DEFINE_PATTERN(merge_reshapes, "Merges two consecutive RESHAPE, SQUEEZE or EXPAN
   const Node* first = chained_from(node, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS});
   if (first == nullptr) return no_match();
   // RESHAPE has an explicit shape, whereas SQUEEZE and EXPAND_DIMS derive theirs from the input.
-  const bool has_own_shape = node.op == Op::RESHAPE && node.optional_input(1) != nullptr &&
-                             node.input(1)->is_plain_constant() && node.input(1)->rank() == 1 &&
-                             node.input(1)->dtype() == DType::INT32;
-  if (has_own_shape && !node.input()->is_static()) return b.replace(b.remake(node, {first->input(), node.input(1)}));
+  const bool has_own_shape = node.op == Op::RESHAPE && node.optional_input(In::shape) != nullptr &&
+                             node.input(In::shape)->is_plain_constant() && node.input(In::shape)->rank() == 1 &&
+                             node.input(In::shape)->dtype() == DType::INT32;
+  if (has_own_shape && !node.input()->is_static()) return b.replace(b.remake(node, {{In::data, first->input()}}));
   if (!first->input()->is_static() || !node.output()->is_static() || node.output()->rank() == 0) return no_match();
   return b.replace(b.reshape(first->input(), node.output()->shape()));
 }

@@ -9,11 +9,11 @@
 namespace opfit::transforms {
 namespace {
 
-// Every pattern simplifies, so these are never reached; they keep a faulty one from hanging a batch job.
+// Limits that only a faulty pattern reaches. They keep it from looping for ever.
 constexpr size_t attempts_per_node = 64;
 constexpr int max_rounds = 8;
 
-// Gives the nodes to look at again.
+// Applies the first pattern that matches, and returns the nodes to visit again.
 std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
   for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns()}) {
     for (const Pattern* pattern : *patterns)
@@ -27,7 +27,7 @@ std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& 
   return {};
 }
 
-// In waves: first every node, and then those that the wave before made or fed.
+// Visits every node, then the new nodes and their readers, and so on.
 void apply_patterns(Rewriter& rewriter, const CleanupScope& scope) {
   std::vector<Node*> wave = node_list(rewriter.graph());
   for (size_t budget = attempts_per_node * wave.size(); !wave.empty() && wave.size() <= budget;) {
@@ -59,10 +59,10 @@ std::optional<Simplified> try_to_simplify(Rewriter& rewriter, const Pattern& pat
   const auto is_acceptable = [&](const Node* other) {
     return !scope.is_acceptable || other->is_detached() || scope.is_acceptable(*other);
   };
-  std::vector<Node*> spared;
+  std::vector<Node*> out_of_scope;
   for (const Tensor* input : node.inputs())
     if (input != nullptr && input->producer() != nullptr && !scope.covers(*input->producer()))
-      spared.push_back(input->producer());
+      out_of_scope.push_back(input->producer());
 
   const Rewriter::Mark before = rewriter.mark();
   std::vector<Node*> users = users_to_revisit(node);
@@ -70,12 +70,12 @@ std::optional<Simplified> try_to_simplify(Rewriter& rewriter, const Pattern& pat
   if (!attempt.outcome.applied) return std::nullopt;
   std::vector<Node*> refused;
   std::ranges::remove_copy_if(users, std::back_inserter(refused), is_acceptable);
-  const bool made_well = std::ranges::all_of(attempt.made, is_acceptable);
-  const bool spares = std::ranges::none_of(spared, &Node::is_detached);
-  if (!spares || !made_well || !refused.empty()) {
-    // Whether that is a loss shows only in the graph as it was.
+  const bool made_fit = std::ranges::all_of(attempt.made, is_acceptable);
+  const bool keeps_scope = std::ranges::none_of(out_of_scope, &Node::is_detached);
+  if (!keeps_scope || !made_fit || !refused.empty()) {
+    // A node that does not fit is a loss only if it, or the node that it replaces, did fit before the rewrite.
     rewriter.roll_back(before);
-    if (!spares || (!made_well && is_acceptable(&node)) || std::ranges::any_of(refused, is_acceptable))
+    if (!keeps_scope || (!made_fit && is_acceptable(&node)) || std::ranges::any_of(refused, is_acceptable))
       return std::nullopt;
     attempt = rewriter.attempt(pattern, node);
   }

@@ -1,4 +1,3 @@
-#include "rewrite/builder.hpp"
 #include "rewrite/folding.hpp"
 #include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"

@@ -8,7 +8,7 @@
 namespace opfit::transforms {
 namespace {
 
-// Keeps the search linear where many candidates share a hash.
+// Keeps the time linear where many candidates share a hash.
 constexpr size_t max_candidates = 8;
 
 size_t mixed(size_t hash, size_t value) { return (hash ^ value) * 0x9e3779b97f4a7c15U + (hash >> 29); }
@@ -19,8 +19,8 @@ size_t hash_of(const Type& type) {
   return hash;
 }
 
-// Only the simplifier reads large weights from the file, and then just their ends unless those are equal. Otherwise
-// they stay on disk, and count as equal only where they share a buffer.
+// Large weights are hashed by their first and last bytes if `reads_any_size`, and otherwise by their address, so that
+// they need not be read from disk.
 size_t hash_of_constant(const Tensor& tensor, bool reads_any_size) {
   constexpr size_t sample = size_t{4} << 10;
   const std::string_view bytes = tensor.data.text();
@@ -57,7 +57,7 @@ bool is_same_node(const Node* a, const Node* b) {
 
 // The earlier item that is the same as this one. If there is none, remembers this one and gives null.
 template <class T>
-T* find_twin(std::vector<T*>& bucket, T* item, bool (*is_same)(const T*, const T*)) {
+T* find_duplicate(std::vector<T*>& bucket, T* item, bool (*is_same)(const T*, const T*)) {
   for (T* earlier : bucket)
     if (is_same(earlier, item)) return earlier;
   if (bucket.size() < max_candidates) bucket.push_back(item);
@@ -72,9 +72,9 @@ void share_equal_constants(Editor& editor, const CleanupScope& scope) {
     if (tensor.uses().empty() || !tensor.is_plain_constant() || tensor.is_exposed()) continue;
     if ((!scope.whole_graph && !editor.has_made(tensor)) || std::ranges::any_of(tensor.uses(), is_control_flow))
       continue;
-    if (Tensor* twin = find_twin(seen[hash_of_constant(tensor, scope.optimizes || editor.has_made(tensor))], &tensor,
-                                 is_same_constant)) {
-      editor.move_uses(&tensor, twin);
+    if (Tensor* duplicate = find_duplicate(seen[hash_of_constant(tensor, scope.optimizes || editor.has_made(tensor))],
+                                           &tensor, is_same_constant)) {
+      editor.move_uses(&tensor, duplicate);
       editor.sweep({&tensor});
     }
   }
@@ -97,12 +97,12 @@ size_t merge_equal_nodes(Rewriter& rewriter, const CleanupScope& scope) {
   for (Node* node : node_list(editor.graph())) {
     if (!scope.covers(*node) || node->custom || ops::may_have_effects(*node)) continue;
 
-    const Node* twin = find_twin(seen[hash_of_node(*node)], node, is_same_node);
-    if (twin == nullptr || std::ranges::any_of(node->outputs(), &Tensor::is_exposed)) continue;
-    if (scope.is_acceptable && (is_deliberate_copy(*node) || is_deliberate_copy(*twin))) continue;
+    const Node* duplicate = find_duplicate(seen[hash_of_node(*node)], node, is_same_node);
+    if (duplicate == nullptr || std::ranges::any_of(node->outputs(), &Tensor::is_exposed)) continue;
+    if (scope.is_acceptable && (is_deliberate_copy(*node) || is_deliberate_copy(*duplicate))) continue;
     rewriter.record(common_subexpression(), *node, {});
     editor.remove(node);
-    for (size_t i = 0; i < node->outputs().size(); ++i) editor.move_uses(node->output(i), twin->output(i));
+    for (size_t i = 0; i < node->outputs().size(); ++i) editor.move_uses(node->output(i), duplicate->output(i));
     editor.sweep(node->outputs());
     ++merged;
   }

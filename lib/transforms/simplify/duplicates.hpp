@@ -5,7 +5,7 @@
 namespace opfit::transforms {
 
 // Makes the users of equal constants use one of them. Unless the whole graph is in scope, only constants that the
-// editor made give way.
+// editor made are replaced.
 void share_equal_constants(Editor& editor, const CleanupScope& scope);
 
 // Makes the new constants of different subgraphs share their bytes where those are equal, as their sources did.

@@ -31,29 +31,33 @@ struct Product {
   bool is(double number, const Tensors& tensors) const { return is_about(coefficient, number) && factors == tensors; }
 
  private:
-  void add(Tensor* x, int room) {
+  void add(Tensor* x, int max_depth) {
     if (const std::optional<double> number = scalar_value(x)) {
       coefficient *= *number;
       return;
     }
-    const Node* node = room > 0 ? sole_producer(x, {Op::MUL, Op::DIV, Op::NEG, Op::SQUARE, Op::POW}) : nullptr;
-    if (node == nullptr || !expand(*node, room - 1)) factors.push_back(x);
+    const Node* node = max_depth > 0 ? sole_producer(x, {Op::MUL, Op::DIV, Op::NEG, Op::SQUARE, Op::POW}) : nullptr;
+    if (node == nullptr || !expand(*node, max_depth - 1)) factors.push_back(x);
   }
 
-  bool expand(const Node& node, int room) {
+  bool expand(const Node& node, int max_depth) {
     if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return false;
-    const std::optional<double> number = node.inputs().size() > 1 ? scalar_value(node.input(1)) : std::nullopt;
+    const std::optional<double> number = node.inputs().size() > 1 ? scalar_value(node.input(In::rhs)) : std::nullopt;
     if (node.op == Op::SQUARE || (node.op == Op::POW && number && (*number == 2 || *number == 3))) {
       factors.insert(factors.end(), static_cast<size_t>(number.value_or(2)), node.input());
       return true;
     }
     if (node.op == Op::POW || (node.op == Op::DIV && !number)) return false;
-    add(node.input(), room);
-    if (node.op == Op::MUL) add(node.input(1), room);
+    add(node.input(), max_depth);
+    if (node.op == Op::MUL) add(node.input(In::rhs), max_depth);
     if (node.op != Op::MUL) coefficient /= number.value_or(-1);
     return true;
   }
 };
+
+Tensor* other_operand(const Node& node, const Tensor* x) {
+  return node.input(node.input(In::lhs) == x ? In::rhs : In::lhs);
+}
 
 // The other term, if `sum` adds this number to one and then applies this activation.
 Tensor* term_beside(const Tensor* sum, double number, Activation activation = Activation::NONE) {
@@ -77,8 +81,7 @@ bool is_gelu_tanh(const Tensor* y, Tensor* x) {
   if (angle.factors.size() != 1 || !is_about(angle.coefficient, std::sqrt(2 / std::numbers::pi))) return false;
   const Node* add = sole_producer(angle.factors[0], {Op::ADD});
   if (add == nullptr || add->options.activation() != Activation::NONE) return false;
-  return std::ranges::count(add->inputs(), x) == 1 &&
-         Product::of(add->input(add->input() == x ? 1 : 0)).is(0.044715, {x, x, x});
+  return std::ranges::count(add->inputs(), x) == 1 && Product::of(other_operand(*add, x)).is(0.044715, {x, x, x});
 }
 
 // Offers `match` the two factors of a product with this coefficient, in both orders.
@@ -97,7 +100,7 @@ float sign_of_negative_part(const Tensor* part, Tensor* x) {
   if (node == nullptr) return 0;
   if (node->op == Op::RELU) return Product::of(node->input()).is(-1, {x}) ? -1 : 0;
   if (std::ranges::count(node->inputs(), x) != 1) return 0;
-  const std::optional<double> number = scalar_value(node->input(node->input() == x ? 1 : 0));
+  const std::optional<double> number = scalar_value(other_operand(*node, x));
   if (node->op == Op::MINIMUM) return number == 0 ? 1 : 0;
   return number == -1 && node->options.activation() == Activation::RELU ? -1 : 0;
 }
@@ -107,18 +110,19 @@ bool is_zeros(const Tensor* x) {
 }
 
 // SELECT(x > 0, x, x * slopes), with the comparison either way round
-Outcome rewrite_selected_prelu(const Node& node, Builder& b) {
+Outcome replace_selected_prelu(const Node& node, Builder& b) {
   const Node* test = sole_producer(node.input(), {Op::GREATER, Op::GREATER_EQUAL, Op::LESS, Op::LESS_EQUAL});
   if (test == nullptr) return no_match();
-  const bool has_zero_first = is_zeros(test->input(0));
-  if (!has_zero_first && !is_zeros(test->input(1))) return no_match();
-  Tensor* x = test->input(has_zero_first ? 1 : 0);
+  const bool has_zero_first = is_zeros(test->input(In::lhs));
+  if (!has_zero_first && !is_zeros(test->input(In::rhs))) return no_match();
+  Tensor* x = test->input(has_zero_first ? In::rhs : In::lhs);
   const bool tests_positive = (test->op == Op::GREATER || test->op == Op::GREATER_EQUAL) != has_zero_first;
-  const Node* scaled = sole_producer(node.input(tests_positive ? 2 : 1), {Op::MUL});
-  if (node.input(tests_positive ? 1 : 2) != x || scaled == nullptr || std::ranges::count(scaled->inputs(), x) != 1 ||
-      scaled->options.activation() != Activation::NONE || open_shape(node.output()) != open_shape(x))
+  const Node* scaled = sole_producer(node.input(tests_positive ? In::otherwise : In::data), {Op::MUL});
+  if (node.input(tests_positive ? In::data : In::otherwise) != x || scaled == nullptr ||
+      std::ranges::count(scaled->inputs(), x) != 1 || scaled->options.activation() != Activation::NONE ||
+      open_shape(node.output()) != open_shape(x))
     return no_match();
-  Tensor* slopes = scaled->input(scaled->input() == x ? 1 : 0);
+  Tensor* slopes = other_operand(*scaled, x);
   if (!is_float_constant(slopes) || x->rank() > 4 || broadcast(x->shape(), slopes->shape()) != x->shape())
     return no_match();
   return b.replace(b.make(Op::PRELU, {x, slopes}));
@@ -148,12 +152,12 @@ DEFINE_PATTERN(recognize_hard_swish, "Recognises x * RELU6(x + 3) / 6 as HARD_SW
 DEFINE_PATTERN(recognize_prelu, "Recognises PRELU written with MUL, and RELU or SELECT",
                .exactness = Exactness::finite_inputs, .ops = {Op::ADD, Op::SUB, Op::SELECT, Op::SELECT_V2}) {
   if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return no_match();
-  if (node.op == Op::SELECT || node.op == Op::SELECT_V2) return rewrite_selected_prelu(node, b);
+  if (node.op == Op::SELECT || node.op == Op::SELECT_V2) return replace_selected_prelu(node, b);
   for (size_t i = 0; i < (node.op == Op::ADD ? 2 : 1); ++i) {
     const Node* positive = sole_producer(node.input(i), {Op::RELU});
     const Node* scaled = sole_producer(node.input(1 - i), {Op::MUL});
     if (positive == nullptr || scaled == nullptr || scaled->options.activation() != Activation::NONE) continue;
-    const size_t stored = is_float_constant(scaled->input(0)) ? 0 : 1;
+    const size_t stored = is_float_constant(scaled->input(In::lhs)) ? 0 : 1;
     Tensor *x = positive->input(), *slopes = scaled->input(stored);
     const float sign = sign_of_negative_part(scaled->input(1 - stored), x) * (node.op == Op::SUB ? -1.F : 1.F);
     if (sign == 0 || !is_float_constant(slopes) || x->rank() > 4 ||
@@ -168,12 +172,12 @@ DEFINE_PATTERN(recognize_powers, "Recognises 1 / SQRT(x) as RSQRT, and a POW of 
                .exactness = Exactness::within_rounding, .ops = {Op::DIV, Op::POW}) {
   if (node.output()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return no_match();
   if (node.op == Op::DIV) {
-    const Node* root = sole_producer(node.input(1), {Op::SQRT});
+    const Node* root = sole_producer(node.input(In::rhs), {Op::SQRT});
     if (root == nullptr || scalar_value(node.input()) != 1) return no_match();
     return replace_if_same_rank(node, b, b.make(Op::RSQRT, {root->input()}));
   }
   Tensor* x = node.input();
-  const double exponent = scalar_value(node.input(1)).value_or(0);
+  const double exponent = scalar_value(node.input(In::rhs)).value_or(0);
   if (exponent == 2) return replace_if_same_rank(node, b, b.mul(x, x));
   if (std::fabs(exponent) != 0.5) return no_match();
   return replace_if_same_rank(node, b, b.make(exponent > 0 ? Op::SQRT : Op::RSQRT, {x}));

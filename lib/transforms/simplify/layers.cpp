@@ -1,6 +1,7 @@
 // Folds the operators around a convolution or FULLY_CONNECTED into it.
 #include <cmath>
 
+#include "transforms/builders/floats.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/simplify/matching.hpp"
@@ -20,7 +21,7 @@ struct ChannelMap {
 
   static std::optional<ChannelMap> of(const Node& node) {
     const bool commutes = node.op == Op::ADD || node.op == Op::MUL;
-    const size_t stored = commutes && is_float_constant(node.input(0)) ? 0 : 1;
+    const size_t stored = commutes && is_float_constant(node.input(In::lhs)) ? 0 : 1;
     Tensor *x = node.input(1 - stored), *constant = node.input(stored);
     if (!is_float_constant(constant) || x->rank() < std::max(1, constant->rank()) || x->is_dynamic(x->rank() - 1))
       return std::nullopt;
@@ -42,24 +43,22 @@ struct ChannelMap {
 class FoldedLayer {
  public:
   explicit FoldedLayer(const Node& layer) : layer_(layer), inputs_(layer.inputs()) {
-    inputs_.resize(bias_operand() + 1);
+    inputs_.resize(layer.position(In::bias) + 1);
     if (can_take_bias())
       bias_ = inputs_.back() != nullptr ? inputs_.back()->value().reals() : std::vector<double>(channels());
   }
 
   bool can_take_bias() const {
-    const Tensor* filter = inputs_[1];
     const bool is_plain = layer_.op != Op::FULLY_CONNECTED ||
                           layer_.options[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT;
-    return layer_.output()->dtype() == DType::FLOAT32 && has_known_shape(*filter) && filter->rank() >= 2 && is_plain &&
-           channels() <= largest_new_constant && (inputs_.back() == nullptr || is_float_constant(inputs_.back()));
+    return layer_.output()->dtype() == DType::FLOAT32 && has_known_shape(*filter()) && filter()->rank() >= 2 &&
+           is_plain && channels() <= largest_new_constant &&
+           (inputs_.back() == nullptr || is_float_constant(inputs_.back()));
   }
   // Weights that others read too would be stored twice.
-  bool can_take_scale() const {
-    return can_take_bias() && is_float_constant(inputs_[1]) && inputs_[1]->uses().size() == 1;
-  }
+  bool can_take_scale() const { return can_take_bias() && is_float_constant(filter()) && filter()->uses().size() == 1; }
 
-  Dim channels() const { return inputs_[1]->shape()[is_depthwise() ? 3 : 0]; }
+  Dim channels() const { return filter()->shape()[is_depthwise() ? 3 : 0]; }
 
   void fold_output(const ChannelMap& map) {
     if (map.is_scale)
@@ -78,29 +77,28 @@ class FoldedLayer {
         },
         std::ssize(map.values));
     if (!map.is_scale) weights_.clear();
-    inputs_[0] = map.x;
+    inputs_[layer_.position(In::data)] = map.x;
   }
 
   Outcome replace(Builder& b, Activation activation) {
     const auto is_finite = [](float weight) { return std::isfinite(weight); };
     if (!std::ranges::all_of(weights_, is_finite)) return no_match();
-    if (!weights_.empty()) inputs_[1] = b.floats(std::move(weights_), inputs_[1]->shape());
+    if (!weights_.empty()) inputs_[layer_.position(In::weights)] = b.floats(std::move(weights_), filter()->shape());
     inputs_.back() = b.constant(Array::of_reals({DType::FLOAT32, {channels()}}, bias_));
     return b.replace(b.remake(layer_, inputs_, {{opt::fused_activation_function, activation}}));
   }
 
  private:
   bool is_depthwise() const { return layer_.op == Op::DEPTHWISE_CONV_2D; }
-  size_t bias_operand() const { return layer_.op == Op::TRANSPOSE_CONV ? 3 : 2; }
+  Tensor* filter() const { return layer_.input(In::weights); }
 
   // Calls change(weight, its output channel, its input channel).
   template <class Change>
   void change_weights(const Change& change, Dim input_channels) {
-    const Tensor& filter = *inputs_[1];
-    weights_.resize(filter.shape().elements());
-    std::memcpy(weights_.data(), filter.data.data(), weights_.size() * sizeof(float));
-    const Dim depth = filter.shape().back(), rows = std::ssize(weights_) / depth,
-              rows_per_output = rows / filter.shape()[0];
+    const Shape& shape = filter()->shape();
+    weights_.resize(shape.elements());
+    std::memcpy(weights_.data(), filter()->data.data(), weights_.size() * sizeof(float));
+    const Dim depth = shape.back(), rows = std::ssize(weights_) / depth, rows_per_output = rows / shape[0];
     const Dim multiplier = std::max<Dim>(depth / input_channels, 1);
     for (Dim row = 0; row < rows; ++row)
       for (Dim i = 0, output = row / rows_per_output; i < depth; ++i)
@@ -142,7 +140,7 @@ DEFINE_PATTERN(fold_into_next_layer,
   const std::optional<ChannelMap> map = ChannelMap::of(*before);
   FoldedLayer folded(node);
   if (!map || !folded.can_take_scale()) return no_match();
-  const Shape& filter = node.input(1)->shape();
+  const Shape& filter = node.input(In::weights)->shape();
   const Dim channels = std::ssize(map->values);
   if (node.op == Op::DEPTHWISE_CONV_2D ? filter[3] % channels != 0 : filter.back() != channels) return no_match();
   const bool is_padded =
@@ -158,10 +156,8 @@ DEFINE_PATTERN(fuse_activation, "Fuses a float RELU, RELU6 or RELU_N1_TO_1 into 
       sole_producer(node.input(), {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED, Op::ADD, Op::SUB, Op::MUL});
   if (before == nullptr || node.input()->dtype() != DType::FLOAT32 || before->options.activation() != Activation::NONE)
     return no_match();
-  const Activation activation = node.op == Op::RELU    ? Activation::RELU
-                                : node.op == Op::RELU6 ? Activation::RELU6
-                                                       : Activation::RELU_N1_TO_1;
-  return b.replace(b.remake(*before, before->inputs(), {{opt::fused_activation_function, activation}}));
+
+  return b.replace(b.remake(*before, before->inputs(), {{opt::fused_activation_function, activation_of(node.op)}}));
 }
 
 // BATCH_TO_SPACE_ND(CONV_2D(SPACE_TO_BATCH_ND(x)))  ->  dilated CONV_2D(PAD(x))
@@ -175,20 +171,19 @@ DEFINE_PATTERN(recognize_dilation,
     if (layer->options[step] != 1) return no_match();
   Tensor* x = spread->input();
   // A dynamic-range layer rounds each image of the batch in its own way.
-  if (is_float(x->dtype()) != is_float(layer->input(1)->dtype()) || x->quant() != layer->input()->quant())
+  if (is_float(x->dtype()) != is_float(layer->input(In::weights)->dtype()) || x->quant() != layer->input()->quant())
     return no_match();
-  const Integers block = constant_integers(node.input(1), "the block sizes"),
-                 crops = constant_integers(node.input(2), "the crops");
-  const Integers paddings = constant_integers(spread->input(2), "the paddings");
-  if (block != constant_integers(spread->input(1), "the block sizes") || block.size() != 2 || crops.size() != 4 ||
-      paddings.size() != 4)
+  const Integers block = constant_integers(node.input(In::block_shape), "the block sizes"),
+                 crops = constant_integers(node.input(In::paddings), "the crops");
+  const Integers paddings = constant_integers(spread->input(In::paddings), "the paddings");
+  if (block != constant_integers(spread->input(In::block_shape), "the block sizes") || block.size() != 2 ||
+      crops.size() != 4 || paddings.size() != 4)
     return no_match();
   Integers amounts(8);
   for (size_t i = 0; i < 4; ++i) amounts[2 + i] = checked_add(paddings[i], checked_mul(crops[i], -1));
   if (std::ranges::min(amounts) < 0) return no_match();
-  Tensors inputs = layer->inputs();
-  inputs[0] = b.make(Op::PAD, {x, b.int32s(amounts, {4, 2})});
-  return b.replace(b.remake(*layer, inputs, {{opt::dilation_h_factor, block[0]}, {opt::dilation_w_factor, block[1]}}));
+  return b.replace(b.remake(*layer, {{In::data, b.make(Op::PAD, {x, b.int32s(amounts, {4, 2})})}},
+                            {{opt::dilation_h_factor, block[0]}, {opt::dilation_w_factor, block[1]}}));
 }
 
 }  // namespace opfit::transforms

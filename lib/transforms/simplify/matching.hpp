@@ -11,8 +11,7 @@ namespace opfit::transforms {
 // The operator that computes `x`, if it is one of `ops` and would go once the only reader of `x` does.
 inline const Node* sole_producer(const Tensor* x, std::initializer_list<Op> ops) {
   const Node* producer = x->producer();
-  const bool is_private = x->uses().size() == 1 && !x->is_exposed();
-  if (producer == nullptr || !is_private || std::ranges::count(ops, producer->op) == 0) return nullptr;
+  if (producer == nullptr || x->only_reader() == nullptr || std::ranges::count(ops, producer->op) == 0) return nullptr;
   ops::check_node(*producer);
   return producer;
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "rewrite/builder.hpp"
 #include "rewrite/rewriter.hpp"
 #include "transforms/patterns.hpp"
 #include "transforms/workarounds/overwrites.hpp"
@@ -16,15 +15,16 @@ bool is_constant_with(const Tensor* tensor, bool (*holds)(const Integers&)) {
 bool keeps_every_element(const Node& node) {
   switch (node.op) {
     case Op::TRANSPOSE:
-      return is_constant_with(node.input(1),
+      return is_constant_with(node.input(In::permutation),
                               [](const Integers& order) { return order[0] == 0 && std::ranges::is_sorted(order); });
     case Op::STRIDED_SLICE:
-      return is_constant_with(node.input(3), [](const Integers& strides) { return std::ranges::min(strides) > 0; });
+      return is_constant_with(node.input(In::strides),
+                              [](const Integers& strides) { return std::ranges::min(strides) > 0; });
     case Op::CONCATENATION:
       return node.inputs().size() == 1 && node.options.activation() == Activation::NONE;
     case Op::MAXIMUM:
     case Op::MINIMUM:
-      return node.input(0) == node.input(1);
+      return node.input(In::lhs) == node.input(In::rhs);
     case Op::SLICE:
       return !may_guard_against_overwrite(node);
     case Op::RESHAPE:
@@ -40,7 +40,7 @@ DEFINE_PATTERN(remove_no_op, "Removes operators that do nothing",
                .ops = {Op::RESHAPE, Op::SQUEEZE, Op::TRANSPOSE, Op::CAST, Op::SLICE, Op::STRIDED_SLICE,
                        Op::CONCATENATION, Op::SPLIT, Op::SPLIT_V, Op::PAD, Op::PADV2, Op::MIRROR_PAD, Op::TILE,
                        Op::BROADCAST_TO, Op::MAXIMUM, Op::MINIMUM}) {
-  Tensor* x = node.input(node.op == Op::SPLIT ? 1 : 0);
+  Tensor* x = node.input(In::data);
   const Tensor* y = node.output();
   const bool has_parameters = std::ranges::all_of(node.inputs(), [&](const Tensor* input) {
     return input == x || (input != nullptr && input->is_plain_constant() && !input->data.empty());

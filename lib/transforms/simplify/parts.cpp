@@ -24,19 +24,20 @@ DEFINE_PATTERN(gather_as_view,
                "Replaces a GATHER or GATHER_ND of consecutive constant indices with the SLICE or RESHAPE that it is",
                .ops = {Op::GATHER, Op::GATHER_ND}) {
   Tensor* x = node.input();
-  if (!node.input(1)->is_plain_constant() || !has_known_shape(*x) || x->quant() != node.output()->quant())
+  if (!node.input(In::indices)->is_plain_constant() || !has_known_shape(*x) || x->quant() != node.output()->quant())
     return no_match();
   if (node.op == Op::GATHER && node.options[opt::batch_dims] != 0) return no_match();
   require_fixed_layout(node, x);
   const Shape& shape = x->shape();
   const int axis = node.op == Op::GATHER ? shape.axis(node.options[opt::axis]) : 0;
-  const int depth = node.op == Op::GATHER ? 1 : static_cast<int>(node.input(1)->shape().back());
-  const Dim count = depth > 0 ? node.input(1)->shape().elements() / depth : 0;
+  const int depth = node.op == Op::GATHER ? 1 : static_cast<int>(node.input(In::indices)->shape().back());
+  const Dim count = depth > 0 ? node.input(In::indices)->shape().elements() / depth : 0;
   Dim first = 0;
   for (Dim i = 0; i < count; ++i) {
     Dim place = 0;
     for (int k = 0; k < depth; ++k) {
-      const Dim index = load_integer(node.input(1)->dtype(), node.input(1)->data.data(), i * depth + k);
+      const Dim index =
+          load_integer(node.input(In::indices)->dtype(), node.input(In::indices)->data.data(), i * depth + k);
       if (index < 0 || index >= shape[axis + k]) return no_match();
       place = place * shape[axis + k] + index;
     }
@@ -66,7 +67,7 @@ DEFINE_PATTERN(select_as_concatenation,
     if (parts.size() == max_runs) return no_match();
     end = std::find_if(run, flags.end(), [&](int64_t flag) { return (flag != 0) != (*run != 0); });
     const Dim size = flags.size() == 1 ? shape[axis] : end - run;
-    Tensor* part = node.input(*run != 0 ? 1 : 2);
+    Tensor* part = node.input(*run != 0 ? In::data : In::otherwise);
     part = b.reshape(part, part->shape().widened(shape.rank()));
     if (part->shape()[axis] > 1) part = take_range(b, part, axis, {run - flags.begin(), size, 1});
     const Shape whole = shape.with(axis, size);

@@ -1,27 +1,16 @@
 #include "transforms/workarounds/dynamic_range.hpp"
 
-#include "ops/operators.hpp"
-#include "rewrite/builder.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
-
-bool is_dynamic_range(const Node& node) {
-  return node.input()->dtype() == DType::FLOAT32 && node.input(1)->dtype() == DType::INT8 &&
-         node.input(1)->is_plain_constant() &&
-         node.options[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT &&
-         !ops::has_quant_spec(node);
-}
-
-}  // namespace
 
 // FULLY_CONNECTED with a scale for each channel  ->  the same with a scale of 1, MUL, ADD
 DEFINE_PATTERN(channel_scales_as_mul, "Moves the scales of a dynamic-range FULLY_CONNECTED into a MUL after it",
                .exactness = Exactness::within_rounding, .effects = {.drops_input_rounding = true},
                .ops = {Op::FULLY_CONNECTED}) {
-  Tensor *weights = node.input(1), *bias = node.optional_input(2);
-  if (!is_dynamic_range(node) || !weights->quant().is_per_channel()) return no_match();
+  Tensor *weights = node.input(In::weights), *bias = node.optional_input(In::bias);
+  if (!has_dynamic_range_per_channel(node)) return no_match();
   const Dim units = weights->shape()[0];
   Tensor* unscaled = b.constant({{DType::INT8, weights->shape(), Quantization::per_tensor(1, 0)}, weights->data});
   Tensor* sums =

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "transforms/lower/movement/merged_axes.hpp"
+#include "transforms/lower/ranks/merged_axes.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
@@ -63,8 +63,9 @@ bool passes_layout_on(const Node& node) {
 bool removes_moved_axes(const Node& node) {
   uint64_t removed = 0;
   if (node.op == Op::STRIDED_SLICE) removed = static_cast<uint64_t>(node.options[opt::shrink_axis_mask]);
-  if (reduces_axes(node) && node.input(1)->is_plain_constant())
-    for (const int64_t axis : node.input(1)->value().integers()) removed |= 1U << (static_cast<uint64_t>(axis) % 4);
+  if (reduces_axes(node) && node.input(In::axes)->is_plain_constant())
+    for (const int64_t axis : node.input(In::axes)->value().integers())
+      removed |= 1U << (static_cast<uint64_t>(axis) % 4);
   return (removed & 0b1000U) != 0 || (removed & 0b0110U) == 0b0110U;
 }
 
@@ -95,7 +96,7 @@ InferredLayout layout_after(const Tensor* tensor, KnownLayouts& known) {
 }
 
 // `order` lists the axes of `shape` as the result has them.
-bool parts_neighbours(const Shape& shape, const Integers& order) {
+bool separates_neighbours(const Shape& shape, const Integers& order) {
   Integers long_axes = order;
   std::erase_if(long_axes, [&](int64_t axis) { return shape[axis] == 1; });
   if (std::ranges::is_sorted(long_axes)) return false;
@@ -122,13 +123,14 @@ std::vector<Op> operators_that_align_operands() {
 }
 
 const Tensor* operand_with_harmful_layout(const Node& node) {
-  const auto first_with = [&](InferredLayout least) -> const Tensor* {
+  const auto first_with = [&](InferredLayout mildest) -> const Tensor* {
     const auto found =
-        std::ranges::find_if(node.inputs(), [&](const Tensor* input) { return inferred_layout(*input) >= least; });
+        std::ranges::find_if(node.inputs(), [&](const Tensor* input) { return inferred_layout(*input) >= mildest; });
     return found == node.inputs().end() ? nullptr : *found;
   };
   if (node.op == Op::PRELU)
-    return first_with(node.input(1)->is_constant() && node.input(1)->rank() > 1 ? other : channels_first);
+    return first_with(node.input(In::alpha)->is_constant() && node.input(In::alpha)->rank() > 1 ? other
+                                                                                                : channels_first);
   // The delegate reshapes an operand of lower rank, which makes it a computed one.
   const int rank = std::ranges::max(node.inputs(), {}, &Tensor::rank)->rank();
   const auto is_transposed = [&](const Tensor* input) { return input->is_constant() && input->rank() == rank; };
@@ -141,15 +143,15 @@ bool moves_unit_axis(const Node& node) {
   if (node.op == Op::PACK)
     return shape.rank() > 2 && std::ranges::count(shape.without(0), 1) > 0 &&
            std::ranges::any_of(node.inputs(), [](const Tensor* part) { return inferred_layout(*part) != plain; });
-  if (shape.rank() < 4 || !node.input(1)->is_plain_constant()) return false;
-  Integers order = node.input(1)->value().integers();
+  if (shape.rank() < 4 || !node.input(In::permutation)->is_plain_constant()) return false;
+  Integers order = node.input(In::permutation)->value().integers();
   for (int64_t& axis : order) axis = shape.axis(axis);
-  // An earlier reader may have restored the model's order, so that one counts in any case.
-  if (parts_neighbours(shape, order)) return true;
+  // Another reader may have restored the model's order of axes, so that order is checked whatever the layout.
+  if (separates_neighbours(shape, order)) return true;
   const InferredLayout layout = inferred_layout(*node.input());
   if (layout != channels_first) return layout == other;
   for (int64_t& axis : order) axis = axis == 0 ? 0 : axis % 3 + 1;
-  return parts_neighbours({shape[0], shape[3], shape[1], shape[2]}, order);
+  return separates_neighbours({shape[0], shape[3], shape[1], shape[2]}, order);
 }
 
 // OP(x, constant)  ->  OP(RESHAPE(x), constant)
@@ -158,10 +160,11 @@ DEFINE_PATTERN(restore_layout,
                .ops = operators_that_align_operands()) {
   const Tensor* harmful = operand_with_harmful_layout(node);
   if (harmful == nullptr) return no_match();
+  // Widening the slopes instead saves the NPU two transpositions.
+  if (Tensor* alpha = node.op == Op::PRELU ? node.input(In::alpha) : nullptr;
+      alpha != nullptr && alpha->is_plain_constant() && inferred_layout(*harmful) == channels_first)
+    return b.replace(b.remake(node, {{In::alpha, b.reshape(alpha, alpha->shape().widened(4))}}));
   Tensors inputs = node.inputs();
-  // This spares the NPU two transpositions.
-  if (node.op == Op::PRELU && inputs[1]->is_plain_constant() && inferred_layout(*harmful) == channels_first)
-    return b.replace(b.remake(node, {inputs[0], b.reshape(inputs[1], inputs[1]->shape().widened(4))}));
   for (Tensor*& input : inputs)
     if (inferred_layout(*input) != plain) input = b.reshape(input, open_shape(input), Result::like(input));
   return b.replace(b.remake(node, inputs));

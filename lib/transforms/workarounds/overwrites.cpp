@@ -11,7 +11,7 @@ namespace opfit::transforms {
 namespace {
 
 bool is_one_of(const Node* node, std::initializer_list<Op> ops) {
-  return node != nullptr && std::ranges::count(ops, node->op) > 0 && node->optional_input(0) != nullptr &&
+  return node != nullptr && std::ranges::count(ops, node->op) > 0 && node->optional_input(In::data) != nullptr &&
          node->outputs().size() == 1;
 }
 
@@ -22,8 +22,6 @@ bool shares_memory(const Node* node) {
 bool writes_in_place(const Node* node) {
   return is_one_of(node, {Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::SOFTMAX, Op::DYNAMIC_UPDATE_SLICE});
 }
-
-bool has_one_reader(const Tensor& tensor) { return tensor.uses().size() == 1 && !tensor.is_exposed(); }
 
 const Pattern overwrite_guard{.name = "overwrite-guard",
                               .summary = "A copy keeps LiteRT from writing over a tensor that is still needed"};
@@ -47,10 +45,11 @@ void insert_guards(Rewriter& rewriter, const CleanupScope& scope, bool only_if_a
     Node& writer = *nodes[at];
     for (size_t i = 0; writes_in_place(&writer) && i < std::min<size_t>(writer.inputs().size(), 2); ++i) {
       Tensor* view = writer.inputs()[i];
-      if (view == nullptr || viewed[view->id()] == nullptr || !has_one_reader(*view) || view->rank() == 0) continue;
+      if (view == nullptr || viewed[view->id()] == nullptr || view->only_reader() == nullptr || view->rank() == 0)
+        continue;
       const Tensor* source = source_of(view);
       const bool is_miscounted =
-          source->producer() != nullptr && (has_one_reader(*source) || writes_in_place(source->producer()));
+          source->producer() != nullptr && (source->only_reader() != nullptr || writes_in_place(source->producer()));
       const bool is_broadcast = view->is_static() && writer.output()->is_static() &&
                                 view->shape().elements() < writer.output()->shape().elements();
       if (!is_miscounted || is_broadcast || needed_until[source->id()] <= at) continue;
@@ -75,8 +74,8 @@ void insert_guards(Rewriter& rewriter, const CleanupScope& scope, bool only_if_a
 }  // namespace
 
 bool may_guard_against_overwrite(const Node& node) {
-  return node.op == Op::SLICE && shares_memory(node.input()->producer()) && has_one_reader(*node.output()) &&
-         writes_in_place(node.output()->uses()[0].node);
+  return node.op == Op::SLICE && shares_memory(node.input()->producer()) &&
+         writes_in_place(node.output()->only_reader());
 }
 
 void guard_against_overwrites(PassContext& context, const CleanupScope& scope, bool only_if_acceptable) {

@@ -1,5 +1,6 @@
 #include "transforms/workarounds/repeated_clamps.hpp"
 
+#include "transforms/builders/floats.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
@@ -7,8 +8,7 @@ namespace opfit::transforms {
 bool repeats_clamp(const Node& node) {
   const Node* before = node.input()->producer();
   if (before == nullptr || node.input()->quant() != node.output()->quant()) return false;
-  const Activation clamp = node.op == Op::RELU6 ? Activation::RELU6 : Activation::RELU_N1_TO_1;
-  return before->op == node.op || before->options.activation() == clamp;
+  return before->op == node.op || before->options.activation() == activation_of(node.op);
 }
 
 DEFINE_PATTERN(drop_repeated_clamp, "Removes a RELU6 or RELU_N1_TO_1 whose input has just been clamped in the same way",

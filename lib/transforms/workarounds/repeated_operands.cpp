@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "transforms/builders/indices.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/builders/windows.hpp"
 #include "transforms/patterns.hpp"
@@ -53,7 +54,7 @@ DEFINE_PATTERN(copy_repeated_operand, "Copies a tensor with GATHER where one ope
   require_fixed_layout(node, x);
   const Shape shape = x->shape().widened(std::max(x->rank(), 1));
   const int axis = static_cast<int>(std::ranges::min_element(shape) - shape.begin());
-  Tensor* all = index_table(b, {shape[axis]}, shape[axis], 1, [](Dim i, Dim) { return i; });
+  Tensor* all = counting(b, {shape[axis]});
   inputs[*repeat] = b.reshape(b.gather(b.reshape(x, shape), all, axis), x->shape());
   return b.replace(b.remake(node, inputs));
 }

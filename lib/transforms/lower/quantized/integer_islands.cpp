@@ -6,6 +6,8 @@
 #include "ops/inference.hpp"
 #include "rewrite/folding.hpp"
 #include "transforms/builders/floats.hpp"
+#include "transforms/builders/indices.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/builders/quantized.hpp"
 #include "transforms/patterns.hpp"
 
@@ -29,9 +31,9 @@ bool only_copies(const Node& node) {
 // A float constant in 8 bits, if they hold every value to within a millionth.
 Tensor* exact_bytes(Builder& b, const Tensor* constant, DType dtype) {
   const std::vector<double> reals = constant->value().reals();
-  const auto [least, most] = std::ranges::minmax(reals);
-  const double range = std::max(most, 0.0) - std::min(least, 0.0), scale = range > 0 ? range / 255 : 1;
-  const double zero = (dtype == DType::INT8 ? INT8_MIN : 0) - std::round(std::min(least, 0.0) / scale);
+  const auto [low, high] = std::ranges::minmax(reals);
+  const double range = std::max(high, 0.0) - std::min(low, 0.0), scale = range > 0 ? range / 255 : 1;
+  const double zero = (dtype == DType::INT8 ? INT8_MIN : 0) - std::round(std::min(low, 0.0) / scale);
   std::vector<double> stored;
   for (const double real : reals) {
     require(std::abs(real / scale - std::round(real / scale)) <= 255e-6, "8 bits cannot hold ",
@@ -62,7 +64,7 @@ class IslandQuantizer {
     for (Tensor*& input : inputs)
       if (input != nullptr && input->dtype() == DType::FLOAT32) {
         require(std::ranges::count(values, input) > 0, node.label(), " has float weights");
-        input = !keeps_scale                 ? as_it_was(input, *wanted.dtype)
+        input = !keeps_scale                 ? with_original_scale(input, *wanted.dtype)
                 : input->is_plain_constant() ? b_.make(Op::QUANTIZE, {input}, {}, wanted)
                                              : with_type(input, wanted);
       }
@@ -72,40 +74,37 @@ class IslandQuantizer {
  private:
   const Node& producer_of(const Tensor* x) {
     require(x->producer() != nullptr && x->producer()->outputs().size() == 1 && x->producer()->op != Op::CUSTOM &&
-                --room_ > 0,
+                --nodes_left_ > 0,
             in_quotes(x->name), " does not come from 8-bit values");
     ops::check_node(*x->producer());
     return *x->producer();
   }
 
-  Tensor* as_it_was(const Tensor* x, DType dtype) {
+  Tensor* with_original_scale(const Tensor* x, DType dtype) {
     if (x->is_plain_constant()) return exact_bytes(b_, x, dtype);
     if (Tensor* source = dequantized_from(x)) return source->dtype() == dtype ? source : flip_sign(b_, source);
     const Node& node = producer_of(x);
     require(only_copies(node), "the scale of ", in_quotes(x->name), " is not known");
-    Tensors inputs = node.inputs();
-    Tensor*& data = inputs.at(ops::find_definition(node)->data_operand);
-    data = as_it_was(data, dtype);
-    return b_.make_all(node, inputs, {Result()}).front();
+    return b_
+        .make_all(node, node.inputs_with({{In::data, with_original_scale(node.input(In::data), dtype)}}), {Result()})
+        .front();
   }
 
   Builder& b_;
-  int room_ = 32;
+  int nodes_left_ = 32;
 };
 
 }  // namespace
 
 // TRANSPOSE(DEQUANTIZE(q))  ->  DEQUANTIZE(TRANSPOSE(q)), and ARG_MAX(DEQUANTIZE(q))  ->  ARG_MAX(q)
 DEFINE_PATTERN(move_before_dequantize,
-               "Runs an operator that only moves or searches values before the DEQUANTIZE that feeds it",
+               "Runs an operator that only moves or compares values before the DEQUANTIZE that feeds it",
                .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values)) {
-  const bool searches = node.op == Op::ARG_MAX || node.op == Op::ARG_MIN;
-  if (!searches && !only_copies(node)) return no_match();
-  Tensors inputs = node.inputs();
-  Tensor*& data = inputs.at(ops::find_definition(node)->data_operand);
-  if (data = dequantized_from(data); data == nullptr) return no_match();
-  if (searches) return b.replace(b.remake(node, inputs));
-  Tensors results = b.make_all(node, inputs, std::vector<Result>(node.outputs().size()));
+  if (!is_arg_min_max(node) && !only_copies(node)) return no_match();
+  Tensor* data = dequantized_from(node.input(In::data));
+  if (data == nullptr) return no_match();
+  if (is_arg_min_max(node)) return b.replace(b.remake(node, {{In::data, data}}));
+  Tensors results = b.make_all(node, node.inputs_with({{In::data, data}}), std::vector<Result>(node.outputs().size()));
   for (Tensor*& result : results) result = as_float(b, result);
   return b.replace(results);
 }
@@ -118,7 +117,7 @@ DEFINE_PATTERN(
   if (node.input()->dtype() != DType::FLOAT32 || node.input()->producer() == nullptr ||
       !is_quantized_byte(node.output()))
     return no_match();
-  // Undoing another lowering's island would only lead back to it.
+  // A lowering made this float operator because its 8-bit form does not fit, so going back would loop.
   if (!node.origin.rewrite.empty() && node.origin.node == node.input()->producer()->origin.node) return no_match();
   return b.replace(IslandQuantizer(b).with_type(node.input(), Result::like(node.output())));
 }

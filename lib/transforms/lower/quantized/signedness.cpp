@@ -1,6 +1,7 @@
-// For backends that have an operator in uint8 but not in int8. Adding 128 to each value and to the zero point changes
+// For backends that have an operator in only one of int8 and uint8. Moving each value and the zero point by 128 changes
 // no real value.
 #include <algorithm>
+#include <cmath>
 
 #include "transforms/builders/quantized.hpp"
 #include "transforms/patterns.hpp"
@@ -8,71 +9,126 @@
 namespace opfit::transforms {
 namespace {
 
-bool is_int8(const Tensor* x) { return x != nullptr && x->dtype() == DType::INT8; }
+bool has_dtype(const Tensors& tensors, DType dtype) {
+  return std::ranges::any_of(tensors, [&](const Tensor* x) { return x != nullptr && x->dtype() == dtype; });
+}
 
-// OP(int8)  ->  QUANTIZE to uint8, OP, QUANTIZE to int8
-Outcome rewrite_as_uint8(const Node& node, Builder& b) {
-  if (std::ranges::none_of(node.inputs(), is_int8)) return no_match();
-  const auto is_float32 = [](const Tensor* x) { return x != nullptr && x->dtype() == DType::FLOAT32; };
-  if (std::ranges::any_of(node.inputs(), is_float32)) return no_match();
-  Tensors inputs = node.inputs();
-  for (Tensor*& input : inputs)
-    if (is_int8(input)) input = flip_sign(b, with_quantization(b, input, scale_or_one(input)));
+// OP(int8)  ->  QUANTIZE to uint8, OP, QUANTIZE to int8; or the reverse, if `from` is uint8
+Outcome replace_by_other_sign(const Node& node, Builder& b, Tensors inputs, DType from) {
+  for (Tensor*& x : inputs)
+    if (x != nullptr && x->dtype() == from) x = flip_sign(b, with_quantization(b, x, scale_or_one(x)));
   std::vector<Result> results;
-  for (const Tensor* output : node.outputs()) {
-    if (output->quant().is_per_channel()) return decline("the output is quantised per channel");
-    results.push_back(is_int8(output) ? with_other_sign(DType::INT8, scale_or_one(output)) : Result::like(output));
+  for (const Tensor* y : node.outputs()) {
+    if (y->quant().is_per_channel()) return decline("the output is quantised per channel");
+    results.push_back(y->dtype() == from ? with_other_sign(from, scale_or_one(y)) : Result::like(y));
   }
   Tensors outputs = b.make_all(node, inputs, results);
   for (size_t i = 0; i < outputs.size(); ++i)
-    if (is_int8(node.output(i))) outputs[i] = with_quantization(b, flip_sign(b, outputs[i]), node.output(i)->quant());
+    if (const Tensor* y = node.output(i); y->dtype() == from)
+      outputs[i] = with_quantization(b, flip_sign(b, outputs[i]), y->quant());
   return b.replace(outputs);
 }
 
-// QUANTIZE(x) to int8  ->  QUANTIZE(x) to uint8, QUANTIZE to int8; and the other way round
-//
-// LiteRT's QUANTIZE overflows on an infinity, with a result that depends on the type. `Clamps` prevents that.
-template <bool Clamps>
-Outcome rewrite_quantize_in_two_steps(const Node& node, Builder& b) {
-  Tensor* x = node.input();
-  const Tensor* y = node.output();
-  if (!is_quantized_byte(y) || (x->dtype() != y->dtype() && x->dtype() != DType::FLOAT32)) return no_match();
-  if (Clamps && x->dtype() != DType::FLOAT32) return no_match();
-  if (Clamps) x = b.make(Op::MINIMUM, {x, b.scalar(256 * y->quant().scale())});
-  return b.replace(flip_sign(b, b.make(Op::QUANTIZE, {x}, {}, with_other_sign(y->dtype(), y->quant()))));
+Outcome replace_by_uint8(const Node& node, Builder& b) {
+  if (!has_dtype(node.inputs(), DType::INT8) || has_dtype(node.inputs(), DType::FLOAT32)) return no_match();
+  return replace_by_other_sign(node, b, node.inputs(), DType::INT8);
+}
+
+// The int8 kernel keeps positions in 10 fraction bits, and the uint8 kernel in float.
+bool resizes_alike(const Node& node) {
+  const auto is_exact = [&](int axis) {
+    const Dim corner = node.options[opt::align_corners] && node.output()->shape()[axis] > 1 ? 1 : 0;
+    return 512 * (node.input()->shape()[axis] - corner) % (node.output()->shape()[axis] - corner) == 0;
+  };
+  return has_known_shape(*node.output()) && node.output()->shape().elements() > 0 && is_exact(1) && is_exact(2);
+}
+
+Outcome replace_by_int8(const Node& node, Builder& b) {
+  if (!has_dtype(node.inputs(), DType::UINT8) && !has_dtype(node.outputs(), DType::UINT8)) return no_match();
+  if (node.op == Op::RESIZE_BILINEAR && !resizes_alike(node))
+    return decline("the int8 kernel would round the positions");
+  const bool rescales = node.op == Op::CONCATENATION && std::ranges::any_of(node.inputs(), [&](const Tensor* part) {
+                          return part->quant() != node.output()->quant();
+                        });
+  return rescales ? no_match() : replace_by_other_sign(node, b, node.inputs(), DType::UINT8);
 }
 
 }  // namespace
 
 DEFINE_PATTERN(int8_as_uint8, "Runs an int8 operator that only moves or compares values in uint8",
                .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values)) {
-  return rewrite_as_uint8(node, b);
+  return replace_by_uint8(node, b);
 }
 
 DEFINE_PATTERN(int8_arithmetic_as_uint8, "Runs an int8 mean, normalisation or FULLY_CONNECTED in uint8",
                .exactness = Exactness::within_rounding,
                .ops = {Op::MEAN, Op::L2_NORMALIZATION, Op::LOG_SOFTMAX, Op::FULLY_CONNECTED}) {
-  return rewrite_as_uint8(node, b);
+  return replace_by_uint8(node, b);
 }
 
-DEFINE_PATTERN(quantize_in_two_steps,
-               "Splits a QUANTIZE in two: via uint8 if it produces int8, and via int8 if it produces uint8",
-               .exactness = Exactness::finite_inputs, .ops = {Op::QUANTIZE}) {
-  return rewrite_quantize_in_two_steps<false>(node, b);
+DEFINE_PATTERN(uint8_as_int8, "Runs a uint8 operator that only moves or compares values in int8",
+               .ops = ops::operators_with(ops::moves_values | ops::selects_extreme | ops::compares_values)) {
+  return replace_by_int8(node, b);
 }
 
-DEFINE_PATTERN(clamp_and_quantize_in_two_steps, "The same after a MINIMUM, where the input can be infinite",
-               .ops = {Op::QUANTIZE}) {
-  return rewrite_quantize_in_two_steps<true>(node, b);
+DEFINE_PATTERN(uint8_arithmetic_as_int8, "Runs uint8 arithmetic, an activation or a normalisation in int8",
+               .exactness = Exactness::within_rounding,
+               .ops = {Op::ADD,
+                       Op::SUB,
+                       Op::MUL,
+                       Op::DIV,
+                       Op::PRELU,
+                       Op::AVERAGE_POOL_2D,
+                       Op::MEAN,
+                       Op::SUM,
+                       Op::RESIZE_BILINEAR,
+                       Op::RELU,
+                       Op::RELU6,
+                       Op::RELU_N1_TO_1,
+                       Op::LEAKY_RELU,
+                       Op::HARD_SWISH,
+                       Op::LOGISTIC,
+                       Op::TANH,
+                       Op::SOFTMAX,
+                       Op::LOG_SOFTMAX,
+                       Op::L2_NORMALIZATION,
+                       Op::FULLY_CONNECTED}) {
+  return replace_by_int8(node, b);
 }
 
-// CAST(bytes)  ->  DEQUANTIZE with a scale of 1, CAST
-DEFINE_PATTERN(cast_by_dequantize, "Replaces CAST from int8 or uint8 with a DEQUANTIZE of scale 1", .ops = {Op::CAST}) {
-  Tensor* x = node.input();
-  const DType to = node.output()->dtype();
-  if (x->dtype() != DType::INT8 && x->dtype() != DType::UINT8) return no_match();
-  if (to != DType::FLOAT32 && to != DType::INT32 && to != DType::INT64 && to != DType::BOOL) return no_match();
-  return b.replace(b.cast(stored_values_as_float(b, x), to));
+// An int8 filter has no zero point. A channel whose values then lie within 127 of 0 keeps them; any other gets a
+// coarser scale.
+DEFINE_PATTERN(uint8_layer_as_int8,
+               "Runs a uint8 convolution in int8; a channel whose weights span more than 127 from their zero point is "
+               "rounded to a coarser scale",
+               .exactness = Exactness::approximate, .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::TRANSPOSE_CONV}) {
+  const Tensor* filter = node.input(In::weights);
+  if (filter->dtype() != DType::UINT8 || node.output()->dtype() != DType::UINT8) return no_match();
+  if (!filter->is_plain_constant() || !is_quantized_byte(filter))
+    return decline("the weights are not a constant with one scale");
+  const int axis = node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0;
+  const Shape view = filter->shape().around(axis);
+  const auto channel_of = [&](size_t i) { return static_cast<Dim>(i) / view[2] % view[1]; };
+  std::vector<double> weights = filter->value().reals();
+  std::vector<double> coarsening(view[1], 1);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    weights[i] -= static_cast<double>(filter->quant().zero_point());
+    coarsening[channel_of(i)] = std::max(coarsening[channel_of(i)], std::abs(weights[i]) / INT8_MAX);
+  }
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] = std::round(weights[i] / coarsening[channel_of(i)]);
+  Quantization quant{{}, Integers(view[1]), axis};
+  for (const double factor : coarsening) quant.scales.push_back(static_cast<float>(filter->quant().scale() * factor));
+
+  Tensor* signed_filter = b.constant(Array::of_reals({DType::INT8, filter->shape(), quant}, weights));
+  Tensors inputs = node.inputs_with({{In::weights, signed_filter}});
+  if (const Tensor* bias = node.optional_input(In::bias)) {
+    if (!bias->is_plain_constant()) return decline("the bias is computed");
+    std::vector<double> sums = bias->value().reals();
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] = std::round(sums[i] / coarsening.at(i));
+    inputs[node.position(In::bias)] =
+        b.constant(Array::of_reals(zero_bias(b, node.input(In::data), signed_filter, view[1])->type, sums));
+  }
+  return replace_by_other_sign(node, b, inputs, DType::UINT8);
 }
 
 }  // namespace opfit::transforms

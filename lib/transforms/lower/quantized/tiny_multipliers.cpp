@@ -21,7 +21,7 @@ std::vector<double> multipliers_of(const Node& node) {
   if (!has_bytes(node.input()) || !has_bytes(node.output())) return {};
   const double first = node.input()->quant().scale(), result = node.output()->quant().scale();
   if (node.op == Op::QUANTIZE) return {first / result};
-  const Quantization& other = node.input(1)->quant();
+  const Quantization& other = node.input(is_layer(node) ? In::weights : In::rhs)->quant();
   if (node.op == Op::MUL) return {first * other.scale() / result, first * other.scale() / result};
   std::vector<double> multipliers;
   if (is_layer(node)) {
@@ -43,24 +43,22 @@ std::optional<double> tiny_multiplier_of(const Node& node) {
   return tiny.empty() ? std::nullopt : std::optional(std::ranges::min(tiny));
 }
 
-// A channel whose multiplier is 0 gives the zero point. So do zero weights and bias, at an ordinary scale.
+// LiteRT rounds such a multiplier to 0, so the channel gives the zero point. Zero weights and a zero bias do the same.
 DEFINE_PATTERN(zero_dead_channels,
                "Gives zero weights and an ordinary scale to the channels whose multiplier is below 2^-32",
                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
   if (!tiny_multiplier_of(node)) return no_match();
-  const Tensor *weights = node.input(1), *bias = node.optional_input(2);
+  Tensor *x = node.input(), *weights = node.input(In::weights), *bias = node.optional_input(In::bias);
   if (!weights->is_plain_constant() || (bias != nullptr && !bias->is_plain_constant()))
     return decline("its weights or bias are computed");
   const std::vector<double> multipliers = multipliers_of(node);
   const auto is_dead = [&](size_t channel) { return is_tiny(multipliers[channel % multipliers.size()]); };
 
-  Tensors inputs = node.inputs();
-  // If the input's own scale is tiny, no float makes up for it.
+  // If the input's scale is the tiny one, no float32 weight scale is large enough, so the input gets another.
   const float output_scale = node.output()->quant().scale();
   if (std::ranges::all_of(multipliers, is_tiny))
-    inputs[0] =
-        with_quantization(b, inputs[0], Quantization::per_tensor(output_scale, inputs[0]->quant().zero_point()));
-  const float input_scale = inputs[0]->quant().scale();
+    x = with_quantization(b, x, Quantization::per_tensor(output_scale, x->quant().zero_point()));
+  const float input_scale = x->quant().scale();
 
   Type type = weights->type;
   for (size_t channel = 0; channel < multipliers.size(); ++channel)
@@ -71,23 +69,25 @@ DEFINE_PATTERN(zero_dead_channels,
   const size_t stride = type.quant.is_per_channel() ? type.shape.strides()[type.quant.axis] : 1;
   for (size_t i = 0; i < values.size(); ++i)
     if (is_dead(i / stride)) values[i] = type.quant.zero_point(i / stride % multipliers.size());
-  inputs[1] = b.constant(Array::of_integers(type, values));
+  weights = b.constant(Array::of_integers(type, values));
+  Tensors inputs = node.inputs_with({{In::data, x}, {In::weights, weights}});
   if (bias != nullptr) {
     Integers sums = bias->value().integers();
     for (size_t channel = 0; channel < sums.size(); ++channel)
       if (is_dead(channel)) sums[channel] = 0;
-    inputs[2] = b.constant(Array::of_integers(zero_bias(b, inputs[0], inputs[1], std::ssize(sums))->type, sums));
+    inputs[node.position(In::bias)] =
+        b.constant(Array::of_integers(zero_bias(b, x, weights, std::ssize(sums))->type, sums));
   }
   return b.replace(b.remake(node, inputs));
 }
 
-// An operand whose multiplier is 0 counts as zeros, which can have an ordinary scale.
+// LiteRT rounds such a multiplier to 0, so the operand can be replaced by zeros with an ordinary scale.
 DEFINE_PATTERN(zero_dead_operands, "Replaces an operand whose multiplier is below 2^-32 with zeros",
                .ops = {Op::ADD, Op::SUB, Op::MUL, Op::QUANTIZE}) {
   if (!tiny_multiplier_of(node)) return no_match();
   const std::vector<double> multipliers = multipliers_of(node);
   Tensors inputs = node.inputs();
-  // The operand that is left decides the common scale of an ADD, as it did before.
+  // The zeros take the other operand's scale, so that ADD and SUB keep their common scale.
   float scale = node.op == Op::MUL ? 1 : node.output()->quant().scale();
   for (size_t i = 0; i < inputs.size(); ++i)
     if (!is_tiny(multipliers.at(i))) scale = inputs[i]->quant().scale();

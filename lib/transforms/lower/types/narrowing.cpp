@@ -3,9 +3,8 @@
 #include <unordered_map>
 
 #include "ops/inference.hpp"
-#include "ops/operators.hpp"
-#include "rewrite/builder.hpp"
-#include "rewrite/rewriter.hpp"
+#include "transforms/builders/indices.hpp"
+#include "transforms/builders/matrices.hpp"
 #include "transforms/lower/types/value_range.hpp"
 #include "transforms/patterns.hpp"
 
@@ -95,23 +94,12 @@ DEFINE_PATTERN(narrow_int64,
                "moving the CAST to int64 towards the output",
                .ops = narrowed_operators()) {
   const bool reads_wide = std::ranges::any_of(node.inputs(), is_wide);
-  const bool finds_wide = (node.op == Op::ARG_MAX || node.op == Op::ARG_MIN) && is_wide(node.output());
+  const bool finds_wide = is_arg_min_max(node) && is_wide(node.output());
   const auto is_fixed = [](const Tensor* input) { return input == nullptr || input->is_constant(); };
   if ((!reads_wide && !finds_wide) || std::ranges::all_of(node.inputs(), is_fixed)) return no_match();
   Tensors results = Narrower(b).results_of(node);
   for (size_t i = 0; i < results.size(); ++i) results[i] = b.cast(results[i], node.output(i)->dtype());
   return b.replace(results);
-}
-
-// FLOOR_MOD(x, n)  ->  x - FLOOR_DIV(x, n) * n
-DEFINE_PATTERN(floor_mod_from_floor_div,
-               "Replaces an int32 FLOOR_MOD with FLOOR_DIV, MUL and SUB if these cannot overflow",
-               .ops = {Op::FLOOR_MOD}) {
-  if (node.output()->dtype() != DType::INT32) return no_match();
-  Tensor* multiple = b.mul(b.make(Op::FLOOR_DIV, node.inputs()), node.input(1));
-  const auto range = multiple->producer() != nullptr ? true_range(*multiple->producer()) : std::nullopt;
-  if (!range || !fits_int32(*range)) return decline("the multiple of the divisor may overflow int32");
-  return b.replace(b.make(Op::SUB, {node.input(0), multiple}));
 }
 
 }  // namespace opfit::transforms

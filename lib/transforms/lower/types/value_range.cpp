@@ -5,6 +5,7 @@
 
 #include "ops/operators.hpp"
 #include "ops/traits.hpp"
+#include "transforms/builders/indices.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -15,17 +16,17 @@ ValueRange hull(ValueRange a, ValueRange b) { return {std::min(a.min, b.min), st
 
 using RealRange = std::optional<ops::Bounds<double>>;
 
-// With room for rounding in float32.
+// The bounds are widened to allow for float32 rounding.
 RealRange combined_reals(Op op, ops::Bounds<double> a, ops::Bounds<double> b) {
   if (op == Op::DIV && b.min <= 0 && b.max >= 0) return std::nullopt;
   const auto apply = [op](double x, double y) {
     return op == Op::ADD ? x + y : op == Op::SUB ? x - y : op == Op::MUL ? x * y : x / y;
   };
-  const auto [least, most] =
+  const auto [low, high] =
       std::minmax({apply(a.min, b.min), apply(a.min, b.max), apply(a.max, b.min), apply(a.max, b.max)});
   const double operands = op == Op::ADD || op == Op::SUB ? std::max({-a.min, a.max, -b.min, b.max}) : 0;
-  const double slack = 0x1p-20 * std::max({-least, most, operands});
-  return slack < 1e20 ? RealRange({least - slack, most + slack}) : std::nullopt;
+  const double slack = 0x1p-20 * std::max({-low, high, operands});
+  return slack < 1e20 ? RealRange({low - slack, high + slack}) : std::nullopt;
 }
 
 ValueRange truncated(RealRange range) {
@@ -47,8 +48,8 @@ class RangeWalk {
     if (!is_integer(x->dtype()) || x->dtype() == DType::UINT32 || bit_width(x->dtype()) > 32) return any_int32;
     if (x->dtype() != DType::INT32) return ops::range_of(x->dtype());
     if (x->is_plain_constant() && !x->data.empty()) {
-      const auto [least, most] = std::ranges::minmax(x->value().integers());
-      return {least, most};
+      const auto [low, high] = std::ranges::minmax(x->value().integers());
+      return {low, high};
     }
     if (x->producer() == nullptr || --steps_left_ < 0) return any_int32;
     if (const Node& top = *x->producer(); top.op == Op::TOPK_V2 && x != top.output())
@@ -68,9 +69,9 @@ class RangeWalk {
     const Node* node = x->producer();
     if (node == nullptr || --steps_left_ < 0) return std::nullopt;
     if (node->op == Op::CAST && !is_float(node->input()->dtype())) {
-      const auto [least, most] = of(node->input());
-      if (least == INT32_MIN || most == INT32_MAX) return std::nullopt;
-      return ops::Bounds<double>{static_cast<double>(least), static_cast<double>(most)};
+      const auto [low, high] = of(node->input());
+      if (low == INT32_MIN || high == INT32_MAX) return std::nullopt;
+      return ops::Bounds<double>{static_cast<double>(low), static_cast<double>(high)};
     }
     if (node->op == Op::RESHAPE || node->op == Op::GATHER || node->op == Op::TRANSPOSE) return of_reals(node->input());
     if (node->op == Op::FLOOR || node->op == Op::CEIL || node->op == Op::ROUND) {
@@ -79,7 +80,7 @@ class RangeWalk {
     }
     const bool is_arithmetic = node->op == Op::ADD || node->op == Op::SUB || node->op == Op::MUL || node->op == Op::DIV;
     if (!is_arithmetic || node->options.activation() != Activation::NONE) return std::nullopt;
-    const RealRange a = of_reals(node->input(0)), b = of_reals(node->input(1));
+    const RealRange a = of_reals(node->input(In::lhs)), b = of_reals(node->input(In::rhs));
     return a && b ? combined_reals(node->op, *a, *b) : std::nullopt;
   }
 
@@ -97,8 +98,8 @@ class RangeWalk {
     switch (node.op) {
       case ARG_MAX:
       case ARG_MIN:
-        if (!node.input()->is_static() || !node.input(1)->is_plain_constant()) return ValueRange{0, INT32_MAX};
-        return ValueRange{0, node.input()->shape()[node.input()->shape().axis(node.input(1)->value().integer())] - 1};
+        if (!node.input()->is_static() || !node.input(In::axes)->is_plain_constant()) return ValueRange{0, INT32_MAX};
+        return ValueRange{0, node.input()->shape()[constant_axis(node)] - 1};
       case CAST:
         return of(node.input());
       case NEG:
@@ -114,8 +115,8 @@ class RangeWalk {
       case MUL:
       case FLOOR_DIV:
       case FLOOR_MOD: {
-        const ValueRange a = of(node.input(0));
-        return combined(node.op, a, of(node.input(1)));
+        const ValueRange a = of(node.input(In::lhs));
+        return combined(node.op, a, of(node.input(In::rhs)));
       }
       default:
         return std::nullopt;
@@ -126,8 +127,8 @@ class RangeWalk {
     if (op == Op::ADD) return ValueRange{a.min + b.min, a.max + b.max};
     if (op == Op::SUB) return ValueRange{a.min - b.max, a.max - b.min};
     if (op == Op::MUL) {
-      const auto [least, most] = std::minmax({a.min * b.min, a.min * b.max, a.max * b.min, a.max * b.max});
-      return ValueRange{least, most};
+      const auto [low, high] = std::minmax({a.min * b.min, a.min * b.max, a.max * b.min, a.max * b.max});
+      return ValueRange{low, high};
     }
     if (b.min < 1) return std::nullopt;
     if (op == Op::FLOOR_MOD) return ValueRange{0, b.max - 1};

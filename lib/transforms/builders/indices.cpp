@@ -13,6 +13,7 @@ Integers constant_axes(const Node& node) {
 }
 
 int constant_axis(const Node& node) {
+  require(node.input(In::axes)->is_plain_constant(), "the axis is not constant");
   const Integers axes = constant_axes(node);
   require(axes.size() == 1, "it has ", axes.size(), " axes, expected 1");
   return static_cast<int>(axes[0]);

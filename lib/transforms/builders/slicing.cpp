@@ -178,7 +178,7 @@ Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape) {
   return b.reshape(is_view ? producer->input() : x, shape);
 }
 
-bool has_constant_parameters(const Node& node) {
+bool are_parameters_constant(const Node& node) {
   return std::all_of(node.inputs().begin() + 1, node.inputs().end(),
                      [](const Tensor* x) { return x != nullptr && x->is_plain_constant(); });
 }

@@ -50,6 +50,6 @@ inline Dim largest_divisor(Dim count, Dim limit) {
 Tensor* reshaped_from_source(Builder& b, Tensor* x, const Shape& shape);
 
 // Whether every input after the first is a constant.
-bool has_constant_parameters(const Node& node);
+bool are_parameters_constant(const Node& node);
 
 }  // namespace opfit::transforms

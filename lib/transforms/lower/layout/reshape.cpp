@@ -7,11 +7,7 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
-
-bool is_computed_scalar(const Tensor* x) { return x->rank() == 0 && !x->is_constant(); }
-
-}  // namespace
+namespace {}  // namespace
 
 // RESHAPE(x, [-1]) -> RESHAPE(x, [n])
 DEFINE_PATTERN(explicit_new_shape, "Gives RESHAPE its full output shape as an int32 vector", .ops = {Op::RESHAPE}) {
@@ -42,7 +38,7 @@ DEFINE_PATTERN(scalar_by_squeeze, "Replaces a RESHAPE to a scalar with SQUEEZE",
 
 // RESHAPE(scalar)  ->  RESHAPE(EXPAND_DIMS(scalar))
 DEFINE_PATTERN(scalar_by_expand_dims, "Replaces a RESHAPE of a scalar with EXPAND_DIMS", .ops = {Op::RESHAPE}) {
-  if (!is_computed_scalar(node.input()) || node.output()->rank() == 0) return no_match();
+  if (node.input()->rank() != 0 || node.input()->is_constant() || node.output()->rank() == 0) return no_match();
   require_static_operands(node);
   Tensor* vector = b.make(Op::EXPAND_DIMS, {node.input(), b.int32(0)}, {}, Result::like(node.output()));
   return b.replace(b.reshape(vector, node.output()->shape()));

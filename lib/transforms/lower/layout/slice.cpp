@@ -28,7 +28,7 @@ DEFINE_PATTERN(
     slice_forwards,
     "Rewrites a slice as a STRIDED_SLICE without masks or negative numbers, using REVERSE_V2 for negative strides",
     .ops = {Op::SLICE, Op::STRIDED_SLICE}) {
-  if (!has_constant_parameters(node) || !has_known_shape(*node.input()) || node.input()->rank() == 0) return no_match();
+  if (!are_parameters_constant(node) || !has_known_shape(*node.input()) || node.input()->rank() == 0) return no_match();
   Tensor* x = node.input();
   const auto operand = [&](In name) { return node.input(name)->value().integers(); };
   const ops::Slicing slicing = slicing_of(node);

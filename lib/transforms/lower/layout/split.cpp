@@ -40,7 +40,7 @@ Outcome replace_by_parts(const Node& node, Builder& b, Tensors parts) {
 // SPLIT_V(x, {2, -1, 0})  ->  SPLIT_V(x, {2, 5}), if nothing reads the empty part
 DEFINE_PATTERN(explicit_split_sizes, "Resolves a size of -1 in SPLIT_V, and removes unused empty outputs",
                .ops = {Op::SPLIT_V}) {
-  if (!has_constant_parameters(node) || !has_known_shape(*node.input()) ||
+  if (!are_parameters_constant(node) || !has_known_shape(*node.input()) ||
       std::ranges::min(node.input(In::sizes)->value().integers()) > 0)
     return no_match();
   const int axis = constant_axis(node);

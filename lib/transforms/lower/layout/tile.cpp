@@ -11,7 +11,7 @@ namespace opfit::transforms {
 // TILE(x, [3])  ->  CONCATENATION(x, x, x) for each axis
 DEFINE_PATTERN(tile_as_concatenation, "Replaces TILE or BROADCAST_TO with CONCATENATION",
                .ops = {Op::TILE, Op::BROADCAST_TO}) {
-  if (!has_constant_parameters(node)) return decline("the sizes are not constant");
+  if (!are_parameters_constant(node)) return decline("the sizes are not constant");
   require_fixed_layout(node, node.input());
   const Shape& shape = node.output()->shape();
   Tensor* x = b.reshape(node.input(), node.input()->shape().widened(shape.rank()));

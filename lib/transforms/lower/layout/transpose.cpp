@@ -51,7 +51,7 @@ std::optional<std::vector<Permutation>> short_steps(const Permutation& whole) {
 }  // namespace
 
 DEFINE_PATTERN(explicit_permutation, "Makes the negative axes of a TRANSPOSE non-negative", .ops = {Op::TRANSPOSE}) {
-  if (!has_constant_parameters(node) || !has_known_shape(*node.input())) return no_match();
+  if (!are_parameters_constant(node) || !has_known_shape(*node.input())) return no_match();
   Integers order = node.input(In::permutation)->value().integers();
   if (order.empty() || std::ranges::min(order) >= 0) return no_match();
   for (int64_t& axis : order) axis = node.input()->shape().axis(axis);

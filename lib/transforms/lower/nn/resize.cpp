@@ -138,7 +138,7 @@ DEFINE_PATTERN(
     "Replaces RESIZE_NEAREST_NEIGHBOR, MIRROR_PAD or REVERSE_V2 with a GATHER with constant indices for each axis",
     .ops = {Op::RESIZE_NEAREST_NEIGHBOR, Op::MIRROR_PAD, Op::REVERSE_V2}) {
   Tensor* x = node.input();
-  if (!has_constant_parameters(node)) return decline(in_quotes(node.inputs().back()->name), " is computed");
+  if (!are_parameters_constant(node)) return decline(in_quotes(node.inputs().back()->name), " is computed");
   require_fixed_layout(node, x);
   for (int axis = x->rank() - 1; axis >= 0; --axis) {
     const Integers places = copied_indices(node, axis);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/cpu/thread_pool.hpp"
+#include "ops/planner.hpp"
 #include "quantize/layer_weights.hpp"
 
 namespace opfit::quantizer {

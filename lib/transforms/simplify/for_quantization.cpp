@@ -9,7 +9,8 @@ namespace opfit::transforms {
 namespace {
 
 // A pooling must keep its input's scale, whereas MEAN may have a finer one.
-Outcome rewrite_global_pool(const Node& node, Builder& b) {
+DEFINE_PATTERN(global_pool_as_mean, "Replaces an average pooling of the whole image with MEAN",
+               .ops = {Op::AVERAGE_POOL_2D}) {
   const Tensor* x = node.input();
   if (!has_known_shape(*x) || node.options.activation() != Activation::NONE) return no_match();
   const ops::Window window = ops::Window::of_pool(x->shape(), node.options);
@@ -18,9 +19,10 @@ Outcome rewrite_global_pool(const Node& node, Builder& b) {
   return b.replace(b.make(Op::MEAN, {node.input(), b.int32s({1, 2})}, {{opt::keep_dims, true}}));
 }
 
-// A filter has a scale for each channel, and takes in the ADD after it.
-Outcome rewrite_channel_scale(const Node& node, Builder& b) {
-  const size_t stored = is_float_constant(node.input(0)) ? 0 : 1;
+// Unlike MUL's constant, a filter can have a scale for each channel, and a following ADD folds into its bias.
+DEFINE_PATTERN(scale_as_depthwise, "Replaces MUL by a constant for each channel with a 1x1 DEPTHWISE_CONV_2D",
+               .exactness = Exactness::finite_inputs, .ops = {Op::MUL}) {
+  const size_t stored = is_float_constant(node.input(In::lhs)) ? 0 : 1;
   Tensor *x = node.input(1 - stored), *factors = node.input(stored);
   if (!is_float_constant(factors) || x->rank() != 4 || x->is_dynamic(3) || factors->rank() == 0) return no_match();
   const Dim channels = x->shape()[3];
@@ -48,16 +50,7 @@ void apply_to_float_nodes(Rewriter& rewriter, const Patterns& patterns) {
 }  // namespace
 
 const Patterns& preparing_patterns() {
-  static const Pattern mean{.name = "global-pool-as-mean",
-                            .summary = "Replaces an average pooling of the whole image with MEAN",
-                            .ops = {Op::AVERAGE_POOL_2D},
-                            .apply = rewrite_global_pool};
-  static const Pattern depthwise{.name = "scale-as-depthwise",
-                                 .summary = "Replaces MUL by a constant for each channel with a 1x1 DEPTHWISE_CONV_2D",
-                                 .exactness = Exactness::finite_inputs,
-                                 .ops = {Op::MUL},
-                                 .apply = rewrite_channel_scale};
-  static const Patterns patterns{&mean, &depthwise};
+  static const Patterns patterns{&global_pool_as_mean(), &scale_as_depthwise()};
   return patterns;
 }
 

@@ -23,25 +23,38 @@ def corpus():
     return CORPUS
 
 
-# These tests skip a graph that does not fit, so a target that refused everything would pass them. At least this share
-# of their graphs must run. A handful, as -k selects, says nothing.
+# These tests skip what does not fit, so a target that refused everything would pass them. At least this share of each
+# must run. test_floors.py does the same for the targets whose software does not run here.
 FLOORS = {
-    "test_onert.py::test_random_graph[": 0.8,
+    "test_ethos_u.py::test_random_graph[": 0.6,
+    "test_ethos_u.py::test_single_operator[": 0.44,
     "test_gpu_and_micro.py::test_random_graph[gpu": 0.15,
     "test_gpu_and_micro.py::test_random_graph[tflite-micro": 0.7,
-    "test_ethos_u.py::test_random_graph[": 0.6,
-    "test_onnx.py::test_random_graph[": 0.6,
+    "test_gpu_and_micro.py::test_single_operator[gpu": 0.4,
+    "test_gpu_and_micro.py::test_single_operator[tflite-micro": 0.6,
+    "test_lowerings_load.py::test_replacement_runs[": 0.42,
+    "test_micro_arena.py::test_random_graph[": 0.75,
+    "test_onert.py::test_random_graph[": 0.8,
+    "test_onert.py::test_single_operator[": 0.37,
+    "test_onnx.py::test_random_graph[mlu370": 0.38,
+    "test_onnx.py::test_single_operator[": 0.68,
+    "test_runtime_version.py::test_single_operator[": 0.7,
+    "test_xnnpack.py::test_single_operator[": 0.2,
 }
-MIN_GRAPHS = 20
+MIN_CASES = 20
 
 
 def pytest_sessionfinish(session):
-    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if reporter is None or hasattr(session.config, "workerinput"):
+    config = session.config
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    is_selection = config.option.keyword or any("::" in argument for argument in config.args)
+    if reporter is None or hasattr(config, "workerinput") or is_selection or session.exitstatus != pytest.ExitCode.OK:
         return
+    passed, skipped = ([report.nodeid for report in reporter.stats.get(kind, [])] for kind in ("passed", "skipped"))
     for test, floor in FLOORS.items():
-        ran, skipped = (sum(test in r.nodeid for r in reporter.stats.get(kind, [])) for kind in ("passed", "skipped"))
-        if ran + skipped >= MIN_GRAPHS:
-            reporter.write_line(f"\n{test}...]: {ran} of {ran + skipped} graphs fit, and {floor:.0%} must")
-            if ran < floor * (ran + skipped):
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        if not any(test.partition("::")[0] in name for name in passed + skipped):
+            continue
+        ran, total = (sum(test in name for name in names) for names in (passed, passed + skipped))
+        reporter.write_line(f"{test}...]: {ran} of {total} ran, and {floor:.0%} must")
+        if total == 0 or (total >= MIN_CASES and ran < floor * total):  # none at all, if the test was renamed
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED

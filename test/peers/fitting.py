@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import numpy as np
+import pytest
 from support import BINARY
 
 
@@ -27,6 +28,24 @@ def fitted_model(target, folder, model, *flags):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode in (0, 3), done.stderr
     return ((folder / "fitted.tflite").read_bytes(), json.loads(done.stdout)) if done.returncode == 0 else None
+
+
+def assert_matches_original(source, converted, inputs):
+    """A device may be compared with LiteRT's result for an inexact conversion only once this has judged the conversion.
+
+    No fixed tolerance would do, since later operators can magnify a rounding step at will.
+    """
+    np.savez(arrays := converted.with_name("original_inputs.npz"), *inputs)
+    done = subprocess.run([BINARY, "verify", source, converted, "--input", arrays], capture_output=True, text=True)
+    # Some random models are constant functions.
+    assert done.returncode == 0 or "so comparing it shows nothing" in done.stderr, done.stdout + done.stderr
+
+
+def conclude(faults):
+    """Ends a test of several trials. `faults` maps each trial that ran to its fault, if any."""
+    assert not any(faults.values()), "\n".join(f"trial {trial}: {fault}" for trial, fault in faults.items() if fault)
+    if not faults:
+        pytest.skip("no trial fits")
 
 
 def difference(got, want, steps, share=1e-3, int16_steps=0):

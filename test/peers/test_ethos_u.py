@@ -6,7 +6,7 @@ import zlib
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ethosu.vela import vela
-from fitting import difference, fitted_model
+from fitting import conclude, difference, fitted_model
 from isolated import BackendError, isolated
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
@@ -42,16 +42,15 @@ def fault_in_vela(folder, report):
     ("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32"))]
 )
 def test_single_operator(tmp_path, op, typing):
-    faults = []
+    faults = {}
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
         if case is None or not (fitted := fitted_model("ethos-u", tmp_path, case.model.to_bytes())):
             continue
         outputs = zip(run_litert(fitted[0], case.inputs), expected, strict=True)
         wrong = [difference(got, want, fitted[1]["exactness"] in INEXACT) for got, want in outputs]
-        if fault := next(filter(None, wrong), None) or fault_in_vela(tmp_path, fitted[1]):
-            faults.append(f"trial {trial}: {fault}")
-    assert not faults, "\n".join(faults)
+        faults[trial] = next(filter(None, wrong), None) or fault_in_vela(tmp_path, fitted[1])
+    conclude(faults)
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(GRAPHS) if seed % 4 >= 2])  # the quantised ones

@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
-from fitting import difference, fitted_model
+from fitting import assert_matches_original, conclude, difference, fitted_model
 from gpu_process import run_gpu
 from isolated import BackendError
 from micro_process import run_micro
@@ -43,18 +43,18 @@ def fault_on(target, fitted, inputs, expected, steps, share=1e-3, int16_steps=0)
 @pytest.mark.parametrize(("op", "typing"), [pair for pair in supported() if not pair[1].startswith(FOREIGN_TYPES)])
 @pytest.mark.parametrize("target", TARGETS)
 def test_single_operator(tmp_path, target, op, typing):
-    faults = []
+    faults = {}
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
         if case is None or not (fitted := fitted_model(target, tmp_path, case.model.to_bytes(), "--io-int32")):
             continue
         if target == "gpu":  # shaders have no NaN
             case.inputs = [np.where(array == array, array, np.zeros_like(array)) for array in case.inputs]
-        # LiteRT's result for the fitted model, where it differs by rounding. The other peer tests tie the two together.
-        is_rounded = fitted[1]["exactness"] in INEXACT
-        expected = run_litert(
-            *((fitted[0], narrowed(case.inputs)) if is_rounded else (case.model.to_bytes(), case.inputs))
-        )
+        if fitted[1]["exactness"] in INEXACT:
+            assert_matches_original(tmp_path / "source.tflite", tmp_path / "fitted.tflite", case.inputs)
+            expected = run_litert(fitted[0], narrowed(case.inputs))
+        else:
+            expected = run_litert(case.model.to_bytes(), case.inputs)
         # The GPU computes in float: it does not round a dynamic-range operator's input.
         share = 2e-2 if target == "gpu" and typing.startswith("float32*int") else 1e-3
         # TFLite Micro rescales these sums with a shorter multiplier than LiteRT's reference may.
@@ -62,9 +62,8 @@ def test_single_operator(tmp_path, target, op, typing):
         steps = target == "gpu" or is_fixed_point or op == "UNIDIRECTIONAL_SEQUENCE_LSTM"  # a kernel of its own
         if (target, op, typing) == ("gpu", "RESIZE_BILINEAR", "int8"):
             steps = 3  # the reference kernel rounds positions to 10 bits, and the GPU does not
-        if fault := fault_on(target, fitted, case.inputs, expected, steps, share, int16_steps=is_fixed_point):
-            faults.append(f"trial {trial}: {fault}")
-    assert not faults, "\n".join(faults)
+        faults[trial] = fault_on(target, fitted, case.inputs, expected, steps, share, int16_steps=is_fixed_point)
+    conclude(faults)
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
@@ -73,6 +72,7 @@ def test_random_graph(tmp_path, target, seed):
     graph = RandomGraph(seed)
     if not (fitted := fitted_model(target, tmp_path, original := graph.model.to_bytes(), "--io-int32")):
         pytest.skip("the graph does not fit")
-    is_rounded = not graph.is_float and fitted[1]["exactness"] in INEXACT
+    if is_rounded := not graph.is_float and fitted[1]["exactness"] in INEXACT:
+        assert_matches_original(tmp_path / "source.tflite", tmp_path / "fitted.tflite", graph.inputs)
     fault = fault_on(target, fitted, graph.inputs, run_litert(fitted[0] if is_rounded else original, graph.inputs), 1)
     assert not fault, fault

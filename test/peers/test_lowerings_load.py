@@ -17,6 +17,7 @@ TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
 def test_replacement_runs(opfit, tmp_path, op, typing):
     source, result, target = tmp_path / "source.tflite", tmp_path / "result.tflite", tmp_path / "board.toml"
     target.write_text(f'format = 1\nwithout = ["{op}"]\n')
+    was_replaced = False
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"without {op} {typing} {trial}".encode()), fixed=True)
         if case is None:
@@ -24,6 +25,9 @@ def test_replacement_runs(opfit, tmp_path, op, typing):
         source.write_bytes(case.model.to_bytes())
         report = json.loads(opfit("convert", source, result, "--target", target, "--report", "-").stdout)
         if report["rewrites"]:
+            was_replaced = True
             got = isolated(run_litert, result.read_bytes(), case.inputs)
             names = sorted({rewrite["name"] for rewrite in report["rewrites"]})
             assert_within(got, expected, int(report["exactness"] in INEXACT), max(case.tolerance, 1e-4), f"{names}")
+    if not was_replaced:
+        pytest.skip("nothing replaces this operator")

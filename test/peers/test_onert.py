@@ -7,6 +7,7 @@ import zlib
 
 import numpy as np
 import pytest
+from fitting import assert_matches_original
 from isolated import BackendError
 from onert_process import run_onert
 from onert_witnesses import WITNESSES
@@ -67,7 +68,7 @@ def test_single_operator(opfit, tmp_path, op, typing):
     cases = [shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode())) for trial in trials]
     if all(case is None for case, _ in cases):
         pytest.skip("LiteRT has no kernel for this operator and type")
-    faults = []
+    faults, fits = [], False
     for trial, (case, expected) in enumerate(cases):
         if case is None:
             continue
@@ -89,7 +90,9 @@ def test_single_operator(opfit, tmp_path, op, typing):
             faults.append(f"trial {trial} fits as it is, but: {fault}")
         if not fault and any(not {rule, f"{rule} {op}"} & WITNESSES.keys() for rule in rules):
             faults.append(f"trial {trial} is right, but breaks {sorted(rules)}")
-        if not rules or (report := fit(source, fitted, "--verify", "--input", inputs, "--state", "reset")) is None:
+        report = fit(source, fitted, "--verify", "--input", inputs, "--state", "reset") if rules else None
+        fits = fits or not rules or report is not None
+        if report is None:
             continue
         names = {rewrite["name"] for rewrite in report["rewrites"]}
         if names & {"dequantize-weights", "unroll-lstm"}:
@@ -99,6 +102,8 @@ def test_single_operator(opfit, tmp_path, op, typing):
         if fault := fault_in_onert(fitted, case.inputs, expected, steps, tolerance):
             faults.append(f"trial {trial} fits after {sorted(names)}, but: {fault}")
     assert not faults, "\n".join(faults)
+    if not fits:
+        pytest.skip("no trial fits")
 
 
 @pytest.mark.parametrize("name", WITNESSES)
@@ -134,8 +139,8 @@ def test_random_graph(opfit, tmp_path, seed):
     source.write_bytes(original := graph.model.to_bytes())
     if (report := fit(source, fitted)) is None:
         pytest.skip("the graph does not fit onert")
-    # Later operators can magnify a quantised step at will, so such a conversion is judged by LiteRT's result for it.
-    is_rounded = not graph.is_float and report["exactness"] in INEXACT
+    if is_rounded := not graph.is_float and report["exactness"] in INEXACT:
+        assert_matches_original(source, fitted, graph.inputs)
     expected = litert_results(opfit, fitted, graph.inputs) if is_rounded else run_litert(original, graph.inputs)
     steps = int(any(node["operator"] in ROUNDED_BY_ONERT for node in report["after"]["nodes"]))
     assert not fault_in_onert(fitted, graph.inputs, expected, steps)

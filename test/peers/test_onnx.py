@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from fitting import difference
+from fitting import conclude, difference
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
 from support import BINARY, CORPUS, SEGNET, load_arrays
@@ -60,6 +60,7 @@ def operators_in(path):
     ("op", "typing"), [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in UNLIKE]
 )
 def test_single_operator(tmp_path, op, typing):
+    faults = {}
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
         if case is None or not all(np.isfinite(np.float64(x)).all() for x in [*case.inputs, *map(np.real, expected)]):
@@ -67,12 +68,12 @@ def test_single_operator(tmp_path, op, typing):
         if path := written(tmp_path, case.model.to_bytes(), "--opset", ["16", "13", "23"][trial % 3]):
             # Dynamic-range operators no longer round their inputs, and int8 resizing has coarse positions in LiteRT.
             steps, share = 3 if op == "RESIZE_BILINEAR" else 1, 3e-2 if typing.startswith("float32*int") else 1e-3
-            fault = fault_in(run_onnx(path, case.inputs), expected, steps, share)
-            assert not fault, f"trial {trial}: {fault}"
+            faults[trial] = fault_in(run_onnx(path, case.inputs), expected, steps, share)
+    conclude(faults)
 
 
-@pytest.mark.parametrize("target", [[], ["--target", "mlu370", "--strict"]], ids=["plain", "mlu370"])
 @pytest.mark.parametrize("seed", [seed for seed in range(GRAPHS) if seed % 4 < 2])  # the float ones
+@pytest.mark.parametrize("target", [[], ["--target", "mlu370", "--strict"]], ids=["plain", "mlu370"])
 def test_random_graph(opfit, tmp_path, seed, target):
     graph = RandomGraph(seed)
     if not (path := written(tmp_path, original := graph.model.to_bytes(), *target)):

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from fitting import assert_matches_original
 from random_graphs import RandomGraph
 from support import BINARY, assert_close, load_arrays
 from tflite_files import Model, run_litert
@@ -44,9 +45,10 @@ def test_conversions_agree(opfit, tmp_path, seed):
             assert again.read_bytes() == loose.read_bytes(), f"a second conversion for {target} reached more"
             theirs = run_litert(loose.read_bytes(), graph.inputs)
             assert_close(run_ours(loose), theirs, 1e-4, f"{target}, not exact, on our runtime")
-            # Later operators can magnify a quantised step at will, so only floats are held to the original.
             if graph.is_float:
                 assert_close(theirs, expected, 1e-4, f"{target}, not exact")
+            else:
+                assert_matches_original(source, loose, graph.inputs)
 
 
 def test_litert_does_not_write_over_a_tensor_that_is_still_needed(opfit, tmp_path):

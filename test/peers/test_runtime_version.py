@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import release_cases
 from ai_edge_litert.interpreter import OpResolverType
-from fitting import difference
+from fitting import assert_matches_original, conclude, difference
 from operator_cases import shaped_case, supported
 from support import BINARY, ROOT, corpus_folders, load_arrays
 from tflite_files import run_litert
@@ -27,16 +27,22 @@ def mismatch(got, want, steps):
     return difference(np.real(got), np.real(want), steps, 2e-2)
 
 
+def fits_old_runtime(folder, source, inputs):
+    """Whether the model converts to fitted.tflite, which must then agree with it."""
+    convert = [BINARY, "convert", source, folder / "fitted.tflite", "--runtime-version", "2.14", "--report", "-"]
+    done = subprocess.run(convert, capture_output=True, text=True)
+    assert done.returncode in (0, 3), done.stderr
+    if done.returncode == 0 and json.loads(done.stdout)["rewrites"]:
+        assert_matches_original(source, folder / "fitted.tflite", inputs)
+    return done.returncode == 0
+
+
 @pytest.fixture(scope="module")
 def fault_on_old_runtime():
     command = [OLD_PYTHON, Path(__file__).with_name("old_runtime_process.py")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
-        def fault(folder, source, inputs, steps=1):
-            convert = [BINARY, "convert", source, folder / "fitted.tflite", "--runtime-version", "2.14"]
-            done = subprocess.run(convert, capture_output=True, text=True)
-            if done.returncode != 0:
-                return done.returncode != 3 and done.stderr
+        def fault(folder, inputs, steps=1):
             np.savez(folder / "in.npz", *inputs)
             print(folder, file=process.stdin, flush=True)
             if failure := process.stdout.readline().strip():
@@ -54,17 +60,21 @@ def fault_on_old_runtime():
 # That package's Python cannot take uint16 arrays.
 @pytest.mark.parametrize(("op", "typing"), [pair for pair in supported() if pair[0].isupper() and pair[1] != "uint16"])
 def test_single_operator(fault_on_old_runtime, tmp_path, op, typing):
+    faults = {}
     for trial in range(TRIALS):
         case, _ = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
         if case is not None:
             (tmp_path / "in.tflite").write_bytes(case.model.to_bytes())
-            fault = fault_on_old_runtime(tmp_path, tmp_path / "in.tflite", case.inputs)
-            assert not fault, fault
+            if fits_old_runtime(tmp_path, tmp_path / "in.tflite", case.inputs):
+                faults[trial] = fault_on_old_runtime(tmp_path, case.inputs)
+    conclude(faults)
 
 
 @pytest.mark.parametrize("folder", [f for f in corpus_folders() if f.parent.name == "pytorch"], ids=lambda f: f.name)
 def test_recent_exports(fault_on_old_runtime, tmp_path, folder):
-    fault = fault_on_old_runtime(tmp_path, folder / "model.tflite", load_arrays(folder / "inputs.npz"), steps=8)
+    if not fits_old_runtime(tmp_path, folder / "model.tflite", inputs := load_arrays(folder / "inputs.npz")):
+        pytest.skip("the model does not fit")
+    fault = fault_on_old_runtime(tmp_path, inputs, steps=8)
     assert not fault, fault
 
 

@@ -11,7 +11,7 @@ import zlib
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
-from fitting import difference, fitted_model
+from fitting import assert_matches_original, conclude, difference, fitted_model
 from operator_cases import shaped_case, supported
 from random_graphs import RandomGraph
 from support import BINARY, INEXACT
@@ -51,7 +51,7 @@ def fault_in_this_process(fitted, inputs, expected, steps):
 
 @pytest.mark.parametrize(("op", "typing"), supported())
 def test_single_operator(tmp_path, op, typing):
-    faults = []
+    faults = {}
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()))
         if case is None or not (fitted := fitted_model("tim-vx", tmp_path, case.model.to_bytes())):
@@ -60,15 +60,17 @@ def test_single_operator(tmp_path, op, typing):
             case.inputs[0] = np.maximum(
                 case.inputs[0], case.graph.flat.tensors[0].quantization.zeroPoint[0] + 1
             ).astype("i1")
-        if op == "LOG" or fitted[1]["exactness"] in INEXACT:
+            expected = run_litert(case.model.to_bytes(), case.inputs)
+        if fitted[1]["exactness"] in INEXACT:
+            assert_matches_original(tmp_path / "source.tflite", tmp_path / "fitted.tflite", case.inputs)
             expected = run_litert(fitted[0], case.inputs)
         if op == "LOCAL_RESPONSE_NORMALIZATION":  # the reference kernel leaves out the window's last channel
-            expected = run_litert(fitted[0], case.inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+            expected = run_litert(case.model.to_bytes(), case.inputs, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
         if any(array.dtype == "int32" and np.abs(array).max(initial=0) > 2**24 for array in expected):
             assert "2^24" in str(fitted[1]["after"])
-        elif fault := fault_on_simulator(fitted, case.inputs, expected, LSTM_STEPS if "LSTM" in op else 1):
-            faults.append(f"trial {trial}: {fault}")
-    assert not faults, "\n".join(faults)
+        else:
+            faults[trial] = fault_on_simulator(fitted, case.inputs, expected, LSTM_STEPS if "LSTM" in op else 1)
+    conclude(faults)
 
 
 def checked(folder, model):

@@ -51,13 +51,15 @@ def test_single_operator(opfit, tmp_path, op, typing):
     cases = [shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode())) for trial in trials]
     if all(case is None for case, _ in cases):
         pytest.skip("LiteRT has no kernel for this operator and type")
+    was_delegated = False
     for trial, (case, expected) in enumerate(cases):
         if case is None:
             continue
         source.write_bytes(case.model.to_bytes())
-        run_delegated(source, case.inputs)
+        as_it_is = run_delegated(source, case.inputs)
         rewrites = convert(opfit, source, result)
         got = run_delegated(result, case.inputs) if rewrites else None
+        was_delegated = was_delegated or as_it_is is not None or got is not None
         names = {rewrite["name"] for rewrite in rewrites}
         if names & {"dequantize-weights", "unroll-lstm"}:  # these no longer round the input, as the original must
             opfit("convert", source, result, "--target", "xnnpack", "--verify")
@@ -67,6 +69,8 @@ def test_single_operator(opfit, tmp_path, op, typing):
         if got is not None:
             is_exact = op not in ROUNDED_BY_XNNPACK and all(rewrite["exactness"] == "exact" for rewrite in rewrites)
             assert_within(got, expected, 0 if is_exact else 1, max(case.tolerance, 1e-4), f"trial {trial}, {result}")
+    if not was_delegated:
+        pytest.skip("no trial fits")
 
 
 def rank_7_case(op):

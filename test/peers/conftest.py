@@ -55,6 +55,6 @@ def pytest_sessionfinish(session):
         if not any(test.partition("::")[0] in name for name in passed + skipped):
             continue
         ran, total = (sum(test in name for name in names) for names in (passed, passed + skipped))
-        reporter.write_line(f"{test}...]: {ran} of {total} ran, and {floor:.0%} must")
+        reporter.write_line(f"\n{test}...]: {ran} of {total} ran, and {floor:.0%} must")
         if total == 0 or (total >= MIN_CASES and ran < floor * total):  # none at all, if the test was renamed
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -352,6 +352,14 @@ TEST_CASE("inlined calls and tensor lists keep the results") {
   });
 }
 
+TEST_CASE("the copy that guards a tensor against LiteRT's overwriting keeps the results") {
+  check_in_conversion("overwrite-guard", 0, {.optimize = true}, [](Sketch& s, Random& r) {
+    Tensor* shared = s.add(s.make(Op::SIN, {fed(s, {2, 3})}), random_weights(s, r, {2, 3}));
+    s.output(s.make(Op::COS, {s.mul(s.reshape(shared, {6}), fed(s, {6}))}));
+    return s.make(Op::ABS, {shared});
+  });
+}
+
 TEST_CASE("a model without its state gives the results of the original's first run") {
   const TransformOptions reset{.state = transforms::StateMode::reset};
   check_in_conversion("separate-variable", 0, reset,

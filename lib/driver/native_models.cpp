@@ -17,7 +17,7 @@ bool is_compiled_by_vela(const Model& model) {
 
 void take_stored_shapes(Model& model) {
   for (Graph& graph : model.subgraphs)
-    for (Tensor& tensor : graph.tensors()) tensor.signature.clear();
+    for (Tensor& tensor : graph.tensors()) tensor.dim_names.clear();
 }
 
 // Whether an operator's output is a variable tensor, as that of TFLite Micro's CIRCULAR_BUFFER can be.

@@ -29,7 +29,7 @@ class GraphCopier {
     for (Tensor*& output : outputs)  // one that is now fed from outside
       if (output->is_input() && !node.output(&output - outputs.data())->is_input()) {
         Tensor* unused = copy_.add_tensor(output->name + "~unused", output->type);
-        std::tie(unused->signature, unused->has_rank) = std::tie(output->signature, output->has_rank);
+        std::tie(unused->dim_names, unused->has_rank) = std::tie(output->dim_names, output->has_rank);
         output = unused;
       }
     copy_.add_node(std::move(operation), inputs, outputs);
@@ -52,7 +52,7 @@ class GraphCopier {
  private:
   void copy_tensor(const Tensor& tensor) {
     Tensor* made = copies_[tensor.id()] = copy_.add_tensor(tensor.name, tensor.type, tensor.data);
-    made->signature = tensor.signature;
+    made->dim_names = tensor.dim_names;
     made->has_rank = tensor.has_rank;
     made->is_variable = tensor.is_variable;
     made->is_state_port = tensor.is_state_port;

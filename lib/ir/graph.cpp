@@ -7,7 +7,20 @@ namespace opfit {
 void fb::append_text(std::string& text, BuiltinOperator op) { text += EnumNameBuiltinOperator(op); }
 
 bool Tensor::is_static() const {
-  return std::ranges::none_of(signature, [](Dim size) { return size < 0; });
+  return std::ranges::all_of(dim_names, [](const DimName& dim) { return dim == nullptr; });
+}
+
+Shape Tensor::signature() const {
+  Shape sizes = shape();
+  sizes.resize(dim_names.size(), 1);
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    if (dim_names[axis] != nullptr) sizes[axis] = dynamic_dim;
+  return sizes;
+}
+
+void Tensor::set_signature(const Shape& sizes) {
+  dim_names.clear();
+  for (const Dim size : sizes) dim_names.push_back(size < 0 ? new_dim_name() : nullptr);
 }
 
 bool Tensor::is_constant() const {

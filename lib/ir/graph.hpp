@@ -32,12 +32,18 @@ struct Use {
   bool is(In name) const;
 };
 
+// Stands for a size that is known only at run time, where the shape holds a default. Axes that share one are equally
+// long in every run. It is the address that counts; the text is the file's word for it, if it has one.
+using DimName = std::shared_ptr<const std::string>;
+using DimNames = std::vector<DimName>;
+inline DimName new_dim_name(std::string text = {}) { return std::make_shared<const std::string>(std::move(text)); }
+
 class Tensor {
  public:
   std::string name;
   Type type;
-  // The shape with dynamic_dim where the size may change. Empty when the file gives none.
-  Shape signature;
+  // By axis: null for a fixed size. It may be empty if all are fixed.
+  DimNames dim_names;
   bool has_rank = false;
   bool is_variable = false;
   // The application feeds it back, so an input and its output must keep one type and layout.
@@ -51,8 +57,11 @@ class Tensor {
   const Shape& shape() const { return type.shape; }
   const Quantization& quant() const { return type.quant; }
   int rank() const { return type.shape.rank(); }
-  bool is_dynamic(int axis) const { return signature.rank() == rank() && signature[axis] < 0; }
+  bool is_dynamic(int axis) const { return std::ssize(dim_names) == rank() && dim_names.at(axis) != nullptr; }
   bool is_static() const;
+  // As a file has it: the shape with dynamic_dim where the size may change, or nothing. Setting it makes new names.
+  Shape signature() const;
+  void set_signature(const Shape& sizes);
 
   // Neither computed nor fed, so a tensor with no elements can be a constant without having data.
   bool is_constant() const;

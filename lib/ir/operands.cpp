@@ -9,18 +9,18 @@ namespace {
 
 #define ROW(key, ...) {key, {__VA_ARGS__}},
 
-template <class Key>
-std::span<const In> names_in(const std::map<Key, std::vector<In>>& table, Key key) {
-  const auto found = table.find(key);
-  return found == table.end() ? std::span<const In>() : found->second;
-}
-
 std::span<const In> names_of(const Operation& operation) {
-  static const std::map<Op, std::vector<In>> builtin{OPFIT_BUILTIN_INPUTS(ROW)};
+  static const auto by_code = [] {
+    std::vector<std::vector<In>> table(static_cast<int>(Op::MAX) - static_cast<int>(Op::MIN) + 1);
+    for (auto& [op, names] : std::map<Op, std::vector<In>>{OPFIT_BUILTIN_INPUTS(ROW)})
+      table[static_cast<int>(op) - static_cast<int>(Op::MIN)] = std::move(names);
+    return table;
+  }();
   static const std::map<std::string_view, std::vector<In>> by_kind{OPFIT_CUSTOM_INPUTS(ROW)};
-  if (operation.op != Op::CUSTOM) return names_in(builtin, operation.op);
-  if (operation.custom->equivalent) return names_in(builtin, *operation.custom->equivalent);
-  return names_in<std::string_view>(by_kind, operation.custom->kind);
+  const Op op = operation.op == Op::CUSTOM ? operation.custom->equivalent.value_or(Op::CUSTOM) : operation.op;
+  if (op != Op::CUSTOM) return by_code.at(static_cast<int>(op) - static_cast<int>(Op::MIN));
+  const auto found = by_kind.find(operation.custom->kind);
+  return found == by_kind.end() ? std::span<const In>() : found->second;
 }
 
 #undef ROW

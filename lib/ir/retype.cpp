@@ -8,7 +8,7 @@ namespace opfit {
 Node* retype(Graph& graph, Tensor* port, Type type, Tensor* inner, Operation conversion, Tensors parameters) {
   inner->type = std::exchange(port->type, std::move(type));
   inner->data = std::exchange(port->data, {});
-  inner->signature = port->signature;
+  inner->dim_names = port->dim_names;
   while (!port->uses().empty()) Graph::set_input(port->uses().back().node, port->uses().back().operand, inner);
 
   Node* before = graph.nodes().empty() ? nullptr : &graph.nodes().front();

@@ -10,13 +10,13 @@ struct ChannelsLastCall {
   explicit ChannelsLastCall(const Call& outer)
       : definition(*find_definition(outer.node.custom->equivalent.value())),
         node({.op = definition.op, .options = outer.options()}),
-        image(outer.in(definition.data_operand)),
+        image(outer.in(In::data)),
         result(outer.out()),
         call{node, outer.inputs, {&result}} {
     require_rank(image, 4, "the input");
     for (Shape* shape : {&image.type.shape, &result.type.shape})
       if (shape->rank() == 4) std::rotate(shape->begin() + 1, shape->begin() + 2, shape->end());
-    call.inputs[definition.data_operand] = &image;
+    call.inputs[node.position(In::data)] = &image;
   }
 
   const Definition& definition;
@@ -30,6 +30,15 @@ Shapes infer_channels_first(const Call& call) {
   const ChannelsLastCall inner(call);
   const Shape shape = inner.definition.infer(inner.call).at(0);
   return {Shape{shape[0], shape[3], shape[1], shape[2]}};
+}
+
+AxisMap channels_first_axes(const Call& call) {
+  const ChannelsLastCall inner(call);
+  AxisMap map = inner.definition.axes.map(inner.call);
+  for (std::vector<AxisSource>& sources : map)
+    for (AxisSource& source : sources)
+      if (source.input == call.node.position(In::data)) source.axis = std::array{0, 2, 3, 1}.at(source.axis);
+  return {map[0], map[3], map[1], map[2]};
 }
 
 // Swaps the two groups of axes that follow the batch, of which the first ends before `axis`.
@@ -51,7 +60,7 @@ Step prepare_channels_first(const Call& call, Planner& planner) {
           &after = planner.scratch(inner->result.type.byte_size())] {
     inner->image.bytes = before.bytes;
     inner->result.bytes = after.bytes;
-    swap_inner_axes(call.in(inner->definition.data_operand), 2, before.bytes);
+    swap_inner_axes(call.in(In::data), 2, before.bytes);
     step();
     swap_inner_axes(inner->result, 3, call.out().bytes);
   };
@@ -68,10 +77,10 @@ const Definition* channels_first_definition(Op builtin) {
       made[op] = {.custom_kind = channels_first_kind,
                   .inputs = plain.inputs,
                   .types = plain.types,
-                  .data_operand = plain.data_operand,
                   .weights_operand = plain.weights_operand,
                   .shape_operands = plain.shape_operands,
                   .infer = infer_channels_first,
+                  .axes = {channels_first_axes},
                   .prepare = prepare_channels_first};
     }
     return made;

@@ -20,7 +20,8 @@ Step device_binary_step(const Call& call, const Kernel& kernel) {
 
 // XNNPACK's multipliers have 21 bits.
 Step device_add(const Call& call, int sign, Rounding rounding) {
-  const Scaling a = scaling_of(call.in(0), "the first input"), b = scaling_of(call.in(1), "the second input");
+  const Scaling a = scaling_of(call.in(In::lhs), "the first input"),
+                b = scaling_of(call.in(In::rhs), "the second input");
   const float out = scaling_of(call.out(), "the output").scale;
   const int shift =
       std::clamp((rounding == Rounding::xnnpack ? 20 : 30) - std::ilogb(std::max(a.scale, b.scale) / out), 1, 50);
@@ -33,7 +34,8 @@ Step device_add(const Call& call, int sign, Rounding rounding) {
 }
 
 Step device_mul(const Call& call, Rounding rounding) {
-  const Scaling a = scaling_of(call.in(0), "the first input"), b = scaling_of(call.in(1), "the second input");
+  const Scaling a = scaling_of(call.in(In::lhs), "the first input"),
+                b = scaling_of(call.in(In::rhs), "the second input");
   return device_binary_step(
       call, [=, rescale = device_rescaling(a.scale * b.scale / scaling_of(call.out(), "the output").scale, rounding)](
                 int32_t x, int32_t y) { return rescale((x - a.zero_point) * (y - b.zero_point)); });

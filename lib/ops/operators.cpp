@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/channels_first.hpp"
-#include "ops/custom/twins.hpp"
+#include "ops/custom/equivalents.hpp"
 
 namespace opfit::ops {
 
@@ -18,6 +18,15 @@ bool covers(const TypeSignature& supported, const TypeSignature& found) {
          (!supported.result || supported.result == found.result);
 }
 
+Definition with_implied_facts(Definition definition) {
+  if ((definition.traits & elementwise) != 0 && definition.axes.map == nullptr) {
+    definition.axes = {broadcast_axes, in_any_order};
+    if (definition.inputs.most != many) definition.aliasing = Aliasing::in_place;  // a running sum is read again
+  }
+  if ((definition.traits & keeps_quantization) != 0) definition.quantization.role = Role::keeps;
+  return definition;
+}
+
 void check_count(size_t count, Arity arity, std::string_view noun) {
   if (count >= arity.least && count <= arity.most) return;
   const std::string rest = arity.most == arity.least ? "" : arity.most == many ? " or more" : cat(" to ", arity.most);
@@ -28,7 +37,7 @@ void check_count(size_t count, Arity arity, std::string_view noun) {
 
 const std::vector<Definition>& all_definitions() {
   static const std::vector<Definition> definitions{
-#define OPERATOR(name) name(),
+#define OPERATOR(name) with_implied_facts(name()),
 #include "ops/operators.def"
 #undef OPERATOR
   };
@@ -48,16 +57,16 @@ const Definition* find_definition(Op op) {
 
 const Definition* find_definition(const Operation& operation) {
   if (operation.op != Op::CUSTOM) return find_definition(operation.op);
-  if (const std::optional<Op> twin = operation.custom->equivalent)
-    return operation.custom->kind == channels_first_kind ? channels_first_definition(*twin)
-                                                         : &equivalent_definition(*twin);
+  if (const std::optional<Op> builtin = operation.custom->equivalent)
+    return operation.custom->kind == channels_first_kind ? channels_first_definition(*builtin)
+                                                         : &equivalent_definition(*builtin);
   if (operation.custom->kind.empty()) return nullptr;
   const auto found = std::ranges::find(all_definitions(), operation.custom->kind, &Definition::custom_kind);
   return found == all_definitions().end() ? nullptr : &*found;
 }
 
 TypeSignature typing_of(const Node& node, const Definition& definition) {
-  TypeSignature typing = (node.inputs().empty() ? node.output() : node.input(definition.data_operand))->dtype();
+  TypeSignature typing = (node.inputs().empty() ? node.output() : node.input(In::data))->dtype();
   if (definition.weights_operand) typing.weights = node.input(*definition.weights_operand)->dtype();
   if (!node.outputs().empty() &&
       std::ranges::any_of(definition.types, [](const TypeSignature& t) { return t.result.has_value(); }))
@@ -114,37 +123,57 @@ void check_output_shape(const Shape& shape) {
           "the output would have shape ", shape);
 }
 
-std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of) {
+bool is_view(const Operation& operation) {
+  const Definition* definition = find_definition(operation);
+  return definition != nullptr && definition->aliasing == Aliasing::view;
+}
+
+bool is_layer(const Operation& operation) {
+  const Definition* definition = find_definition(operation);
+  return definition != nullptr && definition->quantization.role == Role::layer;
+}
+
+int channel_axis(const Operation& layer) { return find_definition(layer)->quantization.channel_axis; }
+
+std::vector<size_t> parameter_positions(const Operation& operation) {
+  std::vector<size_t> positions;
+  if (const Definition* definition = find_definition(operation))
+    for (const In name : definition->shape_operands) positions.push_back(operation.position(name));
+  return positions;
+}
+
+bool has_constant_parameters(const Node& node) {
+  return std::ranges::all_of(find_definition(node)->shape_operands, [&](In name) {
+    return node.optional_input(name) == nullptr || node.input(name)->is_plain_constant();
+  });
+}
+
+std::optional<Shapes> infer_shapes(const Node& node, AxisMap* axes) {
   const Definition* definition = find_definition(node);
   if (definition == nullptr || definition->infer == nullptr) return std::nullopt;
   check_operands(node, *definition);
-  for (const size_t index : definition->shape_operands) {
-    const Tensor* operand = node.optional_input(index);
-    if (operand != nullptr && !operand->is_plain_constant()) return std::nullopt;
-  }
+  if (!has_constant_parameters(node)) return std::nullopt;
 
   std::vector<Operand> operands;
   operands.reserve(node.inputs().size() + node.outputs().size());
-  const auto operand_for = [&](const Tensor& tensor, Shape shape) {
-    return &operands.emplace_back(
-        Operand{.type = tensor.is_constant() ? tensor.type : tensor.type.with_shape(std::move(shape)),
-                .bytes = const_cast<std::byte*>(tensor.data.data()),
-                .is_constant = tensor.is_plain_constant(),
-                .tensor = &tensor});
+  const auto operand_for = [&](const Tensor& tensor) {
+    return &operands.emplace_back(Operand{.type = tensor.type,
+                                          .bytes = const_cast<std::byte*>(tensor.data.data()),
+                                          .is_constant = tensor.is_plain_constant(),
+                                          .tensor = &tensor});
   };
   Call call{node};
   call.inputs.reserve(node.inputs().size());
   call.outputs.reserve(node.outputs().size());
-  for (const Tensor* input : node.inputs())
-    call.inputs.push_back(input != nullptr ? operand_for(*input, shape_of(*input)) : nullptr);
-  for (const Tensor* output : node.outputs()) call.outputs.push_back(operand_for(*output, output->shape()));
+  for (const Tensor* input : node.inputs()) call.inputs.push_back(input != nullptr ? operand_for(*input) : nullptr);
+  for (const Tensor* output : node.outputs()) call.outputs.push_back(operand_for(*output));
   Shapes shapes = definition->infer(call);
   check_inferred(shapes, node.outputs().size());
+  if (axes != nullptr && definition->axes.map != nullptr) {
+    for (size_t i = 0; i < shapes.size(); ++i) call.out(i).type.shape = shapes[i];
+    *axes = definition->axes.map(call);
+  }
   return shapes;
-}
-
-std::optional<Shapes> infer_shapes(const Node& node) {
-  return infer_shapes(node, [](const Tensor& tensor) { return tensor.shape(); });
 }
 
 bool passes_operands_to_callee(const Node& node) {

@@ -34,10 +34,19 @@ void check_output_shape(const Shape& shape);
 // Requires one such shape for each output.
 void check_inferred(const Shapes& shapes, size_t outputs);
 
-// The output shapes that follow from the constants among the inputs, and from `shape_of` for the others.
+// Where the definition's shape_operands stand.
+std::vector<size_t> parameter_positions(const Operation& operation);
+// Whether all the inputs that the output shapes depend on are constants. The node must have a definition.
+bool has_constant_parameters(const Node& node);
+// The output shapes that follow from the inputs' shapes and constants, and if asked, where their axes come from.
 // Empty if they are known only at run time. An invalid node is an Error.
-std::optional<Shapes> infer_shapes(const Node& node, const std::function<Shape(const Tensor&)>& shape_of);
-std::optional<Shapes> infer_shapes(const Node& node);
+std::optional<Shapes> infer_shapes(const Node& node, AxisMap* axes = nullptr);
+
+// RESHAPE and its like.
+bool is_view(const Operation& operation);
+// The 2-D convolutions and FULLY_CONNECTED, and the axis of output channels in their weights.
+bool is_layer(const Operation& operation);
+int channel_axis(const Operation& layer);
 
 // Whether a subgraph gets the node's inputs whole, and gives its outputs. That of a scatter combines two elements.
 bool passes_operands_to_callee(const Node& node);

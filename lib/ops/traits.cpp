@@ -21,9 +21,11 @@ Tensors value_inputs(const Node& node) {
   Tensors values;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     const bool takes_several = definition == nullptr || has_trait(node, elementwise) || definition->inputs.most == many;
-    const size_t first = definition != nullptr ? definition->data_operand : 0;
+    const size_t first = node.position(In::data);
     if (node.inputs()[i] != nullptr &&
-        (takes_several ? i >= first : i == first || i == definition->second_data_operand))
+        (takes_several
+             ? i >= first
+             : i == first || (definition->second_data_operand && i == node.position(*definition->second_data_operand))))
       values.push_back(node.inputs()[i]);
   }
   return values;

@@ -22,6 +22,11 @@ inline constexpr Traits monotonic = 1U << 4;
 inline constexpr Traits keeps_quantization = 1U << 5;
 // The result is a bool or an index that depends only on the order of the input values.
 inline constexpr Traits compares_values = 1U << 6;
+// A tiny change of an input can change a result by a whole step.
+inline constexpr Traits discontinuous = 1U << 7;
+// The runtime can fuse a clamp after it into its float kernel, or a zero padding before it; see Call::paddings.
+inline constexpr Traits clamps_result = 1U << 8;
+inline constexpr Traits pads_input = 1U << 9;
 
 inline constexpr Traits data_movement = moves_values | monotonic | keeps_quantization;
 inline constexpr Traits maximum_or_minimum = selects_extreme | monotonic | keeps_quantization;

@@ -4,8 +4,17 @@
 
 namespace opfit::ops {
 
-// The multiply-accumulates of a convolution, matrix product or LSTM, by its stored shapes; 0 for other operators.
-double macs_of(const Node& node);
+// Of one run of a node, by its stored shapes. In doubles, since nothing need have checked that those make sense.
+struct Cost {
+  double macs = 0;      // multiply-accumulates
+  double elements = 0;  // read and written
+};
+Cost cost_of(const Node& node);
+
+// For Definition::macs. The size of an omitted input is 0.
+double size_of_axes(const Tensor* tensor, int first = 0, int last = INT32_MAX);
+double macs_of_layer(const Node& node);
+double macs_of_transposed_layer(const Node& node);
 
 // Work is an estimate of run time that is the same on every machine. Its unit is one multiply-accumulate in a vector
 // kernel.

@@ -130,7 +130,7 @@ Statistics Calibration::observe(const Model& model) const {
   Statistics all(graph.tensors().size());
   for (const Tensor& tensor : graph.tensors()) {
     for (const Statistics& part : seen) merge(all[tensor.id()], part[tensor.id()]);
-    const auto needs_range = [](const Use& use) { return !is_layer_operator(*use.node) || !use.is(In::weights); };
+    const auto needs_range = [](const Use& use) { return !ops::is_layer(*use.node) || !use.is(In::weights); };
     if (tensor.is_plain_constant() && std::ranges::any_of(tensor.uses(), needs_range))
       observe_array(tensor, tensor.value(), all);
   }

@@ -12,7 +12,7 @@ inline Tensor* add_constant(Editor& editor, const Tensor& like, const Array& val
 // A tensor with the same dimensions, dynamic ones too.
 inline Tensor* add_tensor_like(Editor& editor, const Tensor& like, DType dtype, Quantization quant) {
   Tensor* made = editor.add_tensor(like.name, cat(dtype), {dtype, like.shape(), std::move(quant)});
-  made->signature = like.signature;
+  made->dim_names = like.dim_names;
   made->has_rank = like.has_rank;
   return made;
 }

@@ -11,7 +11,7 @@ namespace {
 // LiteRT's and XNNPACK's kernels refuse a result that is scaled far more finely than their operands, or abort on it.
 float min_result_scale(const Node& node, const std::vector<Type>& operands) {
   const float first = operands.front().quant.scale(), last = operands.back().quant.scale();
-  if (is_layer_operator(node)) {
+  if (ops::is_layer(node)) {
     const Type& input = operands[node.op == Op::TRANSPOSE_CONV ? 1 : 0];
     return input.dtype == DType::INT8 ? input.quant.scale() * std::ranges::max(LayerWeights(node).scales()) / 128 : 0;
   }

@@ -12,7 +12,7 @@ namespace {
 
 // Whether the layer's weights can take a gain for each channel. Shared weights cannot, or they would need a copy.
 bool absorbs_gains(const Node& node) {
-  if (!is_layer_operator(node) || role_of(node, DType::INT8) != Role::layer ||
+  if (!ops::is_layer(node) || role_of(node, DType::INT8) != Role::layer ||
       node.input(In::weights)->uses().size() > 1)
     return false;
   const Tensor& x = *node.input(data_position(node));
@@ -116,7 +116,7 @@ class ChannelSets {
   // False if gains cannot pass through the node.
   bool connect(const Node& node) {
     if (role_of(node, DType::INT8) == Role::none) return false;
-    if (is_layer_operator(node)) return absorbs_gains(node);
+    if (ops::is_layer(node)) return absorbs_gains(node);
     const Tensor *x = node.input(), *y = node.output();
     const auto is_stored = [&](In name) { return node.input(name)->is_plain_constant(); };
     const auto stored = [&](In name) { return node.input(name)->value().integers(); };
@@ -197,7 +197,7 @@ Gains choose_gains(const Graph& graph, const Precisions& precisions, const Stati
   // A dense layer has one scale for the weights of all its input channels, so a gain costs it precision.
   std::vector<float> strengths(sets.size(), std::max(strength, 0.85F));
   for (const Node& node : graph.nodes())
-    if (is_layer_operator(node) && node.op != Op::DEPTHWISE_CONV_2D && absorbs_gains(node))
+    if (ops::is_layer(node) && node.op != Op::DEPTHWISE_CONV_2D && absorbs_gains(node))
       for (size_t i = 0; i < channel_count(*node.input(data_position(node))); ++i)
         strengths[sets.of(*node.input(data_position(node)), i)] = strength;
   Gains gains(graph.tensors().size());

@@ -25,7 +25,7 @@ NodeSet index_arithmetic(const Graph& graph, const Statistics& statistics) {
     const bool makes_integers =
         (node->op == Op::CAST && is_index_type(node->output()->dtype())) || node->op == Op::FLOOR;
     const bool is_arithmetic =
-        node->output()->dtype() == DType::FLOAT32 && (!is_layer_operator(*node) || is_whole(*node));
+        node->output()->dtype() == DType::FLOAT32 && (!ops::is_layer(*node) || is_whole(*node));
     if (makes_integers || (is_arithmetic && is_read_only_by(*node, found, false))) found.insert(&*node);
   }
   // All arithmetic after FLOOR counts, since models add fractions to indices to break ties. After a CAST only whole
@@ -38,7 +38,7 @@ NodeSet index_arithmetic(const Graph& graph, const Statistics& statistics) {
              std::ranges::all_of(floats,
                                  [&](const Tensor* x) { return x->is_constant() || sources.contains(x->producer()); });
     };
-    if (node.op == Op::FLOOR || (reads_only(from_floor) && !is_layer_operator(node))) from_floor.insert(&node);
+    if (node.op == Op::FLOOR || (reads_only(from_floor) && !ops::is_layer(node))) from_floor.insert(&node);
     if (from_floor.contains(&node) || (node.op == Op::CAST && is_index_type(node.input()->dtype())) ||
         (reads_only(from_integers) && is_whole(node)))
       from_integers.insert(&node);
@@ -79,7 +79,7 @@ std::vector<const Node*> wide_range_nodes(const Graph& graph, const Statistics& 
   };
   std::vector<const Node*> nodes;
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    if (!has_float_operand(*node) || is_layer_operator(*node)) continue;
+    if (!has_float_operand(*node) || ops::is_layer(*node)) continue;
     bool is_needed = std::ranges::any_of(node->output()->uses(), is_wide);
     for (size_t i = 0; i < node->inputs().size(); ++i)
       is_needed = is_needed || (node->inputs()[i] != nullptr && is_wide({const_cast<Node*>(&*node), i}));

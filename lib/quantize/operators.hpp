@@ -1,17 +1,12 @@
 #pragma once
 
 #include "ir/model.hpp"
+#include "ops/operators.hpp"
 
 // What LiteRT's quantisation specification asks of each operator.
 namespace opfit::quantizer {
 
-enum class Role : uint8_t {
-  none,      // there is no quantised kernel
-  layer,     // it has constant weights, with a scale for each output channel
-  rescales,  // each operand and the result has a scale of its own
-  keeps,     // they all have the same
-  searches,  // the result is indices or a shape
-};
+using ops::Role;
 
 // `precision` is int8 or int16.
 Role role_of(const Node& node, DType precision);
@@ -25,8 +20,6 @@ bool needs_relative_precision(const Use& use);
 bool has_float_operand(const Node& node);
 Tensors float_inputs(const Node& node);
 
-// The convolutions and FULLY_CONNECTED. Their weights are input 1.
-bool is_layer_operator(const Node& node);
 inline size_t data_position(const Node& layer) { return layer.op == Op::TRANSPOSE_CONV ? 2 : 0; }
 inline size_t bias_position(const Node& layer) { return layer.op == Op::TRANSPOSE_CONV ? 3 : 2; }
 

@@ -33,7 +33,7 @@ bool shares_layer_weights(const Model& model) {
       if (&graph != &model.main() && has_compressible_weights(node, Mode::dynamic))
         elsewhere.insert(compressible_weights(node).data.data());
   return std::ranges::any_of(model.main().nodes(), [&](const Node& node) {
-    return is_layer_operator(node) && elsewhere.contains(compressible_weights(node).data.data());
+    return ops::is_layer(node) && elsewhere.contains(compressible_weights(node).data.data());
   });
 }
 
@@ -127,7 +127,7 @@ std::vector<const Node*> CandidateBuilder::unsupported_nodes(const Recipe& recip
   position = 0;
   for (const Node& node : model_.main().nodes()) {
     const bool has_rounded_weights =
-        recipe.precisions.quantizes(node) && (!is_static(request_.mode) || is_layer_operator(node));
+        recipe.precisions.quantizes(node) && (!is_static(request_.mode) || ops::is_layer(node));
     if (left.contains(position) ||
         (has_rounded_weights && float_weights[position] >= compressible_weights(node).shape().elements()))
       nodes.push_back(&node);

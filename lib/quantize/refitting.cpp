@@ -147,7 +147,7 @@ void refit_layer(const Node& exact, const Node& layer, const std::vector<InputPa
 std::vector<const Node*> layers_of(const Model& model) {
   std::vector<const Node*> layers;
   for (const Node& node : model.main().nodes())
-    if (is_layer_operator(node)) layers.push_back(&node);
+    if (ops::is_layer(node)) layers.push_back(&node);
   return layers;
 }
 

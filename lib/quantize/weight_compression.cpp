@@ -135,7 +135,7 @@ bool has_compressible_weights(const Node& node, Mode mode) {
   if (node.outputs().size() != 1 || node.output()->dtype() != DType::FLOAT32) return false;
   const bool is_table = node.op == Op::GATHER || node.op == Op::EMBEDDING_LOOKUP || node.op == Op::BATCH_MATMUL;
   if (mode == Mode::float16)
-    return (is_table || is_layer_operator(node)) && holds_weights(node.input(table_position(node)), 1) &&
+    return (is_table || ops::is_layer(node)) && holds_weights(node.input(table_position(node)), 1) &&
            (convolution_bias(node) == nullptr || fits_float16(convolution_bias(node)));
   // LiteRT's own kernel takes the scales of the wrong rows there.
   if (node.op == Op::BATCH_MATMUL && transforms::forms::several_batch_axes.matches(node)) return false;

@@ -113,7 +113,7 @@ Json inventory_of(const Model& model) {
     double macs = 0;
     for (const Node& node : graph.nodes()) {
       ++counts[node.op_name()];
-      macs += ops::macs_of(node);
+      macs += ops::cost_of(node).macs;
       if (node.op != Op::CUSTOM) continue;
       custom.push_back({{"subgraph", subgraphs.size()},
                         {"index", node.origin.node},

@@ -105,11 +105,9 @@ Tensors Builder::remake(const Node& node, const Tensors& inputs, const Settings&
 }
 
 Tensors Builder::make_all(Operation operation, const Tensors& inputs, const std::vector<Result>& results) {
-  const ops::Definition* definition = ops::find_definition(operation);
   Tensors outputs;
   for (const Result& result : results) {
-    const Result typed =
-        result.dtype ? result : Result::like(inputs.at(definition != nullptr ? definition->data_operand : 0));
+    const Result typed = result.dtype ? result : Result::like(inputs.at(operation.position(In::data)));
     outputs.push_back(new_tensor(cat(operation.op), {*typed.dtype, {}, typed.quant}));
   }
   Node& node = *new_node(std::move(operation), inputs, outputs);
@@ -141,7 +139,8 @@ void Builder::infer(Node& node, const std::vector<Result>& results) {
   for (size_t i = 0; i < results.size(); ++i) {
     require(results[i].signature.has_value(), "its shape depends on computed values");
     Tensor& output = *node.output(i);
-    output.signature = output.type.shape = *results[i].signature;
+    output.type.shape = *results[i].signature;
+    output.set_signature(output.shape());
     std::ranges::replace(output.type.shape, dynamic_dim, Dim{1});
   }
 }

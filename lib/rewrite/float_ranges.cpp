@@ -102,7 +102,7 @@ std::optional<FloatRange> of_binary(const Node& node, FloatRange a, FloatRange b
     case SQUARED_DIFFERENCE:
       return of_unary(SQUARE, difference);
     case MUL:
-      return node.input(0) == node.input(1) ? of_unary(SQUARE, a) : product(a, b);
+      return node.input(In::lhs) == node.input(In::rhs) ? of_unary(SQUARE, a) : product(a, b);
     case DIV:
       return quotient(a, b);
     case FLOOR_DIV:

@@ -42,8 +42,7 @@ std::optional<std::vector<Array>> try_fold(const Node& node) {
   try {
     const auto shapes = ops::infer_shapes(node);
     if (!shapes || !runtime::missing_for(node).empty() || grows_too_much(node, *shapes)) return std::nullopt;
-    if (kind == ops::OperatorKind::view)
-      return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
+    if (ops::is_view(node)) return {{{node.output()->type.with_shape(shapes->front()), node.input()->data}}};
     return runtime::evaluate(node);
   } catch (const Error&) {
     return std::nullopt;  // the node stays, to fail if it ever runs

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/interrupt.hpp"
-#include "ir/invariants.hpp"
+#include "ops/inference.hpp"
 #include "ops/operators.hpp"
 #include "rewrite/stale_shapes.hpp"
 
@@ -80,7 +80,7 @@ void run_pass(const Pass& pass, PassContext& context) {
   }
   context.log.passes.push_back({pass.name, made.size(), context.model.operator_count(), taken.count()});
   if (context.checks_invariants)
-    within([&] { return cat("the pass ", pass.name, " broke the graph"); }, [&] { check_invariants(context.model); });
+    within([&] { return cat("the pass ", pass.name, " broke the graph"); }, [&] { ops::verify(context.model); });
 }
 
 }  // namespace opfit

@@ -10,21 +10,6 @@
 namespace opfit {
 namespace {
 
-// Whether the tensor claims a rank or a fixed size that `shape` does not have.
-bool rules_out(const Tensor& tensor, const Shape& shape) {
-  if (!has_known_rank(tensor)) return false;
-  if (tensor.rank() != shape.rank()) return true;
-  for (int axis = 0; axis < shape.rank(); ++axis)
-    if (!tensor.is_dynamic(axis) && tensor.shape()[axis] != shape[axis]) return true;
-  return false;
-}
-
-bool rules_out(const Tensors& tensors, const std::optional<ops::Shapes>& shapes) {
-  for (size_t i = 0; shapes && i < tensors.size(); ++i)
-    if (rules_out(*tensors[i], (*shapes)[i])) return true;
-  return false;
-}
-
 class ShapeCorrector {
  public:
   void correct(const Node& node) {
@@ -49,7 +34,8 @@ class ShapeCorrector {
       Tensor& receiver = *receivers[i];
       if (value == nullptr || stale_.contains(&receiver)) continue;
       // Converters often know a size on one side of a call only, so a value that was dynamic all along says nothing.
-      if (has_known_shape(*value) ? !rules_out(receiver, value->shape()) : !stale_.contains(value)) continue;
+      if (has_known_shape(*value) ? !ops::InferredShape{value->shape()}.contradicts(receiver) : !stale_.contains(value))
+        continue;
       if (value->rank() > 0) receiver.type.shape = value->shape();
       make_dynamic(receiver);
       changed = true;
@@ -60,11 +46,17 @@ class ShapeCorrector {
  private:
   bool correct_by_inference(const Node& node) {
     if (!has_known_input_ranks(node)) return false;
-    const std::optional<ops::Shapes> shapes = ops::infer_shapes(node);
-    if (!shapes) return false;
+    const auto inferred = ops::infer_named_shapes(node);
+    if (!inferred) return false;
     const bool is_static = has_known_input_shapes(node);
-    const bool is_stale =
-        rules_out(node.outputs(), shapes) || (!is_static && rules_out(node.outputs(), ops::probed_shapes(node)));
+    bool is_stale = false;
+    for (size_t i = 0; i < inferred->size(); ++i) {
+      Tensor& output = *node.output(i);
+      const DimNames& names = (*inferred)[i].dim_names;
+      is_stale = is_stale || (*inferred)[i].contradicts(output);
+      for (int axis = 0; axis < output.rank() && names.size() == output.shape().size(); ++axis)
+        if (output.is_dynamic(axis) && names[axis] != nullptr) output.dim_names[axis] = names[axis];
+    }
     if (is_stale) stale_.insert(node.outputs().begin(), node.outputs().end());
     const auto has_rank = [](const Tensor* output) { return has_known_rank(*output); };
     if (is_stale || (is_static && !std::ranges::all_of(node.outputs(), has_rank))) ops::infer_outputs(node);
@@ -72,7 +64,7 @@ class ShapeCorrector {
   }
 
   void make_dynamic(Tensor& tensor) {
-    tensor.signature = Shape(tensor.shape().size(), dynamic_dim);
+    tensor.set_signature(Shape(tensor.shape().size(), dynamic_dim));
     tensor.has_rank = tensor.rank() > 0;
     stale_.insert(&tensor);
   }
@@ -102,7 +94,7 @@ void correct_shapes(Model& model) {
   constexpr int max_rounds = 128;
   for (Graph& graph : model.subgraphs)
     for (Tensor& tensor : graph.tensors())
-      if (!tensor.is_static() && tensor.is_constant()) tensor.signature.clear();
+      if (!tensor.is_static() && tensor.is_constant()) tensor.dim_names.clear();
   ShapeCorrector corrector;
   for (int round = 0; round < max_rounds; ++round) {
     bool changed = false;

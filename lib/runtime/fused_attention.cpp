@@ -21,9 +21,9 @@ size_t rows_in(const ops::Operand& operand) { return operand.shape()[operand.ran
 
 // One that pairs each left matrix with a right one of its own.
 bool is_plain_product(const ops::Call& call) {
-  return call.node.op == Op::BATCH_MATMUL && !call.options()[opt::adj_x] && call.in(0).size() > 0 &&
-         call.out().size() > 0 && matrices_in(call.in(0)) == matrices_in(call.out()) &&
-         matrices_in(call.in(1)) == matrices_in(call.out());
+  return call.node.op == Op::BATCH_MATMUL && !call.options()[opt::adj_x] && call.in(In::lhs).size() > 0 &&
+         call.out().size() > 0 && matrices_in(call.in(In::lhs)) == matrices_in(call.out()) &&
+         matrices_in(call.in(In::rhs)) == matrices_in(call.out());
 }
 
 kernels::WeightOrder order_of(const ops::Call& product) {
@@ -106,7 +106,7 @@ class AttentionMatcher {
       if (call == nullptr || next->size() != last_.in().size() || next->rank() == 0 || next->shape().back() != keys_)
         return nullptr;
       absorbed_.push_back(call);
-      if (ops::find_definition(call->node)->kind != ops::OperatorKind::view) return call;
+      if (!ops::is_view(call->node)) return call;
       next = &call->in();
     }
   }

@@ -44,13 +44,13 @@ bool Instruction::is_constant() const {
 
 bool Instruction::has_static_shapes() const {
   const auto is_dynamic = [](ops::Operand* input) { return input != nullptr && slot_of(input).is_dynamic; };
-  const auto is_computed = [&](size_t i) { return call_.optional_in(i) != nullptr && !call_.in(i).is_constant; };
+  const auto is_computed = [&](In name) { return call_.optional_in(name) != nullptr && !call_.in(name).is_constant; };
   return definition_.infer != nullptr && std::ranges::none_of(call_.inputs, is_dynamic) &&
          std::ranges::none_of(definition_.shape_operands, is_computed);
 }
 
 bool Instruction::is_alias() const {
-  return definition_.kind == ops::OperatorKind::view && !call_.in().is_constant && !call_.in().tensor->is_variable;
+  return definition_.aliasing == ops::Aliasing::view && !call_.in().is_constant && !call_.in().tensor->is_variable;
 }
 
 void Instruction::plan() {
@@ -92,7 +92,7 @@ ops::Step Instruction::prepare() {
       std::ranges::all_of(call_.outputs, is_empty))
     return [] {};
   if (ops::Step step = ops::step_with_device_rounding(call_, *this)) return step;
-  if (definition_.kind != ops::OperatorKind::view) return definition_.prepare(call_, *this);
+  if (definition_.aliasing != ops::Aliasing::view) return definition_.prepare(call_, *this);
   return [&in = call_.in(), &out = call_.out(), size = call_.out().type.byte_size()] {
     if (in.bytes != out.bytes) std::copy_n(in.bytes, size, out.bytes);
   };
@@ -116,8 +116,8 @@ bool Instruction::inputs_changed() {
     key += static_cast<char>(input->rank());
     if (input->rank() > 0) append(input->shape().data(), input->rank() * sizeof(Dim));
   }
-  for (const size_t index : definition_.shape_operands)
-    if (const ops::Operand* input = call_.optional_in(index); input != nullptr && !input->is_constant)
+  for (const In name : definition_.shape_operands)
+    if (const ops::Operand* input = call_.optional_in(name); input != nullptr && !input->is_constant)
       append(input->bytes, input->type.byte_size());
   std::swap(key, planned_for_);
   return key != planned_for_;

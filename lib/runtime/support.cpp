@@ -25,7 +25,7 @@ std::string missing_for_storage(const Tensor& tensor, bool expands_sparse) {
 bool reads_as_blocks(const Node& node, const Tensor& tensor) {
   return (node.op == Op::FULLY_CONNECTED || node.op == Op::EMBEDDING_LOOKUP) && ops::blocks_of(tensor) != nullptr &&
          ops::is_packed(tensor.dtype()) && std::ranges::count(node.inputs(), &tensor) == 1 &&
-         node.optional_input(1) == &tensor;
+         node.optional_input(node.op == Op::EMBEDDING_LOOKUP ? In::data : In::weights) == &tensor;
 }
 
 }  // namespace

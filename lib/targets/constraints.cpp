@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/operators.hpp"
 #include "targets/rules.hpp"
 #include "targets/type_constraints.hpp"
 
@@ -109,7 +110,10 @@ std::vector<size_t> position_if(std::optional<size_t> position) {
   return position ? std::vector{*position} : std::vector<size_t>();
 }
 
-std::vector<size_t> weights_position(const Node& node) { return position_if(definition_of(node).weights_operand); }
+std::vector<size_t> weights_position(const Node& node) {
+  const std::optional<In> name = definition_of(node).weights_operand;
+  return position_if(name ? node.find_position(*name) : std::nullopt);
+}
 
 constexpr std::array<OperandRole, 5> operand_roles{
     {{"filter", "the filter", weights_position},

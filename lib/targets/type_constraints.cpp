@@ -1,5 +1,6 @@
 #include "targets/type_constraints.hpp"
 
+#include "ops/operators.hpp"
 #include "targets/rules.hpp"
 
 namespace opfit::targets {

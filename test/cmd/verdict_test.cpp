@@ -202,7 +202,7 @@ TEST_CASE("an --input-shape for a dynamic axis that an operator contradicts is a
   Sketch sketch(model);
   Tensor* x = sketch.input({DType::FLOAT32, {1, 4}});
   sketch.output(sketch.reshape(x, {2, 2}));
-  x->signature = {1, dynamic_dim};
+  x->set_signature({1, dynamic_dim});
   const Finished done =
       shell.opfit({"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--input-shape", "1,5"});
   CHECK((done.status == 1 && done.said("RESHAPE 'out0'")));

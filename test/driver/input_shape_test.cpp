@@ -96,6 +96,21 @@ TEST_CASE("a batch that an operator would mix is refused, unless axis 0 may be s
   CHECK(resized_or_error({5, 4}, {7, 4}, total) == "[]");
 }
 
+TEST_CASE("a global pooling follows a new image size, whether or not the batch is dynamic") {
+  for (const Dim batch : {Dim{1}, dynamic_dim})
+    CHECK(resized_or_error({batch, 4, 4, 2}, {1, 8, 8, 2}, [](Sketch& s, Tensor* x, Model&) {
+            const Settings whole{{opt::padding, Padding::VALID}, {opt::filter_height, 4}, {opt::filter_width, 4}, {opt::stride_h, 4}, {opt::stride_w, 4}};
+            return flattened(s, s.make(Op::AVERAGE_POOL_2D, {x}, whole), {-1, 2});
+          }) == "[1,2]");
+}
+
+TEST_CASE("a slice of a dynamic axis is dynamic, even if its end is the stored size") {
+  const Model model = model_on({dynamic_dim, 3}, [](Sketch& s, Tensor* x, Model&) {
+    return s.make(Op::STRIDED_SLICE, {x, s.int32s({0}), s.int32s({1}), s.int32s({1})});
+  });
+  CHECK(open_shape(model.main().outputs()[0]) == Shape{dynamic_dim, 3});
+}
+
 TEST_CASE("a new image size is followed where the intent is clear, and refused where it is not") {
   CHECK(resized_or_error({1, 4, 4, 2}, {1, 6, 6, 2}, [](Sketch& s, Tensor* x, Model&) {
           return s.reshape(s.make(Op::RESIZE_BILINEAR, {x, s.int32s({8, 8})}), {1, 64, 2});

@@ -118,9 +118,9 @@ TEST_CASE("an input that was marked dynamic afterwards makes dynamic what follow
   Tensor* x = sketch.input({DType::FLOAT32, {1, 4}});
   Tensor* positive = sketch.make(Op::RELU, {x});
   sketch.output(sketch.make(Op::REVERSE_V2, {positive, sketch.int32s({1})}));
-  x->signature = {1, dynamic_dim};
+  x->set_signature({1, dynamic_dim});
   transform(model, {.target = targets::find_target("xnnpack")});
-  CHECK(positive->signature == Shape{1, dynamic_dim});
+  CHECK(positive->signature() == Shape{1, dynamic_dim});
   CHECK(operator_names(model.main()) == "RELU REVERSE_V2");
 }
 

@@ -38,7 +38,7 @@ std::string listing(const Graph& graph) {
   std::string text = cat(graph.name.value_or("-"), " ", graph.debug_metadata, " ", graph.channels_first, " ",
                          names_of(graph.inputs()), "-> ", names_of(graph.outputs()), "\n");
   for (const Tensor& t : graph.tensors())
-    text += cat(t.name, " ", t.type, t.signature, t.has_rank, t.is_variable, t.is_exposed(), " ",
+    text += cat(t.name, " ", t.type, t.signature(), t.has_rank, t.is_variable, t.is_exposed(), " ",
                 join(t.quant().scales), "/", join(t.quant().zero_points), "/", t.quant().axis, " ", fingerprint(t.data),
                 t.annotations ? listing(*t.annotations) : "", "\n");
   for (const Node& node : graph.nodes()) {

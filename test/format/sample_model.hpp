@@ -65,7 +65,7 @@ inline Model rich_model() {
   graph.name = "second";
   graph.debug_metadata = 7;
   Tensor* image = graph.add_tensor("image", {DType::FLOAT32, {1, 4, 4, 1}});
-  image->signature = {-1, 4, 4, 1};
+  image->set_signature({-1, 4, 4, 1});
   image->has_rank = true;
   Tensor* weights = graph.add_tensor("weights", {DType::INT8, {3, 2}, {{0.5F, 2}, {-1, 1}, 1}}, counting_bytes(6));
   Tensor* shared = graph.add_tensor("shared", {DType::INT16, {3}}, weights->data);

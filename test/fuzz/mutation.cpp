@@ -39,13 +39,13 @@ void change_shape(Graph& graph, Random& random) {
   Tensor& tensor = any_of(graph.tensors(), random);
   Shape& shape = tensor.type.shape;
   const auto axis = static_cast<int>(random.between(0, shape.rank()));
-  tensor.signature.clear();
+  tensor.dim_names.clear();
   if (axis == shape.rank() || random.between(0, 7) == 0)
     shape = shape.with_inserted(axis, random.between(1, 2));
   else if (random.between(0, 7) == 0)
     shape = shape.without(axis);
   else if (random.between(0, 7) == 0)
-    tensor.signature = shape.with(axis, dynamic_dim);
+    tensor.set_signature(shape.with(axis, dynamic_dim));
   else
     shape[axis] = std::max<Dim>(telling_integer(shape[axis], random), 0);
   refill(tensor);

@@ -16,7 +16,7 @@ TEST_CASE("every definition is listed once, can run, and names a real options ta
   for (const ops::Definition& definition : ops::all_definitions()) {
     CAPTURE(definition.name());
     CHECK(names.insert(definition.name()).second);
-    CHECK((definition.prepare != nullptr || definition.kind == ops::OperatorKind::view));
+    CHECK((definition.prepare != nullptr || definition.aliasing == ops::Aliasing::view));
     CHECK((definition.options_table.empty() || schema::find_option_table(definition.options_table) != nullptr));
   }
 }

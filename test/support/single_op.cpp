@@ -54,8 +54,7 @@ Model& SingleOp::model() {
   Graph& graph = model_.main();
   if (!graph.nodes().empty()) return model_;
   if (graph.outputs().empty()) {
-    const ops::Definition* definition = ops::find_definition(operation_);
-    const Tensor* data = inputs_.at(definition != nullptr ? definition->data_operand : 0);
+    const Tensor* data = inputs_.at(operation_.position(In::data));
     output(data->dtype(), data->quant());
   }
   const Node* node = graph.add_node(operation_, inputs_, graph.outputs());

@@ -9,7 +9,7 @@ Sketch::Sketch(Model& model) : SketchEditor{Editor(model.subgraphs.emplace_back(
 Tensor* Sketch::input(Type type) {
   Tensor* tensor = graph().add_tensor(cat("in", graph().inputs().size()), std::move(type));
   tensor->has_rank = true;
-  if (std::ranges::count(tensor->shape(), dynamic_dim) > 0) tensor->signature = tensor->shape();
+  if (std::ranges::count(tensor->shape(), dynamic_dim) > 0) tensor->set_signature(tensor->shape());
   std::ranges::replace(tensor->type.shape, dynamic_dim, Dim{1});
   graph().add_input(tensor);
   return tensor;

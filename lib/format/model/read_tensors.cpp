@@ -132,7 +132,7 @@ void read_storage(const fb::circle::Tensor& stored, Annotations& notes) {
 
 void read_tensor(Source& source, const auto& stored, const std::vector<Bytes>& buffers, Graph& graph, Tensor& tensor) {
   tensor.type = {type_from_file(stored.type(), source.format()), source.shape(stored.shape())};
-  tensor.signature = source.shape(stored.shape_signature(), dynamic_dim);
+  tensor.set_signature(source.shape(stored.shape_signature(), dynamic_dim));
   tensor.has_rank = stored.has_rank();
   tensor.is_variable = stored.is_variable();
   // LiteRT never looks at buffer 0, whatever it holds.

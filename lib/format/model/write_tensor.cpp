@@ -139,7 +139,7 @@ Offset<Stored> write_tensor(FlatBufferBuilder& builder, const Tensor& tensor, ui
 
   const auto name = builder.CreateString(numbering.name_of(tensor));
   const auto shape = write_shape(builder, tensor.shape());
-  const auto signature = vector_if_any(builder, narrowed<int32_t>(tensor.signature, "dimension"));
+  const auto signature = vector_if_any(builder, narrowed<int32_t>(tensor.signature(), "dimension"));
   const auto quantization = write_quantization<StoredQuantization>(builder, tensor, notes, numbering, format);
   const auto sparsity = write_sparsity(builder, notes.sparsity);
   const auto subtypes = write_subtypes(builder, notes.variant_subtypes, format);

@@ -38,8 +38,8 @@ Step prepare_read_variable(const Call& call, Planner& planner) {
 }
 
 Step prepare_assign_variable(const Call& call, Planner& planner) {
-  planner.hold(call.in(1).type.byte_size());
-  return [&call, &planner, &value = call.in(1), size = call.in(1).type.byte_size()] {
+  planner.hold(call.in(In::value).type.byte_size());
+  return [&call, &planner, &value = call.in(In::value), size = call.in(In::value).type.byte_size()] {
     ModelState::Variable& variable = variable_of(call, planner);
     variable.type = value.type;
     variable.data.assign(value.bytes, value.bytes + size);

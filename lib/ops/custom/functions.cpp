@@ -13,16 +13,17 @@ Definition tensorflow_function(std::string_view name, Function /*stateless*/) {
   return {.custom_kind = name,
           .types = {DType::FLOAT32},
           .infer = infer_same_type,
+          .axes = {broadcast_axes},
           .prepare = [](const Call& call, Planner& /*planner*/) { return step_by_elements<float>(call, Function()); }};
 }
 
 Shapes infer_cumprod(const Call& call) {
-  call.in().shape().axis(call.in(1).integer());
+  call.in().shape().axis(call.in(In::axes).integer());
   return infer_same_type(call);
 }
 
 Step prepare_cumprod(const Call& call, Planner& /*planner*/) {
-  const Shape view = call.in().shape().around(call.in().shape().axis(call.in(1).integer()));
+  const Shape view = call.in().shape().around(call.in().shape().axis(call.in(In::axes).integer()));
   return [&call, view, is_exclusive = call.options()[opt::exclusive], reverses = call.options()[opt::reverse]] {
     for (Dim line = 0; line < view[0] * view[2]; ++line) {
       float product = 1;
@@ -111,8 +112,9 @@ Definition tensorflow_cumprod() {
   return {.custom_kind = "Cumprod",
           .inputs = 2,
           .types = {DType::FLOAT32},
-          .shape_operands = {1},
+          .shape_operands = {In::axes},
           .infer = infer_cumprod,
+          .axes = {mixed_along_axes},
           .prepare = prepare_cumprod};
 }
 

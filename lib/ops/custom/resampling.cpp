@@ -14,16 +14,16 @@ double cubic_kernel(double distance, double a) {
                        : a * (((distance - 5) * distance + 8) * distance - 4);
 }
 
-Shape resampled_shape(const Call& call, Dim images, size_t size_operand) {
+Shape resampled_shape(const Call& call, Dim images) {
   require_rank(call.in(), 4, "the input");
   require_dtype(call.out(), DType::FLOAT32, "the output");
   const Shape& input = call.in().shape();
-  const Shape size(per_axis(call.in(size_operand), 2, "the size"));
+  const Shape size(per_axis(call.in(In::size), 2, "the size"));
   require(std::min({size[0], size[1], input[1], input[2]}) > 0, "it resizes ", input, " to ", size);
   return {images, size[0], size[1], input[3]};
 }
 
-Shapes infer_bicubic(const Call& call) { return {resampled_shape(call, call.in().shape()[0], 1)}; }
+Shapes infer_bicubic(const Call& call) { return {resampled_shape(call, call.in().shape()[0])}; }
 
 Step prepare_bicubic(const Call& call, Planner& planner) {
   const Shape &input = call.in().shape(), &output = call.out().shape();
@@ -48,12 +48,12 @@ Step prepare_bicubic(const Call& call, Planner& planner) {
 }
 
 Shapes infer_crops(const Call& call) {
-  const Shape& boxes = call.in(1).shape();
-  require_dtype(call.in(1), DType::FLOAT32, "the boxes");
-  require_dtype(call.in(2), DType::INT32, "the image numbers");
-  require(boxes.rank() == 2 && boxes[1] == 4 && call.in(2).shape() == Shape{boxes[0]}, "the boxes have shape ", boxes,
-          " and the image numbers ", call.in(2).shape());
-  return {resampled_shape(call, boxes[0], 3)};
+  const Shape& boxes = call.in(In::boxes).shape();
+  require_dtype(call.in(In::boxes), DType::FLOAT32, "the boxes");
+  require_dtype(call.in(In::indices), DType::INT32, "the image numbers");
+  require(boxes.rank() == 2 && boxes[1] == 4 && call.in(In::indices).shape() == Shape{boxes[0]},
+          "the boxes have shape ", boxes, " and the image numbers ", call.in(In::indices).shape());
+  return {resampled_shape(call, boxes[0])};
 }
 
 // Where sample `i` of `count` lies on an axis, for a box whose edges are fractions of it. Nothing if it is outside.
@@ -70,9 +70,9 @@ Step prepare_crops(const Call& call, Planner& planner) {
     const Shape &input = call.in().shape(), &output = call.out().shape();
     auto* out = call.out().data<float>();
     for (Dim i = 0; i < output.elements(0, 3); ++i, out += input[3]) {
-      const Dim crop = i / (output[1] * output[2]), image = call.in(2).data<int32_t>()[crop];
+      const Dim crop = i / (output[1] * output[2]), image = call.in(In::indices).data<int32_t>()[crop];
       require_index(image, input[0]);
-      const float* box = call.in(1).data<float>() + 4 * crop;
+      const float* box = call.in(In::boxes).data<float>() + 4 * crop;
       const auto y = crop_position(box[0], box[2], i / output[2] % output[1], output[1], input[1]);
       const auto x = crop_position(box[1], box[3], i % output[2], output[2], input[2]);
       std::fill_n(out, input[3], outside);
@@ -122,18 +122,21 @@ Definition tensorflow_resize_bicubic() {
   return {.custom_kind = "ResizeBicubic",
           .inputs = 2,
           .types = {DType::FLOAT32},
-          .shape_operands = {1},
+          .shape_operands = {In::size},
           .infer = infer_bicubic,
+          .axes = {resampled_images},
           .prepare = prepare_bicubic};
 }
 
 Definition tensorflow_crop_and_resize() {
-  return {.custom_kind = "CropAndResize",
-          .inputs = 4,
-          .types = {DType::FLOAT32},
-          .shape_operands = {3},
-          .infer = infer_crops,
-          .prepare = prepare_crops};
+  return {
+      .custom_kind = "CropAndResize",
+      .inputs = 4,
+      .types = {DType::FLOAT32},
+      .shape_operands = {In::size},
+      .infer = infer_crops,
+      .axes = {[](const Call& call) { return same_axes(call, In::boxes).first(1) + resampled_images(call).from(1); }},
+      .prepare = prepare_crops};
 }
 
 }  // namespace opfit::ops

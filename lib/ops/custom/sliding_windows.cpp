@@ -107,7 +107,8 @@ struct DepthwiseSum {
 };
 
 std::vector<WindowAxis> window_axes_of(const Call& call) {
-  return tensorflow_window(call.options(), call.in().shape(), call.inputs.size() > 1 ? &call.in(1).shape() : nullptr);
+  return tensorflow_window(call.options(), call.in().shape(),
+                           call.inputs.size() > 1 ? &call.in(In::weights).shape() : nullptr);
 }
 
 Dim cells_in(const std::vector<WindowAxis>& axes) {
@@ -121,8 +122,8 @@ Shapes infer_sliding(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
   const Shape& input = call.in().shape();
   if (Kind::filter_axes > 0) {
-    require_rank(call.in(1), input.rank() - 2 + Kind::filter_axes, "the filter");
-    require_dtype(call.in(1), call.in().dtype(), "the filter");
+    require_rank(call.in(In::weights), input.rank() - 2 + Kind::filter_axes, "the filter");
+    require_dtype(call.in(In::weights), call.in().dtype(), "the filter");
   }
   const std::vector<WindowAxis> axes = window_axes_of(call);
   Shape shape{input[0]};
@@ -149,7 +150,8 @@ void collect_cells(std::span<const WindowAxis> axes, const Dim* pitches, const S
 template <class Kind>
 Step prepare_sliding(const Call& call, Planner& planner) {
   const std::vector<WindowAxis> axes = window_axes_of(call);
-  const double depth = std::is_same_v<Kind, GroupedSum> ? static_cast<double>(call.in(1).shape()[axes.size()]) : 1;
+  const double depth =
+      std::is_same_v<Kind, GroupedSum> ? static_cast<double>(call.in(In::weights).shape()[axes.size()]) : 1;
   const double cells = std::is_same_v<Kind, WindowPatch> ? 1 : static_cast<double>(cells_in(axes));
   planner.add_work(static_cast<double>(call.out().size()) * cells * depth);
   return [&call, axes, is_planar = call.options()[opt::channels_first]] {
@@ -178,6 +180,7 @@ Definition sliding(std::string_view name) {
           .inputs = Kind::filter_axes > 0 ? 2U : 1U,
           .types = {DType::FLOAT32},
           .infer = infer_sliding<Kind>,
+          .axes = {resized_images},
           .prepare = prepare_sliding<Kind>};
 }
 

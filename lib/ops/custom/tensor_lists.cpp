@@ -24,7 +24,7 @@ void make_list(const Call& call, Planner& planner, const Shape& shape) {
   planner.resize(call.out(), shape);
 }
 
-void reserve_list(const Call& call, Planner& planner) { make_list(call, planner, {call.in(1).integer(), 0}); }
+void reserve_list(const Call& call, Planner& planner) { make_list(call, planner, {call.in(In::count).integer(), 0}); }
 
 void list_from_tensor(const Call& call, Planner& planner) {
   require(call.in().rank() > 0, "the input is a scalar");
@@ -34,14 +34,14 @@ void list_from_tensor(const Call& call, Planner& planner) {
 
 void set_list_item(const Call& call, Planner& planner) {
   const Shape& before = list_shape(call);
-  const Shape shape = shape_in_bytes(call.in(2)).with_inserted(0, before[0]);
+  const Shape shape = shape_in_bytes(call.in(In::value)).with_inserted(0, before[0]);
   require(before.back() == 0 || before == shape, "the list's elements differ in shape");
-  const Dim index = call.in(1).integer(), width = shape.elements(1, shape.rank());
+  const Dim index = call.in(In::indices).integer(), width = shape.elements(1, shape.rank());
   require_index(index, shape[0]);
   make_list(call, planner, shape);
   std::fill_n(call.out().bytes, call.out().size(), std::byte{});
   std::copy_n(call.in().bytes, call.in().size(), call.out().bytes);
-  std::copy_n(call.in(2).bytes, width, call.out().bytes + index * width);
+  std::copy_n(call.in(In::value).bytes, width, call.out().bytes + index * width);
 }
 
 // `leading` is the shape in which the picked elements are laid out.
@@ -59,7 +59,8 @@ void read_list_items(const Call& call, Planner& planner, Shape leading, const st
 }
 
 void get_list_items(const Call& call, Planner& planner) {
-  read_list_items(call, planner, call.in(1).shape(), [indices = call.in(1).integers()](Dim i) { return indices[i]; });
+  read_list_items(call, planner, call.in(In::indices).shape(),
+                  [indices = call.in(In::indices).integers()](Dim i) { return indices[i]; });
 }
 
 void stack_list(const Call& call, Planner& planner) {

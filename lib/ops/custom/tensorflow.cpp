@@ -19,6 +19,7 @@ Definition as_custom(std::string_view kind, const Definition& builtin) {
           .weights_operand = builtin.weights_operand,
           .shape_operands = builtin.shape_operands,
           .infer = builtin.infer,
+          .axes = {builtin.axes.map},
           .prepare = builtin.prepare};
 }
 
@@ -31,8 +32,8 @@ Step prepare_add_v2(const Call& call, Planner& /*planner*/) {
 }
 
 Shapes infer_matmul(const Call& call) {
-  require_rank(call.in(0), 2, "the first input");
-  require_rank(call.in(1), 2, "the second input");
+  require_rank(call.in(In::lhs), 2, "the first input");
+  require_rank(call.in(In::rhs), 2, "the second input");
   return batch_matmul().infer(call);
 }
 
@@ -43,6 +44,7 @@ Definition tensorflow_add_v2() {
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
           .infer = infer_elementwise,
+          .axes = {broadcast_axes},
           .prepare = prepare_add_v2};
 }
 

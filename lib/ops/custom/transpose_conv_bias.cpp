@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/nn/linear_layer.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -24,23 +25,23 @@ kernels::TransposedAxis spread_axis(Dim input, Dim size, Dim stride, Padding pad
 }
 
 Shapes infer_transpose_conv_bias(const Call& call) {
-  require_rank(call.in(0), 4, "the input");
-  require_rank(call.in(1), 4, "the filter");
-  require_rank(call.in(2), 1, "the bias");
-  const Shape &input = call.in(0).shape(), &filter = call.in(1).shape();
+  require_rank(call.in(), 4, "the input");
+  require_rank(call.in(In::weights), 4, "the filter");
+  require_rank(call.in(In::bias), 1, "the bias");
+  const Shape &input = call.in().shape(), &filter = call.in(In::weights).shape();
   require(input[3] == filter[3], "the input has ", count_of(input[3], "channel"), ", but the filter takes ", filter[3]);
-  check_bias_size(&call.in(2), filter[0]);
+  check_bias_size(&call.in(In::bias), filter[0]);
   const auto [batch, y, x] = transpose_conv_bias_window(input, filter, call.options());
   return {{input[0], y.output, x.output, filter[0]}};
 }
 
 Step prepare_transpose_conv_bias(const Call& call, Planner& planner) {
   require(call.in().size() > 0, "the input is empty, but the output is not");
-  const Shape& filter = call.in(1).shape();
+  const Shape& filter = call.in(In::weights).shape();
   return prepare_linear_layer(call, planner,
-                              {.input = call.in(0),
-                               .filter = call.in(1),
-                               .bias = &call.in(2),
+                              {.input = call.in(),
+                               .filter = call.in(In::weights),
+                               .bias = &call.in(In::bias),
                                .spec = {.input_channels = static_cast<size_t>(filter[3]),
                                         .output_channels = static_cast<size_t>(filter[0]),
                                         .clamp = {-INFINITY, INFINITY}},
@@ -59,8 +60,10 @@ Definition transpose_conv_bias() {
   return {.custom_kind = "Convolution2DTransposeBias",
           .inputs = 3,
           .types = {{FLOAT32, FLOAT32, FLOAT32}},
-          .weights_operand = 1,
+          .weights_operand = In::weights,
           .infer = infer_transpose_conv_bias,
+          .axes = {[](const Call& call) { return resized_images(call).first(3) + output_channels(call, 0); }},
+          .macs = macs_of_transposed_layer,
           .prepare = prepare_transpose_conv_bias};
 }
 

@@ -28,6 +28,11 @@ Shapes infer_concatenation(const Call& call) {
   return {across.with(axis, length)};
 }
 
+AxisMap concatenation_axes(const Call& call) {
+  return call.in().rank() == 0 ? AxisMap(1)
+                               : aligned_axes(call, call.in().rank()).with(concatenation_axis(call), Link::resized);
+}
+
 // A uint8 input whose quantisation differs from the output's.
 struct RescaledPart {
   const Operand* input;
@@ -93,6 +98,8 @@ Shapes infer_pack(const Call& call) {
   return {call.in().shape().with_inserted(pack_axis(call), count)};
 }
 
+AxisMap pack_axes(const Call& call) { return aligned_axes(call, call.in().rank()).with_inserted(pack_axis(call)); }
+
 Step prepare_pack(const Call& call, Planner& planner) {
   const Operand& out = call.out();
   const int axis = pack_axis(call);
@@ -116,6 +123,7 @@ Definition concatenation() {
           .inputs = {1, many},
           .types = movable_types(),
           .infer = infer_concatenation,
+          .axes = {concatenation_axes, in_any_order},
           .prepare = prepare_concatenation,
           .type_versions = {{INT8, 2}, {INT16, 3}, {UINT32, 4}, {INT4, 5}, {FLOAT16, 6}}};
 }
@@ -127,6 +135,7 @@ Definition pack() {
           .inputs = {1, many},
           .types = movable_types(),
           .infer = infer_pack,
+          .axes = {pack_axes},
           .prepare = prepare_pack,
           .type_versions = {{INT8, 2}, {INT16, 3}, {UINT32, 4}}};
 }

@@ -9,14 +9,14 @@ namespace {
 
 using enum fb::TensorType;
 
-struct GatherAxes {
+struct GatheredAxis {
   int axis;
   int batch;  // how many leading axes the data and the indices share
 };
 
-GatherAxes gather_axes(const Call& call) {
-  const Shape& data = call.in(0).shape();
-  const Shape& indices = call.in(1).shape();
+GatheredAxis gathered_axis(const Call& call) {
+  const Shape& data = call.in().shape();
+  const Shape& indices = call.in(In::indices).shape();
   const int axis = data.axis(call.options()[opt::axis]);
   const int64_t given = call.options()[opt::batch_dims];
   const int64_t batch = given < 0 ? given + indices.rank() : given;
@@ -27,12 +27,20 @@ GatherAxes gather_axes(const Call& call) {
 }
 
 Shapes infer_gather(const Call& call) {
-  require_dtype(call.out(), call.in(0).dtype(), "the output");
-  const auto [axis, batch] = gather_axes(call);
-  const Shape& indices = call.in(1).shape();
-  Shape shape = call.in(0).shape().without(axis);
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  const auto [axis, batch] = gathered_axis(call);
+  const Shape& indices = call.in(In::indices).shape();
+  Shape shape = call.in().shape().without(axis);
   shape.insert(shape.begin() + axis, indices.begin() + batch, indices.end());
   return {shape};
+}
+
+AxisMap gather_axes(const Call& call) {
+  const auto [axis, batch] = gathered_axis(call);
+  const AxisMap data = same_axes(call), indices = same_axes(call, In::indices);
+  AxisMap map = data.first(axis) + indices.from(batch) + data.from(axis + 1);
+  for (int i = 0; i < batch; ++i) map[i].push_back(indices[i].front());
+  return map;
 }
 
 // Slices of `size` bytes, out of `length`. A non-zero `Size` is `size` at compile time, so each copy is one
@@ -63,7 +71,7 @@ auto* slice_picker(size_t size) {
   }
 }
 
-Step gather_step(const Operand& data, const Operand& indices, GatherAxes axes, const Operand& out) {
+Step gather_step(const Operand& data, const Operand& indices, GatheredAxis axes, const Operand& out) {
   const Shape& shape = data.shape();
   const Dim batches = shape.elements(0, axes.batch);
   const Dim outer = shape.elements(axes.batch, axes.axis);
@@ -81,27 +89,33 @@ Step gather_step(const Operand& data, const Operand& indices, GatherAxes axes, c
 }
 
 Step prepare_gather(const Call& call, Planner& /*planner*/) {
-  return gather_step(call.in(0), call.in(1), gather_axes(call), call.out());
+  return gather_step(call.in(), call.in(In::indices), gathered_axis(call), call.out());
 }
 
 int gather_version(const Node& node) {
-  if (node.input(1)->dtype() == INT16) return 6;
+  if (node.input(In::indices)->dtype() == INT16) return 6;
   return node.options[opt::batch_dims] != 0 ? 5 : 1;
 }
 
 Shapes infer_gather_nd(const Call& call) {
-  require_dtype(call.out(), call.in(0).dtype(), "the output");
-  const Shape& data = call.in(0).shape();
-  const Shape& indices = call.in(1).shape();
+  require_dtype(call.out(), call.in().dtype(), "the output");
+  const Shape& data = call.in().shape();
+  const Shape& indices = call.in(In::indices).shape();
   require(indices.rank() >= 1 && indices.back() <= data.rank(), "indices ", indices, " cannot index shape ", data);
   Shape shape = indices.without(indices.rank() - 1);
   shape.insert(shape.end(), data.begin() + indices.back(), data.end());
   return {shape};
 }
 
+AxisMap gather_nd_axes(const Call& call) {
+  const Shape& indices = call.in(In::indices).shape();
+  if (call.in(In::indices).tensor->is_dynamic(indices.rank() - 1)) return {};
+  return same_axes(call, In::indices).first(indices.rank() - 1) + same_axes(call).from(indices.back());
+}
+
 Step prepare_gather_nd(const Call& call, Planner& /*planner*/) {
-  const Operand& data = call.in(0);
-  const Operand& indices = call.in(1);
+  const Operand& data = call.in();
+  const Operand& indices = call.in(In::indices);
   const int depth = static_cast<int>(indices.shape().back());
   const Dim count = indices.shape().elements(0, indices.rank() - 1);
   const size_t slice = data.shape().elements(depth, data.rank()) * element_size(data.dtype());
@@ -121,18 +135,20 @@ Step prepare_gather_nd(const Call& call, Planner& /*planner*/) {
 }
 
 Shapes infer_embedding_lookup(const Call& call) {
-  const Operand& table = call.in(1);
-  require_dtype(call.in(0), INT32, "the index tensor");
-  require_rank(call.in(0), 1, "the index tensor");
+  const Operand& table = call.in(In::data);
+  require_dtype(call.in(In::indices), INT32, "the index tensor");
+  require_rank(call.in(In::indices), 1, "the index tensor");
   require(table.rank() >= 2, "the table has shape ", table.shape(), ", expected at least rank 2");
   if (!is_float(call.out().dtype())) require_dtype(call.out(), table.dtype(), "the output");
-  return {table.shape().with(0, call.in(0).shape()[0])};
+  return {table.shape().with(0, call.in(In::indices).shape()[0])};
 }
+
+AxisMap embedding_lookup_axes(const Call& call) { return same_axes(call, In::indices) + same_axes(call).from(1); }
 
 // A table that is dequantised is symmetric, with one scale or one for each row.
 Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
-  const Operand& rows = call.in(0);
-  const Operand& table = call.in(1);
+  const Operand& rows = call.in(In::indices);
+  const Operand& table = call.in(In::data);
   const Operand& out = call.out();
   if (out.dtype() == table.dtype()) return gather_step(table, rows, {0, 0}, out);
   const Quantization& quant = table.quant();
@@ -164,7 +180,7 @@ Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
 }
 
 int embedding_lookup_version(const Node& node) {
-  const Tensor& table = *node.input(1);
+  const Tensor& table = *node.input(In::data);
   return table.quant().is_per_channel() ? 4 : 1;
 }
 
@@ -177,6 +193,7 @@ Definition gather() {
           .inputs = 2,
           .types = movable_types(),
           .infer = infer_gather,
+          .axes = {gather_axes},
           .prepare = prepare_gather,
           .type_versions = {{INT8, 2}, {BOOL, 3}, {INT16, 4}},
           .feature_version = gather_version};
@@ -189,9 +206,10 @@ Definition gather_nd() {
           .inputs = 2,
           .types = movable_types(),
           .infer = infer_gather_nd,
+          .axes = {gather_nd_axes},
           .prepare = prepare_gather_nd,
           .type_versions = {{STRING, 2}, {INT16, 3}, {BOOL, 5}},
-          .feature_version = [](const Node& node) { return node.input(1)->dtype() == INT16 ? 4 : 1; }};
+          .feature_version = [](const Node& node) { return node.input(In::indices)->dtype() == INT16 ? 4 : 1; }};
 }
 
 Definition embedding_lookup() {
@@ -200,8 +218,9 @@ Definition embedding_lookup() {
   return {.op = Op::EMBEDDING_LOOKUP,
           .inputs = 2,
           .types = types,
-          .data_operand = 1,
           .infer = infer_embedding_lookup,
+          .axes = {embedding_lookup_axes},
+          .quantization = {.role = Role::keeps, .has_int16 = false},
           .prepare = prepare_embedding_lookup,
           .type_versions = {{INT4, 4}},
           .feature_version = embedding_lookup_version};

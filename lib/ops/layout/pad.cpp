@@ -5,17 +5,37 @@ namespace {
 
 using enum fb::TensorType;
 
-Paddings paddings_of_pad(const Call& call) { return Paddings::read(call.in(1), call.in().rank(), 0, call.in().rank()); }
+Paddings paddings_of_pad(const Call& call) {
+  return Paddings::read(call.in(In::paddings), call.in().rank(), 0, call.in().rank());
+}
 
 Shapes infer_pad(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
-  if (const Operand* value = call.optional_in(2)) require_element(*value, call.in().dtype(), "the padding value");
+  if (const Operand* value = call.optional_in(In::value))
+    require_element(*value, call.in().dtype(), "the padding value");
   return {paddings_of_pad(call).around(call.in().shape())};
+}
+
+AxisMap pad_axes(const Call& call) {
+  const auto [before, after] = paddings_of_pad(call);
+  AxisMap map = same_axes(call);
+  for (int axis = 0; axis < before.rank(); ++axis) {
+    const Dim input = call.in().shape()[axis];
+    if (before[axis] + after[axis] == 0) continue;
+    if (call.node.op == Op::MIRROR_PAD)
+      map = map.with(axis, Link::resized);
+    else
+      map = map.with(axis, {.input = input,
+                            .output = before[axis] + input + after[axis],
+                            .pad_before = before[axis],
+                            .pad_after = after[axis]});
+  }
+  return map;
 }
 
 Step prepare_pad(const Call& call, Planner& planner) {
   const Operand& out = call.out();
-  const Operand* value = call.optional_in(2);
+  const Operand* value = call.optional_in(In::value);
   if (value != nullptr) require_same_quantization(*value, out);
   CopyPlan copies(out.dtype(), planner);
   add_padding(copies, call.in(), paddings_of_pad(call), value, out.quant(), out);
@@ -25,15 +45,16 @@ Step prepare_pad(const Call& call, Planner& planner) {
 Definition constant_pad(Op op, std::string_view options_table) {
   return {.op = op,
           .traits = data_movement | pads_with_zeros,
-          .second_data_operand = 2,
+          .second_data_operand = In::value,
           .options_table = options_table,
           .inputs = {2, 3},
           .types = movable_types(),
-          .shape_operands = {1},
+          .shape_operands = {In::paddings},
           .infer = infer_pad,
+          .axes = {pad_axes, in_any_order, {In::paddings}},
           .prepare = prepare_pad,
           .type_versions = {{INT8, 2}, {INT16, 3}, {BOOL, 5}},
-          .feature_version = [](const Node& node) { return node.input(0)->rank() > 4 ? 4 : 1; }};
+          .feature_version = [](const Node& node) { return node.input()->rank() > 4 ? 4 : 1; }};
 }
 
 // How many elements at the edge are left out of the mirror image.
@@ -94,8 +115,9 @@ Definition mirror_pad() {
           .options_table = "MirrorPadOptions",
           .inputs = 2,
           .types = movable_types(),
-          .shape_operands = {1},
+          .shape_operands = {In::paddings},
           .infer = infer_mirror_pad,
+          .axes = {pad_axes, in_any_order, {In::paddings}},
           .prepare = prepare_mirror_pad,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }

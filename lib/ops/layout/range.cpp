@@ -16,9 +16,9 @@ T range_bound(const Operand& operand) {
 
 template <class T>
 Dim range_length(const Call& call) {
-  const T start = range_bound<T>(call.in(0));
-  const T limit = range_bound<T>(call.in(1));
-  const T delta = range_bound<T>(call.in(2));
+  const T start = range_bound<T>(call.in(In::begin));
+  const T limit = range_bound<T>(call.in(In::end));
+  const T delta = range_bound<T>(call.in(In::step));
   require((delta > 0 && start <= limit) || (delta < 0 && start >= limit), "delta ", delta, " cannot step from ", start,
           " to ", limit);
   double length = 0;
@@ -46,7 +46,7 @@ Shapes infer_range(const Call& call) {
 // Floats accumulate their rounding errors, as in TFLite.
 Step prepare_range(const Call& call, Planner& /*planner*/) {
   return dispatch<float, int32_t, int64_t>(call.out().dtype(), [&]<class T>(T) -> Step {
-    return [&out = call.out(), start = range_bound<T>(call.in(0)), delta = range_bound<T>(call.in(2))] {
+    return [&out = call.out(), start = range_bound<T>(call.in(In::begin)), delta = range_bound<T>(call.in(In::step))] {
       T* values = out.data<T>();
       values[0] = start;
       for (size_t i = 1, count = out.size(); i < count; ++i) values[i] = values[i - 1] + delta;
@@ -61,8 +61,9 @@ Definition range() {
           .options_table = "RangeOptions",
           .inputs = 3,
           .types = {FLOAT32, INT32, INT64},
-          .shape_operands = {0, 1, 2},
+          .shape_operands = {In::begin, In::end, In::step},
           .infer = infer_range,
+          .axes = {fixed_axes},
           .prepare = prepare_range,
           .type_versions = {{INT64, 2}}};
 }

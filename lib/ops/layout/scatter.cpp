@@ -8,21 +8,22 @@ namespace {
 using enum fb::TensorType;
 
 Shapes infer_scatter_nd(const Call& call) {
-  require_dtype(call.in(0), INT32, "the indices");
-  require_dtype(call.out(), call.in(1).dtype(), "the output");
-  const Shape& indices = call.in(0).shape();
-  const Shape shape(call.in(2).integers());
+  require_dtype(call.in(In::indices), INT32, "the indices");
+  require_dtype(call.out(), call.in(In::data).dtype(), "the output");
+  const Shape& indices = call.in(In::indices).shape();
+  const Shape shape(call.in(In::shape).integers());
   require(indices.rank() >= 1 && indices.back() <= shape.rank(), "indices ", indices, " cannot index shape ", shape);
   Shape updates = indices.without(indices.rank() - 1);
   updates.insert(updates.end(), shape.begin() + indices.back(), shape.end());
-  require(call.in(1).shape() == updates, "the updates have shape ", call.in(1).shape(), ", expected ", updates);
+  require(call.in(In::data).shape() == updates, "the updates have shape ", call.in(In::data).shape(), ", expected ",
+          updates);
   return {shape};
 }
 
 // Updates with the same index are summed. Other elements are a raw 0, whatever the zero point.
 Step prepare_scatter_nd(const Call& call, Planner& /*planner*/) {
   const Shape& shape = call.out().shape();
-  const Shape& indices = call.in(0).shape();
+  const Shape& indices = call.in(In::indices).shape();
   const int depth = static_cast<int>(indices.back());
   const Dim count = indices.elements(0, indices.rank() - 1);
   const Dim slice = shape.elements(depth, shape.rank());
@@ -33,8 +34,8 @@ Step prepare_scatter_nd(const Call& call, Planner& /*planner*/) {
     return [=, &call] {
       T* out = call.out().data<T>();
       std::fill_n(out, shape.elements(), T{});
-      const int32_t* index = call.in(0).data<int32_t>();
-      const T* update = call.in(1).data<T>();
+      const int32_t* index = call.in(In::indices).data<int32_t>();
+      const T* update = call.in(In::data).data<T>();
       for (Dim i = 0; i < count; ++i) {
         Dim place = 0;
         for (int axis = 0; axis < depth; ++axis, ++index) {
@@ -54,9 +55,9 @@ Definition scatter_nd() {
           .options_table = "ScatterNdOptions",
           .inputs = 3,
           .types = {FLOAT32, INT8, UINT8, INT32, INT64},
-          .data_operand = 1,
-          .shape_operands = {2},
+          .shape_operands = {In::shape},
           .infer = infer_scatter_nd,
+          .axes = {fixed_axes},
           .prepare = prepare_scatter_nd};
 }
 

@@ -29,7 +29,7 @@ Shapes infer_broadcast_args(const Call& call) {
     require_dtype(call.in(i), call.out().dtype(), "an input");
     require_rank(call.in(i), 1, "an input");
   }
-  return {{std::max(call.in(0).shape()[0], call.in(1).shape()[0])}};
+  return {{std::max(call.in(In::lhs).shape()[0], call.in(In::rhs).shape()[0])}};
 }
 
 Step prepare_broadcast_args(const Call& call, Planner& /*planner*/) {
@@ -38,8 +38,8 @@ Step prepare_broadcast_args(const Call& call, Planner& /*planner*/) {
       const auto size_in = [&](const Operand& sizes) {
         return from_end <= sizes.size() ? load_integer(sizes.dtype(), sizes.bytes, sizes.size() - from_end) : 1;
       };
-      const Dim a = size_in(call.in(0));
-      const Dim b = size_in(call.in(1));
+      const Dim a = size_in(call.in(In::lhs));
+      const Dim b = size_in(call.in(In::rhs));
       require(a == b || a == 1 || b == 1, "sizes ", a, " and ", b, " do not broadcast");
       store_integer(out.dtype(), out.bytes, out.size() - from_end, a == 1 ? b : a);
     }
@@ -54,6 +54,8 @@ Definition shape() {
           .kind = OperatorKind::shape_only,
           .types = movable_types(),
           .infer = infer_shape,
+          .axes = {fixed_axes},
+          .quantization = {Role::reads},
           .prepare = prepare_shape};
 }
 
@@ -63,6 +65,8 @@ Definition rank() {
           .kind = OperatorKind::shape_only,
           .types = movable_types(),
           .infer = infer_rank,
+          .axes = {fixed_axes},
+          .quantization = {Role::reads},
           .prepare = prepare_rank};
 }
 

@@ -47,6 +47,12 @@ AxisRange stepped_range(const SliceEntry& entry, Dim length, bool offset) {
   return normal_range(begin, count, step);
 }
 
+Extent extent_of(const SliceEntry& entry, bool offset) {
+  if (offset && entry.end) return Extent::fixed;
+  const bool is_whole = entry.begin.value_or(0) == 0 && entry.end.value_or(INT32_MAX) >= INT32_MAX && entry.step == 1;
+  return is_whole ? Extent::whole : Extent::clamped;
+}
+
 }  // namespace
 
 Slicing resolve_strided_slice(const Shape& input, std::span<const int64_t> begin, std::span<const int64_t> end,
@@ -66,7 +72,9 @@ Slicing resolve_strided_slice(const Shape& input, std::span<const int64_t> begin
 
   Slicing slicing;
   const auto next_length = [&] { return input[slicing.ranges.size()]; };
-  const auto keep = [&](const AxisRange& range) {
+  const auto keep = [&](const AxisRange& range, Extent extent = Extent::whole) {
+    slicing.sources.push_back(static_cast<int>(slicing.ranges.size()));
+    slicing.extents.push_back(extent);
     slicing.ranges.push_back(range);
     slicing.shape.push_back(range.count);
   };
@@ -76,15 +84,18 @@ Slicing resolve_strided_slice(const Shape& input, std::span<const int64_t> begin
       for (int axis = named_axes; axis < input.rank(); ++axis) keep({0, next_length(), 1});
     } else if ((new_axes & bit) != 0) {
       slicing.shape.push_back(1);
+      slicing.sources.push_back(-1);
     } else {
       require(strides[i] != 0, "stride ", i, " is zero");
       SliceEntry entry{begin[i], end[i], strides[i]};
       if ((mask(opt::begin_mask) & bit) != 0) entry.begin.reset();
       if ((mask(opt::end_mask) & bit) != 0) entry.end.reset();
-      if ((mask(opt::shrink_axis_mask) & bit) != 0)
+      if ((mask(opt::shrink_axis_mask) & bit) != 0) {
+        slicing.extents.push_back(Extent::fixed);
         slicing.ranges.push_back(shrunk_range(entry, next_length()));
-      else
-        keep(stepped_range(entry, next_length(), options[opt::offset]));
+      } else {
+        keep(stepped_range(entry, next_length(), options[opt::offset]), extent_of(entry, options[opt::offset]));
+      }
     }
   }
   while (slicing.ranges.size() < input.size()) keep({0, next_length(), 1});
@@ -102,6 +113,8 @@ Slicing resolve_slice(const Shape& input, std::span<const int64_t> begin, std::s
             " and size ", sizes[axis], " do not fit axis ", axis, " of ", input);
     slicing.shape.push_back(sizes[axis] == -1 ? length - first : sizes[axis]);
     slicing.ranges.push_back(normal_range(first, slicing.shape.back(), 1));
+    slicing.extents.push_back(sizes[axis] != -1 ? Extent::fixed : first == 0 ? Extent::whole : Extent::clamped);
+    slicing.sources.push_back(axis);
   }
   return slicing;
 }

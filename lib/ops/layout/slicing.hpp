@@ -17,9 +17,14 @@ struct AxisRange {
   bool operator==(const AxisRange&) const = default;
 };
 
+// What an axis of another length would give: all of it, the same count, or a count that follows the length.
+enum class Extent : uint8_t { whole, fixed, clamped };
+
 struct Slicing {
   std::vector<AxisRange> ranges;  // one for each axis of the input
   Shape shape;                    // of the output: the counts, without shrunk axes and with new ones
+  std::vector<Extent> extents;    // by axis of the input
+  std::vector<int> sources;       // by axis of the output: the input's axis, or -1 for a new one
 };
 
 // What a STRIDED_SLICE selects, with its masks, negative indices and `offset` worked out. Bad operands are an Error.

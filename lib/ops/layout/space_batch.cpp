@@ -13,10 +13,10 @@ struct BatchBlocks {
 
 BatchBlocks batch_blocks(const Call& call) {
   require_dtype(call.out(), call.in().dtype(), "the output");
-  const Shape sizes = sizes_in(call.in(1), "the block shape");
+  const Shape sizes = sizes_in(call.in(In::block_shape), "the block shape");
   require(sizes.rank() < call.in().rank() && sizes.elements() > 0, "block shape ", sizes, " is invalid for input ",
           call.in().shape());
-  return {sizes, Paddings::read(call.in(2), call.in().rank(), 1, sizes.rank())};
+  return {sizes, Paddings::read(call.in(In::paddings), call.in().rank(), 1, sizes.rank())};
 }
 
 // The image's shape with each spatial axis split into (block, offset in the block), and the matching view of the
@@ -83,12 +83,18 @@ Step prepare_batch_to_space(const Call& call, Planner& planner) {
       .copy(out.shape(), uncropped, view_of(paddings.around(out.shape()), paddings.before), out, view_of(out.shape()));
 }
 
+AxisMap batch_move_axes(const Call& call) {
+  const int moved = 1 + batch_blocks(call).sizes.rank();
+  return resized_axes(call).first(moved) + same_axes(call).from(moved);
+}
+
 Definition batch_move(Definition definition) {
   definition.inputs = 3;
+  definition.axes = {batch_move_axes};
   definition.types = movable_types();
-  definition.shape_operands = {1, 2};
+  definition.shape_operands = {In::block_shape, In::paddings};
   definition.type_versions = {{INT8, 2}, {INT16, 4}};
-  definition.feature_version = [](const Node& node) { return node.input(0)->rank() != 4 ? 3 : 1; };
+  definition.feature_version = [](const Node& node) { return node.input()->rank() != 4 ? 3 : 1; };
   return definition;
 }
 

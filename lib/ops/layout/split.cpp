@@ -23,8 +23,8 @@ Dim count_of_parts(const Call& call, opt::Field<int64_t> option) {
 }
 
 SplitSizes split_cuts(const Call& call) {
-  const Operand& input = call.in(1);
-  const int axis = input.shape().axis(call.in(0).integer());
+  const Operand& input = call.in(In::data);
+  const int axis = input.shape().axis(call.in(In::axes).integer());
   const Dim count = count_of_parts(call, opt::num_splits);
   const Dim length = input.shape()[axis];
   require(length % count == 0, "axis ", axis, " of ", input.shape(), " does not divide into ", count, " equal parts");
@@ -33,9 +33,10 @@ SplitSizes split_cuts(const Call& call) {
 
 // One length may be -1, and takes what the others leave.
 SplitSizes split_v_cuts(const Call& call) {
-  const Operand& input = call.in(0);
-  const int axis = input.shape().axis(call.in(2).integer());
-  const Shape given(per_axis(call.in(1), static_cast<int>(count_of_parts(call, opt::num_splits)), "the list of sizes"));
+  const Operand& input = call.in();
+  const int axis = input.shape().axis(call.in(In::axes).integer());
+  const Shape given(
+      per_axis(call.in(In::sizes), static_cast<int>(count_of_parts(call, opt::num_splits)), "the list of sizes"));
   Shape lengths = given;
   Dim rest = input.shape()[axis];
   for (const Dim length : given) rest = checked_add(rest, -std::max<Dim>(length, 0));
@@ -68,6 +69,16 @@ Shapes infer_parts(const Call& call) {
   return shapes;
 }
 
+AxisMap part_axes(const Call& call) {
+  const int axis = cuts_of(call).axis;
+  if (call.node.op == Op::UNPACK) return same_axes(call).without(axis);
+  AxisMap map = same_axes(call).with(axis, Link::resized);
+  if (call.node.op == Op::SPLIT) return map;
+  const std::vector<int64_t> sizes = call.in(In::sizes).integers();
+  map[axis].front().only_output = std::ranges::find(sizes, -1) - sizes.begin();
+  return map;
+}
+
 Step prepare_parts(const Call& call, Planner& planner) {
   const auto [input, axis, lengths] = cuts_of(call);
   CopyPlan copies(input.dtype(), planner);
@@ -85,14 +96,13 @@ Step prepare_parts(const Call& call, Planner& planner) {
 Definition split() {
   return {.op = Op::SPLIT,
           .traits = data_movement,
-          .axes_operand = 0,
           .options_table = "SplitOptions",
           .inputs = 2,
           .outputs = {1, many},
           .types = movable_types(),
-          .data_operand = 1,
-          .shape_operands = {0},
+          .shape_operands = {In::axes},
           .infer = infer_parts,
+          .axes = {part_axes, in_any_order},
           .prepare = prepare_parts,
           .type_versions = {{INT8, 2}, {INT32, 3}, {INT16, 4}}};
 }
@@ -100,13 +110,13 @@ Definition split() {
 Definition split_v() {
   return {.op = Op::SPLIT_V,
           .traits = data_movement,
-          .axes_operand = 2,
           .options_table = "SplitVOptions",
           .inputs = 3,
           .outputs = {1, many},
           .types = movable_types(),
-          .shape_operands = {1, 2},
+          .shape_operands = {In::sizes, In::axes},
           .infer = infer_parts,
+          .axes = {part_axes, in_any_order},
           .prepare = prepare_parts,
           .type_versions = {{INT8, 2}}};
 }
@@ -118,6 +128,7 @@ Definition unpack() {
           .outputs = {1, many},
           .types = movable_types(),
           .infer = infer_parts,
+          .axes = {part_axes},
           .prepare = prepare_parts,
           .type_versions = {{INT8, 2}, {UINT8, 2}, {BOOL, 3}, {INT16, 4}, {FLOAT16, 5}, {BFLOAT16, 5}}};
 }

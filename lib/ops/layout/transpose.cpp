@@ -7,7 +7,7 @@ using enum fb::TensorType;
 
 std::vector<int64_t> transposition_order(const Call& call) {
   const Shape& shape = call.in().shape();
-  std::vector<int64_t> order = per_axis(call.in(1), shape.rank(), "the permutation");
+  std::vector<int64_t> order = per_axis(call.in(In::permutation), shape.rank(), "the permutation");
   std::vector<bool> seen(order.size());
   for (int64_t& axis : order) {
     axis = shape.axis(axis);
@@ -24,13 +24,19 @@ Shapes infer_transpose(const Call& call) {
   return {shape};
 }
 
+AxisMap transpose_axes(const Call& call) {
+  AxisMap map;
+  for (const int64_t axis : transposition_order(call)) map.push_back({{0, static_cast<int>(axis)}});
+  return map;
+}
+
 Step prepare_transpose(const Call& call, Planner& planner) {
   const View view = permuted_view(call.in().shape(), transposition_order(call));
   return read_through(view, call.out().shape(), call.in(), call.out(), planner);
 }
 
 int transpose_version(const Node& node) {
-  const int rank = node.input(0)->rank();
+  const int rank = node.input()->rank();
   if (rank > 6) return 8;
   if (rank == 6) return 6;
   return rank == 5 ? 4 : 1;
@@ -75,12 +81,12 @@ Step prepare_depth_move(const Call& call, Planner& planner) {
 Definition transpose() {
   return {.op = Op::TRANSPOSE,
           .traits = data_movement,
-          .axes_operand = 1,
           .options_table = "TransposeOptions",
           .inputs = 2,
           .types = movable_types(),
-          .shape_operands = {1},
+          .shape_operands = {In::permutation},
           .infer = infer_transpose,
+          .axes = {transpose_axes},
           .prepare = prepare_transpose,
           .type_versions = {{INT8, 2}, {BOOL, 3}, {INT16, 5}, {INT4, 7}, {BFLOAT16, 8}, {FLOAT16, 9}},
           .feature_version = transpose_version};
@@ -92,6 +98,8 @@ Definition space_to_depth() {
           .options_table = "SpaceToDepthOptions",
           .types = movable_types(),
           .infer = infer_space_to_depth,
+          .axes = {resized_images},
+          .quantization = {.has_int16 = false},
           .prepare = prepare_depth_move,
           .type_versions = {{INT8, 2}}};
 }
@@ -102,6 +110,8 @@ Definition depth_to_space() {
           .options_table = "DepthToSpaceOptions",
           .types = movable_types(),
           .infer = infer_depth_to_space,
+          .axes = {resized_images},
+          .quantization = {.has_int16 = false},
           .prepare = prepare_depth_move,
           .type_versions = {{INT8, 2}}};
 }

@@ -38,7 +38,7 @@ Definition where() {
           .options_table = "WhereOptions",
           .types = {BOOL, FLOAT32, INT8, UINT8, INT32, INT64},
           .prepare = prepare_where,
-          .feature_version = [](const Node& node) { return node.input(0)->dtype() == BOOL ? 1 : 2; }};
+          .feature_version = [](const Node& node) { return node.input()->dtype() == BOOL ? 1 : 2; }};
 }
 
 }  // namespace opfit::ops

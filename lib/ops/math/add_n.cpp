@@ -18,7 +18,7 @@ Shapes infer_add_n(const Call& call) {
 Step prepare_add_n(const Call& call, Planner& /*planner*/) {
   return [&call, add_rows = row_adder(call.out().dtype()), bytes = call.out().type.byte_size()] {
     for (size_t i = 1; i < call.inputs.size(); ++i)
-      add_rows(i == 1 ? call.in(0).bytes : call.out().bytes, call.in(i).bytes, bytes, call.out().bytes);
+      add_rows(i == 1 ? call.in().bytes : call.out().bytes, call.in(i).bytes, bytes, call.out().bytes);
   };
 }
 

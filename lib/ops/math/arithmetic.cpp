@@ -14,8 +14,8 @@ using kernels::Binary;
 
 struct BinaryScalings {
   explicit BinaryScalings(const Call& call)
-      : a(scaling_of(call.in(0), "the first input")),
-        b(scaling_of(call.in(1), "the second input")),
+      : a(scaling_of(call.in(In::lhs), "the first input")),
+        b(scaling_of(call.in(In::rhs), "the second input")),
         out(scaling_of(call.out(), "the output")) {}
 
   double common_scale() const { return 2 * std::max(a.scale, b.scale); }
@@ -138,9 +138,9 @@ Step prepare_squared_difference(const Call& call, Planner& planner) {
 }
 
 Shapes infer_prelu(const Call& call) {
-  const Shape& shape = call.in(0).shape();
-  require_dtype(call.out(), call.in(0).dtype(), "the output");
-  require(broadcast(shape, call.in(1).shape()) == shape, "alpha has shape ", call.in(1).shape(),
+  const Shape& shape = call.in(In::lhs).shape();
+  require_dtype(call.out(), call.in(In::lhs).dtype(), "the output");
+  require(broadcast(shape, call.in(In::rhs).shape()) == shape, "alpha has shape ", call.in(In::rhs).shape(),
           ", which is larger than the input's ", shape);
   return {shape};
 }
@@ -176,7 +176,7 @@ int sub_version(const Node& node) { return has_general_int16_scales(node) ? 5 : 
 
 int mul_version(const Node& node) {
   if (has_plain_int16(node)) return 7;
-  const float product = node.input(0)->type.quant.scale() * node.input(1)->type.quant.scale();
+  const float product = node.input(In::lhs)->type.quant.scale() * node.input(In::rhs)->type.quant.scale();
   const float out = node.output()->type.quant.scale();
   return out != 0 && product / out >= 1 ? 3 : 1;
 }
@@ -185,11 +185,12 @@ int mul_version(const Node& node) {
 
 Definition add() {
   return {.op = Op::ADD,
-          .traits = elementwise | monotonic,
+          .traits = elementwise | monotonic | clamps_result,
           .options_table = "AddOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
           .infer = infer_elementwise,
+          .quantization = {Role::rescales},
           .prepare = prepare_add,
           .type_versions = {{INT8, 2}, {INT64, 4}, {FLOAT16, 6}},
           .feature_version = add_version};
@@ -197,11 +198,12 @@ Definition add() {
 
 Definition sub() {
   return {.op = Op::SUB,
-          .traits = elementwise,
+          .traits = elementwise | clamps_result,
           .options_table = "SubOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
           .infer = infer_elementwise,
+          .quantization = {Role::rescales},
           .prepare = prepare_sub,
           .type_versions = {{INT8, 2}, {INT64, 4}},
           .feature_version = sub_version};
@@ -209,11 +211,12 @@ Definition sub() {
 
 Definition mul() {
   return {.op = Op::MUL,
-          .traits = elementwise,
+          .traits = elementwise | clamps_result,
           .options_table = "MulOptions",
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, UINT32, INT64},
           .infer = infer_elementwise,
+          .quantization = {Role::rescales},
           .prepare = prepare_mul,
           .type_versions = {{INT8, 2}, {INT16, 4}, {INT64, 5}, {COMPLEX64, 6}, {UINT32, 7}, {FLOAT16, 8}},
           .feature_version = mul_version};
@@ -226,6 +229,7 @@ Definition div() {
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32},
           .infer = infer_elementwise,
+          .quantization = {.needs_relative_precision = In::rhs},
           .prepare = prepare_div,
           .feature_version = [](const Node& node) { return broadcasts_past_4d(node) ? 2 : 1; }};
 }
@@ -237,6 +241,7 @@ Definition squared_difference() {
           .inputs = 2,
           .types = {FLOAT32, INT8, INT32},
           .infer = infer_elementwise,
+          .quantization = {Role::rescales},
           .prepare = prepare_squared_difference,
           .type_versions = {{INT8, 2}}};
 }
@@ -246,8 +251,9 @@ Definition prelu() {
           .traits = elementwise,
           .inputs = 2,
           .types = {{FLOAT32, FLOAT32}, {INT8, INT8}, {UINT8, UINT8}, {INT16, INT8}},
-          .weights_operand = 1,
+          .weights_operand = In::rhs,
           .infer = infer_prelu,
+          .quantization = {Role::rescales},
           .prepare = prepare_prelu};
 }
 

@@ -122,12 +122,14 @@ Definition minimum() { return binary_extreme<Smaller>(Op::MINIMUM).with(maximum_
 
 Definition floor_div() {
   return binary(Op::FLOOR_DIV, "FloorDivOptions", {FLOAT32, INT8, INT16, INT32, INT64}, prepare_binary<FloorQuotient>,
-                {{FLOAT32, 2}, {INT8, 3}, {INT16, 3}});
+                {{FLOAT32, 2}, {INT8, 3}, {INT16, 3}})
+      .with(discontinuous);
 }
 
 Definition floor_mod() {
   return binary(Op::FLOOR_MOD, "FloorModOptions", {FLOAT32, INT8, INT16, INT32, INT64}, prepare_binary<FloorRemainder>,
-                {{INT8, 2}, {INT16, 2}});
+                {{INT8, 2}, {INT16, 2}})
+      .with(discontinuous);
 }
 
 Definition pow() { return binary(Op::POW, "PowOptions", {FLOAT32, INT32}, prepare_binary<Power>); }

@@ -6,9 +6,9 @@ namespace {
 using enum fb::TensorType;
 
 Shapes infer_comparison(const Call& call) {
-  require_dtype(call.in(1), call.in(0).dtype(), "the second input");
+  require_dtype(call.in(In::rhs), call.in(In::lhs).dtype(), "the second input");
   require_dtype(call.out(), BOOL, "the output");
-  return {broadcast(call.in(0).shape(), call.in(1).shape())};
+  return {broadcast(call.in(In::lhs).shape(), call.in(In::rhs).shape())};
 }
 
 // A comparison's result for each ordering of two numbers, so that one loop for each type serves all six operators.
@@ -34,14 +34,14 @@ kernels::ScaledInput comparable(const Operand& operand, std::string_view role) {
 
 Step comparison_step(const Call& call, TruthTable truth) {
   const DType dtype = call.in().dtype();
-  const bool is_quantized = call.in(0).type.is_quantized() || call.in(1).type.is_quantized();
+  const bool is_quantized = call.in(In::lhs).type.is_quantized() || call.in(In::rhs).type.is_quantized();
   // TFLite orders int16 by stored value, and uses its scale only to test for equality.
   const bool by_scale = is_quantized && is_scaled(call.in().type) && (dtype != INT16 || truth.is_symmetric());
   if (!by_scale)
     return dispatch<float, int8_t, uint8_t, int16_t, int32_t, int64_t, bool>(
         dtype, [&]<class T>(T) { return broadcasting_step<T, bool>(call, truth); });
-  const auto compare = [truth, first = comparable(call.in(0), "the first input"),
-                        second = comparable(call.in(1), "the second input")](int32_t a, int32_t b) {
+  const auto compare = [truth, first = comparable(call.in(In::lhs), "the first input"),
+                        second = comparable(call.in(In::rhs), "the second input")](int32_t a, int32_t b) {
     return truth(first(a), second(b));
   };
   return dispatch<int8_t, uint8_t, int16_t>(dtype,

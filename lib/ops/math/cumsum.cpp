@@ -7,7 +7,7 @@ namespace {
 
 using enum fb::TensorType;
 
-int summed_axis(const Call& call) { return call.in().shape().axis(call.in(1).integer()); }
+int summed_axis(const Call& call) { return call.in().shape().axis(call.in(In::axes).integer()); }
 
 Shapes infer_cumsum(const Call& call) {
   summed_axis(call);
@@ -37,12 +37,12 @@ Step prepare_cumsum(const Call& call, Planner& /*planner*/) {
 Definition cumsum() {
   return {.op = Op::CUMSUM,
           .traits = monotonic,
-          .axes_operand = 1,
           .options_table = "CumsumOptions",
           .inputs = 2,
           .types = {FLOAT32, INT32, INT64},
-          .shape_operands = {1},
+          .shape_operands = {In::axes},
           .infer = infer_cumsum,
+          .axes = {mixed_along_axes},
           .prepare = prepare_cumsum};
 }
 

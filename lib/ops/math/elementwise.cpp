@@ -5,14 +5,14 @@
 namespace opfit::ops {
 
 Shapes infer_elementwise(const Call& call) {
-  require_dtype(call.in(1), call.in(0).dtype(), "the second input");
-  require_dtype(call.out(), call.in(0).dtype(), "the output");
-  return {broadcast(call.in(0).shape(), call.in(1).shape())};
+  require_dtype(call.in(In::rhs), call.in(In::lhs).dtype(), "the second input");
+  require_dtype(call.out(), call.in(In::lhs).dtype(), "the output");
+  return {broadcast(call.in(In::lhs).shape(), call.in(In::rhs).shape())};
 }
 
 bool broadcasts_past_4d(const Node& node) {
-  const Shape& a = node.input(0)->shape();
-  const Shape& b = node.input(1)->shape();
+  const Shape& a = node.input(In::lhs)->shape();
+  const Shape& b = node.input(In::rhs)->shape();
   return a != b && (a.rank() > 4 || b.rank() > 4);
 }
 

@@ -13,10 +13,10 @@ Shapes infer_elementwise(const Call& call);
 // Several operators need a higher operator version in this case.
 bool broadcasts_past_4d(const Node& node);
 
-template <class In, class Out = In, class Second = In, class Combine>
+template <class Element, class Out = Element, class Second = Element, class Combine>
 Step broadcasting_step(const Call& call, Combine combine) {
-  return [&call, combine, rows = BroadcastRows(call.in(0).shape(), call.in(1).shape())] {
-    rows.apply(call.in(0).data<In>(), call.in(1).data<Second>(), call.out().data<Out>(), combine);
+  return [&call, combine, rows = BroadcastRows(call.in(In::lhs).shape(), call.in(In::rhs).shape())] {
+    rows.apply(call.in(In::lhs).data<Element>(), call.in(In::rhs).data<Second>(), call.out().data<Out>(), combine);
   };
 }
 

@@ -18,7 +18,7 @@ using enum fb::TensorType;
 // The input's shape with `mark` on each reduced axis. Axes may repeat, and for a scalar they are ignored.
 Shape with_reduced_axes(const Call& call, Dim mark) {
   Shape shape = call.in().shape();
-  for (const int64_t axis : call.in(1).integers())
+  for (const int64_t axis : call.in(In::axes).integers())
     if (!shape.empty()) shape[shape.axis(axis)] = mark;
   return shape;
 }
@@ -27,6 +27,17 @@ Shape without_reduced_axes(const Call& call) {
   Shape shape = with_reduced_axes(call, dynamic_dim);
   std::erase(static_cast<std::vector<Dim>&>(shape), dynamic_dim);
   return shape;
+}
+
+AxisMap reduction_axes(const Call& call) {
+  const Shape marked = with_reduced_axes(call, dynamic_dim);
+  AxisMap map;
+  for (int axis = 0; axis < marked.rank(); ++axis)
+    if (marked[axis] != dynamic_dim)
+      map.push_back({{0, axis}});
+    else if (call.options()[opt::keep_dims])
+      map.emplace_back();
+  return map;
 }
 
 Shapes infer_reduction(const Call& call) {
@@ -46,14 +57,14 @@ class Reducer {
   size_t outputs() const { return outputs_; }
   int64_t terms() const { return terms_; }  // of each total
 
-  template <class In, class Total, class Combine>
+  template <class Element, class Total, class Combine>
   void run(Total* totals, Total initial, const Combine combine) const {
     std::fill_n(totals, outputs_, initial);
     if (terms_ == 0) return;
     const size_t length = rows_.length();
     for (size_t row = 0; row < rows_.count(); ++row) {
       const auto [from, to] = rows_.start(row);
-      const In* values = in_->data<In>() + from;
+      const Element* values = in_->data<Element>() + from;
       if (rows_.step_b() == 0) {
         Total total = totals[to];
         for (size_t i = 0; i < length; ++i) total = combine(total, values[i]);
@@ -228,12 +239,12 @@ Step prepare_all(const Call& call, Planner& /*planner*/) { return fold_in_place(
 
 Definition reduction(Op op, TypeSignatures types, Step (*prepare)(const Call&, Planner&), int int16_version = 1) {
   return {.op = op,
-          .axes_operand = 1,
           .options_table = "ReducerOptions",
           .inputs = 2,
           .types = std::move(types),
-          .shape_operands = {1},
+          .shape_operands = {In::axes},
           .infer = infer_reduction,
+          .axes = {reduction_axes, in_any_order},
           .prepare = prepare,
           .type_versions = {{INT8, 2}, {INT16, int16_version}}};
 }
@@ -242,8 +253,10 @@ TypeSignatures reducible_types() { return {FLOAT32, INT8, UINT8, INT16, INT32, I
 
 }  // namespace
 
-Definition sum() { return reduction(Op::SUM, reducible_types(), prepare_sum).with(monotonic); }
-Definition mean() { return reduction(Op::MEAN, reducible_types(), prepare_mean, 3).with(monotonic); }
+Definition sum() { return reduction(Op::SUM, reducible_types(), prepare_sum).with(monotonic).with({Role::rescales}); }
+Definition mean() {
+  return reduction(Op::MEAN, reducible_types(), prepare_mean, 3).with(monotonic).with({Role::rescales});
+}
 Definition reduce_prod() {
   return reduction(Op::REDUCE_PROD, {FLOAT32, INT8, INT16, INT32, INT64}, prepare_product, 2);
 }

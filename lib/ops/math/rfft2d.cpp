@@ -12,11 +12,11 @@ using enum fb::TensorType;
 
 Shapes infer_rfft2d(const Call& call) {
   require_dtype(call.out(), COMPLEX64, "the output");
-  require_dtype(call.in(1), INT32, "fft_length");
-  require(call.in(1).shape() == Shape{2}, "fft_length has shape ", call.in(1).shape(), ", expected [2]");
+  require_dtype(call.in(In::size), INT32, "fft_length");
+  require(call.in(In::size).shape() == Shape{2}, "fft_length has shape ", call.in(In::size).shape(), ", expected [2]");
   const int rank = call.in().rank();
   require(rank >= 2, "the input has rank ", rank, ", expected 2 or more");
-  const Shape lengths(call.in(1).integers());
+  const Shape lengths(call.in(In::size).integers());
   for (const Dim length : lengths)
     require(length > 0 && std::has_single_bit(static_cast<uint64_t>(length)), "fft_length is ", lengths,
             ", expected powers of two");
@@ -24,7 +24,7 @@ Shapes infer_rfft2d(const Call& call) {
 }
 
 Step prepare_rfft2d(const Call& call, Planner& planner) {
-  const std::vector<int64_t> lengths = call.in(1).integers();
+  const std::vector<int64_t> lengths = call.in(In::size).integers();
   planner.hold(std::ranges::max(lengths) * sizeof(double));
   planner.add_work(static_cast<double>(call.out().size()) * std::log2(lengths[0] * lengths[1]));
   const kernels::RealFourier fourier(lengths[0], lengths[1]);
@@ -47,8 +47,9 @@ Definition rfft2d() {
           .options_table = "Rfft2dOptions",
           .inputs = 2,
           .types = {FLOAT32},
-          .shape_operands = {1},
+          .shape_operands = {In::size},
           .infer = infer_rfft2d,
+          .axes = {[](const Call& call) { return same_axes(call).first(call.in().rank() - 2) + AxisMap(2); }},
           .prepare = prepare_rfft2d};
 }
 

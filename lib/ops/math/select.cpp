@@ -7,23 +7,34 @@ namespace opfit::ops {
 namespace {
 
 void require_select_types(const Call& call) {
-  require_dtype(call.in(0), DType::BOOL, "the condition");
-  require_dtype(call.in(2), call.in(1).dtype(), "the third input");
-  require_dtype(call.out(), call.in(1).dtype(), "the output");
+  require_dtype(call.in(In::condition), DType::BOOL, "the condition");
+  require_dtype(call.in(In::otherwise), call.in(In::data).dtype(), "the third input");
+  require_dtype(call.out(), call.in(In::data).dtype(), "the output");
 }
 
 Shapes infer_select_v2(const Call& call) {
   require_select_types(call);
-  return {broadcast(call.in(0).shape(), broadcast(call.in(1).shape(), call.in(2).shape()))};
+  return {
+      broadcast(call.in(In::condition).shape(), broadcast(call.in(In::data).shape(), call.in(In::otherwise).shape()))};
+}
+
+// A condition of rank 1 selects rows, so it lines up with the first axis.
+AxisMap select_axes(const Call& call) {
+  AxisMap map(call.out().rank());
+  for (size_t input = 0; input < call.inputs.size(); ++input)
+    for (int axis = 0; axis < std::min(call.in(input).rank(), call.out().rank()); ++axis)
+      map[axis].push_back({input, axis});
+  return map;
 }
 
 // The condition is one value, one for each element, or one for each index along the first axis.
 Shapes infer_select(const Call& call) {
   require_select_types(call);
-  const Shape& condition = call.in(0).shape();
-  const Shape& shape = call.in(1).shape();
+  const Shape& condition = call.in(In::condition).shape();
+  const Shape& shape = call.in(In::data).shape();
   if (std::ranges::all_of(call.inputs, [](const Operand* input) { return input->size() == 1; })) return {shape};
-  require(call.in(2).shape() == shape, "the two value inputs have shapes ", shape, " and ", call.in(2).shape());
+  require(call.in(In::otherwise).shape() == shape, "the two value inputs have shapes ", shape, " and ",
+          call.in(In::otherwise).shape());
   require(condition.empty() || condition == shape || (!shape.empty() && condition == Shape{shape[0]}),
           "the condition has shape ", condition, ", which does not match values of shape ", shape);
   return {shape};
@@ -59,9 +70,10 @@ class BroadcastOperand {
 template <class Bits>
 Step select_bits(const Call& call, const Shape& condition_shape, Planner& planner) {
   const Operand& out = call.out();
-  return [&out, count = out.size(), condition = BroadcastOperand<uint8_t>(call.in(0), condition_shape, out, planner),
-          first = BroadcastOperand<Bits>(call.in(1), call.in(1).shape(), out, planner),
-          second = BroadcastOperand<Bits>(call.in(2), call.in(2).shape(), out, planner)] {
+  return [&out, count = out.size(),
+          condition = BroadcastOperand<uint8_t>(call.in(In::condition), condition_shape, out, planner),
+          first = BroadcastOperand<Bits>(call.in(In::data), call.in(In::data).shape(), out, planner),
+          second = BroadcastOperand<Bits>(call.in(In::otherwise), call.in(In::otherwise).shape(), out, planner)] {
     const uint8_t* holds = condition.elements();
     const Bits* a = first.elements();
     const Bits* b = second.elements();
@@ -75,7 +87,7 @@ Step select_bits(const Call& call, const Shape& condition_shape, Planner& planne
 }
 
 Step prepare_select(const Call& call, Planner& planner) {
-  Shape condition = call.in(0).shape();
+  Shape condition = call.in(In::condition).shape();
   if (call.node.op == Op::SELECT) condition.resize(call.out().rank(), 1);
   switch (element_size(call.out().dtype())) {
     case 1:
@@ -97,11 +109,11 @@ Definition select() {
           .options_table = "SelectOptions",
           .inputs = 3,
           .types = movable_types(),
-          .data_operand = 1,
           .infer = infer_select,
+          .axes = {select_axes},
           .prepare = prepare_select,
           .type_versions = {{DType::INT8, 2}, {DType::UINT32, 4}},
-          .feature_version = [](const Node& node) { return node.input(1)->shape().rank() > 4 ? 3 : 1; }};
+          .feature_version = [](const Node& node) { return node.input(In::data)->shape().rank() > 4 ? 3 : 1; }};
 }
 
 Definition select_v2() {
@@ -110,7 +122,6 @@ Definition select_v2() {
           .options_table = "SelectV2Options",
           .inputs = 3,
           .types = movable_types(),
-          .data_operand = 1,
           .infer = infer_select_v2,
           .prepare = prepare_select,
           .type_versions = {{DType::UINT32, 2}}};

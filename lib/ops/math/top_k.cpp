@@ -15,7 +15,7 @@ Shapes infer_top_k(const Call& call) {
   require_dtype(call.out(0), call.in().dtype(), "the first output");
   require(index_type == INT32 || index_type == INT16, "the indices are ", index_type, ", expected int32 or int16");
   require(!shape.empty(), "the input is a scalar");
-  const int64_t k = call.in(1).integer();
+  const int64_t k = call.in(In::count).integer();
   require(k >= 0 && k <= shape.back(), "k is ", k, ", expected 0 to ", shape.back());
   const Shape top = shape.with(shape.rank() - 1, k);
   return {top, top};
@@ -39,7 +39,8 @@ Step prepare_top_k(const Call& call, Planner& planner) {
   const auto rank =
       dispatch<float, int8_t, uint8_t, int16_t, int32_t, int64_t>(in.dtype(), []<class T>(T) { return &rank_top<T>; });
   return [=, &in, &values = call.out(0), &indices = call.out(1), &scratch = planner.scratch(length * sizeof(int32_t)),
-          rows = in.size() / length, k = static_cast<size_t>(call.in(1).integer()), width = element_size(in.dtype())] {
+          rows = in.size() / length, k = static_cast<size_t>(call.in(In::count).integer()),
+          width = element_size(in.dtype())] {
     const std::span order(scratch.data<int32_t>(), length);
     for (size_t r = 0; r < rows; ++r) {
       const std::byte* row = in.bytes + r * length * width;
@@ -53,7 +54,7 @@ Step prepare_top_k(const Call& call, Planner& planner) {
 }
 
 int top_k_version(const Node& node) {
-  return node.input(1)->dtype() == INT16 || node.output(1)->dtype() == INT16 ? 3 : 1;
+  return node.input(In::count)->dtype() == INT16 || node.output(1)->dtype() == INT16 ? 3 : 1;
 }
 
 }  // namespace
@@ -64,8 +65,10 @@ Definition top_k() {
           .inputs = 2,
           .outputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
-          .shape_operands = {1},
+          .shape_operands = {In::count},
           .infer = infer_top_k,
+          .axes = {[](const Call& call) { return same_axes(call).first(call.in().rank() - 1) + AxisMap(1); }},
+          .quantization = {Role::keeps},
           .prepare = prepare_top_k,
           .type_versions = {{INT8, 2}, {INT16, 3}},
           .feature_version = top_k_version};

@@ -21,7 +21,7 @@ Step vector_binary_step(const Call& call, Planner& planner, kernels::BinaryFunct
   function.element = dtype == DType::FLOAT32 ? float32 : dtype == DType::INT8 ? int8 : uint8;
   planner.describe(cat("binary ", kernels::name_of(planner.isa())));
   return [&call, &threads = planner.threads(), &vector = *kernels::elementwise_kernels(planner.isa()), function,
-          walk = BroadcastRows(call.in(0).shape(), call.in(1).shape()), count = call.out().size()] {
+          walk = BroadcastRows(call.in(In::lhs).shape(), call.in(In::rhs).shape()), count = call.out().size()] {
     const size_t size = size_of(function.element), length = walk.length();
     // Each job is a piece of one row, or whole rows that are evenly spaced.
     threads.run_ranges(count, 1, [&](size_t begin, size_t end, int) {
@@ -32,8 +32,8 @@ Step vector_binary_step(const Call& call, Planner& planner, kernels::BinaryFunct
         const auto [a, b] = walk.start(row);
         kernels::combine_rows(
             vector, function,
-            {{call.in(0).data<std::byte>() + (a + column * walk.step_a()) * size, walk.step_a(), walk.pitch().a},
-             {call.in(1).data<std::byte>() + (b + column * walk.step_b()) * size, walk.step_b(), walk.pitch().b},
+            {{call.in(In::lhs).data<std::byte>() + (a + column * walk.step_a()) * size, walk.step_a(), walk.pitch().a},
+             {call.in(In::rhs).data<std::byte>() + (b + column * walk.step_b()) * size, walk.step_b(), walk.pitch().b},
              call.out().data<std::byte>() + begin * size,
              rows,
              piece});

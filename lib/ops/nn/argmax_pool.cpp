@@ -113,6 +113,8 @@ Definition max_pool_with_argmax() {
           .outputs = 2,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_max_pool_with_argmax,
+          .axes = {pool_axes},
+          .quantization = {Role::keeps},
           .prepare = prepare_max_pool_with_argmax};
 }
 
@@ -122,6 +124,7 @@ Definition max_pooling_with_argmax_2d() {
           .outputs = 2,
           .types = {FLOAT32},
           .infer = infer_window_argmax_pool,
+          .axes = {pool_axes},
           .prepare = prepare_window_argmax_pool};
 }
 

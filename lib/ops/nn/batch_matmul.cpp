@@ -4,6 +4,7 @@
 #include "ops/activation.hpp"
 #include "ops/broadcast.hpp"
 #include "ops/nn/linear_layer.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -14,7 +15,7 @@ using enum fb::TensorType;
 struct MatrixProduct {
   explicit MatrixProduct(const Call& call)
       : adjoint_left(call.options()[opt::adj_x]), adjoint_right(call.options()[opt::adj_y]) {
-    const Shape &left = call.in(0).shape(), &right = call.in(1).shape();
+    const Shape &left = call.in(In::lhs).shape(), &right = call.in(In::rhs).shape();
     require(left.rank() >= 2 && right.rank() >= 2, "the inputs have shapes ", left, " and ", right,
             ", expected ranks of at least 2");
     left_batch = Shape(left.begin(), left.end() - 2);
@@ -37,6 +38,17 @@ struct MatrixProduct {
   size_t depth;
   size_t columns;
 };
+
+AxisMap batch_matmul_axes(const Call& call) {
+  const MatrixProduct product(call);
+  return broadcast_axes(call).first(call.out().rank() - 2) +
+         AxisMap{{{0, call.in().rank() - (product.adjoint_left ? 1 : 2)}}, {{1, product.column_axis}}};
+}
+
+double batch_matmul_macs(const Node& node) {
+  const int summed = node.input()->rank() - (node.options.has(opt::adj_x) && node.options[opt::adj_x] ? 2 : 1);
+  return size_of_axes(node.output()) * size_of_axes(node.input(), summed, summed + 1);
+}
 
 Shapes infer_batch_matmul(const Call& call) {
   const MatrixProduct product(call);
@@ -67,7 +79,7 @@ Multiply multiply_on_kernel(const Call& call, Planner& planner, const MatrixProd
     const auto [min, max] = range_of(call.out().dtype());
     clamp = {static_cast<float>(min), static_cast<float>(max)};
   }
-  const Operand& weights = call.in(1);
+  const Operand& weights = call.in(In::rhs);
   const auto kernel = linear_layer_kernel(call, planner,
                                           {.input = call.in(),
                                            .filter = weights,
@@ -91,7 +103,7 @@ Multiply multiply_int16s(const Call& call, Planner& planner, const MatrixProduct
     require_per_tensor(operand->type, "an int16 operand");
     require(operand->quant().zero_point() == 0, "an int16 operand has ", operand->quant(), ", expected zero point 0");
   }
-  const auto multiplier = kernels::Multiplier::of(product_scale(call.in(0), call.in(1), call.out()));
+  const auto multiplier = kernels::Multiplier::of(product_scale(call.in(In::lhs), call.in(In::rhs), call.out()));
   const size_t depth = product.depth, columns = product.columns;
   const size_t column_pitch = product.adjoint_right ? depth : 1, pitch = product.adjoint_right ? 1 : columns;
   return [=](const std::byte* left, const std::byte* right, std::byte* result) {
@@ -123,10 +135,10 @@ Step prepare_batch_matmul(const Call& call, Planner& planner) {
   const bool is_tall = product.right_batch.elements() == 1;
   const size_t rows = is_tall ? call.in().size() / product.depth : product.rows;
   const BroadcastRows batches(is_tall ? product.right_batch : product.left_batch, product.right_batch);
-  const Multiply multiply = call.in(1).dtype() == INT16 ? multiply_int16s(call, planner, product, rows)
-                                                        : multiply_on_kernel(call, planner, product, rows);
-  const size_t left_bytes = rows * product.depth * element_size(call.in(0).dtype());
-  const size_t right_bytes = product.depth * product.columns * element_size(call.in(1).dtype());
+  const Multiply multiply = call.in(In::rhs).dtype() == INT16 ? multiply_int16s(call, planner, product, rows)
+                                                              : multiply_on_kernel(call, planner, product, rows);
+  const size_t left_bytes = rows * product.depth * element_size(call.in(In::lhs).dtype());
+  const size_t right_bytes = product.depth * product.columns * element_size(call.in(In::rhs).dtype());
   const size_t result_bytes = rows * product.columns * element_size(call.out().dtype());
   const Operand* left = product.adjoint_left ? &planner.scratch(call.in().type.byte_size()) : &call.in();
   return [=, &call] {
@@ -136,14 +148,14 @@ Step prepare_batch_matmul(const Call& call, Planner& planner) {
       const auto [a, b] = batches.start(run);
       for (size_t i = 0; i < batches.length(); ++i, result += result_bytes) {
         multiply(left->bytes + (a + i * batches.step_a()) * left_bytes,
-                 call.in(1).bytes + (b + i * batches.step_b()) * right_bytes, result);
+                 call.in(In::rhs).bytes + (b + i * batches.step_b()) * right_bytes, result);
       }
     }
   };
 }
 
 int batch_matmul_version(const Node& node) {
-  const bool is_hybrid = node.input(0)->dtype() == FLOAT32 && node.input(1)->dtype() == INT8;
+  const bool is_hybrid = node.input(In::lhs)->dtype() == FLOAT32 && node.input(In::rhs)->dtype() == INT8;
   return is_hybrid && node.options[opt::asymmetric_quantize_inputs] ? 4 : 1;
 }
 
@@ -158,8 +170,11 @@ Definition batch_matmul() {
                     {INT8, INT8, INT8},
                     {INT16, INT8, INT16},
                     {INT16, INT16, INT16}},
-          .weights_operand = 1,
+          .weights_operand = In::rhs,
           .infer = infer_batch_matmul,
+          .axes = {batch_matmul_axes},
+          .macs = batch_matmul_macs,
+          .quantization = {Role::rescales},
           .prepare = prepare_batch_matmul,
           .type_versions = {{INT8, 2}, {INT16, 3}},
           .feature_version = batch_matmul_version};

@@ -16,15 +16,15 @@ class BlockwiseProduct {
  public:
   explicit BlockwiseProduct(const Call& call)
       : call_(call),
-        units_(call.in(1).shape()[0]),
-        depth_(call.in(1).shape()[1]),
-        block_(blocks_of(*call.node.input(1))->block_size),
+        units_(call.in(In::weights).shape()[0]),
+        depth_(call.in(In::weights).shape()[1]),
+        block_(blocks_of(*call.node.input(In::weights))->block_size),
         bounds_(float_bounds(call.options().activation())),
         weights_(units_ * depth_),
-        scales_(BlockwiseMatrix(*call.node.input(1)).scales()),
+        scales_(BlockwiseMatrix(*call.node.input(In::weights)).scales()),
         bytes_(call.in().size()),
         codings_(call.in().size() / depth_) {
-    unpack(call.in(1).dtype(), call.in(1).bytes, weights_);
+    unpack(call.in(In::weights).dtype(), call.in(In::weights).bytes, weights_);
     for (size_t unit = 0; unit < units_; ++unit)
       weight_sums_.push_back(over_blocks(
           unit, [&](const int8_t* weights, size_t) { return std::accumulate(weights, weights + block_, 0); }));
@@ -39,7 +39,7 @@ class BlockwiseProduct {
   }
 
   void compute(size_t unit, bool is_rounded) const {
-    const Operand* bias = call_.optional_in(2);
+    const Operand* bias = call_.optional_in(In::bias);
     for (size_t row = 0; row < codings_.size(); ++row) {
       const float sum = is_rounded ? (product(unit, &bytes_[row * depth_], 0) -
                                       static_cast<float>(codings_[row].zero_point) * weight_sums_[unit]) *
@@ -81,7 +81,7 @@ class BlockwiseProduct {
 };
 
 Step blockwise_vector_step(const Call& call, Planner& planner, const kernels::ConvolutionKernels& vector) {
-  const Tensor& filter = *call.node.input(1);
+  const Tensor& filter = *call.node.input(In::weights);
   const size_t units = filter.shape()[0], depth = filter.shape()[1];
   const std::shared_ptr kernel =
       make_blockwise_convolution({.window = {.batch = call.in().size() / depth},
@@ -90,8 +90,8 @@ Step blockwise_vector_step(const Call& call, Planner& planner, const kernels::Co
                                   .clamp = kernel_clamp(call)},
                                  blocks_of(filter)->block_size, BlockwiseMatrix(filter).scales(), vector);
   std::vector<int8_t> weights(units * depth);
-  unpack(filter.dtype(), call.in(1).bytes, weights);
-  const Operand* bias = call.optional_in(2);
+  unpack(filter.dtype(), call.in(In::weights).bytes, weights);
+  const Operand* bias = call.optional_in(In::bias);
   kernel->set_weights(weights.data(), bias != nullptr ? bias->bytes : nullptr);
   return [kernel, &call, &threads = planner.threads()] { kernel->run(call.in().bytes, call.out().bytes, threads); };
 }
@@ -101,15 +101,15 @@ Step blockwise_vector_step(const Call& call, Planner& planner, const kernels::Co
 Step prepare_blockwise_product(const Call& call, Planner& planner) {
   constexpr int32_t largest_block = 1 << 20;  // keeps a block's sum within int32
   require_dtype(call.in(), DType::FLOAT32, "the input of blockwise weights");
-  if (const Operand* bias = call.optional_in(2)) require_dtype(*bias, DType::FLOAT32, "the bias");
-  require(blocks_of(*call.node.input(1))->block_size <= largest_block, "its blocks are too large");
-  const Dim units = call.in(1).shape()[0];
-  planner.hold(2 * (call.in(1).size() + call.in().size()));
+  if (const Operand* bias = call.optional_in(In::bias)) require_dtype(*bias, DType::FLOAT32, "the bias");
+  require(blocks_of(*call.node.input(In::weights))->block_size <= largest_block, "its blocks are too large");
+  const Dim units = call.in(In::weights).shape()[0];
+  planner.hold(2 * (call.in(In::weights).size() + call.in().size()));
   planner.describe("blockwise product", checked_mul(units, static_cast<Dim>(call.in().size())));
   const bool rounds = planner.settings().rounds_inputs;
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  if (vector != nullptr && rounds && blocks_of(*call.node.input(1))->block_size % kernels::block_unit == 0 &&
-      (call.optional_in(2) == nullptr || call.in(2).is_constant))
+  if (vector != nullptr && rounds && blocks_of(*call.node.input(In::weights))->block_size % kernels::block_unit == 0 &&
+      (call.optional_in(In::bias) == nullptr || call.in(In::bias).is_constant))
     return blockwise_vector_step(call, planner, *vector);
   const auto product = std::make_shared<BlockwiseProduct>(call);
   const Step multiply = step_in_parts(planner, units, call.in().size(), [product, rounds](size_t first, size_t count) {

@@ -3,6 +3,7 @@
 
 #include "ops/nn/kernel_arguments.hpp"
 #include "ops/nn/linear_layer.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -15,20 +16,25 @@ struct VolumeWindow {
 // The input is [batch][z][y][x][channel], and the filter [z][y][x][input channel][output channel].
 VolumeWindow volume_window(const Call& call) {
   require_rank(call.in(), 5, "the input");
-  require_rank(call.in(1), 5, "the filter");
-  const Shape &input = call.in().shape(), &filter = call.in(1).shape();
+  require_rank(call.in(In::weights), 5, "the filter");
+  const Shape &input = call.in().shape(), &filter = call.in(In::weights).shape();
   const Options& options = call.options();
   return {WindowAxis::of(input[1], filter[0], options[opt::stride_d], options[opt::dilation_d_factor],
                          options[opt::padding]),
           Window::of(input.without(1), options, filter[1], filter[2])};
 }
 
+AxisMap conv_3d_axes(const Call& call) {
+  const auto [planes, plane] = volume_window(call);
+  return same_axes(call).first(4).with(1, planes).with(2, plane.rows).with(3, plane.columns) + output_channels(call, 4);
+}
+
 Shapes infer_conv_3d(const Call& call) {
   const VolumeWindow window = volume_window(call);
-  const Shape &input = call.in().shape(), &filter = call.in(1).shape();
+  const Shape &input = call.in().shape(), &filter = call.in(In::weights).shape();
   require(input[4] > 0 && input[4] == filter[3], "the filter takes ", filter[3], " channels, but the input has ",
           input[4]);
-  check_bias_size(call.optional_in(2), filter[4]);
+  check_bias_size(call.optional_in(In::bias), filter[4]);
   return {window.plane.output_shape(input[0], filter[4]).with_inserted(1, window.planes.output)};
 }
 
@@ -45,7 +51,7 @@ void interleave_planes(const float* from, const WindowAxis& planes, Dim index, D
 
 Step prepare_conv_3d(const Call& call, Planner& planner) {
   const VolumeWindow window = volume_window(call);
-  const Operand &input = call.in(), &filter = call.in(1), *bias = call.optional_in(2);
+  const Operand &input = call.in(), &filter = call.in(In::weights), *bias = call.optional_in(In::bias);
   const Dim depth = filter.shape()[0], inputs = filter.shape()[3], outputs = filter.shape()[4];
   const Dim pixels = input.shape().elements(2, 4), plane_results = call.out().shape().elements(2, 5);
   const auto kernel = linear_layer_kernel(call, planner,
@@ -81,8 +87,11 @@ Definition conv_3d() {
           .options_table = "Conv3DOptions",
           .inputs = {2, 3},
           .types = {{DType::FLOAT32, DType::FLOAT32, DType::FLOAT32}},
-          .weights_operand = 1,
+          .weights_operand = In::weights,
           .infer = infer_conv_3d,
+          .axes = {conv_3d_axes},
+          .macs = macs_of_layer,
+          .quantization = {.channel_axis = 4},
           .prepare = prepare_conv_3d};
 }
 

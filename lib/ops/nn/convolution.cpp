@@ -7,6 +7,7 @@
 #include "ops/nn/kernel_arguments.hpp"
 #include "ops/nn/linear_layer.hpp"
 #include "ops/weights.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -14,11 +15,8 @@ namespace {
 using enum fb::TensorType;
 using kernels::ConvolutionSpec;
 
-constexpr size_t filter_operand = 1;
-constexpr size_t bias_operand = 2;
-
 Window filter_window(const Call& call) {
-  const Operand& filter = call.in(filter_operand);
+  const Operand& filter = call.in(In::weights);
   require_rank(filter, 4, "the filter");
   require_rank(call.in(), 4, "the input");
   const auto [top, bottom, left, right] = call.paddings;
@@ -37,34 +35,54 @@ Window filter_window(const Call& call) {
 
 Shapes infer_conv_2d(const Call& call) {
   const Window window = filter_window(call);
-  const Shape &input = call.in().shape(), &filter = call.in(filter_operand).shape();
+  const Shape &input = call.in().shape(), &filter = call.in(In::weights).shape();
   require(input[3] > 0 && filter[3] > 0 && input[3] % filter[3] == 0, "the filter takes ", filter[3],
           " channels, but the input has ", input[3]);
   const Dim groups = input[3] / filter[3];
   require(filter[0] % groups == 0, filter[0], " output channels do not divide into ", groups, " groups");
-  check_bias_size(call.optional_in(bias_operand), filter[0]);
+  check_bias_size(call.optional_in(In::bias), filter[0]);
   return {window.output_shape(input[0], filter[0])};
+}
+
+AxisMap conv_2d_axes(const Call& call) {
+  const bool has_groups = call.in().shape()[3] != call.in(In::weights).shape()[3];
+  return window_axes(call, filter_window(call)).first(3) +
+         output_channels(call, 0).with(0, has_groups ? Link::mixed : Link::same);
 }
 
 // The shapes decide the depth multiplier: old converters wrote a wrong one in the options, and TFLite ignores it.
 Shapes infer_depthwise_conv_2d(const Call& call) {
   const Window window = filter_window(call);
-  const Shape &input = call.in().shape(), &filter = call.in(filter_operand).shape();
+  const Shape &input = call.in().shape(), &filter = call.in(In::weights).shape();
   require(filter[0] == 1, "the filter has shape ", filter, ", expected 1 as its first dimension");
   require(input[3] > 0 && filter[3] % input[3] == 0, "the filter's ", filter[3],
           " channels are not a multiple of the input's ", input[3]);
-  check_bias_size(call.optional_in(bias_operand), filter[3]);
+  check_bias_size(call.optional_in(In::bias), filter[3]);
   return {window.output_shape(input[0], filter[3])};
 }
 
+AxisMap depthwise_conv_2d_axes(const Call& call) {
+  AxisMap map = window_axes(call, filter_window(call)).first(3) + output_channels(call, 3);
+  if (call.in().shape()[3] != call.out().shape()[3]) return map.with(3, Link::mixed);
+  map[3].push_back({0, 3});
+  return map;
+}
+
+AxisMap fully_connected_axes(const Call& call) {
+  const int last = call.in().rank() - 1;
+  const bool keeps_rows = call.options()[opt::keep_num_dims] ||
+                          (last == 1 && open_shape(call.in().tensor)[1] == call.in(In::weights).shape()[1]);
+  return (keeps_rows ? same_axes(call).first(last) : AxisMap{resized_from_all(call)}) + output_channels(call, 0);
+}
+
 Shapes infer_fully_connected(const Call& call) {
-  require_rank(call.in(filter_operand), 2, "the filter");
-  const Shape &input = call.in().shape(), &filter = call.in(filter_operand).shape();
+  require_rank(call.in(In::weights), 2, "the filter");
+  const Shape &input = call.in().shape(), &filter = call.in(In::weights).shape();
   const Dim units = filter[0], depth = filter[1];
   const bool keeps_rank = call.options()[opt::keep_num_dims];
   require(depth > 0 && input.elements() % depth == 0 && (!keeps_rank || (!input.empty() && input.back() == depth)),
           "the input has shape ", input, ", expected rows of ", depth);
-  check_bias_size(call.optional_in(bias_operand), units);
+  check_bias_size(call.optional_in(In::bias), units);
   Shapes shapes{keeps_rank ? input.with(input.rank() - 1, units) : Shape{input.elements() / depth, units}};
   if (call.outputs.size() == 2) shapes.push_back(call.out(1).shape());  // the workspace of shuffled weights
   return shapes;
@@ -74,8 +92,8 @@ Step prepare_layer(const Call& call, Planner& planner, ConvolutionSpec spec, int
   spec.clamp = kernel_clamp(call);
   return prepare_linear_layer(call, planner,
                               {.input = call.in(),
-                               .filter = call.in(filter_operand),
-                               .bias = call.optional_in(bias_operand),
+                               .filter = call.in(In::weights),
+                               .bias = call.optional_in(In::bias),
                                .spec = spec,
                                .channel_axis = channel_axis});
 }
@@ -90,7 +108,7 @@ ConvolutionSpec image_spec(const Call& call, Dim groups, kernels::WeightOrder or
 }
 
 Step prepare_conv_2d(const Call& call, Planner& planner) {
-  const Dim groups = call.in().shape()[3] / call.in(filter_operand).shape()[3];
+  const Dim groups = call.in().shape()[3] / call.in(In::weights).shape()[3];
   return prepare_layer(call, planner, image_spec(call, groups, kernels::WeightOrder::outputs_first));
 }
 
@@ -103,9 +121,9 @@ Step prepare_fully_connected(const Call& call, Planner& planner) {
   require(call.options()[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT,
           "shuffled weights are not supported");
   require(call.outputs.size() == 1, "it has two outputs, but its weights are not shuffled");
-  const Shape& filter = call.in(filter_operand).shape();
+  const Shape& filter = call.in(In::weights).shape();
   const size_t units = filter[0], depth = filter[1];
-  if (blocks_of(*call.node.input(filter_operand)) != nullptr) return prepare_blockwise_product(call, planner);
+  if (blocks_of(*call.node.input(In::weights)) != nullptr) return prepare_blockwise_product(call, planner);
   return prepare_layer(
       call, planner,
       {.window = {.batch = call.in().size() / depth}, .input_channels = depth, .output_channels = units});
@@ -113,12 +131,12 @@ Step prepare_fully_connected(const Call& call, Planner& planner) {
 
 // The version that int8 weights need when the data is float, or 1.
 int hybrid_version(const Node& node, int per_tensor, int per_channel) {
-  const Tensor& filter = *node.input(filter_operand);
+  const Tensor& filter = *node.input(In::weights);
   if (node.input()->dtype() != FLOAT32 || filter.dtype() != INT8) return 1;
   return filter.quant().is_per_channel() ? per_channel : per_tensor;
 }
 
-bool has_int4_filter(const Node& node) { return node.input(filter_operand)->dtype() == INT4; }
+bool has_int4_filter(const Node& node) { return node.input(In::weights)->dtype() == INT4; }
 
 bool names_wide_bias_type(const Node& node) {
   return node.input()->dtype() == INT16 && node.options[opt::quantized_bias_type] != DType::FLOAT32;
@@ -127,7 +145,7 @@ bool names_wide_bias_type(const Node& node) {
 int conv_2d_version(const Node& node) {
   if (names_wide_bias_type(node)) return 8;
   if (has_int4_filter(node)) return 7;
-  const Shape &input = node.input()->shape(), &filter = node.input(filter_operand)->shape();
+  const Shape &input = node.input()->shape(), &filter = node.input(In::weights)->shape();
   if (input.rank() == 4 && filter.rank() == 4 && input[3] != filter[3]) return 6;
   return hybrid_version(node, 2, 5);
 }
@@ -139,12 +157,12 @@ int depthwise_conv_2d_version(const Node& node) {
 }
 
 int fully_connected_version(const Node& node) {
-  const auto& annotations = node.input(filter_operand)->annotations;
+  const auto& annotations = node.input(In::weights)->annotations;
   return std::max({node.options[opt::weights_format] != fb::FullyConnectedOptionsWeightsFormat::DEFAULT ? 2 : 1,
                    node.options[opt::keep_num_dims] ? 5 : 1, node.inputs().size() == 2 ? 6 : 1,
                    annotations && annotations->sparsity ? 8 : 1, has_int4_filter(node) ? 10 : 1,
-                   node.input(filter_operand)->dtype() == INT2 ? 14 : 1,
-                   blocks_of(*node.input(filter_operand)) != nullptr ? 13 : 1, names_wide_bias_type(node) ? 11 : 1,
+                   node.input(In::weights)->dtype() == INT2 ? 14 : 1,
+                   blocks_of(*node.input(In::weights)) != nullptr ? 13 : 1, names_wide_bias_type(node) ? 11 : 1,
                    hybrid_version(node, node.options[opt::asymmetric_quantize_inputs] ? 9 : 3, 12)});
 }
 
@@ -158,11 +176,15 @@ TypeSignatures with_int4_filters(std::initializer_list<DType> data_types) {
 
 Definition conv_2d() {
   return {.op = Op::CONV_2D,
+          .traits = clamps_result | pads_input,
           .options_table = "Conv2DOptions",
           .inputs = {2, 3},
           .types = with_int4_filters({FLOAT32, INT8, INT16}),
-          .weights_operand = filter_operand,
+          .weights_operand = In::weights,
           .infer = infer_conv_2d,
+          .axes = {conv_2d_axes},
+          .macs = macs_of_layer,
+          .quantization = {Role::layer},
           .prepare = prepare_conv_2d,
           .type_versions = {{INT8, 3}, {INT16, 4}},
           .feature_version = conv_2d_version};
@@ -170,11 +192,15 @@ Definition conv_2d() {
 
 Definition depthwise_conv_2d() {
   return {.op = Op::DEPTHWISE_CONV_2D,
+          .traits = clamps_result | pads_input,
           .options_table = "DepthwiseConv2DOptions",
           .inputs = {2, 3},
           .types = with_int4_filters({INT8}),
-          .weights_operand = filter_operand,
+          .weights_operand = In::weights,
           .infer = infer_depthwise_conv_2d,
+          .axes = {depthwise_conv_2d_axes},
+          .macs = macs_of_layer,
+          .quantization = {.role = Role::layer, .channel_axis = 3},
           .prepare = prepare_depthwise_conv_2d,
           .type_versions = {{INT8, 3}, {INT16, 5}},
           .feature_version = depthwise_conv_2d_version};
@@ -184,12 +210,16 @@ Definition fully_connected() {
   TypeSignatures types = with_int4_filters({FLOAT32, INT8, INT16});
   for (const DType dtype : {FLOAT32, INT8}) types.emplace_back(dtype, INT2, dtype);
   return {.op = Op::FULLY_CONNECTED,
+          .traits = clamps_result,
           .options_table = "FullyConnectedOptions",
           .inputs = {2, 3},
           .outputs = {1, 2},
           .types = types,
-          .weights_operand = filter_operand,
+          .weights_operand = In::weights,
           .infer = infer_fully_connected,
+          .axes = {fully_connected_axes},
+          .macs = macs_of_layer,
+          .quantization = {Role::layer},
           .prepare = prepare_fully_connected,
           .type_versions = {{INT8, 4}, {INT16, 7}},
           .feature_version = fully_connected_version};

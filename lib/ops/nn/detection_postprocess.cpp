@@ -39,15 +39,15 @@ struct DetectionSettings {
 
 Shapes infer_detection(const Call& call) {
   const DetectionSettings settings(call.options());
-  const Shape& boxes = call.in(0).shape();
-  const Shape& scores = call.in(1).shape();
+  const Shape& boxes = call.in(In::boxes).shape();
+  const Shape& scores = call.in(In::scores).shape();
   require(boxes.rank() == 3 && boxes[0] == 1 && boxes[2] >= 4, "the boxes have shape ", boxes,
           ", expected [1,boxes,4 or more]");
   const Shape plain{1, boxes[1], settings.classes};
   require(scores == plain || scores == plain.with(2, settings.classes + 1), "the scores have shape ", scores,
           ", expected ", plain, " or one more class for the background");
-  require(call.in(2).shape() == Shape{boxes[1], 4}, "the anchors have shape ", call.in(2).shape(), ", expected ",
-          Shape{boxes[1], 4});
+  require(call.in(In::anchors).shape() == Shape{boxes[1], 4}, "the anchors have shape ", call.in(In::anchors).shape(),
+          ", expected ", Shape{boxes[1], 4});
   for (const Operand* output : call.outputs) require_dtype(*output, FLOAT32, "an output");
   const Dim slots = checked_mul(settings.limit, settings.labels_per_box);
   return {{1, slots, 4}, {1, slots}, {1, slots}, {1}};
@@ -92,18 +92,18 @@ void write_detections(const Call& call, const DetectionSettings& settings, const
 
 Step prepare_detection(const Call& call, Planner& planner) {
   const DetectionSettings settings(call.options());
-  const size_t count = call.in(0).shape()[1];
-  const size_t box_stride = call.in(0).shape()[2];
-  const size_t score_stride = call.in(1).shape()[2];
-  const auto read_encodings = float_reader(call.in(0), "the boxes", planner);
-  const auto read_scores = float_reader(call.in(1), "the scores", planner);
-  const auto read_anchors = float_reader(call.in(2), "the anchors", planner);
+  const size_t count = call.in(In::boxes).shape()[1];
+  const size_t box_stride = call.in(In::boxes).shape()[2];
+  const size_t score_stride = call.in(In::scores).shape()[2];
+  const auto read_encodings = float_reader(call.in(In::boxes), "the boxes", planner);
+  const auto read_scores = float_reader(call.in(In::scores), "the scores", planner);
+  const auto read_anchors = float_reader(call.in(In::anchors), "the anchors", planner);
   const Operand& decoded = planner.scratch(count * sizeof(kernels::Box));
   const Operand& space = planner.scratch((count + settings.limit) * sizeof(kernels::Detection));
   const Operand& labels = planner.scratch(settings.classes * sizeof(uint32_t));
   // Each candidate is compared with the boxes kept so far.
   const auto kept = static_cast<double>(std::min<size_t>(count, settings.limit));
-  planner.add_work(static_cast<double>(settings.is_per_class ? call.in(1).size() : count) * kept);
+  planner.add_work(static_cast<double>(settings.is_per_class ? call.in(In::scores).size() : count) * kept);
   const size_t background = count == 0 ? 0 : score_stride - settings.classes;
   return [=, &call, &decoded, &space, &labels] {
     const float* encodings = read_encodings();

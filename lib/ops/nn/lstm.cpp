@@ -6,6 +6,7 @@
 #include "ops/definition.hpp"
 #include "ops/nn/lstm.hpp"
 #include "ops/nn/recurrent.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -75,6 +76,17 @@ std::vector<LstmPart> lstm_parts(const Call& call, const Lstm& lstm) {
     add(at::bias + gate, "bias", true, {cells}, biases);
   }
   return parts;
+}
+
+AxisMap lstm_axes(const Call& call) {
+  return same_axes(call).first(2).with(call.options()[opt::time_major] ? 0 : 1, Link::mixed) + AxisMap(1);
+}
+
+double lstm_macs(const Node& node) {
+  double weights = size_of_axes(node.optional_input(lstm_operand::projection));
+  for (const size_t first : {lstm_operand::from_input, lstm_operand::from_state})
+    for (size_t gate = 0; gate < 4; ++gate) weights += size_of_axes(node.optional_input(first + gate));
+  return size_of_axes(node.input(), 0, 2) * weights;
 }
 
 Shapes infer_lstm(const Call& call) {
@@ -168,7 +180,7 @@ Step prepare_lstm(const Call& call, Planner& planner) {
 
 int lstm_version(const Node& node) {
   if (node.options[opt::diagonal_recurrent_tensors]) return 4;
-  if (node.input(0)->dtype() != FLOAT32 || node.input(2)->dtype() != INT8) return 1;
+  if (node.input()->dtype() != FLOAT32 || node.input(In::input_to_forget)->dtype() != INT8) return 1;
   return node.options[opt::asymmetric_quantize_inputs] ? 3 : 2;
 }
 
@@ -181,8 +193,10 @@ Definition unidirectional_sequence_lstm() {
           .checks_omitted_inputs = true,
           .kind = OperatorKind::stateful,
           .types = {{FLOAT32, FLOAT32}, {FLOAT32, INT8}, {INT8, INT8}},
-          .weights_operand = lstm_operand::from_input + Lstm::output_gate,
+          .weights_operand = In::input_to_output,
           .infer = infer_lstm,
+          .axes = {lstm_axes},
+          .macs = lstm_macs,
           .prepare = prepare_lstm,
           .type_versions = {{INT16, 5}},
           .feature_version = lstm_version};

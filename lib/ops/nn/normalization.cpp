@@ -71,6 +71,8 @@ Definition l2_normalization() {
           .options_table = "L2NormOptions",
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_rows_of_same_type,
+          .axes = {mixed_rows},
+          .quantization = {Role::rescales, from_minus_1_to_1},
           .prepare = prepare_l2_normalization,
           .type_versions = {{INT8, 2}}};
 }
@@ -80,6 +82,7 @@ Definition local_response_normalization() {
           .options_table = "LocalResponseNormalizationOptions",
           .types = {FLOAT32},
           .infer = infer_local_response,
+          .axes = {mixed_rows},
           .prepare = prepare_local_response};
 }
 

@@ -11,8 +11,8 @@ using enum fb::TensorType;
 Shapes infer_resize(const Call& call) {
   require_rank(call.in(), 4, "the input");
   require_dtype(call.out(), call.in().dtype(), "the output");
-  require_dtype(call.in(1), INT32, "the size");
-  const Shape &input = call.in().shape(), size(call.in(1).integers());
+  require_dtype(call.in(In::size), INT32, "the size");
+  const Shape &input = call.in().shape(), size(call.in(In::size).integers());
   require(size.rank() == 2 && size[0] > 0 && size[1] > 0, "the size is ", size,
           ", expected a positive height and width");
   require(input[1] > 0 && input[2] > 0, "the input has shape ", input, ", expected at least one pixel");
@@ -52,8 +52,9 @@ Definition resize_definition(Op op, std::string_view options_table) {
           .options_table = options_table,
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16},
-          .shape_operands = {1},
+          .shape_operands = {In::size},
           .infer = infer_resize,
+          .axes = {resampled_images},
           .prepare = prepare_resize,
           .type_versions = {{INT8, 2}, {INT16, 4}},
           .feature_version = resize_version};

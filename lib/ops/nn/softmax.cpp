@@ -36,10 +36,10 @@ Step prepare_softmax(const Call& call, Planner& planner) {
   if (call.out().dtype() == INT8) require_output_quantization(call, 0x1p-8F, INT8_MIN);
   const kernels::QuantizedSoftmax kernel(double{beta} * call.in().quant().scale());
   const size_t depth = call.in().shape().back();
-  const auto step = [&]<class In, class Out>(In, Out) {
+  const auto step = [&]<class Element, class Out>(Element, Out) {
     return step_in_parts(
         planner, call.in().size() / depth, 32 * depth, [kernel, depth, &call](size_t first, size_t rows) {
-          kernel.run(call.in().data<In>() + first * depth, depth, call.out().data<Out>() + first * depth, rows);
+          kernel.run(call.in().data<Element>() + first * depth, depth, call.out().data<Out>() + first * depth, rows);
         });
   };
   return dispatch<int8_t, uint8_t>(call.in().dtype(), [&]<class T>(T) {
@@ -68,6 +68,8 @@ Definition softmax() {
                     {UINT8, {}, INT16},
                     {INT16, {}, INT16}},
           .infer = infer_rows,
+          .axes = {mixed_rows},
+          .quantization = {Role::rescales, from_0_to_1},
           .prepare = prepare_softmax,
           .type_versions = {{INT8, 2}, {INT16, 3}, {FLOAT16, 4}}};
 }
@@ -77,6 +79,8 @@ Definition log_softmax() {
           .options_table = "LogSoftmaxOptions",
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_rows_of_same_type,
+          .axes = {mixed_rows},
+          .quantization = {Role::rescales, FixedScale{0x1p-4F, INT8_MAX}},
           .prepare = prepare_log_softmax,
           .type_versions = {{INT8, 2}}};
 }

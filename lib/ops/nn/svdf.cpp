@@ -5,6 +5,7 @@
 #include "ops/activation.hpp"
 #include "ops/definition.hpp"
 #include "ops/nn/recurrent.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -13,11 +14,11 @@ using enum fb::TensorType;
 
 struct SvdfOperands {
   explicit SvdfOperands(const Call& call)
-      : input(call.in(0)),
-        features(call.in(1)),
-        time(call.in(2)),
-        bias(call.optional_in(3)),
-        state(call.in(4)),
+      : input(call.in()),
+        features(call.in(In::weights)),
+        time(call.in(In::time_weights)),
+        bias(call.optional_in(In::bias)),
+        state(call.in(In::state)),
         output(call.out()) {}
 
   kernels::Svdf kernel_arguments() const {
@@ -42,6 +43,11 @@ struct SvdfOperands {
   const Operand& state;
   const Operand& output;
 };
+
+double svdf_macs(const Node& node) {
+  return size_of_axes(node.input(), 0, 1) *
+         (size_of_axes(node.optional_input(In::weights)) + size_of_axes(node.optional_input(In::time_weights)));
+}
 
 Shapes infer_svdf(const Call& call) {
   const SvdfOperands x(call);
@@ -109,7 +115,7 @@ Step prepare_svdf(const Call& call, Planner& planner) {
 }
 
 int svdf_version(const Node& node) {
-  if (node.input(0)->dtype() != FLOAT32 || node.input(1)->dtype() != INT8) return 1;
+  if (node.input()->dtype() != FLOAT32 || node.input(In::weights)->dtype() != INT8) return 1;
   return node.options[opt::asymmetric_quantize_inputs] ? 4 : 2;
 }
 
@@ -122,8 +128,10 @@ Definition svdf() {
           .checks_omitted_inputs = true,
           .kind = OperatorKind::stateful,
           .types = {{FLOAT32, FLOAT32}, {FLOAT32, INT8}, {INT8, INT8}},
-          .weights_operand = 1,
+          .weights_operand = In::weights,
           .infer = infer_svdf,
+          .axes = {[](const Call& call) { return same_axes(call).first(1) + AxisMap(1); }},
+          .macs = svdf_macs,
           .prepare = prepare_svdf,
           .type_versions = {{INT8, 3}},
           .feature_version = svdf_version};

@@ -1,5 +1,6 @@
 #include "ops/nn/kernel_arguments.hpp"
 #include "ops/nn/linear_layer.hpp"
+#include "ops/work.hpp"
 
 namespace opfit::ops {
 namespace {
@@ -8,7 +9,10 @@ using enum fb::TensorType;
 
 struct TransposeConvOperands {
   explicit TransposeConvOperands(const Call& call)
-      : size(call.in(0)), filter(call.in(1)), input(call.in(2)), bias(call.optional_in(3)) {}
+      : size(call.in(In::shape)),
+        filter(call.in(In::weights)),
+        input(call.in(In::data)),
+        bias(call.optional_in(In::bias)) {}
 
   const Operand& size;
   const Operand& filter;
@@ -20,6 +24,10 @@ struct TransposeConvOperands {
 Window window_back(const Call& call, const Shape& output) {
   const Shape& filter = TransposeConvOperands(call).filter.shape();
   return Window::of(output, call.options(), filter[1], filter[2]);
+}
+
+AxisMap transpose_conv_axes(const Call& call) {
+  return where_sizes_agree(call, same_axes(call).first(1)) + AxisMap(2) + output_channels(call, 0);
 }
 
 Shapes infer_transpose_conv(const Call& call) {
@@ -59,23 +67,26 @@ Step prepare_transpose_conv(const Call& call, Planner& planner) {
 }
 
 int transpose_conv_version(const Node& node) {
-  if (node.input(2)->dtype() == INT16 && node.options[opt::quantized_bias_type] != DType::FLOAT32) return 5;
+  if (node.input(In::data)->dtype() == INT16 && node.options[opt::quantized_bias_type] != DType::FLOAT32) return 5;
   if (node.options.activation() != Activation::NONE) return 4;
   if (node.inputs().size() == 4 && node.inputs()[3] != nullptr) return 3;
-  return node.input(1)->dtype() == INT8 ? 2 : 1;
+  return node.input(In::weights)->dtype() == INT8 ? 2 : 1;
 }
 
 }  // namespace
 
 Definition transpose_conv() {
   return {.op = Op::TRANSPOSE_CONV,
+          .traits = clamps_result,
           .options_table = "TransposeConvOptions",
           .inputs = {3, 4},
           .types = linear_layer_types(),
-          .data_operand = 2,
-          .weights_operand = 1,
-          .shape_operands = {0},
+          .weights_operand = In::weights,
+          .shape_operands = {In::shape},
           .infer = infer_transpose_conv,
+          .axes = {transpose_conv_axes},
+          .macs = macs_of_transposed_layer,
+          .quantization = {Role::layer},
           .prepare = prepare_transpose_conv,
           .feature_version = transpose_conv_version};
 }

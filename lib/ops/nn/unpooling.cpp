@@ -29,7 +29,7 @@ Shapes infer_max_unpooling(const Call& call) {
   require_rank(call.in(), 4, "the input");
   require_dtype(call.out(), call.in().dtype(), "the output");
   const Shape& input = call.in().shape();
-  const Operand& indices = call.in(1);
+  const Operand& indices = call.in(In::indices);
   require(indices.dtype() == FLOAT32 || indices.dtype() == INT32, "the indices are ", indices.dtype(),
           ", expected float32 or int32");
   require(indices.shape() == input, "the indices have shape ", indices.shape(), ", expected ", input);
@@ -46,7 +46,7 @@ void unpool_to_positions(const Call& call) {
   const Dim sources = call.in().shape().elements(1, 4);
   const Dim image_size = call.out().shape().elements(1, 4);
   const float* value = call.in().data<float>();
-  const int32_t* index = call.in(1).data<int32_t>();
+  const int32_t* index = call.in(In::indices).data<int32_t>();
   for (Dim b = 0; b < call.in().shape()[0]; ++b)
     for (Dim i = 0; i < sources; ++i, ++index, ++value) {
       require_index(*index, image_size);
@@ -61,7 +61,7 @@ void unpool_to_cells(const Call& call, const Window& window) {
   const auto& [rows, columns] = window;
   const auto cells = static_cast<double>(window.cells());
   const float* value = call.in().data<float>();
-  const float* index = call.in(1).data<float>();
+  const float* index = call.in(In::indices).data<float>();
   float* out = call.out().data<float>();
   for (Dim b = 0; b < input[0]; ++b)
     for (Dim y = 0; y < rows.output; ++y)
@@ -80,7 +80,7 @@ void unpool_to_cells(const Call& call, const Window& window) {
 Step prepare_max_unpooling(const Call& call, Planner& /*planner*/) {
   return [&call, window = unpooling_window(call.in().shape(), call.options())] {
     std::fill_n(call.out().data<float>(), call.out().size(), 0.0F);
-    if (call.in(1).dtype() == INT32)
+    if (call.in(In::indices).dtype() == INT32)
       unpool_to_positions(call);
     else
       unpool_to_cells(call, window);
@@ -98,8 +98,9 @@ Definition max_unpooling_2d() {
   return {.custom_kind = "MaxUnpooling2D",
           .inputs = 2,
           .types = {{FLOAT32, FLOAT32}, {FLOAT32, INT32}},
-          .weights_operand = 1,
+          .weights_operand = In::indices,
           .infer = infer_max_unpooling,
+          .axes = {[](const Call& call) { return resized_images(call).with(3, Link::same); }},
           .prepare = prepare_max_unpooling};
 }
 

@@ -12,6 +12,7 @@ Definition combining(Op op) {
           .inputs = 2,
           .types = {DType::FLOAT32},
           .infer = infer_elementwise,
+          .axes = {broadcast_axes},
           .prepare = [](const Call& call, Planner& /*planner*/) {
             return broadcasting_step<float>(call, [](float a, float b) { return combine(combiner, a, b); });
           }};

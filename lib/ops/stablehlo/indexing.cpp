@@ -81,7 +81,7 @@ Shapes infer_window_gather(const Call& call) {
     require(
         sizes[axis] >= (WindowIndexing::holds(indexing.collapsed_axes, axis) ? 1 : 0) && sizes[axis] <= operand[axis],
         "slices of ", sizes, " do not fit ", operand);
-  return {indexing.windows_shape(sizes, call.in(1).shape())};
+  return {indexing.windows_shape(sizes, call.in(In::indices).shape())};
 }
 
 // A window that would leave the operand is moved back inside.
@@ -90,7 +90,7 @@ Step prepare_window_gather(const Call& call, Planner& planner) {
   return [&call, indexing = gather_indexing(call.options()), sizes = call.options()[opt::slice_sizes]] {
     const Shape& operand = call.in().shape();
     const size_t width = element_size(call.in().dtype());
-    indexing.for_each(operand.rank(), call.in(1).shape(), call.in(1).integers(), call.out().shape(),
+    indexing.for_each(operand.rank(), call.in(In::indices).shape(), call.in(In::indices).integers(), call.out().shape(),
                       [&](Dim element, const Shape& start, const Shape& offset) {
                         Dim place = 0;
                         for (int axis = 0; axis < operand.rank(); ++axis)
@@ -102,26 +102,27 @@ Step prepare_window_gather(const Call& call, Planner& planner) {
 }
 
 Shapes infer_window_scatter(const Call& call) {
-  require_dtype(call.in(2), call.in().dtype(), "the updates");
+  require_dtype(call.in(In::updates), call.in().dtype(), "the updates");
   const WindowIndexing indexing = scatter_indexing(call.options());
-  const Shape& updates = call.in(2).shape();
+  const Shape& updates = call.in(In::updates).shape();
   Shape sizes(call.in().shape().size(), 1);
   for (int axis = 0, next = 0; axis < sizes.rank(); ++axis)
     if (!WindowIndexing::holds(indexing.collapsed_axes, axis)) sizes[axis] = updates[indexing.window_axes[next++]];
-  const Shape expected = indexing.windows_shape(sizes, call.in(1).shape());
+  const Shape expected = indexing.windows_shape(sizes, call.in(In::indices).shape());
   require(updates == expected, "the updates have shape ", updates, ", expected ", expected);
   return infer_same_type(call);
 }
 
 Step prepare_window_scatter(const Call& call, Planner& planner) {
-  planner.add_work(static_cast<double>(call.in(2).size()) * (call.in().rank() + call.in(2).rank()));
+  planner.add_work(static_cast<double>(call.in(In::updates).size()) * (call.in().rank() + call.in(In::updates).rank()));
   const Graph& body = planner.subroutine(call.options()[opt::update_computation_subgraph_index]).graph();
   return [&call, combiner = combiner_of(body)] {
     auto* out = call.out().data<float>();
     std::copy_n(call.in().data<float>(), call.in().size(), out);
-    for_each_scattered(
-        call.options(), call.in().shape(), call.in(1).shape(), call.in(1).integers(), call.in(2).shape(),
-        [&](Dim update, Dim place) { out[place] = combine(combiner, out[place], call.in(2).data<float>()[update]); });
+    for_each_scattered(call.options(), call.in().shape(), call.in(In::indices).shape(), call.in(In::indices).integers(),
+                       call.in(In::updates).shape(), [&](Dim update, Dim place) {
+                         out[place] = combine(combiner, out[place], call.in(In::updates).data<float>()[update]);
+                       });
   };
 }
 
@@ -157,6 +158,7 @@ Definition stablehlo_scatter() {
           .inputs = 3,
           .types = {DType::FLOAT32},
           .infer = infer_window_scatter,
+          .axes = {mixed_axes},
           .prepare = prepare_window_scatter};
 }
 

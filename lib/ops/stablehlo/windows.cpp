@@ -25,7 +25,7 @@ Shape per_axis_option(const Call& call, opt::Field<std::vector<int64_t>> field, 
 }
 
 std::vector<SpreadAxis> spread_axes(const Call& call) {
-  require_element(call.in(1), call.in().dtype(), "the second input");
+  require_element(call.in(In::value), call.in().dtype(), "the second input");
   require_dtype(call.out(), call.in().dtype(), "the output");
   std::vector<SpreadAxis> axes;
   const Shape& shape = call.in().shape();
@@ -49,7 +49,7 @@ float spread_value(const Call& call, const std::vector<SpreadAxis>& axes, const 
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim position = position_on(i) - axes[i].before;
     if (position < 0 || position % axes[i].spacing != 0 || position / axes[i].spacing >= axes[i].length)
-      return *call.in(1).data<float>();
+      return *call.in(In::value).data<float>();
     place = place * axes[i].length + position / axes[i].spacing;
   }
   return call.in().data<float>()[place];
@@ -92,7 +92,7 @@ Step prepare_reduced_windows(const Call& call, Planner& planner) {
     Shape index(axes.size(), 0), cell(axes.size(), 0);
     const auto position_on = [&](size_t axis) { return index[axis] * strides[axis] + cell[axis] * dilations[axis]; };
     for (float& out : std::span(call.out().data<float>(), call.out().size())) {
-      out = *call.in(1).data<float>();
+      out = *call.in(In::value).data<float>();
       for (Dim left = sizes.elements(); left > 0; --left, advance(cell, sizes))
         out = combine(combiner, out, spread_value(call, axes, position_on));
       advance(index, call.out().shape());
@@ -108,6 +108,7 @@ Definition stablehlo_pad() {
           .inputs = 2,
           .types = {DType::FLOAT32},
           .infer = infer_spread,
+          .axes = {resized_axes},
           .prepare = prepare_spread};
 }
 
@@ -117,6 +118,7 @@ Definition stablehlo_reduce_window() {
           .inputs = 2,
           .types = {DType::FLOAT32},
           .infer = infer_reduced_windows,
+          .axes = {resized_axes},
           .prepare = prepare_reduced_windows};
 }
 

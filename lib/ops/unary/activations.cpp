@@ -122,6 +122,8 @@ Definition relu() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
+          .activation = Activation::RELU,
           .prepare =
               [](const Call& call, Planner& planner) {
                 return clamping_step(call, planner, {0, INFINITY});
@@ -134,6 +136,8 @@ Definition relu6() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
+          .activation = Activation::RELU6,
           .prepare =
               [](const Call& call, Planner& planner) {
                 return clamping_step(call, planner, {0, 6});
@@ -146,6 +150,8 @@ Definition relu_n1_to_1() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
+          .activation = Activation::RELU_N1_TO_1,
           .prepare = [](const Call& call, Planner& planner) {
             return clamping_step(call, planner, {-1, 1});
           }};
@@ -156,6 +162,7 @@ Definition relu_0_to_1() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = [](const Call& call, Planner& planner) {
             return clamping_step(call, planner, {0, 1});
           }};
@@ -167,6 +174,7 @@ Definition leaky_relu() {
           .options_table = "LeakyReluOptions",
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = prepare_leaky_relu,
           .type_versions = {{INT16, 2}}};
 }
@@ -176,6 +184,7 @@ Definition elu() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = prepare_vector_function<elu_of, Unary::elu>};
 }
 
@@ -185,6 +194,7 @@ Definition gelu() {
           .options_table = "GeluOptions",
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = prepare_gelu,
           .type_versions = {{INT8, 2}, {UINT8, 2}, {FLOAT16, 3}}};
 }
@@ -195,6 +205,7 @@ Definition hard_swish() {
           .options_table = "HardSwishOptions",
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = prepare_hard_swish};
 }
 
@@ -203,6 +214,7 @@ Definition logistic() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales, from_0_to_1},
           .prepare = prepare_logistic,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }
@@ -212,6 +224,7 @@ Definition tanh() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales, from_minus_1_to_1},
           .prepare = prepare_tanh,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }

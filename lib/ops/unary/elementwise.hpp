@@ -26,10 +26,10 @@ inline int32_t nearest_integer(float x) {
   return whole + static_cast<int32_t>(2 * (held - static_cast<float>(whole)));
 }
 
-template <class In, class Out = In, class Function>
+template <class Element, class Out = Element, class Function>
 Step step_by_elements(const Call& call, Function function) {
   return [&input = call.in(), &output = call.out(), function, size = call.in().size()] {
-    const In* in = input.data<In>();
+    const Element* in = input.data<Element>();
     Out* out = output.data<Out>();
     for (size_t i = 0, end = size; i < end; ++i) out[i] = static_cast<Out>(function(in[i]));
   };
@@ -45,15 +45,16 @@ Step step_in_parts(Planner& planner, size_t count, size_t cost, std::function<vo
 Step vector_step_or(const Call& call, Planner& planner, const kernels::UnaryFunction& function, Step plain);
 
 // Calls row(in, depth, out) along the last axis.
-template <class In, class Out, class Row>
+template <class Element, class Out, class Row>
 Step step_by_rows(const Call& call, Row row) {
   return [&in = call.in(), &out = call.out(), row, size = call.in().size(), depth = call.in().shape().back()] {
-    for (size_t first = 0; first < size; first += depth) row(in.data<In>() + first, depth, out.data<Out>() + first);
+    for (size_t first = 0; first < size; first += depth)
+      row(in.data<Element>() + first, depth, out.data<Out>() + first);
   };
 }
 
-// In both of these, `function` takes and returns quantised values minus their zero point, and its results saturate.
-// For an 8-bit input and an 8- or 16-bit output.
+// Element both of these, `function` takes and returns quantised values minus their zero point, and its results
+// saturate. For an 8-bit input and an 8- or 16-bit output.
 Step step_by_table(const Call& call, Planner& planner, const std::function<int32_t(int32_t)>& function);
 
 // For 8 or 16 bits on both sides, after require_quantized_function.

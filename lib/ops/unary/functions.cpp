@@ -41,7 +41,7 @@ Step prepare_abs(const Call& call, Planner& planner) {
   return step_by_integers(call, planner, [=](int32_t x) { return kernels::rescale(std::abs(x), to_output); });
 }
 
-int abs_version(const Node& node) { return node.input(0)->dtype() == INT16 && node.input(0)->quant().empty() ? 4 : 1; }
+int abs_version(const Node& node) { return node.input()->dtype() == INT16 && node.input()->quant().empty() ? 4 : 1; }
 
 Step prepare_sign(const Call& call, Planner& /*planner*/) {
   return dispatch<float, int32_t>(call.in().dtype(), [&]<class T>(T) {
@@ -122,16 +122,20 @@ Step complex_part(const Call& call, Part part) {
 }
 
 Definition function_of_complex(Op op, Step (*prepare)(const Call&, Planner&)) {
-  return {.op = op, .types = {{COMPLEX64, {}, FLOAT32}}, .infer = infer_same_shape, .prepare = prepare};
+  return {.op = op,
+          .types = {{COMPLEX64, {}, FLOAT32}},
+          .infer = infer_same_shape,
+          .axes = {broadcast_axes},
+          .prepare = prepare};
 }
 
 }  // namespace
 
 Definition sin() { return float_function<sin_of>(Op::SIN, {}, 2); }
 Definition cos() { return float_function<cos_of>(Op::COS, "CosOptions", 2); }
-Definition floor() { return float_function<floor_of>(Op::FLOOR).with(monotonic); }
-Definition ceil() { return float_function<ceil_of>(Op::CEIL).with(monotonic); }
-Definition round() { return float_function<round_to_even>(Op::ROUND).with(monotonic); }
+Definition floor() { return float_function<floor_of>(Op::FLOOR).with(monotonic | discontinuous); }
+Definition ceil() { return float_function<ceil_of>(Op::CEIL).with(monotonic | discontinuous); }
+Definition round() { return float_function<round_to_even>(Op::ROUND).with(monotonic | discontinuous); }
 
 Definition square() {
   Definition definition = float_function<square_of>(Op::SQUARE, "SquareOptions");
@@ -145,6 +149,7 @@ Definition abs() {
           .options_table = "AbsOptions",
           .types = {FLOAT32, INT8, INT16, INT32},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = prepare_abs,
           .type_versions = {{INT8, 2}, {UINT8, 2}, {INT16, 3}, {INT32, 5}},
           .feature_version = abs_version};
@@ -161,7 +166,7 @@ Definition neg() {
 
 Definition sign() {
   return {.op = Op::SIGN,
-          .traits = elementwise | monotonic,
+          .traits = elementwise | monotonic | discontinuous,
           .options_table = "SignOptions",
           .types = {FLOAT32, INT32},
           .infer = infer_same_type,
@@ -174,6 +179,7 @@ Definition sqrt() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
+          .quantization = {.role = Role::rescales, .needs_relative_precision = In::data},
           .prepare = prepare_sqrt,
           .type_versions = {{INT8, 2}, {INT16, 2}}};
 }
@@ -183,6 +189,7 @@ Definition rsqrt() {
           .traits = elementwise,
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
+          .quantization = {.role = Role::rescales, .needs_relative_precision = In::data},
           .prepare = prepare_rsqrt,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }
@@ -193,6 +200,7 @@ Definition exp() {
           .options_table = "ExpOptions",
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
+          .quantization = {Role::rescales},
           .prepare = prepare_vector_function<exp_of, Unary::exp>,
           .type_versions = {{INT8, 2}, {INT16, 2}}};
 }
@@ -202,6 +210,7 @@ Definition log() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, INT16},
           .infer = infer_same_type,
+          .quantization = {.role = Role::rescales, .needs_relative_precision = In::data},
           .prepare = prepare_log,
           .type_versions = {{INT8, 2}, {INT16, 2}}};
 }

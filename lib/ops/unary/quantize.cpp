@@ -75,9 +75,9 @@ Step requantizing_step(const Call& call, Planner& planner) {
                            range = range_of(call.out().dtype())](int64_t x) {
     return range.clamp(int64_t{kernels::rescale(static_cast<int32_t>(x - from), to_output)} + to);
   };
-  return dispatch<int16_t, int32_t>(call.in().dtype(), [&]<class In>(In) {
+  return dispatch<int16_t, int32_t>(call.in().dtype(), [&]<class Element>(Element) {
     return dispatch<int8_t, int16_t, int32_t>(
-        call.out().dtype(), [&]<class Out>(Out) { return step_by_elements<In, Out>(call, requantize); });
+        call.out().dtype(), [&]<class Out>(Out) { return step_by_elements<Element, Out>(call, requantize); });
   });
 }
 
@@ -143,7 +143,7 @@ Step prepare_dequantize(const Call& call, Planner& planner) {
 }
 
 int dequantize_version(const Node& node) {
-  return node.input(0)->dtype() == INT8 && node.input(0)->quant().is_per_channel() ? 5 : 1;
+  return node.input()->dtype() == INT8 && node.input()->quant().is_per_channel() ? 5 : 1;
 }
 
 // Rounds to 2^num_bits levels from min to max, which are moved so that zero is one of them.
@@ -197,7 +197,7 @@ Definition dequantize() {
 
 Definition fake_quant() {
   return {.op = Op::FAKE_QUANT,
-          .traits = elementwise | monotonic,
+          .traits = elementwise | monotonic | discontinuous,
           .options_table = "FakeQuantOptions",
           .types = {FLOAT32},
           .infer = infer_same_type,

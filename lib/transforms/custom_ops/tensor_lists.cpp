@@ -184,7 +184,7 @@ void make_dense(PassContext& context, const ListFamily& family) {
   for (Tensor* tensor : family.tensors) {
     tensor->type = {family.dtype.value_or(DType::FLOAT32), shape};
     std::ranges::replace(tensor->type.shape, dynamic_dim, Dim{1});
-    tensor->signature = tensor->shape() == shape ? Shape() : shape;
+    tensor->set_signature(tensor->shape() == shape ? Shape() : shape);
     tensor->has_rank = true;
     tensor->annotations = nullptr;
   }

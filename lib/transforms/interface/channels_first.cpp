@@ -13,7 +13,7 @@ Outcome rewrite_channels_first(const Node& node, Builder& b) {
   const ops::Definition* definition = ops::channels_first_definition(node.op);
   if (definition == nullptr || !has_known_rank(*node.output())) return no_match();
   Tensors inputs = node.inputs();
-  Tensor*& image = inputs.at(definition->data_operand);
+  Tensor*& image = inputs.at(node.position(In::data));
   image = b.transpose(image, {0, 3, 1, 2});
   const CustomOperator custom{
       .name = node.op_name(), .kind = std::string(ops::channels_first_kind), .equivalent = node.op};
@@ -60,7 +60,7 @@ void take_channels_first(PassContext& context) {
     Tensor* order = Builder(editor).int32s({0, 2, 3, 1});
     retype(editor.graph(), port, port->type.with_shape(moved(port->shape())),
            editor.add_tensor(port->name, "channels_last", {}), {.op = Op::TRANSPOSE}, {order});
-    port->signature = signature;
+    port->set_signature(signature);
     context.log.retyped_ports.push_back({port->name, true, port->type});
   }
   cancel_transposes(rewriter);

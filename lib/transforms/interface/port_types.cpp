@@ -84,7 +84,7 @@ class PortRetyper {
     if (std::set{from->dtype(), to->dtype()} == std::set{DType::UINT8, DType::INT16}) {
       const Tensor& bytes = from->dtype() == DType::UINT8 ? *from : *to;
       Tensor* middle = editor_.add_tensor(port_->name, "int8", counterpart(bytes.type, DType::INT8));
-      middle->signature = bytes.signature;
+      middle->dim_names = bytes.dim_names;
       from = convert(from, middle);
     }
     convert(from, to);

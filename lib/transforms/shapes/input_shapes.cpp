@@ -36,7 +36,7 @@ Tensor* input_for(const InputShape& given, const EntryPoint& entry) {
 void resize_input(const InputShape& given, const EntryPoint& entry) {
   Tensor* input = input_for(given, entry);
   input->type.shape = given.shape;
-  input->signature.clear();
+  input->dim_names.clear();
 }
 
 }  // namespace opfit

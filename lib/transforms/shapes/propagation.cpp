@@ -14,7 +14,7 @@
 namespace opfit::transforms {
 namespace {
 
-void make_all_axes_dynamic(Tensor* tensor) { tensor->signature = Shape(tensor->shape().size(), dynamic_dim); }
+void make_all_axes_dynamic(Tensor* tensor) { tensor->set_signature(Shape(tensor->shape().size(), dynamic_dim)); }
 
 // Arithmetic on shapes is small. Other folding waits for the clean-up, which knows what a target accepts.
 bool is_small_result(const Tensor* output) {
@@ -176,7 +176,7 @@ class ShapePropagator {
       sizes_.pass_on(values[i], receivers[i]);
       resized_.insert(receivers[i]);
       receivers[i]->type.shape = values[i]->shape();
-      receivers[i]->signature = values[i]->signature;
+      receivers[i]->set_signature(values[i]->signature());
     }
   }
 
@@ -284,6 +284,19 @@ std::optional<BatchChange> batch_change_in(const Model& model, const std::vector
   return has_other_axes ? change : std::nullopt;
 }
 
+// The given sizes for the dynamic axes, and the stored ones for the others. Nothing if that makes no difference.
+std::vector<InputShape> with_original_fixed_sizes(const Model& model, std::vector<InputShape> shapes) {
+  bool has_dynamic = false, changes_fixed = false;
+  for (InputShape& given : shapes) {
+    const Tensor* input = input_for(given, EntryPoint::of(model));
+    has_dynamic = has_dynamic || !input->is_static();
+    for (int axis = 0; axis < input->rank(); ++axis)
+      if (!input->is_dynamic(axis))
+        changes_fixed |= std::exchange(given.shape[axis], input->shape()[axis]) != input->shape()[axis];
+  }
+  return has_dynamic && changes_fixed ? shapes : std::vector<InputShape>();
+}
+
 }  // namespace
 
 std::vector<InputShape> with_original_batch(const Model& model, std::vector<InputShape> shapes) {
@@ -295,6 +308,9 @@ std::vector<InputShape> with_original_batch(const Model& model, std::vector<Inpu
 
 void propagate_shapes(PassContext& context, const std::vector<InputShape>& shapes) {
   context.correct_stale_shapes();
+  // Stored sizes can follow a change only from shapes that are known, so the dynamic axes are fixed first.
+  if (const std::vector<InputShape> fixed = with_original_fixed_sizes(context.model, shapes); !fixed.empty())
+    ShapePropagator(context, std::nullopt).run(fixed);
   const std::optional<BatchChange> batch = batch_change_in(context.model, shapes);
   // The other axes go first, so that the batch is then the only change to follow.
   const std::vector<InputShape> others = with_original_batch(context.model, shapes);

@@ -13,7 +13,7 @@ bool has_shape_of(const Tensor* tensor, const Tensor* other) {
 
 void give_shape_of(Tensor* tensor, const Tensor* other) {
   tensor->type.shape = other->shape();
-  tensor->signature.clear();
+  tensor->dim_names.clear();
   tensor->has_rank = tensor->has_rank || other->rank() == 0;
   for (const Use& use : tensor->uses()) use.node->is_checked = false;
 }

@@ -29,7 +29,7 @@ void fix_stored_batch(PassContext& context, const std::vector<InputShape>& given
     std::erase(inputs, input);
   }
   for (Tensor* input : inputs) {
-    input->signature.clear();
+    input->dim_names.clear();
     context.log.fixed_inputs.emplace_back(input->name, input->shape());
   }
 }
@@ -49,7 +49,7 @@ std::optional<Model> with_stored_batch(const Model& model) {
     for (Tensor& tensor : seen.subgraphs[subgraph].tensors())
       if (const Tensor& known = inferred.subgraphs[subgraph].tensors()[tensor.id()];
           has_known_shape(known) && known.shape() == tensor.shape())
-        tensor.signature.clear();
+        tensor.dim_names.clear();
   return seen;
 }
 

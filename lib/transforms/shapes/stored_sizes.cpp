@@ -7,12 +7,6 @@
 namespace opfit::transforms {
 namespace {
 
-bool has_constant_parameters(const Node& node) {
-  return std::ranges::all_of(ops::find_definition(node)->shape_operands, [&](size_t index) {
-    return node.optional_input(index) == nullptr || node.input(index)->is_plain_constant();
-  });
-}
-
 std::optional<Shape> inferred_if_valid(const Node& node) {
   try {
     return ops::infer_shapes(node).value_or(ops::Shapes{{}}).at(0);
@@ -47,18 +41,17 @@ std::optional<Shape> regrouped(const Shape& old_input, const Shape& new_input, S
 
 // Whether the operator works along an axis, so that each result depends on several positions of it.
 bool works_along(const Node& node, int axis) {
-  using enum fb::BuiltinOperator;
-  const ops::Definition& definition = *ops::find_definition(node);
-  const Shape& shape = node.input(definition.data_operand)->shape();
-  const auto is_among = [&](std::initializer_list<Op> ops) { return std::ranges::count(ops, node.op) > 0; };
-  if (is_among({SOFTMAX, LOG_SOFTMAX, L2_NORMALIZATION, LOCAL_RESPONSE_NORMALIZATION, FULLY_CONNECTED}))
-    return axis == shape.rank() - 1 && shape.rank() > (node.op == FULLY_CONNECTED ? 1 : 0);
-  if (node.op == CONCATENATION) return axis == shape.axis(node.options[opt::axis]);
-  if (node.options.has(opt::stride_h)) return axis != 0;
-  if (node.op == UNIDIRECTIONAL_SEQUENCE_LSTM) return axis != (node.options[opt::time_major] ? 1 : 0);
-  if (!definition.axes_operand || is_among({TRANSPOSE, EXPAND_DIMS})) return false;
-  const Tensor* axes = node.input(*definition.axes_operand);
-  return std::ranges::any_of(axes->value().integers(), [&](int64_t given) { return shape.axis(given) == axis; });
+  const int rank = node.input(In::data)->rank();
+  if (node.op == Op::FULLY_CONNECTED) return axis == rank - 1 && rank > 1;
+  ops::AxisMap map;
+  if (!ops::infer_shapes(node, &map) || map.size() != node.output()->shape().size() || ops::is_view(node)) return false;
+  for (const std::vector<ops::AxisSource>& sources : map)
+    for (const ops::AxisSource& source : sources)
+      if (source.input == node.position(In::data) && source.axis == axis)
+        // SPACE_TO_BATCH_ND and its like resize the batch, and keep its samples apart.
+        return source.link == ops::Link::resized ? ops::find_definition(node)->axes.takes_any_order
+                                                 : source.link == ops::Link::mixed || source.link == ops::Link::window;
+  return true;
 }
 
 }  // namespace
@@ -92,10 +85,11 @@ bool StoredSizes::update(Node& node, Rewriter& rewriter) {
   if (ops::find_definition(node) == nullptr || std::ranges::none_of(node.inputs(), has_changed)) return false;
   ops::check_operands(node, *ops::find_definition(node));
   require(node.op != Op::ASSIGN_VARIABLE, "it stores a resized tensor in a variable, which keeps its old size");
-  if (node.outputs().empty() || old_shape(node.output()) == nullptr || !has_constant_parameters(node)) return false;
+  if (node.outputs().empty() || old_shape(node.output()) == nullptr || !ops::has_constant_parameters(node))
+    return false;
   if (node.op == Op::FULLY_CONNECTED && !batch_) {
     const std::vector<int> axes = changed_axes(node.input());
-    const Dim depth = node.input(1)->shape().back();
+    const Dim depth = node.input(In::weights)->shape().back();
     // It would silently take the extra values for more rows.
     if (!axes.empty() &&
         node.input()->shape().elements(axes.back() + 1, node.input()->rank()) % std::max<Dim>(depth, 1) != 0)
@@ -152,8 +146,8 @@ bool StoredSizes::update_reshape(Node& node, Rewriter& rewriter) {
   if (intended == as_stored) return false;
 
   if (node.options.has(opt::new_shape)) node.options.set({opt::new_shape, Integers(*intended)});
-  if (Tensor* old = node.optional_input(1)) {
-    rewriter.editor().set_input(&node, 1, Builder(rewriter.editor(), &node).int32s(*intended));
+  if (Tensor* old = node.optional_input(In::shape)) {
+    rewriter.editor().set_input(&node, node.position(In::shape), Builder(rewriter.editor(), &node).int32s(*intended));
     rewriter.editor().sweep({old});
   }
   return true;
@@ -173,7 +167,8 @@ Tensor* StoredSizes::repeated_for_batch(Builder& b, Tensor* tensor, const Tensor
 bool StoredSizes::update_parts(Node& node, Rewriter& rewriter) const {
   const Tensor* like =
       *std::ranges::find_if(node.inputs(), [&](const Tensor* input) { return !changed_axes(input).empty(); });
-  if (node.op == Op::CONCATENATION && works_along(node, changed_axes(like)[0])) return false;
+  if (node.op == Op::CONCATENATION && changed_axes(like)[0] == like->shape().axis(node.options[opt::axis]))
+    return false;
   bool changed = false;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     Tensor* part = node.input(i);
@@ -211,8 +206,8 @@ std::optional<std::pair<size_t, Integers>> StoredSizes::updated_parameter(const 
   if (node.op == STRIDED_SLICE && (node.options[opt::ellipsis_mask] != 0 || node.options[opt::new_axis_mask] != 0))
     return std::nullopt;
 
-  const size_t position = slices ? 2 : node.op == TRANSPOSE_CONV ? 0 : 1;
-  const Tensor* x = node.input(ops::find_definition(node)->data_operand);
+  const size_t position = node.position(node.op == STRIDED_SLICE ? In::end : resizes || slices ? In::size : In::shape);
+  const Tensor* x = node.input(In::data);
   Shape sizes(node.input(position)->value().integers());
   for (const int axis : changed_axes(x)) {
     const Dim before = (*old_shape(x))[axis];
@@ -222,7 +217,7 @@ std::optional<std::pair<size_t, Integers>> StoredSizes::updated_parameter(const 
       const auto has_bit = [&](opt::Field<int64_t> mask) {
         return node.op == STRIDED_SLICE && (node.options[mask] >> axis & 1) != 0;
       };
-      const bool starts_at_0 = has_bit(opt::begin_mask) || Shape(node.input(1)->value().integers())[axis] == 0;
+      const bool starts_at_0 = has_bit(opt::begin_mask) || Shape(node.input(In::begin)->value().integers())[axis] == 0;
       if (starts_at_0 && sizes[axis] == before && !has_bit(opt::shrink_axis_mask) && !has_bit(opt::end_mask))
         sizes[axis] = now;
     } else if (resizes && is_spatial) {
@@ -244,7 +239,7 @@ bool StoredSizes::mixes_samples(const Node& node) {
   const auto carrier =
       std::ranges::find_if(node.inputs(), [&](const Tensor* input) { return !changed_axes(input).empty(); });
   if (carrier == node.inputs().end()) return false;
-  const std::vector<int> data_axes = changed_axes(node.optional_input(definition->data_operand));
+  const std::vector<int> data_axes = changed_axes(node.optional_input(In::data));
   if (!data_axes.empty() && works_along(node, data_axes[0])) return true;
 
   const int axis_in = changed_axes(*carrier)[0];
@@ -273,7 +268,7 @@ bool resize_state(const Node& node, std::optional<BatchChange> batch) {
     const bool is_recurrent = node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM || node.op == Op::SVDF;
     if (rows == state->shape()[0] || (!is_recurrent && ops::find_definition(node) != nullptr)) continue;
     state->type.shape[0] = rows;
-    state->signature.clear();
+    state->dim_names.clear();
     changed = true;
   }
   return changed;

@@ -6,6 +6,7 @@
 
 #include "ops/operators.hpp"
 #include "transforms/builders/slicing.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -13,10 +14,11 @@ namespace {
 // The permutation that made `x`, if a TRANSPOSE did: axis i of `x` is axis order[i] of the TRANSPOSE's input.
 std::optional<Integers> transposition_of(const Tensor* x) {
   const Node* node = x->producer();
-  if (node == nullptr || node->op != Op::TRANSPOSE || !node->input(1)->is_plain_constant()) return std::nullopt;
+  if (node == nullptr || node->op != Op::TRANSPOSE || !node->input(In::permutation)->is_plain_constant())
+    return std::nullopt;
   if (node->input()->quant() != x->quant() || x->quant().is_per_channel() || node->input()->rank() != x->rank())
     return std::nullopt;
-  Integers order = node->input(1)->value().integers();
+  Integers order = node->input(In::permutation)->value().integers();
   for (int64_t& axis : order) axis = x->shape().axis(axis);
   const bool is_permutation =
       std::ssize(order) == x->rank() && std::unordered_set(order.begin(), order.end()).size() == order.size();
@@ -78,29 +80,27 @@ Outcome sink_below_reshape(const Node& node, Builder& b, const Integers& order) 
 
 // Changes the operands and settings that go by axis to the source's axes. Gives the permutation for the result.
 Integers renumber_axes(const Node& node, Builder& b, Integers order, Tensors& inputs, Settings& settings) {
-  const Shape& shape = ops::value_inputs(node).at(0)->shape();
-  const Integers inverse = sorting_order(order);
-  const auto permute_rows = [&](size_t operand, size_t width) {
-    const Integers values = constant_integers(node.input(operand), "the bounds");
-    require(values.size() == width * order.size(), "the bounds leave out axes");
+  const Shape& shape = node.input(In::data)->shape();
+  for (const In name : ops::find_definition(node)->axes.per_axis) {
+    const Tensor* rows = node.input(name);
+    const Integers values = constant_integers(rows, "the bounds");
+    require(rows->rank() > 0 && rows->shape()[0] == std::ssize(order), "the bounds leave out axes");
+    const Dim width = rows->shape().elements(1, rows->rank());
     Integers moved;
-    for (const int64_t axis : inverse) std::copy_n(&values[axis * width], width, std::back_inserter(moved));
-    inputs[operand] = b.int32s(moved, node.input(operand)->shape());
-  };
-  if (node.op == Op::CONCATENATION) settings.emplace_back(opt::axis, order[shape.axis(node.options[opt::axis])]);
-  if (node.op == Op::PAD || node.op == Op::PADV2 || node.op == Op::MIRROR_PAD) permute_rows(1, 2);
-  if (node.op == Op::TILE || node.op == Op::SLICE || node.op == Op::STRIDED_SLICE)
-    for (size_t i = 1; i < inputs.size(); ++i) permute_rows(i, 1);
-  if (node.op == Op::STRIDED_SLICE) {
-    for (const auto mask : {opt::ellipsis_mask, opt::new_axis_mask, opt::shrink_axis_mask})
-      require(node.options[mask] == 0, mask.name, " is set");
-    for (const auto mask : {opt::begin_mask, opt::end_mask}) {
-      int64_t moved = 0;
-      for (size_t i = 0; i < order.size(); ++i) moved |= (node.options[mask] >> i & 1) << order[i];
-      settings.emplace_back(mask, moved);
-    }
+    for (const int64_t axis : sorting_order(order))
+      std::copy_n(values.begin() + axis * width, width, std::back_inserter(moved));
+    inputs[node.position(name)] = b.int32s(moved, rows->shape());
   }
-  if (const std::optional<size_t> operand = ops::find_definition(node)->axes_operand) {
+  if (node.options.has(opt::axis)) settings.emplace_back(opt::axis, order[shape.axis(node.options[opt::axis])]);
+  for (const auto mask : {opt::ellipsis_mask, opt::new_axis_mask, opt::shrink_axis_mask})
+    require(!node.options.has(mask) || node.options[mask] == 0, mask.name, " is set");
+  for (const auto mask : {opt::begin_mask, opt::end_mask}) {
+    if (!node.options.has(mask)) continue;
+    int64_t moved = 0;
+    for (size_t i = 0; i < order.size(); ++i) moved |= (node.options[mask] >> i & 1) << order[i];
+    settings.emplace_back(mask, moved);
+  }
+  if (const std::optional<size_t> operand = node.find_position(In::axes)) {
     Integers axes = constant_integers(node.input(*operand), "the axes");
     for (int64_t& axis : axes) axis = order[shape.axis(axis)];
     inputs[*operand] = b.int32s(axes, node.input(*operand)->shape());
@@ -110,39 +110,10 @@ Integers renumber_axes(const Node& node, Builder& b, Integers order, Tensors& in
   return sorting_order(sorting_order(order));
 }
 
-Outcome rewrite_transposed_operand(const Node& node, Builder& b) {
-  const bool is_elementwise = ops::has_trait(node, ops::elementwise);
-  const Tensors data =
-      is_elementwise || node.op == Op::CONCATENATION ? node.inputs() : Tensors{ops::value_inputs(node).at(0)};
-  const int rank = std::ranges::max(data, {}, &Tensor::rank)->rank();
-  std::optional<Integers> order;
-  for (const Tensor* input : data)
-    if (!order && input->rank() == rank) order = transposition_of(input);
-  if (!order || rank > 6 || !has_known_rank(*node.output()) || node.output()->quant().is_per_channel())
-    return no_match();
-  if (node.op == Op::RESHAPE || node.op == Op::SQUEEZE || node.op == Op::EXPAND_DIMS)
-    return sink_below_reshape(node, b, *order);
-  if (node.op == Op::TRANSPOSE) {
-    const std::optional<Integers> second = transposition_of(node.output());
-    return second ? b.replace(cheap_transpose(b, node.input(), *second)) : no_match();
-  }
-
-  Tensors inputs = node.inputs();
-  for (Tensor*& input : inputs)
-    if (std::ranges::count(data, input) > 0) input = cheap_transpose(b, input, sorting_order(*order));
-  Settings settings;
-  const Integers result_order = renumber_axes(node, b, *order, inputs, settings);
-  Tensors results = b.remake(node, inputs, settings);
-  for (Tensor*& result : results) result = cheap_transpose(b, result, result_order);
-  return b.replace(results);
-}
-
 std::vector<Op> transposable_operators() {
-  using enum fb::BuiltinOperator;
-  std::vector<Op> all = ops::operators_with(ops::elementwise);
-  std::erase(all, SELECT);  // a condition of rank 1 selects rows
-  all.insert(all.end(), {TRANSPOSE, RESHAPE, SQUEEZE, EXPAND_DIMS, CONCATENATION, SPLIT, SPLIT_V, SLICE, STRIDED_SLICE,
-                         TILE, PAD, PADV2, MIRROR_PAD, MEAN, SUM, REDUCE_MAX, REDUCE_MIN, ARG_MAX, ARG_MIN});
+  std::vector<Op> all{Op::TRANSPOSE};
+  for (const ops::Definition& definition : ops::all_definitions())
+    if (definition.axes.takes_any_order || definition.aliasing == ops::Aliasing::view) all.push_back(definition.op);
   return all;
 }
 
@@ -225,14 +196,32 @@ bool sink_transposes(Rewriter& rewriter, const CleanupScope& scope) {
   return changed;
 }
 
-const Pattern& sink_transpose() {
-  static const Pattern pattern{.name = "sink-transpose",
-                               .summary =
-                                   "Moves a TRANSPOSE below elementwise operators, reshapes, slices, pads and "
-                                   "reductions, until it cancels or shrinks",
-                               .ops = transposable_operators(),
-                               .apply = rewrite_transposed_operand};
-  return pattern;
+DEFINE_PATTERN(
+    sink_transpose,
+    "Moves a TRANSPOSE below elementwise operators, reshapes, slices, pads and reductions, until it cancels or shrinks",
+    .ops = transposable_operators()) {
+  const bool has_parameters = !ops::find_definition(node)->shape_operands.empty();
+  const Tensors data = has_parameters ? Tensors{node.input(In::data)} : node.inputs();
+  const int rank = std::ranges::max(data, {}, &Tensor::rank)->rank();
+  std::optional<Integers> order;
+  for (const Tensor* input : data)
+    if (!order && input->rank() == rank) order = transposition_of(input);
+  if (!order || rank > 6 || !has_known_rank(*node.output()) || node.output()->quant().is_per_channel())
+    return no_match();
+  if (ops::is_view(node)) return sink_below_reshape(node, b, *order);
+  if (node.op == Op::TRANSPOSE) {
+    const std::optional<Integers> second = transposition_of(node.output());
+    return second ? b.replace(cheap_transpose(b, node.input(), *second)) : no_match();
+  }
+
+  Tensors inputs = node.inputs();
+  for (Tensor*& input : inputs)
+    if (std::ranges::count(data, input) > 0) input = cheap_transpose(b, input, sorting_order(*order));
+  Settings settings;
+  const Integers result_order = renumber_axes(node, b, *order, inputs, settings);
+  Tensors results = b.remake(node, inputs, settings);
+  for (Tensor*& result : results) result = cheap_transpose(b, result, result_order);
+  return b.replace(results);
 }
 
 }  // namespace opfit::transforms

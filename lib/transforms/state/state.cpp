@@ -220,7 +220,7 @@ class StateSeparator {
       return;
     }
     other->type.shape = value.now->shape();
-    other->signature.clear();
+    other->dim_names.clear();
     other->has_rank = true;
     add_copy(rewriter.graph(), value.now, other, node, next);
   }

@@ -1,4 +1,4 @@
-#include "ops/custom/twins.hpp"
+#include "ops/custom/equivalents.hpp"
 
 #include <map>
 
@@ -16,9 +16,9 @@ void convert_elements(const Operand& from, const Operand& to) {
 }
 
 // A call of the builtin on the same operands, or on wider copies of them.
-class TwinCall {
+class BuiltinCall {
  public:
-  explicit TwinCall(const Call& outer)
+  explicit BuiltinCall(const Call& outer)
       : operation_{.op = outer.node.custom->equivalent.value_or(Op::CUSTOM), .options = outer.options()} {
     const std::span<Operand* const> given = std::span(outer.inputs).first(outer.node.custom->equivalent_inputs);
     std::vector<Operand*> inputs, outputs;
@@ -31,6 +31,8 @@ class TwinCall {
   }
 
   Shapes infer() const { return builtin().infer(*call_); }
+
+  AxisMap axes() const { return builtin().axes.map != nullptr ? builtin().axes.map(*call_) : AxisMap(); }
 
   void prepare(Planner& planner) {
     const std::string missing = missing_support(call_->node);
@@ -77,36 +79,37 @@ class TwinCall {
 };
 
 // Shape operands are read before any step has widened them.
-Shapes infer_twin(const Call& call) {
-  for (const size_t index : find_definition(call.node)->shape_operands)
-    if (const Operand* operand = call.optional_in(index))
-      require(computing_type(operand->dtype()) == operand->dtype(), "input ", index, " is ", operand->dtype());
-  return TwinCall(call).infer();
+Shapes infer_equivalent(const Call& call) {
+  for (const In name : find_definition(call.node)->shape_operands)
+    if (const Operand* operand = call.optional_in(name))
+      require(computing_type(operand->dtype()) == operand->dtype(), "input ", call.node.position(name), " is ",
+              operand->dtype());
+  return BuiltinCall(call).infer();
 }
 
-Step prepare_twin(const Call& call, Planner& planner) {
-  const auto twin = std::make_shared<TwinCall>(call);
-  twin->prepare(planner);
-  return [twin] { twin->run(); };
+Step prepare_equivalent(const Call& call, Planner& planner) {
+  const auto inner = std::make_shared<BuiltinCall>(call);
+  inner->prepare(planner);
+  return [inner] { inner->run(); };
 }
 
 }  // namespace
 
 const Definition& equivalent_definition(Op builtin) {
-  static const auto twins = [] {
+  static const auto definitions = [] {
     std::map<Op, Definition> all;
     for (const Definition& definition : all_definitions())
       all[definition.op] = {.custom_kind = equivalent_kind,
                             .inputs = {1, many},
                             .outputs = definition.outputs,
                             .kind = definition.kind,
-                            .data_operand = definition.data_operand,
                             .shape_operands = definition.shape_operands,
-                            .infer = infer_twin,
-                            .prepare = prepare_twin};
+                            .infer = infer_equivalent,
+                            .axes = {[](const Call& call) { return BuiltinCall(call).axes(); }},
+                            .prepare = prepare_equivalent};
     return all;
   }();
-  return twins.at(builtin);
+  return definitions.at(builtin);
 }
 
 DType computing_type(DType dtype) {

@@ -70,8 +70,23 @@ struct FixedScale {
 inline constexpr FixedScale from_0_to_1{0x1p-8F, INT8_MIN};
 inline constexpr FixedScale from_minus_1_to_1{0x1p-7F, 0};
 
+// What a kernel multiplies by to reach the result's scale. It refuses extreme ratios, so scales are kept within reach.
+enum class Multiplier : uint8_t { any, ratio, product, square };
+
+// How a positive gain on an input's channel reaches the result, for equalisation.
+enum class Gain : uint8_t {
+  blocked,
+  repeated,      // from In::data, whose channels repeat along the result's, or the reverse
+  by_axes,       // from In::data, if the map of axes keeps the last axis last
+  shared,        // all inputs must have it
+  one_factor,    // from either input, if the other has none
+  side_by_side,  // the several inputs, or outputs, are parts of one tensor
+};
+
 struct QuantizationFacts {
   Role role = Role::none;  // `keeps` follows from the trait keeps_quantization
+  Multiplier multiplier = Multiplier::any;
+  Gain gain = Gain::blocked;
   std::optional<FixedScale> fixed_result;
   int channel_axis = 0;                        // the weights' axis of output channels
   bool has_int16 = true;                       // false where `types` has int16 and LiteRT does not

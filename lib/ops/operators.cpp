@@ -123,6 +123,12 @@ void check_output_shape(const Shape& shape) {
           "the output would have shape ", shape);
 }
 
+Activation activation_of(const Operation& operation) {
+  const Definition* definition = find_definition(operation);
+  return definition != nullptr && definition->activation != Activation::NONE ? definition->activation
+                                                                             : operation.options.activation();
+}
+
 bool is_view(const Operation& operation) {
   const Definition* definition = find_definition(operation);
   return definition != nullptr && definition->aliasing == Aliasing::view;

@@ -42,6 +42,8 @@ bool has_constant_parameters(const Node& node);
 // Empty if they are known only at run time. An invalid node is an Error.
 std::optional<Shapes> infer_shapes(const Node& node, AxisMap* axes = nullptr);
 
+// The clamp that it is, or that is fused into it.
+Activation activation_of(const Operation& operation);
 // RESHAPE and its like.
 bool is_view(const Operation& operation);
 // The 2-D convolutions and FULLY_CONNECTED, and the axis of output channels in their weights.

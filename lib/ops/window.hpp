@@ -14,7 +14,7 @@ struct WindowAxis {
   Dim stride = 1;
   Dim dilation = 1;
   Dim output = 0;
-  Dim pad_before = 0;
+  Dim pad_before = 0;  // negative if it crops
   Dim pad_after = 0;
 
   // Applies TFLite's padding rule, which puts the extra cell of an odd total at the end. Sizes that make no sense are

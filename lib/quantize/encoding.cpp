@@ -12,21 +12,15 @@ namespace {
 float min_result_scale(const Node& node, const std::vector<Type>& operands) {
   const float first = operands.front().quant.scale(), last = operands.back().quant.scale();
   if (ops::is_layer(node)) {
-    const Type& input = operands[node.op == Op::TRANSPOSE_CONV ? 1 : 0];
+    const Type& input = operands[node.position(In::data) > node.position(In::weights) ? 1 : 0];
     return input.dtype == DType::INT8 ? input.quant.scale() * std::ranges::max(LayerWeights(node).scales()) / 128 : 0;
   }
-  switch (node.op) {
-    case Op::ADD:
-    case Op::SUB:
-    case Op::HARD_SWISH:
-    case Op::LEAKY_RELU:
-    case Op::MEAN:
-    case Op::SUM:
+  switch (ops::find_definition(node)->quantization.multiplier) {
+    case ops::Multiplier::ratio:
       return std::max(first, last) / 100;
-    case Op::MUL:
-    case Op::BATCH_MATMUL:
+    case ops::Multiplier::product:
       return first * last / 128;
-    case Op::SQUARED_DIFFERENCE:
+    case ops::Multiplier::square:
       return std::pow(std::max(first, last), 2.0F) * (operands[0].dtype == DType::INT8 ? 0x1p-11F : 4.1F);
     default:
       return 0;
@@ -47,7 +41,7 @@ class Encoder {
     const Type result = result_type(node, precision, role);
     Tensors inputs = node.inputs();
     for (size_t i = 0; i < inputs.size(); ++i)
-      if (is_real(inputs[i]) && (role != Role::layer || i == data_position(node)))
+      if (is_real(inputs[i]) && (role != Role::layer || i == node.position(In::data)))
         inputs[i] = version_of(inputs[i], role == Role::keeps ? result : operand_type(node, i, result), node);
     if (role == Role::layer) encode_parameters(node, inputs, result);
 
@@ -75,7 +69,8 @@ class Encoder {
   Type operand_type(const Node& node, size_t operand, const Type& result) const {
     const Tensor* x = node.input(operand);
     const float min_scale = x->is_constant() ? min_constant_scale(node, operand, result) : 0;
-    if (operand == 1 && (node.op == Op::PRELU || (node.op == Op::BATCH_MATMUL && x->is_constant()))) {
+    const std::optional<In> weights = ops::find_definition(node)->weights_operand;
+    if (weights && operand == node.position(*weights) && (x->is_constant() || ops::has_trait(node, ops::elementwise))) {
       const float peak = std::max({-ranges_[x->id()].low, ranges_[x->id()].high, 1e-12F});
       return {DType::INT8, {}, Quantization::per_tensor(std::max(peak / INT8_MAX, min_scale), 0)};
     }
@@ -86,11 +81,11 @@ class Encoder {
 
   // A constant of nearly zero, such as a normalisation's epsilon, would otherwise make a tiny multiplier.
   float min_constant_scale(const Node& node, size_t operand, const Type& result) const {
-    const bool is_sum = node.op == Op::ADD || node.op == Op::SUB || node.op == Op::SQUARED_DIFFERENCE;
-    if (!is_sum && node.op != Op::MUL && node.op != Op::BATCH_MATMUL && node.op != Op::PRELU) return 0;
+    const ops::Multiplier multiplier = ops::find_definition(node)->quantization.multiplier;
+    if (multiplier == ops::Multiplier::any || !node.find_position(In::rhs)) return 0;
     const float other = natural_type(node.input(1 - operand), result.dtype).quant.scale();
-    if (!is_sum) return result.quant.scale() * min_multiplier / other;
-    return (node.op == Op::SQUARED_DIFFERENCE ? other : std::min(other, result.quant.scale())) * 0x1p-9F;
+    if (multiplier == ops::Multiplier::product) return result.quant.scale() * min_multiplier / other;
+    return (multiplier == ops::Multiplier::square ? other : std::min(other, result.quant.scale())) * 0x1p-9F;
   }
 
   Type result_type(const Node& node, DType precision, Role role) const {
@@ -127,7 +122,7 @@ class Encoder {
   }
 
   void encode_parameters(const Node& layer, Tensors& inputs, const Type& result) {
-    const Type& input = inputs[data_position(layer)]->type;
+    const Type& input = inputs[layer.position(In::data)]->type;
     const LayerWeights weights(layer);
     const std::vector<float> scales = weights.scales_between(input, result);
     Tensor*& filter = inputs[layer.position(In::weights)];
@@ -135,7 +130,7 @@ class Encoder {
     if (known.empty() || known.back()->quant().scales != scales)
       known.push_back(add_constant(editor_, *filter, weights.int8_filter(scales)));
     filter = known.back();
-    inputs.resize(bias_position(layer) + 1);
+    inputs.resize(layer.position(In::bias) + 1);
     inputs.back() = add_constant(editor_, *layer.output(), weights.integer_bias(scales, input));
   }
 

@@ -12,10 +12,9 @@ namespace {
 
 // Whether the layer's weights can take a gain for each channel. Shared weights cannot, or they would need a copy.
 bool absorbs_gains(const Node& node) {
-  if (!ops::is_layer(node) || role_of(node, DType::INT8) != Role::layer ||
-      node.input(In::weights)->uses().size() > 1)
+  if (!ops::is_layer(node) || role_of(node, DType::INT8) != Role::layer || node.input(In::weights)->uses().size() > 1)
     return false;
-  const Tensor& x = *node.input(data_position(node));
+  const Tensor& x = *node.input(In::data);
   const auto has_channels = [](const Tensor& t) { return t.rank() > 0 && Dim(channel_count(t)) == t.shape().back(); };
   return has_channels(x) && has_channels(*node.output()) && !x.is_constant() &&
          (node.op != Op::FULLY_CONNECTED || node.input(In::weights)->shape().back() % x.shape().back() == 0);
@@ -96,7 +95,7 @@ class ChannelSets {
       const bool is_free = x->producer() != nullptr && x->producer()->op != Op::LOGISTIC;
       return std::pair(is_free, x->shape().elements());
     };
-    const size_t carrier = rank_as_carrier(node.input(1)) > rank_as_carrier(node.input(0)) ? 1 : 0;
+    const size_t carrier = rank_as_carrier(node.input(In::rhs)) > rank_as_carrier(node.input(In::lhs)) ? 1 : 0;
     pin(node.input(1 - carrier));
     return link_repeating(node.input(carrier), node.output());
   }
@@ -107,60 +106,34 @@ class ChannelSets {
     });
   }
 
-  static bool keeps_last_axis(const Node& reduction) {
-    const Shape& shape = reduction.input()->shape();
-    return std::ranges::none_of(reduction.input(In::axes)->value().integers(),
-                                [&](int64_t axis) { return shape.empty() || shape.axis(axis) == shape.rank() - 1; });
+  bool link_by_axes(const Node& node) {
+    const Tensor *x = node.input(), *y = node.output();
+    ops::AxisMap map;
+    if (!has_known_input_ranks(node) || !ops::infer_shapes(node, &map) || map.empty() || map.back().size() != 1)
+      return false;
+    const ops::AxisSource& source = map.back().front();
+    const Dim offset = source.window.pad_before;
+    return source.axis == x->rank() - 1 &&
+           (channel_count(*x) > channel_count(*y) ? link(y, x, -offset) : link(x, y, offset));
   }
 
   // False if gains cannot pass through the node.
   bool connect(const Node& node) {
     if (role_of(node, DType::INT8) == Role::none) return false;
     if (ops::is_layer(node)) return absorbs_gains(node);
-    const Tensor *x = node.input(), *y = node.output();
-    const auto is_stored = [&](In name) { return node.input(name)->is_plain_constant(); };
-    const auto stored = [&](In name) { return node.input(name)->value().integers(); };
-    switch (node.op) {
-      case Op::ADD:
-      case Op::SUB:
-      case Op::MAXIMUM:
-      case Op::MINIMUM:
+    switch (ops::find_definition(node)->quantization.gain) {
+      case ops::Gain::repeated:
+        for (const Tensor* parameter : std::span(node.inputs()).subspan(1)) pin(parameter);
+        return link_repeating(node.input(), node.output());
+      case ops::Gain::by_axes:
+        return link_by_axes(node);
+      case ops::Gain::shared:
         return link_sum(node);
-      case Op::MUL:
+      case ops::Gain::one_factor:
         return link_product(node);
-      case Op::PRELU:
-        pin(node.input(In::alpha));
-        return link_repeating(x, y);
-      case Op::CONCATENATION:
-        return link_side_by_side(node.inputs(), y);
-      case Op::SPLIT:
-        return link_side_by_side(node.outputs(), node.input(In::data));
-      case Op::SPLIT_V:
-        return link_side_by_side(node.outputs(), x);
-      case Op::PAD:
-        return is_stored(In::paddings) && x->rank() > 0 && link(x, y, stored(In::paddings).end()[-2]);
-      case Op::SLICE:
-        return is_stored(In::begin) && x->rank() > 0 && link(y, x, stored(In::begin).back());
-      case Op::MEAN:
-      case Op::SUM:
-      case Op::REDUCE_MAX:
-        return is_stored(In::axes) && keeps_last_axis(node) && link(x, y);
-      case Op::TRANSPOSE:
-        return is_stored(In::permutation) && x->rank() > 0 && stored(In::permutation).back() == x->rank() - 1 &&
-               link(x, y);
-      case Op::RESHAPE:
-      case Op::SQUEEZE:
-      case Op::EXPAND_DIMS:
-      case Op::DEPTH_TO_SPACE:
-      case Op::SPACE_TO_DEPTH:
-      case Op::MAX_POOL_2D:
-      case Op::AVERAGE_POOL_2D:
-      case Op::RESIZE_BILINEAR:
-      case Op::RESIZE_NEAREST_NEIGHBOR:
-      case Op::RELU:
-      case Op::RELU6:
-      case Op::LEAKY_RELU:
-        return link_repeating(x, y);
+      case ops::Gain::side_by_side:
+        return ops::find_definition(node)->outputs.most > 1 ? link_side_by_side(node.outputs(), node.input(In::data))
+                                                            : link_side_by_side(node.inputs(), node.output());
       default:
         return false;
     }
@@ -187,8 +160,7 @@ Gains choose_gains(const Graph& graph, const Precisions& precisions, const Stati
     const Node* producer = tensor.producer();
     if (producer == nullptr) continue;
     Range range = ranges[tensor.id()];
-    if (producer->op == Op::RELU6 || producer->options.activation() == Activation::RELU6)
-      range.high = std::min(range.high, 6.0F);
+    if (ops::activation_of(*producer) == Activation::RELU6) range.high = std::min(range.high, 6.0F);
     for (size_t i = 0; i < statistics[tensor.id()].channels.size(); ++i) {
       float& share = shares[sets.of(tensor, i)];
       share = std::max(share, std::min(1.0F, share_of(statistics[tensor.id()].channels[i], range)));
@@ -198,8 +170,8 @@ Gains choose_gains(const Graph& graph, const Precisions& precisions, const Stati
   std::vector<float> strengths(sets.size(), std::max(strength, 0.85F));
   for (const Node& node : graph.nodes())
     if (ops::is_layer(node) && node.op != Op::DEPTHWISE_CONV_2D && absorbs_gains(node))
-      for (size_t i = 0; i < channel_count(*node.input(data_position(node))); ++i)
-        strengths[sets.of(*node.input(data_position(node)), i)] = strength;
+      for (size_t i = 0; i < channel_count(*node.input(In::data)); ++i)
+        strengths[sets.of(*node.input(In::data), i)] = strength;
   Gains gains(graph.tensors().size());
   for (const Tensor& tensor : graph.tensors())
     for (size_t i = 0; !tensor.is_retired() && i < channel_count(tensor); ++i)
@@ -218,7 +190,7 @@ void scale_layer(Editor& editor, Node& layer, const std::vector<float>& before, 
     weights.bias[channel] *= after[channel];
   }
   Tensors inputs = layer.inputs();
-  inputs.resize(bias_position(layer) + 1);
+  inputs.resize(layer.position(In::bias) + 1);
   inputs.back() = add_constant(editor, *layer.output(), Array::of({std::ssize(weights.bias)}, weights.bias));
   inputs[layer.position(In::weights)] = add_constant(editor, *layer.input(In::weights), weights.float_filter());
   with_inputs(editor, layer, inputs);
@@ -246,7 +218,7 @@ Statistics equalize(Editor& editor, const Precisions& precisions, Statistics sta
     if (node->outputs().empty()) continue;
     const std::vector<float>& after = gains[node->output()->id()];
     if (absorbs_gains(*node)) {
-      const std::vector<float>& before = gains[node->input(data_position(*node))->id()];
+      const std::vector<float>& before = gains[node->input(In::data)->id()];
       if (has_gain(before) || has_gain(after)) scale_layer(editor, *node, before, after);
     } else if (has_gain(after)) {
       scale_offsets(editor, *node, after, statistics);

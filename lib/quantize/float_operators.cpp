@@ -24,8 +24,7 @@ NodeSet index_arithmetic(const Graph& graph, const Statistics& statistics) {
     if (!has_float_operand(*node)) continue;
     const bool makes_integers =
         (node->op == Op::CAST && is_index_type(node->output()->dtype())) || node->op == Op::FLOOR;
-    const bool is_arithmetic =
-        node->output()->dtype() == DType::FLOAT32 && (!ops::is_layer(*node) || is_whole(*node));
+    const bool is_arithmetic = node->output()->dtype() == DType::FLOAT32 && (!ops::is_layer(*node) || is_whole(*node));
     if (makes_integers || (is_arithmetic && is_read_only_by(*node, found, false))) found.insert(&*node);
   }
   // All arithmetic after FLOOR counts, since models add fractions to indices to break ties. After a CAST only whole

@@ -27,13 +27,13 @@ Quantization by_channel(std::vector<float> scales, int axis) {
 
 LayerWeights::LayerWeights(const Node& layer)
     : shape(layer.input(In::weights)->shape()),
-      is_depthwise(layer.op == Op::DEPTHWISE_CONV_2D),
-      channels(shape[is_depthwise ? 3 : 0]),
+      is_depthwise(ops::channel_axis(layer) > 0),
+      channels(shape[ops::channel_axis(layer)]),
       depth(shape.elements() / channels),
       values(real_values(layer.input(In::weights)->value())),
       bias(channels) {
   if (is_depthwise) values = transposed(values, depth);
-  if (const Tensor* stored = layer.optional_input(bias_position(layer))) bias = real_values(stored->value());
+  if (const Tensor* stored = layer.optional_input(In::bias)) bias = real_values(stored->value());
   const auto is_finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(values, is_finite) || !std::ranges::all_of(bias, is_finite))
     fail(layer.label(), ": its weights have NaN or an infinity");

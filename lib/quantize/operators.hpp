@@ -20,9 +20,6 @@ bool needs_relative_precision(const Use& use);
 bool has_float_operand(const Node& node);
 Tensors float_inputs(const Node& node);
 
-inline size_t data_position(const Node& layer) { return layer.op == Op::TRANSPOSE_CONV ? 2 : 0; }
-inline size_t bias_position(const Node& layer) { return layer.op == Op::TRANSPOSE_CONV ? 3 : 2; }
-
 // The type in which each node computes, by the id of its first output. Where only weights are quantised, int8 stands
 // for whatever the mode does.
 class Precisions {

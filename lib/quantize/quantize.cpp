@@ -198,7 +198,7 @@ class Quantizer {
                                          ? "--min-snr needs it"
                                          : cat("the outputs need it to reach ", default_snr_floor, " dB")});
       if (is_static(mode) && precision == DType::FLOAT32 && role_of(node, DType::INT8) == Role::layer) {
-        const Range input = candidates_.statistics()[node.input(data_position(node))->id()].range();
+        const Range input = candidates_.statistics()[node.input(In::data)->id()].range();
         record.float_layers.push_back({node.output()->name, std::max(-input.low, input.high) / INT8_MAX,
                                        std::ranges::max(LayerWeights(node).scales())});
       }

@@ -17,7 +17,7 @@ constexpr float int16_headroom = 2;
 void scale_ranges(const Graph& graph, const Recipe& recipe, Statistics& statistics) {
   for (const Node& node : graph.nodes()) {
     const bool is_wide = recipe.precisions.of(node) == DType::INT16;
-    const bool is_bounded = node.op == Op::RELU6 || node.options.activation() == Activation::RELU6;
+    const bool is_bounded = ops::activation_of(node) == Activation::RELU6;
     for (const Tensor* y : node.outputs()) {
       if (!is_wide && (y->is_exposed() || is_bounded || statistics[y->id()].is_whole)) continue;
       for (Range& channel : statistics[y->id()].channels)

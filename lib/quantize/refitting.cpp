@@ -26,7 +26,7 @@ class Lockstep {
   // Runs the nodes before it, and gives its data for each sample.
   const std::vector<Array>& input_of(const Node& layer) {
     for (; &*next_ != &layer; ++next_) run(*next_);
-    return values_.at(layer.input(data_position(layer))).arrays;
+    return values_.at(layer.input(In::data)).arrays;
   }
 
  private:
@@ -125,7 +125,7 @@ void refit_layer(const Node& exact, const Node& layer, const std::vector<InputPa
     covariances[channel / in_group].solve(change);
     for (size_t i = 0; i < change.size(); ++i) weights.row(channel)[i] += static_cast<float>(change[i]);
   });
-  const Type& input = layer.input(data_position(layer))->type;
+  const Type& input = layer.input(In::data)->type;
   const std::vector<float> scales = weights.scales_between(input, layer.output()->type);
   for_each_task(weights.channels, settings.threads, [&](size_t channel, int) {
     const Moments& moments = groups[channel / in_group];
@@ -141,7 +141,7 @@ void refit_layer(const Node& exact, const Node& layer, const std::vector<InputPa
     std::tie(tensor->type, tensor->data) = std::tie(value.type, value.data);
   };
   store(layer.input(In::weights), weights.int8_filter(scales));
-  store(layer.input(bias_position(layer)), weights.integer_bias(scales, input));
+  store(layer.input(In::bias), weights.integer_bias(scales, input));
 }
 
 std::vector<const Node*> layers_of(const Model& model) {
@@ -173,8 +173,7 @@ void refit_layers(const Model& exact, Model& quantized, const Calibration& calib
     const Node &original = *originals[i], &layer = *layers[i];
     const Tensor& filter = *layer.input(In::weights);
     if (filter.dtype() == original.input(In::weights)->dtype() || filter.uses().size() > 1 ||
-        layer.input(data_position(layer))->is_constant() ||
-        (layer.op == Op::TRANSPOSE_CONV && !has_known_shape(*layer.output())) ||
+        layer.input(In::data)->is_constant() || (layer.op == Op::TRANSPOSE_CONV && !has_known_shape(*layer.output())) ||
         filter.shape().elements() / filter.quant().scales.size() > max_refitted_depth)
       continue;
     const std::vector<Array>&wanted = exact_run.input_of(original), &found = quantized_run.input_of(layer);

@@ -99,7 +99,11 @@ TEST_CASE("a batch that an operator would mix is refused, unless axis 0 may be s
 TEST_CASE("a global pooling follows a new image size, whether or not the batch is dynamic") {
   for (const Dim batch : {Dim{1}, dynamic_dim})
     CHECK(resized_or_error({batch, 4, 4, 2}, {1, 8, 8, 2}, [](Sketch& s, Tensor* x, Model&) {
-            const Settings whole{{opt::padding, Padding::VALID}, {opt::filter_height, 4}, {opt::filter_width, 4}, {opt::stride_h, 4}, {opt::stride_w, 4}};
+            const Settings whole{{opt::padding, Padding::VALID},
+                                 {opt::filter_height, 4},
+                                 {opt::filter_width, 4},
+                                 {opt::stride_h, 4},
+                                 {opt::stride_w, 4}};
             return flattened(s, s.make(Op::AVERAGE_POOL_2D, {x}, whole), {-1, 2});
           }) == "[1,2]");
 }

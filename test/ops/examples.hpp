@@ -10,11 +10,12 @@
 namespace opfit::test {
 
 struct Example {
-  // A shape stands for a fed tensor of the definition's first type, an array for a constant, and nothing for an omission.
+  // A shape stands for a fed tensor of the definition's first type, an array for a constant, and nothing for an
+  // omission.
   using Input = std::variant<std::monostate, Shape, Array>;
   std::vector<Input> inputs;
   Settings settings;
-  std::vector<DType> outputs;  // by default one, of the type that the definition says
+  std::vector<DType> outputs;      // by default one, of the type that the definition says
   std::string_view options_table;  // for a custom operator
 };
 
@@ -55,7 +56,8 @@ inline const std::multimap<std::string, Example>& listed_examples() {
     add({"PACK"}, {{x, x}, {{opt::axis, 1}, {opt::values_count, 2}}});
     add({"UNPACK"}, {{x}, {{opt::axis, 0}, {opt::num, 2}}, {FLOAT32, FLOAT32}});
     add({"SPLIT"}, {{int32s({}, {2}), x}, {{opt::num_splits, 2}}, {FLOAT32, FLOAT32}});
-    add({"SPLIT_V", "SplitV"}, {{x, list({1, -1}), one}, {{opt::num_splits, 2}}, {FLOAT32, FLOAT32}, "SplitBySizesOptions"});
+    add({"SPLIT_V", "SplitV"},
+        {{x, list({1, -1}), one}, {{opt::num_splits, 2}}, {FLOAT32, FLOAT32}, "SplitBySizesOptions"});
     add({"FILL"}, {{list({2, 3}), Shape{}}});
     add({"RANGE"}, {{ones({}), floats({}, {5}), ones({})}});
     add({"ONE_HOT"}, {{int32s({2, 3}, {0, 1, 2, 3, 0, 1}), int32s({}, {4}), Shape{}, Shape{}}, {{opt::axis, 1}}});
@@ -76,10 +78,12 @@ inline const std::multimap<std::string, Example>& listed_examples() {
     add({"SHAPE", "RANK"}, {{x}, {}, {INT32}});
     add({"BITCAST"}, {{x}, {}, {INT16}});
     for (const bool keeps : {false, true})
-      add({"SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"}, {{x, list({1})}, {{opt::keep_dims, keeps}}});
+      add({"SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"},
+          {{x, list({1})}, {{opt::keep_dims, keeps}}});
     add({"REVERSE_V2"}, {{x, list({1})}});
     add({"SLICE"}, {{x, list({0, 1, 0}), list({-1, -1, 4})}});
-    add({"STRIDED_SLICE"}, {{x, list({0, 0, 1}), list({0, 100, 4}), list({1, 1, 2})}, {{opt::begin_mask, 1}, {opt::end_mask, 1}}});
+    add({"STRIDED_SLICE"},
+        {{x, list({0, 0, 1}), list({0, 100, 4}), list({1, 1, 2})}, {{opt::begin_mask, 1}, {opt::end_mask, 1}}});
     add({"STRIDED_SLICE"}, {{x, list({0, 0, 1}), list({0, 0, 2}), list({1, 1, 1})},
                             {{opt::new_axis_mask, 1}, {opt::ellipsis_mask, 2}, {opt::shrink_axis_mask, 4}}});
     add({"DYNAMIC_UPDATE_SLICE"}, {{x, Shape{2, 1, 4}, list({0, 1, 0})}});
@@ -94,7 +98,8 @@ inline const std::multimap<std::string, Example>& listed_examples() {
     add({"RFFT2D"}, {{x, list({2, 4})}, {}, {COMPLEX64}});
     add({"FAKE_QUANT"}, {{x}, {{opt::min, -4.0}, {opt::max, 4.0}, {opt::num_bits, 8}}});
     add({"SOFTMAX"}, {{x}, {{opt::beta, 1.0}}});
-    add({"LOCAL_RESPONSE_NORMALIZATION"}, {{image}, {{opt::radius, 1}, {opt::bias, 1.0}, {opt::alpha, 1.0}, {opt::beta, 1.0}}});
+    add({"LOCAL_RESPONSE_NORMALIZATION"},
+        {{image}, {{opt::radius, 1}, {opt::bias, 1.0}, {opt::alpha, 1.0}, {opt::beta, 1.0}}});
 
     for (const Settings& window : {valid, same}) {
       add({"CONV_2D"}, {{image, ones({5, 3, 2, 4}), ones({5})}, window});
@@ -104,23 +109,31 @@ inline const std::multimap<std::string, Example>& listed_examples() {
       add({"CONV_3D"}, {{volume, ones({2, 3, 2, 4, 3})}, with(window, {{opt::stride_d, 1}})});
     }
     add({"TRANSPOSE_CONV"}, {{list({2, 15, 7, 5}), ones({5, 3, 2, 4}), image}, valid});
-    add({"Convolution2DTransposeBias"}, {{image, ones({5, 3, 2, 4}), ones({5})}, valid, {}, "TransposeConvBiasOptions"});
-    for (const bool keeps : {false, true}) add({"FULLY_CONNECTED"}, {{x, ones({5, 4}), ones({5})}, {{opt::keep_num_dims, keeps}}});
+    add({"Convolution2DTransposeBias"},
+        {{image, ones({5, 3, 2, 4}), ones({5})}, valid, {}, "TransposeConvBiasOptions"});
+    for (const bool keeps : {false, true})
+      add({"FULLY_CONNECTED"}, {{x, ones({5, 4}), ones({5})}, {{opt::keep_num_dims, keeps}}});
     add({"FULLY_CONNECTED"}, {{Shape{3, 4}, ones({5, 4})}});
     add({"BATCH_MATMUL", "BatchMatMulV2"}, {{x, Shape{4, 5}}, {}, {}, "MatrixProductOptions"});
-    add({"BATCH_MATMUL", "MatMul"}, {{Shape{4, 3}, Shape{5, 4}}, {{opt::adj_x, true}, {opt::adj_y, true}}, {}, "MatrixProductOptions"});
+    add({"BATCH_MATMUL", "MatMul"},
+        {{Shape{4, 3}, Shape{5, 4}}, {{opt::adj_x, true}, {opt::adj_y, true}}, {}, "MatrixProductOptions"});
     add({"SVDF"}, {{Shape{2, 4}, ones({6, 4}), ones({6, 5}), ones({3}), Shape{2, 30}}, {{opt::rank, 2}}});
     add({"UNIDIRECTIONAL_SEQUENCE_LSTM"}, lstm_example());
     add({"AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"}, {{image}, pool});
     add({"MaxPoolWithArgmax"}, {{image}, pool, {FLOAT32, INT32}, "ArgmaxPoolOptions"});
     add({"MaxPoolingWithArgmax2D"}, {{image}, pool, {FLOAT32, FLOAT32}, "PoolStructOptions"});
     add({"MaxUnpooling2D"}, {{image, ones(image)}, pool, {}, "PoolStructOptions"});
-    add({"RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "ResizeBicubic"}, {{image, list({3, 9})}, {}, {}, "ResizeBilinearOptions"});
+    add({"RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "ResizeBicubic"},
+        {{image, list({3, 9})}, {}, {}, "ResizeBilinearOptions"});
     add({"CropAndResize"}, {{image, floats({1, 4}, {0, 0, 1, 1}), list({1}), list({3, 5})}, {}, {}, "CropOptions"});
 
-    const auto sliding = [&](std::initializer_list<const char*> names, const std::vector<Example::Input>& inputs, size_t rank) {
+    const auto sliding = [&](std::initializer_list<const char*> names, const std::vector<Example::Input>& inputs,
+                             size_t rank) {
       const Integers twos(rank, 2);
-      add(names, {inputs, {{opt::sizes, twos}, {opt::strides, twos}, {opt::dilations, Integers(rank, 1)}}, {}, "TensorFlowWindowOptions"});
+      add(names, {inputs,
+                  {{opt::sizes, twos}, {opt::strides, twos}, {opt::dilations, Integers(rank, 1)}},
+                  {},
+                  "TensorFlowWindowOptions"});
     };
     sliding({"AvgPool", "MaxPool", "ExtractImagePatches"}, {image}, 2);
     sliding({"AvgPool3D", "MaxPool3D"}, {volume}, 3);
@@ -128,11 +141,20 @@ inline const std::multimap<std::string, Example>& listed_examples() {
     sliding({"Conv3D"}, {volume, ones({2, 2, 2, 4, 3})}, 3);
     sliding({"Dilation2D"}, {image, ones({2, 2, 4})}, 2);
     const Integers unit(3, 1);
-    add({"STABLEHLO_PAD"}, {{x, ones({})}, {{opt::edge_padding_low, unit}, {opt::edge_padding_high, unit}, {opt::interior_padding, unit}}});
-    add({"STABLEHLO_REDUCE_WINDOW"}, {{x, ones({})}, {{opt::window_dimensions, Integers{1, 2, 2}}, {opt::window_strides, unit},
-        {opt::base_dilations, unit}, {opt::window_dilations, unit}, {opt::Field<Integers>{"padding"}, Integers(6)}}});
-    add({"STABLEHLO_SCATTER"}, {{Shape{4, 3}, int32s({2, 1}, {3, 1}), Shape{2, 3}}, {{opt::update_window_dims, Integers{1}},
-        {opt::inserted_window_dims, Integers{0}}, {opt::scatter_dims_to_operand_dims, Integers{0}}, {opt::index_vector_dim, 1}}});
+    add({"STABLEHLO_PAD"},
+        {{x, ones({})},
+         {{opt::edge_padding_low, unit}, {opt::edge_padding_high, unit}, {opt::interior_padding, unit}}});
+    add({"STABLEHLO_REDUCE_WINDOW"}, {{x, ones({})},
+                                      {{opt::window_dimensions, Integers{1, 2, 2}},
+                                       {opt::window_strides, unit},
+                                       {opt::base_dilations, unit},
+                                       {opt::window_dilations, unit},
+                                       {opt::Field<Integers>{"padding"}, Integers(6)}}});
+    add({"STABLEHLO_SCATTER"}, {{Shape{4, 3}, int32s({2, 1}, {3, 1}), Shape{2, 3}},
+                                {{opt::update_window_dims, Integers{1}},
+                                 {opt::inserted_window_dims, Integers{0}},
+                                 {opt::scatter_dims_to_operand_dims, Integers{0}},
+                                 {opt::index_vector_dim, 1}}});
     examples.find("TOPK_V2")->second.outputs = {FLOAT32, INT32};
     return examples;
   }();
@@ -154,7 +176,9 @@ inline std::vector<Example> examples_of(const ops::Definition& definition) {
 struct Trial {
   Trial(const ops::Definition& tried, Example from, Random& random) : definition(tried), example(std::move(from)) {
     const bool takes_float = std::ranges::count(definition.types, DType::FLOAT32, &ops::TypeSignature::data) > 0;
-    const ops::TypeSignature typing = takes_float ? *std::ranges::find(definition.types, DType::FLOAT32, &ops::TypeSignature::data) : definition.types.front();
+    const ops::TypeSignature typing =
+        takes_float ? *std::ranges::find(definition.types, DType::FLOAT32, &ops::TypeSignature::data)
+                    : definition.types.front();
     const auto type_for = [](DType dtype, const Shape& shape) {
       const bool has_scale = bit_width(dtype) <= 16 && is_integer(dtype);
       return Type{dtype, shape, has_scale ? Quantization::per_tensor(0.05F, 0) : Quantization()};
@@ -173,24 +197,34 @@ struct Trial {
   static Array drawn(const Type& type, Random& random) {
     const bool is_complex = type.dtype == DType::COMPLEX64;
     std::vector<double> reals(type.shape.elements() * (is_complex ? 2 : 1));
-    for (double& real : reals) real = type.dtype == DType::BOOL ? static_cast<double>(random.coin()) : random.real(0.5, is_integer(type.dtype) ? 7 : 2);
+    for (double& real : reals)
+      real = type.dtype == DType::BOOL ? static_cast<double>(random.coin())
+                                       : random.real(0.5, is_integer(type.dtype) ? 7 : 2);
     if (is_complex) return {type, Bytes::of(std::vector<float>(reals.begin(), reals.end()))};
     return Array::of_reals(type, reals);
   }
 
   bool is_fed(size_t input) const { return std::holds_alternative<Shape>(example.inputs[input]) && !is_state(input); }
   bool is_state(size_t input) const {
-    return definition.kind == ops::OperatorKind::stateful && input > 0 && std::holds_alternative<Shape>(example.inputs[input]);
+    return definition.kind == ops::OperatorKind::stateful && input > 0 &&
+           std::holds_alternative<Shape>(example.inputs[input]);
   }
 
   SingleOp op() const {
-    const Options options = example.options_table.empty() || definition.op != Op::CUSTOM ? Options() : Options(example.options_table, example.settings);
-    SingleOp single = definition.op == Op::CUSTOM ? SingleOp(definition.custom_kind, options) : SingleOp(definition.op, example.settings);
+    const Options options = example.options_table.empty() || definition.op != Op::CUSTOM
+                                ? Options()
+                                : Options(example.options_table, example.settings);
+    SingleOp single = definition.op == Op::CUSTOM ? SingleOp(definition.custom_kind, options)
+                                                  : SingleOp(definition.op, example.settings);
     for (size_t i = 0; i < values.size(); ++i)
-      if (is_state(i)) single.variable(values[i].type);
-      else if (is_fed(i)) single.input(values[i]);
-      else if (example.inputs[i].index() == 0) single.omitted();
-      else single.constant(values[i]);
+      if (is_state(i))
+        single.variable(values[i].type);
+      else if (is_fed(i))
+        single.input(values[i]);
+      else if (example.inputs[i].index() == 0)
+        single.omitted();
+      else
+        single.constant(values[i]);
     for (const Type& result : results) single.output(result.dtype, result.quant);
     return single;
   }

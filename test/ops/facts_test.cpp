@@ -15,7 +15,8 @@ using namespace opfit::test;
 namespace {
 
 // Checks each example of each definition that `states` the fact, and gives the number of definitions.
-size_t for_each_trial(const std::function<bool(const ops::Definition&)>& states, const std::function<void(Trial&, Random&)>& check) {
+size_t for_each_trial(const std::function<bool(const ops::Definition&)>& states,
+                      const std::function<void(Trial&, Random&)>& check) {
   Random random(1);
   size_t count = 0;
   for (const ops::Definition& definition : ops::all_definitions()) {
@@ -80,7 +81,8 @@ void change_axes(const Node& node, Dim size, Dim other, const DimName& name) {
     if (input == nullptr || !input->is_input()) continue;
     input->dim_names.resize(input->rank());
     for (int axis = 0; axis < input->rank(); ++axis)
-      if (input->shape()[axis] == size) std::tie(input->type.shape[axis], input->dim_names[axis]) = std::tie(other, name);
+      if (input->shape()[axis] == size)
+        std::tie(input->type.shape[axis], input->dim_names[axis]) = std::tie(other, name);
   }
 }
 
@@ -121,7 +123,8 @@ void quantize_layer(Trial& real, Trial& integer, DType precision) {
   const size_t weights = layer.position(In::weights), bias = layer.position(In::bias);
   const Shape shape = real.values[weights].type.shape;
   Quantization quant{.axis = real.definition.quantization.channel_axis};
-  for (Dim channel = 0; channel < shape[quant.axis]; ++channel) quant.scales.push_back(static_cast<float>(channel + 1) / 100);
+  for (Dim channel = 0; channel < shape[quant.axis]; ++channel)
+    quant.scales.push_back(static_cast<float>(channel + 1) / 100);
   quant.zero_points.resize(quant.scales.size());
   integer.values[weights] = Array::of_integers({DType::INT8, shape, quant}, Integers(shape.elements(), 100));
   real.values[weights] = floats(shape, real_values(integer.values[weights]));
@@ -140,7 +143,8 @@ Trial quantized_as_stated(Trial& real, DType precision) {
   for (size_t i = 0; i < real.values.size(); ++i) {
     if (!real.is_fed(i)) continue;
     const bool is_int8 = real.definition.weights_operand && i > 0 && facts.role != ops::Role::layer;
-    integer.values[i] = converted(real.values[i], is_int8 ? DType::INT8 : precision, is_int8 ? covering({2}, DType::INT8) : input);
+    integer.values[i] =
+        converted(real.values[i], is_int8 ? DType::INT8 : precision, is_int8 ? covering({2}, DType::INT8) : input);
     real.values[i] = converted(integer.values[i], DType::FLOAT32, {});
   }
   if (facts.role == ops::Role::layer) quantize_layer(real, integer, precision);
@@ -148,7 +152,9 @@ Trial quantized_as_stated(Trial& real, DType precision) {
   reached.push_back(1);
   Quantization result = facts.role == ops::Role::keeps ? input : covering(reached, precision);
   if (facts.fixed_result)
-    result = precision == DType::INT16 ? Quantization::per_tensor(0x1p-15F, 0) : Quantization::per_tensor(facts.fixed_result->scale, facts.fixed_result->zero_point);
+    result = precision == DType::INT16
+                 ? Quantization::per_tensor(0x1p-15F, 0)
+                 : Quantization::per_tensor(facts.fixed_result->scale, facts.fixed_result->zero_point);
   for (Type& type : integer.results)
     if (type.dtype == DType::FLOAT32) type = {precision, {}, result};
   return integer;
@@ -225,7 +231,8 @@ TEST_CASE("aliasing: a view has its input's bytes, and an operator in place give
         continue;
       }
       for (size_t i = 0; i < trial.values.size(); ++i)
-        if (const Type& type = trial.values[i].type; type.shape == expected.type.shape && type.byte_size() == expected.type.byte_size())
+        if (const Type& type = trial.values[i].type;
+            type.shape == expected.type.shape && type.byte_size() == expected.type.byte_size())
           CHECK(run_in_place(trial, i) == expected);
     }
   });
@@ -233,34 +240,39 @@ TEST_CASE("aliasing: a view has its input's bytes, and an operator in place give
 }
 
 TEST_CASE("cost: with inputs and weights of 1, the results add up to the multiply-accumulates") {
-  const size_t count = for_each_trial([](const ops::Definition& definition) { return definition.macs != nullptr; }, [](Trial& trial, Random&) {
-    SingleOp counted = trial.op();
-    const Node& node = counted.node();
-    const ops::Cost cost = ops::cost_of(node);
-    double elements = ops::size_of_axes(node.output()), weights = 0;
-    for (size_t i = 0; i < trial.values.size(); ++i) {
-      elements += ops::size_of_axes(node.optional_input(i));
-      if (node.optional_input(i) == nullptr || trial.values[i].type.dtype != DType::FLOAT32) continue;
-      const Shape shape = trial.values[i].type.shape;
-      trial.values[i] = floats(shape, std::vector<float>(shape.elements(), shape.rank() > 1 ? 1 : 0));
-      if (node.input(i)->is_constant() && shape.rank() > 1) weights += ops::size_of_axes(node.input(i));
-    }
-    CHECK(cost.elements == elements);
-    const Reals results = trial.op().run().reals();
-    const double sum = std::accumulate(results.begin(), results.end(), 0.0);
-    if (trial.definition.kind == ops::OperatorKind::stateful)  // it is not linear, but uses each weight once in a step
-      CHECK(cost.macs == weights * ops::size_of_axes(node.input(), 0, node.input()->rank() - 1));
-    else if (node.options.has(opt::padding) && node.options[opt::padding] == Padding::SAME)
-      CHECK((sum < cost.macs && sum > cost.macs / 3));  // the padding is multiplied too
-    else
-      CHECK(cost.macs == sum);
-  });
+  const size_t count = for_each_trial(
+      [](const ops::Definition& definition) { return definition.macs != nullptr; },
+      [](Trial& trial, Random&) {
+        SingleOp counted = trial.op();
+        const Node& node = counted.node();
+        const ops::Cost cost = ops::cost_of(node);
+        double elements = ops::size_of_axes(node.output()), weights = 0;
+        for (size_t i = 0; i < trial.values.size(); ++i) {
+          elements += ops::size_of_axes(node.optional_input(i));
+          if (node.optional_input(i) == nullptr || trial.values[i].type.dtype != DType::FLOAT32) continue;
+          const Shape shape = trial.values[i].type.shape;
+          trial.values[i] = floats(shape, std::vector<float>(shape.elements(), shape.rank() > 1 ? 1 : 0));
+          if (node.input(i)->is_constant() && shape.rank() > 1) weights += ops::size_of_axes(node.input(i));
+        }
+        CHECK(cost.elements == elements);
+        const Reals results = trial.op().run().reals();
+        const double sum = std::accumulate(results.begin(), results.end(), 0.0);
+        if (trial.definition.kind ==
+            ops::OperatorKind::stateful)  // it is not linear, but uses each weight once in a step
+          CHECK(cost.macs == weights * ops::size_of_axes(node.input(), 0, node.input()->rank() - 1));
+        else if (node.options.has(opt::padding) && node.options[opt::padding] == Padding::SAME)
+          CHECK((sum < cost.macs && sum > cost.macs / 3));  // the padding is multiplied too
+        else
+          CHECK(cost.macs == sum);
+      });
   CHECK(count >= 9);
 }
 
 TEST_CASE("quantisation: with the scales that its role calls for, an operator gives its float results") {
   size_t runs = 0;
-  const auto has_role = [](const ops::Definition& definition) { return definition.quantization.role != ops::Role::none; };
+  const auto has_role = [](const ops::Definition& definition) {
+    return definition.quantization.role != ops::Role::none;
+  };
   for_each_trial(has_role, [&](Trial& example, Random&) {
     for (const DType precision : {DType::INT8, DType::INT16}) {
       if (std::ranges::count(example.definition.types, precision, &ops::TypeSignature::data) == 0) continue;

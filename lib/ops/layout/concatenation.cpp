@@ -124,6 +124,7 @@ Definition concatenation() {
           .types = movable_types(),
           .infer = infer_concatenation,
           .axes = {concatenation_axes, in_any_order},
+          .quantization = {.gain = Gain::side_by_side},
           .prepare = prepare_concatenation,
           .type_versions = {{INT8, 2}, {INT16, 3}, {UINT32, 4}, {INT4, 5}, {FLOAT16, 6}}};
 }

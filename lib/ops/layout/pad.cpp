@@ -105,7 +105,7 @@ Step prepare_mirror_pad(const Call& call, Planner& planner) {
 
 }  // namespace
 
-Definition pad() { return constant_pad(Op::PAD, "PadOptions"); }
+Definition pad() { return constant_pad(Op::PAD, "PadOptions").with({.gain = Gain::by_axes}); }
 
 Definition pad_v2() { return constant_pad(Op::PADV2, "PadV2Options"); }
 

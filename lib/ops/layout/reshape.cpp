@@ -121,7 +121,8 @@ Definition reshape() {
           .shape_operands = {In::shape},
           .infer = infer_reshape,
           .axes = {reshape_axes},
-          .aliasing = Aliasing::view};
+          .aliasing = Aliasing::view,
+          .quantization = {.gain = Gain::repeated}};
 }
 
 Definition squeeze() {
@@ -132,7 +133,8 @@ Definition squeeze() {
           .infer = infer_squeeze,
           .axes = {squeeze_axes},
           .aliasing = Aliasing::view,
-          .type_versions = {{DType::STRING, 2}}};
+          .quantization = {.gain = Gain::repeated},
+.type_versions = {{DType::STRING, 2}}};
 }
 
 Definition expand_dims() {
@@ -144,7 +146,8 @@ Definition expand_dims() {
           .shape_operands = {In::axes},
           .infer = infer_expand_dims,
           .axes = {expand_dims_axes},
-          .aliasing = Aliasing::view};
+          .aliasing = Aliasing::view,
+          .quantization = {.gain = Gain::repeated}};
 }
 
 Definition bitcast() {

@@ -44,7 +44,17 @@ AxisMap slice_axes(const Call& call) {
     const AxisRange& range = slicing.ranges[axis];
     const bool is_whole = range.count == call.in().shape()[axis] && range.step == 1;
     const Extent extent = is_whole && !call.in().tensor->is_dynamic(axis) ? Extent::whole : slicing.extents[axis];
-    if (extent != Extent::fixed) map.back() = {{0, axis, extent == Extent::whole ? Link::same : Link::resized}};
+    if (extent != Extent::whole && range.step == 1 && !call.in().tensor->is_dynamic(axis)) {
+      const Dim length = call.in().shape()[axis];
+      map.back() = {{0,
+                     axis,
+                     Link::window,
+                     {.input = length,
+                      .output = range.count,
+                      .pad_before = -range.begin,
+                      .pad_after = range.begin + range.count - length}}};
+    } else if (extent != Extent::fixed)
+      map.back() = {{0, axis, extent == Extent::whole ? Link::same : Link::resized}};
   }
   return map;
 }
@@ -117,6 +127,7 @@ Definition slice() {
           .shape_operands = {In::begin, In::size},
           .infer = infer_slice,
           .axes = {slice_axes, in_any_order, {In::begin, In::size}},
+          .quantization = {.gain = Gain::by_axes},
           .prepare = prepare_slice,
           .type_versions = {{INT8, 2}, {STRING, 3}, {INT16, 4}, {UINT32, 6}, {INT4, 7}, {FLOAT16, 8}},
           .feature_version = [](const Node& node) { return node.input()->rank() > 4 ? 5 : 1; }};

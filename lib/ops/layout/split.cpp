@@ -103,6 +103,7 @@ Definition split() {
           .shape_operands = {In::axes},
           .infer = infer_parts,
           .axes = {part_axes, in_any_order},
+          .quantization = {.gain = Gain::side_by_side},
           .prepare = prepare_parts,
           .type_versions = {{INT8, 2}, {INT32, 3}, {INT16, 4}}};
 }
@@ -117,6 +118,7 @@ Definition split_v() {
           .shape_operands = {In::sizes, In::axes},
           .infer = infer_parts,
           .axes = {part_axes, in_any_order},
+          .quantization = {.gain = Gain::side_by_side},
           .prepare = prepare_parts,
           .type_versions = {{INT8, 2}}};
 }

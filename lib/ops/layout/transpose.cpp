@@ -87,6 +87,7 @@ Definition transpose() {
           .shape_operands = {In::permutation},
           .infer = infer_transpose,
           .axes = {transpose_axes},
+          .quantization = {.gain = Gain::by_axes},
           .prepare = prepare_transpose,
           .type_versions = {{INT8, 2}, {BOOL, 3}, {INT16, 5}, {INT4, 7}, {BFLOAT16, 8}, {FLOAT16, 9}},
           .feature_version = transpose_version};
@@ -99,7 +100,7 @@ Definition space_to_depth() {
           .types = movable_types(),
           .infer = infer_space_to_depth,
           .axes = {resized_images},
-          .quantization = {.has_int16 = false},
+          .quantization = {.gain = Gain::repeated, .has_int16 = false},
           .prepare = prepare_depth_move,
           .type_versions = {{INT8, 2}}};
 }
@@ -111,7 +112,7 @@ Definition depth_to_space() {
           .types = movable_types(),
           .infer = infer_depth_to_space,
           .axes = {resized_images},
-          .quantization = {.has_int16 = false},
+          .quantization = {.gain = Gain::repeated, .has_int16 = false},
           .prepare = prepare_depth_move,
           .type_versions = {{INT8, 2}}};
 }

@@ -190,7 +190,7 @@ Definition add() {
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
           .infer = infer_elementwise,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::ratio, .gain = Gain::shared},
           .prepare = prepare_add,
           .type_versions = {{INT8, 2}, {INT64, 4}, {FLOAT16, 6}},
           .feature_version = add_version};
@@ -203,7 +203,7 @@ Definition sub() {
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
           .infer = infer_elementwise,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::ratio, .gain = Gain::shared},
           .prepare = prepare_sub,
           .type_versions = {{INT8, 2}, {INT64, 4}},
           .feature_version = sub_version};
@@ -216,7 +216,7 @@ Definition mul() {
           .inputs = 2,
           .types = {FLOAT32, INT8, UINT8, INT16, INT32, UINT32, INT64},
           .infer = infer_elementwise,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::product, .gain = Gain::one_factor},
           .prepare = prepare_mul,
           .type_versions = {{INT8, 2}, {INT16, 4}, {INT64, 5}, {COMPLEX64, 6}, {UINT32, 7}, {FLOAT16, 8}},
           .feature_version = mul_version};
@@ -241,7 +241,7 @@ Definition squared_difference() {
           .inputs = 2,
           .types = {FLOAT32, INT8, INT32},
           .infer = infer_elementwise,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::square},
           .prepare = prepare_squared_difference,
           .type_versions = {{INT8, 2}}};
 }
@@ -253,7 +253,7 @@ Definition prelu() {
           .types = {{FLOAT32, FLOAT32}, {INT8, INT8}, {UINT8, UINT8}, {INT16, INT8}},
           .weights_operand = In::rhs,
           .infer = infer_prelu,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::product, .gain = Gain::repeated},
           .prepare = prepare_prelu};
 }
 

@@ -109,6 +109,7 @@ template <class Function>
 Definition binary_extreme(Op op) {
   Definition definition = binary(op, "MaximumMinimumOptions", {FLOAT32, INT8, UINT8, INT16, INT32, INT64},
                                  prepare_binary_extreme<Function>, {{INT8, 2}, {INT16, 4}});
+  definition.quantization.gain = Gain::shared;
   definition.feature_version = [](const Node& node) { return broadcasts_past_4d(node) ? 3 : 1; };
   return definition;
 }

@@ -253,15 +253,23 @@ TypeSignatures reducible_types() { return {FLOAT32, INT8, UINT8, INT16, INT32, I
 
 }  // namespace
 
-Definition sum() { return reduction(Op::SUM, reducible_types(), prepare_sum).with(monotonic).with({Role::rescales}); }
+Definition sum() {
+  return reduction(Op::SUM, reducible_types(), prepare_sum)
+      .with(monotonic)
+      .with({Role::rescales, Multiplier::ratio, Gain::by_axes});
+}
 Definition mean() {
-  return reduction(Op::MEAN, reducible_types(), prepare_mean, 3).with(monotonic).with({Role::rescales});
+  return reduction(Op::MEAN, reducible_types(), prepare_mean, 3)
+      .with(monotonic)
+      .with({Role::rescales, Multiplier::ratio, Gain::by_axes});
 }
 Definition reduce_prod() {
   return reduction(Op::REDUCE_PROD, {FLOAT32, INT8, INT16, INT32, INT64}, prepare_product, 2);
 }
 Definition reduce_max() {
-  return reduction(Op::REDUCE_MAX, reducible_types(), prepare_extreme<std::greater<>>, 3).with(maximum_or_minimum);
+  return reduction(Op::REDUCE_MAX, reducible_types(), prepare_extreme<std::greater<>>, 3)
+      .with(maximum_or_minimum)
+      .with({.gain = Gain::by_axes});
 }
 Definition reduce_min() {
   return reduction(Op::REDUCE_MIN, reducible_types(), prepare_extreme<std::less<>>, 3).with(maximum_or_minimum);

@@ -174,7 +174,7 @@ Definition batch_matmul() {
           .infer = infer_batch_matmul,
           .axes = {batch_matmul_axes},
           .macs = batch_matmul_macs,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::product},
           .prepare = prepare_batch_matmul,
           .type_versions = {{INT8, 2}, {INT16, 3}},
           .feature_version = batch_matmul_version};

@@ -72,7 +72,7 @@ Definition l2_normalization() {
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_rows_of_same_type,
           .axes = {mixed_rows},
-          .quantization = {Role::rescales, from_minus_1_to_1},
+          .quantization = {.role = Role::rescales, .fixed_result = from_minus_1_to_1},
           .prepare = prepare_l2_normalization,
           .type_versions = {{INT8, 2}}};
 }

@@ -41,6 +41,7 @@ Definition pool_definition(Op op) {
           .types = kind == kernels::Pooling::l2 ? TypeSignatures{FLOAT32} : TypeSignatures{FLOAT32, INT8, UINT8, INT16},
           .infer = infer_pool,
           .axes = {pool_axes},
+          .quantization = {.gain = Gain::repeated},
           .prepare = prepare_pool<kind>,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }

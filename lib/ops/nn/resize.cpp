@@ -55,6 +55,7 @@ Definition resize_definition(Op op, std::string_view options_table) {
           .shape_operands = {In::size},
           .infer = infer_resize,
           .axes = {resampled_images},
+          .quantization = {.gain = Gain::repeated},
           .prepare = prepare_resize,
           .type_versions = {{INT8, 2}, {INT16, 4}},
           .feature_version = resize_version};

@@ -69,7 +69,7 @@ Definition softmax() {
                     {INT16, {}, INT16}},
           .infer = infer_rows,
           .axes = {mixed_rows},
-          .quantization = {Role::rescales, from_0_to_1},
+          .quantization = {.role = Role::rescales, .fixed_result = from_0_to_1},
           .prepare = prepare_softmax,
           .type_versions = {{INT8, 2}, {INT16, 3}, {FLOAT16, 4}}};
 }
@@ -80,7 +80,7 @@ Definition log_softmax() {
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_rows_of_same_type,
           .axes = {mixed_rows},
-          .quantization = {Role::rescales, FixedScale{0x1p-4F, INT8_MAX}},
+          .quantization = {.role = Role::rescales, .fixed_result = FixedScale{0x1p-4F, INT8_MAX}},
           .prepare = prepare_log_softmax,
           .type_versions = {{INT8, 2}}};
 }

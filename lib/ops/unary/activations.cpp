@@ -122,7 +122,7 @@ Definition relu() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .gain = Gain::repeated},
           .activation = Activation::RELU,
           .prepare =
               [](const Call& call, Planner& planner) {
@@ -136,7 +136,7 @@ Definition relu6() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .gain = Gain::repeated},
           .activation = Activation::RELU6,
           .prepare =
               [](const Call& call, Planner& planner) {
@@ -174,7 +174,7 @@ Definition leaky_relu() {
           .options_table = "LeakyReluOptions",
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::ratio, .gain = Gain::repeated},
           .prepare = prepare_leaky_relu,
           .type_versions = {{INT16, 2}}};
 }
@@ -205,7 +205,7 @@ Definition hard_swish() {
           .options_table = "HardSwishOptions",
           .types = {FLOAT32, INT8, UINT8},
           .infer = infer_same_type,
-          .quantization = {Role::rescales},
+          .quantization = {.role = Role::rescales, .multiplier = Multiplier::ratio},
           .prepare = prepare_hard_swish};
 }
 
@@ -214,7 +214,7 @@ Definition logistic() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
-          .quantization = {Role::rescales, from_0_to_1},
+          .quantization = {.role = Role::rescales, .fixed_result = from_0_to_1},
           .prepare = prepare_logistic,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }
@@ -224,7 +224,7 @@ Definition tanh() {
           .traits = elementwise | monotonic,
           .types = {FLOAT32, INT8, UINT8, INT16},
           .infer = infer_same_type,
-          .quantization = {Role::rescales, from_minus_1_to_1},
+          .quantization = {.role = Role::rescales, .fixed_result = from_minus_1_to_1},
           .prepare = prepare_tanh,
           .type_versions = {{INT8, 2}, {INT16, 3}}};
 }

@@ -119,8 +119,11 @@ constexpr std::array<OperandRole, 5> operand_roles{
     {{"filter", "the filter", weights_position},
      {"weights", "the weights", weights_position},
      {"bias", "the bias", [](const Node& node) { return position_if(node.find_position(In::bias)); }},
-     {"axis", "the axis", [](const Node& node) { return position_if(definition_of(node).axes_operand); }},
-     {"parameters", "axes, sizes and bounds", [](const Node& node) { return definition_of(node).shape_operands; }}}};
+     {"axis", "the axis",
+      [](const Node& node) {
+        return position_if(node.find_position(node.op == Op::TRANSPOSE ? In::permutation : In::axes));
+      }},
+     {"parameters", "axes, sizes and bounds", [](const Node& node) { return ops::parameter_positions(node); }}}};
 
 template <bool IsConstant>
 Rule fixed_or_computed_inputs(const toml::node& value, const Operators& /*operators*/) {

@@ -112,7 +112,7 @@ Finding find_in_operands(const Node& node, const std::function<Finding(const Ten
 
 Tensors parameters_of(const Node& node) {
   Tensors parameters;
-  for (const size_t position : definition_of(node).shape_operands) parameters.push_back(node.optional_input(position));
+  for (const size_t position : ops::parameter_positions(node)) parameters.push_back(node.optional_input(position));
   return parameters;
 }
 

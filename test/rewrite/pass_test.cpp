@@ -62,6 +62,6 @@ TEST_CASE("a pattern declines on an error of the model, but a programmer's error
 
   const auto needs_sizes = [](const Node&, Builder&) -> Outcome { throw DynamicShapeError("it is dynamic"); };
   CHECK(attempt(needs_sizes).reason == "it is dynamic");
-  model.main().inputs()[0]->signature = {dynamic_dim};
+  model.main().inputs()[0]->set_signature({dynamic_dim});
   CHECK(attempt(needs_sizes).reason == "it is dynamic; fix the inputs' shapes with --input-shape");
 }

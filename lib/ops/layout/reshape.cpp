@@ -134,7 +134,7 @@ Definition squeeze() {
           .axes = {squeeze_axes},
           .aliasing = Aliasing::view,
           .quantization = {.gain = Gain::repeated},
-.type_versions = {{DType::STRING, 2}}};
+          .type_versions = {{DType::STRING, 2}}};
 }
 
 Definition expand_dims() {

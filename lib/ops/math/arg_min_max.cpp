@@ -32,7 +32,7 @@ Step prepare_arg_extreme(const Call& call, Planner& planner) {
   planner.describe(cat("arg-min-max ", kernels::name_of(planner.isa())));
   return dispatch<float, int8_t, uint8_t, int32_t>(stored, [&]<class T>(T) -> Step {
     return [search, &call, &threads = planner.threads(), vector = kernels::movement_kernels(planner.isa())] {
-      kernels::arg_extreme_along(search, vector, call.in(0).data<T>(), call.out().bytes, threads);
+      kernels::arg_extreme_along(search, vector, call.in().data<T>(), call.out().bytes, threads);
     };
   });
 }

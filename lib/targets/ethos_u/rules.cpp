@@ -19,7 +19,7 @@ Finding missing_scales(const Node& node) {
                           ((is_view || node.op == NEG) && node.input()->dtype() == DType::INT32);
   if (needs_none && node.input()->quant().empty() && node.output()->quant().empty()) return std::nullopt;
   Tensors values = node.op == ARG_MAX ? ops::value_inputs(node) : data_operands(node);
-  if (node.op == BATCH_MATMUL || node.op == PRELU) values.push_back(node.input(node.op == PRELU ? In::alpha : In::rhs));
+  if (node.op == BATCH_MATMUL || node.op == PRELU) values.push_back(node.input(In::rhs));
   for (const Tensor* x : values)
     if (!is_float(x->dtype()) && x->quant().scales.size() != 1)
       return cat(in_quotes(x->name), " has ", count_of(x->quant().scales.size(), "scale"));

@@ -107,7 +107,7 @@ Finding odd_transposed_size(const Node& node) {
 
 Finding odd_slopes(const Node& node) {
   const Shape& x = node.input()->shape();
-  const Shape& slopes = node.input(In::alpha)->shape();
+  const Shape& slopes = node.input(In::rhs)->shape();
   const bool is_per_channel = x.rank() >= 2 && slopes.rank() >= 1 && slopes.rank() <= x.rank() &&
                               slopes.elements() == x.back() && slopes.back() == x.back();
   return finding_when(!is_per_channel, "they are ", slopes, " for an input of ", x);
@@ -149,8 +149,8 @@ bool expands_half_weights(const Node& node) {
     return false;
   const auto is_weight = [](const Use& use) {
     const Op op = use.node->op;
-    if (is_among(op, {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV})) return !use.is(In::data);
-    return op == PRELU ? use.is(In::alpha) : (op == ADD || op == MUL) && use.is(In::rhs);
+    if (ops::is_layer(*use.node)) return !use.is(In::data);
+    return (op == PRELU || op == ADD || op == MUL) && use.is(In::rhs);
   };
   const std::vector<Use>& uses = node.output()->uses();
   return !node.output()->is_exposed() && uses.size() <= 64 && std::ranges::all_of(uses, is_weight);

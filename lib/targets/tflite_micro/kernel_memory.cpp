@@ -102,7 +102,7 @@ void add_int4_scratch(const Tensor* weights, KernelMemory& memory) {
 void add_convolution(const Node& node, KernelMemory& memory) {
   Tensor* x = node.input(In::data);
   Tensor* filter = node.input(In::weights);
-  memory.persistent.assign(2, words(filter->shape()[node.op == DEPTHWISE_CONV_2D ? 3 : 0]));
+  memory.persistent.assign(2, words(filter->shape()[ops::channel_axis(node)]));
   memory.inspected.insert(memory.inspected.end(), {x, filter, node.output()});
   add_int4_scratch(filter, memory);
   if (node.op != TRANSPOSE_CONV) return;

@@ -127,8 +127,6 @@ Finding coarse_clamp(const Node& node) {
 
 constexpr int max_reshapes = 4;  // in a row; `convert` merges them into one
 
-bool is_reshape(const Node& node) { return is_among(node.op, {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS}); }
-
 // The other operand, if the node is a float `op` with one constant number.
 const Tensor* operand_beside_number(const Node* node, Op op) {
   if (node == nullptr || node->op != op || node->inputs().size() != 2) return nullptr;
@@ -142,7 +140,7 @@ const Tensor* operand_beside_number(const Node* node, Op op) {
 
 const Node* producer_before_reshapes(const Tensor* tensor) {
   const Node* node = tensor != nullptr ? tensor->producer() : nullptr;
-  for (int depth = max_reshapes; depth > 0 && node != nullptr && is_reshape(*node); --depth)
+  for (int depth = max_reshapes; depth > 0 && node != nullptr && ops::is_view(*node); --depth)
     node = node->input()->producer();
   return node;
 }
@@ -153,7 +151,7 @@ bool ends_in_tanh(const Node* node) {
 
 bool is_scaled_after(const Tensor& tensor, int depth = max_reshapes) {
   return std::ranges::any_of(tensor.uses(), [&](const Use& use) {
-    if (depth > 0 && is_reshape(*use.node)) return is_scaled_after(*use.node->output(), depth - 1);
+    if (depth > 0 && ops::is_view(*use.node)) return is_scaled_after(*use.node->output(), depth - 1);
     return operand_beside_number(use.node, Op::MUL) != nullptr;
   });
 }

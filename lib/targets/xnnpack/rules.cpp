@@ -32,7 +32,7 @@ Finding unfit_parameter_type(const Node& node) {
 }
 
 Finding computed_weights(const Node& node) {
-  const Tensors stored = node.op == Op::PRELU ? Tensors{node.input(In::alpha)}
+  const Tensors stored = node.op == Op::PRELU ? Tensors{node.input(In::rhs)}
                                               : Tensors{node.input(In::weights), node.optional_input(In::bias)};
   return find_in(stored, [](const Tensor& x) { return finding_when(!is_known_at_load(x), "is computed"); });
 }

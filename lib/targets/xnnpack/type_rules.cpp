@@ -96,7 +96,7 @@ std::vector<float> both_slope_scales(const Node& node) {
 
 int weight_channel_axis(const Node& node) {
   if (node.op == Op::BATCH_MATMUL) return weights_of(node)->rank() - (node.options[opt::adj_y] ? 2 : 1);
-  return node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0;
+  return ops::channel_axis(node);
 }
 
 bool has_delegated_blocks(const Node& node) {

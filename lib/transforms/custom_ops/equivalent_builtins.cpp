@@ -2,7 +2,7 @@
 // ranks
 #include <algorithm>
 
-#include "ops/custom/twins.hpp"
+#include "ops/custom/equivalents.hpp"
 #include "transforms/builders/matrices.hpp"
 #include "transforms/builders/slicing.hpp"
 #include "transforms/lower/ranks/merged_axes.hpp"
@@ -32,7 +32,7 @@ DType builtin_type(const Operation& builtin, DType dtype) {
 Tensor* builtin_input(Builder& b, const Operation& builtin, Tensor* x, size_t index) {
   require(!x->type.is_quantized(), in_quotes(x->name), " is quantised");
   if (builtin.find_position(In::condition) == index) return x;
-  if (std::ranges::count(ops::find_definition(builtin)->shape_operands, index) == 0)
+  if (std::ranges::count(ops::parameter_positions(builtin), index) == 0)
     return b.cast(x, builtin_type(builtin, x->dtype()));
   // A slice's bounds are clamped to its axis anyway, so these limits change nothing, and a CAST cannot wrap.
   if (builtin.op == Op::STRIDED_SLICE && x->dtype() == DType::INT64)

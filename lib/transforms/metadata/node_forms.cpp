@@ -103,7 +103,7 @@ const NodeForm several_batch_axes{"several batch axes", [](const Node& node) {
                                   }};
 
 const NodeForm one_slope{"one slope for all channels", [](const Node& node) {
-                           return node.input(In::alpha)->rank() > 0 && node.input(In::alpha)->shape().elements() == 1 &&
+                           return node.input(In::rhs)->rank() > 0 && node.input(In::rhs)->shape().elements() == 1 &&
                                   node.input()->rank() > 0 && node.input()->shape().back() > 1;
                          }};
 

@@ -129,8 +129,7 @@ const Tensor* operand_with_harmful_layout(const Node& node) {
     return found == node.inputs().end() ? nullptr : *found;
   };
   if (node.op == Op::PRELU)
-    return first_with(node.input(In::alpha)->is_constant() && node.input(In::alpha)->rank() > 1 ? other
-                                                                                                : channels_first);
+    return first_with(node.input(In::rhs)->is_constant() && node.input(In::rhs)->rank() > 1 ? other : channels_first);
   // The delegate reshapes an operand of lower rank, which makes it a computed one.
   const int rank = std::ranges::max(node.inputs(), {}, &Tensor::rank)->rank();
   const auto is_transposed = [&](const Tensor* input) { return input->is_constant() && input->rank() == rank; };
@@ -161,9 +160,9 @@ DEFINE_PATTERN(restore_layout,
   const Tensor* harmful = operand_with_harmful_layout(node);
   if (harmful == nullptr) return no_match();
   // Widening the slopes instead saves the NPU two transpositions.
-  if (Tensor* alpha = node.op == Op::PRELU ? node.input(In::alpha) : nullptr;
+  if (Tensor* alpha = node.op == Op::PRELU ? node.input(In::rhs) : nullptr;
       alpha != nullptr && alpha->is_plain_constant() && inferred_layout(*harmful) == channels_first)
-    return b.replace(b.remake(node, {{In::alpha, b.reshape(alpha, alpha->shape().widened(4))}}));
+    return b.replace(b.remake(node, {{In::rhs, b.reshape(alpha, alpha->shape().widened(4))}}));
   Tensors inputs = node.inputs();
   for (Tensor*& input : inputs)
     if (inferred_layout(*input) != plain) input = b.reshape(input, open_shape(input), Result::like(input));

@@ -12,7 +12,7 @@ namespace {
 
 bool is_reshaped(const Tensor* tensor) {
   const Node* node = tensor->producer();
-  return node != nullptr && (node->op == Op::RESHAPE || node->op == Op::SQUEEZE || node->op == Op::EXPAND_DIMS);
+  return node != nullptr && ops::is_view(*node);
 }
 
 // The result of the first of the reshapes that lead to the tensor, or else the tensor.

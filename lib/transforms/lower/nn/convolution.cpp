@@ -28,7 +28,7 @@ DEFINE_PATTERN(explicit_bias, "Adds a zero bias to a convolution or FULLY_CONNEC
                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
   Tensor* bias = node.optional_input(In::bias);
   if ((bias != nullptr && bias->rank() == 1) || bit_width(node.input()->dtype()) == 16) return no_match();
-  const Dim channels = node.input(In::weights)->shape()[node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0];
+  const Dim channels = node.input(In::weights)->shape()[ops::channel_axis(node)];
   bias = bias != nullptr ? b.reshape(bias, {channels}) : zero_bias(b, node.input(), node.input(In::weights), channels);
   return b.replace(b.remake(node, {{In::bias, bias}}));
 }

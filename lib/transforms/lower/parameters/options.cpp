@@ -22,7 +22,7 @@ DEFINE_PATTERN(int32_parameters, "Converts constant int64 axes, sizes and paddin
   const ops::Definition* definition = ops::find_definition(node);
   if (definition == nullptr || node.op == Op::RANGE) return no_match();
   Tensors inputs = node.inputs();
-  for (const size_t index : definition->shape_operands)
+  for (const size_t index : ops::parameter_positions(node))
     if (const Tensor* given = node.optional_input(index);
         given != nullptr && given->is_plain_constant() && given->dtype() == DType::INT64)
       inputs[index] = b.int32s(given->value().integers(), given->shape());

@@ -106,7 +106,7 @@ DEFINE_PATTERN(uint8_layer_as_int8,
   if (filter->dtype() != DType::UINT8 || node.output()->dtype() != DType::UINT8) return no_match();
   if (!filter->is_plain_constant() || !is_quantized_byte(filter))
     return decline("the weights are not a constant with one scale");
-  const int axis = node.op == Op::DEPTHWISE_CONV_2D ? 3 : 0;
+  const int axis = ops::channel_axis(node);
   const Shape view = filter->shape().around(axis);
   const auto channel_of = [&](size_t i) { return static_cast<Dim>(i) / view[2] % view[1]; };
   std::vector<double> weights = filter->value().reals();

@@ -51,7 +51,7 @@ DEFINE_PATTERN(prelu_from_relu,
                .exactness = Exactness::finite_inputs, .ops = {Op::PRELU}) {
   require_static_floats(node);
   Tensor* x = node.input();
-  Tensor* alpha = node.input(In::alpha);
+  Tensor* alpha = node.input(In::rhs);
   if (alpha->is_plain_constant() && alpha->shape().elements() == 1 && x->shape() == node.output()->shape())
     return b.replace(b.make(Op::LEAKY_RELU, {x}, {{opt::alpha, alpha->value().reals().front()}}));
   Tensor* below = b.make(Op::RELU, {times(b, x, -1)});

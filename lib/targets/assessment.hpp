@@ -34,7 +34,7 @@ struct Assessment {
   size_t count(Placement placement) const;
   // Not counting those that the backend folds as it loads the model.
   size_t operators() const { return nodes.size() - count(Placement::load_time); }
-  // The first node that does the worst harm, or null if none does any.
+  // The first node that fails in the worst way, or null if none fails.
   const NodeVerdict* worst_failure() const;
   // Whether the backend would run the model without an error, and give wrong results.
   bool is_silently_wrong() const;

@@ -92,16 +92,16 @@ Finding first_violation(const Model& model, const Target& target) {
   return violations.empty() ? Finding() : cat(violations.front());
 }
 
-FailureMode worst_harm(const std::vector<Violation>& violations) {
+FailureMode worst_failure(const std::vector<Violation>& violations) {
   FailureMode worst = FailureMode::none;
   for (const Violation& violation : violations) worst = std::max(worst, violation.failure);
   return worst;
 }
 
-bool is_harmful(const Node& node, const Target& target) {
+bool fails_on_target(const Node& node, const Target& target) {
   const auto can_harm = [&](const Rule& rule) { return rule.failure != FailureMode::none && rule.applies_to(node.op); };
   return (target.backend.computes_wrongly != nullptr || std::ranges::any_of(target.rules, can_harm)) &&
-         worst_harm(violations_of(node, target)) != FailureMode::none;
+         worst_failure(violations_of(node, target)) != FailureMode::none;
 }
 
 Placement placement_of(const Node& node, const Target& target) {
@@ -111,7 +111,7 @@ Placement placement_of(const Node& node, const Target& target) {
   if (find_violations(node, target, true).empty()) return Placement::backend;
   const bool is_at_edge = (target.boundary.indices && only_finishes_indices(node)) ||
                           (target.boundary.quantization && converts_at_edge(node));
-  return target.has_fallback && is_at_edge && !is_harmful(node, target) ? Placement::boundary : Placement::host;
+  return target.has_fallback && is_at_edge && !fails_on_target(node, target) ? Placement::boundary : Placement::host;
 }
 
 }  // namespace opfit::targets

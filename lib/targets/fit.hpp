@@ -34,10 +34,10 @@ std::vector<Violation> violations_of(const Model& model, const Target& target);
 // The first broken rule in the model, with its operator. Nothing if the model fits.
 Finding first_violation(const Model& model, const Target& target);
 
-FailureMode worst_harm(const std::vector<Violation>& violations);
+FailureMode worst_failure(const std::vector<Violation>& violations);
 
 // Whether the backend would claim the node, and then fail or compute it wrongly.
-bool is_harmful(const Node& node, const Target& target);
+bool fails_on_target(const Node& node, const Target& target);
 
 Placement placement_of(const Node& node, const Target& target);
 

@@ -62,7 +62,7 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
     if (node->is_detached() || is_known_to_fit(*node)) continue;
     Reasons reasons;
     start_search();
-    if (lower(*node, lowerings_, reasons) || (is_harmful(*node, target_) && make_harmless(*node)))
+    if (lower(*node, lowerings_, reasons) || (fails_on_target(*node, target_) && make_harmless(*node)))
       changed = true;
     else if (!reasons.empty())
       obstacles_[node] = obstacle_text(reasons);
@@ -172,7 +172,7 @@ Legalizer::Trial Legalizer::try_pattern(const Pattern& pattern, Search& search, 
 // Lowers the pieces that do not fit, and returns the first that cannot be.
 const Node* Legalizer::first_stuck(const std::vector<Node*>& pieces, Reasons& reasons) {
   for (Node* piece : pieces) {
-    if (piece->is_detached() || fits(*piece, target_) || (accepts_cpu_ && !is_harmful(*piece, target_))) continue;
+    if (piece->is_detached() || fits(*piece, target_) || (accepts_cpu_ && !fails_on_target(*piece, target_))) continue;
     reasons.clear();
     if (!lower(*piece, lowerings_, reasons) && !lower_users(*piece)) return piece;
   }

@@ -26,7 +26,7 @@ bool is_surely_refused(const Model& model, const Target& onert) {
 
 std::vector<Node*> wrong_nodes(Graph& graph, const Target& onert) {
   std::vector<Node*> nodes = node_list(graph);
-  std::erase_if(nodes, [&](const Node* node) { return !is_harmful(*node, onert); });
+  std::erase_if(nodes, [&](const Node* node) { return !fails_on_target(*node, onert); });
   return nodes;
 }
 

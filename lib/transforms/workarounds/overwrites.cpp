@@ -15,7 +15,9 @@ bool is_one_of(const Node* node, std::initializer_list<Op> ops) {
          node->outputs().size() == 1;
 }
 
-bool shares_memory(const Node* node) { return node != nullptr && is_one_of(node, {ops::is_view(*node) ? node->op : Op::BITCAST}); }
+bool shares_memory(const Node* node) {
+  return node != nullptr && is_one_of(node, {ops::is_view(*node) ? node->op : Op::BITCAST});
+}
 
 bool writes_in_place(const Node* node) {
   return is_one_of(node, {Op::ADD, Op::SUB, Op::MUL, Op::DIV, Op::SOFTMAX, Op::DYNAMIC_UPDATE_SLICE});

@@ -34,7 +34,7 @@ std::string explain(const std::vector<targets::Violation>& violations, const std
     if (!violation.remedy.empty() && std::ranges::count(remedies, violation.remedy) == 0)
       remedies.push_back(violation.remedy);
   }
-  std::string text = cat(join(causes, "; also, "), failure_note(worst_failure(violations)));
+  std::string text = cat(join(causes, "; also, "), failure_note(failure_mode_of(violations)));
   if (!remedies.empty()) text += cat(". Remedy: ", join(remedies, "; "));
   text += cat(". In ", place, details.empty() ? "" : ": ", join(details, "; "));
   return obstacle.empty() ? text : cat(text, ". Tried: ", obstacle);

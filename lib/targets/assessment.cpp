@@ -61,16 +61,16 @@ size_t Assessment::count(Placement placement) const {
 
 const NodeVerdict* Assessment::worst_failure() const {
   const auto worst =
-      std::ranges::max_element(nodes, {}, [](const NodeVerdict& node) { return worst_failure(node.violations); });
-  return worst != nodes.end() && worst_failure(worst->violations) != FailureMode::none ? &*worst : nullptr;
+      std::ranges::max_element(nodes, {}, [](const NodeVerdict& node) { return failure_mode_of(node.violations); });
+  return worst != nodes.end() && failure_mode_of(worst->violations) != FailureMode::none ? &*worst : nullptr;
 }
 
 bool Assessment::is_silently_wrong() const {
   const NodeVerdict* worst = worst_failure();
   const auto stops_the_model = [](const NodeVerdict& node) {
-    return node.placement == Placement::host && worst_failure(node.violations) == FailureMode::none;
+    return node.placement == Placement::host && failure_mode_of(node.violations) == FailureMode::none;
   };
-  return worst != nullptr && worst_failure(worst->violations) == FailureMode::wrong_results &&
+  return worst != nullptr && failure_mode_of(worst->violations) == FailureMode::wrong_results &&
          (target->has_fallback || std::ranges::none_of(nodes, stops_the_model));
 }
 
@@ -95,7 +95,7 @@ void append_text(std::string& text, const Assessment& assessment) {
     text += cat("; ", assessment.target->product,
                 std::string_view("AEIOU").find(harmful->op[0]) != std::string_view::npos ? " claims an " : " claims a ",
                 harmful->op,
-                worst_failure(harmful->violations) == FailureMode::fails_to_load
+                failure_mode_of(harmful->violations) == FailureMode::fails_to_load
                     ? " that it then fails on, so the model will not load"
                     : " that it computes wrongly, so the results will be wrong");
 }

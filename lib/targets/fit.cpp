@@ -92,7 +92,7 @@ Finding first_violation(const Model& model, const Target& target) {
   return violations.empty() ? Finding() : cat(violations.front());
 }
 
-FailureMode worst_failure(const std::vector<Violation>& violations) {
+FailureMode failure_mode_of(const std::vector<Violation>& violations) {
   FailureMode worst = FailureMode::none;
   for (const Violation& violation : violations) worst = std::max(worst, violation.failure);
   return worst;
@@ -101,7 +101,7 @@ FailureMode worst_failure(const std::vector<Violation>& violations) {
 bool fails_on_target(const Node& node, const Target& target) {
   const auto can_harm = [&](const Rule& rule) { return rule.failure != FailureMode::none && rule.applies_to(node.op); };
   return (target.backend.computes_wrongly != nullptr || std::ranges::any_of(target.rules, can_harm)) &&
-         worst_failure(violations_of(node, target)) != FailureMode::none;
+         failure_mode_of(violations_of(node, target)) != FailureMode::none;
 }
 
 Placement placement_of(const Node& node, const Target& target) {

@@ -34,7 +34,7 @@ std::vector<Violation> violations_of(const Model& model, const Target& target);
 // The first broken rule in the model, with its operator. Nothing if the model fits.
 Finding first_violation(const Model& model, const Target& target);
 
-FailureMode worst_failure(const std::vector<Violation>& violations);
+FailureMode failure_mode_of(const std::vector<Violation>& violations);
 
 // Whether the backend would claim the node, and then fail or compute it wrongly.
 bool fails_on_target(const Node& node, const Target& target);

@@ -19,7 +19,7 @@ std::optional<Dim> table_length(const Node& node, size_t operand) {
   const Shape& indices = node.input(operand)->shape();
   const Dim depth = indices.empty() ? 1 : indices.back();
   if (node.find_position(In::indices) != operand) return std::nullopt;
-  const Shape& table = (node.op == Op::EMBEDDING_LOOKUP ? node.input(In::data) : node.input())->shape();
+  const Shape& table = node.input(In::data)->shape();
   if (node.op == Op::GATHER && !table.empty()) return table[table.axis(node.options[opt::axis])];
   if (node.op == Op::GATHER_ND && !table.empty()) return shortest(table, depth);
   if (node.op == Op::EMBEDDING_LOOKUP && !table.empty()) return table[0];
@@ -90,7 +90,7 @@ std::vector<const Tensor*> stored_tables(const Model& model) {
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes()) {
       if (node.op != Op::GATHER && node.op != Op::GATHER_ND && node.op != Op::EMBEDDING_LOOKUP) continue;
-      const Tensor* table = node.input(node.op == Op::EMBEDDING_LOOKUP ? 1 : 0);
+      const Tensor* table = node.input(In::data);
       if (table->producer() != nullptr && table->producer()->op == Op::DEQUANTIZE) table = table->producer()->input();
       if (table->is_constant() && table->rank() > 0 && !table->data.empty() && table->shape()[0] > 0 &&
           std::cmp_less_equal(table->shape()[0], 2 * table->data.size()))

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/real_values.hpp"
+#include "quantize/encoding.hpp"
 
 namespace opfit::quantizer {
 namespace {
@@ -26,14 +27,15 @@ Quantization by_channel(std::vector<float> scales, int axis) {
 }  // namespace
 
 LayerWeights::LayerWeights(const Node& layer)
-    : shape(layer.input(In::weights)->shape()),
+    : shape(compressible_weights(layer).shape()),
       is_depthwise(ops::channel_axis(layer) > 0),
       channels(shape[ops::channel_axis(layer)]),
       depth(shape.elements() / channels),
-      values(real_values(layer.input(In::weights)->value())),
+      values(real_values(compressible_weights(layer).value())),
       bias(channels) {
   if (is_depthwise) values = transposed(values, depth);
-  if (const Tensor* stored = layer.optional_input(In::bias)) bias = real_values(stored->value());
+  if (const Tensor* stored = ops::is_layer(layer) ? layer.optional_input(In::bias) : nullptr)
+    bias = real_values(stored->value());
   const auto is_finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(values, is_finite) || !std::ranges::all_of(bias, is_finite))
     fail(layer.label(), ": its weights have NaN or an infinity");

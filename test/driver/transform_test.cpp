@@ -1,6 +1,7 @@
 #include "driver/transform.hpp"
 
 #include "support/catch.hpp"
+#include "support/random.hpp"
 #include "support/rewrite_trial.hpp"
 #include "support/single_op.hpp"
 #include "targets/target_file.hpp"
@@ -140,4 +141,15 @@ TEST_CASE("a subgraph is lowered for the size that --input-shape gives its argum
     std::ranges::reverse(reversed);
     CHECK(runtime::Interpreter(model).run({Array::of_integers({DType::BOOL}, {1}), x})[0].reals() == reversed);
   }
+}
+
+TEST_CASE("dynamic-range quantisation stores an embedding table as int8, with a scale for each row") {
+  Model model;
+  Sketch s(model);
+  Tensor* table = s.constant(Random(1).array({DType::FLOAT32, {64, 32}}));
+  s.output(s.make(Op::EMBEDDING_LOOKUP, {s.input({DType::INT32, {3}}), table}));
+  transform(model, {.quantization = quantizer::Request{.mode = quantizer::Mode::dynamic}});
+  const Tensor* stored = model.main().nodes().front().input(In::data);
+  CHECK(stored->dtype() == DType::INT8);
+  CHECK(stored->quant().scales.size() == 64);
 }

@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "driver/measurement.hpp"
+#include "driver/model_input.hpp"
 #include "driver/onnx_output.hpp"
 #include "format/c_array.hpp"
 #include "format/model_file.hpp"
@@ -69,7 +70,8 @@ void check_written(Conversion& conversion, const Model& converted, const Job& jo
                    const std::function<Model()>& read_back) {
   Transformation& done = conversion.transformation;
   if (!job.options.verifies && !done.changes_results()) return;
-  const Model original = read_model(job.original), written = read_back();
+  const Model original = read_any_model({job.original, conversion.input, job.options.transform.input_shapes}),
+              written = read_back();
   in_input(conversion, [&] {
     measure_accuracy(original, written, job.options.transform, job.options.verification.settings, done);
   });
@@ -130,7 +132,7 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
 Conversion convert_bytes(const std::string& input, const Bytes& original, const std::optional<std::string>& output,
                          const ConvertOptions& options) {
   Conversion conversion{input, output.value_or("")};
-  Model model = in_input(conversion, [&] { return read_model(original); });
+  Model model = in_input(conversion, [&] { return read_any_model({original, input, options.transform.input_shapes}); });
   conversion.transformation = in_input(conversion, [&] { return transform(model, options.transform); });
   conversion.status = status_of(conversion.transformation, options);
   if (conversion.status != Status::done) return conversion;

@@ -10,7 +10,7 @@
 
 namespace opfit {
 
-enum class FileFormat : uint8_t { tflite, circle, onnx };  // ONNX is only written
+enum class FileFormat : uint8_t { tflite, circle, onnx };
 
 struct SignaturePort {
   std::string name;

@@ -40,6 +40,8 @@ void Editor::charge(size_t bytes) {
   journal_.emplace_back([this, bytes] { growth_left_ += bytes; });
 }
 
+void Editor::allow_for(size_t bytes) { growth_left_ += growth_factor * bytes; }
+
 void Editor::sweep_unattached() {
   std::unordered_set<const Tensor*> referred;
   for (const Node& node : graph_.nodes()) referred.insert(node.intermediates.begin(), node.intermediates.end());

@@ -36,6 +36,8 @@ class Editor {
   bool has_made(const Tensor& tensor) const { return tensor.id() >= original_tensors_; }
   // Counts new constants against the limit on a graph's growth. Going over it is an Error.
   void charge(size_t bytes);
+  // Raises that limit for a constant that the graph did not have at first.
+  void allow_for(size_t bytes);
 
   Mark mark() const { return journal_.size(); }
   void roll_back(Mark mark);

@@ -1,0 +1,1 @@
+opfit_layer(import USES opfit::transforms opfit::format)

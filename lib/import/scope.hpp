@@ -1,0 +1,83 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "import/tracing.hpp"
+#include "import/value.hpp"
+
+namespace opfit::importer {
+
+// One subgraph while it is built. The functions of math.hpp add to the scope that is current on their thread.
+class Scope {
+ public:
+  class Entered {
+   public:
+    explicit Entered(Scope& scope);
+    ~Entered();
+    Entered(const Entered&) = delete;
+    Entered& operator=(const Entered&) = delete;
+
+   private:
+    Scope* outer_;
+  };
+
+  // Reserves a subgraph of the model.
+  explicit Scope(Model& model);
+  static Scope& current();
+  // For a branch or a loop's body. It lives as long as this scope.
+  Scope& add_inner();
+
+  int64_t subgraph() const { return subgraph_; }
+  Builder builder() { return Builder(editor_); }
+  Editor& editor() { return editor_; }
+
+  // A tensor of the file. The limit on new constants grows with it.
+  Value add_stored(const Array& array);
+  Value add_input(Type type, DimNames dim_names = {});
+  // The value's tensor here. A constant of another scope is copied; any other value becomes one more input.
+  Tensor* local(const Value& value);
+  // The outer values behind those inputs, which come after all others.
+  const Values& captured() const { return captured_; }
+
+  // Adds a node, and folds it if its results are known. `sizes` are for an output whose shape is a computed input.
+  Values add(Operation operation, const Values& inputs, std::vector<Result> results,
+             const std::optional<Sizes>& sizes = {});
+
+  bool is_known(const Tensor* tensor) const { return tensor->is_constant() || postponed_.contains(tensor); }
+  Array value_of(Tensor* tensor);
+  const Trace* trace_of(const Tensor* tensor) const;
+
+  // The nodes added from now on are for the next ONNX node, and are named after `stem`.
+  void begin_step(std::string_view stem);
+  // Names a tensor that was made in this step and has no name yet.
+  void name(const Value& value, std::string_view text);
+  // Writes what the outputs need to the model's subgraph. Inputs and outputs take the names, if any are given.
+  void finish(const Values& outputs, const std::vector<std::string_view>& input_names = {},
+              const std::vector<std::string_view>& output_names = {});
+
+ private:
+  struct Step {
+    size_t first_tensor;
+    std::string_view stem;
+  };
+
+  Tensor* folded(Tensor* output, const Array& value);
+  void fold(const Node& node, Tensors& outputs);
+  Tensors distinct(const Values& outputs);
+  size_t step_of(const Tensor* tensor) const;
+
+  Model& model_;
+  int64_t subgraph_;
+  Graph draft_;
+  Editor editor_{draft_};
+  std::list<Scope> inner_;
+  Values captured_;
+  std::unordered_map<const Tensor*, Tensor*> locals_;
+  std::unordered_map<const Tensor*, Trace> traces_;
+  // Constants that are cheaper to compute than to store. Their values are kept once another constant has needed them.
+  std::unordered_map<const Tensor*, std::optional<Array>> postponed_;
+  std::vector<Step> steps_{{0, ""}};
+  std::unordered_map<const Tensor*, std::string_view> names_;
+};
+
+}  // namespace opfit::importer

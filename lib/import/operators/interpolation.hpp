@@ -1,0 +1,16 @@
+#pragma once
+
+#include "import/math.hpp"
+
+// What the operators that read between pixels share.
+namespace opfit::importer {
+
+inline Value as_real(const Size& size) { return cast(reshape(to_value({size}), {}), DType::FLOAT32); }
+
+// Keys's cubic convolution kernel, at a distance that is not negative.
+inline Value cubic_weight(const Value& distance, double a) {
+  const Value d = minimum(distance, 2);
+  return select(less(d, 1), ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) * (d - 2));
+}
+
+}  // namespace opfit::importer

@@ -33,6 +33,7 @@ size_t RewriteTrial::apply(const Patterns& patterns) {
   std::ranges::reverse(originals);
   std::vector<Rewrite> record;
   Rewriter rewriter(after.main(), 0, record);
+  rewriter.editor().model = &after;
   for (Node* node : originals) {
     if (node->is_detached()) continue;
     const Outcome outcome = rewriter.attempt(patterns, *node).outcome;

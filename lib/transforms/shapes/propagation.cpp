@@ -28,6 +28,21 @@ class ShapePropagator {
   ShapePropagator(PassContext& context, std::optional<BatchChange> batch)
       : context_(context), batch_(batch), sizes_(batch) {}
 
+  // Stored sizes can follow a change only from shapes that are known. A copy of a dynamic model finds them, since
+  // finding them folds the model's own arithmetic on shapes.
+  void take_old_shapes_from(const std::vector<InputShape>& shapes) {
+    Model copy = clone(context_.model);
+    PassContext context(copy, context_.policy);
+    try {
+      ShapePropagator(context, std::nullopt).run(shapes);
+    } catch (const Error&) {
+      return;  // the new dynamic sizes work only with the new fixed ones
+    }
+    for (size_t i = 0; i < context_.model.subgraphs.size(); ++i)
+      for (const Tensor& tensor : context_.model.subgraphs[i].tensors())
+        sizes_.remember(&tensor, copy.subgraphs[i].tensors()[tensor.id()]);
+  }
+
   void run(const std::vector<InputShape>& shapes) {
     const EntryPoint entry = EntryPoint::of(context_.model);
     for (const InputShape& given : shapes) {
@@ -308,9 +323,6 @@ std::vector<InputShape> with_original_batch(const Model& model, std::vector<Inpu
 
 void propagate_shapes(PassContext& context, const std::vector<InputShape>& shapes) {
   context.correct_stale_shapes();
-  // Stored sizes can follow a change only from shapes that are known, so the dynamic axes are fixed first.
-  if (const std::vector<InputShape> fixed = with_original_fixed_sizes(context.model, shapes); !fixed.empty())
-    ShapePropagator(context, std::nullopt).run(fixed);
   const std::optional<BatchChange> batch = batch_change_in(context.model, shapes);
   // The other axes go first, so that the batch is then the only change to follow.
   const std::vector<InputShape> others = with_original_batch(context.model, shapes);
@@ -318,7 +330,10 @@ void propagate_shapes(PassContext& context, const std::vector<InputShape>& shape
     return open_shape(input_for(given, EntryPoint::of(context.model))) != given.shape;
   };
   if (batch && std::ranges::any_of(others, is_change)) ShapePropagator(context, std::nullopt).run(others);
-  ShapePropagator(context, batch).run(shapes);
+  ShapePropagator propagator(context, batch);
+  if (const std::vector<InputShape> fixed = with_original_fixed_sizes(context.model, shapes); !fixed.empty() && !batch)
+    propagator.take_old_shapes_from(fixed);
+  propagator.run(shapes);
 }
 
 }  // namespace opfit::transforms

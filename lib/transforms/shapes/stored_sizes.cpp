@@ -56,8 +56,8 @@ bool works_along(const Node& node, int axis) {
 
 }  // namespace
 
-void StoredSizes::remember(const Tensor* tensor) {
-  old_shapes_.try_emplace(tensor, has_known_shape(*tensor) ? std::optional(tensor->shape()) : std::nullopt);
+void StoredSizes::remember(const Tensor* tensor, const Tensor& as_it_was) {
+  old_shapes_.try_emplace(tensor, has_known_shape(as_it_was) ? std::optional(as_it_was.shape()) : std::nullopt);
 }
 
 const Shape* StoredSizes::old_shape(const Tensor* tensor) const {

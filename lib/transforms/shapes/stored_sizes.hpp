@@ -20,7 +20,8 @@ class StoredSizes {
   explicit StoredSizes(std::optional<BatchChange> batch) : batch_(batch) {}
 
   // Call it before the tensor's shape changes.
-  void remember(const Tensor* tensor);
+  void remember(const Tensor* tensor) { remember(tensor, *tensor); }
+  void remember(const Tensor* tensor, const Tensor& as_it_was);
 
   // Call it when the node's inputs have their new, static shapes and its outputs still have the old ones. True if it
   // changed the node. A size that cannot follow is an Error.

@@ -12,6 +12,15 @@ constexpr int64_t first_opset = 7, last_opset = 29;
 // Ends the whole import, where an Error would only fail one node.
 struct TooLarge : std::exception {};
 
+void collect_used_names(const onnx::StoredGraph& graph, std::unordered_set<std::string_view>& names) {
+  for (const onnx::StoredPort& output : graph.outputs) names.insert(output.name);
+  for (const onnx::StoredNode& node : graph.nodes) {
+    names.insert(node.inputs.begin(), node.inputs.end());
+    for (const onnx::StoredAttribute& attribute : node.attributes)
+      if (attribute.graph != nullptr) collect_used_names(*attribute.graph, names);
+  }
+}
+
 }  // namespace
 
 std::vector<const onnx::StoredPort*> fed_inputs(const onnx::StoredGraph& graph) {
@@ -76,6 +85,30 @@ Values Environment::run(const Values& arguments) {
   return outputs;
 }
 
+Trial Environment::attempt(const std::function<void()>& work) {
+  std::vector<Failure>& failures = session_.failures;
+  const size_t earlier = failures.size();
+  Trial trial = Trial::failed;
+  try {
+    work();
+    trial = Trial::succeeded;
+  } catch (const Error&) {
+    trial = Trial::failed;
+  } catch (const MissingValue&) {
+    if (failures.size() > earlier &&
+        std::ranges::all_of(std::span(failures).subspan(earlier), &Failure::is_shape_mismatch))
+      trial = Trial::shapes_mismatch;
+  }
+  failures.resize(earlier);
+  return trial;
+}
+
+bool Environment::is_used(std::string_view name) {
+  const auto [names, is_new] = session_.used_names.try_emplace(&graph_);
+  if (is_new) collect_used_names(graph_, names->second);
+  return names->second.contains(name);
+}
+
 Value Environment::find(std::string_view name) {
   if (name.empty()) return {};
   if (!values_.contains(name) && initializers_.contains(name)) {
@@ -106,6 +139,7 @@ void Environment::import_node(const onnx::StoredNode& node) {
     return;
   } catch (const Error& error) {
     note_failure(node, error.what());
+    session_.failures.back().is_shape_mismatch = dynamic_cast<const ShapeMismatch*>(&error) != nullptr;
   } catch (const MissingValue&) {
     note_unknown_operators(node);
   }

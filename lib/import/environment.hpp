@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "import/onnx_node.hpp"
 
@@ -11,6 +12,7 @@ struct Failure {
   std::string type;
   std::string name;
   std::string cause;  // empty if the operator is unknown
+  bool is_shape_mismatch = false;
 };
 
 // Thrown where a value is needed that a failed node should have made.
@@ -23,6 +25,7 @@ struct Session {
   const onnx::StoredModel& model;
   onnx::TensorReader tensors;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const onnx::StoredFunction*> functions;
+  std::map<const onnx::StoredGraph*, std::unordered_set<std::string_view>> used_names;
   std::vector<Failure> failures;
   size_t steps = 0;  // nodes imported, with every call and unrolled iteration
   size_t steps_before_failure = 0;
@@ -38,6 +41,9 @@ class Environment {
   // Imports the nodes in order, and gives the outputs. A node that fails is noted in the session, and its readers are
   // skipped, so that one run finds all failures. There is one argument for each input that is not an initialiser.
   Values run(const Values& arguments);
+
+  Trial attempt(const std::function<void()>& work);
+  bool is_used(std::string_view name);
 
   int64_t opset(std::string_view domain) const;
   Value read(const onnx::StoredTensor& tensor);

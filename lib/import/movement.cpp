@@ -86,7 +86,11 @@ Value squeeze(const Value& x, Integers axes) {
   axes = sorted_axes(std::move(axes), x.rank());
   Shape open = open_shape(x.tensor());
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    require(x.tensor()->shape()[*axis] == 1, "axis ", *axis, " of ", open_shape(x.tensor()), " does not have length 1");
+    if (x.tensor()->shape()[*axis] != 1) {
+      const std::string cause = cat("axis ", *axis, " of ", open_shape(x.tensor()), " does not have length 1");
+      if (x.is_dynamic(*axis)) fail(cause);
+      throw ShapeMismatch(cause);
+    }
     open = open.without(static_cast<int>(*axis));
   }
   return axes.empty()         ? x

@@ -134,6 +134,12 @@ Values OnnxNode::run(const onnx::StoredGraph& body, const Values& arguments) con
   return Environment(environment_, body).run(arguments);
 }
 
+Trial OnnxNode::attempt(const std::function<void()>& work) const { return environment_.attempt(work); }
+
+bool OnnxNode::is_output_used(size_t index) const {
+  return has_output(index) && environment_.is_used(stored_.outputs[index]);
+}
+
 void OnnxNode::require_all_read() const {
   if (!unread_.empty()) fail("its attribute ", in_quotes(unread_.begin()->first), " is not supported");
   for (size_t i = 0; i < inputs_.size(); ++i) require(is_read_[i] || !inputs_[i], "its input ", i, " is not supported");

@@ -14,6 +14,8 @@ struct Outputs : Values {
   Outputs(std::initializer_list<Value> all) : Values(all) {}
 };
 
+enum class Trial : uint8_t { succeeded, shapes_mismatch, failed };
+
 // A node of the file, as its import sees it. An input or attribute that the import never asks for could change the
 // result, so the node is then refused.
 class OnnxNode {
@@ -33,6 +35,8 @@ class OnnxNode {
   Values inputs(size_t first = 0) const;
   size_t output_count() const { return stored_.outputs.size(); }
   bool has_output(size_t index) const { return index < output_count() && !stored_.outputs[index].empty(); }
+  // Whether a node or an output of the graph reads it.
+  bool is_output_used(size_t index) const;
 
   // Attributes. One that is missing and has no `usual` value is an Error.
   bool has(std::string_view name) const { return find(name) != nullptr; }
@@ -53,6 +57,8 @@ class OnnxNode {
 
   // Imports a subgraph into the current scope. It sees the values around the node.
   Values run(const onnx::StoredGraph& body, const Values& arguments) const;
+  // For work that has an alternative: if it fails, the nodes that it could not import are not reported.
+  Trial attempt(const std::function<void()>& work) const;
 
   void require_all_read() const;
 

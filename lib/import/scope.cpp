@@ -50,8 +50,8 @@ Scope::Entered::Entered(Scope& scope) : outer_(std::exchange(current_scope, &sco
 
 Scope::Entered::~Entered() { current_scope = outer_; }
 
-Scope::Scope(Model& model) : model_(model), subgraph_(std::ssize(model.subgraphs)) {
-  model.subgraphs.emplace_back().is_callee = subgraph_ > 0;
+Scope::Scope(Model& model) : model_(model), earlier_subgraphs_(model.subgraphs.size()) {
+  if (model.subgraphs.empty()) model.subgraphs.emplace_back();
 }
 
 Scope& Scope::current() { return *current_scope; }
@@ -60,6 +60,10 @@ Scope& Scope::add_inner() {
   Scope& inner = inner_.emplace_back(model_);
   inner.steps_.front().stem = steps_.back().stem;
   return inner;
+}
+
+void Scope::discard() {
+  while (model_.subgraphs.size() > earlier_subgraphs_) model_.subgraphs.pop_back();
 }
 
 Value Scope::add_stored(const Array& array) {
@@ -84,6 +88,16 @@ Tensor* Scope::local(const Value& value) {
   own = add_input(outer->type, outer->dim_names).tensor();
   if (const Trace* trace = value.scope()->trace_of(outer)) traces_[own] = *trace;
   return own;
+}
+
+Values Scope::captured_by(const Values& outputs) {
+  Tensors results;
+  for (const Value& output : outputs) results.push_back(local(output));
+  std::unordered_set<const Tensor*> read(results.begin(), results.end());
+  for (const Node* node : needed_nodes(results)) read.insert(node->inputs().begin(), node->inputs().end());
+  Values needed = captured_;
+  std::erase_if(needed, [&](const Value& outer) { return !read.contains(locals_.at(outer.tensor())); });
+  return needed;
 }
 
 Values Scope::add(Operation operation, const Values& inputs, std::vector<Result> results,
@@ -177,7 +191,7 @@ Tensors Scope::distinct(const Values& outputs) {
     Builder b = builder();
     if (x->is_constant())
       x = b.constant(x->value());
-    else if (subgraph_ == 0 && taken.contains(x))
+    else if (taken.contains(x))
       x = is_deducible(open_shape(x))
               ? b.reshape(x, open_shape(x), {})
               : b.make(Op::SLICE, {x, b.int32s(Integers(x->rank(), 0)), b.int32s(Integers(x->rank(), -1))});
@@ -188,13 +202,26 @@ Tensors Scope::distinct(const Values& outputs) {
 
 void Scope::finish(const Values& outputs, const std::vector<std::string_view>& input_names,
                    const std::vector<std::string_view>& output_names) {
-  const Tensors results = distinct(outputs);
+  write(model_.subgraphs.front(), draft_.inputs(), distinct(outputs), input_names, output_names);
+}
+
+int64_t Scope::finish_inner(const Values& inputs, const Values& outputs, size_t unchanged) {
+  Tensors parameters, results = distinct(outputs);
+  for (const Value& input : inputs) parameters.push_back(local(input));
+  results.insert(results.end(), parameters.end() - static_cast<ptrdiff_t>(unchanged), parameters.end());
+  Graph& graph = model_.subgraphs.emplace_back();
+  graph.is_callee = true;
+  write(graph, parameters, results, {}, {});
+  return std::ssize(model_.subgraphs) - 1;
+}
+
+void Scope::write(Graph& graph, const Tensors& inputs, const Tensors& results,
+                  const std::vector<std::string_view>& input_names, const std::vector<std::string_view>& output_names) {
   std::vector<const Node*> nodes = needed_nodes(results);
   std::ranges::stable_sort(nodes, {}, [&](const Node* node) { return step_of(node->output()); });
 
   std::unordered_set<std::string_view> used(input_names.begin(), input_names.end());
   used.insert(output_names.begin(), output_names.end());
-  Graph& graph = model_.subgraphs[subgraph_];
   std::unordered_map<const Tensor*, Tensor*> copies{{nullptr, nullptr}};
   const auto copy_of = [&](const Tensor* x, std::string_view port = {}) {
     if (copies.contains(x)) return copies[x];
@@ -209,8 +236,8 @@ void Scope::finish(const Values& outputs, const std::vector<std::string_view>& i
     if (!x->is_static()) copy->dim_names = x->dim_names;
     return copies[x] = copy;
   };
-  for (size_t i = 0; i < draft_.inputs().size(); ++i)
-    graph.add_input(copy_of(draft_.inputs()[i], i < input_names.size() ? input_names[i] : ""));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    graph.add_input(copy_of(inputs[i], i < input_names.size() ? input_names[i] : ""));
   for (size_t i = 0; i < results.size(); ++i)
     graph.add_output(copy_of(results[i], i < output_names.size() ? output_names[i] : ""));
   for (const Node* node : nodes) {

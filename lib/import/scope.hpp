@@ -21,13 +21,14 @@ class Scope {
     Scope* outer_;
   };
 
-  // Reserves a subgraph of the model.
+  // The first scope of a model is for its main subgraph.
   explicit Scope(Model& model);
   static Scope& current();
   // For a branch or a loop's body. It lives as long as this scope.
   Scope& add_inner();
+  // Gives up an inner scope, and with it the subgraphs that were finished since it began.
+  void discard();
 
-  int64_t subgraph() const { return subgraph_; }
   Builder builder() { return Builder(editor_); }
   Editor& editor() { return editor_; }
 
@@ -36,8 +37,9 @@ class Scope {
   Value add_input(Type type, DimNames dim_names = {});
   // The value's tensor here. A constant of another scope is copied; any other value becomes one more input.
   Tensor* local(const Value& value);
-  // The outer values behind those inputs, which come after all others.
+  // The outer values behind those inputs: all, or those that the outputs need.
   const Values& captured() const { return captured_; }
+  Values captured_by(const Values& outputs);
 
   // Adds a node, and folds it if its results are known. `sizes` are for an output whose shape is a computed input.
   Values add(Operation operation, const Values& inputs, std::vector<Result> results,
@@ -54,6 +56,9 @@ class Scope {
   // Writes what the outputs need to the model's subgraph. Inputs and outputs take the names, if any are given.
   void finish(const Values& outputs, const std::vector<std::string_view>& input_names = {},
               const std::vector<std::string_view>& output_names = {});
+  // The same for an inner scope, which gives the index of its new subgraph. A loop's body passes its last
+  // `unchanged` inputs on, as further outputs.
+  int64_t finish_inner(const Values& inputs, const Values& outputs, size_t unchanged = 0);
 
  private:
   struct Step {
@@ -64,10 +69,12 @@ class Scope {
   Tensor* folded(Tensor* output, const Array& value);
   void fold(const Node& node, Tensors& outputs);
   Tensors distinct(const Values& outputs);
+  void write(Graph& graph, const Tensors& inputs, const Tensors& results,
+             const std::vector<std::string_view>& input_names, const std::vector<std::string_view>& output_names);
   size_t step_of(const Tensor* tensor) const;
 
   Model& model_;
-  int64_t subgraph_;
+  size_t earlier_subgraphs_;
   Graph draft_;
   Editor editor_{draft_};
   std::list<Scope> inner_;

@@ -10,6 +10,12 @@ struct Size;
 using Values = std::vector<Value>;
 using Sizes = std::vector<Size>;
 
+// A node is invalid for the fixed shapes of its inputs, so it would fail in any runtime.
+class ShapeMismatch : public Error {
+ public:
+  using Error::Error;
+};
+
 // An ONNX value: a tensor in ONNX's own layout, a sequence of values, or nothing for an omitted input.
 //
 // A dynamic axis stores a stand-in size, which must never end up in a constant. So dim() and shape() refuse a dynamic

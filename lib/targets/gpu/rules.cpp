@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/operators.hpp"
 #include "targets/gpu/gpu.hpp"
 
 // The accelerator sees every tensor as [batch, height, width, channels]. The first axis is always the batch, and from

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ops/nn/lstm.hpp"
+#include "ops/operators.hpp"
 #include "targets/tflite_micro/custom_kernels.hpp"
 
 namespace opfit::targets::micro {

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "ops/nn/lstm.hpp"
+#include "ops/operators.hpp"
 #include "ops/traits.hpp"
 #include "rewrite/folding.hpp"
 #include "targets/rules.hpp"

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/activation.hpp"
+#include "ops/operators.hpp"
 #include "ops/traits.hpp"
 #include "ops/weights.hpp"
 #include "targets/rules.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/model.hpp"
+#include "rewrite/pass.hpp"
 
 namespace opfit::transforms {
 

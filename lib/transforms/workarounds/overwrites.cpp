@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/operators.hpp"
 #include "rewrite/builder.hpp"
 #include "rewrite/pass.hpp"
 #include "transforms/simplify/duplicates.hpp"

@@ -87,17 +87,23 @@ DEFINE_AS_CUSTOM(Atan)
 DEFINE_AS_CUSTOM(Atanh)
 DEFINE_AS_CUSTOM(Cosh)
 DEFINE_AS_CUSTOM(Erf)
-DEFINE_AS_CUSTOM(Expm1)
 DEFINE_AS_CUSTOM(Sinh)
 DEFINE_AS_CUSTOM(Softplus)
 DEFINE_AS_CUSTOM(Softsign)
 DEFINE_AS_CUSTOM(Tan)
 #undef DEFINE_AS_CUSTOM
 
+// LiteRT's arithmetic turns an infinity into the largest float, so these two select theirs.
+DEFINE_IMPORT(Expm1) {
+  const Value x = node.input(), power = exp(x);
+  return select(equal(power, INFINITY), power, make_custom("Expm1", {x}));
+}
+
 // The rounding of 1 + x is divided out again.
 DEFINE_IMPORT(Log1p) {
-  const Value x = node.input(), sum = x + 1;
-  return select(either(equal(sum, 1), equal(sum, INFINITY)), x, log(sum) * (x / (sum - 1)));
+  const Value x = node.input(), sum = x + 1, logarithm = log(sum);
+  return select(either(equal(sum, 1), equal(x, INFINITY)), x,
+                select(equal(sum, 0), logarithm, logarithm * (x / (sum - 1))));
 }
 
 DEFINE_IMPORT(Equal) { return equal(node.input(0), node.input(1)); }

@@ -36,12 +36,19 @@ Value element_numbers(const Value& x, const Value& indices, int axis) {
 // `x` is [rows, width], `rows` is a vector, and `updates` has a row for each of its entries.
 Value scatter_rows(const Value& x, const Value& rows, const Value& updates, std::string_view reduction) {
   if (updates.is_empty()) return x;
+  if (reduction == "mean" && is_integer(x.dtype()) && x.dtype() != INT64)
+    return cast(scatter_rows(cast(x, INT64), rows, cast(updates, INT64), reduction), x.dtype());
   const Value places = unsqueeze(rows, {1});
   const Sizes sizes = x.sizes();
   const auto summed = [&](const Value& values, const Size& width) {
     return make_sized(Op::SCATTER_ND, {places, values, to_value({sizes[0], width})}, {}, {sizes[0], width});
   };
   if (reduction == "add") return x + summed(updates, sizes[1]);
+  if (reduction == "mean") {
+    const Value total = x + summed(updates, sizes[1]),
+                counts = summed(full({rows.size(0), 1}, scalar(1, x.dtype())), 1) + 1;
+    return (x.dtype() == FLOAT32 ? total : total - floor_mod(total, counts)) / counts;
+  }
   if (reduction == "none") {
     // The last update of a row wins, as in ONNX Runtime. Rows without one get the lowest int32.
     const Value count = reshape(to_value({sizes[0]}), {});
@@ -62,7 +69,7 @@ Value scatter_rows(const Value& x, const Value& rows, const Value& updates, std:
 }
 
 std::string_view reduction_of(const OnnxNode& node) {
-  return node.choice("reduction", {"none", "add", "mul", "max", "min"});
+  return node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
 }
 
 struct Box {

@@ -15,8 +15,8 @@ Value scaled_product(const Value& a, const Value& b, double factor) {
 }  // namespace
 
 Value gemm(const OnnxNode& node, const Value& a, const Value& b, const Value& c) {
-  require(a.rank() == 2 && b.rank() == 2, "its inputs are not matrices");
-  const Value x = node.flag("transA") ? transpose(a, {1, 0}) : a;
+  require(a.rank() >= 1 && b.rank() == 2, "its inputs have ranks ", a.rank(), " and ", b.rank());
+  const Value x = node.flag("transA") && a.rank() > 1 ? move_axis(a, -1, -2) : a;
   const bool is_transposed = node.flag("transB");
   const double alpha = node.real("alpha", 1), beta = node.real("beta", 1);
   if (x.dtype() != DType::FLOAT32)

@@ -1,4 +1,4 @@
-#include <cfloat>
+#include <cmath>
 
 #include "import/onnx_node.hpp"
 
@@ -52,8 +52,8 @@ DEFINE_IMPORT(ReduceLogSum) { return of_float(log, reduced(node, Op::SUM, node.i
 DEFINE_IMPORT(ReduceLogSumExp) {
   const Value x = cast(node.input(), FLOAT32);
   const Integers axes = reduced_axes(node);
-  const Value peak = clamp(reduce(Op::REDUCE_MAX, x, axes), -FLT_MAX, FLT_MAX),
-              y = log(sum(exp(x - peak), axes)) + peak;
+  const Value peak = reduce(Op::REDUCE_MAX, x, axes),
+              y = select(equal(abs(peak), INFINITY), peak, log(sum(exp(x - peak), axes)) + peak);
   return cast(node.flag("keepdims", true) ? y : squeeze(y, axes), node.input().dtype());
 }
 

@@ -5,7 +5,11 @@
 namespace opfit::importer {
 namespace {
 
-constexpr std::string_view microsoft_prefix = "microsoft_";
+// Each with the prefix that the names of its imports have.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> domains{
+    {{"ai.onnx", ""}, {"ai.onnx.preview", "preview_"}, {"com.microsoft", "microsoft_"}}};
+
+std::string_view prefix_of(std::string_view name) { return name.substr(0, name.find('_') + 1); }
 
 const std::map<std::string_view, Import>& imports_by_name() {
   static const std::map<std::string_view, Import> imports{
@@ -19,18 +23,22 @@ const std::map<std::string_view, Import>& imports_by_name() {
 }  // namespace
 
 Import find_import(std::string_view domain, std::string_view type) {
-  if ((!domain.empty() && domain != "com.microsoft") || type.starts_with(microsoft_prefix)) return nullptr;
-  const auto found = imports_by_name().find(cat(domain.empty() ? "" : microsoft_prefix, type));
-  return found != imports_by_name().end() ? found->second : nullptr;
+  for (const auto& [name, prefix] : domains)
+    if (name == (domain.empty() ? "ai.onnx" : domain) && prefix_of(type).empty())
+      if (const auto found = imports_by_name().find(cat(prefix, type)); found != imports_by_name().end())
+        return found->second;
+  return nullptr;
 }
 
 std::string import_table() {
-  std::vector<std::string_view> standard, microsoft;
-  for (const auto& [name, import] : imports_by_name())
-    name.starts_with(microsoft_prefix) ? microsoft.push_back(name.substr(microsoft_prefix.size()))
-                                       : standard.push_back(name);
-  return cat("| Domain | Operators |\n|---|---|\n| ai.onnx | ", join(standard), " |\n| com.microsoft | ",
-             join(microsoft), " |\n");
+  std::string table = "| Domain | Operators |\n|---|---|\n";
+  for (const auto& [domain, prefix] : domains) {
+    std::vector<std::string_view> types;
+    for (const auto& [name, import] : imports_by_name())
+      if (prefix_of(name) == prefix) types.push_back(name.substr(prefix.size()));
+    table += cat("| ", domain, " | ", join(types), " |\n");
+  }
+  return table;
 }
 
 OnnxNode::OnnxNode(const onnx::StoredNode& stored, Values inputs, Attributes attributes, Environment& environment)

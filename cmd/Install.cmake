@@ -27,7 +27,7 @@ install(FILES ${PROJECT_BINARY_DIR}/opfit-config-version.cmake DESTINATION ${pac
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_CONTACT "The opfit authors")
-set(CPACK_PACKAGE_DESCRIPTION "Converts TFLite and Circle models, and runs both versions to show that they agree.")
+set(CPACK_PACKAGE_DESCRIPTION "Converts TFLite, Circle and ONNX models, and runs both versions to show that they agree.")
 set(CPACK_PACKAGE_FILE_NAME opfit-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

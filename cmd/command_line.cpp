@@ -16,7 +16,7 @@ std::string version_text() {
 void add_check(CLI::App& app, CheckCommand& command) {
   app.description("Show what does not fit a backend, why, and whether convert can fix it");
   add_examples(app, {"check model.tflite", "check model.tflite --target tim-vx", "check models/ --target gpu"});
-  app.add_option("models", command.models, "TFLite or Circle files, or folders of them")->required()->type_name("FILE");
+  app.add_option("models", command.models, "TFLite, Circle or ONNX files, or folders of them")->required()->type_name("FILE");
   add_transform_flags(app, command.options);
   app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
 }
@@ -25,8 +25,9 @@ void add_inspect(CLI::App& app, InspectCommand& command) {
   app.description("Show what a model holds");
   add_examples(app, {"inspect model.tflite", "inspect model.tflite --tensors | grep logits",
                      "inspect model.tflite --dot | dot -Tsvg > model.svg"});
-  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  app.add_option("model", command.model, "A TFLite, Circle or ONNX file")->required()->type_name("FILE");
   add_signature(app, command.signature, "Show only this signature and what it calls");
+  add_onnx_shapes(app, command.input_shapes);
   app.add_flag("--tensors", command.listing.tensors, "List every tensor");
   app.add_flag("--operators", command.listing.operators, "List every operator, with its version");
   app.add_flag("--json", command.json, "Print JSON");
@@ -73,6 +74,7 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   api::ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle, TFLite or ONNX");
   add_examples(app, {"convert in.tflite out.circle --verify",
+"convert in.onnx out.tflite --channels-last --verify --input x.npz --expected y.npz",
                      "convert in.tflite out.tflite --target xnnpack --strict --input-shape image=1,224,224,3",
                      "convert in.tflite out.tflite --quantize int8 --calibration photos/ --mean 127.5 --std 127.5",
                      "convert models/ --out-dir converted/ -j 4 --report report.html"});
@@ -100,6 +102,7 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   add_circle2circle_flags(app, options);
   app.add_flag("--verify", options.verify, "Run both models, and write only if they agree");
   add_repeated(app, "--input", options.input, "Inputs to verify with (default generated ones)", "FILE");
+  app.add_option("--expected", options.expected, "The source framework's results for --input, to verify against")->type_name("FILE.npz");
   add_tolerance_flags(app, options.tolerance, options.steps);
   add_runtime_flags(app, options.run);
 }
@@ -134,6 +137,7 @@ void add_model_pair(CLI::App& app, ModelPair& command, bool has_rounding) {
   app.add_option("A", command.expected, "The reference model")->required()->type_name("FILE");
   app.add_option("B", command.found, "The model to check")->required()->type_name("FILE");
   add_input_flags(app, command, "Inputs, as for run (default generated ones)", has_rounding);
+  add_onnx_shapes(app, command.input_shapes);
   app.add_flag("--json", command.json, "Print JSON");
 }
 
@@ -168,11 +172,12 @@ void add_reduce(CLI::App& app, ReduceCommand& command) {
   app.description("Find a small part of a model on which a command still fails");
   add_examples(app, {"reduce model.tflite bug.tflite -- vendor-compiler {model}",
                      "reduce model.tflite bug.tflite --input real.npz -- ./check.py {model} {input}"});
-  app.add_option("model", command.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  app.add_option("model", command.model, "A TFLite, Circle or ONNX file")->required()->type_name("FILE");
   app.add_option("output", command.output, "The part; its inputs go beside it in an .npz")
       ->required()
       ->type_name("FILE");
   add_input_flags(app, command, "Inputs for the whole model, as for run (default random)");
+  add_onnx_shapes(app, command.input_shapes);
   app.add_option("--timeout", command.timeout, "Seconds for each run of the command (default 60)")
       ->check(CLI::PositiveNumber);
 }
@@ -230,7 +235,7 @@ class Program {
         "-q,--quiet", [this] { verbosity_ = Verbosity::quiet; }, "Log only errors");
   }
 
-  CLI::App app_{"Makes TFLite and Circle models fit a backend, and shows that they still compute the same.", "opfit"};
+  CLI::App app_{"Makes TFLite, Circle and ONNX models fit a backend, and shows that they still compute the same.", "opfit"};
   std::vector<std::string> words_;
   Verbosity verbosity_ = Verbosity::normal;
   Status status_ = Status::done;

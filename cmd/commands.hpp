@@ -30,6 +30,7 @@ struct CheckCommand {
 struct InspectCommand {
   std::string model;
   std::string signature;
+  std::vector<InputShape> input_shapes;
   Listing listing;
   bool json = false;
   bool dot = false;
@@ -49,18 +50,18 @@ struct InputSetup {
   std::vector<std::string> input_files;
   std::vector<double> mean;
   std::vector<double> deviation;
+  std::vector<InputShape> input_shapes;
   api::RunOptions run;
   std::string signature;
 
   Normalization normalization() const;
-  // A UsageError if the output is an input file, or one of the others.
+  // A UsageError if the output is an input file, one of the others, or their external data.
   void refuse_overwrite(const std::string& output, std::vector<std::string> others) const;
 };
 
 struct RunSetup : InputSetup {
   std::string model;
   std::string input_prefix;  // stands for the files PREFIX0, PREFIX1 and so on
-  std::vector<InputShape> input_shapes;
   bool converts_inputs = false;
 };
 

@@ -10,6 +10,7 @@
 #include "report/short_names.hpp"
 #include "report/text.hpp"
 #include "targets/target_file.hpp"
+#include "format/onnx/summary.hpp"
 
 namespace opfit::cmd {
 namespace {
@@ -38,6 +39,7 @@ void log_conversion(const Conversion& conversion, bool strict) {
 std::vector<std::string> files_read(const api::ConvertOptions& options) {
   std::vector<std::string> files = options.input;
   if (!options.calibration.empty()) files.push_back(options.calibration);
+  if (!options.expected.empty()) files.push_back(options.expected);
   if (targets::names_target_file(options.target)) files.push_back(options.target);
   return files;
 }
@@ -51,7 +53,9 @@ void require_separate_paths(const ConvertCommand& command, const BatchJob& job) 
   };
   if (!report.empty() && (is_same_output(report, job.output) || would_overwrite(report, job.input)))
     throw UsageError("the report needs a path of its own");
-  for (const std::string& input : files_read(command.options)) {
+  std::vector<std::string> inputs = files_read(command.options);
+  std::ranges::copy(onnx::data_files_of(job.input), std::back_inserter(inputs));
+  for (const std::string& input : inputs) {
     refuse_overwrite(report, input);
     refuse_overwrite(job.output, input);
   }

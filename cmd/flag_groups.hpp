@@ -65,6 +65,10 @@ inline void add_input_shapes(CLI::App& app, const std::function<void(InputShape)
       ->allow_extra_args(false);
 }
 
+inline void add_onnx_shapes(CLI::App& app, std::vector<InputShape>& shapes) {
+  add_input_shapes(app, [&shapes](InputShape shape) { shapes.push_back(std::move(shape)); }, "Fix an ONNX model's dynamic axes");
+}
+
 inline void add_signature(CLI::App& app, std::string& key, const std::string& help) {
   app.add_option("--signature", key, help)->type_name("KEY");
 }
@@ -77,7 +81,7 @@ inline void add_input_flags(CLI::App& app, InputSetup& setup, const std::string&
 }
 
 inline void add_run_setup(CLI::App& app, RunSetup& setup) {
-  app.add_option("model", setup.model, "A TFLite or Circle file")->required()->type_name("FILE");
+  app.add_option("model", setup.model, "A TFLite, Circle or ONNX file")->required()->type_name("FILE");
   add_input_flags(app, setup, "An .npz, or one .npy, photo or raw file for each input, or a folder (default random)");
   app.add_option("--input-prefix", setup.input_prefix, "Read raw inputs from PREFIX0, PREFIX1 and so on")
       ->type_name("PREFIX")
@@ -123,6 +127,7 @@ inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
       ->check(one_of(port_types_by_name()));
   app.add_option("--output-type", options.output_type, "The type of float and quantised outputs")
       ->check(one_of(port_types_by_name()));
+  app.add_flag("--channels-last", options.channels_last, "Change NCHW image inputs and outputs to NHWC");
   app.add_option("--runtime-version", options.runtime_version, "Use only operators that this TensorFlow Lite has")
       ->type_name("2.14");
 }

@@ -3,11 +3,13 @@
 #include "format/model_paths.hpp"
 #include "report/inspection.hpp"
 #include "transforms/interface/signatures.hpp"
+#include "driver/model_input.hpp"
 
 namespace opfit::cmd {
 
 Status InspectCommand::execute() const {
-  Model loaded = load_model(model);
+  Model loaded = open_model(ModelFile::read(model), input_shapes);
+  if (!input_shapes.empty() && loaded.source_format != FileFormat::onnx) throw UsageError("here --input-shape is for an ONNX model");
   if (!signature.empty())
     loaded = within([&] { return shown_path(model); }, [&] { return transforms::only_signature(loaded, signature); });
   const auto inspection = [&] {

@@ -6,6 +6,8 @@
 #include "evaluate/sample_inputs.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/same_file.hpp"
+#include "format/onnx/summary.hpp"
+#include "driver/model_input.hpp"
 
 namespace opfit::cmd {
 
@@ -15,6 +17,7 @@ Normalization InputSetup::normalization() const {
 }
 
 void InputSetup::refuse_overwrite(const std::string& output, std::vector<std::string> others) const {
+  for (const std::string& model : std::vector(others)) std::ranges::copy(onnx::data_files_of(model), std::back_inserter(others));
   others.insert(others.end(), input_files.begin(), input_files.end());
   for (const std::string& input : others)
     if (would_overwrite(output, input))
@@ -24,7 +27,7 @@ void InputSetup::refuse_overwrite(const std::string& output, std::vector<std::st
 
 LoadedRun::LoadedRun(const RunSetup& setup, const ops::RunSettings& settings) : path_(setup.model) {
   Stopwatch watch;
-  model_ = load_model(path_);
+  model_ = open_model(ModelFile::read(path_), setup.input_shapes, shapes_of_arrays(setup.input_files));
   in_model([&] {
     entry_ = EntryPoint::of(model_, setup.signature);
     for (const InputShape& shape : setup.input_shapes) resize_input(shape, entry_);

@@ -21,7 +21,7 @@ Status ReduceCommand::execute() const {
     if (GracefulStop::requested) throw std::runtime_error("interrupted");
   };
   const Reduction done =
-      reduce_file(model, output, {command, timeout, input_files, normalization(), resolve(run), show, signature});
+      reduce_file(model, output, {command, timeout, input_files, normalization(), resolve(run), show, signature, input_shapes});
   hide_progress();
   for (const std::string& warning : done.warnings) log_warning(warning);
   print_summary(

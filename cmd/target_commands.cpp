@@ -11,13 +11,17 @@ namespace opfit::cmd {
 
 namespace {
 
+InputModel input_for_check(const std::string& path, const TransformOptions& options) {
+  return read_input(ModelFile::read(path), options.input_shapes, options.policy());
+}
+
 // A model that cannot be read does not stop the others.
 Status check_many(const std::vector<std::string>& paths, const TransformOptions& options, bool json) {
   std::vector<Survey> surveys;
   Status status = Status::done;
   for (const std::string& path : paths) {
     try {
-      surveys.push_back(survey_model(path, load_model(path), options));
+      surveys.push_back(survey_model(path, input_for_check(path, options), options));
       if (options.target && !surveys.back().rows[0].fits) status = Status::does_not_fit;
     } catch (const Error& error) {
       log_error(error.what());
@@ -37,11 +41,11 @@ Status CheckCommand::execute() const {
   const std::vector<std::string> paths = models_in(models);
   if (paths.size() > 1 || paths != models) return check_many(paths, transform, json);
   if (!transform.target) {
-    const Survey survey = survey_model(paths[0], load_model(paths[0]), transform);
+    const Survey survey = survey_model(paths[0], input_for_check(paths[0], transform), transform);
     print(json ? to_json(survey) : describe(survey));
     return Status::done;
   }
-  const Check check = check_model(paths[0], load_model(paths[0]), transform);
+  const Check check = check_model(paths[0], input_for_check(paths[0], transform), transform);
   print(json ? to_json(check) : describe(check, is_verbose()));
   return check.as_is().fits() ? Status::done : Status::does_not_fit;
 }

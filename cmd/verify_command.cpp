@@ -7,17 +7,21 @@
 #include "report/report_file.hpp"
 #include "report/text.hpp"
 #include "runtime/support.hpp"
+#include "driver/model_input.hpp"
 
 namespace opfit::cmd {
 namespace {
 
 // The first model is checked later, since only a part of it may be needed.
-Model load_runnable(const std::string& path, const std::string& signature) {
-  Model model = load_model(path);
-  for (const EntryPoint& entry : entry_points(model))
-    if (signature.empty() || (entry.signature != nullptr && entry.signature->key == signature))
-      within([&] { return shown_path(path); }, [&] { runtime::require_runnable(model, entry.subgraph); });
-  return model;
+std::pair<Model, Model> open_pair(const ModelPair& command) {
+  std::pair<Model, Model> models = open_models(ModelFile::read(command.expected), ModelFile::read(command.found), command.input_shapes, shapes_of_arrays(command.input_files));
+  const Model& second = models.second;
+  if (!command.input_shapes.empty() && models.first.source_format != FileFormat::onnx && second.source_format != FileFormat::onnx)
+    throw UsageError("here --input-shape is for an ONNX model");
+  for (const EntryPoint& entry : entry_points(second))
+    if (command.signature.empty() || (entry.signature != nullptr && entry.signature->key == command.signature))
+      within([&] { return shown_path(command.found); }, [&] { runtime::require_runnable(second, entry.subgraph); });
+  return models;
 }
 
 }  // namespace
@@ -28,12 +32,11 @@ Status VerifyCommand::execute() const {
                               .interface = {.by_position = by_position},
                               .settings = resolve(run),
                               .samples_at_once = samples_at_once(run)};
-  const Model first = load_model(expected);
-  const Model second = load_runnable(found, signature);
+  const std::pair<Model, Model> models = open_pair(*this);
   Allowances allowed = allowances;
   allowed.signature = signature;
   const Verification verification = within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },
-                                           [&] { return verify_models(first, second, options, allowed); });
+                                           [&] { return verify_models(models.first, models.second, options, allowed); });
   print(json ? to_json(verification) : describe(verification));
   return verification.agrees() ? Status::done : Status::results_differ;
 }
@@ -45,10 +48,9 @@ Status CompareCommand::execute() const {
   refuse_overwrite(report, {expected, found});
   std::optional<OutputFile> file;
   if (!report.empty()) file.emplace(report);
-  const Model first = load_model(expected);
-  const Model second = load_runnable(found, signature);
+  const std::pair<Model, Model> models = open_pair(*this);
   Accuracy accuracy = within([&] { return cat(shown_path(found), " against ", shown_path(expected)); },
-                             [&] { return compare_models(first, second, options, signature); });
+                             [&] { return compare_models(models.first, models.second, options, signature); });
   accuracy.first = expected;
   accuracy.second = found;
   if (file) {

@@ -30,13 +30,17 @@ auto guarded(const Work& work) {
   }
 }
 
-Bytes bytes_of(const Source& source) { return source.contents ? Bytes::of(*source.contents) : read_file(source.path); }
-
-opfit::Model model_in(const Bytes& file, const std::string& path) {
-  return within([&] { return shown_path(path); }, [&] { return read_model(file); });
+ModelFile file_of(const Source& source) {
+  return source.contents ? ModelFile{source.path, Bytes::of(*source.contents)} : ModelFile::read(source.path);
 }
 
-opfit::Model model_of(const Source& source) { return model_in(bytes_of(source), source.path); }
+FallbackShapes shapes_of_samples(const opfit::CompareOptions& options, const std::vector<std::vector<Tensor>>& samples) {
+  if (samples.empty()) return shapes_of_arrays(options.input_files);
+  std::vector<InputShape> shapes;
+  for (const Tensor& tensor : samples.front())
+    shapes.push_back({tensor.name.empty() ? cat(shapes.size()) : tensor.name, Shape(tensor.shape)});
+  return [shapes] { return shapes; };
+}
 
 std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
   std::vector<Port> ports;
@@ -51,7 +55,7 @@ std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
 Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options) {
   return guarded([&] {
     const opfit::ConvertOptions settled = resolve_for_output(options, destination.value_or("model.tflite"));
-    const Conversion done = convert_bytes(source.path, bytes_of(source), destination, settled);
+    const Conversion done = convert_model(file_of(source), destination, settled);
     Report report{
         static_cast<int>(done.status), "", to_json(done), {done.model.span().begin(), done.model.span().end()}};
     report.text = done.status == Status::done
@@ -67,11 +71,12 @@ Report convert(const Source& source, const std::optional<std::string>& destinati
 Report check(const Source& source, const ConvertOptions& options) {
   return guarded([&]() -> Report {
     const TransformOptions transform = resolve(options).transform;
+    InputModel input = read_input(file_of(source), transform.input_shapes, transform.policy());
     if (!transform.target) {
-      const Survey survey = survey_model(source.path, model_of(source), transform);
+      const Survey survey = survey_model(source.path, input, transform);
       return {0, describe(survey), to_json(survey)};
     }
-    const Check done = check_model(source.path, model_of(source), transform);
+    const Check done = check_model(source.path, std::move(input), transform);
     return {static_cast<int>(done.as_is().fits() ? Status::done : Status::does_not_fit), describe(done, false),
             to_json(done)};
   });
@@ -82,7 +87,8 @@ Report compare(const Source& first, const Source& second, const CompareOptions& 
     opfit::CompareOptions settled{options.input, arrays_of(options.samples),
                                   resolve_normalization(options.mean, options.stddev), resolve(options.run)};
     if (!options.second_rounding.empty()) settled.second_rounding = resolve_rounding(options.second_rounding);
-    Accuracy accuracy = compare_models(model_of(first), model_of(second), settled, options.signature);
+    const auto models = open_models(file_of(first), file_of(second), {}, shapes_of_samples(settled, options.samples));
+    Accuracy accuracy = compare_models(models.first, models.second, settled, options.signature);
     accuracy.first = first.path;
     accuracy.second = second.path;
     return {0, describe(accuracy), to_json(accuracy)};
@@ -91,8 +97,8 @@ Report compare(const Source& first, const Source& second, const CompareOptions& 
 
 Report inspect(const Source& source, bool lists_all, const std::string& signature) {
   return guarded([&]() -> Report {
-    const opfit::Model model =
-        signature.empty() ? model_of(source) : transforms::only_signature(model_of(source), signature);
+    opfit::Model model = open_model(file_of(source));
+    if (!signature.empty()) model = transforms::only_signature(model, signature);
     const Listing listing{lists_all, lists_all};
     return {0, inspection_text(model) + (lists_all ? listing_text(model, listing) : ""),
             inspection_json(model, listing)};
@@ -102,8 +108,7 @@ Report inspect(const Source& source, bool lists_all, const std::string& signatur
 void set_interrupt_check(std::function<void()> check) { interrupt_check = std::move(check); }
 
 struct Model::State {
-  std::string name;
-  Bytes file;
+  ModelFile file;
   opfit::Model model;  // of that file
   ops::RunSettings settings;
   std::string signature;
@@ -113,8 +118,8 @@ struct Model::State {
   EntryPoint entry() const { return EntryPoint::of(model, signature); }
 
   Conversion converted(const std::optional<std::string>& output, const opfit::ConvertOptions& options) const {
-    Conversion done = convert_bytes(name, file, output, options);
-    if (done.status != Status::done) fail(shown_path(name), ": ", describe_refusal(done));
+    Conversion done = convert_model(file, output, options);
+    if (done.status != Status::done) fail(shown_path(file.name), ": ", describe_refusal(done));
     return done;
   }
 };
@@ -129,9 +134,8 @@ Model Model::load(const std::string& path) { return open({path}); }
 Model Model::open(const Source& source, const RunOptions& options, const std::string& signature) {
   return guarded([&] {
     auto state = std::make_unique<State>();
-    state->name = source.path;
-    state->file = bytes_of(source);
-    state->model = model_in(state->file, source.path);
+    state->file = file_of(source);
+    state->model = open_model(state->file);
     state->settings = resolve(options);
     state->signature = signature;
     std::ignore = state->entry();
@@ -148,12 +152,13 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     settled.transform.lists_calls = false;
     const auto& target = settled.transform.target;
     const bool reads_flatbuffer = target && target->reads.value_or(FileFormat::onnx) != FileFormat::onnx;
-    settled.format = reads_flatbuffer ? target->reads.value_or(FileFormat::tflite) : state_->model.source_format;
+    const FileFormat own = state_->model.source_format == FileFormat::circle ? FileFormat::circle : FileFormat::tflite;
+    settled.format = reads_flatbuffer ? target->reads.value_or(own) : own;
     const Conversion done = state_->converted(std::nullopt, settled);
     state_->interpreter.reset();
     state_->has_target |= target != nullptr;
-    state_->file = done.model;
-    state_->model = read_model(state_->file);
+    state_->file.bytes = done.model;
+    state_->model = read_model(done.model);
     return done.transformation.warning_lines();
   });
 }
@@ -175,7 +180,7 @@ Fit Model::check(const std::string& target) {
 void Model::save(const std::string& path) const {
   guarded([&] {
     const std::optional<FileFormat> format = format_of_path(path);
-    if (!format) fail(in_quotes(path), " ends in neither .circle nor .tflite");
+    if (!format || format == FileFormat::onnx) fail(in_quotes(path), " ends in neither .circle nor .tflite");
     opfit::ConvertOptions unchanged{.format = *format};
     unchanged.transform.is_for_circle = format == FileFormat::circle && !state_->has_target;
     for (const Graph& graph : state_->model.subgraphs)

@@ -8,6 +8,7 @@
 
 #include "driver/stamps.hpp"
 #include "format/model_paths.hpp"
+#include "format/onnx/summary.hpp"
 
 namespace opfit {
 namespace {
@@ -44,6 +45,10 @@ void refuse_collisions(const std::vector<BatchJob>& jobs) {
   for (const BatchJob& job : jobs)
     if (const auto writer = writers.find(resolved(job.input)); writer != writers.end() && writer->second != &job)
       fail(in_quotes(writer->second->input), " would be written over the input ", in_quotes(job.input));
+  for (const BatchJob& job : jobs)
+    for (const std::string& data : onnx::data_files_of(job.input))
+      if (const auto writer = writers.find(resolved(data)); writer != writers.end())
+        fail(in_quotes(writer->second->input), " would be written over the weights of ", in_quotes(job.input));
 }
 
 Conversion run_job(const BatchJob& job, const ConvertOptions& options) {
@@ -52,7 +57,9 @@ Conversion run_job(const BatchJob& job, const ConvertOptions& options) {
   if (job.resumes.empty() || job.input == "-" || !fs::is_regular_file(job.input, ignored))
     return try_convert_file(job.input, job.output, options);
   try {
-    const std::string sources = fingerprint(job.resumes, {job.input});
+    std::vector<std::string> read = onnx::data_files_of(job.input);
+    read.push_back(job.input);
+    const std::string sources = fingerprint(job.resumes, read);
     if (is_stamped(job.output, sources)) return {.input = job.input, .output = job.output, .was_up_to_date = true};
     Conversion conversion = try_convert_file(job.input, job.output, options);
     if (conversion.status == Status::done) stamp(job.output, sources);
@@ -92,7 +99,7 @@ std::vector<BatchJob> plan_batch(const std::vector<std::string>& inputs, const s
     std::ranges::sort(found);
     for (const fs::path& model : found) add(model, model.lexically_relative(input));
   }
-  require(!jobs.empty(), "there is no .tflite, .lite or .circle file among the inputs");
+  require(!jobs.empty(), "there is no .tflite, .lite, .circle or .onnx file among the inputs");
   refuse_collisions(jobs);
   return jobs;
 }

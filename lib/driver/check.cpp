@@ -9,8 +9,8 @@
 
 namespace opfit {
 
-Check check_model(const std::string& name, Model model, const TransformOptions& options) {
-  Check check{name, within([&] { return shown_path(name); }, [&] { return transform(model, options); })};
+Check check_model(const std::string& name, InputModel input, const TransformOptions& options) {
+  Check check{name, within([&] { return shown_path(name); }, [&] { return transform(input.model, options, input.import); })};
   std::map<std::pair<size_t, size_t>, size_t> left;
   for (size_t i = 0; i < check.converted().nodes.size(); ++i)
     if (const targets::NodeVerdict& node = check.converted().nodes[i]; node.placement == targets::Placement::host)
@@ -22,7 +22,7 @@ Check check_model(const std::string& name, Model model, const TransformOptions& 
   return check;
 }
 
-Survey survey_model(const std::string& name, const Model& model, TransformOptions options) {
+Survey survey_model(const std::string& name, const InputModel& input, TransformOptions options) {
   std::vector<std::shared_ptr<const targets::Target>> chosen{options.target};
   if (!options.target) {
     chosen.clear();
@@ -32,7 +32,7 @@ Survey survey_model(const std::string& name, const Model& model, TransformOption
   options.lists_calls = false;
   for (const auto& target : chosen) {
     options.target = target;
-    const Check check = check_model(name, clone(model), options);
+    const Check check = check_model(name, {clone(input.model), input.import}, options);
     survey.rows.push_back({target->name, check.as_is().fits(), check.converted().fits(), first_obstacle(check)});
   }
   return survey;

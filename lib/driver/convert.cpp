@@ -4,13 +4,14 @@
 
 #include "base/files.hpp"
 #include "driver/measurement.hpp"
-#include "driver/model_input.hpp"
 #include "driver/onnx_output.hpp"
 #include "format/c_array.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
 #include "ir/copy.hpp"
 #include "targets/target_file.hpp"
+#include "format/onnx/summary.hpp"
+#include "format/same_file.hpp"
 
 namespace opfit {
 namespace {
@@ -19,12 +20,6 @@ namespace {
 void warn_if_onert_fails(const Model& model, Transformation& done) {
   if (const targets::Finding problem = targets::first_violation(model, *targets::find_target("onert")))
     done.warnings.push_back({"", cat("onert may not run this model; convert with --target onert. ", *problem)});
-}
-
-Bytes joined(const std::vector<Bytes>& parts) {
-  std::vector<std::byte> all;
-  for (const Bytes& part : parts) all.insert(all.end(), part.data(), part.data() + part.size());
-  return Bytes::of(std::move(all));
 }
 
 // --exact forbids the rewrites that would avoid a wrong result on the target, so with it such a model is still written.
@@ -36,9 +31,12 @@ Status status_of(const Transformation& done, const ConvertOptions& options) {
 
 // What writing needs besides the model.
 struct Job {
-  const Bytes& original;
+  const ModelFile& input;
   const std::optional<std::string>& output;
   const ConvertOptions& options;
+  std::optional<Model> imported;  // an ONNX input as it was before the passes
+
+  Model original() const { return imported ? clone(*imported) : read_model(input.bytes); }
 };
 
 template <class Work>
@@ -50,6 +48,20 @@ void name_the_rewrite(FirstDifference& first_difference, const Model& converted)
   for (const Tensor& tensor : converted.subgraphs[first_difference.subgraph].tensors())
     if (tensor.name == first_difference.tensor && tensor.producer() != nullptr)
       first_difference.rewrite = tensor.producer()->origin.rewrite;
+}
+
+// The expected results owe nothing to opfit, so their verdict is the one that is reported, unless the other fails.
+void verify_expected_results(Conversion& conversion, const Model& original, const Model& written,
+                             const ConvertOptions& options) {
+  const auto& import = conversion.transformation.import;
+  Verification result = verify_against_expected(original, written, options.expected, options.verification,
+                                                options.allowances, import && import->has_float16);
+  result.float16 = conversion.verification->float16;
+  result.notes.push_back(cat("the written file was compared with the expected results. It ",
+                             result.agrees() ? "also " : "", "agrees with the input model on opfit's runtime",
+                             result.agrees() ? "" : import ? ", so check the arrays, and then suspect the import" : ", so check the arrays"));
+  if (!result.agrees()) conversion.status = Status::results_differ;
+  conversion.verification = std::move(result);
 }
 
 void verify_written(Conversion& conversion, const Model& original, const Model& converted, const Model& written,
@@ -65,21 +77,52 @@ void verify_written(Conversion& conversion, const Model& original, const Model& 
     conversion.failed_pass = first_failing_pass(original, options.transform, options.verification, options.allowances);
 }
 
-// Every figure comes from the written model as it is read back, against the input as it is read afresh.
+// ONNX has no counterpart of LiteRT's integer rounding. So a quantised model is verified as it was before it was
+// written, and its file then needs only a signal-to-noise ratio.
+void verify_onnx(Conversion& conversion, const Model& original, const Model& converted, const Model& written,
+                 ConvertOptions options) {
+  std::optional<Verification> before;
+  if (has_quantized_values(converted)) {
+    verify_written(conversion, original, converted, converted, options);
+    if (conversion.status != Status::done) return;
+    before = conversion.verification;
+    options.allowances = {};
+  }
+  options.verification.interface.by_position = true;  // the writer makes names printable and distinct
+  verify_written(conversion, original, converted, written, options);
+  conversion.verification->notes.push_back(
+      cat("the ONNX file was read back and run on opfit's runtime",
+          before && !before->is_approximate ? ". Before it was written, in LiteRT's rounding, the outputs matched" : ""));
+}
+
+// Every figure comes from `measured`, against the input as it was. That is the written file, unless it is ONNX, which
+// only `read_onnx` gives.
 void check_written(Conversion& conversion, const Model& converted, const Job& job,
-                   const std::function<Model()>& read_back) {
+                   const std::function<Model()>& read_measured, const std::function<Model()>& read_onnx = {}) {
   Transformation& done = conversion.transformation;
   if (!job.options.verifies && !done.changes_results()) return;
-  const Model original = read_any_model({job.original, conversion.input, job.options.transform.input_shapes}),
-              written = read_back();
+  const Model original = job.original(), measured = read_measured();
   in_input(conversion, [&] {
-    measure_accuracy(original, written, job.options.transform, job.options.verification.settings, done);
+    measure_accuracy(original, measured, job.options.transform, job.options.verification.settings, done);
   });
-  if (!done.shortfall.empty())
-    conversion.status = Status::results_differ;
-  else if (job.options.verifies)
-    within([&] { return cat(shown_path(conversion.input), ": cannot verify"); },
-           [&] { verify_written(conversion, original, converted, written, job.options); });
+  if (!done.shortfall.empty()) conversion.status = Status::results_differ;
+  if (conversion.status != Status::done || !job.options.verifies) return;
+  within([&] { return cat(shown_path(conversion.input), ": cannot verify"); },
+         [&] {
+           const std::optional<Model> onnx = read_onnx ? std::optional(read_onnx()) : std::nullopt;
+           if (onnx)
+             verify_onnx(conversion, original, measured, *onnx, job.options);
+           else
+             verify_written(conversion, original, converted, measured, job.options);
+           if (conversion.status == Status::done && !job.options.expected.empty())
+             verify_expected_results(conversion, original, onnx ? *onnx : measured, job.options);
+         });
+}
+
+void require_data_survives(const ModelFile& input, const std::string& output) {
+  for (const std::string& data : onnx::data_files_of(input.path))
+    require(!would_overwrite(output, data), "the output ", in_quotes(output), " would overwrite the weights of ",
+            shown_path(input.name), "; give another path");
 }
 
 template <class File>
@@ -112,15 +155,13 @@ void write_flatbuffer(Conversion& conversion, Model& model, const Job& job) {
 
 void write_onnx(Conversion& conversion, Model& model, const Job& job) {
   Transformation& done = conversion.transformation;
-  const Model checked = clone(done.before_channels_first ? *done.before_channels_first : model);
+  const Model measured = clone(done.before_channels_first ? *done.before_channels_first : model);
+  declare_onnx_changes(model, job.original(), job.options.transform);
   const onnx::Files files =
       in_input(conversion, [&] { return serialize_onnx(model, done, conversion.output, job.options.transform); });
-  check_written(conversion, checked, job, [&] { return clone(checked); });
-  if (conversion.verification)
-    conversion.verification->notes.push_back(cat(
-        "this checked the lowerings and the channels-first layout, on opfit's runtime. The ONNX file itself was "
-        "not run, so neither the mapping of each operator",
-        done.before_channels_first ? ", the inputs' new layout," : "", " nor another runtime's rounding was checked"));
+  if (!files.weights.empty()) require_data_survives(job.input, weights_path_for(conversion.output));
+  check_written(conversion, measured, job, [&] { return clone(measured); }, [&] { return read_back(files, conversion.output); });
+
   std::optional<OnnxFiles> file;
   if (job.output && conversion.status == Status::done) file.emplace(*job.output, files);
   for (const Bytes& part : files.weights) conversion.output_bytes += part.size();
@@ -129,24 +170,26 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
 
 }  // namespace
 
-Conversion convert_bytes(const std::string& input, const Bytes& original, const std::optional<std::string>& output,
-                         const ConvertOptions& options) {
-  Conversion conversion{input, output.value_or("")};
-  Model model = in_input(conversion, [&] { return read_any_model({original, input, options.transform.input_shapes}); });
-  conversion.transformation = in_input(conversion, [&] { return transform(model, options.transform); });
+Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output, const ConvertOptions& options) {
+  Conversion conversion{input.name, output.value_or("")};
+  InputModel read = read_input(input, options.transform.input_shapes, options.transform.policy());
+  Model& model = read.model;
+  if (read.import && output) require_data_survives(input, *output);
+  const Job job{input, output, options, read.import ? std::optional(clone(model)) : std::nullopt};
+  conversion.transformation = in_input(conversion, [&] { return transform(model, options.transform, read.import); });
   conversion.status = status_of(conversion.transformation, options);
   if (conversion.status != Status::done) return conversion;
-  conversion.input_bytes = original.size();
+  conversion.input_bytes = input.bytes.size();
+  for (const std::string& data : onnx::data_files_of(read.import ? input.path : "")) conversion.input_bytes += read_file(data).size();
   if (const auto& target = options.transform.target; target && target->reads && target->reads != options.format)
     conversion.transformation.warnings.push_back({"", cat(target->product, " reads only ", extension_of(*target->reads),
                                                           " files; give an output that ends so")});
-  const Job job{original, output, options};
   (options.format == FileFormat::onnx ? write_onnx : write_flatbuffer)(conversion, model, job);
   return conversion;
 }
 
 Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options) {
-  return convert_bytes(input, read_file(input), output, options);
+  return convert_model(ModelFile::read(input), output, options);
 }
 
 Conversion try_convert_file(const std::string& input, const std::string& output, const ConvertOptions& options) {

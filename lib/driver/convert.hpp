@@ -1,6 +1,7 @@
 #pragma once
 
 #include "driver/verification.hpp"
+#include "driver/model_input.hpp"
 
 namespace opfit {
 
@@ -11,6 +12,7 @@ struct ConvertOptions {
   bool verifies = false;
   VerifyOptions verification;
   Allowances allowances;
+  ExpectedResults expected;
   // Called just before the output takes its place, which an Error from it prevents.
   std::function<void(const Conversion&)> before_commit;
 };
@@ -18,9 +20,8 @@ struct ConvertOptions {
 // Unless the status is `done`, or if an Error is thrown, the output path is as it was.
 Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);
 
-// The same for a model in memory, which messages call `input`. Without an output path, the result holds the bytes.
-Conversion convert_bytes(const std::string& input, const Bytes& original, const std::optional<std::string>& output,
-                         const ConvertOptions& options);
+// Without an output path, the result holds the bytes.
+Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output, const ConvertOptions& options);
 
 // As convert_file(), but a failure of any kind is part of the result.
 Conversion try_convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);

@@ -5,6 +5,7 @@
 #include "ir/entry_point.hpp"
 #include "transforms/metadata/update.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
+#include "transforms/interface/channels_last.hpp"
 
 namespace opfit {
 
@@ -22,6 +23,10 @@ uint32_t fingerprint_of(const Model& model) {
   const auto add = [&](std::string_view part) {
     for (const unsigned char byte : part) hash = (hash ^ byte) * 16777619;
   };
+  if (model.source_format == FileFormat::onnx) {  // its description has the fingerprint of its file
+    add(model.description.value_or(""));
+    return hash;
+  }
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes()) {
       add(cat(node.op));
@@ -42,6 +47,8 @@ void for_each_field(Changes& changes, const Visit& visit) {
   visit("changed_batch", changes.changed_batch);
   visit("narrowed_io", changes.narrowed_io);
   visit("retyped_ports", changes.retyped_ports);
+  visit("channels_last", changes.channels_last);
+  visit("channels_first", changes.channels_first);
   visit("resets_state", changes.resets_state);
   visit("state_ports", changes.state_ports);
 }
@@ -69,6 +76,24 @@ DeclaredChanges::Values values_after(const Model& result, const PassLog& log) {
   return values;
 }
 
+// Without a source, whatever the model was made from.
+DeclaredChanges read_changes(const Model* source, const Model& result) {
+  const auto entry = std::ranges::find(result.metadata, transforms::declared_changes_entry, &Metadata::name);
+  if (entry == result.metadata.end()) return {};
+  try {
+    const nlohmann::json json = nlohmann::json::parse(entry->data.text());
+    DeclaredChanges changes;
+    if (source != nullptr && json.at("source") != fingerprint_of(*source)) return changes;
+    for_each_field(changes, [&](const char* key, auto& value) {
+      if (json.contains(key)) json.at(key).get_to(value);
+    });
+    if (json.contains("signature")) changes.signature = json.at("signature");
+    return changes;
+  } catch (const nlohmann::json::exception& error) {
+    fail("the metadata entry ", in_quotes(entry->name), " is damaged: ", printable(error.what()));
+  }
+}
+
 }  // namespace
 
 SourceFacts::SourceFacts(const Model& model)
@@ -87,6 +112,7 @@ DeclaredChanges changes_made(const SourceFacts& source, const Model& result, con
                           .changed_batch = log.changed_batch,
                           .narrowed_io = has_rewrites_of("narrow-io"),
                           .retyped_ports = has_rewrites_of("set-port-types"),
+                          .channels_last = transforms::ports_made_channels_last(result, log),
                           .resets_state = source.has_state && options.state == transforms::StateMode::reset};
   if (options.quantization) changes.min_snr = options.quantization->snr_floor();
   if (options.keeps_one_signature() && source.has_several_signatures) changes.signature = options.signature;
@@ -113,21 +139,14 @@ void forget_declared_changes(Model& model) {
   std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == transforms::declared_changes_entry; });
 }
 
-DeclaredChanges declared_changes(const Model& source, const Model& result) {
-  const auto entry = std::ranges::find(result.metadata, transforms::declared_changes_entry, &Metadata::name);
-  if (entry == result.metadata.end()) return {};
-  try {
-    const nlohmann::json json = nlohmann::json::parse(entry->data.text());
-    DeclaredChanges changes;
-    if (json.at("source") != fingerprint_of(source)) return changes;
-    for_each_field(changes, [&](const char* key, auto& value) {
-      if (json.contains(key)) json.at(key).get_to(value);
-    });
-    if (json.contains("signature")) changes.signature = json.at("signature");
-    return changes;
-  } catch (const nlohmann::json::exception& error) {
-    fail("the metadata entry ", in_quotes(entry->name), " is damaged: ", printable(error.what()));
-  }
+DeclaredChanges declared_changes(const Model& source, const Model& result) { return read_changes(&source, result); }
+
+Model with_original_layouts(const Model& result, const DeclaredChanges& changes) {
+  using transforms::ImageLayout;
+  return changes.channels_last.empty() ? with_port_layouts(result, changes.channels_first, ImageLayout::nhwc)
+                                       : with_port_layouts(result, changes.channels_last, ImageLayout::nchw);
 }
+
+Model with_original_layouts(const Model& result) { return with_original_layouts(result, read_changes(nullptr, result)); }
 
 }  // namespace opfit

@@ -23,6 +23,8 @@ struct DeclaredChanges {
   bool changed_batch = false;
   bool narrowed_io = false;
   bool retyped_ports = false;
+  std::vector<std::string> channels_last;   // the ports that were NCHW
+  std::vector<std::string> channels_first;  // the ports that were NHWC
   bool resets_state = false;
   std::map<std::string, std::string> state_ports;  // the output for each input
 
@@ -47,5 +49,8 @@ void forget_declared_changes(Model& model);
 
 // None, unless `result` says that it was made from `source`.
 DeclaredChanges declared_changes(const Model& source, const Model& result);
+// The model behind TRANSPOSEs that undo the changes to its ports' layouts, or those that it declares.
+Model with_original_layouts(const Model& result, const DeclaredChanges& changes);
+Model with_original_layouts(const Model& result);
 
 }  // namespace opfit

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "format/model_file.hpp"
-#include "format/onnx/reader.hpp"
 #include "ir/copy.hpp"
 #include "targets/fit.hpp"
 #include "targets/passes.hpp"
@@ -12,6 +11,16 @@
 #include "transforms/patterns.hpp"
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/cleanup.hpp"
+#include "base/files.hpp"
+#include "driver/declared_changes.hpp"
+#include "driver/onnx_properties.hpp"
+#include "evaluate/expected_results.hpp"
+#include "evaluate/sample_folders.hpp"
+#include "format/model_paths.hpp"
+#include "format/onnx/summary.hpp"
+#include "format/tensor_files.hpp"
+#include "import/import.hpp"
+#include "transforms/metadata/runtime_version.hpp"
 
 namespace opfit {
 namespace {
@@ -46,15 +55,97 @@ void run_import_passes(PassContext& context) {
   run("check-kernels", require_kernels, litert);
 }
 
+// The description holds the file's fingerprint, since the imported graph depends on the sizes that were given.
+void describe_import(Model& model, const onnx::Summary& summary) {
+  constexpr size_t padded_size = 16;
+  model.description = cat("Imported from ONNX, fingerprint ", summary.fingerprint);
+  std::vector<char> oldest{'1', '.', '5', '.', '0'};
+  oldest.resize(padded_size);
+  model.metadata.push_back(
+      {"min_runtime_version", transforms::updated_runtime_version(Bytes::of(oldest), model, false, "")});
+  for (Graph& graph : model.subgraphs)
+    for (size_t position = 0; Node & node : graph.nodes()) node.origin.node = position++;
+}
+
+InputModel import_model(const ModelFile& file, const std::vector<InputShape>& shapes, const Policy& policy) {
+  const onnx::Summary summary = onnx::summarize(onnx::parse_model(file.bytes));
+  require(!summary.has_float64 || !policy.is_exact(),
+          "the model has float64 values, which opfit computes in float32; --exact rules that out");
+  Model model;
+  PassContext context(model, {.least = policy.least});
+  context.checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
+  run_pass({"import-onnx", [&](PassContext&) { model = importer::import_onnx({file.bytes, file.path, shapes}); }}, context);
+  run_import_passes(context);
+  describe_import(model, summary);
+  return {clone(model),
+          ImportRecord{summary.nodes, summary.has_float64, summary.has_float16, context.log.passes, context.log.warnings}};
+}
+
+std::vector<InputShape> fixed_input_shapes(const Model& model) {
+  std::vector<InputShape> shapes;
+  for (const Tensor* input : model.main().inputs())
+    if (input->is_static() && !input->is_state_port) shapes.push_back({cat(shapes.size()), input->shape()});
+  return shapes.size() == model.main().inputs().size() ? shapes : std::vector<InputShape>();
+}
+
 }  // namespace
 
-Model read_any_model(const importer::Source& source) {
-  if (!onnx::is_onnx(source.file)) return read_model(source.file);
-  Model model = importer::import_onnx(source);
-  PassContext context(model, {});
-  context.checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
-  run_import_passes(context);
-  return clone(model);
+ModelFile ModelFile::read(const std::string& path) {
+  return {path, read_file(path), path == "-" || path.starts_with("/dev/fd/") || path == "/dev/stdin" ? "" : path};
+}
+
+InputModel read_input(const ModelFile& file, const std::vector<InputShape>& shapes, const Policy& policy) {
+  return within([&] { return shown_path(file.name); },
+                [&] {
+                  return onnx::is_onnx(file.bytes) ? import_model(file, shapes, policy) : InputModel{read_model(file.bytes)};
+                });
+}
+
+FallbackShapes shapes_of_arrays(const std::vector<std::string>& input_files) {
+  return [input_files] {
+    std::vector<InputShape> shapes;
+    for (const std::string& path : input_files) {
+      const std::vector<std::string> files = files_under(path);
+      const auto first = std::ranges::find_if(files, [](const std::string& file) {
+        return is_plain_file(file) && tensor_file_kind(read_file(file)) != TensorFileKind::raw;
+      });
+      if (first == files.end()) return std::vector<InputShape>();
+      for (const auto& [name, array] : read_arrays(*first))
+        shapes.push_back({name.empty() ? cat(shapes.size()) : name.substr(name.starts_with("arr_") ? 4 : 0), array.type.shape});
+    }
+    return shapes;
+  };
+}
+
+Model open_model(const ModelFile& file, const std::vector<InputShape>& shapes, const FallbackShapes& fallback) {
+  if (!onnx::is_onnx(file.bytes)) return read_input(file).model;
+  const auto open = [&](const std::vector<InputShape>& sizes) {
+    Model model = read_input(file, sizes).model;
+    within([&] { return shown_path(file.name); }, [&] { restore_properties(model, onnx::parse_model(file.bytes)); });
+    return model;
+  };
+  try {
+    return open(shapes);
+  } catch (const Error&) {
+    std::vector<InputShape> sizes = fallback ? fallback() : std::vector<InputShape>();
+    if (sizes.empty()) throw;
+    sizes.insert(sizes.end(), shapes.begin(), shapes.end());
+    return open(sizes);
+  }
+}
+
+std::pair<Model, Model> open_models(const ModelFile& first, const ModelFile& second,
+                                    const std::vector<InputShape>& shapes, const FallbackShapes& fallback) {
+  // The second model's ports are taken as they were before its conversion changed their layout.
+  Model reference = open_model(first, shapes, [&] {
+    const std::vector<InputShape> given = fallback();
+    return given.empty() ? fixed_input_shapes(with_original_layouts(open_model(second, shapes))) : given;
+  });
+  Model other = open_model(second, shapes, [&] {
+    const std::vector<InputShape> given = fallback();
+    return given.empty() ? fixed_input_shapes(reference) : given;
+  });
+  return {std::move(reference), std::move(other)};
 }
 
 }  // namespace opfit

@@ -1,11 +1,38 @@
 #pragma once
 
-#include "import/import.hpp"
+#include "report/results.hpp"
+#include "transforms/shapes/input_shapes.hpp"
 
+// Reads TFLite, Circle and ONNX models, told from their contents. An ONNX model comes back in LiteRT's builtins.
 namespace opfit {
 
-// Reads a TFLite, Circle or ONNX model, told from its contents. An ONNX model comes back in LiteRT's builtins, and its
-// dynamic axes have the sizes that the source gives.
-Model read_any_model(const importer::Source& source);
+struct ModelFile {
+  std::string name;  // for messages
+  Bytes bytes;
+  std::string path;  // beside which external data lies; empty for a model in memory or from a stream
+
+  static ModelFile read(const std::string& path);
+};
+
+struct InputModel {
+  Model model;
+  std::optional<ImportRecord> import;  // for ONNX
+};
+
+// The shapes fix the dynamic axes of an ONNX model, and mean nothing for the others. Errors name the file.
+InputModel read_input(const ModelFile& file, const std::vector<InputShape>& shapes = {}, const Policy& policy = {});
+
+// Sizes for an ONNX model whose dynamic axes cannot stay dynamic. None if there is nothing to take them from.
+using FallbackShapes = std::function<std::vector<InputShape>()>;
+// Those of the arrays that --input names.
+FallbackShapes shapes_of_arrays(const std::vector<std::string>& input_files);
+
+// For a model that is to be run or shown. An ONNX file that opfit wrote gets back what its properties hold: the
+// ports' scales, the initial state and the declared changes.
+Model open_model(const ModelFile& file, const std::vector<InputShape>& shapes = {}, const FallbackShapes& fallback = {});
+
+// The same for two that are to be compared. Either's fixed inputs give the other its sizes, if nothing else does.
+std::pair<Model, Model> open_models(const ModelFile& first, const ModelFile& second,
+                                    const std::vector<InputShape>& shapes, const FallbackShapes& fallback);
 
 }  // namespace opfit

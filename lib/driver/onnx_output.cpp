@@ -2,12 +2,13 @@
 
 #include <filesystem>
 
-#include "driver/declared_changes.hpp"
+#include "driver/model_input.hpp"
+#include "driver/verification.hpp"
+#include "base/process.hpp"
 
 namespace opfit {
 namespace {
 
-std::string weights_path_for(const std::string& output) { return output + ".data"; }
 
 bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
   return std::ranges::all_of(model.subgraphs, [&](const Graph& graph) {
@@ -33,10 +34,21 @@ onnx::Dialect dialect_for(const Model& model, Transformation& done, const Transf
 
 }  // namespace
 
+std::string weights_path_for(const std::string& output) { return output + ".data"; }
+
+void declare_onnx_changes(Model& model, const Model& original, const TransformOptions& options) {
+  DeclaredChanges changes = declared_changes(original, model);
+  for (const Tensor* input : model.main().inputs())
+    if (options.takes_channels_first && input->rank() == 4 && !input->is_state_port)
+      changes.channels_first.push_back(printable(input->name));
+  if (has_quantized_values(model)) changes.values = DeclaredChanges::Values::approximate;
+  forget_declared_changes(model);
+  declare_changes(model, SourceFacts(original), changes);
+}
+
 onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string& output,
                            const TransformOptions& options) {
   if (!model.unknown_bytes.empty()) done.warnings.push_back({"", "the unknown data after the model was left out"});
-  forget_declared_changes(model);  // only `verify` reads them, and it reads no ONNX
   onnx::Files files = onnx::serialize(model, dialect_for(model, done, options),
                                       std::filesystem::path(weights_path_for(output)).filename());
   std::error_code ignored;
@@ -44,6 +56,21 @@ onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string
   require(files.weights.empty() || !is_stream,
           "above 2 GB, ONNX needs a second file for the weights, so the output must be a file");
   return files;
+}
+
+Bytes joined(const std::vector<Bytes>& parts) {
+  std::vector<std::byte> all;
+  for (const Bytes& part : parts) all.insert(all.end(), part.data(), part.data() + part.size());
+  return Bytes::of(std::move(all));
+}
+
+Model read_back(const onnx::Files& files, const std::string& output) {
+  const std::string name = "the written ONNX file";
+  if (files.weights.empty()) return open_model({name, joined(files.model)});
+  const TemporaryFolder folder;
+  const std::string path = std::filesystem::path(folder.path()) / std::filesystem::path(output).filename();
+  OnnxFiles(path, files).commit();
+  return open_model({name, read_file(path), path});
 }
 
 OnnxFiles::OnnxFiles(const std::string& output, const onnx::Files& files)

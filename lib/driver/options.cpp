@@ -61,6 +61,12 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
   return request;
 }
 
+std::vector<NamedArray> views_of(const std::vector<api::Tensor>& tensors) {
+  std::vector<NamedArray> arrays;
+  std::ranges::transform(tensors, std::back_inserter(arrays), array_of);
+  return arrays;
+}
+
 InputShape input_shape(const std::string& input, const std::vector<int64_t>& sizes) {
   require(std::ranges::all_of(sizes, [](int64_t size) { return size >= 1 && size <= INT32_MAX; }),
           in_quotes(cat(input, "=", join(sizes, ","))),
@@ -159,14 +165,13 @@ NamedArray array_of(const api::Tensor& tensor) {
 }
 
 std::vector<std::vector<NamedArray>> arrays_of(const std::vector<std::vector<api::Tensor>>& items) {
-  std::vector<std::vector<NamedArray>> arrays(items.size());
-  for (size_t i = 0; i < items.size(); ++i) std::ranges::transform(items[i], std::back_inserter(arrays[i]), array_of);
+  std::vector<std::vector<NamedArray>> arrays;
+  std::ranges::transform(items, std::back_inserter(arrays), views_of);
   return arrays;
 }
 
 FileFormat resolve_format(const std::string& to, const std::string& output) {
   if (!to.empty()) return chosen(formats_by_name(), to, "--to");
-  if (lower_case(output).ends_with(".onnx")) return FileFormat::onnx;
   if (names_c_source(output)) return FileFormat::tflite;
   const std::optional<FileFormat> format = format_of_path(output);
   if (!format)
@@ -189,6 +194,8 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   if (!given.state.empty()) transform.state = chosen(state_modes_by_name(), given.state, "--state");
   transform.input_type = port_type(given.input_type, "--input-type");
   transform.output_type = port_type(given.output_type, "--output-type");
+  transform.channels_last = given.channels_last;
+  require_usage(!given.channels_last || !given.channels_first, "--channels-last cannot go with --channels-first");
   transform.runtime_version = given.runtime_version;
   if (const transforms::ReleaseNumbers release = transforms::release_numbers(given.runtime_version);
       !given.runtime_version.empty())
@@ -205,8 +212,11 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   verification.samples_at_once = samples_at_once(given.run);
   transform.quantization = resolve_quantization(given, options);
 
+  options.expected = {given.expected, views_of(given.expected_outputs), views_of(given.generated_inputs)};
+  require_usage(options.expected.empty() || !given.input.empty() || !given.generated_inputs.empty(), "--expected needs --input");
   require_usage(!given.strict || transform.target, "--strict needs --target");
   for (const auto& [is_given, flag] : {std::pair{!given.input.empty(), "--input"},
+                                       {!options.expected.empty(), "--expected"},
                                        {given.tolerance.has_value(), "--tolerance"},
                                        {given.steps.has_value(), "--steps"}})
     require_usage(!is_given || given.verify, flag, " needs --verify");

@@ -19,6 +19,7 @@
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/for_quantization.hpp"
 #include "transforms/workarounds/overwrites.hpp"
+#include "transforms/interface/channels_last.hpp"
 
 namespace opfit {
 namespace {
@@ -32,7 +33,7 @@ struct Plan : targets::Destination {
     if (options.onnx_opset) onnx = targets::onnx_target(std::max(*options.onnx_opset, opfit::onnx::min_opset));
     if (!options.runtime_version.empty())
       release = std::make_shared<targets::Target>(targets::release_target(options.runtime_version));
-    optimizes = options.optimize || options.quantization || has_target();
+    optimizes = options.optimize || options.quantization || options.channels_last || has_target();
     // A plain conversion is lossless: it cleans up only what it made itself.
     scope = backend ? targets::cleanup_scope(*backend)
                     : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
@@ -123,6 +124,7 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   if (quantization) run("quantize", quantizer::quantize, *quantization, plan);
   if (options.retypes_ports()) run("set-port-types", set_port_types, options.input_type, options.output_type);
 
+  if (options.channels_last) run("channels-last", make_ports_channels_last);
   if (backend) run("lower-custom-ops", targets::lower_custom_ops, *backend, custom);
   if (backend || !onnx) run("resolve-custom-ops", resolve_custom_ops, custom);
   if (backend || !onnx) run("clean-up", clean_up_model, plan.scope);

@@ -4,6 +4,7 @@
 #include "evaluate/photos.hpp"
 #include "ir/model.hpp"
 #include "ops/planner.hpp"
+#include "transforms/shapes/input_shapes.hpp"
 
 namespace opfit {
 
@@ -17,6 +18,7 @@ struct ReduceOptions {
   ops::RunSettings settings;
   std::function<void(size_t operators, size_t runs)> on_progress;
   std::string signature;
+  std::vector<InputShape> input_shapes;  // for an ONNX model
 };
 
 struct Reduction {

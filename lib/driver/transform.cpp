@@ -22,13 +22,15 @@ void drop_useless_remedies(targets::Assessment& assessment, const Model& model, 
 
 }  // namespace
 
-Transformation transform(Model& model, const TransformOptions& options) {
+Transformation transform(Model& model, const TransformOptions& options, const std::optional<ImportRecord>& import) {
   Transformation done;
+  done.import = import;
   done.target = options.target;
   done.operators_before = model.operator_count();
   if (options.lists_operators) done.listed_before = list_operators(model);
   PassContext context(model, policy_for(model, options));
   context.checks_invariants = options.checks_invariants;
+  if (import) std::tie(context.log.passes, context.log.warnings) = std::tie(import->passes, import->warnings);
   run_passes(context, options, done);
 
   static_cast<PassLog&>(done) = std::move(context.log);

@@ -27,6 +27,7 @@ struct TransformOptions {
   std::optional<quantizer::Request> quantization;
   std::optional<DType> input_type;
   std::optional<DType> output_type;
+  bool channels_last = false;
   std::string runtime_version;
   std::optional<int> onnx_opset;      // for an ONNX output; 0 for the least that will do
   bool takes_channels_first = false;  // for ONNX
@@ -41,7 +42,7 @@ struct TransformOptions {
   bool keeps_one_signature() const { return !signature.empty() || !cut.empty() || onnx_opset; }
 };
 
-// Runs the passes on the model.
-Transformation transform(Model& model, const TransformOptions& options);
+// Runs the passes on the model. Those that imported it are logged before them.
+Transformation transform(Model& model, const TransformOptions& options, const std::optional<ImportRecord>& import = {});
 
 }  // namespace opfit

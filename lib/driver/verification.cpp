@@ -8,6 +8,9 @@
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
 #include "transforms/state/ports.hpp"
+#include "evaluate/expected_results.hpp"
+#include "evaluate/sample_files.hpp"
+#include "evaluate/tensor_io.hpp"
 
 namespace opfit {
 namespace {
@@ -20,6 +23,7 @@ std::vector<std::string> notes_on(const DeclaredChanges& changes, const Comparab
                                       {pair.part != nullptr, "a cut"},
                                       {!changes.input_shapes.empty(), "new input sizes"},
                                       {changes.narrowed_io || changes.retyped_ports, "new input or output types"},
+                                      {!changes.channels_last.empty() || !changes.channels_first.empty(), "a new layout"},
                                       {changes.resets_state, "state that is reset for each run"},
                                       {!changes.state_ports.empty(), "state ports"},
                                       {changes.values == Values::one_step, "rounding by one step"},
@@ -63,6 +67,10 @@ Verification verify_with(const Model& first, const Model& second, const Declared
   } catch (const Error& error) {  // users often cut off what cannot run
     notes.push_back(cat("only the steps after the cut were checked: ", error.what()));
   }
+  if (first.source_format == FileFormat::onnx)
+    notes.emplace_back(
+        "the ONNX model was run through opfit's own import, so the import itself was not checked; for that, give convert "
+        "the source framework's results with --expected");
   Verification result = verify_values(pair, changes.values, allowing_for(changes, options), allowed, changes.min_snr);
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   return result;
@@ -91,15 +99,24 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
         std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0;
     if (has_updated_sizes || resizes_batch) first_ = keep(std::move(model));
   }
+  if (!changes.channels_last.empty() || !changes.channels_first.empty())
+    second_ = keep(with_original_layouts(*second_, changes));
   if (!changes.state_ports.empty()) {
     std::vector<StatePort> ports;
     for (const auto& [input, output] : changes.state_ports) ports.push_back({input, output});
-    second_ = keep(transforms::with_state_fed_back(second, ports));
+    second_ = keep(transforms::with_state_fed_back(*second_, ports));
   }
-  if (signature.empty()) return;
-  first_ = keep(transforms::only_signature(*first_, signature));
-  if (std::ranges::count(second_->signatures, signature, &Signature::key) > 0)
+  if (!signature.empty()) first_ = keep(transforms::only_signature(*first_, signature));
+  if (!signature.empty() && std::ranges::count(second_->signatures, signature, &Signature::key) > 0)
     second_ = keep(transforms::only_signature(*second_, signature));
+
+  // An ONNX file has no signatures of its own, so the tensors' names pair the ports.
+  if (second.source_format == FileFormat::onnx || (first.source_format == FileFormat::onnx && second.signatures.empty()))
+    for (const Model** model : {&first_, &second_}) {
+      Model plain = transforms::only_signature(**model, "");
+      plain.signatures.clear();
+      *model = keep(std::move(plain));
+    }
 }
 
 VerifyOptions allowing_for(const DeclaredChanges& changes, VerifyOptions options) {
@@ -117,10 +134,45 @@ Verification verify_models(const Model& first, const Model& second, const Verify
                      options, allowed);
 }
 
+Verification verify_against_expected(const Model& first, const Model& second, const ExpectedResults& expected,
+                                     VerifyOptions options, const Allowances& allowed, bool has_float16) {
+  constexpr double float16_tolerance = 1e-2;
+  const DeclaredChanges changes = declared_changes(first, second);
+  const ComparablePair pair(first, second, changes, "", true);
+  const bool is_approximate = changes.values >= Values::unrounded_inputs || has_quantized_values(first);
+  options.tolerance.of_peak = allowed.tolerance.value_or(has_float16 ? float16_tolerance : options.tolerance.of_peak);
+  options.tolerance.steps = allowed.steps.value_or(1);
+  // A model that is quantised for real inputs does worse on generated ones.
+  if (is_approximate && !allowed.tolerance && !allowed.steps)
+    options.min_snr = expected.generated_inputs.empty() ? changes.min_snr : std::min(changes.min_snr, 0.0);
+
+  // The names of the outputs come from the signature, which the pair may have dropped.
+  const Model& named = pair.part != nullptr || changes.signature || !changes.input_shapes.empty() ? pair.first() : first;
+  const EntryPoint entry = EntryPoint::of(named);
+  SampleSet samples{1};
+  if (expected.generated_inputs.empty())
+    samples = open_inputs(entry, options.input_files, options.normalization, changes.retyped_ports);
+  else
+    samples.at = [&](size_t) {
+      std::vector<Array> inputs(entry.graph->inputs().size());
+      require(inputs.size() == expected.generated_inputs.size(), "the model takes ", count_of(inputs.size(), "input"));
+      for (size_t i = 0; i < inputs.size(); ++i)
+        inputs[i] = checked_input(*entry.graph->inputs()[i], expected.generated_inputs[i].array);
+      return inputs;
+    };
+  return verify_expected(named, pair.second(), samples,
+                         expected.path.empty() ? expected.outputs : read_arrays(expected.path), options);
+}
+
+bool has_quantized_values(const Model& model) {
+  const auto is_quantized = [](const Tensor& x) { return !x.is_retired() && x.type.is_quantized(); };
+  return std::ranges::any_of(model.subgraphs, [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_quantized); });
+}
+
 Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,
                         const std::string& signature) {
   const ComparablePair pair(first, second, declared_changes(first, second), signature, true);
-  if (!signature.empty()) std::ignore = EntryPoint::of(pair.second(), signature);
+  if (!signature.empty() && second.source_format != FileFormat::onnx) std::ignore = EntryPoint::of(pair.second(), signature);
   return compare_models(pair.first(), pair.second(), options);
 }
 

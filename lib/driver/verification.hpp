@@ -14,7 +14,7 @@ struct Allowances {
 };
 
 // Two models in the forms in which they can be compared: the first cut and resized as the second was, and the second
-// with its state fed back. The originals must outlive it.
+// with its state fed back and its ports in their original layout. The originals must outlive it.
 class ComparablePair {
  public:
   // With `resizes_batch`, the first model gets a new batch size too, where it would otherwise run in pieces.
@@ -42,6 +42,22 @@ VerifyOptions allowing_for(const DeclaredChanges& changes, VerifyOptions options
 // The one verdict on two models, for `verify` and for `convert --verify`.
 Verification verify_models(const Model& first, const Model& second, const VerifyOptions& options,
                            const Allowances& allowed);
+
+// What another framework computes from the original model.
+struct ExpectedResults {
+  std::string path;
+  std::vector<NamedArray> outputs;           // in place of that file
+  std::vector<NamedArray> generated_inputs;  // in order; without them, the results are for the input files
+
+  bool empty() const { return path.empty() && outputs.empty(); }
+};
+
+// Checks `second`, which was converted from `first`, against them. Frameworks round quantised values in their own
+// ways, so those need only a signal-to-noise ratio, unless a tolerance is given.
+Verification verify_against_expected(const Model& first, const Model& second, const ExpectedResults& expected,
+                                     VerifyOptions options, const Allowances& allowed, bool has_float16);
+
+bool has_quantized_values(const Model& model);
 
 // For `compare`.
 Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,

@@ -17,6 +17,7 @@ std::optional<FileFormat> format_of_path(std::string_view path) {
   std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
   if (lower.ends_with(".circle")) return FileFormat::circle;
   if (lower.ends_with(".tflite") || lower.ends_with(".lite")) return FileFormat::tflite;
+  if (lower.ends_with(".onnx")) return FileFormat::onnx;
   return std::nullopt;
 }
 

@@ -4,7 +4,7 @@
 
 namespace opfit {
 
-// Errors name the file. "-" is standard input.
+// A TFLite or Circle file. Errors name the file. "-" is standard input.
 Model load_model(const std::string& path);
 
 // The format that a file's extension stands for, in any letter case.

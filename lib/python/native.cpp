@@ -114,6 +114,10 @@ void bind_options(nb::module_& m) {
       .def_rw("steps", &ConvertOptions::steps)
       .def_rw("opset", &ConvertOptions::opset)
       .def_rw("channels_first", &ConvertOptions::channels_first)
+      .def_rw("channels_last", &ConvertOptions::channels_last)
+      .def_rw("expected", &ConvertOptions::expected)
+      .def_rw("expected_outputs", &ConvertOptions::expected_outputs)
+      .def_rw("generated_inputs", &ConvertOptions::generated_inputs)
       .def_rw("signature", &ConvertOptions::signature)
       .def_rw("state", &ConvertOptions::state);
   nb::class_<CompareOptions>(m, "CompareOptions")

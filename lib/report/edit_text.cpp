@@ -53,6 +53,7 @@ std::string describe_worst_output(const Transformation& transformation) {
 
 std::string describe_edits(const Transformation& transformation) {
   std::string text = transformation.quantization ? describe_quantization(*transformation.quantization) : "";
+  if (transformation.import && transformation.import->has_float64) text += "  float64 values are computed in float32\n";
   text += describe_accuracy(transformation);
   for (const auto& [input, output, type, initial] : transformation.state_ports)
     text +=

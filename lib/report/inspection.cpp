@@ -100,6 +100,7 @@ std::string dot_cluster(size_t index, const Graph& graph) {
 std::string inspection_text(const Model& model) {
   const Json facts = inventory_of(model);
   std::string text = cat(facts["format"].get<std::string>(), " model ", quoted_entry(facts["description"]), "\n");
+  if (model.source_format == FileFormat::onnx) text += "this is the imported graph, in TFLite's operators\n";
   for (size_t i = 0; i < facts["subgraphs"].size(); ++i) text += subgraph_lines(i, facts["subgraphs"][i]);
   for (const Json& signature : facts["signatures"]) text += signature_lines(signature);
   text += "operators\n";

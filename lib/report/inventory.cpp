@@ -7,6 +7,7 @@
 #include "format/custom/flex_value.hpp"
 #include "format/zip_archive.hpp"
 #include "ops/work.hpp"
+#include "format/model_paths.hpp"
 
 namespace opfit {
 namespace {
@@ -140,7 +141,7 @@ Json inventory_of(const Model& model) {
                           {"outputs", ports_json(signature.outputs)}});
   Json metadata = Json::array();
   for (const Metadata& entry : model.metadata) metadata.push_back(blob_json(entry.name, entry.data));
-  return {{"format", model.source_format == FileFormat::tflite ? "tflite" : "circle"},
+  return {{"format", extension_of(model.source_format).substr(1)},
           {"description", model.description.value_or("")},
           {"subgraphs", std::move(subgraphs)},
           {"signatures", std::move(signatures)},

@@ -116,7 +116,7 @@ void add_edits(Json& json, const Transformation& transformation) {
     port["initial"] = initial.empty() ? Json(type.is_quantized() ? type.quant.zero_point() : 0) : Json(initial);
   }
   for (const auto& [name, is_input, type] : transformation.retyped_ports) {
-    Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(Json{{"name", name}, {"type", cat(type.dtype)}});
+    Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(Json{{"name", name}, {"type", cat(type.dtype)}, {"shape", std::vector<Dim>(type.shape)}});
     if (type.is_quantized()) port.update({{"scale", type.quant.scale()}, {"zero_point", type.quant.zero_point()}});
   }
   for (const auto& [name, shape] : transformation.fixed_inputs)
@@ -129,6 +129,8 @@ void add_edits(Json& json, const Transformation& transformation) {
 
 void add_transformation(Json& json, const Transformation& transformation) {
   json["exactness"] = transformation.quantization ? "quantized" : cat(transformation.exactness());
+  if (const auto& import = transformation.import)
+    json["onnx"] = {{"nodes", import->nodes}, {"float64_as_float32", import->has_float64}};
   add_edits(json, transformation);
   json["warnings"] = transformation.warning_lines();
   Json& passes = json["passes"] = Json::array();

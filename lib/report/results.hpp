@@ -21,8 +21,18 @@ struct ListedOperator {
 
 std::vector<ListedOperator> list_operators(const Model& model);
 
+// How an ONNX input became the model that the passes then change.
+struct ImportRecord {
+  size_t nodes = 0;
+  bool has_float64 = false;  // which is computed in float32
+  bool has_float16 = false;  // the same
+  std::vector<PassRecord> passes;
+  std::vector<Warning> warnings;
+};
+
 // The rewrites are sorted by subgraph and original node.
 struct Transformation : PassLog {
+  std::optional<ImportRecord> import;
   size_t operators_before = 0;
   size_t operators_after = 0;
   std::vector<ListedOperator> listed_before;  // on request

@@ -21,6 +21,9 @@ std::string element_text(const Array& array, size_t index) {
 }
 
 std::string headline_of(const Conversion& conversion) {
+  if (const Transformation& done = conversion.transformation; done.import)
+    return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
+               count_of(done.import->nodes, "ONNX node"), " -> ", count_of(done.operators_after, "operator"));
   return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": ",
              count_of(conversion.transformation.operators_before, "operator"),
              conversion.transformation.rewrites.empty() &&
@@ -50,6 +53,7 @@ std::string_view verdict_on(const Verification& verification) {
 
 std::string describe_inputs(const Verification& verification) {
   if (verification.inputs == std::vector<std::string>{"given"}) return "the given inputs";
+  if (verification.inputs == std::vector<std::string>{"expected"}) return "the inputs that have expected results";
   return cat(count_of(verification.inputs.size(), "kind"), " of generated input (", join(verification.inputs), ")");
 }
 

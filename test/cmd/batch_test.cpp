@@ -30,7 +30,7 @@ TEST_CASE("a batch keeps the folders' structure, survives bad models, and equals
     const Finished done = shell.opfit(command);
     CHECK(done.status == 1);
     CHECK(done.out.ends_with("6 models: 4 converted, 2 failed\n"));
-    CHECK(done.said("bad.tflite: not a TFLite or Circle model"));
+    CHECK(done.said("bad.tflite: not a TFLite, Circle or ONNX model"));
   }
   const std::string single = shell.opfit({"convert", shell.path("loose"), "-", "--to", "circle"}).out;
   for (const char* name : {"a", "deep er/模型", "b.v2", "loose"})

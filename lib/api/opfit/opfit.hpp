@@ -23,7 +23,7 @@ class UsageError : public Error {
   using Error::Error;
 };
 
-// A model file, or its contents.
+// A model file, or its contents. An ONNX model with external data must be a file.
 struct Source {
   std::string path;  // for messages only, if there are contents
   std::optional<std::vector<std::byte>> contents;
@@ -73,7 +73,7 @@ struct Fit {
   std::vector<std::string> problems;  // one for each operator that does not fit; none if the model fits
 };
 
-// A TFLite or Circle model. Its weights stay in the mapped file. Use each object from one thread at a time.
+// A TFLite, Circle or ONNX model. Its weights stay in the mapped file. Use each object from one thread at a time.
 class Model {
  public:
   static Model load(const std::string& path);

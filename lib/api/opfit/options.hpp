@@ -64,6 +64,11 @@ struct ConvertOptions {
 
   std::string signature;
   std::string state;  // "keep", "ports" or "reset"
+  bool channels_last = false;
+  // These are for `verify`, so Model::convert() refuses them too.
+  std::string expected;
+  std::vector<Tensor> expected_outputs;  // in place of that file
+  std::vector<Tensor> generated_inputs;  // in order, if the expected results are for these and not for `input`
 };
 
 }  // namespace opfit::api

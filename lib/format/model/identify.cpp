@@ -15,15 +15,15 @@ struct Lookalike {
 
 constexpr std::array lookalikes{
     Lookalike{"version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
-    Lookalike{"PK\3\4", "a zip archive, such as a .task bundle or a .keras file; unpack it to look for a model"},
+    Lookalike{"PK\3\4", "a zip archive, such as a .task bundle, a .keras file or a PyTorch checkpoint; unpack it to look for a model, or export it to ONNX"},
     Lookalike{"\0\0PK\3\4"sv, "a .task bundle, which is a zip archive; unpack it to get its models"},
-    Lookalike{"\x89HDF", "an HDF5 file, such as a Keras model; export it to TFLite first"},
+    Lookalike{"\x89HDF", "an HDF5 file, such as a Keras model; export it to TFLite or ONNX first"},
     Lookalike{"\x1f\x8b", "compressed with gzip; unpack it first"},
     Lookalike{"\x93NUMPY", "a NumPy array"},
     Lookalike{"GGUF", "a GGUF model"},
     Lookalike{"<", "probably HTML or XML; was the download a web page?"},
     Lookalike{"{", "probably JSON"},
-    Lookalike{"\x08", "probably a protobuf, such as an ONNX model or a SavedModel; export it to TFLite first"},
+    Lookalike{"\x08", "probably a protobuf, such as a SavedModel; export it to TFLite or ONNX first"},
 };
 
 }  // namespace
@@ -35,7 +35,7 @@ FileFormat identify(const Bytes& file) {
   if (identifier == "TFL3") return FileFormat::tflite;
   if (identifier == "CIR0") return FileFormat::circle;
 
-  constexpr std::string_view refusal = "not a TFLite or Circle model: ";
+  constexpr std::string_view refusal = "not a TFLite, Circle or ONNX model: ";
   require(text.size() >= 8, refusal, "it has only ", count_of(text.size(), "byte"));
   if (identifier.starts_with("TFL") || identifier.starts_with("CIR"))
     fail("the identifier ", in_quotes(identifier), " is of another schema version than 'TFL3' and 'CIR0'");

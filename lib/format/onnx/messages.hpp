@@ -40,6 +40,7 @@ struct PortProto {
   Value name;
   DType dtype = DType::FLOAT32;
   std::optional<Shape> shape;  // with dynamic_dim
+  std::vector<std::string> size_names;  // by axis, for the dynamic ones
 };
 
 struct GraphProto {

@@ -12,7 +12,8 @@ enum class Model : uint32_t {
   graph = 7,
   opset_import = 8,
   metadata_props = 14,
-  functions = 25
+  functions = 25,
+  configuration = 26
 };
 enum class OperatorSet : uint32_t { domain = 1, version = 2 };
 enum class StringPair : uint32_t { key = 1, value = 2 };

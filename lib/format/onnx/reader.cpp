@@ -156,11 +156,24 @@ std::pair<std::string_view, std::string_view> parse_pair(const Bytes& message) {
   return pair;
 }
 
-// Every writer puts ir_version first. A SavedModel starts with the same field, but there it is 1.
+// Nearly every writer puts ir_version first, which also identifies a file that is cut short. A SavedModel starts with
+// the same field, but there it is 1.
 bool is_onnx(const Bytes& file) {
   const std::string_view text = file.text();
   const std::string_view identifier = text.substr(std::min<size_t>(4, text.size()), 3);
-  return text.size() > 2 && text[0] == 0x08 && text[1] >= 3 && identifier != "TFL" && identifier != "CIR";
+  if (text.size() <= 2 || identifier == "TFL" || identifier == "CIR") return false;
+  if (text[0] == 0x08 && text[1] >= 3) return true;
+  bool has_graph = false, has_opset = false;
+  try {
+    Fields<proto::Model>(file).for_each([&](proto::Model tag) {
+      require(tag <= proto::Model::configuration, "it has a field that ONNX lacks");
+      has_graph = has_graph || tag == proto::Model::graph;
+      has_opset = has_opset || tag == proto::Model::opset_import;
+    });
+  } catch (const Error&) {
+    return false;
+  }
+  return has_graph && has_opset;
 }
 
 StoredModel parse_model(const Bytes& file) {

@@ -77,7 +77,7 @@ struct StoredModel {
   std::vector<std::pair<std::string_view, std::string_view>> properties;
 };
 
-// Whether the file starts as an ONNX model does.
+// Whether the file is meant as an ONNX model, although it may be damaged.
 bool is_onnx(const Bytes& file);
 
 // A damaged file is an Error.

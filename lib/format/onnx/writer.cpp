@@ -124,9 +124,16 @@ void Writer::write_main(ModelProto& file) {
   nodes_.reserve(graph.tensors().size());
   GraphProto& main = file.graph;
   main.name = printable(graph.name.value_or("").empty() ? "main" : graph.name.value_or(""));
+  std::map<DimName, std::string> size_names;
   const auto port_for = [&](const Tensor* x) {
     require(has_known_rank(*x), "ONNX needs the rank of ", in_quotes(x->name), "; give --input-shape");
-    return PortProto{new_name(x->name), x->dtype(), open_shape(x)};
+    PortProto port{new_name(x->name), x->dtype(), open_shape(x)};
+    for (const DimName& name : x->dim_names) {
+      const bool has_text = name != nullptr && !name->empty();
+      const std::string own = has_text ? printable(*name) : cat(port.name, "_", port.size_names.size());
+      port.size_names.push_back(size_names.try_emplace(name, own).first->second);
+    }
+    return port;
   };
   std::ranges::transform(graph.inputs(), std::back_inserter(main.inputs), port_for);
   std::ranges::transform(graph.outputs(), std::back_inserter(main.outputs), port_for);

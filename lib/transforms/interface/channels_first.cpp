@@ -1,10 +1,10 @@
 #include "transforms/interface/channels_first.hpp"
 
 #include "ir/copy.hpp"
-#include "ir/retype.hpp"
 #include "ops/channels_first.hpp"
 #include "rewrite/builder.hpp"
 #include "transforms/simplify/transposes.hpp"
+#include "transforms/interface/channels_last.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -50,17 +50,9 @@ void take_channels_first(PassContext& context) {
   context.log.before_channels_first = std::make_shared<Model>(clone(context.model));
   PassContext unreported(context.model, {});
   Rewriter& rewriter = unreported.rewriter(0);
-  Editor& editor = rewriter.editor();
   for (Tensor* port : context.model.main().inputs()) {
     if (port->rank() != 4 || port->is_state_port) continue;
-    require(std::ranges::count(context.model.main().outputs(), port) == 0, in_quotes(port->name),
-            " is an output too, so its layout must stay");
-    const auto moved = [](const Shape& shape) { return Shape{shape[0], shape[3], shape[1], shape[2]}; };
-    const Shape signature = moved(open_shape(port));
-    Tensor* order = Builder(editor).int32s({0, 2, 3, 1});
-    retype(editor.graph(), port, port->type.with_shape(moved(port->shape())),
-           editor.add_tensor(port->name, "channels_last", {}), {.op = Op::TRANSPOSE}, {order});
-    port->set_signature(signature);
+    set_port_layout(rewriter.graph(), port, ImageLayout::nchw);
     context.log.retyped_ports.push_back({port->name, true, port->type});
   }
   cancel_transposes(rewriter);

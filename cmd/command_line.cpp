@@ -16,7 +16,9 @@ std::string version_text() {
 void add_check(CLI::App& app, CheckCommand& command) {
   app.description("Show what does not fit a backend, why, and whether convert can fix it");
   add_examples(app, {"check model.tflite", "check model.tflite --target tim-vx", "check models/ --target gpu"});
-  app.add_option("models", command.models, "TFLite, Circle or ONNX files, or folders of them")->required()->type_name("FILE");
+  app.add_option("models", command.models, "TFLite, Circle or ONNX files, or folders of them")
+      ->required()
+      ->type_name("FILE");
   add_transform_flags(app, command.options);
   app.add_flag("--json", command.json, "Print JSON, with the backend's call for every node");
 }
@@ -74,7 +76,7 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   api::ConvertOptions& options = command.options;
   app.description("Rewrite a model and write it as Circle, TFLite or ONNX");
   add_examples(app, {"convert in.tflite out.circle --verify",
-"convert in.onnx out.tflite --channels-last --verify --input x.npz --expected y.npz",
+                     "convert in.onnx out.tflite --channels-last --verify --input x.npz --expected y.npz",
                      "convert in.tflite out.tflite --target xnnpack --strict --input-shape image=1,224,224,3",
                      "convert in.tflite out.tflite --quantize int8 --calibration photos/ --mean 127.5 --std 127.5",
                      "convert models/ --out-dir converted/ -j 4 --report report.html"});
@@ -102,7 +104,8 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   add_circle2circle_flags(app, options);
   app.add_flag("--verify", options.verify, "Run both models, and write only if they agree");
   add_repeated(app, "--input", options.input, "Inputs to verify with (default generated ones)", "FILE");
-  app.add_option("--expected", options.expected, "The source framework's results for --input, to verify against")->type_name("FILE.npz");
+  app.add_option("--expected", options.expected, "The source framework's results for --input, to verify against")
+      ->type_name("FILE.npz");
   add_tolerance_flags(app, options.tolerance, options.steps);
   add_runtime_flags(app, options.run);
 }
@@ -235,7 +238,8 @@ class Program {
         "-q,--quiet", [this] { verbosity_ = Verbosity::quiet; }, "Log only errors");
   }
 
-  CLI::App app_{"Makes TFLite, Circle and ONNX models fit a backend, and shows that they still compute the same.", "opfit"};
+  CLI::App app_{"Makes TFLite, Circle and ONNX models fit a backend, and shows that they still compute the same.",
+                "opfit"};
   std::vector<std::string> words_;
   Verbosity verbosity_ = Verbosity::normal;
   Status status_ = Status::done;

@@ -4,13 +4,13 @@
 #include "driver/batch.hpp"
 #include "driver/stamps.hpp"
 #include "format/model_paths.hpp"
+#include "format/onnx/summary.hpp"
 #include "format/same_file.hpp"
 #include "report/fit_text.hpp"
 #include "report/report_file.hpp"
 #include "report/short_names.hpp"
 #include "report/text.hpp"
 #include "targets/target_file.hpp"
-#include "format/onnx/summary.hpp"
 
 namespace opfit::cmd {
 namespace {

@@ -66,7 +66,8 @@ inline void add_input_shapes(CLI::App& app, const std::function<void(InputShape)
 }
 
 inline void add_onnx_shapes(CLI::App& app, std::vector<InputShape>& shapes) {
-  add_input_shapes(app, [&shapes](InputShape shape) { shapes.push_back(std::move(shape)); }, "Fix an ONNX model's dynamic axes");
+  add_input_shapes(
+      app, [&shapes](InputShape shape) { shapes.push_back(std::move(shape)); }, "Fix an ONNX model's dynamic axes");
 }
 
 inline void add_signature(CLI::App& app, std::string& key, const std::string& help) {

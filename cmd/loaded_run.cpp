@@ -1,13 +1,13 @@
 #include "cmd/loaded_run.hpp"
 
 #include "cmd/console.hpp"
+#include "driver/model_input.hpp"
 #include "evaluate/benchmark.hpp"
 #include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
 #include "evaluate/tensor_io.hpp"
-#include "format/same_file.hpp"
 #include "format/onnx/summary.hpp"
-#include "driver/model_input.hpp"
+#include "format/same_file.hpp"
 
 namespace opfit::cmd {
 
@@ -17,7 +17,8 @@ Normalization InputSetup::normalization() const {
 }
 
 void InputSetup::refuse_overwrite(const std::string& output, std::vector<std::string> others) const {
-  for (const std::string& model : std::vector(others)) std::ranges::copy(onnx::data_files_of(model), std::back_inserter(others));
+  for (const std::string& model : std::vector(others))
+    std::ranges::copy(onnx::data_files_of(model), std::back_inserter(others));
   others.insert(others.end(), input_files.begin(), input_files.end());
   for (const std::string& input : others)
     if (would_overwrite(output, input))

@@ -20,8 +20,8 @@ Status ReduceCommand::execute() const {
   interrupt_check = [] {
     if (GracefulStop::requested) throw std::runtime_error("interrupted");
   };
-  const Reduction done =
-      reduce_file(model, output, {command, timeout, input_files, normalization(), resolve(run), show, signature, input_shapes});
+  const Reduction done = reduce_file(
+      model, output, {command, timeout, input_files, normalization(), resolve(run), show, signature, input_shapes});
   hide_progress();
   for (const std::string& warning : done.warnings) log_warning(warning);
   print_summary(

@@ -1,5 +1,6 @@
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
+#include "driver/model_input.hpp"
 #include "format/model_paths.hpp"
 #include "ir/entry_point.hpp"
 #include "report/html.hpp"
@@ -7,16 +8,17 @@
 #include "report/report_file.hpp"
 #include "report/text.hpp"
 #include "runtime/support.hpp"
-#include "driver/model_input.hpp"
 
 namespace opfit::cmd {
 namespace {
 
 // The first model is checked later, since only a part of it may be needed.
 std::pair<Model, Model> open_pair(const ModelPair& command) {
-  std::pair<Model, Model> models = open_models(ModelFile::read(command.expected), ModelFile::read(command.found), command.input_shapes, shapes_of_arrays(command.input_files));
+  std::pair<Model, Model> models = open_models(ModelFile::read(command.expected), ModelFile::read(command.found),
+                                               command.input_shapes, shapes_of_arrays(command.input_files));
   const Model& second = models.second;
-  if (!command.input_shapes.empty() && models.first.source_format != FileFormat::onnx && second.source_format != FileFormat::onnx)
+  if (!command.input_shapes.empty() && models.first.source_format != FileFormat::onnx &&
+      second.source_format != FileFormat::onnx)
     throw UsageError("here --input-shape is for an ONNX model");
   for (const EntryPoint& entry : entry_points(second))
     if (command.signature.empty() || (entry.signature != nullptr && entry.signature->key == command.signature))
@@ -35,8 +37,9 @@ Status VerifyCommand::execute() const {
   const std::pair<Model, Model> models = open_pair(*this);
   Allowances allowed = allowances;
   allowed.signature = signature;
-  const Verification verification = within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },
-                                           [&] { return verify_models(models.first, models.second, options, allowed); });
+  const Verification verification =
+      within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },
+             [&] { return verify_models(models.first, models.second, options, allowed); });
   print(json ? to_json(verification) : describe(verification));
   return verification.agrees() ? Status::done : Status::results_differ;
 }

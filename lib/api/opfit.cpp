@@ -14,6 +14,8 @@
 #include "report/text.hpp"
 #include "runtime/interpreter.hpp"
 #include "transforms/interface/signatures.hpp"
+#include "evaluate/sample_folders.hpp"
+#include "format/onnx/reader.hpp"
 
 namespace opfit::api {
 namespace {
@@ -34,7 +36,8 @@ ModelFile file_of(const Source& source) {
   return source.contents ? ModelFile{source.path, Bytes::of(*source.contents)} : ModelFile::read(source.path);
 }
 
-FallbackShapes shapes_of_samples(const opfit::CompareOptions& options, const std::vector<std::vector<Tensor>>& samples) {
+FallbackShapes shapes_of_samples(const opfit::CompareOptions& options,
+                                 const std::vector<std::vector<Tensor>>& samples) {
   if (samples.empty()) return shapes_of_arrays(options.input_files);
   std::vector<InputShape> shapes;
   for (const Tensor& tensor : samples.front())
@@ -103,6 +106,11 @@ Report inspect(const Source& source, bool lists_all, const std::string& signatur
     return {0, inspection_text(model) + (lists_all ? listing_text(model, listing) : ""),
             inspection_json(model, listing)};
   });
+}
+
+bool is_onnx(const Source& source) {
+  if (source.contents) return onnx::is_onnx({nullptr, *source.contents});
+  return guarded([&] { return is_plain_file(source.path) && onnx::is_onnx(read_file(source.path)); });
 }
 
 void set_interrupt_check(std::function<void()> check) { interrupt_check = std::move(check); }

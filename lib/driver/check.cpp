@@ -10,7 +10,8 @@
 namespace opfit {
 
 Check check_model(const std::string& name, InputModel input, const TransformOptions& options) {
-  Check check{name, within([&] { return shown_path(name); }, [&] { return transform(input.model, options, input.import); })};
+  Check check{name,
+              within([&] { return shown_path(name); }, [&] { return transform(input.model, options, input.import); })};
   std::map<std::pair<size_t, size_t>, size_t> left;
   for (size_t i = 0; i < check.converted().nodes.size(); ++i)
     if (const targets::NodeVerdict& node = check.converted().nodes[i]; node.placement == targets::Placement::host)

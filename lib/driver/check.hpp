@@ -1,7 +1,7 @@
 #pragma once
 
-#include "driver/transform.hpp"
 #include "driver/model_input.hpp"
+#include "driver/transform.hpp"
 
 // `name` is the model's, for messages.
 namespace opfit {

@@ -8,10 +8,10 @@
 #include "format/c_array.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
-#include "ir/copy.hpp"
-#include "targets/target_file.hpp"
 #include "format/onnx/summary.hpp"
 #include "format/same_file.hpp"
+#include "ir/copy.hpp"
+#include "targets/target_file.hpp"
 
 namespace opfit {
 namespace {
@@ -59,7 +59,9 @@ void verify_expected_results(Conversion& conversion, const Model& original, cons
   result.float16 = conversion.verification->float16;
   result.notes.push_back(cat("the written file was compared with the expected results. It ",
                              result.agrees() ? "also " : "", "agrees with the input model on opfit's runtime",
-                             result.agrees() ? "" : import ? ", so check the arrays, and then suspect the import" : ", so check the arrays"));
+                             result.agrees() ? ""
+                             : import        ? ", so check the arrays, and then suspect the import"
+                                             : ", so check the arrays"));
   if (!result.agrees()) conversion.status = Status::results_differ;
   conversion.verification = std::move(result);
 }
@@ -90,9 +92,9 @@ void verify_onnx(Conversion& conversion, const Model& original, const Model& con
   }
   options.verification.interface.by_position = true;  // the writer makes names printable and distinct
   verify_written(conversion, original, converted, written, options);
-  conversion.verification->notes.push_back(
-      cat("the ONNX file was read back and run on opfit's runtime",
-          before && !before->is_approximate ? ". Before it was written, in LiteRT's rounding, the outputs matched" : ""));
+  conversion.verification->notes.push_back(cat(
+      "the ONNX file was read back and run on opfit's runtime",
+      before && !before->is_approximate ? ". Before it was written, in LiteRT's rounding, the outputs matched" : ""));
 }
 
 // Every figure comes from `measured`, against the input as it was. That is the written file, unless it is ONNX, which
@@ -160,7 +162,8 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
   const onnx::Files files =
       in_input(conversion, [&] { return serialize_onnx(model, done, conversion.output, job.options.transform); });
   if (!files.weights.empty()) require_data_survives(job.input, weights_path_for(conversion.output));
-  check_written(conversion, measured, job, [&] { return clone(measured); }, [&] { return read_back(files, conversion.output); });
+  check_written(
+      conversion, measured, job, [&] { return clone(measured); }, [&] { return read_back(files, conversion.output); });
 
   std::optional<OnnxFiles> file;
   if (job.output && conversion.status == Status::done) file.emplace(*job.output, files);
@@ -170,7 +173,8 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
 
 }  // namespace
 
-Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output, const ConvertOptions& options) {
+Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output,
+                         const ConvertOptions& options) {
   Conversion conversion{input.name, output.value_or("")};
   InputModel read = read_input(input, options.transform.input_shapes, options.transform.policy());
   Model& model = read.model;
@@ -180,7 +184,8 @@ Conversion convert_model(const ModelFile& input, const std::optional<std::string
   conversion.status = status_of(conversion.transformation, options);
   if (conversion.status != Status::done) return conversion;
   conversion.input_bytes = input.bytes.size();
-  for (const std::string& data : onnx::data_files_of(read.import ? input.path : "")) conversion.input_bytes += read_file(data).size();
+  for (const std::string& data : onnx::data_files_of(read.import ? input.path : ""))
+    conversion.input_bytes += read_file(data).size();
   if (const auto& target = options.transform.target; target && target->reads && target->reads != options.format)
     conversion.transformation.warnings.push_back({"", cat(target->product, " reads only ", extension_of(*target->reads),
                                                           " files; give an output that ends so")});

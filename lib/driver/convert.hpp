@@ -1,7 +1,7 @@
 #pragma once
 
-#include "driver/verification.hpp"
 #include "driver/model_input.hpp"
+#include "driver/verification.hpp"
 
 namespace opfit {
 
@@ -21,7 +21,8 @@ struct ConvertOptions {
 Conversion convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);
 
 // Without an output path, the result holds the bytes.
-Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output, const ConvertOptions& options);
+Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output,
+                         const ConvertOptions& options);
 
 // As convert_file(), but a failure of any kind is part of the result.
 Conversion try_convert_file(const std::string& input, const std::string& output, const ConvertOptions& options);

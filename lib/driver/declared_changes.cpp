@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "ir/entry_point.hpp"
+#include "transforms/interface/channels_last.hpp"
 #include "transforms/metadata/update.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
-#include "transforms/interface/channels_last.hpp"
 
 namespace opfit {
 
@@ -147,6 +147,8 @@ Model with_original_layouts(const Model& result, const DeclaredChanges& changes)
                                        : with_port_layouts(result, changes.channels_last, ImageLayout::nchw);
 }
 
-Model with_original_layouts(const Model& result) { return with_original_layouts(result, read_changes(nullptr, result)); }
+Model with_original_layouts(const Model& result) {
+  return with_original_layouts(result, read_changes(nullptr, result));
+}
 
 }  // namespace opfit

@@ -2,25 +2,25 @@
 
 #include <set>
 
-#include "format/model_file.hpp"
-#include "ir/copy.hpp"
-#include "targets/fit.hpp"
-#include "targets/passes.hpp"
-#include "targets/runtime_release.hpp"
-#include "transforms/custom_ops/resolve.hpp"
-#include "transforms/patterns.hpp"
-#include "transforms/simplify/calls.hpp"
-#include "transforms/simplify/cleanup.hpp"
 #include "base/files.hpp"
 #include "driver/declared_changes.hpp"
 #include "driver/onnx_properties.hpp"
 #include "evaluate/expected_results.hpp"
 #include "evaluate/sample_folders.hpp"
+#include "format/model_file.hpp"
 #include "format/model_paths.hpp"
 #include "format/onnx/summary.hpp"
 #include "format/tensor_files.hpp"
 #include "import/import.hpp"
+#include "ir/copy.hpp"
+#include "targets/fit.hpp"
+#include "targets/passes.hpp"
+#include "targets/runtime_release.hpp"
+#include "transforms/custom_ops/resolve.hpp"
 #include "transforms/metadata/runtime_version.hpp"
+#include "transforms/patterns.hpp"
+#include "transforms/simplify/calls.hpp"
+#include "transforms/simplify/cleanup.hpp"
 
 namespace opfit {
 namespace {
@@ -74,11 +74,15 @@ InputModel import_model(const ModelFile& file, const std::vector<InputShape>& sh
   Model model;
   PassContext context(model, {.least = policy.least});
   context.checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
-  run_pass({"import-onnx", [&](PassContext&) { model = importer::import_onnx({file.bytes, file.path, shapes}); }}, context);
+  run_pass({"import-onnx",
+            [&](PassContext&) {
+              model = importer::import_onnx({file.bytes, file.path, shapes});
+            }},
+           context);
   run_import_passes(context);
   describe_import(model, summary);
-  return {clone(model),
-          ImportRecord{summary.nodes, summary.has_float64, summary.has_float16, context.log.passes, context.log.warnings}};
+  return {clone(model), ImportRecord{summary.nodes, summary.has_float64, summary.has_float16, context.log.passes,
+                                     context.log.warnings}};
 }
 
 std::vector<InputShape> fixed_input_shapes(const Model& model) {
@@ -97,7 +101,8 @@ ModelFile ModelFile::read(const std::string& path) {
 InputModel read_input(const ModelFile& file, const std::vector<InputShape>& shapes, const Policy& policy) {
   return within([&] { return shown_path(file.name); },
                 [&] {
-                  return onnx::is_onnx(file.bytes) ? import_model(file, shapes, policy) : InputModel{read_model(file.bytes)};
+                  return onnx::is_onnx(file.bytes) ? import_model(file, shapes, policy)
+                                                   : InputModel{read_model(file.bytes)};
                 });
 }
 
@@ -111,7 +116,8 @@ FallbackShapes shapes_of_arrays(const std::vector<std::string>& input_files) {
       });
       if (first == files.end()) return std::vector<InputShape>();
       for (const auto& [name, array] : read_arrays(*first))
-        shapes.push_back({name.empty() ? cat(shapes.size()) : name.substr(name.starts_with("arr_") ? 4 : 0), array.type.shape});
+        shapes.push_back(
+            {name.empty() ? cat(shapes.size()) : name.substr(name.starts_with("arr_") ? 4 : 0), array.type.shape});
     }
     return shapes;
   };

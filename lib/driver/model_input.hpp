@@ -29,7 +29,8 @@ FallbackShapes shapes_of_arrays(const std::vector<std::string>& input_files);
 
 // For a model that is to be run or shown. An ONNX file that opfit wrote gets back what its properties hold: the
 // ports' scales, the initial state and the declared changes.
-Model open_model(const ModelFile& file, const std::vector<InputShape>& shapes = {}, const FallbackShapes& fallback = {});
+Model open_model(const ModelFile& file, const std::vector<InputShape>& shapes = {},
+                 const FallbackShapes& fallback = {});
 
 // The same for two that are to be compared. Either's fixed inputs give the other its sizes, if nothing else does.
 std::pair<Model, Model> open_models(const ModelFile& first, const ModelFile& second,

@@ -2,13 +2,12 @@
 
 #include <filesystem>
 
+#include "base/process.hpp"
 #include "driver/model_input.hpp"
 #include "driver/verification.hpp"
-#include "base/process.hpp"
 
 namespace opfit {
 namespace {
-
 
 bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
   return std::ranges::all_of(model.subgraphs, [&](const Graph& graph) {

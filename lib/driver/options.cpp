@@ -213,7 +213,8 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   transform.quantization = resolve_quantization(given, options);
 
   options.expected = {given.expected, views_of(given.expected_outputs), views_of(given.generated_inputs)};
-  require_usage(options.expected.empty() || !given.input.empty() || !given.generated_inputs.empty(), "--expected needs --input");
+  require_usage(options.expected.empty() || !given.input.empty() || !given.generated_inputs.empty(),
+                "--expected needs --input");
   require_usage(!given.strict || transform.target, "--strict needs --target");
   for (const auto& [is_given, flag] : {std::pair{!given.input.empty(), "--input"},
                                        {!options.expected.empty(), "--expected"},

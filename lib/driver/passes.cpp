@@ -9,6 +9,7 @@
 #include "transforms/custom_ops/resolve.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/interface/channels_first.hpp"
+#include "transforms/interface/channels_last.hpp"
 #include "transforms/interface/narrow_io.hpp"
 #include "transforms/interface/port_types.hpp"
 #include "transforms/interface/signatures.hpp"
@@ -19,7 +20,6 @@
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/for_quantization.hpp"
 #include "transforms/workarounds/overwrites.hpp"
-#include "transforms/interface/channels_last.hpp"
 
 namespace opfit {
 namespace {

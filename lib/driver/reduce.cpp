@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/files.hpp"
+#include "driver/model_input.hpp"
 #include "driver/options.hpp"
 #include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
@@ -15,7 +16,6 @@
 #include "transforms/interface/cut.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/metadata/update.hpp"
-#include "driver/model_input.hpp"
 
 namespace opfit {
 namespace {
@@ -180,7 +180,9 @@ std::string inputs_path_for(const std::string& output) {
 
 Reduction reduce_file(const std::string& input, const std::string& output, const ReduceOptions& options) {
   if (resolve_format("", output) == FileFormat::onnx) throw UsageError("reduce writes only Circle and TFLite");
-  const Model model = without_private_data(open_model(ModelFile::read(input), options.input_shapes, shapes_of_arrays(options.input_files)), input, options.signature);
+  const Model model = without_private_data(
+      open_model(ModelFile::read(input), options.input_shapes, shapes_of_arrays(options.input_files)), input,
+      options.signature);
   const OutputFile early_check(output);
   Reduction result;
   within([&] { return shown_path(input); },

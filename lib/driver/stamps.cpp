@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/error.hpp"
 #include "base/files.hpp"
 #include "evaluate/sample_folders.hpp"
 

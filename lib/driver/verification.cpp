@@ -2,15 +2,15 @@
 
 #include "driver/native_models.hpp"
 #include "driver/passes.hpp"
+#include "evaluate/expected_results.hpp"
+#include "evaluate/sample_files.hpp"
+#include "evaluate/tensor_io.hpp"
 #include "evaluate/tracing.hpp"
 #include "ir/copy.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
 #include "transforms/state/ports.hpp"
-#include "evaluate/expected_results.hpp"
-#include "evaluate/sample_files.hpp"
-#include "evaluate/tensor_io.hpp"
 
 namespace opfit {
 namespace {
@@ -19,15 +19,16 @@ using Values = DeclaredChanges::Values;
 
 std::vector<std::string> notes_on(const DeclaredChanges& changes, const ComparablePair& pair) {
   std::vector<std::string> flags, notes;
-  for (const auto& [is_used, flag] : {std::pair{changes.signature.has_value(), "one signature"},
-                                      {pair.part != nullptr, "a cut"},
-                                      {!changes.input_shapes.empty(), "new input sizes"},
-                                      {changes.narrowed_io || changes.retyped_ports, "new input or output types"},
-                                      {!changes.channels_last.empty() || !changes.channels_first.empty(), "a new layout"},
-                                      {changes.resets_state, "state that is reset for each run"},
-                                      {!changes.state_ports.empty(), "state ports"},
-                                      {changes.values == Values::one_step, "rounding by one step"},
-                                      {changes.values > Values::one_step, "another precision"}})
+  for (const auto& [is_used, flag] :
+       {std::pair{changes.signature.has_value(), "one signature"},
+        {pair.part != nullptr, "a cut"},
+        {!changes.input_shapes.empty(), "new input sizes"},
+        {changes.narrowed_io || changes.retyped_ports, "new input or output types"},
+        {!changes.channels_last.empty() || !changes.channels_first.empty(), "a new layout"},
+        {changes.resets_state, "state that is reset for each run"},
+        {!changes.state_ports.empty(), "state ports"},
+        {changes.values == Values::one_step, "rounding by one step"},
+        {changes.values > Values::one_step, "another precision"}})
     if (is_used) flags.emplace_back(flag);
   if (!flags.empty()) notes.push_back(cat("this allows for what the second model was converted with: ", join(flags)));
   if (pair.has_updated_sizes)
@@ -69,7 +70,8 @@ Verification verify_with(const Model& first, const Model& second, const Declared
   }
   if (first.source_format == FileFormat::onnx)
     notes.emplace_back(
-        "the ONNX model was run through opfit's own import, so the import itself was not checked; for that, give convert "
+        "the ONNX model was run through opfit's own import, so the import itself was not checked; for that, give "
+        "convert "
         "the source framework's results with --expected");
   Verification result = verify_values(pair, changes.values, allowing_for(changes, options), allowed, changes.min_snr);
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
@@ -111,7 +113,8 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
     second_ = keep(transforms::only_signature(*second_, signature));
 
   // An ONNX file has no signatures of its own, so the tensors' names pair the ports.
-  if (second.source_format == FileFormat::onnx || (first.source_format == FileFormat::onnx && second.signatures.empty()))
+  if (second.source_format == FileFormat::onnx ||
+      (first.source_format == FileFormat::onnx && second.signatures.empty()))
     for (const Model** model : {&first_, &second_}) {
       Model plain = transforms::only_signature(**model, "");
       plain.signatures.clear();
@@ -147,7 +150,8 @@ Verification verify_against_expected(const Model& first, const Model& second, co
     options.min_snr = expected.generated_inputs.empty() ? changes.min_snr : std::min(changes.min_snr, 0.0);
 
   // The names of the outputs come from the signature, which the pair may have dropped.
-  const Model& named = pair.part != nullptr || changes.signature || !changes.input_shapes.empty() ? pair.first() : first;
+  const Model& named =
+      pair.part != nullptr || changes.signature || !changes.input_shapes.empty() ? pair.first() : first;
   const EntryPoint entry = EntryPoint::of(named);
   SampleSet samples{1};
   if (expected.generated_inputs.empty())
@@ -166,13 +170,15 @@ Verification verify_against_expected(const Model& first, const Model& second, co
 
 bool has_quantized_values(const Model& model) {
   const auto is_quantized = [](const Tensor& x) { return !x.is_retired() && x.type.is_quantized(); };
-  return std::ranges::any_of(model.subgraphs, [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_quantized); });
+  return std::ranges::any_of(model.subgraphs,
+                             [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_quantized); });
 }
 
 Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,
                         const std::string& signature) {
   const ComparablePair pair(first, second, declared_changes(first, second), signature, true);
-  if (!signature.empty() && second.source_format != FileFormat::onnx) std::ignore = EntryPoint::of(pair.second(), signature);
+  if (!signature.empty() && second.source_format != FileFormat::onnx)
+    std::ignore = EntryPoint::of(pair.second(), signature);
   return compare_models(pair.first(), pair.second(), options);
 }
 

@@ -26,7 +26,8 @@ Array in_type_of(const Array& array, const Type& type) {
   const auto is_index = [](const Type& own) { return own.dtype == DType::INT32 || own.dtype == DType::INT64; };
   const auto is_real = [](const Type& own) { return own.is_real() || is_float(own.dtype); };
   if (array.type.dtype == type.dtype && array.type.quant == type.quant) return array;
-  if (is_index(array.type) && is_index(type)) return Array::of_integers({type.dtype, array.type.shape}, array.integers());
+  if (is_index(array.type) && is_index(type))
+    return Array::of_integers({type.dtype, array.type.shape}, array.integers());
   return is_real(array.type) && is_real(type) ? converted(array, type.dtype, type.quant) : array;
 }
 
@@ -43,8 +44,9 @@ void compare_with_expected(const Array& expected, const Array& result, const Ver
   if (!options.min_snr || found.type.shape != expected.type.shape || found.type.dtype != expected.type.dtype) {
     // An output that was made 8-bit can only be as near as its own steps.
     const bool was_quantized = result.type.is_quantized() && is_float(expected.type.dtype) && !options.min_snr;
-    return verdict.difference.accumulate(was_quantized ? compare(in_type_of(expected, result.type), result, options.tolerance)
-                                                       : compare(expected, found, options.tolerance));
+    return verdict.difference.accumulate(was_quantized
+                                             ? compare(in_type_of(expected, result.type), result, options.tolerance)
+                                             : compare(expected, found, options.tolerance));
   }
   ErrorSums& error = verdict.error ? *verdict.error : verdict.error.emplace();
   error.add(expected, found);

@@ -148,6 +148,7 @@ NB_MODULE(_native, m) {  // NOLINT: the macro's own names
         return convert(source, path, options);
       },
       nb::arg("source"), nb::arg("destination").none(), nb::arg("options"));
+  m.def("is_onnx", &is_onnx);
   m.def("check", &check, unlocked);
   m.def("compare", &compare, unlocked);
   m.def("inspect", &inspect, unlocked);

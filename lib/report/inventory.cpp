@@ -5,9 +5,9 @@
 #include <set>
 
 #include "format/custom/flex_value.hpp"
+#include "format/model_paths.hpp"
 #include "format/zip_archive.hpp"
 #include "ops/work.hpp"
-#include "format/model_paths.hpp"
 
 namespace opfit {
 namespace {

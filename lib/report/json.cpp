@@ -116,7 +116,8 @@ void add_edits(Json& json, const Transformation& transformation) {
     port["initial"] = initial.empty() ? Json(type.is_quantized() ? type.quant.zero_point() : 0) : Json(initial);
   }
   for (const auto& [name, is_input, type] : transformation.retyped_ports) {
-    Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(Json{{"name", name}, {"type", cat(type.dtype)}, {"shape", std::vector<Dim>(type.shape)}});
+    Json& port = json[is_input ? "inputs" : "outputs"].emplace_back(
+        Json{{"name", name}, {"type", cat(type.dtype)}, {"shape", std::vector<Dim>(type.shape)}});
     if (type.is_quantized()) port.update({{"scale", type.quant.scale()}, {"zero_point", type.quant.zero_point()}});
   }
   for (const auto& [name, shape] : transformation.fixed_inputs)

@@ -1,4 +1,4 @@
-add_library(test_fuzz_support STATIC mutation.cpp subjects.cpp)
+add_library(test_fuzz_support STATIC mutation.cpp onnx_mutation.cpp subjects.cpp)
 target_link_libraries(test_fuzz_support PUBLIC test_support opfit::driver)
 
 opfit_test(fuzz test_fuzz_support)

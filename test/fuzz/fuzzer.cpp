@@ -31,12 +31,12 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t capacity, unsigned seed) {
-  static const bool takes_valid_models = subject_name() == "convert";
+  static const bool is_onnx = subject_name() == "onnx", takes_valid_models = is_onnx || subject_name() == "convert";
   test::Random random(seed);
   // Changes to the bytes reach what the others do not, such as custom options and sparse indices.
   for (int attempts = random.between(0, 7) > 0 && takes_valid_models ? 8 : 0; attempts > 0; --attempts) {
     try {
-      const Bytes changed = test::mutated_model(view_of(data, size), random);
+      const Bytes changed = (is_onnx ? test::mutated_onnx : test::mutated_model)(view_of(data, size), random);
       if (changed.size() <= capacity) return std::ranges::copy(changed.text(), data).out - data;
     } catch (const Error&) {
       // Another change may suit this model.

@@ -9,4 +9,7 @@ namespace opfit::test {
 // to its bytes, that nearly always gets past the reader. A file that is no model, or then cannot be one, is an Error.
 Bytes mutated_model(const Bytes& file, Random& random);
 
+// The same for ONNX: one field is dropped, repeated or given another value.
+Bytes mutated_onnx(const Bytes& file, Random& random);
+
 }  // namespace opfit::test

@@ -43,4 +43,22 @@ TEST_CASE("a mutated model is refused, or converted with the same results") {
   CHECK(refused > 10);
 }
 
+TEST_CASE("a mutated or damaged ONNX file is refused, or imported as a valid model") {
+  size_t taken = 0;
+  size_t refused = 0;
+  for (const std::string& path : files_under("test/data/onnx", ".onnx"))
+    for (uint64_t seed = 0; seed < 400; ++seed) {
+      CAPTURE(path, seed);
+      Random random(seed);
+      Bytes changed = read_file(path);
+      std::vector<char> bytes(changed.text().begin(), changed.text().end());
+      bytes[random.between(0, std::ssize(bytes) - 1)] = static_cast<char>(random.bits());
+      if (seed % 4 == 0) changed = Bytes::of(std::move(bytes));
+      for (uint64_t count = seed % 4; count > 0; --count) message_of([&] { changed = mutated_onnx(changed, random); });
+      CHECK_NOTHROW(++(fuzz_subjects().at("onnx")(changed) ? taken : refused));
+    }
+  CHECK(taken > 100);
+  CHECK(refused > 100);
+}
+
 }  // namespace opfit::test

@@ -8,6 +8,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "peers"))
 
 from ai_edge_litert import schema_py_generated as schema
+from onnx.backend.test.case.node import collect_testcases
 from operator_cases import generate, supported
 from random_graphs import RandomGraph
 from support import ROOT
@@ -20,6 +21,11 @@ def models():
     yield from (path.read_bytes() for path in sorted(DATA.rglob("*.tflite")))
     yield from (generate(op, typing, seed).model.to_bytes() for op, typing in supported() for seed in range(2))
     yield from (RandomGraph(seed).model.to_bytes() for seed in range(200))
+
+
+def onnx_models():
+    yield from (path.read_bytes() for path in sorted(DATA.rglob("*.onnx")))
+    yield from (case.model.SerializeToString() for case in collect_testcases(None))
 
 
 def custom_options(model):
@@ -41,6 +47,7 @@ def main(folder):
     seeds = {
         "convert": small,
         "model": small + [archive(way, small[0]) for way in ways],
+        "onnx": [model for model in onnx_models() if len(model) < LARGEST],
         "options": {options for model in small for options in custom_options(model)},
         "tensors": [path.read_bytes() for path in sorted((DATA / "tensors").glob("*.np[yz]"))],
         "zip": [archive(way, start) for way in ways for start in (b"", bytes(32))],

@@ -20,6 +20,8 @@
 #include "support/message.hpp"
 #include "support/model_bytes.hpp"
 #include "targets/target_file.hpp"
+#include "driver/model_input.hpp"
+#include "format/onnx/reader.hpp"
 
 namespace opfit::test {
 namespace {
@@ -149,13 +151,26 @@ void convert_and_run_as_chosen(const Bytes& file) {
                          .checks_invariants = true});
 }
 
+// What is imported must be a valid model that can be written, read back and, unless its values forbid it, run.
+void import_and_run(const Bytes& file) {
+  require(onnx::is_onnx(file), "it is not ONNX");
+  const Model model = open_model({"fuzzed", file});
+  surely([&] { ops::verify(model); });
+  const Bytes bytes = model_bytes(model, FileFormat::tflite);
+  const Model written = surely([&] { return read_model(bytes); });
+  require(is_quick_to_judge(written), "the model would take long");
+  runtime::Interpreter(written, tight_limits).run(sample_inputs(written, written.main()));
+}
+
 template <void (*Work)(const Bytes&)>
 bool takes(const Bytes& bytes) {
   try {
     Work(bytes);
     return true;
   } catch (const Error& error) {
-    promise(printable(error.what()) == error.what(), cat("a message is not safe to show: ", printable(error.what())));
+    std::string message = error.what();
+    if (Work == import_and_run) std::erase(message, '\n');  // a refusal has a line for each operator
+    promise(printable(message) == message, cat("a message is not safe to show: ", printable(message)));
     return false;
   }
 }
@@ -167,6 +182,7 @@ const std::map<std::string, Subject>& fuzz_subjects() {
                                                        {"options", takes<decode_custom_options>},
                                                        {"tensors", takes<read_and_write_tensors>},
                                                        {"zip", takes<move_appended_zip>},
+{"onnx", takes<import_and_run>},
                                                        {"convert", takes<convert_and_run_as_chosen>}};
   return subjects;
 }

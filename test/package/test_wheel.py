@@ -86,3 +86,18 @@ def test_a_long_call_lets_threads_run_and_can_be_interrupted(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         opfit.convert(SEGNET, tmp_path / "out.tflite", quantize="int8", calibration=samples(), isa="scalar", threads=1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"input": "inputs.npz"}, {"channels_last": True, "input_shape": [3, 3, 16, 12]}]
+)
+def test_an_onnx_conversion_is_verified_against_onnx_runtime(keywords):
+    pytest.importorskip("onnxruntime")
+    report = opfit.convert("cnn.onnx", verify=True, **keywords)
+    assert report["verification"]["agrees"] and report["verification"]["inputs"] == ["expected"]
+
+
+def test_without_onnx_runtime_the_report_says_what_was_not_checked(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert "the import itself was not checked" in str(opfit.convert(Path("cnn.onnx").read_bytes(), verify=True))
+    assert [port.shape for port in opfit.Model("cnn.onnx").inputs] == [(-1, 3, 16, 12)]

@@ -54,6 +54,9 @@ Report compare(const Source& first, const Source& second, const CompareOptions& 
 // With `lists_all`, every tensor and operator too.
 Report inspect(const Source& source, bool lists_all = false, const std::string& signature = {});
 
+// By its contents. False for a stream, which can be read only once.
+bool is_onnx(const Source& source);
+
 // Calls on this thread then call `check` between their steps. It stops them by throwing anything but an Error.
 void set_interrupt_check(std::function<void()> check);
 

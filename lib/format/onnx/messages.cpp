@@ -45,7 +45,8 @@ std::string dimension_message(Dim size, const std::string& name) {
 std::string shape_message(const PortProto& port, const Shape& shape) {
   return message_of<proto::Shape>([&](auto& out) {
     for (int axis = 0; axis < shape.rank(); ++axis)
-      out.add_message(proto::Shape::dim, dimension_message(shape[axis], axis < std::ssize(port.size_names) ? port.size_names[axis] : ""));
+      out.add_message(proto::Shape::dim,
+                      dimension_message(shape[axis], axis < std::ssize(port.size_names) ? port.size_names[axis] : ""));
   });
 }
 

@@ -39,7 +39,7 @@ struct NodeProto {
 struct PortProto {
   Value name;
   DType dtype = DType::FLOAT32;
-  std::optional<Shape> shape;  // with dynamic_dim
+  std::optional<Shape> shape;           // with dynamic_dim
   std::vector<std::string> size_names;  // by axis, for the dynamic ones
 };
 

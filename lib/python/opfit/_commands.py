@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native
+from ._onnx_runtime import expected_keywords
 from ._values import Path, Samples, Source, filled, sample_keywords, source_of
 
 
@@ -47,6 +48,7 @@ def convert(
     to: str | None = None,
     opset: int | None = None,
     channels_first: bool = False,
+    channels_last: bool = False,
     quantize: str | None = None,
     calibration: Samples | None = None,
     mean: float | Sequence[float] | None = None,
@@ -63,6 +65,7 @@ def convert(
     keep_custom: str | Sequence[str] | None = None,
     runtime_version: str | None = None,
     input: Path | Sequence[Path] | None = None,
+    expected: Path | None = None,
     tolerance: float | None = None,
     steps: int | None = None,
     threads: int | None = None,
@@ -72,9 +75,13 @@ def convert(
     loop_limit: int | None = None,
     work_limit: float | None = None,
 ) -> Report:
-    """As `opfit convert`. Without a destination, the report's `model` has the output: TFLite, unless `to` is given."""
+    """As `opfit convert`. Without a destination, the report's `model` has the output: TFLite, unless `to` is given.
+
+    With `verify`, the conversion of an ONNX model is also compared with ONNX Runtime, if that is installed.
+    """
     keywords = {name: value for name, value in locals().items() if name not in ("source", "destination", "calibration")}
-    options = filled(_native.ConvertOptions(), keywords | sample_keywords("calibration", calibration))
+    keywords |= expected_keywords(source, keywords) | sample_keywords("calibration", calibration)
+    options = filled(_native.ConvertOptions(), keywords)
     done = _native.convert(source_of(source), None if destination is None else os.fsencode(destination), options)
     if done.status != 0:
         raise (DoesNotFit if done.status == 3 else ResultsDiffer)(Report(done))

@@ -3,8 +3,8 @@
 #include "ir/copy.hpp"
 #include "ops/channels_first.hpp"
 #include "rewrite/builder.hpp"
-#include "transforms/simplify/transposes.hpp"
 #include "transforms/interface/channels_last.hpp"
+#include "transforms/simplify/transposes.hpp"
 
 namespace opfit::transforms {
 namespace {

@@ -88,7 +88,9 @@ Tensors main_ports(const Model& model) {
   return ports;
 }
 
-std::string port_label(const Tensor* port) { return cat(port->is_input() ? "input " : "output ", in_quotes(port->name)); }
+std::string port_label(const Tensor* port) {
+  return cat(port->is_input() ? "input " : "output ", in_quotes(port->name));
+}
 
 }  // namespace
 
@@ -101,11 +103,10 @@ Node* set_port_layout(Graph& graph, Tensor* port, ImageLayout layout) {
   const Array axes = Array::of({4}, std::vector(permutation.begin(), permutation.end()));
   Tensor* inner = graph.add_tensor(cat(port->name, layout == ImageLayout::nhwc ? "~nchw" : "~nhwc"), {});
   Tensor* constant = graph.add_tensor(cat(inner->name, "_order"), axes.type, axes.data);
-  Node* transpose = retype(graph, port, port->type.with_shape(in_order(port->shape(), order)), inner,
-                           {.op = Op::TRANSPOSE,
-                            .options = Options("TransposeOptions", {}),
-                            .origin = {.rewrite = channels_last_port.name}},
-                           {constant});
+  Node* transpose = retype(
+      graph, port, port->type.with_shape(in_order(port->shape(), order)), inner,
+      {.op = Op::TRANSPOSE, .options = Options("TransposeOptions", {}), .origin = {.rewrite = channels_last_port.name}},
+      {constant});
   transpose->version = ops::version_for(*transpose);
   if (!port->is_static()) port->dim_names = in_order(port->dim_names, order);
   return transpose;
@@ -122,15 +123,16 @@ void make_ports_channels_last(PassContext& context) {
     if (orders.contains(nchw_to_nhwc))
       images.push_back(port);
     else
-      context.warn(cat(port_label(port), " keeps its layout, since no convolution, pooling or resize shows it to be NCHW"));
+      context.warn(
+          cat(port_label(port), " keeps its layout, since no convolution, pooling or resize shows it to be NCHW"));
   }
   if (images.empty()) context.warn("no input or output is an NCHW image, so --channels-last changed nothing");
   if (entry_points(context.model).size() > 1)
     context.warn("--channels-last is for the default signature only; choose another with --signature");
 
   for (Tensor* port : images) {
-    require(!port->name.empty() && std::ranges::count(ports, port->name, &Tensor::name) == 1,
-            "to change its layout, ", port_label(port), " needs a name of its own");
+    require(!port->name.empty() && std::ranges::count(ports, port->name, &Tensor::name) == 1, "to change its layout, ",
+            port_label(port), " needs a name of its own");
     Node* transpose = set_port_layout(rewriter.graph(), port, ImageLayout::nhwc);
     rewriter.record(channels_last_port, *transpose, {transpose});
     context.log.rewrites.back().replaced = port_label(port);

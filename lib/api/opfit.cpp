@@ -5,17 +5,17 @@
 #include "driver/check.hpp"
 #include "driver/native_models.hpp"
 #include "driver/options.hpp"
+#include "evaluate/sample_folders.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
+#include "format/onnx/reader.hpp"
 #include "report/fit_text.hpp"
 #include "report/inspection.hpp"
 #include "report/json.hpp"
 #include "report/text.hpp"
 #include "runtime/interpreter.hpp"
 #include "transforms/interface/signatures.hpp"
-#include "evaluate/sample_folders.hpp"
-#include "format/onnx/reader.hpp"
 
 namespace opfit::api {
 namespace {

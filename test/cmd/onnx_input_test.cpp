@@ -26,7 +26,8 @@ constexpr const char* cnn_inputs = "test/data/onnx/inputs.npz";
 constexpr const char* cnn_expected = "test/data/onnx/expected.npz";
 
 // From the float input `x` to the output `y`.
-onnx::ModelProto onnx_model(const Shape& shape, std::vector<onnx::NodeProto> nodes, std::vector<NamedArray> constants = {}) {
+onnx::ModelProto onnx_model(const Shape& shape, std::vector<onnx::NodeProto> nodes,
+                            std::vector<NamedArray> constants = {}) {
   return {.opset = 17,
           .graph = {"main", {{"x", DType::FLOAT32, shape, {"length"}}}, {{"y"}}, std::move(nodes)},
           .initializers = std::move(constants)};
@@ -89,8 +90,10 @@ TEST_CASE("ONNX is recognised when ir_version is not its first field") {
 TEST_CASE("a later verify allows for a conversion that fixed the sizes and quantised") {
   const Shell shell;
   const std::string out = shell.path("out.tflite");
-  CHECK(shell.opfit({"convert", cnn_onnx, out, "--input-shape", "1,3,16,12", "--quantize", "int8", "--calibration", cnn_inputs,
-                     "--channels-last", "--input-type", "int8"}).status == 0);
+  CHECK(shell
+            .opfit({"convert", cnn_onnx, out, "--input-shape", "1,3,16,12", "--quantize", "int8", "--calibration",
+                    cnn_inputs, "--channels-last", "--input-type", "int8"})
+            .status == 0);
   CHECK(operator_names(load_model(out).main()).find("TRANSPOSE") == std::string::npos);
   CHECK(shell.opfit({"verify", cnn_onnx, out}).said("Outputs are approximate"));
 }
@@ -98,7 +101,12 @@ TEST_CASE("a later verify allows for a conversion that fixed the sizes and quant
 TEST_CASE("run and verify take sizes from the arrays where an axis cannot stay dynamic") {
   const Shell shell;
   const std::string in = shell.save("in.onnx", onnx_text(onnx_model({dynamic_dim, 1, dynamic_dim, dynamic_dim},
-      {{"LpPool", {"x"}, {"y"}, {{"kernel_shape", onnx::Integers{3, 3}}, {"strides", onnx::Integers{2, 2}}, {"auto_pad", "SAME_LOWER"}}}})));
+                                                                    {{"LpPool",
+                                                                      {"x"},
+                                                                      {"y"},
+                                                                      {{"kernel_shape", onnx::Integers{3, 3}},
+                                                                       {"strides", onnx::Integers{2, 2}},
+                                                                       {"auto_pad", "SAME_LOWER"}}}})));
   const std::string x = shell.save("x.npy", write_npy(Array::of({1, 1, 4, 4}, std::vector<float>(16, 2))).text());
   CHECK(shell.opfit({"run", in}).said("--input-shape x=length,1,?,?"));
   CHECK(shell.opfit({"run", in, "--input", x}).said("float32[1,1,2,2]"));
@@ -109,7 +117,8 @@ TEST_CASE("run and verify take sizes from the arrays where an axis cannot stay d
 TEST_CASE("--expected compares the written file with the source framework's results") {
   const Shell shell;
   const auto convert = [&](const std::string& expected, const std::string& flag = "--optimize") {
-    return shell.opfit({"convert", cnn_onnx, shell.path("out.tflite"), "--verify", "--input", cnn_inputs, "--expected", expected, flag});
+    return shell.opfit({"convert", cnn_onnx, shell.path("out.tflite"), "--verify", "--input", cnn_inputs, "--expected",
+                        expected, flag});
   };
   std::vector<NamedArray> arrays = read_arrays(cnn_expected);
   std::vector<double> scores = arrays[0].array.reals();
@@ -119,13 +128,17 @@ TEST_CASE("--expected compares the written file with the source framework's resu
   CHECK(convert(shell.save("y.npz", write_npz({{"logits", wrong}}).text())).said("but the outputs are 0 'scores'"));
   CHECK(shell.listing() == "y.npz");
 
-  CHECK(convert(shell.save("y.npz", write_npz({{"arr_1", arrays[1].array}}).text())).said("nothing for output 'scores'"));
+  CHECK(
+      convert(shell.save("y.npz", write_npz({{"arr_1", arrays[1].array}}).text())).said("nothing for output 'scores'"));
   CHECK(convert(cnn_expected).said("Outputs match on the inputs that have expected results"));
   CHECK(convert(cnn_expected, "--channels-last").status == 0);
   CHECK(convert(cnn_expected, "--quantize=float16").said("Outputs are approximate"));
-  CHECK(shell.opfit({"convert", cnn_onnx, shell.path("out.tflite"), "--verify", "--expected", cnn_expected}).status == 2);
-  CHECK(shell.opfit({"convert", segnet_model, shell.path("out.tflite"), "--verify", "--input", "test/data/segnet/inputs.npz", "--expected",
-                     "test/data/segnet/expected.npz"}).status == 0);
+  CHECK(shell.opfit({"convert", cnn_onnx, shell.path("out.tflite"), "--verify", "--expected", cnn_expected}).status ==
+        2);
+  CHECK(shell
+            .opfit({"convert", segnet_model, shell.path("out.tflite"), "--verify", "--input",
+                    "test/data/segnet/inputs.npz", "--expected", "test/data/segnet/expected.npz"})
+            .status == 0);
 }
 
 TEST_CASE("--channels-last changes NCHW images, and nothing else") {
@@ -142,8 +155,9 @@ TEST_CASE("--channels-last changes NCHW images, and nothing else") {
   }
   CHECK(shell.opfit({"convert", nhwc, nchw, "--channels-last"}).said("--channels-last changed nothing"));
 
-  const std::string grey = shell.save("grey.onnx", onnx_text(onnx_model({1, 1, 6, 4},
-      {{"Conv", {"x", "w"}, {"y"}}}, {{"w", Array::of({1, 1, 2, 2}, std::vector<float>{1, 2, 3, 4})}})));
+  const std::string grey =
+      shell.save("grey.onnx", onnx_text(onnx_model({1, 1, 6, 4}, {{"Conv", {"x", "w"}, {"y"}}},
+                                                   {{"w", Array::of({1, 1, 2, 2}, std::vector<float>{1, 2, 3, 4})}})));
   const Finished done = shell.opfit({"convert", grey, nhwc, "--channels-last", "--verify"});
   CHECK(done.said("input 'x' is float32[1,6,4,1]"));
   CHECK(done.said("output 'y' is float32[1,5,3,1]"));
@@ -160,16 +174,19 @@ TEST_CASE("an ONNX output keeps the names of dynamic axes") {
 
 TEST_CASE("float64 is computed in float32, unless --exact forbids it") {
   const Shell shell;
-  const std::string in = shell.save("in.onnx", onnx_text(onnx_model({4},
-      {{"Cast", {"x"}, {"wide"}, {{"to", 11}}}, {"Exp", {"wide"}, {"e"}}, {"Cast", {"e"}, {"y"}, {{"to", 1}}}})));
+  const std::string in = shell.save("in.onnx", onnx_text(onnx_model({4}, {{"Cast", {"x"}, {"wide"}, {{"to", 11}}},
+                                                                          {"Exp", {"wide"}, {"e"}},
+                                                                          {"Cast", {"e"}, {"y"}, {{"to", 1}}}})));
   CHECK(shell.opfit({"convert", in, shell.path("out.tflite")}).said("float64 values are computed in float32"));
   CHECK(shell.opfit({"convert", in, shell.path("out.tflite"), "--exact"}).status == 1);
 }
 
 TEST_CASE("one message lists every operator that cannot be imported") {
   const Shell shell;
-  const std::string in = shell.save("in.onnx", onnx_text(onnx_model({4},
-      {{"Relu", {"x"}, {"a"}, {{"unheard_of", 1}}}, {"Frobnicate", {"a"}, {"b"}}, {"Frobnicate", {"b"}, {"c"}}, {"Twiddle", {"c"}, {"y"}}})));
+  const std::string in = shell.save("in.onnx", onnx_text(onnx_model({4}, {{"Relu", {"x"}, {"a"}, {{"unheard_of", 1}}},
+                                                                          {"Frobnicate", {"a"}, {"b"}},
+                                                                          {"Frobnicate", {"b"}, {"c"}},
+                                                                          {"Twiddle", {"c"}, {"y"}}})));
   const Finished done = shell.opfit({"convert", in, shell.path("out.tflite")});
   CHECK(done.status == 1);
   for (const char* part : {"unheard_of", "Frobnicate 'b' and 1 more", "Twiddle 'y'"}) CHECK(done.said(part));
@@ -179,8 +196,7 @@ TEST_CASE("one message lists every operator that cannot be imported") {
 TEST_CASE("an ONNX file that is cut short is refused") {
   const Bytes whole = read_file(cnn_onnx);
   const size_t graph_end = whole.text().rfind("features");
-  for (size_t size = 0; size < graph_end; size += 7)
-    CHECK_THROWS_AS(read_input({"cut", whole.slice(0, size)}), Error);
+  for (size_t size = 0; size < graph_end; size += 7) CHECK_THROWS_AS(read_input({"cut", whole.slice(0, size)}), Error);
 }
 
 TEST_CASE("external data must lie in the model's folder") {
@@ -213,7 +229,8 @@ TEST_CASE("no output overwrites its input's external data") {
 
 TEST_CASE("--resume notices new external data") {
   const Shell shell;
-  const std::vector<std::string> words{"convert", save_with_data(shell, "w", "folder/w"), "--out-dir", shell.path("out"), "--resume"};
+  const std::vector<std::string> words{"convert", save_with_data(shell, "w", "folder/w"), "--out-dir",
+                                       shell.path("out"), "--resume"};
   shell.opfit(words);
   CHECK(shell.opfit(words).said("up to date"));
   shell.save("folder/w", std::string(4096, '@'));
@@ -244,7 +261,8 @@ TEST_CASE("subgraphs and function calls have a limit on their depth") {
   const std::string call = short_field("\x0a", "x") + short_field("\x12", "y") + short_field("\x22", "Again");
   const std::string function =
       short_field("\x0a", "Again") + short_field("\x22", "x") + short_field("\x2a", "y") + short_field("\x3a", call);
-  const std::string recursive = onnx_text(onnx_model({4}, {{"Again", {"x"}, {"y"}}})) + short_field("\xca\x01", function);
+  const std::string recursive =
+      onnx_text(onnx_model({4}, {{"Again", {"x"}, {"y"}}})) + short_field("\xca\x01", function);
   CHECK(shell.opfit({"inspect", shell.save("in.onnx", recursive)}).said("nested more than 64 deep"));
 }
 

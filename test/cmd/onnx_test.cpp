@@ -14,7 +14,8 @@ TEST_CASE("--verify says what it checked of an ONNX output") {
   const Finished done = shell.opfit({"convert", segnet_model, shell.path("out.ONNX"), "--verify"});
   CHECK(done.said("Outputs match"));
   CHECK(done.said("the ONNX file was read back"));
-  CHECK(shell.opfit({"convert", segnet_model, shell.path("first.onnx"), "--channels-first", "--verify"}).said("a new layout"));
+  CHECK(shell.opfit({"convert", segnet_model, shell.path("first.onnx"), "--channels-first", "--verify"})
+            .said("a new layout"));
   CHECK(shell.opfit({"verify", segnet_model, shell.path("first.onnx")}).status == 0);
   CHECK(shell.contents("out.ONNX").find("Identity_1") != std::string::npos);
   CHECK(shell.opfit({"convert", segnet_model, shell.path("out.onnx"), "--target", "mlu370", "--strict"}).status == 0);

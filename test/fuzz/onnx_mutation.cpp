@@ -66,7 +66,9 @@ void parse_fields(Field& message, std::string_view rest, int depth) {
 std::string encoded(const Field& message) {
   std::string bytes;
   for (const Field& field : message.children) {
-    const std::string body = field.wire == Wire::varint ? varint(field.number) : field.kind != 0 ? encoded(field) : field.text;
+    const std::string body = field.wire == Wire::varint ? varint(field.number)
+                             : field.kind != 0          ? encoded(field)
+                                                        : field.text;
     bytes += cat(varint(field.tag << 3 | static_cast<uint64_t>(field.wire)),
                  field.wire == Wire::delimited ? varint(body.size()) : "", body);
   }
@@ -126,7 +128,8 @@ Bytes mutated_onnx(const Bytes& file, Random& random) {
     change_element(field.text, random);
   } else {  // another name of the same kind, which rewires a node or renames an attribute
     for (int attempt = 0; attempt < 32; ++attempt)
-      if (const auto [other, index] = any_place(); other->kind == parent->kind && other->children[index].tag == field.tag)
+      if (const auto [other, index] = any_place();
+          other->kind == parent->kind && other->children[index].tag == field.tag)
         field.text = other->children[index].text;
   }
   const std::string bytes = encoded(model);

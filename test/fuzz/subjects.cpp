@@ -4,12 +4,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "driver/model_input.hpp"
 #include "driver/transform.hpp"
 #include "evaluate/sample_inputs.hpp"
 #include "evaluate/verify.hpp"
 #include "format/custom/decoders.hpp"
 #include "format/model/appended_zip.hpp"
 #include "format/model_file.hpp"
+#include "format/onnx/reader.hpp"
 #include "format/tensor_files.hpp"
 #include "format/zip_archive.hpp"
 #include "ops/inference.hpp"
@@ -20,8 +22,6 @@
 #include "support/message.hpp"
 #include "support/model_bytes.hpp"
 #include "targets/target_file.hpp"
-#include "driver/model_input.hpp"
-#include "format/onnx/reader.hpp"
 
 namespace opfit::test {
 namespace {
@@ -182,7 +182,7 @@ const std::map<std::string, Subject>& fuzz_subjects() {
                                                        {"options", takes<decode_custom_options>},
                                                        {"tensors", takes<read_and_write_tensors>},
                                                        {"zip", takes<move_appended_zip>},
-{"onnx", takes<import_and_run>},
+                                                       {"onnx", takes<import_and_run>},
                                                        {"convert", takes<convert_and_run_as_chosen>}};
   return subjects;
 }

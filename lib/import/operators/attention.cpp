@@ -84,9 +84,8 @@ Attended attend(const Value& queries, const Value& keys, const Value& values, co
   Value bias = mask.bias, has_keys;
   if (mask.visible) {
     steps.masked = select(mask.visible, steps.masked, -INFINITY);
-    // Hidden keys get a finite score, since a row of infinities would give NaN. It must be below that of any other key.
-    bias = bias ? select(mask.visible, maximum(bias, -FLT_MAX / 2), -FLT_MAX)
-                : (cast(mask.visible, DType::FLOAT32) - 1) * FLT_MAX;
+    // A row of infinities would give NaN, so hidden keys get a finite score, below that of any other key.
+    bias = select(mask.visible, bias ? maximum(bias, -FLT_MAX / 2) : scalar(0), -FLT_MAX);
     if (mask.may_hide_all_keys) has_keys = reduce(Op::REDUCE_ANY, mask.visible, {-1});
     if (has_keys.is_constant() && std::ranges::count(has_keys.integers(), 0) == 0) has_keys = {};
   }

@@ -12,6 +12,7 @@
 #include "format/onnx/summary.hpp"
 #include "format/tensor_files.hpp"
 #include "import/import.hpp"
+#include "import/quantized_fusion.hpp"
 #include "ir/copy.hpp"
 #include "targets/fit.hpp"
 #include "targets/passes.hpp"
@@ -48,7 +49,9 @@ void run_import_passes(PassContext& context) {
   };
   const targets::Target litert = targets::release_target(newest_release);
   const CleanupScope everything{.whole_graph = true, .optimizes = true};
+  run("connect-scales", importer::connect_scales);
   run("clean-up", clean_up_model, everything);
+  run("fuse-quantized", importer::fuse_quantized);
   run("resolve-custom-ops", resolve_custom_ops, custom_operator_patterns());
   run("legalize", targets::legalize, litert);
   run("drop-unused-subgraphs", drop_unused_subgraphs);

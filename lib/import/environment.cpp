@@ -64,7 +64,9 @@ int64_t Environment::opset(std::string_view domain) const {
 }
 
 Value Environment::read(const onnx::StoredTensor& tensor) {
-  return Scope::current().add_stored(session_.tensors.read(tensor));
+  Value value = Scope::current().add_stored(session_.tensors.read(tensor));
+  if (bit_width(value.dtype()) == 8) Scope::current().notes[value.tensor()].has_nibbles = onnx::has_nibbles(tensor);
+  return value;
 }
 
 Values Environment::run(const Values& arguments) {

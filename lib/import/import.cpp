@@ -49,6 +49,7 @@ std::vector<Input> inputs_of(const onnx::StoredGraph& graph, const std::vector<I
     within([&] { return cat("input ", in_quotes(port->name)); },
            [&] {
              require(port->is_tensor && !port->name.empty(), "only a named tensor can be an input in TFLite");
+             require(!onnx::has_nibbles(port->type), "an input cannot have 4-bit elements");
              const Shape* shape = given[inputs.size()];
              require(port->shape || shape != nullptr, "the file gives no shape; pass --input-shape ",
                      printable(port->name), "=SIZES");
@@ -78,6 +79,7 @@ Value add_input(Scope& scope, const Input& input, Dim stand_in) {
 
 Value as_declared(const Value& result, const onnx::StoredPort& port) {
   require(result && !result.is_sequence() && !port.name.empty(), "only a named tensor can be an output in TFLite");
+  require(!onnx::has_nibbles(port.type), "an output cannot have 4-bit elements");
   const DType declared = port.type != 0 ? onnx::dtype_of_code(port.type) : result.dtype();
   require(computed_type(declared) == result.dtype(), "it is declared ", declared, ", but its node makes ",
           result.dtype());

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "import/math.hpp"
+#include "import/quantized.hpp"
 #include "import/scope.hpp"
 #include "ops/layout/slicing.hpp"
 #include "transforms/lower/types/value_range.hpp"
@@ -64,6 +65,7 @@ Value reshape(const Value& x, Sizes sizes) {
     return make_sized(Op::RESHAPE, {x, to_value(sizes)}, {}, sizes);
   }
   if (open == open_shape(x.tensor())) return x;
+  if (Value weights = all_fixed(sizes) ? reshaped_weights(x, open) : Value()) return weights;
   Value y = make(Op::RESHAPE, {x, int32s(open)}, {{opt::new_shape, Integers(open)}});
   for (int axis = 0; axis < y.rank(); ++axis)
     if (y.is_dynamic(axis) && !sizes[axis].is_fixed() && sizes[axis].stand_in == y.tensor()->shape()[axis])
@@ -103,7 +105,9 @@ Value widen(const Value& x, int rank) { return unsqueeze(x, axes_between(0, rank
 Value transpose(const Value& x, const Integers& permutation) {
   Integers order;
   for (const int64_t axis : permutation) order.push_back(x.axis(axis));
-  return order == axes_between(0, x.rank()) ? x : make(Op::TRANSPOSE, {x, int32s(order)});
+  if (order == axes_between(0, x.rank())) return x;
+  if (Value weights = transposed_weights(x, order)) return weights;
+  return make(Op::TRANSPOSE, {x, int32s(order)});
 }
 
 Value move_axis(const Value& x, int64_t from, int64_t to) {

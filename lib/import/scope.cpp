@@ -133,6 +133,7 @@ Tensor* Scope::folded(Tensor* output, const Array& value) { return builder().con
 void Scope::fold(const Node& node, Tensors& outputs) {
   for (Tensor*& output : outputs)
     if (output->is_static() && output->shape().elements() == 0) output = folded(output, {});
+  if (node.op == Op::DEQUANTIZE && node.input()->is_constant()) postponed_[node.output()];
   if (!is_foldable(node)) return;
   if (std::ranges::all_of(node.inputs(), [&](const Tensor* x) { return x == nullptr || is_known(x); })) {
     if (only_repeats(node)) return void(postponed_[node.output()]);
@@ -245,7 +246,7 @@ void Scope::write(Graph& graph, const Tensors& inputs, const Tensors& results,
     for (const Tensor* x : node->inputs()) read.push_back(copy_of(x));
     for (const Tensor* x : node->outputs()) written.push_back(copy_of(x));
     Operation operation = *node;
-    operation.origin = {graph.nodes().size(), "import"};
+    operation.origin = {graph.nodes().size(), imported};
     graph.add_node(std::move(operation), std::move(read), std::move(written));
   }
 }

@@ -7,6 +7,9 @@
 
 namespace opfit::importer {
 
+// The origin of every imported node. The builder does not fold a DEQUANTIZE that has it.
+inline constexpr std::string_view imported = "import";
+
 // One subgraph while it is built. The functions of math.hpp add to the scope that is current on their thread.
 class Scope {
  public:
@@ -20,6 +23,18 @@ class Scope {
    private:
     Scope* outer_;
   };
+
+  // What the quantised operators need to know of a tensor, beyond its type.
+  struct Notes {
+    bool has_nibbles = false;  // the file stores it in 4 bits
+    // For the result of DynamicQuantizeLinear: its input and other results. For the sums of an integer layer on that
+    // result: the layer on the float input with weights of scale 1, the input's scale, and an axis other than 0.
+    Value unrounded;
+    Value scale;
+    Value zero_point;
+    int64_t channel_axis = 0;
+  };
+  std::unordered_map<const Tensor*, Notes> notes;
 
   // The first scope of a model is for its main subgraph.
   explicit Scope(Model& model);

@@ -85,6 +85,9 @@ StoredModel parse_model(const Bytes& file);
 
 // The element type with ONNX's number. An Error if TFLite has none.
 DType dtype_of_code(int64_t code);
+// Whether the type is int4 or uint4, which are read as bytes.
+bool has_nibbles(int64_t code);
+bool has_nibbles(const StoredTensor& tensor);
 
 // Reads stored tensors, and maps the files of their external data.
 class TensorReader {

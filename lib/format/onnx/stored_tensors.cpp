@@ -10,10 +10,6 @@ namespace {
 
 constexpr size_t max_densified_bytes = size_t{1} << 30;
 
-bool has_nibbles(int64_t code) {
-  return code == static_cast<int>(proto::DataType::int4) || code == static_cast<int>(proto::DataType::uint4);
-}
-
 Shape checked_shape(const std::vector<int64_t>& dims) {
   require_rank_within_limit(dims.size());
   Shape shape(dims);
@@ -52,6 +48,20 @@ bool lies_in(const std::filesystem::path& folder, const std::filesystem::path& f
 }
 
 }  // namespace
+
+bool has_nibbles(int64_t code) {
+  return code == static_cast<int>(proto::DataType::int4) || code == static_cast<int>(proto::DataType::uint4);
+}
+
+bool has_nibbles(const StoredTensor& tensor) {
+  if (tensor.is_sparse) return false;
+  int64_t code = 0;
+  Fields<proto::Tensor> fields(tensor.message);
+  fields.for_each([&](proto::Tensor tag) {
+    if (tag == proto::Tensor::data_type) code = fields.integer();
+  });
+  return has_nibbles(code);
+}
 
 DType dtype_of_code(int64_t code) {
   using enum fb::TensorType;

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "import/onnx_node.hpp"
+#include "import/quantized.hpp"
 
 namespace opfit::importer {
 namespace {
@@ -24,7 +25,7 @@ Value converted(const Value& x, DType dtype) {
 
 DEFINE_IMPORT(Add) { return node.input(0) + node.input(1); }
 DEFINE_IMPORT(Sub) { return node.input(0) - node.input(1); }
-DEFINE_IMPORT(Mul) { return node.input(0) * node.input(1); }
+DEFINE_IMPORT(Mul) { return rescaled(node.input(0), node.input(1)); }
 DEFINE_IMPORT(Div) { return node.input(0) / node.input(1); }
 DEFINE_IMPORT(Max) { return fold_inputs(node, maximum); }
 DEFINE_IMPORT(Min) { return fold_inputs(node, minimum); }

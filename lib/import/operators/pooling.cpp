@@ -57,12 +57,10 @@ Value pool_padded(Op op, const Value& x, const Windows& windows, const Value& fi
   return has_builtin(windows) ? pool(op, padded, windows, Padding::VALID) : pool_each_axis(op, padded, windows);
 }
 
-Value max_pool(const Value& x, const Windows& windows) {
-  if (x.dtype() != DType::FLOAT32 && x.tensor()->quant().empty())
-    return cast(max_pool(cast(x, DType::FLOAT32), windows), x.dtype());
+Value max_pool(const Value& input, const Windows& windows) {
+  const Value x = cast(input, DType::FLOAT32), lowest = cast(scalar(-FLT_MAX, input.dtype()), DType::FLOAT32);
   const std::optional<Padding> padding = builtin_padding(x, windows);
   if (padding && has_builtin(windows)) return pool(Op::MAX_POOL_2D, x, windows, *padding);
-  const Value lowest = constant(Array::of_reals(x.tensor()->type.with_shape({}), {-FLT_MAX}));
   return pool_padded(Op::MAX_POOL_2D, x, windows, lowest);
 }
 
@@ -94,7 +92,7 @@ DEFINE_IMPORT(MaxPool) {
   const Value x = channels_last(node.input());
   const Windows windows = with_ceil_mode(node, x, windows_over(x, node, node.integers("kernel_shape")));
   node.ignore({"storage_order"});
-  return channels_first(max_pool(x, windows));
+  return channels_first(cast(max_pool(x, windows), x.dtype()));
 }
 
 // TFLite's pooling never counts its padding.

@@ -97,6 +97,16 @@ ops::Slicing slicing_of(const Node& node) {
 
 Tensor* take_range(Builder& b, Tensor* x, int axis, const AxisRange& range) {
   if (range.step > 0) return take_steps(b, x, axis, range);
+  // A long run is reversed as blocks, and within each block.
+  if (const Dim block = largest_divisor(range.count, 16);
+      range.step == -1 && range.count > max_parts && block + range.count / block <= max_parts) {
+    const Dim blocks = range.count / block;
+    Tensor* run = take_run(b, x, axis, range.begin + 1 - range.count, range.count);
+    const Shape rows = run->shape().around(axis);
+    Tensor* y = take_range(b, b.reshape(run, {rows[0], blocks, block * rows[2]}), 1, {blocks - 1, blocks, -1});
+    y = take_range(b, b.reshape(y, {rows[0] * blocks, block, rows[2]}), 1, {block - 1, block, -1});
+    return b.reshape(y, run->shape());
+  }
   require_few_parts(range.count);
   Integers places;
   for (Dim i = 0; i < range.count; ++i) places.push_back(range.begin + i * range.step);

@@ -2,6 +2,8 @@
 
 #include "ir/entry_point.hpp"
 #include "ir/retype.hpp"
+#include "ops/operators.hpp"
+#include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -17,6 +19,11 @@ void narrow_port(Rewriter& rewriter, Tensor* port) {
                        .options = Options("CastOptions", {{opt::in_data_type, from}, {opt::out_data_type, to}}),
                        .origin = {.rewrite = io_int32.name}});
   rewriter.record(io_int32, *cast, {cast});
+  // A comparison fits a target in int64 too, so nothing else would free it from the CAST, which may not.
+  for (const Use& use : std::vector(inner->uses().begin(), inner->uses().end()))
+    if (port->is_input() && !use.node->is_detached() && ops::has_trait(*use.node, ops::compares_values) &&
+        narrow_int64().concerns(*use.node))
+      rewriter.attempt(narrow_int64(), *use.node);
   rewriter.editor().sweep({inner});
   rewriter.editor().commit();
 }

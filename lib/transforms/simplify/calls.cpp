@@ -78,6 +78,36 @@ bool known_truth(const Tensors& condition) {
   return condition[0]->value().integer() != 0;
 }
 
+// For SLICE(CONCATENATION(rows, block)), or the reverse, where the block pushes out as many rows: the CONCATENATION.
+const Node* pushing_concatenation(const Tensor* x, bool at_front) {
+  const Node* slice = x->producer();
+  const Node* both = slice != nullptr && slice->op == Op::SLICE ? slice->input()->producer() : nullptr;
+  if (both == nullptr || both->op != Op::CONCATENATION || both->inputs().size() != 2 || both->options[opt::axis] != 0 ||
+      both->options.activation() != Activation::NONE || both->input(0)->quant() != both->input(1)->quant() ||
+      both->output()->quant() != x->quant() || !has_known_shape(*x) || !has_known_input_shapes(*both) ||
+      both->input(at_front ? 1 : 0)->type != x->type || !slice->input(In::begin)->is_plain_constant())
+    return nullptr;
+  const Dim first = at_front ? 0 : both->input(1)->shape()[0];
+  return slice->input(In::begin)->value().integers().at(0) == first ? both : nullptr;
+}
+
+// An imported loop stacks its outputs by such pushes. Unrolled, they are one CONCATENATION of the rows that remain.
+Tensor* without_pushes(Builder& b, Tensor* stack) {
+  const bool at_front = pushing_concatenation(stack, true) != nullptr;
+  if (pushing_concatenation(stack, at_front) == nullptr) return stack;
+  Tensors parts;
+  Tensor* rows = stack;
+  for (Dim missing = stack->shape()[0]; missing > 0; missing -= parts.back()->shape()[0]) {
+    const Node* both = pushing_concatenation(rows, at_front);
+    Tensor* block = both != nullptr ? both->input(at_front ? 0 : 1) : rows;
+    const Dim kept = std::min(missing, block->shape()[0]);
+    parts.push_back(b.slice(block, 0, at_front ? 0 : block->shape()[0] - kept, kept));
+    if (both != nullptr) rows = both->input(at_front ? 1 : 0);
+  }
+  if (!at_front) std::ranges::reverse(parts);
+  return b.concatenate(parts, 0);
+}
+
 // Visits the subgraphs that can run: those that nothing called, and what they call now.
 std::vector<bool> visit_live_subgraphs(const Model& model, const std::function<void(size_t)>& visit) {
   std::vector<bool> is_live(model.subgraphs.size());
@@ -150,6 +180,7 @@ DEFINE_PATTERN(unroll_loop, "Unrolls a WHILE whose count is known, up to 1,024 i
     if (count == max_iterations) return decline("it runs more than ", max_iterations, " times");
     values = inliner.call(node.options[opt::body_subgraph_index], values);
   }
+  for (Tensor*& value : values) value = without_pushes(b, value);
   return b.replace(values);
 }
 

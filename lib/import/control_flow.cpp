@@ -78,6 +78,8 @@ bool always_holds(const Value& condition) {
   return !condition || (condition.is_constant() && condition.integer() != 0);
 }
 
+Value truth_of(const Value& condition) { return condition ? condition : scalar(1, DType::BOOL); }
+
 Value as_scalar(const Size& size) { return reshape(to_value({size}), {}); }
 
 bool is_stacked_backwards(const Loop& loop, size_t output) {
@@ -98,19 +100,23 @@ class WhileBuilder {
 
   Values finish() {
     const bool is_counted = last_ && always_holds(loop_.starts) && always_holds(iteration_.goes_on);
-    for (size_t i = 0; i < iteration_.outputs.size(); ++i) add_stack(i, is_counted);
-    const size_t results = initial_.size();
-    if (!is_counted) add_condition();
-    Values outputs = add_while(is_counted);
-    outputs.resize(results);
-    for (size_t i = 0; i < iteration_.outputs.size() && !is_counted; ++i) {
-      Value& rows = outputs[1 + loop_.state.size() + i];
-      rows = slice(rows, 0, 1, to_end);
-    }
-    return {outputs.begin() + 1, outputs.end()};
+    std::vector<Reader> stacks;
+    for (size_t i = 0; i < iteration_.outputs.size(); ++i)
+      stacks.push_back(add_stack(iteration_.outputs[i], is_stacked_backwards(loop_, i), is_counted));
+    // LiteRT overlooks a first axis that goes from 0 to 1, so this variable shows it that shapes change.
+    if (!changing_.empty()) add_variable(int32s({0}), true, [](const Value&) { return int32s({0, 0}); });
+    if (!is_counted)
+      add_variable(truth_of(loop_.starts), false, [&](const Value&) { return truth_of(iteration_.goes_on); });
+    const Values outputs = add_while(is_counted);
+    Values results(outputs.begin() + 1, outputs.begin() + 1 + std::ssize(loop_.state));
+    for (const Reader& read : stacks) results.push_back(read(outputs));
+    return results;
   }
 
  private:
+  // Takes a result from the outputs of the WHILE.
+  using Reader = std::function<Value(const Values&)>;
+
   // Assumes that the state keeps its sizes, apart from those already seen to change. False if the body disproves it.
   bool build_body() {
     body_ = &Scope::current().add_inner();
@@ -126,38 +132,56 @@ class WhileBuilder {
     return changing_.size() == known;
   }
 
-  // The size of an axis in the body, from the values that are known before the loop.
-  Size size_before_loop(const Value& x, int axis) const {
+  // The size of an axis in the body, if the values from before the loop have it.
+  std::optional<Size> size_before_loop(const Value& x, int axis) const {
     if (!x.is_dynamic(axis)) return x.dim(axis);
     for (const Value& outer : joined(loop_.state, body_->captured())) {
       const bool holds_sizes = outer.scope()->trace_of(outer.tensor()) != nullptr && is_integer(outer.dtype());
       for (const Size& size : holds_sizes ? outer.as_sizes() : outer.sizes())
         if (size.name == x.tensor()->dim_names[axis]) return size;
     }
-    fail("it stacks values of shape ", open_shape(x.tensor()), ", which is not known before the loop");
+    return std::nullopt;
   }
 
-  void add_stack(size_t output, bool is_counted) {
-    const Value block = iteration_.outputs[output];
+  // Gives its position. It may grow along the first axis.
+  size_t add_variable(const Value& initial, bool grows, const std::function<Value(const Value&)>& update) {
+    Form& form = forms_.emplace_back(initial_.emplace_back(initial));
+    if (grows) form.make_dynamic(0);
+    const Scope::Entered entered(*body_);
+    next_.push_back(update(parameters_.emplace_back(form.as_input_of(*body_))));
+    return next_.size() - 1;
+  }
+
+  Reader add_stack(const Value& block, bool is_backwards, bool is_counted) {
     Sizes sizes{is_counted ? *loop_.count : 1};
-    for (int axis = 1; axis < block.rank(); ++axis) sizes.push_back(size_before_loop(block, axis));
-    Form& form = forms_.emplace_back(initial_.emplace_back(full(sizes, scalar(0, block.dtype()))));
-    if (!is_counted) form.make_dynamic(0);
-    const Scope::Entered entered(*body_);
-    const Value rows = parameters_.emplace_back(form.as_input_of(*body_));
-    if (!is_counted)
-      next_.push_back(concat({rows, block}, 0));
-    else if (is_stacked_backwards(loop_, output))
-      next_.push_back(slice(concat({block, rows}, 0), 0, 0, -block.dim(0)));
-    else
-      next_.push_back(slice(concat({rows, block}, 0), 0, block.dim(0), to_end));
+    for (int axis = 1; axis < block.rank(); ++axis) {
+      const std::optional<Size> size = size_before_loop(block, axis);
+      if (!size) return add_flat_stack(block, is_backwards);
+      sizes.push_back(*size);
+    }
+    const size_t at = add_variable(full(sizes, scalar(0, block.dtype())), !is_counted, [&](const Value& rows) {
+      if (!is_counted) return concat({rows, block}, 0);
+      return is_backwards ? slice(concat({block, rows}, 0), 0, 0, -block.dim(0))
+                          : slice(concat({rows, block}, 0), 0, block.dim(0), to_end);
+    });
+    return [=](const Values& outputs) { return is_counted ? outputs[at] : slice(outputs[at], 0, 1, to_end); };
   }
 
-  void add_condition() {
-    const auto truth = [](const Value& given) { return given ? reshape(given, {}) : scalar(1, DType::BOOL); };
-    parameters_.push_back(forms_.emplace_back(initial_.emplace_back(truth(loop_.starts))).as_input_of(*body_));
-    const Scope::Entered entered(*body_);
-    next_.push_back(truth(iteration_.goes_on));
+  // For rows whose shape only the body knows. One variable gathers their elements, and another has that shape.
+  Reader add_flat_stack(const Value& row, bool is_backwards) {
+    require(loop_.allows_new_shapes, "the shape of what it stacks is computed");
+    const size_t at = add_variable(full({1}, scalar(0, row.dtype())), true, [&](const Value& elements) {
+      return concat({elements, reshape(row, {-1})}, 0);
+    });
+    add_variable(int32s(Integers(row.rank(), 0)), false, [&](const Value&) { return to_value(row.sizes()); });
+    return [=](const Values& outputs) {
+      Sizes sizes = outputs[at + 1].as_sizes();
+      sizes[0] = outputs[0].as_sizes().front();
+      for (int axis = 1; axis < row.rank(); ++axis)
+        if (!row.is_dynamic(axis)) sizes[axis] = row.dim(axis);
+      const Value rows = make_sized(Op::RESHAPE, {slice(outputs[at], 0, 1, to_end), to_value(sizes)}, {}, sizes);
+      return is_backwards ? reverse(rows, 0) : rows;
+    };
   }
 
   int64_t build_condition(const Values& arguments, bool is_counted) const {
@@ -187,7 +211,7 @@ class WhileBuilder {
   Value last_;
   Scope* body_ = nullptr;
   Iteration iteration_;
-  // By variable: the index, the state, the stacks, and whether to go on.
+  // By variable: the index, the state, the stacks, and last whether to go on.
   Values initial_, parameters_, next_;
   std::vector<Form> forms_;
   std::set<std::pair<size_t, int64_t>> changing_;  // variable and axis

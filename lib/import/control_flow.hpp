@@ -30,7 +30,7 @@ struct Loop {
   Values state;
   std::function<Iteration(const Value& index, const Values& state)> body;  // the index is an int32 scalar
   std::vector<bool> stacks_backwards;                                      // by output; by default none does
-  bool allows_new_shapes = false;  // an axis of the state whose size changes becomes dynamic
+  bool allows_new_shapes = false;  // makes dynamic the axes that change, or that only the body knows
 };
 
 // These give the final state, and then the stacked outputs.

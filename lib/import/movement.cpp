@@ -189,6 +189,15 @@ Value slice(const Value& x, const std::vector<Range>& ranges) {
     ends[axis] = within_int32(range.end);
     steps[axis] = std::clamp<Dim>(range.step, -to_end, to_end);
   }
+  // XNNPACK takes an end of 0 for the end of the axis.
+  for (int axis = 0; axis < x.rank(); ++axis)
+    if (x.is_dynamic(axis) && ends[axis].is(0) && steps[axis] > 0) {
+      std::vector<Range> others = ranges;
+      std::erase_if(others, [&](const Range& range) { return x.axis(range.axis) == axis; });
+      Sizes sizes = slice(x, others).sizes();
+      sizes[axis] = 0;
+      return full(sizes, scalar(0, x.dtype()));
+    }
   const ops::Slicing found = ops::resolve_strided_slice(x.tensor()->shape(), stand_ins(begins), stand_ins(ends), steps,
                                                         Options("StridedSliceOptions", {}));
 

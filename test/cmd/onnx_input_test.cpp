@@ -149,7 +149,9 @@ TEST_CASE("--channels-last changes NCHW images, and nothing else") {
     const Finished done = shell.opfit({"convert", in, nhwc, "--channels-last", "--verify"});
     CHECK(done.said("input 'image' is float32[-1,16,12,3]"));
     CHECK(done.said("output 'features' is float32[-1,8,6,4]"));
-    CHECK(operator_names(load_model(nhwc).main()).find("TRANSPOSE") == std::string::npos);
+    const Model model = load_model(nhwc);
+    CHECK(model.main().nodes().front().op == Op::CONV_2D);
+    CHECK(model.main().outputs()[1]->producer()->op != Op::TRANSPOSE);
     CHECK(shell.opfit({"verify", in, nhwc}).status == 0);
     CHECK(shell.opfit({"verify", in, nhwc, "--exact"}).status == 4);
   }

@@ -53,7 +53,7 @@ void take_channels_first(PassContext& context) {
   for (Tensor* port : context.model.main().inputs()) {
     if (port->rank() != 4 || port->is_state_port) continue;
     set_port_layout(rewriter.graph(), port, ImageLayout::nchw);
-    context.log.retyped_ports.push_back({port->name, true, port->type});
+    context.log.retyped_ports.push_back({port->name, true, port->type.with_shape(open_shape(port))});
   }
   cancel_transposes(rewriter);
 }

@@ -137,7 +137,7 @@ void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, s
                                           : cat(port->dtype()));
       PortRetyper(context.rewriter(subgraph), port).change_to(*dtype);
     }
-    context.log.retyped_ports.push_back({port->name, port->is_input(), port->type});
+    context.log.retyped_ports.push_back({port->name, port->is_input(), port->type.with_shape(open_shape(port))});
   }
 }
 

@@ -116,6 +116,19 @@ Outcome select_before_decoding(const Node& node, Builder& b, bool (*is_decoder)(
   return b.replace(results);
 }
 
+// attach_scale(op(x))  ->  op(attach_scale(x)), towards the input or the table that the integers come from
+Outcome attach_scale_earlier(const Node& cast, const Node& mover, Builder& b) {
+  const auto is_cast = [](const Tensor* x) { return x->producer() != nullptr && x->producer()->op == Op::CAST; };
+  if (!only_selects(mover) || ops::has_trait(mover, ops::pads_with_zeros) || mover.outputs().size() != 1 ||
+      cast.input()->only_reader() == nullptr || std::ranges::any_of(ops::value_inputs(mover), is_cast))
+    return no_match();
+  const Tensors inputs = with_values(mover, [&](Tensor* x) {
+    return x->is_constant() ? b.constant({cast.output()->type.with_shape(x->shape()), x->data})
+                            : b.remake(cast, {x}).front();
+  });
+  return b.replace(retyped(b, mover, inputs, Result::like(cast.output())));
+}
+
 template <DType Activations>
 Outcome connect(const Node& node, Builder& b) {
   if (only_selects(node))
@@ -128,6 +141,8 @@ Outcome connect(const Node& node, Builder& b) {
   Tensor *x = node.input(), *y = node.output();
   if (node.op == Op::CAST) {
     const Node* before = x->producer();
+    if (before != nullptr && before->op != Op::CAST && is_relabelling(&node) && x->quant().empty())
+      return attach_scale_earlier(node, *before, b);
     if (before == nullptr || before->op != Op::CAST || before->input()->quant().empty()) return no_match();
     if (!is_relabelling(before) && x->dtype() != FLOAT32) return no_match();
     Tensor* stored = before->input();
@@ -301,6 +316,21 @@ bool has_conversions(const Model& model) {
                              [&](const Graph& graph) { return std::ranges::any_of(graph.nodes(), converts); });
 }
 
+// A result with nearly the range that its kernel prescribes takes that one, and so is rounded only once.
+void adopt_fixed_scale(const Node& node) {
+  const Node* function = node.op == Op::QUANTIZE ? node.input()->producer() : nullptr;
+  const ops::Definition* definition = function != nullptr ? ops::find_definition(*function) : nullptr;
+  if (definition == nullptr || !definition->quantization.fixed_result || source_of(function->input()) == nullptr)
+    return;
+  Tensor* y = node.output();
+  const auto expands = [](const Use& use) { return use.node->op == Op::DEQUANTIZE; };
+  if (!is_quantized_byte(y) || y->is_exposed() || !std::ranges::all_of(y->uses(), expands)) return;
+  const auto [scale, zero_point] = *definition->quantization.fixed_result;
+  const Quantization own = coded_in(INT8, y).quant;
+  if (std::abs(own.scale() / scale - 1) < 0x1p-7F && std::abs(own.zero_point() - zero_point) <= 1)
+    y->type.quant = Quantization::per_tensor(scale, zero_point + y->quant().zero_point() - own.zero_point());
+}
+
 bool needs_uint8(const Node& node) {
   const Tensor* weights = ops::is_layer(node) ? source_of(node.input(In::weights)) : nullptr;
   return weights != nullptr && !weights->quant().is_per_channel() && has_offsets(weights);
@@ -342,6 +372,7 @@ void fuse_quantized(PassContext& context) {
   static const Pattern fusing{.name = "fuse-quantized", .ops = {Op::QUANTIZE}, .apply = fuse};
   static const Pattern expanding{.name = "expand-constant", .ops = {Op::DEQUANTIZE}, .apply = expand_constant};
   if (!has_conversions(context.model)) return;
+  for (const Graph& graph : context.model.subgraphs) std::ranges::for_each(graph.nodes(), adopt_fixed_scale);
   for (const Pattern* pattern : {&postponing, &fusing, &expanding}) apply_throughout(context, *pattern);
   transforms::clean_up_model(context, {.whole_graph = true, .optimizes = true});
 }

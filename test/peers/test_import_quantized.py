@@ -125,6 +125,23 @@ def test_integer_ports_keep_their_type(tmp_path):
     assert "CAST" not in [name for name, _ in found]
 
 
+def test_an_embedding_table_stays_quantized(tmp_path):
+    text = "g (int32[2,N] x) => (y) { rows = Gather(table, x) y = DequantizeLinear(rows, s, z) }"
+    model = model_of(text, table=integers("u1", 9, 4), s=np.float32(0.1), z=np.uint8(7))
+    found = operators(assert_imports(tmp_path, model, {"x": np.array([[0, 8, -1], [3, 3, 1]], "i4")}))
+    assert "CAST" not in [name for name, _ in found]
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_dynamically_quantized_lstm(tmp_path, per_channel):
+    text = 'g (float[5,2,6] x) => (float[5,2,2,4] y) { y = LSTM<hidden_size=4, direction="bidirectional">(x, w, r) }'
+    model = model_of(text, opset=17, w=noise(2, 16, 6) / 3, r=noise(2, 16, 4, seed=1) / 3)
+    quantization.quantize_dynamic(model, tmp_path / "q.onnx", per_channel=per_channel, reduce_range=True)
+    model = onnx.load(tmp_path / "q.onnx")
+    assert [node.op_type for node in model.graph.node] == ["DynamicQuantizeLSTM"]
+    assert_imports(tmp_path, model, {"x": noise(5, 2, 6)}, tolerance=0.02)
+
+
 def test_four_bits_saturate(tmp_path):
     model = model_of(
         "g (float[9] x) => (y) { q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }", s=np.float32(0.1)

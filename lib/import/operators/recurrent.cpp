@@ -2,6 +2,7 @@
 
 #include "import/control_flow.hpp"
 #include "import/operators/layers.hpp"
+#include "import/quantized.hpp"
 
 namespace opfit::importer {
 namespace {
@@ -78,9 +79,9 @@ class RecurrentLayer {
     const std::string_view direction = node.choice("direction", {"forward", "reverse", "bidirectional"});
     cells_.resize(direction == "bidirectional" ? 2 : 1);
     cells_.back().is_backwards = direction != "forward";
-    hidden_ = node.integer("hidden_size", node.input(2).dim(-1));
+    hidden_ = node.integer("hidden_size", matrix(2).dim(-1));
     const Dim rows = checked_mul(kind_.gates, hidden_);
-    const Value weights = parameter(1, {rows, node.input(1).dim(-1)}), recurrence = parameter(2, {rows, hidden_}),
+    const Value weights = parameter(1, {rows, matrix(1).dim(-1)}), recurrence = parameter(2, {rows, hidden_}),
                 biases = parameter(3, {checked_mul(rows, 2)});
     for (size_t d = 0; d < cells_.size(); ++d) {
       Cell& cell = cells_[d];
@@ -99,7 +100,7 @@ class RecurrentLayer {
 
   // An input with an entry of this shape for each direction. It may be omitted.
   Value parameter(size_t index, const Shape& shape) const {
-    Value given = node_.optional_input(index);
+    Value given = index < 3 ? matrix(index) : node_.optional_input(index);
     const Shape expected = shape.with_inserted(0, std::ssize(cells_));
     if (given && given.shape() != expected)
       fail("input ", index, " has shape ", given.shape(), ", expected ", expected);
@@ -128,6 +129,13 @@ class RecurrentLayer {
   }
 
  private:
+  // DynamicQuantizeLSTM stores its two matrices transposed, with scales for each direction and perhaps each row.
+  Value matrix(size_t index) const {
+    if (node_.type() != "DynamicQuantizeLSTM") return node_.input(index);
+    const auto by_row = [&](size_t at) { return reshape(node_.input(at), {node_.input(index).dim(0), -1, 1}); };
+    return dequantize(transpose(node_.input(index), {0, 2, 1}), {by_row(6 + 2 * index), by_row(7 + 2 * index)});
+  }
+
   Value time_first(const Value& x) const {
     if (x.rank() != 3) throw ShapeMismatch(cat("an input has shape ", open_shape(x.tensor()), ", expected 3 axes"));
     return is_batch_first_ ? move_axis(x, 1, 0) : x;
@@ -235,5 +243,7 @@ DEFINE_IMPORT(LSTM) {
     return Values{gate(1, c) * cell.activations[2](c), c};
   });
 }
+
+DEFINE_IMPORT(microsoft_DynamicQuantizeLSTM) { return import_LSTM(node); }
 
 }  // namespace opfit::importer

@@ -218,6 +218,6 @@ TEST_CASE("Layout lowerings say why they decline") {
     CHECK(trial.apply({&transforms::reverse_as_slices()}) == 0);
     return trial.reason;
   };
-  CHECK(reason_for_reversing({65}).ends_with("the limit is 64"));
+  CHECK(reason_for_reversing({67}).ends_with("the limit is 64"));
   CHECK(reason_for_reversing({dynamic_dim}).ends_with("--input-shape"));
 }

@@ -12,6 +12,7 @@
 #include "format/onnx/summary.hpp"
 #include "format/tensor_files.hpp"
 #include "import/import.hpp"
+#include "import/layouts.hpp"
 #include "import/quantized_fusion.hpp"
 #include "ir/copy.hpp"
 #include "targets/fit.hpp"
@@ -48,7 +49,7 @@ void run_import_passes(PassContext& context) {
     run_pass({name, [&](PassContext& shared) { pass(shared, arguments...); }}, context);
   };
   const targets::Target litert = targets::release_target(newest_release);
-  const CleanupScope everything{.whole_graph = true, .optimizes = true};
+  const CleanupScope everything{.whole_graph = true, .optimizes = true, .more = importer::layout_patterns()};
   run("connect-scales", importer::connect_scales);
   run("clean-up", clean_up_model, everything);
   run("fuse-quantized", importer::fuse_quantized);

@@ -75,6 +75,7 @@ Value Scope::add_input(Type type, DimNames dim_names) {
   Tensor* input = editor_.add_tensor("", "input", std::move(type));
   input->dim_names = std::move(dim_names);
   draft_.add_input(input);
+  note_axes(input);
   return {input, this};
 }
 
@@ -104,6 +105,8 @@ Values Scope::add(Operation operation, const Values& inputs, std::vector<Result>
                   const std::optional<Sizes>& sizes) {
   Tensors operands;
   for (const Value& input : inputs) operands.push_back(local(input));
+  const std::string key = key_for(operation, operands, results);
+  if (repeated_.contains(key)) return repeated_[key];
   Shape stand_ins, open;
   DimNames names;
   for (const Size& size : sizes.value_or(Sizes())) {
@@ -123,8 +126,51 @@ Values Scope::add(Operation operation, const Values& inputs, std::vector<Result>
     fold(*node, outputs);
   }
   Values values;
-  for (Tensor* output : outputs) values.emplace_back(output, this);
+  for (Tensor* output : outputs) {
+    note_axes(output);
+    values.emplace_back(output, this);
+  }
+  if (!key.empty()) repeated_[key] = values;
   return values;
+}
+
+// Empty unless the node works only on constants and sizes.
+std::string Scope::key_for(const Operation& operation, const Tensors& inputs,
+                           const std::vector<Result>& results) const {
+  constexpr size_t max_compared_bytes = 256;
+  const ops::Definition* definition = ops::find_definition(operation);
+  if (operation.op == Op::CUSTOM || definition->kind == ops::OperatorKind::stateful) return "";
+  std::string key = cat(static_cast<int>(operation.op));
+  for (const Tensor* x : inputs) {
+    if (x == nullptr || (operation.op != Op::SHAPE && !is_known(x) && !traces_.contains(x)) || !x->quant().empty())
+      return "";
+    key += x->is_constant() && x->data.size() <= max_compared_bytes ? cat(" ", x->type, x->data.text())
+                                                                    : cat(" #", x->id());
+  }
+  for (const OptionValue& value : operation.options.values())
+    std::visit(
+        [&]<class T>(const T& option) {
+          if constexpr (std::ranges::range<T>)
+            key += cat(" ", join(option));
+          else if constexpr (std::is_arithmetic_v<T>)
+            key += cat(" ", option);
+        },
+        value);
+  for (const Result& result : results) key += result.dtype ? cat(" ", *result.dtype, result.quant) : " ";
+  return key;
+}
+
+void Scope::note_axes(Tensor* tensor) {
+  for (int axis = 0; axis < tensor->rank(); ++axis)
+    if (tensor->is_dynamic(axis)) first_axes_.try_emplace(tensor->dim_names[axis], tensor, axis);
+}
+
+Size Scope::size_of(const Value& x, int axis) {
+  const DimName name = x.tensor()->dim_names[axis];
+  if (!first_axes_.contains(name)) note_axes(local(x));
+  const auto [first, own_axis] = first_axes_.at(name);
+  const Value shape = make(Op::SHAPE, {{first, this}}, {{opt::out_type, DType::INT32}}, DType::INT32);
+  return {x.tensor()->shape()[axis], name, slice(shape, 0, own_axis, own_axis + 1)};
 }
 
 Tensor* Scope::folded(Tensor* output, const Array& value) { return builder().constant({output->type, value.data}); }

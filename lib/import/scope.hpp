@@ -60,6 +60,9 @@ class Scope {
   Values add(Operation operation, const Values& inputs, std::vector<Result> results,
              const std::optional<Sizes>& sizes = {});
 
+  // The length of a dynamic axis. It is read from the first tensor that had it, once for all that share its name.
+  Size size_of(const Value& x, int axis);
+
   bool is_known(const Tensor* tensor) const { return tensor->is_constant() || postponed_.contains(tensor); }
   Array value_of(Tensor* tensor);
   const Trace* trace_of(const Tensor* tensor) const;
@@ -83,6 +86,8 @@ class Scope {
 
   Tensor* folded(Tensor* output, const Array& value);
   void fold(const Node& node, Tensors& outputs);
+  void note_axes(Tensor* tensor);
+  std::string key_for(const Operation& operation, const Tensors& inputs, const std::vector<Result>& results) const;
   Tensors distinct(const Values& outputs);
   void write(Graph& graph, const Tensors& inputs, const Tensors& results,
              const std::vector<std::string_view>& input_names, const std::vector<std::string_view>& output_names);
@@ -98,6 +103,9 @@ class Scope {
   std::unordered_map<const Tensor*, Trace> traces_;
   // Constants that are cheaper to compute than to store. Their values are kept once another constant has needed them.
   std::unordered_map<const Tensor*, std::optional<Array>> postponed_;
+  std::unordered_map<DimName, std::pair<Tensor*, int>> first_axes_;
+  // By operation and inputs, for nodes on constants and sizes. Every layer of a transformer asks for the same mask.
+  std::unordered_map<std::string, Values> repeated_;
   std::vector<Step> steps_{{0, ""}};
   std::unordered_map<const Tensor*, std::string_view> names_;
 };

@@ -42,11 +42,14 @@ Shape Value::shape() const {
   return tensor()->shape();
 }
 
-Size Value::size(int64_t given) const { return is_dynamic(given) ? sizes()[axis(given)] : dim(given); }
+Size Value::size(int64_t given) const {
+  return is_dynamic(given) ? Scope::current().size_of(*this, axis(given)) : dim(given);
+}
 
 Sizes Value::sizes() const {
-  if (is_static()) return sizes_of(shape());
-  return make(Op::SHAPE, {*this}, {{opt::out_type, DType::INT32}}, DType::INT32).as_sizes();
+  Sizes all;
+  for (int i = 0; i < rank(); ++i) all.push_back(size(i));
+  return all;
 }
 
 bool Value::is_constant() const { return tensor_ != nullptr && scope_->is_known(tensor_); }

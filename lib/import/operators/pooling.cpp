@@ -110,7 +110,8 @@ Value average_pool(const OnnxNode& node, const Value& input) {
     const Window& window = windows[axis - 1];
     const Dim before = counts_padding ? window.before : 0, after = counts_padding ? stated[axis - 1].after : 0;
     if (window.before <= before && window.after <= after) continue;
-    require(!counts_padding || window.dilation == 1, "ONNX and ONNX Runtime disagree on a dilated window that ceil_mode takes past the padding");
+    require(!counts_padding || window.dilation == 1,
+            "ONNX and ONNX Runtime disagree on a dilated window that ceil_mode takes past the padding");
     const Value own =
         unsqueeze(share_counted(window, y.dim(axis), -before, x.dim(axis) + after), axes_between(1, x.rank() - axis));
     factors = factors ? factors * own : own;

@@ -7,7 +7,7 @@
 namespace opfit::importer {
 namespace {
 
-using Activation = std::function<Value(const Value&)>;
+using GateFunction = std::function<Value(const Value&)>;
 
 // The activations take their parameters from two lists, in turn.
 class ActivationReader {
@@ -15,7 +15,7 @@ class ActivationReader {
   explicit ActivationReader(const OnnxNode& node)
       : lists_{node.reals("activation_alpha"), node.reals("activation_beta")} {}
 
-  Activation read(std::string_view given) {
+  GateFunction read(std::string_view given) {
     const std::string name = lower_case(given);
     if (name == "sigmoid") return sigmoid;
     if (name == "tanh") return [](const Value& x) { return tanh(x); };
@@ -51,7 +51,7 @@ struct Cell {
   bool is_backwards = false;
   Value recurrence;       // [gates * hidden, hidden]
   Value recurrence_bias;  // only where it cannot be added to the input's
-  std::vector<Activation> activations;
+  std::vector<GateFunction> activations;
   std::optional<double> clip;
 };
 

@@ -15,7 +15,7 @@ constexpr int max_rounds = 8;
 
 // Applies the first pattern that matches, and returns the nodes to visit again.
 std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
-  for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns()}) {
+  for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns(), &scope.more}) {
     for (const Pattern* pattern : *patterns)
       if (pattern->concerns(node) && !(scope.precedes_quantization && pattern == &fold_into_next_layer()))
         if (std::optional<Simplified> done = try_to_simplify(rewriter, *pattern, node, scope)) {

@@ -6,32 +6,11 @@
 
 #include "ops/operators.hpp"
 #include "transforms/builders/slicing.hpp"
+#include "transforms/builders/unit_axes.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
 namespace {
-
-// The permutation that made `x`, if a TRANSPOSE did: axis i of `x` is axis order[i] of the TRANSPOSE's input.
-std::optional<Integers> transposition_of(const Tensor* x) {
-  const Node* node = x->producer();
-  if (node == nullptr || node->op != Op::TRANSPOSE || !node->input(In::permutation)->is_plain_constant())
-    return std::nullopt;
-  if (node->input()->quant() != x->quant() || x->quant().is_per_channel() || node->input()->rank() != x->rank())
-    return std::nullopt;
-  Integers order = node->input(In::permutation)->value().integers();
-  for (int64_t& axis : order) axis = x->shape().axis(axis);
-  const bool is_permutation =
-      std::ssize(order) == x->rank() && std::unordered_set(order.begin(), order.end()).size() == order.size();
-  return is_permutation ? std::optional(order) : std::nullopt;
-}
-
-// The positions in the order of their values. For a permutation, that is its inverse.
-Integers sorting_order(const Integers& values) {
-  Integers positions(values.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  std::ranges::stable_sort(positions, {}, [&](int64_t i) { return values[i]; });
-  return positions;
-}
 
 Shape permuted_shape(const Shape& shape, const Integers& order) {
   Shape permuted;
@@ -55,11 +34,31 @@ Tensor* cheap_transpose(Builder& b, Tensor* x, Integers order) {
                                                               : b.transpose(x, order);
 }
 
+// The two shapes of a view, with stand-ins for the dynamic sizes that group the axes as every real size does.
+std::pair<Shape, Shape> with_dynamic_lengths(const Node& view) {
+  constexpr Dim prime = 2'147'483'647;
+  Shape from = open_shape(view.input()), to = open_shape(view.output());
+  require(from.elements() != 0 && to.elements() != 0 && ops::has_constant_parameters(view),
+          "its shape is empty or computed");
+  if (changes_only_unit_axes(view)) {
+    for (Shape* shape : {&from, &to}) std::ranges::replace(*shape, dynamic_dim, Dim{2});
+  } else if (!view.input()->is_static() || !view.output()->is_static()) {
+    require(std::ranges::count(from, dynamic_dim) == 1 && std::ranges::count(to, dynamic_dim) == 1 &&
+                from.elements() % to.elements() == 0,
+            "it regroups dynamic axes");
+    *std::ranges::find(to, dynamic_dim) = checked_mul(from.elements() / to.elements(), prime);
+    std::ranges::replace(from, dynamic_dim, prime);
+  }
+  return {from, to};
+}
+
 // Possible if each group of axes that the RESHAPE merges or splits lay together before the TRANSPOSE too.
 Outcome sink_below_reshape(const Node& node, Builder& b, const Integers& order) {
-  require_fixed_layout(node, node.input());
-  const Shape &from = node.input()->shape(), &to = node.output()->shape();
+  const auto [from, to] = with_dynamic_lengths(node);
+  require(from.elements() == to.elements() && node.input()->quant() == node.output()->quant(),
+          "it changes more than the shape");
   Tensor* source = node.input()->producer()->input();
+  const Shape stored = permuted_shape(from, sorting_order(order));
   Integers origins;  // for each axis of the result, the first axis of the source that its group has
   Dim taken = 1, given = 1, origin = -1;
   int axis = 0, previous = -1;
@@ -68,14 +67,15 @@ Outcome sink_below_reshape(const Node& node, Builder& b, const Integers& order) 
     for (given *= size; taken < given; taken *= from[axis++]) {
       if (from[axis] == 1) continue;
       const int next = static_cast<int>(order[axis]);
-      if (previous >= 0 && (next < previous || source->shape().elements(previous + 1, next) > 1)) return no_match();
+      if (previous >= 0 && (next < previous || stored.elements(previous + 1, next) > 1)) return no_match();
       if (previous < 0) origin = next;
       previous = next;
     }
     origins.push_back(origin);
   }
   const Integers placed = sorting_order(origins);
-  return b.replace(cheap_transpose(b, b.reshape(source, permuted_shape(to, placed)), sorting_order(placed)));
+  return b.replace(cheap_transpose(b, with_unit_axes(b, source, permuted_shape(open_shape(node.output()), placed)),
+                                   sorting_order(placed)));
 }
 
 // Changes the operands and settings that go by axis to the source's axes. Gives the permutation for the result.
@@ -187,6 +187,26 @@ class SinkTrial {
 };
 
 }  // namespace
+
+std::optional<Integers> transposition_of(const Tensor* x) {
+  const Node* node = x->producer();
+  if (node == nullptr || node->op != Op::TRANSPOSE || !node->input(In::permutation)->is_plain_constant())
+    return std::nullopt;
+  if (node->input()->quant() != x->quant() || x->quant().is_per_channel() || node->input()->rank() != x->rank())
+    return std::nullopt;
+  Integers order = node->input(In::permutation)->value().integers();
+  for (int64_t& axis : order) axis = x->shape().axis(axis);
+  const bool is_permutation =
+      std::ssize(order) == x->rank() && std::unordered_set(order.begin(), order.end()).size() == order.size();
+  return is_permutation ? std::optional(order) : std::nullopt;
+}
+
+Integers sorting_order(const Integers& values) {
+  Integers positions(values.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  std::ranges::stable_sort(positions, {}, [&](int64_t i) { return values[i]; });
+  return positions;
+}
 
 bool sink_transposes(Rewriter& rewriter, const CleanupScope& scope) {
   bool changed = false;

@@ -16,6 +16,11 @@ float overlap_of(const Box& a, const Box& b) {
   return shared / (area_of(a) + area_of(b) - shared);
 }
 
+Box upright(const Box& box) {
+  return {std::min(box.top, box.bottom), std::min(box.left, box.right), std::max(box.top, box.bottom),
+          std::max(box.left, box.right)};
+}
+
 // Scores are never NaN here, because NaN fails the score threshold.
 bool outranks(const Detection& a, const Detection& b) {
   return std::tie(b.score, a.label, a.box) < std::tie(a.score, b.label, b.box);
@@ -65,6 +70,27 @@ void Suppression::rank_labels(size_t box, size_t count, uint32_t* labels) const 
   const float* row = scores + box * row_stride;
   std::iota(labels, labels + classes, 0);
   std::partial_sort(labels, labels + count, labels + classes, [&](uint32_t a, uint32_t b) { return row[a] > row[b]; });
+}
+
+// To match LiteRT, tied scores come in heap order, and a chosen box competes again until it is suppressed.
+size_t choose_boxes(std::span<const Box> boxes, const float* scores, float overlap_threshold, float score_threshold,
+                    std::span<int32_t> chosen, Detection* space) {
+  Detection* end = space;
+  for (uint32_t box = 0; box < boxes.size(); ++box)
+    if (scores[box] > score_threshold) {
+      *end++ = {scores[box], 0, box};
+      std::ranges::push_heap(space, end, {}, &Detection::score);
+    }
+  size_t kept = 0;
+  while (end != space && kept < chosen.size()) {
+    std::ranges::pop_heap(space, end--, {}, &Detection::score);
+    const Box box = upright(boxes[end->box]);
+    const auto hides = [&](int32_t better) { return overlap_of(box, upright(boxes[better])) >= overlap_threshold; };
+    if (std::ranges::any_of(chosen.first(kept), hides)) continue;
+    chosen[kept++] = static_cast<int32_t>(end->box);
+    std::ranges::push_heap(space, ++end, {}, &Detection::score);
+  }
+  return kept;
 }
 
 }  // namespace opfit::kernels

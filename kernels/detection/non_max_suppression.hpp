@@ -34,4 +34,10 @@ struct Suppression {
   void rank_labels(size_t box, size_t count, uint32_t* labels) const;
 };
 
+// NON_MAX_SUPPRESSION_V4. Boxes are any two opposite corners. A box needs a score above `score_threshold`, and an
+// overlap below `overlap_threshold` with each better one. Returns how many it chose. `space` holds a detection for each
+// box.
+size_t choose_boxes(std::span<const Box> boxes, const float* scores, float overlap_threshold, float score_threshold,
+                    std::span<int32_t> chosen, Detection* space);
+
 }  // namespace opfit::kernels

@@ -95,6 +95,8 @@ inline const std::multimap<std::string, Example>& listed_examples() {
     add({"SELECT", "SELECT_V2"}, {{Array::of_integers({BOOL, {2}}, {0, 1}), Shape{2, 3, 2}, Shape{2, 3, 2}}});
     add({"SEGMENT_SUM"}, {{x, list({0, 2})}});
     add({"UNSORTED_SEGMENT_MAX"}, {{x, list({1, 0}), int32s({}, {5})}});
+    add({"NON_MAX_SUPPRESSION_V4"},
+        {{Shape{3, 4}, Shape{3}, int32s({}, {2}), floats({}, {0.5}), floats({}, {0})}, {}, {INT32, INT32}});
     add({"RFFT2D"}, {{x, list({2, 4})}, {}, {COMPLEX64}});
     add({"FAKE_QUANT"}, {{x}, {{opt::min, -4.0}, {opt::max, 4.0}, {opt::num_bits, 8}}});
     add({"SOFTMAX"}, {{x}, {{opt::beta, 1.0}}});

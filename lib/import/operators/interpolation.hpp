@@ -2,10 +2,12 @@
 
 #include "import/math.hpp"
 
-// What the operators that read between pixels share.
+// What the operators that compute positions, and read between them, share.
 namespace opfit::importer {
 
-inline Value as_real(const Size& size) { return cast(reshape(to_value({size}), {}), DType::FLOAT32); }
+// As an int32 and a float32 scalar.
+inline Value as_index(const Size& size) { return reshape(to_value({size}), {}); }
+inline Value as_real(const Size& size) { return cast(as_index(size), DType::FLOAT32); }
 
 // Keys's cubic convolution kernel, at a distance that is not negative.
 inline Value cubic_weight(const Value& distance, double a) {

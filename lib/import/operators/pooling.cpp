@@ -1,7 +1,7 @@
 #include <cfloat>
 
 #include "import/operators/layers.hpp"
-#include "import/operators/windows.hpp"
+#include "import/operators/patches.hpp"
 
 namespace opfit::importer {
 namespace {
@@ -91,8 +91,10 @@ Value norm_from_sum(const Value& x, int64_t order, const std::function<Value(con
 DEFINE_IMPORT(MaxPool) {
   const Value x = channels_last(node.input());
   const Windows windows = with_ceil_mode(node, x, windows_over(x, node, node.integers("kernel_shape")));
-  node.ignore({"storage_order"});
-  return channels_first(cast(max_pool(x, windows), x.dtype()));
+  const bool is_column_major = node.flag("storage_order");
+  const Value y = channels_first(cast(max_pool(x, windows), x.dtype()));
+  if (!node.has_output(1)) return y;
+  return {y, positions_of_maxima(node.input(), y, windows, is_column_major)};
 }
 
 // TFLite's pooling never counts its padding.

@@ -62,16 +62,15 @@ Value list_entry(const Value& list, Dim index) {
 
 Size size_from(const Value& whole) { return cast(whole, INT32).as_sizes().front(); }
 
-// floor(length * scale) without rounding the product, which makes 10 * 0.7f less than 7.
+// As in ONNX Runtime the product is a float32, so 10 * 0.7f gives 7.
 Size scaled_length(const Size& length, const Value& scale) {
   if (scale.is_constant()) {
-    const double factor = scale.real(), product = factor * static_cast<double>(length.stand_in);
-    require(factor > 0 && std::max(factor, product) <= INT32_MAX, "it has a scale of ", factor);
-    if (length.is_fixed()) return static_cast<Dim>(product);
+    const double factor = scale.real();
+    require(factor > 0 && factor * static_cast<double>(std::max<Dim>(length.stand_in, 1)) <= 0x1p30,
+            "it has a scale of ", factor);
     if (factor == std::floor(factor)) return length * static_cast<Dim>(factor);
   }
-  const Value n = as_real(length), rounded = floor(n * scale), high = floor(scale * 4096) / 4096;
-  return size_from(rounded - cast(less(n * high - rounded, n * (high - scale)), FLOAT32));
+  return size_from(as_real(length) * scale);
 }
 
 void keep_aspect_ratio(std::vector<ResizedAxis>& axes, bool fits_inside) {

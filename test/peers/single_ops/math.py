@@ -230,6 +230,15 @@ def top_k(case):
     case.node(inputs, [case.output(quant=quant), case.output(case.pick("int32", "int16"))])
 
 
+@generates("NON_MAX_SUPPRESSION_V4")
+def non_max_suppression(case):
+    count = case.between(1, 40)
+    boxes, scores = (case.rng.integers(0, 6, shape).astype("f4") for shape in ((count, 4), count))
+    thresholds = [case.constant(np.array(value, "f4")) for value in (case.pick(0.25, 0.5), case.pick(-1, 2))]
+    inputs = [case.input(boxes), case.input(scores), case.parameter(case.between(1, 50)), *thresholds]
+    case.node(inputs, [case.output("int32"), case.output("int32")])
+
+
 @generates("CAST")
 def cast(case):
     integers = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")

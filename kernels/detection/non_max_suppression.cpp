@@ -81,8 +81,9 @@ size_t choose_boxes(std::span<const Box> boxes, const float* scores, float overl
       *end++ = {scores[box], 0, box};
       std::ranges::push_heap(space, end, {}, &Detection::score);
     }
+  const size_t limit = std::min<size_t>(chosen.size(), end - space);
   size_t kept = 0;
-  while (end != space && kept < chosen.size()) {
+  while (end != space && kept < limit) {
     std::ranges::pop_heap(space, end--, {}, &Detection::score);
     const Box box = upright(boxes[end->box]);
     const auto hides = [&](int32_t better) { return overlap_of(box, upright(boxes[better])) >= overlap_threshold; };

@@ -25,7 +25,7 @@ Shapes infer_suppression(const Call& call) {
 
 Step prepare_suppression(const Call& call, Planner& planner) {
   const size_t count = call.in(In::scores).size(), limit = call.out().size();
-  planner.add_work(static_cast<double>(count + limit) * static_cast<double>(limit));
+  planner.add_work(static_cast<double>(count) * static_cast<double>(std::min(count, limit)));
   return [=, &call, &space = planner.scratch(count * sizeof(kernels::Detection))] {
     const std::span chosen(call.out().data<int32_t>(), limit);
     std::ranges::fill(chosen, 0);

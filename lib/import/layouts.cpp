@@ -87,7 +87,7 @@ DEFINE_PATTERN(sink_unit_view, "Moves a view that only adds or removes axes of s
     const Shape wanted = realigned(open_shape(x), shape, stored);
     if (x->quant().is_per_channel() || (!x->is_constant() && open_shape(before_unit_view(x)) != wanted))
       return no_match();
-    if (x->rank() > 0) x = x->is_constant() ? b.reshape(x, wanted) : before_unit_view(x);
+    x = !x->is_constant() ? before_unit_view(x) : x->rank() > 0 ? b.reshape(x, wanted) : x;
   }
   return b.replace(with_unit_axes(b, b.remake(node, inputs).front(), shape));
 }

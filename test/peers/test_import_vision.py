@@ -137,6 +137,19 @@ def test_detector_gathers_what_survives(tmp_path):
     assert_imports(tmp_path, model_of(text, two=2), *feeds)
 
 
+def test_two_stage_detector_may_find_nothing(tmp_path):
+    text = """g (float[30,4] b, float[30] s, float[1,3,8,8] x) => (y) {
+        passes = Greater(s, least)  places = NonZero(passes)  i = Squeeze(places, first)
+        boxes = Gather(b, i)  scores = Gather(s, i)  b3 = Unsqueeze(boxes, first)  s3 = Unsqueeze(scores, both)
+        found = NonMaxSuppression(b3, s3, all, half)  k = Gather<axis=1>(found, two)  n = Gather<axis=1>(found, zero)
+        regions = Gather(boxes, k)  crops = RoiAlign<output_height=2, output_width=2>(x, regions, n)
+        y = Conv(crops, w) }"""
+    integers = {"first": [0], "both": [0, 1], "all": [2**63 - 1], "two": 2, "zero": 0}
+    model = model_of(text, least=np.float32(0), half=np.array([0.5], "f4"), w=noise(2, 3, 2, 2), **integers)
+    feeds = [{"b": detections(1, 1, 30)["b"][0], "s": noise(30) - shift, "x": noise(1, 3, 8, 8)} for shift in (0, 9)]
+    assert_imports(tmp_path, model, *feeds)
+
+
 @pytest.mark.parametrize(
     "window",
     [

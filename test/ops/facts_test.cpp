@@ -167,7 +167,8 @@ TEST_CASE("every operator that infers its shapes maps its axes") {
   for (const ops::Definition& definition : ops::all_definitions())
     if (definition.infer != nullptr && !has_map(definition)) unmapped.push_back(definition.name());
   // These make lists or handles, read a constant, or gather windows of any form. All their axes count as dynamic.
-  CHECK(join(unmapped) == "VAR_HANDLE, BROADCAST_ARGS, DENSIFY, TFLite_Detection_PostProcess, STABLEHLO_GATHER");
+  CHECK(join(unmapped) ==
+        "VAR_HANDLE, BROADCAST_ARGS, DENSIFY, TFLite_Detection_PostProcess, NON_MAX_SUPPRESSION_V4, STABLEHLO_GATHER");
 }
 
 TEST_CASE("axes: a result reads only the positions that the map says") {

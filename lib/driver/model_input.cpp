@@ -17,6 +17,7 @@
 #include "ir/copy.hpp"
 #include "targets/fit.hpp"
 #include "targets/passes.hpp"
+#include "targets/rules.hpp"
 #include "targets/runtime_release.hpp"
 #include "transforms/custom_ops/resolve.hpp"
 #include "transforms/metadata/runtime_version.hpp"
@@ -28,6 +29,20 @@ namespace opfit {
 namespace {
 
 constexpr const char* newest_release = "2.22.0";
+
+// LiteRT's kernels fail above rank 8, and XNNPACK takes some operators above rank 6 and then fails.
+targets::Finding excess_rank(const Node& node) {
+  const int limit = ops::is_view(node) || node.op == Op::TRANSPOSE || ops::has_trait(node, ops::elementwise) ? 8 : 6;
+  return targets::find_in_operands(node, [&](const Tensor& x) {
+    return targets::finding_when(x.rank() > limit, "has rank ", x.rank(), ", and the limit is ", limit);
+  });
+}
+
+targets::Target newest_litert() {
+  targets::Target target = targets::release_target(newest_release);
+  target.rules.push_back({.id = "rank", .must = "LiteRT must take the rank", .violation = excess_rank});
+  return target;
+}
 
 void require_kernels(PassContext& context, const targets::Target& litert) {
   std::set<std::string> problems;
@@ -48,7 +63,7 @@ void run_import_passes(PassContext& context) {
   const auto run = [&](std::string_view name, auto pass, auto&&... arguments) {
     run_pass({name, [&](PassContext& shared) { pass(shared, arguments...); }}, context);
   };
-  const targets::Target litert = targets::release_target(newest_release);
+  const targets::Target litert = newest_litert();
   const CleanupScope everything{.whole_graph = true, .optimizes = true, .more = importer::layout_patterns()};
   run("connect-scales", importer::connect_scales);
   run("clean-up", clean_up_model, everything);

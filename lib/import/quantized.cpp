@@ -55,7 +55,7 @@ void check_coding(const Coding& coding, DType dtype) {
 
 // The origin keeps the builder from folding it.
 Value expanded(const Value& stored) {
-  return Scope::current().add({.op = Op::DEQUANTIZE, .origin = {0, imported}}, {stored}, {FLOAT32}).front();
+  return Scope::current().add({.op = Op::DEQUANTIZE, .stays_unfolded = true}, {stored}, {FLOAT32}).front();
 }
 
 Value relabelled(const Value& stored, const Quantization& quant) {

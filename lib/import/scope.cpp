@@ -292,7 +292,7 @@ void Scope::write(Graph& graph, const Tensors& inputs, const Tensors& results,
     for (const Tensor* x : node->inputs()) read.push_back(copy_of(x));
     for (const Tensor* x : node->outputs()) written.push_back(copy_of(x));
     Operation operation = *node;
-    operation.origin = {graph.nodes().size(), imported};
+    operation.origin = {graph.nodes().size(), "import"};
     graph.add_node(std::move(operation), std::move(read), std::move(written));
   }
 }

@@ -7,9 +7,6 @@
 
 namespace opfit::importer {
 
-// The origin of every imported node. The builder does not fold a DEQUANTIZE that has it.
-inline constexpr std::string_view imported = "import";
-
 // One subgraph while it is built. The functions of math.hpp add to the scope that is current on their thread.
 class Scope {
  public:

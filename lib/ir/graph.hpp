@@ -127,6 +127,7 @@ struct Operation {
   Tensors intermediates;
   std::vector<bool> mutating_inputs;
   int32_t debug_metadata = -1;
+  bool stays_unfolded = false;  // by the builder: a DEQUANTIZE of weights whose reader is yet to be quantised
 
   // Where the input of that name stands; schema/operands.txt has the names.
   std::optional<size_t> find_position(In name) const;

@@ -110,15 +110,11 @@ Tensors Builder::make_all(Operation operation, const Tensors& inputs, const std:
     const Result typed = result.dtype ? result : Result::like(inputs.at(operation.position(In::data)));
     outputs.push_back(new_tensor(cat(operation.op), {*typed.dtype, {}, typed.quant}));
   }
-  // An imported model's quantised constants must last until the operators that read them are quantised.
-  const Origin origin = operation.origin;
-  const bool stays_compact = operation.op == Op::DEQUANTIZE && origin.rewrite == "import";
   Node& node = *new_node(std::move(operation), inputs, outputs);
-  if (stays_compact) node.origin.rewrite = origin.rewrite;
   within([&] { return cat("the new ", node.op_name()); }, [&] { infer(node, results); });
   node.version = ops::version_for(node);
 
-  if (const auto values = stays_compact ? std::nullopt : try_fold(node)) {
+  if (const auto values = node.stays_unfolded ? std::nullopt : try_fold(node)) {
     editor_.remove(&node);
     for (size_t i = 0; i < outputs.size(); ++i) {
       outputs[i]->data = (*values)[i].data;

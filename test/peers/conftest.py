@@ -32,6 +32,7 @@ FLOORS = {
     "test_gpu_and_micro.py::test_random_graph[tflite-micro": 0.7,
     "test_gpu_and_micro.py::test_single_operator[gpu": 0.4,
     "test_gpu_and_micro.py::test_single_operator[tflite-micro": 0.6,
+    "test_import_graphs.py::test_random_graph[": 0.85,
     "test_lowerings_load.py::test_replacement_runs[": 0.42,
     "test_micro_arena.py::test_random_graph[": 0.75,
     "test_onert.py::test_random_graph[": 0.8,

@@ -65,3 +65,10 @@ def assert_imports(folder, model, *feeds, tolerance=1e-5, flags=(), reference=ru
         for resolver in (OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, OpResolverType.AUTO):
             assert_same(run_litert(path, feed, resolver), want, tolerance)
     return path
+
+
+def operators(path):
+    """Each operator's name, and the types of its inputs."""
+    interpreter = Interpreter(str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    types = {tensor["index"]: np.dtype(tensor["dtype"]).name for tensor in interpreter.get_tensor_details()}
+    return [(op["op_name"], [types.get(i) for i in op["inputs"]]) for op in interpreter._get_ops_details()]

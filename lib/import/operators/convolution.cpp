@@ -59,9 +59,9 @@ Value convolve(const Value& x, const Value& weights, const Value& bias, Windows 
 Value spread(const Value& x, int axis, Dim stride) {
   if (stride == 1) return x;
   Sizes sizes = x.sizes();
+  const Value rows = reshape(x, {-1, 1, product({sizes.begin() + axis + 1, sizes.end()})});
   sizes[axis] = sizes[axis] * stride;
-  return reshape(pad(unsqueeze(x, {axis + 1}), Integers(x.rank() + 1), Shape(x.rank() + 1).with(axis + 1, stride - 1)),
-                 sizes);
+  return reshape(pad(rows, {0, 0, 0}, {0, stride - 1, 0}), sizes);
 }
 
 // A convolution of the spread input with the mirrored weights. The windows' padding is what the result loses.
@@ -117,6 +117,8 @@ Windows transposed_windows(const OnnxNode& node, const Value& x, const Integers&
     if (rule == "VALID") window.before = window.after = 0;
     if (!wanted.empty() || rule.starts_with("SAME")) {
       const Dim beyond = window.extent() - window.stride + extra[i];
+      require(beyond >= 0 || !wanted.empty(),
+              "ONNX and ONNX Runtime disagree on SAME padding where the stride is longer than the kernel");
       const Dim total = wanted.empty() ? beyond
                                        : x.dim(i + 1) * window.stride + beyond -
                                              std::clamp<Dim>(wanted[wanted.size() - kernel.size() + i], 0, INT32_MAX);

@@ -106,20 +106,24 @@ DEFINE_IMPORT(Split) {
   const int64_t axis = node.integer("axis", 0);
   const auto count = static_cast<Dim>(node.output_count());
   require(count > 0, "it has no outputs");
-  if (const Value given = node.optional_input(1); given && !given.is_constant()) {
-    Values parts;
-    for (Size begin = 0; const Size& length : given.as_sizes()) {
-      const Size end = begin + length;
-      parts.push_back(slice(x, axis, std::exchange(begin, end), end));
-    }
-    return parts;
+  const Value computed = node.optional_input(1);
+  Sizes lengths = computed ? computed.as_sizes() : sizes_of(Shape(node.integers("split")));
+  if (lengths.empty() && x.is_dynamic(axis) && node.opset() < 18) return split_evenly(x, axis, count);
+  if (lengths.empty()) {
+    lengths.assign(count - 1, (x.size(axis) + (count - 1)) / count);
+    lengths.push_back(count == 1 ? x.size(axis) : x.size(axis) - lengths.front() * (count - 1));
   }
-  if (const std::optional<Integers> given = node.integers_or_input("split", 1); given && !given->empty())
-    return split(x, axis, *given);
-  if (x.is_dynamic(axis) && node.opset() < 18) return split_evenly(x, axis, count);
-  Integers lengths(count, ceil_div(x.dim(axis), count));
-  for (Dim rest = x.dim(axis); Dim & length : lengths) rest -= length = std::min(length, rest);
-  return split(x, axis, lengths);
+  Integers fixed;
+  for (const Size& length : lengths)
+    if (length.is_fixed()) fixed.push_back(length.fixed());
+  if (fixed.size() == lengths.size()) return split(x, axis, fixed);
+  Values parts;
+  Size begin = 0;
+  for (const Size& length : lengths) {
+    parts.push_back(slice(x, axis, begin, begin + length));
+    begin = begin + length;
+  }
+  return parts;
 }
 
 DEFINE_IMPORT(Slice) {

@@ -64,17 +64,12 @@ Value max_pool(const Value& input, const Windows& windows) {
   return pool_padded(Op::MAX_POOL_2D, x, windows, lowest);
 }
 
-// By output position: the window's cells over those of them that lie in [first, last).
-Value share_counted(const Window& window, Dim outputs, Dim first, Dim last) {
-  require(checked_mul(outputs, window.size) <= largest_new_constant, "its padded windows are too large");
-  std::vector<double> factors;
-  for (Dim start = -window.before; std::ssize(factors) < outputs; start += window.stride) {
-    Dim counted = 0;
-    for (Dim at = start; at < start + window.extent(); at += window.dilation)
-      counted += at >= first && at < last ? 1 : 0;
-    factors.push_back(static_cast<double>(window.size) / static_cast<double>(std::max<Dim>(counted, 1)));
-  }
-  return floats(factors, {outputs});
+// By output position: the share of the window's cells that lie in the axis, or in the padding that counts.
+Value share_counted(const Size& length, Window window, Dim before, Dim after) {
+  const Value ones = full({1, length + (before + after), 1}, scalar(1));
+  window.before -= before;
+  window.after -= after;
+  return squeeze(pool_padded(Op::AVERAGE_POOL_2D, ones, {window}, {}), {0, 2});
 }
 
 Integers spatial_axes(const Value& x) { return axes_between(2, x.rank()); }
@@ -107,18 +102,17 @@ Value average_pool(const OnnxNode& node, const Value& input) {
   if (has_builtin(windows) && (padding == Padding::VALID || (padding && !counts_padding)))
     return channels_first(pool(Op::AVERAGE_POOL_2D, x, windows, *padding));
   const Value y = pool_padded(Op::AVERAGE_POOL_2D, x, windows, {});
-  Value factors;
+  Value shares;
   for (int axis = 1; axis <= std::ssize(windows); ++axis) {
     const Window& window = windows[axis - 1];
     const Dim before = counts_padding ? window.before : 0, after = counts_padding ? stated[axis - 1].after : 0;
     if (window.before <= before && window.after <= after) continue;
     require(!counts_padding || window.dilation == 1,
             "ONNX and ONNX Runtime disagree on a dilated window that ceil_mode takes past the padding");
-    const Value own =
-        unsqueeze(share_counted(window, y.dim(axis), -before, x.dim(axis) + after), axes_between(1, x.rank() - axis));
-    factors = factors ? factors * own : own;
+    const Value own = unsqueeze(share_counted(x.size(axis), window, before, after), axes_between(1, x.rank() - axis));
+    shares = shares ? shares * own : own;
   }
-  return channels_first(factors ? y * factors : y);
+  return channels_first(shares ? y / maximum(shares, FLT_MIN) : y);
 }
 
 DEFINE_IMPORT(AveragePool) { return average_pool(node, node.input()); }

@@ -79,6 +79,9 @@ std::optional<Padding> builtin_padding(const Value& x, const Windows& windows) {
   bool is_valid = true, is_same = true;
   for (int axis = 1; axis <= std::ssize(windows); ++axis) {
     const Window& window = windows[axis - 1];
+    const Dim padded = x.size(axis).stand_in + window.before + window.after;
+    require(window.is_same || padded >= window.extent(), "a window of ", window.extent(),
+            " does not fit a padded axis of ", padded);
     const std::optional<Dim> total = same_padding(x, axis, window);
     is_valid = is_valid && (total || !window.is_same) && acts_as(x, axis, window, 0, 0);
     is_same = is_same && (window.is_same || (total && acts_as(x, axis, window, *total / 2, *total - *total / 2)));

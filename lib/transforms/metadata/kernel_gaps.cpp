@@ -110,6 +110,7 @@ const std::vector<KernelGap>& kernel_gaps() {
        "uint32"},
       {never, {DEPTH_TO_SPACE, PACK, SPACE_TO_DEPTH, SPLIT, SPLIT_V}, "float16 bool"},
       {never, {DEPTH_TO_SPACE, SPACE_TO_DEPTH}, "int16"},
+      {never, {BATCH_MATMUL, PAD, PADV2}, "", rank_above<5>},
       {never, {FLOOR_DIV, UNPACK}, "int64"},
   };
   return gaps;

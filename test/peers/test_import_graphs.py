@@ -1,0 +1,69 @@
+"""The common operators and the layout passes, on random graphs and at high ranks."""
+
+import numpy as np
+import pytest
+from onnx_graphs import RandomGraph
+from onnx_import import assert_imports, converted, model_of, noise, operators, run_litert
+
+
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("axes", ["fixed", "dynamic"])
+def test_random_graph(tmp_path, axes, seed):
+    graph = RandomGraph(2 * seed + (axes == "dynamic"), axes == "dynamic")
+    done, _ = converted(tmp_path, graph.model)
+    if done.returncode == 1 and ("--input-shape x=" in done.stderr or "ONNX Runtime disagree" in done.stderr):
+        pytest.skip(done.stderr)
+    assert_imports(tmp_path, graph.model, *graph.feeds, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("rank", [6, 7])
+@pytest.mark.parametrize(
+    "call", ["Pad(x, pads)", "MatMul(x, x)", "ReduceMean(x, one)", "Concat <axis=1> (x, x)", "Transpose(x)"]
+)
+def test_high_rank(tmp_path, call, rank):
+    pads = [1, 0] + [0] * (2 * rank - 2)
+    model = model_of(f"g (float[{','.join('2' * rank)}] x) => (y) {{ y = {call} }}", pads=pads, one=[1])
+    assert_imports(tmp_path, model, {"x": noise(*[2] * rank)})
+
+
+def test_rank_beyond_litert_is_refused(tmp_path):
+    done, path = converted(tmp_path, model_of("g (float[2,2,2,2,2,2,2,2,2] x) => (y) { y = Transpose(x) }"))
+    assert done.returncode == 1 and "has rank 9" in done.stderr and not path.exists()
+
+
+CONSTANTS = {
+    "w1": noise(4, 4, 3),
+    "w2": noise(4, 4, 3, 3),
+    "w0": noise(4, 4, 1, 1),
+    "c": noise(4) ** 2,
+    "m": noise(5, 144),
+}
+LAYOUTS = {
+    "one_dimension": (
+        "[N,4,L]",
+        "a = Conv <pads=[1,1]> (x, w1) b = BatchNormalization(a, c, c, c, c) d = Relu(b) y = Conv <pads=[1,1]> (d, w1)",
+        "TRANSPOSE EXPAND_DIMS CONV_2D CONV_2D SQUEEZE TRANSPOSE",
+    ),
+    "squeeze_and_excite": (
+        "[N,4,6,6]",
+        "a = Conv <pads=[1,1,1,1]> (x, w2) p = GlobalAveragePool(a) q = Conv(p, w0) r = Relu(q) s = Conv(r, w0) "
+        "g = Sigmoid(s) e = Mul(a, g) f = Flatten(e) y = Gemm <transB=1> (f, m)",
+        "TRANSPOSE CONV_2D MEAN CONV_2D CONV_2D LOGISTIC MUL RESHAPE FULLY_CONNECTED",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_transposes_stay_only_at_the_ports(tmp_path, name):
+    shape, body, expected = LAYOUTS[name]
+    feeds = [{
+  "x" : noise(n, 4, *([n + 5] if "L" in shape else[6, 6]))} for n in (1, 3)]
+    path = assert_imports(tmp_path, model_of(f"g (float{shape} x) => (y) {{ {body} }}", **CONSTANTS), *feeds)
+    assert " ".join(op for op, _ in operators(path)) == expected
+
+
+def test_int64_division_is_exact(tmp_path):
+    a = np.array([2**62 + 1, -(2**53) - 1, 7, -7, 2**40 - 1], "i8")
+    feed = {"a": a, "b": np.array([3, 5, -2, 2, 2**20], "i8")}
+    path = assert_imports(tmp_path, model_of("g (int64[5] a, int64[5] b) => (y) { y = Div(a, b) }"), feed)
+    assert run_litert(path, feed)[0].tolist() == [(2**62 + 1) // 3, -((2**53 + 1) // 5), -3, -3, 2**20 - 1]

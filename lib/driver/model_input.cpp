@@ -14,6 +14,7 @@
 #include "import/import.hpp"
 #include "import/layouts.hpp"
 #include "import/quantized_fusion.hpp"
+#include "import/vector_forms.hpp"
 #include "ir/copy.hpp"
 #include "targets/fit.hpp"
 #include "targets/passes.hpp"
@@ -70,6 +71,7 @@ void run_import_passes(PassContext& context) {
   run("fuse-quantized", importer::fuse_quantized);
   run("resolve-custom-ops", resolve_custom_ops, custom_operator_patterns());
   run("legalize", targets::legalize, litert);
+  run("lengthen-rows", importer::lengthen_rows);
   run("drop-unused-subgraphs", drop_unused_subgraphs);
   run("check-kernels", require_kernels, litert);
 }

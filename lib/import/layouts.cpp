@@ -38,12 +38,6 @@ std::vector<Op> broadcasting_operators() {
   return all;
 }
 
-std::vector<Op> operators_on_rows() {
-  std::vector<Op> all = broadcasting_operators();
-  all.insert(all.end(), {Op::SOFTMAX, Op::LOG_SOFTMAX, Op::FULLY_CONNECTED});
-  return all;
-}
-
 // How many of the first axes a permutation leaves in place.
 int unmoved_axes(const Integers& order) {
   return static_cast<int>(std::ranges::mismatch(order, axes_between(0, static_cast<int>(order.size()))).in1 -
@@ -69,7 +63,7 @@ DEFINE_PATTERN(merge_unit_views, "Merges two views that only add or remove axes 
                .ops = {Op::RESHAPE, Op::SQUEEZE, Op::EXPAND_DIMS}) {
   const Shape shape = open_shape(node.output());
   Tensor* x = before_unit_view(node.input());
-  const bool shortens = x != node.input() && (is_deducible(shape) || open_shape(x) == shape);
+  const bool shortens = open_shape(x) == shape || (x != node.input() && is_deducible(shape));
   return shortens && changes_only_unit_axes(node) ? b.replace(with_unit_axes(b, x, shape)) : no_match();
 }
 
@@ -92,16 +86,28 @@ DEFINE_PATTERN(sink_unit_view, "Moves a view that only adds or removes axes of s
   return b.replace(with_unit_axes(b, b.remake(node, inputs).front(), shape));
 }
 
-DEFINE_PATTERN(sink_transpose_of_rows,
-               "Moves a TRANSPOSE below a function of one element, or of rows that it leaves whole",
-               .ops = operators_on_rows()) {
-  const std::optional<Integers> order = transposition_of(node.input());
-  if (!order || node.input()->only_reader() == nullptr || node.output()->rank() != node.input()->rank() ||
-      node.output()->quant().is_per_channel())
+// The simplifier moves a TRANSPOSE only for a gain that it can see. These moves are free, and may reach the weights.
+DEFINE_PATTERN(sink_transpose_freely,
+               "Moves a TRANSPOSE below an elementwise operator, if no other operand then needs one",
+               .ops = broadcasting_operators()) {
+  const auto is_free = [](const Tensor* x) {
+    return x->is_constant() ||
+           std::ranges::count(open_shape(x), 1) >= x->rank() - (x->rank() > 0 && x->is_dynamic(0) ? 2 : 1);
+  };
+  Tensors others = node.inputs();
+  std::erase_if(others, is_free);
+  if (others.size() != 1 || others[0]->only_reader() == nullptr || !transposition_of(others[0]) ||
+      open_shape(others[0]) != open_shape(node.output()))
     return no_match();
-  const bool keeps_rows =
-      order->back() == node.input()->rank() - 1 && (node.op != Op::FULLY_CONNECTED || node.options[opt::keep_num_dims]);
-  if (ops::has_trait(node, ops::elementwise) ? node.inputs().size() > 1 : !keeps_rows) return no_match();
+  return transforms::sink_transpose().apply(node, b);
+}
+
+DEFINE_PATTERN(sink_transpose_of_rows, "Moves a TRANSPOSE below a function of rows that it leaves whole",
+               .ops = {Op::SOFTMAX, Op::LOG_SOFTMAX, Op::FULLY_CONNECTED}) {
+  const std::optional<Integers> order = transposition_of(node.input());
+  if (!order || node.input()->only_reader() == nullptr || order->back() != node.input()->rank() - 1 ||
+      (node.op == Op::FULLY_CONNECTED && !node.options[opt::keep_num_dims]))
+    return no_match();
   return b.replace(b.transpose(b.remake(node, {{In::data, node.input()->producer()->input()}}).front(), *order));
 }
 
@@ -167,13 +173,10 @@ DEFINE_PATTERN(unit_transpose_as_view,
 }
 
 const Patterns& layout_patterns() {
-  static const Patterns patterns{&merge_unit_views(),
-                                 &sink_unit_view(),
-                                 &sink_transpose_of_rows(),
-                                 &transpose_into_next_layer(),
-                                 &transpose_into_previous_layer(),
-                                 &transpose_as_adjoint(),
-                                 &unit_transpose_as_view()};
+  static const Patterns patterns{&merge_unit_views(),          &sink_unit_view(),
+                                 &sink_transpose_freely(),     &sink_transpose_of_rows(),
+                                 &transpose_into_next_layer(), &transpose_into_previous_layer(),
+                                 &transpose_as_adjoint(),      &unit_transpose_as_view()};
   return patterns;
 }
 

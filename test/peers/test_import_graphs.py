@@ -33,6 +33,7 @@ def test_rank_beyond_litert_is_refused(tmp_path):
 
 CONSTANTS = {
     "w1": noise(4, 4, 3),
+    "w3": noise(4, 4, 3, seed=1),
     "w2": noise(4, 4, 3, 3),
     "w0": noise(4, 4, 1, 1),
     "c": noise(4) ** 2,
@@ -41,7 +42,7 @@ CONSTANTS = {
 LAYOUTS = {
     "one_dimension": (
         "[N,4,L]",
-        "a = Conv <pads=[1,1]> (x, w1) b = BatchNormalization(a, c, c, c, c) d = Relu(b) y = Conv <pads=[1,1]> (d, w1)",
+        "a = Conv <pads=[1,1]> (x, w1) b = BatchNormalization(a, c, c, c, c) d = Relu(b) y = Conv <pads=[1,1]> (d, w3)",
         "TRANSPOSE EXPAND_DIMS CONV_2D CONV_2D SQUEEZE TRANSPOSE",
     ),
     "squeeze_and_excite": (
@@ -56,8 +57,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_transposes_stay_only_at_the_ports(tmp_path, name):
     shape, body, expected = LAYOUTS[name]
-    feeds = [{
-  "x" : noise(n, 4, *([n + 5] if "L" in shape else[6, 6]))} for n in (1, 3)]
+    feeds = [{"x": noise(n, 4, *([n + 5] if "L" in shape else [6, 6]))} for n in (1, 3)]
     path = assert_imports(tmp_path, model_of(f"g (float{shape} x) => (y) {{ {body} }}", **CONSTANTS), *feeds)
     assert " ".join(op for op, _ in operators(path)) == expected
 
@@ -67,3 +67,17 @@ def test_int64_division_is_exact(tmp_path):
     feed = {"a": a, "b": np.array([3, 5, -2, 2, 2**20], "i8")}
     path = assert_imports(tmp_path, model_of("g (int64[5] a, int64[5] b) => (y) { y = Div(a, b) }"), feed)
     assert run_litert(path, feed)[0].tolist() == [(2**62 + 1) // 3, -((2**53 + 1) // 5), -3, -3, 2**20 - 1]
+
+
+@pytest.mark.parametrize(("outputs", "width", "stride", "pad"), [(1, 64, 2, 0), (8, 39, 1, 19), (2, 33, 1, 5)])
+def test_wide_filter_with_few_outputs_is_widened(tmp_path, outputs, width, stride, pad):
+    text = f"g (float[2,3,5,203] x) => (y) {{ y = Conv <strides=[1,{stride}], pads=[1,{pad},1,{pad}]> (x, w, b) }}"
+    model = model_of(text, w=noise(outputs, 3, 3, width), b=noise(outputs))
+    names = [op for op, _ in operators(assert_imports(tmp_path, model, {"x": noise(2, 3, 5, 203)}))]
+    assert names.count("CONV_2D") == 1 and "RESHAPE" in names
+
+
+def test_interleaved_channels_are_taken_apart_by_one_transpose(tmp_path):
+    text = "g (float[40,30,2] x) => (y, z) { y = Gather <axis=2> (x, first) z = Gather <axis=2> (x, second) }"
+    path = assert_imports(tmp_path, model_of(text, first=0, second=1), {"x": noise(40, 30, 2)})
+    assert [op for op, _ in operators(path)].count("TRANSPOSE") == 1

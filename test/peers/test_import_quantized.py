@@ -33,7 +33,7 @@ def network():
           l = Gemm<transB=1>(k, dense, bias)
           m = MatMul(l, last)
           y = Add(m, offset)
-}""",
+        }""",
         opset=17,
         w=noise(8, 4, 3, 3) / 6,
         bias=noise(8, seed=1) / 4,
@@ -45,14 +45,12 @@ def network():
     )
 
 
-FEEDS = [{
-  "x" : noise(batch, 4, 12, 12, seed = batch)} for batch in (1, 3)]
+FEEDS = [{"x": noise(batch, 4, 12, 12, seed=batch)} for batch in (1, 3)]
 
 
 class Samples(quantization.CalibrationDataReader):
     def __init__(self):
-        self.feeds = iter([{
-  "x" : row[None]} for feed in FEEDS for row in feed["x"]])
+        self.feeds = iter([{"x": row[None]} for feed in FEEDS for row in feed["x"]])
 
     def get_next(self):
         return next(self.feeds, None)
@@ -65,7 +63,7 @@ class Samples(quantization.CalibrationDataReader):
 def test_static_models_stay_in_integers(tmp_path, form, activations, weights, per_channel):
     options = {"activation_type": activations, "weight_type": weights, "per_channel": per_channel}
     quantization.quantize_static(network(), tmp_path / "q.onnx", Samples(), form, **options)
-#A few steps of the output, since the kernels round differently.
+    # A few steps of the output, since the kernels round differently.
     found = operators(assert_imports(tmp_path, onnx.load(tmp_path / "q.onnx"), *FEEDS, tolerance=0.04))
     assert [name for name, types in found if "float32" in types and name != "TRANSPOSE"] == ["QUANTIZE"]
     assert [name for name, _ in found].count("TRANSPOSE") == 1
@@ -75,12 +73,10 @@ def test_static_models_stay_in_integers(tmp_path, form, activations, weights, pe
 def test_dynamic_models_become_dynamic_range_layers(tmp_path, weights, per_channel):
     quantization.quantize_dynamic(network(), tmp_path / "q.onnx", weight_type=weights, per_channel=per_channel)
     found = operators(assert_imports(tmp_path, onnx.load(tmp_path / "q.onnx"), *FEEDS, tolerance=0.03))
-    assert not {"CAST", "ROUND"} & {name for name, _ in found
-}
-if weights
-  == INT8 : assert {types[1] for name, types in found if name in ("CONV_2D", "FULLY_CONNECTED")
-  }
-== { "int8" }
+    assert not {"CAST", "ROUND"} & {name for name, _ in found}
+    if weights == INT8:
+        assert {types[1] for name, types in found if name in ("CONV_2D", "FULLY_CONNECTED")} == {"int8"}
+
 
 @pytest.mark.parametrize("depth", [7, 1000, 5000])
 def test_integer_products_are_exact(tmp_path, depth):

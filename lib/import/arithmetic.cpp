@@ -23,10 +23,11 @@ Value binary(Op op, const Term& left, const Term& right, const Result& result = 
   return cast(make(op, {cast(a, INT32), cast(b, INT32)}, {}, result), result.dtype.value_or(a.dtype()));
 }
 
+// The analysis takes an unknown value for any int32, so its bounds count only well inside that range.
 bool is_small(const Value& x) {
   if (x.scope()->trace_of(x.tensor()) != nullptr) return true;
   const transforms::ValueRange range = transforms::range_of(x.tensor());
-  return range.min > INT32_MIN && range.max < INT32_MAX;
+  return range.min > INT32_MIN / 2 && range.max < INT32_MAX / 2;
 }
 
 // LiteRT cannot divide int64. Each round finds 22 more bits of the quotient of a multiple of b.

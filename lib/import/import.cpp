@@ -15,6 +15,7 @@ struct Input {
   const onnx::StoredPort* port;
   DType dtype;
   std::vector<onnx::StoredDimension> dimensions;
+  bool is_resized = false;  // a size that the file fixes is now another
 
   bool is_static() const { return std::ranges::count(dimensions, dynamic_dim, &onnx::StoredDimension::size) == 0; }
 };
@@ -39,7 +40,8 @@ std::string sizes_text(const std::vector<onnx::StoredDimension>& dimensions) {
   return join(sizes, ",");
 }
 
-// A fixed size stays as it is: the constants of the graph were exported for it.
+// A fixed batch stays, for the pass that also updates the sizes that store it. Other sizes change here, since the
+// padding that is chosen for a window suits only one size.
 std::vector<Input> inputs_of(const onnx::StoredGraph& graph, const std::vector<InputShape>& shapes) {
   const std::vector<const onnx::StoredPort*> ports = fed_inputs(graph);
   std::vector<const Shape*> given(ports.size());
@@ -59,8 +61,12 @@ std::vector<Input> inputs_of(const onnx::StoredGraph& graph, const std::vector<I
              if (shape == nullptr) return;
              require(shape->size() == input.dimensions.size(), "it has shape [", sizes_text(input.dimensions),
                      "], so it cannot become ", *shape);
-             for (size_t axis = 0; axis < shape->size(); ++axis)
-               if (input.dimensions[axis].size == dynamic_dim) input.dimensions[axis].size = (*shape)[axis];
+             for (size_t axis = 0; axis < shape->size(); ++axis) {
+               Dim& size = input.dimensions[axis].size;
+               if (size != dynamic_dim && axis == 0 && shape->rank() > 1) continue;
+               input.is_resized = input.is_resized || (size != dynamic_dim && size != (*shape)[axis]);
+               size = (*shape)[axis];
+             }
            });
   return inputs;
 }
@@ -77,12 +83,17 @@ Value add_input(Scope& scope, const Input& input, Dim stand_in) {
   return scope.add_input({input.dtype, shape}, names);
 }
 
-Value as_declared(const Value& result, const onnx::StoredPort& port) {
+Value as_declared(const Value& result, const onnx::StoredPort& port, bool is_resized) {
   require(result && !result.is_sequence() && !port.name.empty(), "only a named tensor can be an output in TFLite");
   require(!onnx::has_nibbles(port.type), "an output cannot have 4-bit elements");
   const DType declared = port.type != 0 ? onnx::dtype_of_code(port.type) : result.dtype();
   require(computed_type(declared) == result.dtype(), "it is declared ", declared, ", but its node makes ",
           result.dtype());
+  // A Reshape to [-1, features] takes a larger image for more samples.
+  const Dim batch = port.shape && port.shape->size() > 1 && result.rank() > 1 ? port.shape->front().size : dynamic_dim;
+  require(!is_resized || batch == dynamic_dim || result.size(0).is(batch),
+          "with that --input-shape it would have shape ", open_shape(result.tensor()),
+          "; export the model at that size");
   return cast(result, declared);
 }
 
@@ -107,8 +118,9 @@ Model attempt(Session& session, const std::vector<Input>& inputs, Dim stand_in) 
   require(!results.empty(), "the model has no outputs");
   for (size_t i = 0; i < results.size(); ++i) {
     output_names.push_back(graph.outputs[i].name);
-    results[i] = within([&] { return cat("output ", in_quotes(output_names.back())); },
-                        [&] { return as_declared(results[i], graph.outputs[i]); });
+    results[i] = within(
+        [&] { return cat("output ", in_quotes(output_names.back())); },
+        [&] { return as_declared(results[i], graph.outputs[i], std::ranges::any_of(inputs, &Input::is_resized)); });
   }
   scope.finish(results, input_names, output_names);
   model.subgraphs.front().name = "main";

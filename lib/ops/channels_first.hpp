@@ -2,8 +2,8 @@
 
 #include "ops/definition.hpp"
 
-// Image operators on [batch, channels, height, width], on the way to ONNX. Such a node is a custom operator whose equivalent
-// is the builtin. Its other operands and its options are the builtin's.
+// Image operators on [batch, channels, height, width], on the way to ONNX. Such a node is a custom operator whose
+// equivalent is the builtin. Its other operands and its options are the builtin's.
 namespace opfit::ops {
 
 inline constexpr std::string_view channels_first_kind = "channels first";

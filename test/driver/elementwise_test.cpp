@@ -1,4 +1,5 @@
-// The passes know an elementwise operator only by its definition, so these tests cover a new one as soon as it is listed.
+// The passes know an elementwise operator only by its definition, so these tests cover a new one as soon as it is
+// listed.
 
 #include "driver/transform.hpp"
 #include "ops/work.hpp"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from onnx_graphs import RandomGraph
-from onnx_import import assert_imports, converted, model_of, noise, operators, run_litert
+from onnx_import import assert_imports, converted, model_of, noise, operators, run_litert, run_onnxruntime
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -81,3 +81,27 @@ def test_interleaved_channels_are_taken_apart_by_one_transpose(tmp_path):
     text = "g (float[40,30,2] x) => (y, z) { y = Gather <axis=2> (x, first) z = Gather <axis=2> (x, second) }"
     path = assert_imports(tmp_path, model_of(text, first=0, second=1), {"x": noise(40, 30, 2)})
     assert [op for op, _ in operators(path)].count("TRANSPOSE") == 1
+
+
+def test_integer_powers(tmp_path):
+    feed = {"a": np.array([3, -2, 0, -1, -1, 2, 1], "i8"), "b": np.array([20, 5, 64, 65, -3, -1, -7], "i8")}
+    assert_imports(tmp_path, model_of("g (int64[7] a, int64[7] b) => (y) { y = Pow(a, b) }"), feed)
+
+
+def test_a_new_image_size_keeps_onnx_padding(tmp_path):
+    """At 7 the padding is TFLite's SAME, and at 8 it is not."""
+    text = "g (float[1,4,{0},{0}] x) => (y) {{ y = Conv <strides=[2,2], pads=[1,1,1,1]> (x, w2) }}"
+    larger = model_of(text.format(8), **CONSTANTS)
+    assert_imports(
+        tmp_path,
+        model_of(text.format(7), **CONSTANTS),
+        {"x": noise(1, 4, 8, 8)},
+        flags=["--input-shape", "1,4,8,8"],
+        reference=lambda _, feed: run_onnxruntime(larger, feed),
+    )
+
+
+def test_a_new_image_size_is_not_taken_for_a_batch(tmp_path):
+    model = model_of("g (float[1,4,2,2] x) => (float[1,16] y) { y = Reshape(x, rows) }", rows=[-1, 16])
+    done, _ = converted(tmp_path, model, "--input-shape", "1,4,4,4")
+    assert done.returncode == 1 and "would have shape [4,16]" in done.stderr

@@ -14,6 +14,25 @@ Value fold_inputs(const OnnxNode& node, Value (*combine)(const Term&, const Term
   return result;
 }
 
+// By repeated squaring, since LiteRT's kernel takes only int32 and float32 would round large results.
+Value integer_power(const Value& x, const Value& exponent) {
+  const auto is_whole = [](double power) { return power == std::floor(power); };
+  require(is_integer(exponent.dtype()) || (exponent.is_constant() && std::ranges::all_of(exponent.reals(), is_whole)),
+          "an integer's exponent must be whole");
+  // Beyond 63 only 0, 1 and -1 do not overflow, and only the parity matters.
+  const Value power = cast(exponent, INT64);
+  Value result = scalar(1, x.dtype()), square = x, rest = cast(minimum(abs(power), floor_mod(power, 2) + 62), INT32);
+  for (int bit = 0;
+       bit < 6 && (bit == 0 || !rest.is_constant() || std::ranges::any_of(rest.integers(), std::identity())); ++bit) {
+    result = result * select(equal(floor_mod(rest, 2), 1), square, 1);
+    square = square * square;
+    rest = rest / 2;
+  }
+  if (power.is_constant() && std::ranges::none_of(power.integers(), [](int64_t value) { return value < 0; }))
+    return result;
+  return select(both(less(power, 0), not_equal(abs(x), 1)), 0, result);
+}
+
 Value logical_not(const Value& x) { return make(Op::LOGICAL_NOT, {x}); }
 
 // A cast to a narrower float changes nothing, since all floats are computed in float32.
@@ -42,22 +61,7 @@ DEFINE_IMPORT(Mod) {
 DEFINE_IMPORT(Pow) {
   const Value x = node.input(0), exponent = node.input(1);
   if (x.dtype() == FLOAT32) return make(Op::POW, {x, cast(exponent, FLOAT32)});
-  // LiteRT's integer kernel takes only int32, and float32 would round large results.
-  if (exponent.is_constant() && exponent.shape().elements() == 1 && exponent.real() == 2)
-    return widen(x * x, exponent.rank());
-  const Value powers = exponent.dtype() == FLOAT32 ? exponent : Value();
-  require(!powers || (powers.is_constant() &&
-                      std::ranges::all_of(powers.reals(),
-                                          [](double power) { return power >= 0 && power == std::floor(power); })),
-          "an integer's exponent must be whole");
-  Value result = scalar(1, x.dtype()), square = x, rest = cast(exponent, INT32);
-  for (int bit = 0;
-       bit < 6 && (bit == 0 || !rest.is_constant() || std::ranges::any_of(rest.integers(), std::identity())); ++bit) {
-    result = result * select(equal(floor_mod(rest, 2), 1), square, 1);
-    square = square * square;
-    rest = rest / 2;
-  }
-  return result;
+  return integer_power(x, exponent);
 }
 
 DEFINE_IMPORT(Abs) { return abs(node.input()); }

@@ -131,6 +131,10 @@ inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
   app.add_flag("--channels-last", options.channels_last, "Change NCHW image inputs and outputs to NHWC");
   app.add_option("--runtime-version", options.runtime_version, "Use only operators that this TensorFlow Lite has")
       ->type_name("2.14");
+  app.add_option("--max-arena", options.max_arena, "For tflite-micro: reorder and tile the model to run in this arena")
+      ->type_name("BYTES|min");
+  app.add_option("--max-flash", options.max_flash, "The largest that the file may be, such as 1M")->type_name("BYTES");
+  app.add_flag("--strip", options.strip, "Remove names, descriptions, metadata and label files");
 }
 
 // CLI11 reads a file only for the program as a whole, so this hands its keys on to the command.

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <map>
 #include <numeric>
 #include <utility>
 
@@ -79,6 +80,17 @@ std::string nearest_name(std::string_view name, const std::vector<std::string>& 
     return row.back();
   };
   return candidates.empty() ? "" : std::ranges::min(candidates, {}, edit_distance);
+}
+
+std::optional<size_t> parse_bytes(std::string_view text) {
+  static const std::map<std::string, double> units{{"", 1},         {"b", 1},       {"k", 0x1p10},  {"kb", 0x1p10},
+                                                   {"kib", 0x1p10}, {"m", 0x1p20},  {"mb", 0x1p20}, {"mib", 0x1p20},
+                                                   {"g", 0x1p30},   {"gb", 0x1p30}, {"gib", 0x1p30}};
+  double number = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), number).ptr;
+  const auto unit = units.find(lower_case(std::string_view(end, text.end())));
+  const double bytes = unit != units.end() ? number * unit->second : 0;
+  return bytes >= 1 && bytes <= 0x1p53 ? std::optional(static_cast<size_t>(bytes)) : std::nullopt;
 }
 
 }  // namespace opfit

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,5 +52,9 @@ std::string lower_case(std::string_view text);
 
 // The candidate that the fewest edits turn `name` into, ignoring letter case. Empty if there are none.
 std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);
+
+// A positive number of bytes, perhaps with K, M or G, which are powers of 1,024, and B or iB. Nothing if it is not.
+std::optional<size_t> parse_bytes(std::string_view text);
+inline constexpr std::string_view size_example = "a size such as 200000, 256K or 1.5M";
 
 }  // namespace opfit

@@ -127,9 +127,20 @@ void require_data_survives(const ModelFile& input, const std::string& output) {
             shown_path(input.name), "; give another path");
 }
 
+// Counts the output's bytes. False if they are over the budget.
+bool fits_flash(Conversion& conversion, const std::vector<Bytes>& parts, const TransformOptions& options) {
+  for (const Bytes& part : parts) conversion.output_bytes += part.size();
+  if (conversion.output_bytes <= options.max_flash.value_or(SIZE_MAX)) return true;
+  conversion.status = Status::does_not_fit;
+  conversion.transformation.refusals.push_back(
+      {cat("the file would be ", conversion.output_bytes, " bytes, and the flash budget is ",
+           options.max_flash.value_or(0), options.strips ? "" : "; --strip removes names and metadata",
+           options.quantization ? "" : "; --quantize makes float weights smaller")});
+  return false;
+}
+
 template <class File>
 void finish(Conversion& conversion, std::optional<File>& file, const std::vector<Bytes>& parts, const Job& job) {
-  for (const Bytes& part : parts) conversion.output_bytes += part.size();
   if (conversion.status != Status::done) return;
   if (job.options.before_commit) job.options.before_commit(conversion);
   if (file)
@@ -138,20 +149,30 @@ void finish(Conversion& conversion, std::optional<File>& file, const std::vector
     conversion.model = joined(parts);
 }
 
+std::optional<FirmwareFacts> firmware_facts(const Transformation& done) {
+  if (!done.after || !done.after->footprint) return std::nullopt;
+  const targets::Footprint& footprint = *done.after->footprint;
+  return FirmwareFacts{footprint.arena_bytes, footprint.arena_bytes_32, footprint.registrations};
+}
+
 void write_flatbuffer(Conversion& conversion, Model& model, const Job& job) {
   const auto& target = job.options.transform.target;
   const std::vector<Bytes> parts = in_input(conversion, [&] { return serialize_model(model, job.options.format); });
   if (job.options.format == FileFormat::circle && target == nullptr)
     warn_if_onert_fails(model, conversion.transformation);
 
+  if (!fits_flash(conversion, parts, job.options.transform)) return;
+  if (job.output && names_c_source(*job.output)) {
+    std::optional<CSourceFiles> files(std::in_place, *job.output, parts, firmware_facts(conversion.transformation));
+    if (!files->kept_header().empty())
+      conversion.transformation.warnings.push_back(
+          {"", cat(in_quotes(files->kept_header()), " was left as it is, since opfit did not write it")});
+    check_written(conversion, model, job, [&] { return read_model(joined(parts)); });
+    return finish(conversion, files, parts, job);
+  }
   std::optional<OutputFile> file;
-  const bool is_source = job.output && names_c_source(*job.output);
-  if (is_source)
-    write_c_array(file.emplace(*job.output), *job.output, parts);
-  else if (job.output)
-    file.emplace(*job.output).write(parts);
-  check_written(conversion, model, job,
-                [&] { return read_model(file && !is_source ? file->contents() : joined(parts)); });
+  if (job.output) file.emplace(*job.output).write(parts);
+  check_written(conversion, model, job, [&] { return read_model(file ? file->contents() : joined(parts)); });
   finish(conversion, file, parts, job);
 }
 
@@ -161,13 +182,14 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
   declare_onnx_changes(model, job.original(), job.options.transform);
   const onnx::Files files =
       in_input(conversion, [&] { return serialize_onnx(model, done, conversion.output, job.options.transform); });
+  for (const Bytes& part : files.weights) conversion.output_bytes += part.size();
+  if (!fits_flash(conversion, files.model, job.options.transform)) return;
   if (!files.weights.empty()) require_data_survives(job.input, weights_path_for(conversion.output));
   check_written(
       conversion, measured, job, [&] { return clone(measured); }, [&] { return read_back(files, conversion.output); });
 
   std::optional<OnnxFiles> file;
   if (job.output && conversion.status == Status::done) file.emplace(*job.output, files);
-  for (const Bytes& part : files.weights) conversion.output_bytes += part.size();
   finish(conversion, file, files.model, job);
 }
 

@@ -61,6 +61,27 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
   return request;
 }
 
+size_t bytes_given(const std::string& text, std::string_view flag) {
+  const std::optional<size_t> bytes = parse_bytes(text);
+  require_usage(bytes.has_value(), flag, " is ", in_quotes(text), ", expected ", size_example);
+  return bytes.value_or(0);
+}
+
+// A flag overrides the target file.
+void resolve_budgets(const api::ConvertOptions& given, TransformOptions& transform) {
+  if (transform.target) transform.max_flash = transform.target->budgets.flash;
+  if (!given.max_flash.empty()) transform.max_flash = bytes_given(given.max_flash, "--max-flash");
+  if (given.max_arena.empty()) return;
+  const std::string_view advice = transform.target ? transform.target->backend.memory_advice : "";
+  require_usage(transform.target && transform.target->backend.footprint != nullptr,
+                "--max-arena needs --target tflite-micro, or a target file that extends it", advice.empty() ? "" : "; ",
+                advice);
+  const auto target = std::make_shared<targets::Target>(*transform.target);
+  target->budgets.arena =
+      given.max_arena == "min" ? targets::Budgets::least : bytes_given(given.max_arena, "--max-arena");
+  transform.target = target;
+}
+
 std::vector<NamedArray> views_of(const std::vector<api::Tensor>& tensors) {
   std::vector<NamedArray> arrays;
   std::ranges::transform(tensors, std::back_inserter(arrays), array_of);
@@ -78,7 +99,9 @@ void set_format(ConvertOptions& options, const api::ConvertOptions& given, FileF
   const bool is_onnx = format == FileFormat::onnx;
   require_usage(is_onnx || (!given.opset && !given.channels_first), given.opset ? "--opset" : "--channels-first",
                 " is for an ONNX output");
-  require_usage(!is_onnx || given.runtime_version.empty(), "--runtime-version is not for an ONNX output");
+  for (const auto& [is_given, flag] :
+       {std::pair{!given.runtime_version.empty(), "--runtime-version"}, {!given.max_arena.empty(), "--max-arena"}})
+    require_usage(!is_onnx || !is_given, flag, " is not for an ONNX output");
   require_usage(!given.opset || (given.opset >= onnx::min_opset && given.opset <= onnx::max_opset),
                 "--opset must be from ", onnx::min_opset, " to ", onnx::max_opset);
   options.format = format;
@@ -186,6 +209,8 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   transform.kept_custom = given.keep_custom;
   for (const auto& [input, sizes] : given.input_shapes) transform.input_shapes.push_back(input_shape(input, sizes));
   if (!given.target.empty()) transform.target = resolve_target(given.target);
+  resolve_budgets(given, transform);
+  transform.strips = given.strip;
   transform.exact = given.exact;
   transform.io_int32 = given.io_int32;
   transform.optimize = given.optimize;

@@ -80,6 +80,23 @@ void record_changes(PassContext& context, const SourceFacts& source, const Trans
   declare_changes(context.model, source, changes_made(source, context.model, options, context.log));
 }
 
+void place_tensors(PassContext& context, const targets::Target& target) {
+  if (!first_violation(context.model, target)) target.backend.place_tensors(context.model);
+}
+
+// A budget is a promise even without --strict.
+void check_arena(PassContext& context, const Transformation& done) {
+  const targets::Assessment& fit = done.after.value();
+  if (!fit.footprint)
+    context.log.refusals.push_back(
+        {cat("the arena cannot be planned, since the model does not fit ", fit.target->name)});
+  else if (!fit.fits())
+    context.log.refusals.push_back(
+        {cat("the least arena that opfit reaches is ", fit.footprint->arena_bytes, " bytes, and the budget is ",
+             fit.target->budgets.arena.value(), ". TFLite Micro's own records take ", fit.footprint->persistent_bytes,
+             ", and the largest tensors at the peak are ", fit.footprint->peak_tensors)});
+}
+
 void assess_output(PassContext& context, const TransformOptions& options, Transformation& done) {
   done.operators_after = context.model.operator_count();
   if (options.lists_operators) done.listed_after = list_operators(context.model);
@@ -106,6 +123,7 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   const Plan plan(options, must_stay_as_is(context.model, options, done) ? nullptr : options.target);
   const targets::Target *backend = plan.backend.get(), *onnx = plan.onnx.get(), *release = plan.release.get();
 
+  const bool has_arena = onnx == nullptr && options.target && options.target->backend.footprint != nullptr;
   // NOLINTBEGIN(readability-implicit-bool-conversion): one line for each pass
   if (is_cut) run("cut", cut, options.cut);
   run("check-custom-ops", check_custom_ops, custom);
@@ -139,10 +157,15 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
 
   if (plan.optimizes) run("drop-unused-subgraphs", drop_unused_subgraphs);
   if (!onnx) run("guard-against-overwrites", guard_against_overwrites, plan.scope, backend && !backend->has_fallback);
+  if (has_arena && backend) run("fit-arena", backend->backend.fit_arena, *backend);
+  if (has_arena && backend) run("guard-against-overwrites", guard_against_overwrites, plan.scope, true);
   run("share-buffers", share_new_buffers);
   run("update-metadata", update_metadata, release || is_cut, options.runtime_version);
   run("declare-changes", record_changes, source, options);
+  if (has_arena) run("place-tensors", place_tensors, *options.target);
   run("assess-output", assess_output, options, done);
+  if (has_arena && options.target->budgets.arena) run("check-arena", check_arena, done);
+  if (options.strips) run("strip", strip);
   if (onnx) run("compute-channels-first", compute_channels_first);
   if (options.takes_channels_first) run("take-channels-first", take_channels_first);
   // NOLINTEND(readability-implicit-bool-conversion)

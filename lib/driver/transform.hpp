@@ -28,6 +28,8 @@ struct TransformOptions {
   std::optional<DType> input_type;
   std::optional<DType> output_type;
   bool channels_last = false;
+  bool strips = false;
+  std::optional<size_t> max_flash;  // the target has the arena's budget
   std::string runtime_version;
   std::optional<int> onnx_opset;      // for an ONNX output; 0 for the least that will do
   bool takes_channels_first = false;  // for ONNX

@@ -14,7 +14,7 @@ struct Coding {
   Dim block = 0;
 };
 
-Value quantize(const Value& x, const Coding& coding, DType dtype, bool has_nibbles = false);
+Value quantize(const Value& input, const Coding& coding, DType dtype, bool has_nibbles = false);
 Value dequantize(const Value& x, const Coding& coding);
 
 // The same integers with another scale, or none.

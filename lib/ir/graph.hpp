@@ -207,6 +207,7 @@ class Graph {
   // Takes a node out of the order and off its tensors, and returns its successor. attach() undoes that.
   Node* detach(Node* node);
   void attach(Node* node, Node* before);
+  void move_to_end(Node* node) { nodes_.splice(nodes_.end(), nodes_, node->position_); }
   Node* next(const Node* node);
 
   void clear();

@@ -12,7 +12,7 @@ AxisMap linked_axes(const Call& call, In input, Link link) {
 }  // namespace
 
 bool AxisSource::keeps_size() const {
-  if (link != Link::window) return link != Link::resized;
+  if (link != Link::window) return link != Link::resized && link != Link::upsampled;
   return window.stride == 1 && window.pad_before + window.pad_after == window.extent() - 1;
 }
 

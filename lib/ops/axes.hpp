@@ -10,6 +10,7 @@ enum class Link : uint8_t {
   same,       // position i reads only position i, and the sizes are equal
   broadcast,  // the same, or the input's size is 1
   window,     // position i reads only its window
+  upsampled,  // the output is `window.stride` times as long, and position i reads within `window.size` of i / stride
   mixed,      // a position may read any, and the sizes are equal
   resized,    // a position may read any, and the output's size follows from the input's
 };

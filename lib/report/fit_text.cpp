@@ -49,11 +49,25 @@ std::string notes_on(const targets::Assessment& assessment) {
   return text;
 }
 
-std::string footprint_of(const targets::Assessment& assessment) {
-  if (!assessment.footprint) return "";
-  const auto& [bytes, registrations] = *assessment.footprint;
-  return cat("  tensor arena: about ", bytes, " bytes\n  register ", count_of(registrations.size(), "operator"), ": ",
-             join(registrations), "\n");
+std::string growth_text(double share) { return share > 0 ? fmt::format("{:.1f}% more", 100 * share) : "no more"; }
+
+std::string footprint_of(const Transformation& done) {
+  const targets::Assessment& fit = *done.after;
+  if (const std::string_view advice = fit.target->backend.memory_advice; !advice.empty())
+    return cat("  memory was not checked: ", advice, "\n");
+  if (!fit.footprint) return "";
+  const targets::Footprint& footprint = *fit.footprint;
+  const ArenaRecord record = done.arena.value_or(ArenaRecord());
+  std::string text = cat("  tensor arena: ", footprint.arena_bytes, " bytes on a 64-bit host",
+                         record.bytes_before > footprint.arena_bytes ? cat(", down from ", record.bytes_before) : "",
+                         "; about ", footprint.arena_bytes_32, " on a 32-bit device\n");
+  if (fit.target->budgets.arena)
+    text += record.extra_macs <= 0 && record.extra_values_written <= 0
+                ? "  extra work: none\n"
+                : cat("  extra work: ", growth_text(record.extra_macs), " multiply-accumulates, ",
+                      growth_text(record.extra_values_written), " values written\n");
+  return cat(text, "  register ", count_of(footprint.registrations.size(), "operator"), ": ",
+             join(footprint.registrations), "\n");
 }
 
 std::string float_islands_of(const Transformation& transformation) {
@@ -70,7 +84,7 @@ std::string float_islands_of(const Transformation& transformation) {
 std::string describe_fit(const Transformation& transformation) {
   return cat("  before: ", *transformation.before, "\n  after:  ", *transformation.after, "\n",
              with_short_names(notes_on(*transformation.after)), float_islands_of(transformation),
-             footprint_of(*transformation.after));
+             footprint_of(transformation));
 }
 
 std::vector<std::string> describe_unsupported_nodes(const targets::Assessment& assessment, bool lists_all) {

@@ -6,6 +6,7 @@
 #include "format/model_paths.hpp"
 #include "report/edit_text.hpp"
 #include "report/html_parts.hpp"
+#include "report/memory_plot.hpp"
 #include "report/text.hpp"
 
 namespace opfit {
@@ -169,7 +170,7 @@ std::string section_body(const Conversion& conversion) {
   if (done.after)
     for (const auto& [remark, count] : done.after->remarks())
       html += cat("<p><b>Note</b> on ", escaped(count, " × ", remark), "</p>\n");
-  return html + operators_picture(conversion) +
+  return html + operators_picture(conversion) + memory_plot(conversion) +
          (conversion.verification ? verification_part(*conversion.verification) : "") +
          (done.after ? leftovers_part(*done.after) : "") + rewrites_part(done);
 }

@@ -78,6 +78,9 @@ Json assessment_json(const targets::Assessment& assessment) {
   add_violations(json, assessment.violations);
   if (assessment.footprint) {
     json["arena_bytes"] = assessment.footprint->arena_bytes;
+    json["arena_bytes_32"] = assessment.footprint->arena_bytes_32;
+    json["persistent_bytes"] = assessment.footprint->persistent_bytes;
+    json["live_bytes"] = assessment.footprint->live_bytes;
     json["register"] = assessment.footprint->registrations;
   }
   return json;
@@ -151,6 +154,10 @@ void add_transformation(Json& json, const Transformation& transformation) {
   Json& islands = json["float_islands"] = Json::array();
   for (const Rewrite* island : transformation.rewrites_with(&Effects::is_float_island))
     islands.push_back(island->replaced);
+  if (const auto& arena = transformation.arena)
+    json["arena"] = {{"unplanned_bytes", arena->bytes_before},
+                     {"extra_macs", arena->extra_macs},
+                     {"extra_values_written", arena->extra_values_written}};
   json["before"] = assessment_json(*transformation.before);
   json["after"] = assessment_json(*transformation.after);
 }

@@ -92,6 +92,10 @@ std::string describe(const Conversion& conversion) {
   for (const auto& [pattern, count] : counts) text += cat("  ", count, " x ", pattern, "\n");
   text += describe_edits(conversion.transformation);
   if (conversion.transformation.after) text += describe_fit(conversion.transformation);
+  if (const auto& target = conversion.transformation.target;
+      target && (target->backend.footprint != nullptr || !target->backend.memory_advice.empty()))
+    text += cat("  flash: ", conversion.output_bytes, " bytes",
+                target->backend.footprint == nullptr ? " before it is compiled" : "", "\n");
   text += growth_of(conversion);
   return conversion.verification ? text + describe(*conversion.verification) : text;
 }

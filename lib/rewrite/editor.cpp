@@ -14,13 +14,13 @@ constexpr char name_marker = '~';
 constexpr size_t base_growth = size_t{512} << 20;
 constexpr size_t growth_factor = 16;
 
+}  // namespace
+
 std::string_view short_stem(std::string_view name) {
   size_t length = std::min({name.size(), name.find(name_marker), size_t{64}});
   while (length > 0 && length < name.size() && (name[length] & 0xc0) == 0x80) --length;  // inside a UTF-8 character
   return name.substr(0, length);
 }
-
-}  // namespace
 
 Editor::Editor(Graph& graph) : graph_(graph), original_tensors_(graph.tensors().size()), growth_left_(base_growth) {
   std::unordered_set<const std::byte*> buffers;

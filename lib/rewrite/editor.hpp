@@ -8,6 +8,9 @@
 
 namespace opfit {
 
+// The start of a name, as the names that are made from it have it.
+std::string_view short_stem(std::string_view name);
+
 // Edits a graph and keeps a journal, so that a rewrite, or a whole chain of them, can be tried and taken back.
 class Editor {
  public:

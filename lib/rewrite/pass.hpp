@@ -60,6 +60,14 @@ struct StatePort {
   std::string initial;  // the metadata entry that holds its first value; empty if that is zero
 };
 
+// The arena of the lowered model, before anything was done about it, and what that then cost.
+struct ArenaRecord {
+  size_t bytes_before = 0;
+  std::vector<size_t> live_bytes_before;  // by operator
+  double extra_macs = 0;                  // as shares of what they were
+  double extra_values_written = 0;
+};
+
 struct Refusal {
   std::string message;
   bool is_too_new = false;  // for the release that was asked for
@@ -71,6 +79,7 @@ struct PassLog {
   std::vector<Rewrite> rewrites;
   std::vector<Warning> warnings;
   std::optional<QuantizationRecord> quantization;
+  std::optional<ArenaRecord> arena;
   std::vector<RetypedPort> retyped_ports;
   std::vector<StatePort> state_ports;
   std::vector<std::pair<std::string, Shape>> fixed_inputs;  // those whose dynamic batch became the stored one

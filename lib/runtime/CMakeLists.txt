@@ -1,1 +1,1 @@
-opfit_layer(runtime USES opfit::ops)
+opfit_layer(runtime USES opfit::memory)

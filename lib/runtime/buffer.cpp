@@ -3,8 +3,6 @@
 #include <new>
 #include <utility>
 
-#include "runtime/arena.hpp"
-
 namespace opfit::runtime {
 
 std::byte* Buffer::reserve(size_t bytes, MemoryBudget& budget) {

@@ -6,6 +6,8 @@
 
 namespace opfit::runtime {
 
+inline constexpr size_t alignment = 64;
+
 // Aligned memory that grows on demand and is charged to a budget.
 class Buffer {
  public:

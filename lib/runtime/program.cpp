@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/interrupt.hpp"
-#include "runtime/arena.hpp"
+#include "memory/plan.hpp"
 #include "runtime/fusion.hpp"
 
 namespace opfit::runtime {
@@ -218,36 +218,38 @@ void Program::fuse_kernels() {
 }
 
 void Program::place_in_arena() {
-  std::vector<Lifetime> lifetimes;
-  std::map<ops::Operand*, size_t> tenancy_of;
-  std::vector<std::pair<ops::Operand*, const ops::Operand*>> aliases;
-  const auto admit = [&](Slot& slot, size_t step) {
-    tenancy_of[&slot] = lifetimes.size();
-    lifetimes.push_back({slot.footprint(), step, step});
+  memory::Schedule schedule{alignment};
+  std::map<ops::Operand*, size_t> buffer_of;
+  std::vector<std::pair<ops::Operand*, const ops::Operand*>> views;
+  const auto read = [&](ops::Operand* operand) {
+    if (const auto found = buffer_of.find(operand); found != buffer_of.end())
+      schedule.steps.back().inputs.push_back(found->second);
   };
-  const auto keep_until = [&](ops::Operand* operand, size_t step) {
-    if (const auto found = tenancy_of.find(operand); found != tenancy_of.end()) lifetimes[found->second].last = step;
+  const auto write = [&](Slot& slot) {
+    schedule.steps.back().outputs.push_back(buffer_of[&slot] =
+                                                schedule.add_buffer(std::max<size_t>(slot.footprint(), 1)));
   };
 
-  for (size_t step = 0; step < steps_.size(); ++step) {
-    Instruction& instruction = *steps_[step].instruction;
-    const ops::Call& call = instruction.call();
-    for (ops::Operand* input : call.inputs) keep_until(input, step);
-    if (steps_[step].is_dynamic) continue;
-    for (Slot& scratch : instruction.scratch_slots()) admit(scratch, step);
-    if (instruction.is_alias()) {
-      aliases.emplace_back(&call.out(), &call.in());
-      if (tenancy_of.contains(call.inputs[0])) tenancy_of[&call.out()] = tenancy_of[call.inputs[0]];
-      continue;
+  for (const Planned& step : steps_) {
+    const ops::Call& call = step.instruction->call();
+    schedule.steps.emplace_back();
+    std::ranges::for_each(call.inputs, read);
+    if (step.is_dynamic) continue;
+    if (step.instruction->is_alias()) {
+      views.emplace_back(&call.out(), &call.in());
+      if (buffer_of.contains(call.inputs[0])) buffer_of[&call.out()] = buffer_of[call.inputs[0]];
+    } else {
+      for (ops::Operand* output : call.outputs) write(slot_of(output));
     }
-    for (ops::Operand* output : call.outputs) admit(slot_of(output), step);
+    std::ranges::for_each(step.instruction->scratch_slots(), write);
   }
-  for (const Tensor* output : graph_.outputs()) keep_until(&slots_[output->id()], steps_.size());
+  schedule.steps.emplace_back();
+  for (const Tensor* output : graph_.outputs()) read(&slots_[output->id()]);
 
-  const ArenaPlan layout = plan_arena(lifetimes);
-  std::byte* base = arena_.reserve(layout.bytes, context_.memory);
-  for (const auto& [operand, lifetime] : tenancy_of) operand->bytes = base + layout.offsets[lifetime];
-  for (const auto& [view, source] : aliases) view->bytes = source->bytes;
+  const memory::MemoryPlan plan = memory::place_greedily(memory::analyze(schedule));
+  std::byte* base = arena_.reserve(plan.bytes, context_.memory);
+  for (const auto& [operand, buffer] : buffer_of) operand->bytes = base + plan.offsets[buffer];
+  for (const auto& [view, source] : views) view->bytes = source->bytes;
 }
 
 }  // namespace opfit::runtime

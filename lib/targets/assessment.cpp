@@ -88,7 +88,7 @@ void append_text(std::string& text, const Assessment& assessment) {
               assessment.target->name);
   if (assessment.target->has_fallback)
     text += cat(", in ", count_of(assessment.partitions, "partition"));
-  else if (!assessment.fits() && !assessment.is_silently_wrong())
+  else if (!assessment.fits() && !assessment.is_silently_wrong() && !assessment.footprint)
     text += cat("; ", assessment.target->name, " has no CPU fallback, so the model does not run");
   if (const NodeVerdict* harmful = assessment.worst_failure();
       harmful != nullptr && (assessment.target->has_fallback || assessment.is_silently_wrong()))
@@ -113,7 +113,13 @@ Assessment assess(const Model& model, const Target& target, bool lists_calls, co
     }
     assessment.partitions += partitions_of(model.subgraphs[subgraph], std::span(assessment.nodes).subspan(first));
   }
-  if (target.backend.footprint != nullptr && assessment.fits()) assessment.footprint = target.backend.footprint(model);
+  if (target.backend.footprint != nullptr && assessment.fits()) {
+    const size_t needed = assessment.footprint.emplace(target.backend.footprint(model)).arena_bytes;
+    if (const size_t budget = target.budgets.arena.value_or(Budgets::least);
+        budget != Budgets::least && needed > budget)
+      assessment.violations.push_back(
+          {std::string(arena_rule), cat("the arena must be at most ", budget, " bytes"), cat("it is ", needed)});
+  }
   return assessment;
 }
 

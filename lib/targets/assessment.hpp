@@ -22,6 +22,8 @@ struct NodeVerdict {
   std::string obstacle;               // why no lowering helped, where one was tried
 };
 
+inline constexpr std::string_view arena_rule = "max-arena";
+
 // How much of a model a backend takes.
 struct Assessment {
   const Target* target = nullptr;
@@ -29,7 +31,7 @@ struct Assessment {
   // A partition is a group of operators that the backend runs without returning to the CPU. Summed over the subgraphs.
   size_t partitions = 0;
   std::vector<Violation> violations;   // of the rules on the whole model
-  std::optional<Footprint> footprint;  // if the model fits
+  std::optional<Footprint> footprint;  // if the model fits, apart from its budgets
 
   size_t count(Placement placement) const;
   // Not counting those that the backend folds as it loads the model.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ir/model.hpp"
+#include "rewrite/pass.hpp"
 #include "rewrite/rewriter.hpp"
 
 namespace opfit::targets {
@@ -49,9 +50,23 @@ struct ModelRule {
 
 // What an application must provide for a model, on a runtime that allocates nothing itself.
 struct Footprint {
-  size_t arena_bytes = 0;
+  size_t arena_bytes = 0;  // on a 64-bit host
+  size_t arena_bytes_32 = 0;
+  size_t persistent_bytes = 0;             // the part of the arena that is not tensors or scratch
+  std::vector<size_t> live_bytes;          // by operator of the first subgraph
+  std::string peak_tensors;                // the largest that are live at the peak, for messages
   std::vector<std::string> registrations;  // the resolver's methods, such as "AddConv2D"
 };
+
+// The most bytes that the device has.
+struct Budgets {
+  static constexpr size_t least = 0;  // as an arena: the least that can be reached
+
+  std::optional<size_t> arena;
+  std::optional<size_t> flash;
+};
+
+struct Target;
 
 // What needs code about a backend. A target file names it, and the rules of it that apply. Any function may be null.
 struct Backend {
@@ -72,7 +87,13 @@ struct Backend {
   // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::failure is too
   // coarse.
   bool (*computes_wrongly)(const Node&, std::string_view rule) = nullptr;
+  // For a runtime with one arena. `fit_arena` rewrites the graph to meet the target's budget, and `place_tensors`
+  // writes a memory plan into the finished model.
   Footprint (*footprint)(const Model&) = nullptr;
+  void (*fit_arena)(PassContext&, const Target&) = nullptr;
+  void (*place_tensors)(Model&) = nullptr;
+  // Otherwise, how the user can find what memory the model needs.
+  std::string_view memory_advice;
   // Whether no lowering could help the graph, which saves trying them all on every node.
   bool (*skips_legalization)(const Graph&) = nullptr;
 };
@@ -92,6 +113,7 @@ struct Target {
   // Whether the backend takes a dynamic batch to be the stored size.
   bool uses_stored_batch = false;
   FloatFormat float_format;
+  Budgets budgets;
 
   // What may run on the CPU at the edge of a model that fits.
   struct Boundary {

@@ -41,14 +41,21 @@ Backend backend_in(const toml::node& value) {
   return choice_in(value, "backend", backends, [](const Entry& entry) { return entry.first; }).second();
 }
 
+size_t bytes_in(const toml::node& value) {
+  const std::string text = value.is_string() ? text_in(value) : cat(count_in(value));
+  const std::optional<size_t> bytes = parse_bytes(text);
+  if (!bytes) fail_at(value.source(), in_quotes(text), " is not ", size_example);
+  return *bytes;
+}
+
 void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(
-      file, {"format",     "name",      "extends",  "max_rank", "without",      "without_rules", "product",   "title",
-             "provenance", "fallback",  "boundary", "backend",  "checks",       "observed",      "operators", "rules",
-             "remarks",    "lowerings", "onnx",     "reads",    "stored_batch", "floats"});
+  require_known_keys(file, {"format",  "name",     "extends",      "max_rank", "without",   "without_rules",
+                            "product", "title",    "provenance",   "fallback", "boundary",  "backend",
+                            "checks",  "observed", "operators",    "rules",    "remarks",   "lowerings",
+                            "onnx",    "reads",    "stored_batch", "floats",   "max_arena", "max_flash"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -69,6 +76,12 @@ class TargetReader {
       target_.boundary = {has("indices"), has("quantization")};
     }
     if (const toml::node* value = file_.get("backend")) target_.backend = backend_in(*value);
+    if (const toml::node* value = file_.get("max_flash")) target_.budgets.flash = bytes_in(*value);
+    if (const toml::node* value = file_.get("max_arena")) {
+      if (target_.backend.footprint == nullptr)
+        fail_at(value->source(), "max_arena is for a target that extends tflite-micro");
+      target_.budgets.arena = value->value<std::string>() == "min" ? Budgets::least : bytes_in(*value);
+    }
     if (const toml::node* value = file_.get("reads"))
       target_.reads = static_cast<FileFormat>(
           position_of(text_in(*value), value->source(), "format", {"tflite", "circle", "onnx"}));

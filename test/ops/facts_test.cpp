@@ -51,6 +51,7 @@ bool may_read(const ops::AxisSource& source, Dim written, Dim read, Dim input_si
     const Dim offset = read - source.window.start(written);
     return offset >= 0 && offset < source.window.extent() && offset % source.window.dilation == 0;
   }
+  if (source.link == ops::Link::upsampled) return std::abs(read - written / source.window.stride) <= source.window.size;
   if (source.link == ops::Link::broadcast && input_size == 1) return true;
   return written == read || source.link == ops::Link::mixed || source.link == ops::Link::resized;
 }

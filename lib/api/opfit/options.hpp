@@ -69,6 +69,10 @@ struct ConvertOptions {
   std::string expected;
   std::vector<Tensor> expected_outputs;  // in place of that file
   std::vector<Tensor> generated_inputs;  // in order, if the expected results are for these and not for `input`
+
+  std::string max_arena;  // bytes, as in "262144" or "256K"; or "min"
+  std::string max_flash;
+  bool strip = false;
 };
 
 }  // namespace opfit::api

@@ -7,7 +7,7 @@ namespace opfit::importer {
 
 Value conv(const OnnxNode& node, const Value& x, const Value& weights, const Value& bias);
 Value gemm(const OnnxNode& node, const Value& a, const Value& b, const Value& c);
-Value average_pool(const OnnxNode& node, const Value& x);
+Value average_pool(const OnnxNode& node, const Value& input);
 Value global_average_pool(const Value& x);
 
 // By the name of its ONNX operator.

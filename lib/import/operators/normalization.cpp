@@ -112,7 +112,7 @@ DEFINE_IMPORT(LRN) {
     return channels_first(make(Op::LOCAL_RESPONSE_NORMALIZATION, {x},
                                {{opt::radius, size / 2}, {opt::bias, bias}, {opt::alpha, alpha}, {opt::beta, beta}}));
   const Value channels = iota(x.dim(-1)), distance = unsqueeze(channels, {1}) - channels;
-  const Value band = cast(both(greater_equal(distance, static_cast<double>((1 - size) / 2)),
+  const Value band = cast(both(greater_equal(distance * 2, static_cast<double>(1 - size)),
                                less_equal(distance * 2, static_cast<double>(size))),
                           DType::FLOAT32);
   return channels_first(x * make(Op::POW, {matmul(x * x, band) * alpha + bias, scalar(-beta)}));

@@ -123,7 +123,7 @@ Value source_coordinates(const ResizeMethod& method, const ResizedAxis& a) {
   if (method.crops())
     return select(greater(to, 1), a.roi_start * (from - 1) + i * (a.roi_end - a.roi_start) * (from - 1) / steps,
                   (a.roi_start + a.roi_end) * 0.5 * (from - 1));
-  const Value centers = (i + 0.5) / a.scale;
+  Value centers = (i + 0.5) / a.scale;
   if (method.mapping == "tf_half_pixel_for_nn") return centers;
   if (method.mapping == "half_pixel_symmetric") return from / 2 * (1 - to / (a.scale * from)) + centers - 0.5;
   return method.mapping == "half_pixel" ? centers - 0.5 : (centers - 0.5) * minimum(to - 1, 1);

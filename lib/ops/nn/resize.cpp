@@ -1,5 +1,7 @@
 #include "kernels/movement/resize.hpp"
 
+#include <bit>
+
 #include "ops/definition.hpp"
 #include "ops/nn/kernel_arguments.hpp"
 
@@ -42,6 +44,26 @@ Step prepare_resize(const Call& call, Planner& planner) {
   };
 }
 
+// Only by these factors are the kernels' rounded positions exact, and so the same in any part of the image.
+AxisMap resize_axes(const Call& call) {
+  constexpr Dim max_factor = 256;
+  const bool is_bilinear = call.node.op == Op::RESIZE_BILINEAR;
+  const bool takes_centers = !is_bilinear && call.options()[opt::half_pixel_centers];
+  AxisMap map = resampled_images(call);
+  for (const int axis : {1, 2}) {
+    const Dim input = call.in().shape()[axis], output = call.out().shape()[axis],
+              factor = output / std::max<Dim>(input, 1);
+    if (factor * input == output && factor <= max_factor &&
+        (takes_centers || std::has_single_bit(static_cast<uint64_t>(factor))) && !call.options()[opt::align_corners] &&
+        !call.in().tensor->is_dynamic(axis))
+      map[axis] = {{0,
+                    axis,
+                    Link::upsampled,
+                    {.input = input, .size = is_bilinear ? 1 : 0, .stride = factor, .output = output}}};
+  }
+  return map;
+}
+
 int resize_version(const Node& node) {
   const bool aligns_nearest = node.op == Op::RESIZE_NEAREST_NEIGHBOR && node.options[opt::align_corners];
   return aligns_nearest || node.options[opt::half_pixel_centers] ? 3 : 1;
@@ -54,7 +76,7 @@ Definition resize_definition(Op op, std::string_view options_table) {
           .types = {FLOAT32, INT8, UINT8, INT16},
           .shape_operands = {In::size},
           .infer = infer_resize,
-          .axes = {resampled_images},
+          .axes = {resize_axes},
           .quantization = {.gain = Gain::repeated},
           .prepare = prepare_resize,
           .type_versions = {{INT8, 2}, {INT16, 4}},

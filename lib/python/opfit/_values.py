@@ -62,6 +62,8 @@ def set_keyword(options: object, name: str, given: object) -> None:
         value = [plain(item) for item in value] if isinstance(value, list | tuple) else [value]
     if name == "input_shape" and not isinstance(value, Mapping):
         value = {"": value}
+    if name in ("max_arena", "max_flash"):
+        value = str(value)
     if name == "run" or not hasattr(options, name):
         raise TypeError(f"there is no keyword {name!r}")
     try:

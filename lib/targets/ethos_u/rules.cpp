@@ -263,6 +263,10 @@ bool is_float_model(const Graph& graph) {
 }  // namespace
 }  // namespace ethos
 
-Backend ethos_u_backend() { return {.rules = ethos::coded_rules(), .skips_legalization = ethos::is_float_model}; }
+Backend ethos_u_backend() {
+  return {.rules = ethos::coded_rules(),
+          .memory_advice = "`vela MODEL --optimise Size` prints the SRAM that the NPU needs",
+          .skips_legalization = ethos::is_float_model};
+}
 
 }  // namespace opfit::targets

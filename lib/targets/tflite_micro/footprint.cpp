@@ -26,13 +26,43 @@ std::string registration_of(const Node& node) {
   return name;
 }
 
+std::string describe_peak(const memory::ModelSchedule& run, const memory::Liveness& liveness) {
+  constexpr size_t shown = 4;
+  const size_t step = std::ranges::max_element(liveness.live_bytes) - liveness.live_bytes.begin();
+  // Of the tensors that share memory, the largest stands for all.
+  std::map<size_t, std::pair<size_t, const Tensor*>> by_block;
+  for (size_t i = 0; i < run.tensors.size(); ++i)
+    if (const auto& [block, extent] = liveness.buffers[i];
+        extent.first <= step && step <= extent.last && extent.bytes > by_block[block].first)
+      by_block[block] = {extent.bytes, run.tensors[i]};
+  std::vector<std::pair<size_t, const Tensor*>> live;
+  for (const auto& [block, largest] : by_block)
+    if (largest.second != nullptr) live.push_back(largest);
+  std::ranges::stable_sort(live, std::greater(), [](const auto& each) { return each.first; });
+  std::vector<std::string> parts;
+  for (const auto& [bytes, tensor] : std::span(live).first(std::min(shown, live.size())))
+    parts.push_back(cat(in_quotes(tensor->name), " (", tensor->type, ", ", bytes, " bytes)"));
+  return cat(join(parts), live.size() > shown ? cat(" and ", live.size() - shown, " more") : "");
+}
+
 }  // namespace
 
 Footprint footprint_of(const Model& model) {
   std::set<std::string> registrations;
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes()) registrations.insert(registration_of(node));
-  return {plan_arena(model).bytes(), {registrations.begin(), registrations.end()}};
+  const TensorOffsets offline = read_offline_plan(model);
+  memory::ArenaRules rules = sharing_rules();
+  if (offline.empty()) rules.shares = nullptr;
+  const memory::ModelSchedule run(model, rules);
+  const memory::Liveness liveness = memory::analyze(run.schedule);
+  const ArenaPlan plan = plan_arena(model, offline);
+  return {.arena_bytes = plan.bytes(),
+          .arena_bytes_32 = plan_arena(model, offline, Width::bits_32).bytes(),
+          .persistent_bytes = plan.loading.persistent,
+          .live_bytes = run.by_node(liveness.live_bytes),
+          .peak_tensors = describe_peak(run, liveness),
+          .registrations = {registrations.begin(), registrations.end()}};
 }
 
 }  // namespace opfit::targets::micro

@@ -196,7 +196,9 @@ size_t tensor_bytes(const Tensor& tensor) {
   return checked_mul(tensor.shape().elements(), static_cast<Dim>(each));
 }
 
-KernelMemory kernel_memory(const Node& node) {
+size_t fixed_kernel_bytes(Op op) { return sizes_of(op).options + aligned(sizes_of(op).state); }
+
+KernelMemory kernel_memory(const Node& node, Width) {
   const auto [options, state, inspects] = sizes_of(node.op);
   const bool has_pointers = node.op == FULLY_CONNECTED || node.op == VAR_HANDLE;
   KernelMemory memory{.options = options,

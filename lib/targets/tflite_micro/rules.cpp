@@ -6,7 +6,7 @@
 
 #include "ops/operators.hpp"
 #include "targets/tflite_micro/custom_kernels.hpp"
-#include "targets/tflite_micro/liveness.hpp"
+#include "targets/tflite_micro/offline_plan.hpp"
 #include "targets/tflite_micro/tflite_micro.hpp"
 
 namespace opfit::targets {
@@ -98,7 +98,7 @@ Finding odd_svdf_operands(const Node& node) {
 
 Finding stale_offline_plan(const Model& model) {
   try {
-    const OfflinePlan plan(model);
+    read_offline_plan(model);
   } catch (const Error& error) {
     return error.what();
   }
@@ -167,7 +167,9 @@ Backend tflite_micro_backend() {
                           {.id = "offline-plan",
                            .must = "an OfflineMemoryAllocation entry must give an offset for each tensor",
                            .violation = micro::stale_offline_plan}},
-          .footprint = micro::footprint_of};
+          .footprint = micro::footprint_of,
+          .fit_arena = micro::fit_arena,
+          .place_tensors = micro::place_tensors};
 }
 
 }  // namespace opfit::targets

@@ -5,5 +5,7 @@
 namespace opfit::targets::micro {
 
 Footprint footprint_of(const Model& model);
+void fit_arena(PassContext& context, const Target& target);
+void place_tensors(Model& model);
 
 }  // namespace opfit::targets::micro

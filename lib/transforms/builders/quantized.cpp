@@ -67,6 +67,25 @@ Tensor* dequantized(Builder& b, Tensor* x) {
   return b.constant(mapped_by({.op = Op::DEQUANTIZE}, stored, {}));
 }
 
+Array sliced(const Array& all, int axis, Dim first, Dim count) {
+  Type type = all.type.with_shape(all.type.shape.with(axis, count));
+  if (Quantization& quant = type.quant; quant.is_per_channel() && (quant.axis == axis || type.shape.rank() == 1)) {
+    quant.scales.clear();
+    quant.zero_points.clear();
+    for (Dim i = first; i < first + count; ++i) {
+      quant.scales.push_back(all.type.quant.scale(i));
+      quant.zero_points.push_back(all.type.quant.zero_point(i));
+    }
+  }
+  const Shape around = all.type.shape.around(axis);
+  const size_t row = around[2] * element_size(type.dtype);
+  std::vector<std::byte> bytes;
+  for (Dim outer = 0; outer < around[0]; ++outer)
+    std::ranges::copy(all.data.span().subspan((outer * around[1] + first) * row, count * row),
+                      std::back_inserter(bytes));
+  return {type, Bytes::of(std::move(bytes))};
+}
+
 Tensor* zero_bias(Builder& b, const Tensor* x, const Tensor* weights, Dim channels) {
   require(channels <= largest_new_constant, "a bias of ", channels, " values is too large");
   if (x->dtype() == DType::FLOAT32) return b.floats(std::vector<float>(channels), {channels});

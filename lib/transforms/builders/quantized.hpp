@@ -28,6 +28,9 @@ bool has_packed_values(const Tensor* x);
 // Constant weights and biases of any type become a float32 constant. Other tensors are dequantised at run time.
 Tensor* dequantized(Builder& b, Tensor* x);
 
+// Part of an array along one axis, with the scales that go with it. The elements must be whole bytes.
+Array sliced(const Array& all, int axis, Dim first, Dim count);
+
 // A bias of zeros, of the type that goes with a float32 or 8-bit input and its weights.
 Tensor* zero_bias(Builder& b, const Tensor* x, const Tensor* weights, Dim channels);
 

@@ -8,6 +8,8 @@
 namespace opfit::transforms {
 namespace {
 
+constexpr std::string_view initial_state_suffix = "_in.initial";
+
 enum class EntryKind : uint8_t {
   unknown,
   harmless,  // depends on nothing that a conversion changes
@@ -40,10 +42,10 @@ EntryKind kind_of_entry(std::string_view name) {
       {"ONE_source_table", operator_table},
       {"rtmeta", operator_table},
       {"ONE_execution_plan_table", memory_plan},
-      {"OfflineMemoryAllocation", memory_plan},
+      {offline_plan_entry, memory_plan},
       {"COMPRESSION_METADATA", buffer_table}};
   const auto found = kinds.find(name);
-  return found != kinds.end() ? found->second : name.ends_with("_in.initial") ? harmless : unknown;
+  return found != kinds.end() ? found->second : name.ends_with(initial_state_suffix) ? harmless : unknown;
 }
 
 // For each subgraph, whether an operator was added, removed, replaced or moved since the model was read.
@@ -167,6 +169,27 @@ class MetadataUpdate {
 };
 
 }  // namespace
+
+void strip(PassContext& context) {
+  Model& model = context.model;
+  model.description.reset();
+  model.appended_zip = {};
+  model.unknown_bytes.clear();
+  model.unnamed_metadata.clear();
+  model.oversized_buffers.clear();
+  std::erase_if(model.metadata, [](const Metadata& entry) {
+    return entry.name != offline_plan_entry && entry.name != declared_changes_entry &&
+           !entry.name.ends_with(initial_state_suffix) && !entry.name.starts_with("odml.infra.") &&
+           entry.name != "LiteRtStamp";
+  });
+  for (Graph& graph : model.subgraphs) {
+    graph.name.reset();
+    graph.debug_metadata = -1;
+    for (Node& node : graph.nodes()) node.debug_metadata = -1;
+    for (Tensor& tensor : graph.tensors())
+      if (!tensor.is_input() && !tensor.is_exposed()) tensor.name.clear();
+  }
+}
 
 void update_metadata(PassContext& context, bool may_lower_version, const std::string& fitted_release) {
   if (!context.model.metadata.empty() || !context.model.unknown_bytes.empty())

@@ -49,8 +49,9 @@ bool works_along(const Node& node, int axis) {
     for (const ops::AxisSource& source : sources)
       if (source.input == node.position(In::data) && source.axis == axis)
         // SPACE_TO_BATCH_ND and its like resize the batch, and keep its samples apart.
-        return source.link == ops::Link::resized ? ops::find_definition(node)->axes.takes_any_order
-                                                 : source.link == ops::Link::mixed || source.link == ops::Link::window;
+        return source.link == ops::Link::resized
+                   ? ops::find_definition(node)->axes.takes_any_order
+                   : source.link != ops::Link::same && source.link != ops::Link::broadcast;
   return true;
 }
 

@@ -7,22 +7,6 @@
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
-namespace {
-
-// Some output channels of a filter or a bias, with their scales.
-Tensor* output_channels(Builder& b, const Array& all, Dim first, Dim count) {
-  Type type = all.type.with_shape(all.type.shape.with(0, count));
-  if (Quantization& quant = type.quant; quant.is_per_channel()) {
-    require(quant.axis == 0, "the weights have scales along axis ", quant.axis);
-    quant.scales.assign(all.type.quant.scales.begin() + first, all.type.quant.scales.begin() + first + count);
-    quant.zero_points.assign(count, all.type.quant.zero_point());
-  }
-  const size_t channel_bytes = element_size(type.dtype) * type.shape.elements(1, type.shape.rank());
-  return b.constant({type, all.data.slice(first * channel_bytes, count * channel_bytes)});
-}
-
-}  // namespace
-
 // OP(x, weights)  ->  OP(x, weights, zeros)
 DEFINE_PATTERN(explicit_bias, "Adds a zero bias to a convolution or FULLY_CONNECTED that has none",
                .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
@@ -72,7 +56,7 @@ DEFINE_PATTERN(convolve_each_group, "Replaces a grouped CONV_2D with one CONV_2D
   Tensors parts = b.make_all(Op::SPLIT, {b.int32(3), x}, {{opt::num_splits, groups}}, std::vector<Result>(groups));
   for (Dim group = 0; group < groups; ++group) {
     Tensors inputs{parts[group]};
-    for (const Array& all : constants) inputs.push_back(output_channels(b, all, group * channels, channels));
+    for (const Array& all : constants) inputs.push_back(b.constant(sliced(all, 0, group * channels, channels)));
     parts[group] = b.remake(node, inputs).front();
   }
   return b.replace(b.concatenate(parts, 3));

@@ -1,0 +1,1 @@
+opfit_layer(memory USES opfit::ops)

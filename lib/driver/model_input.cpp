@@ -122,8 +122,10 @@ ModelFile ModelFile::read(const std::string& path) {
 InputModel read_input(const ModelFile& file, const std::vector<InputShape>& shapes, const Policy& policy) {
   return within([&] { return shown_path(file.name); },
                 [&] {
-                  return onnx::is_onnx(file.bytes) ? import_model(file, shapes, policy)
-                                                   : InputModel{read_model(file.bytes)};
+                  InputModel input = onnx::is_onnx(file.bytes) ? import_model(file, shapes, policy)
+                                                               : InputModel{read_model(file.bytes)};
+                  input.file_bytes = file.bytes.size();
+                  return input;
                 });
 }
 

@@ -17,6 +17,7 @@ struct ModelFile {
 struct InputModel {
   Model model;
   std::optional<ImportRecord> import;  // for ONNX
+  size_t file_bytes = 0;
 };
 
 // The shapes fix the dynamic axes of an ONNX model, and mean nothing for the others. Errors name the file.

@@ -81,7 +81,7 @@ void record_changes(PassContext& context, const SourceFacts& source, const Trans
 }
 
 void place_tensors(PassContext& context, const targets::Target& target) {
-  if (!first_violation(context.model, target)) target.backend.place_tensors(context.model);
+  target.backend.place_tensors(context.model, target);
 }
 
 // A budget is a promise even without --strict.
@@ -162,7 +162,8 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   run("share-buffers", share_new_buffers);
   run("update-metadata", update_metadata, release || is_cut, options.runtime_version);
   run("declare-changes", record_changes, source, options);
-  if (has_arena) run("place-tensors", place_tensors, *options.target);
+  if (!onnx && options.target && options.target->backend.place_tensors)
+    run("place-tensors", place_tensors, *options.target);
   run("assess-output", assess_output, options, done);
   if (has_arena && options.target->budgets.arena) run("check-arena", check_arena, done);
   if (options.strips) run("strip", strip);

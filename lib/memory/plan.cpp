@@ -1,6 +1,7 @@
 #include "memory/plan.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <random>
@@ -131,6 +132,13 @@ std::vector<std::vector<Clash>> clashes_of(const std::vector<Block>& blocks) {
   return clashes;
 }
 
+double first_priority(const Block& block, bool weighs_life) {
+  double area = 0;
+  for (const Extent& extent : block.extents)
+    area += static_cast<double>(extent.bytes) * static_cast<double>(weighs_life ? extent.last - extent.first + 1 : 1);
+  return std::sqrt(area * static_cast<double>(block.bytes()));
+}
+
 // Each block, from the highest priority, goes to its lowest free offset.
 std::vector<size_t> first_fit(const std::vector<std::vector<Clash>>& clashes, const std::vector<double>& priorities) {
   constexpr size_t unplaced = SIZE_MAX;
@@ -170,27 +178,27 @@ MemoryPlan place_greedily(const Liveness& liveness) {
   return plan_of(liveness, offsets);
 }
 
-// Squeaky-wheel search: a block that ends above the goal is placed earlier in the next round.
+// Squeaky-wheel search: a block that ends near the top is placed earlier in the next round.
 MemoryPlan place_tightly(const Liveness& liveness) {
-  constexpr int rounds = 400, rounds_per_start = 100;
+  constexpr int starts = 8, rounds = 50;
   const std::vector<Block>& blocks = liveness.blocks;
   const size_t goal = liveness.peak_bytes();
   MemoryPlan best = place_greedily(liveness);
   if (best.bytes <= goal) return best;
   const std::vector<std::vector<Clash>> clashes = clashes_of(blocks);
   std::minstd_rand random;  // NOLINT(cert-msc32-c, cert-msc51-cpp): the same model must give the same file
-  const auto fraction = [&] { return static_cast<double>(random()) / std::minstd_rand::modulus; };
   std::vector<double> priorities(blocks.size());
-  for (int round = 0; round < rounds && best.bytes > goal && !clashes.empty(); ++round) {
+  for (int round = 0; round < starts * rounds && best.bytes > goal && !clashes.empty(); ++round) {
     allow_interrupt();
-    if (round % rounds_per_start == 0)
-      for (size_t i = 0; i < blocks.size(); ++i) priorities[i] = static_cast<double>(blocks[i].bytes());
+    if (round % rounds == 0)
+      for (size_t i = 0; i < blocks.size(); ++i) priorities[i] = first_priority(blocks[i], round / rounds % 2 == 1);
     const std::vector<size_t> offsets = first_fit(clashes, priorities);
     size_t top = 0;
     for (size_t i = 0; i < blocks.size(); ++i) {
       const size_t end = offsets[i] + blocks[i].bytes();
       top = std::max(top, end);
-      if (end > goal + (best.bytes - goal) * 3 / 4) priorities[i] *= 1 + 2 * fraction();
+      if (end > best.bytes - (best.bytes - goal) / 8)
+        priorities[i] *= 1 + static_cast<double>(random()) / std::minstd_rand::modulus;
     }
     if (top < best.bytes) best = plan_of(liveness, offsets);
   }

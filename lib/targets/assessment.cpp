@@ -118,7 +118,7 @@ Assessment assess(const Model& model, const Target& target, bool lists_calls, co
     if (const size_t budget = target.budgets.arena.value_or(Budgets::least);
         budget != Budgets::least && needed > budget)
       assessment.violations.push_back(
-          {std::string(arena_rule), cat("the arena must be at most ", budget, " bytes"), cat("it is ", needed)});
+          {"max-arena", cat("the arena must be at most ", budget, " bytes"), cat("it is ", needed)});
   }
   return assessment;
 }

@@ -22,8 +22,6 @@ struct NodeVerdict {
   std::string obstacle;               // why no lowering helped, where one was tried
 };
 
-inline constexpr std::string_view arena_rule = "max-arena";
-
 // How much of a model a backend takes.
 struct Assessment {
   const Target* target = nullptr;

@@ -91,7 +91,7 @@ struct Backend {
   // writes a memory plan into the finished model.
   Footprint (*footprint)(const Model&) = nullptr;
   void (*fit_arena)(PassContext&, const Target&) = nullptr;
-  void (*place_tensors)(Model&) = nullptr;
+  void (*place_tensors)(Model&, const Target&) = nullptr;
   // Otherwise, how the user can find what memory the model needs.
   std::string_view memory_advice;
   // Whether no lowering could help the graph, which saves trying them all on every node.

@@ -52,10 +52,11 @@ void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(file, {"format",  "name",     "extends",      "max_rank", "without",   "without_rules",
-                            "product", "title",    "provenance",   "fallback", "boundary",  "backend",
-                            "checks",  "observed", "operators",    "rules",    "remarks",   "lowerings",
-                            "onnx",    "reads",    "stored_batch", "floats",   "max_arena", "max_flash"});
+  require_known_keys(file,
+                     {"format",    "name",       "extends",   "max_rank",   "without", "without_rules", "product",
+                      "title",     "provenance", "fallback",  "boundary",   "backend", "checks",        "observed",
+                      "operators", "rules",      "remarks",   "lowerings",  "onnx",    "reads",         "stored_batch",
+                      "floats",    "max_arena",  "max_flash", "memory_plan"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -76,6 +77,8 @@ class TargetReader {
       target_.boundary = {has("indices"), has("quantization")};
     }
     if (const toml::node* value = file_.get("backend")) target_.backend = backend_in(*value);
+    if (const toml::node* value = file_.get("memory_plan"); value != nullptr && !flag_in(*value))
+      target_.backend.place_tensors = nullptr;
     if (const toml::node* value = file_.get("max_flash")) target_.budgets.flash = bytes_in(*value);
     if (const toml::node* value = file_.get("max_arena")) {
       if (target_.backend.footprint == nullptr)

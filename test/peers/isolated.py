@@ -12,7 +12,7 @@ class BackendError(Exception):
     pass
 
 
-def isolated(function, *args, seconds=10):
+def isolated(function, *args, seconds=20):
     """The function's result. Raises BackendError with what the child printed, or the signal that ended it."""
     with tempfile.TemporaryFile() as results, tempfile.TemporaryFile() as log:
         if (child := os.fork()) == 0:

@@ -6,6 +6,7 @@ import numpy as np
 from single_ops.case import Case
 from tflite_files import Graph
 
+MAX_ELEMENTS = 3000
 STEPS = []
 step = STEPS.append
 
@@ -24,10 +25,12 @@ class Value:
 class RandomGraph(Case):
     """Each step reads values that exist, so tensors are shared; whatever is not picked as an output is dead."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, image=None):
         super().__init__(None, ["float32", "float32", "int8", "uint8"][seed % 4], seed)
         self.is_float = self.dtype == "float32"
         self.values = [self.fed(self.shape(4, 7)), self.fed(self.pick([], [2, 0], *map(self.shape, (1, 2, 3, 5))))]
+        if image:
+            self.values = [self.fed(image)]
         for _ in range(self.between(2, 8)):
             while self.pick(*STEPS)(self, self.pick(self.values[-1], self.values[-1], *self.values)) is False:
                 pass
@@ -67,7 +70,7 @@ class RandomGraph(Case):
 
 
 def is_small(x, least_rank=1, most_rank=5):
-    return least_rank <= x.rank <= most_rank and 0 < np.prod(x.shape) < 3000
+    return least_rank <= x.rank <= most_rank and 0 < np.prod(x.shape) < MAX_ELEMENTS
 
 
 def replaced(shape, axis, *sizes):

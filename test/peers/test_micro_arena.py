@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import random_graphs
 from ai_edge_litert import schema_py_generated as schema
 from fitting import fitted_model
 from flatbuffers import flexbuffers
@@ -66,6 +67,26 @@ def test_random_graph(tmp_path, seed):
         pytest.skip("the graph does not fit")
     inputs = [array.astype("int32") if array.dtype == "int64" else array for array in graph.inputs]
     assert_least_arena(fitted[0], fitted[1]["after"]["arena_bytes"], inputs, graph.model.main.flat.outputs)
+
+
+def test_least_arena_of_large_random_graphs(tmp_path, monkeypatch):
+    """With the offline plan, a new order and tiles, the bytes are those that the runtime's own planner gives."""
+    monkeypatch.setattr(random_graphs, "MAX_ELEMENTS", 200_000)
+    tiled = 0
+    for seed in range(2 * GRAPHS):
+        graph = RandomGraph(seed, [1, 40 + seed % 23, 32 + seed % 5, 4 + seed % 7])
+        graph.model.main.flat.outputs = outputs = graph.model.main.flat.outputs[-1 - seed % 2 :]
+        source = graph.model.to_bytes()
+        if not (plain := fitted_model("tflite-micro", tmp_path, source, "--io-int32")):
+            continue
+        model, report = fitted_model("tflite-micro", tmp_path, source, "--io-int32", "--max-arena", "min")
+        inputs = [array.astype("int32") if array.dtype == "int64" else array for array in graph.inputs]
+        wanted = run_micro(plain[0].replace(b"OfflineMemory", b"IgnoredMemory"), inputs, outputs)
+        for file, arena in (model, report["after"]["arena_bytes"]), (plain[0], plain[1]["after"]["arena_bytes"]):
+            got = assert_least_arena(file, arena, inputs, outputs)
+            assert [array.tobytes() for array in got] == [array.tobytes() for array in wanted], f"seed {seed}"
+        tiled += any(rewrite["name"] == "tile" for rewrite in report["rewrites"])
+    assert tiled >= GRAPHS // 4
 
 
 @pytest.mark.parametrize("batch", [(), (2, 3, 2)])

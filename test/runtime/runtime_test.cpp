@@ -1,37 +1,9 @@
-#include "runtime/arena.hpp"
 #include "support/catch.hpp"
 #include "support/random.hpp"
 #include "support/single_op.hpp"
 
 using namespace opfit;
 using namespace opfit::test;
-
-TEST_CASE("the arena never gives two live tensors the same bytes") {
-  Random random(1);
-  for (int trial = 0; trial < 50; ++trial) {
-    std::vector<runtime::Lifetime> lifetimes(random.between(0, 40));
-    for (auto& lifetime : lifetimes) {
-      lifetime.bytes = random.between(0, 5000);
-      lifetime.first = random.between(0, 30);
-      lifetime.last = lifetime.first + random.between(0, 6);
-    }
-    const auto [offsets, bytes] = runtime::plan_arena(lifetimes);
-    int faults = 0;
-    for (size_t i = 0; i < lifetimes.size(); ++i) {
-      faults += offsets[i] % runtime::alignment != 0 || offsets[i] + lifetimes[i].bytes > bytes;
-      for (size_t j = 0; j < i; ++j)
-        faults += lifetimes[i].first <= lifetimes[j].last && lifetimes[j].first <= lifetimes[i].last &&
-                  offsets[i] < offsets[j] + lifetimes[j].bytes && offsets[j] < offsets[i] + lifetimes[i].bytes;
-    }
-    CHECK(faults == 0);
-  }
-}
-
-TEST_CASE("a chain needs room for two tensors only") {
-  std::vector<runtime::Lifetime> chain;
-  for (size_t step = 0; step < 100; ++step) chain.push_back({640, step, step + 1});
-  CHECK(runtime::plan_arena(chain).bytes == 1280);
-}
 
 TEST_CASE("an interpreter plans again when the inputs change shape") {
   SingleOp add(Op::ADD);

@@ -27,7 +27,17 @@ Window window_back(const Call& call, const Shape& output) {
 }
 
 AxisMap transpose_conv_axes(const Call& call) {
-  return where_sizes_agree(call, same_axes(call).first(1)) + AxisMap(2) + output_channels(call, 0);
+  AxisMap map = where_sizes_agree(call, same_axes(call).first(1)) + AxisMap(2) + output_channels(call, 0);
+  const auto [rows, columns] = window_back(call, call.out().shape());
+  for (const auto& [axis, back] : {std::pair{1, rows}, {2, columns}})
+    if (const Dim input = call.in(In::data).shape()[axis];
+        back.input == input * back.stride && back.output == input && !call.in(In::data).tensor->is_dynamic(axis))
+      map[axis] = {
+          {call.node.position(In::data),
+           axis,
+           Link::upsampled,
+           {.input = input, .size = (back.size - 1) / back.stride, .stride = back.stride, .output = back.input}}};
+  return map;
 }
 
 Shapes infer_transpose_conv(const Call& call) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/window.hpp"
+#include "targets/tflite_micro/arena_plan.hpp"
 
 namespace opfit::targets {
 namespace ethos {
@@ -260,11 +261,17 @@ bool is_float_model(const Graph& graph) {
          std::ranges::none_of(graph.tensors(), &Type::is_quantized, &Tensor::type);
 }
 
+// Vela would copy the plan into its output, in place of its own.
+void drop_offline_plan(Model& model, const Target& /*target*/) {
+  if (micro::may_place_tensors(model)) micro::write_offline_plan(model, {});
+}
+
 }  // namespace
 }  // namespace ethos
 
 Backend ethos_u_backend() {
   return {.rules = ethos::coded_rules(),
+          .place_tensors = ethos::drop_offline_plan,
           .memory_advice = "`vela MODEL --optimise Size` prints the SRAM that the NPU needs",
           .skips_legalization = ethos::is_float_model};
 }

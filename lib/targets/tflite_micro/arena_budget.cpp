@@ -18,7 +18,7 @@ using transforms::Tiling;
 using transforms::TilingOption;
 
 constexpr size_t max_joined = 10;
-constexpr size_t max_tilings_built = 10;  // in each phase, since each takes a search for its placement
+constexpr size_t max_tilings_built = 24;  // in each phase, since each takes a search for its placement
 
 size_t least_arena(const Model& model) { return plan_arena(model, tight_offsets(model)).bytes(); }
 
@@ -91,14 +91,6 @@ class TilingTrials {
     apply_tiling(rewriter, tried_.emplace_back(tiling), rules_.limits);
     if (!std::ranges::all_of(rewriter.graph().nodes(), [&](const Node& node) { return fits(node, target_); })) return;
     const size_t bytes = least_arena(copy);
-    if (getenv("TILE_DEBUG")) {
-      std::string s;
-      for (auto& r : tiling)
-        s += cat(" [", r.first, "+", r.axes.size(), " a", r.axes[0], " x", r.shape.count, r.shape.recomputes ? "r" : "",
-                 "]");
-      fprintf(stderr, "exact %zu live %zu persistent %zu ops %zu%s\n", bytes, peak_of_live_bytes(copy),
-              plan_arena(copy, {}).loading.persistent, copy.operator_count(), s.c_str());
-    }
     if (bytes < least_) std::tie(least_, best_) = std::tie(bytes, tiling);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/operators.hpp"
+#include "targets/fit.hpp"
 #include "targets/rules.hpp"
 #include "targets/tflite_micro/tflite_micro.hpp"
 
@@ -64,8 +65,8 @@ TensorOffsets tight_offsets(const Model& model) {
   return plan.bytes <= INT32_MAX && plan_arena(model, offsets).bytes() < online.bytes() ? offsets : TensorOffsets();
 }
 
-void place_tensors(Model& model) {
-  if (!may_place_tensors(model)) return;
+void place_tensors(Model& model, const Target& target) {
+  if (!may_place_tensors(model) || first_violation(model, target)) return;
   const TensorOffsets offsets = tight_offsets(model);
   if (plan_arena(model, offsets).bytes() < plan_arena(model, read_offline_plan(model)).bytes())
     write_offline_plan(model, offsets);

@@ -80,6 +80,16 @@ KernelSizes sizes_of(Op op) {
   return found != sizes.end() ? found->second : KernelSizes{};
 }
 
+// These hold pointers. Custom kernels and scratch keep their 64-bit sizes, which are never too small.
+KernelSizes sizes_of(Op op, Width width) {
+  static const std::map<Op, std::pair<size_t, size_t>> narrow{
+      {CONCATENATION, {8, 24}}, {CONV_2D, {28, 56}},        {DEPTHWISE_CONV_2D, {28, 56}}, {FULLY_CONNECTED, {16, 48}},
+      {SOFTMAX, {4, 56}},       {TRANSPOSE_CONV, {20, 72}}, {VAR_HANDLE, {8, 4}}};
+  KernelSizes sizes = sizes_of(op);
+  if (width == Width::bits_32 && narrow.contains(op)) std::tie(sizes.options, sizes.state) = narrow.at(op);
+  return sizes;
+}
+
 Tensors inspected_operands(const Node& node, Inspects which) {
   if (which == Inspects::none) return {};
   if (which == Inspects::first_input) return {node.input()};
@@ -198,9 +208,9 @@ size_t tensor_bytes(const Tensor& tensor) {
 
 size_t fixed_kernel_bytes(Op op) { return sizes_of(op).options + aligned(sizes_of(op).state); }
 
-KernelMemory kernel_memory(const Node& node, Width) {
-  const auto [options, state, inspects] = sizes_of(node.op);
-  const bool has_pointers = node.op == FULLY_CONNECTED || node.op == VAR_HANDLE;
+KernelMemory kernel_memory(const Node& node, Width width) {
+  const auto [options, state, inspects] = sizes_of(node.op, width);
+  const bool has_pointers = width == Width::bits_64 && (node.op == FULLY_CONNECTED || node.op == VAR_HANDLE);
   KernelMemory memory{.options = options,
                       .options_alignment = has_pointers   ? 8U
                                            : options >= 4 ? 4U

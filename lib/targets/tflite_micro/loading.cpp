@@ -23,9 +23,9 @@ struct Sizes {
   size_t planner_entry = 40;
 };
 
-// Python's interpreter, with which these were measured, also keeps a record of its allocations.
+// Those for 64 bits are of Python's interpreter, which also records its allocations. The others are for 32-bit ARM.
 constexpr Sizes sizes_64{8, 448, 16, 16, 40, 24, node_record_bytes, tensor_record_bytes, 64, 24, 32};
-constexpr Sizes sizes_32{4, 128, 8, 12, 28, 12, 32, 12, 32, 12, 24, 12};
+constexpr Sizes sizes_32{4, 128, 8, 16, 20, 8, 32, 12, 40, 12, 24, 12};
 
 // Space for this many more scratch requests is reserved while the model loads.
 constexpr size_t spare_requests = 12;

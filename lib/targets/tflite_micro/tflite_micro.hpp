@@ -6,6 +6,6 @@ namespace opfit::targets::micro {
 
 Footprint footprint_of(const Model& model);
 void fit_arena(PassContext& context, const Target& target);
-void place_tensors(Model& model);
+void place_tensors(Model& model, const Target& target);
 
 }  // namespace opfit::targets::micro

@@ -1,6 +1,7 @@
 #include "transforms/tiling/estimate.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "memory/liveness.hpp"
 #include "ops/operators.hpp"
@@ -66,7 +67,11 @@ class TileEstimator::Writer final : public TileWriter {
     if (step.inputs.empty()) step.sharing = Sharing::none;
     for (const Tensor* output : node.outputs())
       step.outputs.push_back(schedule_.add_buffer(output->type.byte_size() / axis.length * part.size()));
-    return schedule_.steps.emplace_back(std::move(step)).outputs;
+    std::vector<size_t> outputs = step.outputs;
+    if (costs.scratch_bytes > 0)
+      step.outputs.push_back(schedule_.add_buffer(costs.scratch_bytes / axis.length * part.size()));
+    schedule_.steps.push_back(std::move(step));
+    return outputs;
   }
 
   void finish(const Piece& result) override { read_later_.push_back(result.id); }
@@ -118,9 +123,11 @@ TileEstimator::TileEstimator(const Graph& graph, const TilingRules& rules)
         if (tensor != nullptr) last_reads_[tensor->id()] = tensor->is_exposed() ? SIZE_MAX : position;
     ++position;
     if (node.outputs().empty()) continue;
+    const std::vector<size_t> scratch = rules.arena.scratch(node);
     // A tile of a SLICE or CONCATENATION lies otherwise than the whole.
     const Sharing sharing = rules.arena.shares(node) ? memory::sharing_of(node).sharing : Sharing::none;
     costs_[node.output()->id()] = {rules.record_bytes(node.op, &node), ops::cost_of(node).macs,
+                                   std::reduce(scratch.begin(), scratch.end()),
                                    sharing == Sharing::in_place || ops::is_view(node) ? sharing : Sharing::none};
   }
 

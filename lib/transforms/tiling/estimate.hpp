@@ -27,6 +27,7 @@ class TileEstimator {
   struct NodeCosts {
     RecordBytes records;
     double macs = 0;
+    size_t scratch_bytes = 0;
     memory::Sharing sharing = memory::Sharing::none;
   };
 

@@ -18,7 +18,7 @@ bool is_repeatable(const Node& node) {
   return node.op != Op::CUSTOM && !node.outputs().empty() && !ops::may_have_effects(node) &&
          std::ranges::none_of(node.inputs(), is_unsuitable) && std::ranges::none_of(node.outputs(), is_unsuitable) &&
          ops::find_definition(node)->kind == ops::OperatorKind::pure &&
-         (ops::is_view(node) || !node.find_position(In::shape));
+         (ops::is_view(node) || ops::is_layer(node) || !node.find_position(In::shape));
 }
 
 // False if the operator's operands cannot state that link for a part.

@@ -13,8 +13,9 @@ namespace opfit::transforms {
 namespace {
 
 constexpr size_t max_region_nodes = 48;
-constexpr std::array tile_counts{2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64};
-constexpr double bound_step = 0.97;
+constexpr size_t max_uncut_nodes = 3;
+constexpr std::array tile_counts{2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 18, 20, 24, 28, 32, 40, 48, 64};
+constexpr double bound_step = 0.985;
 
 // A shortest path through the nodes, in their order. A step is a node that stays under the bound as it is, or a tiled
 // region, which costs the records that it adds. Estimates are made only when a path needs them, and kept.
@@ -126,8 +127,11 @@ class Search {
   }
 
   // A region must hold a node that is over the bound. One under it is worth adding only to end at fewer bytes.
+  // Two regions do as well as one that goes through a place with no more bytes than either end.
   bool is_promising(size_t first, size_t end, size_t bound) const {
     const auto before = [&](size_t node) { return estimator_.bytes_before(node); };
+    for (size_t node = first + max_uncut_nodes; node + max_uncut_nodes <= end; ++node)
+      if (before(node) <= std::min(before(first), before(end))) return false;
     const auto is_over = [&](size_t bytes) { return bytes > bound; };
     return before(first) <= bound && before(end) <= bound &&
            (is_over(live_bytes_[first]) || before(first) < before(first + 1)) &&
@@ -141,20 +145,22 @@ class Search {
     const bool has_choice = goal.may_recompute && std::ranges::any_of(region, [](const NodeAxis* axis) {
                               return axis->has_implicit_padding() && ops::is_layer(*axis->node);
                             });
-    for (const bool recomputes : {false, true}) {
-      std::vector<TileEstimate>& known = estimates_[{&longest, end, recomputes}];
-      for (size_t i = 0; i < tile_counts.size() && tile_counts[i] <= rows && (has_choice || !recomputes); ++i) {
-        const TileShape shape{tile_counts[i], recomputes};
-        if (i == known.size()) {
-          if (!is_worth_refining(known, goal.bound, arrival.cost - spent)) break;
-          known.push_back(estimator_.estimate(first, region, shape));
+    const bool shrinks = estimator_.bytes_before(end) < estimator_.bytes_before(first);
+    for (const double growth : {1.0, 1.5, 3.0})
+      for (const bool recomputes : {false, true}) {
+        std::vector<TileEstimate>& known = estimates_[{&longest, end, recomputes, growth}];
+        for (size_t i = 0; i < tile_counts.size() && tile_counts[i] <= rows && (has_choice || !recomputes); ++i) {
+          const TileShape shape{tile_counts[i], recomputes, shrinks ? growth : 1 / growth};
+          if (i == known.size()) {
+            if (!is_worth_refining(known, goal.bound, arrival.cost - spent)) break;
+            known.push_back(estimator_.estimate(first, region, shape));
+          }
+          const double cost =
+              spent + static_cast<double>(known[i].record_bytes) + known[i].extra_macs * goal.bytes_per_mac;
+          if (cost >= arrival.cost) break;
+          if (known[i].peak_bytes <= goal.bound) arrival = {true, cost, first, &longest, shape, known[i]};
         }
-        const double cost =
-            spent + static_cast<double>(known[i].record_bytes) + known[i].extra_macs * goal.bytes_per_mac;
-        if (cost >= arrival.cost) break;
-        if (known[i].peak_bytes <= goal.bound) arrival = {true, cost, first, &longest, shape, known[i]};
       }
-    }
   }
 
   // The peak is about a + b / tiles, and the records grow with the tiles. That says how far more tiles can get.
@@ -174,7 +180,7 @@ class Search {
   double macs_ = 0;
   std::vector<std::vector<std::optional<NodeAxis>>> axes_;  // by node
   std::vector<std::vector<Region>> longest_regions_;        // by first node, one for each axis
-  std::map<std::tuple<const Region*, size_t, bool>, std::vector<TileEstimate>> estimates_;  // by tile count
+  std::map<std::tuple<const Region*, size_t, bool, double>, std::vector<TileEstimate>> estimates_;  // by tile count
 };
 
 }  // namespace

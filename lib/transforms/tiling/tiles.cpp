@@ -15,7 +15,7 @@ using enum NodeAxis::Kind;
 class Tiler {
  public:
   Tiler(const Region& region, TileShape shape, const TileLimits& limits, TileWriter& writer)
-      : limits_(limits), writer_(writer), count_(shape.count) {
+      : limits_(limits), writer_(writer), count_(shape.count), growth_(shape.growth) {
     std::unordered_map<const Tensor*, size_t> value_of;
     for (const NodeAxis* axis : region) {
       const Node& node = *axis->node;
@@ -44,7 +44,7 @@ class Tiler {
     // The results start late, so that the first tile, which fills all the windows, is no larger than the others.
     const double lag = lag_of_results();
     for (int tile = 1; tile <= count_; ++tile) {
-      const std::vector<Dim> ends = ends_for(1 - (1 + lag) * (count_ - tile) / count_);
+      const std::vector<Dim> ends = ends_for(1 - (1 + lag) * share_after(tile));
       for (size_t i = 0; i < stages_.size(); ++i) {
         if (const Dim end = std::min(ends[i], stages_[i].axis->length); end > stages_[i].done) advance(stages_[i], end);
         for (const std::optional<size_t> input : stages_[i].inputs)
@@ -74,6 +74,14 @@ class Tiler {
     std::optional<Piece> held;  // the latest rows, for the readers
     std::vector<Piece> pieces;  // of a result
   };
+
+  // The tiles' sizes change linearly.
+  double share_after(int tile) const {
+    const auto size_of_first = [&](int tiles) {
+      return tiles + (growth_ - 1) * tiles * (tiles - 1) / (2 * (count_ - 1));
+    };
+    return 1 - size_of_first(tile) / size_of_first(count_);
+  }
 
   // Aligned pieces can be computed where the whole will lie.
   void set_result(Stage& stage, const Tensor& result) const {
@@ -183,6 +191,7 @@ class Tiler {
   const TileLimits& limits_;
   TileWriter& writer_;
   int count_;
+  double growth_;
   std::vector<Stage> stages_;
   std::vector<Value> values_;
 };

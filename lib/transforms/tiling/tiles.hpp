@@ -19,6 +19,8 @@ struct TileShape {
   int count = 2;
   // A padded layer that shrinks its input computes a few rows twice, in place of a padded copy of that input.
   bool recomputes = false;
+  // How many times as large as the first the last tile is. A region that shrinks its input frees memory as it goes.
+  double growth = 1;
 
   bool operator==(const TileShape&) const = default;
 };

@@ -97,7 +97,10 @@ class GraphWriter final : public TileWriter {
       std::ranges::copy(entries, std::span(values).subspan(index).begin());
       operand = parameter(values, operand->shape());
     };
-    if (axis.kind == NodeAxis::Kind::upsampling) set(In::size, axis.axis - 1, {part.size()});
+    if (node.find_position(In::shape))
+      set(In::shape, axis.axis, {part.size()});
+    else if (axis.kind == NodeAxis::Kind::upsampling)
+      set(In::size, axis.axis - 1, {part.size()});
     for (const In name : ops::find_definition(node)->axes.per_axis) {
       const size_t own = axis.input_axes[node.position(In::data)].value_or(0);
       const Span needed = axis.needs(part), read = axis.reads(part, false);

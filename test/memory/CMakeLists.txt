@@ -1,0 +1,1 @@
+opfit_test(memory test_rewrite_support)

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "kernels/convolution/blockwise_convolution.hpp"
+#include "kernels/convolution/convolution.hpp"
 #include "kernels/convolution/mixed_precision.hpp"
 #include "kernels/support.hpp"
 #include "kernels/variants.hpp"

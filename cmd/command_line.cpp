@@ -168,6 +168,7 @@ void add_compare(CLI::App& app, CompareCommand& command) {
       ->check(one_of(roundings_by_name()))
       ->delimiter(',')
       ->expected(1, 2);
+  app.add_option("--truth", command.truth, "The true class of each sample, for top-1 accuracy")->type_name("FILE");
   app.add_option("--report", command.report, "Write a report, with a chart by layer")->type_name("FILE.html|FILE.json");
 }
 

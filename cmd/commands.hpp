@@ -50,6 +50,8 @@ struct InputSetup {
   std::vector<std::string> input_files;
   std::vector<double> mean;
   std::vector<double> deviation;
+  std::string photo_fit;
+  bool is_bgr = false;
   std::vector<InputShape> input_shapes;
   api::RunOptions run;
   std::string signature;
@@ -97,6 +99,7 @@ struct VerifyCommand : ModelPair {
 };
 
 struct CompareCommand : ModelPair {
+  std::string truth;
   std::vector<std::string> roundings;
   std::string report;
 

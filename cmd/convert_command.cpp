@@ -39,6 +39,7 @@ void log_conversion(const Conversion& conversion, bool strict) {
 std::vector<std::string> files_read(const api::ConvertOptions& options) {
   std::vector<std::string> files = options.input;
   if (!options.calibration.empty()) files.push_back(options.calibration);
+  if (!options.truth.empty()) files.push_back(options.truth);
   if (!options.expected.empty()) files.push_back(options.expected);
   if (targets::names_target_file(options.target)) files.push_back(options.target);
   return files;

@@ -47,7 +47,11 @@ inline void add_runtime_flags(CLI::App& app, api::RunOptions& run, bool has_roun
       ->check(CLI::PositiveNumber);
 }
 
-inline void add_pixel_flags(CLI::App& app, std::vector<double>& mean, std::vector<double>& deviation) {
+inline void add_pixel_flags(CLI::App& app, std::vector<double>& mean, std::vector<double>& deviation, std::string& fit,
+                            bool& is_bgr) {
+  app.add_option("--photo-fit", fit, "How a photo gets the input's proportions (default stretch)")
+      ->check(one_of(photo_fits_by_name()));
+  app.add_flag("--bgr", is_bgr, "Give photos as blue, green, red");
   add_repeated(app, "--mean", mean, "Subtract this from pixels of 0 to 255: one value, or R,G,B", "M")->delimiter(',');
   add_repeated(app, "--std", deviation, "Then divide by this: one value, or R,G,B", "S")->delimiter(',');
 }
@@ -77,7 +81,7 @@ inline void add_signature(CLI::App& app, std::string& key, const std::string& he
 inline void add_input_flags(CLI::App& app, InputSetup& setup, const std::string& help, bool has_rounding = true) {
   app.add_option("--input", setup.input_files, help)->type_name("FILE");
   add_signature(app, setup.signature, "Use only this signature (default serving_default, or the first subgraph)");
-  add_pixel_flags(app, setup.mean, setup.deviation);
+  add_pixel_flags(app, setup.mean, setup.deviation, setup.photo_fit, setup.is_bgr);
   add_runtime_flags(app, setup.run, has_rounding);
 }
 
@@ -120,10 +124,19 @@ inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
   app.add_option("--quantize", options.quantize, "Quantise a float model")->check(one_of(quantizer::modes_by_name()));
   app.add_option("--calibration", options.calibration, "Samples: an .npy, an .npz, or a folder of these or of photos")
       ->type_name("PATH");
-  add_pixel_flags(app, options.mean, options.stddev);
+  add_pixel_flags(app, options.mean, options.stddev, options.photo_fit, options.bgr);
   app.add_option("--min-snr", options.min_snr,
                  "The signal-to-noise ratio that each quantised output needs (default 6; -99 for none)")
       ->type_name("DB");
+  app.add_option("--min-agreement", options.min_agreement,
+                 "The share of top classes or detections that must stay the same")
+      ->type_name("SHARE");
+  app.add_option("--truth", options.truth, "The true class of each sample, for top-1 accuracy")->type_name("FILE");
+  add_repeated(app, "--precision", options.precision, "Give the operators that match this type, as in 'head/*=int16'",
+               "PATTERN=TYPE");
+  app.add_flag("--per-tensor", options.per_tensor, "Give each layer's weights one scale");
+  add_repeated(app, "--feedback", options.feedback, "This output is the next run's input, so samples are a stream",
+               "OUTPUT=INPUT");
   app.add_option("--input-type", options.input_type, "The type of float and quantised inputs")
       ->check(one_of(port_types_by_name()));
   app.add_option("--output-type", options.output_type, "The type of float and quantised outputs")

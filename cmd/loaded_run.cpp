@@ -13,7 +13,8 @@ namespace opfit::cmd {
 
 Normalization InputSetup::normalization() const {
   if (input_files.empty() && !(mean.empty() && deviation.empty())) throw UsageError("--mean and --std need --input");
-  return resolve_normalization(mean, deviation);
+  if (input_files.empty() && (is_bgr || !photo_fit.empty())) throw UsageError("--photo-fit and --bgr need --input");
+  return resolve_normalization(mean, deviation, photo_fit, is_bgr);
 }
 
 void InputSetup::refuse_overwrite(const std::string& output, std::vector<std::string> others) const {

@@ -45,10 +45,11 @@ Status VerifyCommand::execute() const {
 }
 
 Status CompareCommand::execute() const {
-  CompareOptions options{.input_files = input_files, .normalization = normalization(), .settings = resolve(run)};
+  CompareOptions options{
+      .input_files = input_files, .normalization = normalization(), .settings = resolve(run), .truth = truth};
   if (!roundings.empty()) options.settings.rounding = resolve_rounding(roundings.front());
   if (roundings.size() > 1) options.second_rounding = resolve_rounding(roundings.back());
-  refuse_overwrite(report, {expected, found});
+  refuse_overwrite(report, {expected, found, truth});
   std::optional<OutputFile> file;
   if (!report.empty()) file.emplace(report);
   const std::pair<Model, Model> models = open_pair(*this);

@@ -88,7 +88,9 @@ Report check(const Source& source, const ConvertOptions& options) {
 Report compare(const Source& first, const Source& second, const CompareOptions& options) {
   return guarded([&]() -> Report {
     opfit::CompareOptions settled{options.input, arrays_of(options.samples),
-                                  resolve_normalization(options.mean, options.stddev), resolve(options.run)};
+                                  resolve_normalization(options.mean, options.stddev, options.photo_fit, options.bgr),
+                                  resolve(options.run)};
+    settled.truth = options.truth;
     if (!options.second_rounding.empty()) settled.second_rounding = resolve_rounding(options.second_rounding);
     const auto models = open_models(file_of(first), file_of(second), {}, shapes_of_samples(settled, options.samples));
     Accuracy accuracy = compare_models(models.first, models.second, settled, options.signature);

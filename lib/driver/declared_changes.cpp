@@ -51,6 +51,7 @@ void for_each_field(Changes& changes, const Visit& visit) {
   visit("channels_first", changes.channels_first);
   visit("resets_state", changes.resets_state);
   visit("state_ports", changes.state_ports);
+  visit("feedback", changes.feedback);
 }
 
 nlohmann::json json_of(const DeclaredChanges& changes) {
@@ -118,7 +119,10 @@ DeclaredChanges changes_made(const SourceFacts& source, const Model& result, con
   if (options.keeps_one_signature() && source.has_several_signatures) changes.signature = options.signature;
   if (log.changed_sizes || std::ranges::count(log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0)
     for (const InputShape& given : options.input_shapes) changes.input_shapes[given.input] = given.shape;
-  for (const StatePort& port : log.state_ports) changes.state_ports[port.input] = port.output;
+  for (const StatePort& port : log.state_ports) {
+    changes.state_ports[port.input] = port.output;
+    if (port.is_original) changes.feedback.push_back(port.input);
+  }
   return changes;
 }
 

@@ -27,6 +27,7 @@ struct DeclaredChanges {
   std::vector<std::string> channels_first;  // the ports that were NHWC
   bool resets_state = false;
   std::map<std::string, std::string> state_ports;  // the output for each input
+  std::vector<std::string> feedback;               // those inputs that the source has too
 
   bool operator==(const DeclaredChanges&) const = default;
 };

@@ -10,7 +10,7 @@ using quantizer::Request;
 // Other signatures are measured on the same samples, if those fit their inputs.
 std::optional<SampleSet> samples_to_measure(const Request& request, const EntryPoint& entry, const Model& model) {
   try {
-    return quantizer::held_out_samples(request.open_samples(entry));
+    return quantizer::held_out_samples(request.open_samples(entry), has_state(model));
   } catch (const Error&) {
     if (entry.subgraph == model.main_index()) throw;
     return std::nullopt;
@@ -20,8 +20,8 @@ std::optional<SampleSet> samples_to_measure(const Request& request, const EntryP
 std::string noisiest_layers(const ComparablePair& pair, const Request& request) {
   constexpr size_t max_samples = 4, max_layers = 3;
   CompareOptions options{.settings = request.settings};
-  SampleSet& samples =
-      options.opened.emplace(quantizer::held_out_samples(request.open_samples(EntryPoint::of(pair.first()))));
+  SampleSet& samples = options.opened.emplace(
+      quantizer::held_out_samples(request.open_samples(EntryPoint::of(pair.first())), has_state(pair.first())));
   samples.count = std::min(samples.count, max_samples);
   std::vector<std::string> names;
   try {
@@ -40,8 +40,9 @@ std::string advice_for(const TransformOptions& options, const Request& request) 
   if (request.has_integer_inputs() || request.has_integer_outputs())
     steps.emplace_back("use wider types for --input-type and --output-type");
   if (request.mode != quantizer::Mode::float16)
-    steps.emplace_back(request.mode == quantizer::Mode::int8 ? "try --quantize int16x8 or dynamic"
-                                                             : "try a finer --quantize mode");
+    steps.emplace_back(request.mode == quantizer::Mode::int8 || request.mode == quantizer::Mode::automatic
+                           ? "try --quantize int16x8 or dynamic"
+                           : "try a finer --quantize mode");
   if (options.target) steps.emplace_back("end the model before those layers with --until");
   return cat(". To mend it, ", join(steps, "; "), "; or lower --min-snr");
 }
@@ -61,7 +62,16 @@ std::string shortfall_in(const Verification& measured, const ComparablePair& pai
       return cat(goal, ", but the samples do not fit the signature ", in_quotes(output.signature),
                  ", so it cannot be measured; convert each signature with --signature and its own samples");
   }
-  return "";
+  if (!request.min_agreement) return "";
+  const std::optional<double> agreement = measured.task.agreement();
+  if (!agreement)
+    return measured.task.task == Task::detection
+               ? "--min-agreement cannot be measured, since nothing is detected in the held-out samples"
+               : "--min-agreement is for a classifier or a detector, and the outputs look like neither; use --min-snr";
+  if (*agreement >= *request.min_agreement) return "";
+  return cat("--min-agreement asks for ", *request.min_agreement, ", but the best",
+             options.target ? " within what the target allows" : "", " is: ", measured.task,
+             noisiest_layers(pair, request));
 }
 
 }  // namespace
@@ -91,6 +101,7 @@ void measure_accuracy(const Model& original, const Model& result, const Transfor
   require(measured.failure.empty() && measured.interface_change.empty(),
           "the converted model does not run as the original does: ", measured.failure, measured.interface_change);
   done.accuracy = measured.outputs;
+  done.task = measured.task;
   if (request.open_samples) done.shortfall = shortfall_in(measured, pair, options, request);
 }
 

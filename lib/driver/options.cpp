@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/parallel.hpp"
+#include "evaluate/labels.hpp"
 #include "evaluate/sample_files.hpp"
 #include "format/c_array.hpp"
 #include "format/model_paths.hpp"
@@ -31,11 +32,27 @@ std::optional<DType> port_type(const std::string& word, std::string_view flag) {
   return word.empty() ? std::nullopt : std::optional(chosen(port_types_by_name(), word, flag));
 }
 
+quantizer::Pin pin_in(const std::string& text, quantizer::Mode mode) {
+  const size_t split = text.rfind('=');
+  require_usage(split != std::string::npos && split > 0, "--precision is ", in_quotes(text),
+                ", expected PATTERN=TYPE, such as 'head/*=int16'");
+  std::map<std::string, DType> types{{"int8", DType::INT8}, {"float32", DType::FLOAT32}};
+  for (const DType more : is_static(mode) ? std::vector{DType::INT16} : std::vector{DType::INT4, DType::FLOAT16})
+    types[cat(more)] = more;
+  return {text.substr(0, split), chosen(types, text.substr(split + 1), "the type in --precision")};
+}
+
 // `parsed` has all the other options.
 std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions& given, const ConvertOptions& parsed) {
   const bool has_data = !given.calibration.empty() || !given.calibration_samples.empty();
   if (given.quantize.empty()) {
-    require_usage(!has_data && !given.min_snr, has_data ? "--calibration" : "--min-snr", " needs --quantize");
+    for (const auto& [is_given, flag] : {std::pair{has_data, "--calibration"},
+                                         {given.min_snr.has_value(), "--min-snr"},
+                                         {given.min_agreement.has_value(), "--min-agreement"},
+                                         {!given.precision.empty(), "--precision"},
+                                         {given.per_tensor, "--per-tensor"},
+                                         {!given.truth.empty(), "--truth"}})
+      require_usage(!is_given, flag, " needs --quantize");
     return std::nullopt;
   }
   quantizer::Request request{.mode = chosen(quantizer::modes_by_name(), given.quantize, "--quantize"),
@@ -45,7 +62,18 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
                              .allows_blocks = given.runtime_version.empty() ||
                                               transforms::release_numbers(given.runtime_version) >=
                                                   transforms::ReleaseNumbers{2, transforms::first_with_blocks},
+                             .min_agreement = given.min_agreement,
+                             .is_per_tensor = given.per_tensor,
+                             .must_fit = given.strict,
                              .settings = parsed.verification.settings};
+  for (const std::string& text : given.precision) request.pins.push_back(pin_in(text, request.mode));
+  require_usage(
+      !given.per_tensor || (request.mode != quantizer::Mode::int4 && request.mode != quantizer::Mode::float16),
+      "--per-tensor is for int8 weights");
+  require_usage(!given.min_agreement || (*given.min_agreement > 0 && *given.min_agreement <= 1),
+                "--min-agreement must be a share, such as 0.95");
+  require_usage(has_data || (!given.min_agreement && given.truth.empty()),
+                given.truth.empty() ? "--min-agreement" : "--truth", " needs --calibration");
   request.settings.threads = given.run.threads.value_or(core_count());
   require_usage(!given.exact, "--quantize changes the results, so it cannot go with --exact");
   require_usage(!given.min_snr || std::isfinite(*given.min_snr), "--min-snr must be a number of dB");
@@ -54,9 +82,12 @@ std::optional<quantizer::Request> resolve_quantization(const api::ConvertOptions
                 " needs --calibration: an .npy, an .npz, or a folder of these or of photos");
   if (has_data)
     request.open_samples = [path = given.calibration, items = arrays_of(given.calibration_samples),
-                            normalization = parsed.verification.normalization,
+                            normalization = parsed.verification.normalization, truth = given.truth,
                             cache = std::make_shared<PhotoCache>()](const EntryPoint& entry) {
-      return items.empty() ? open_samples(entry, path, normalization, cache) : samples_in(entry, items, normalization);
+      SampleSet samples =
+          items.empty() ? open_samples(entry, path, normalization, cache) : samples_in(entry, items, normalization);
+      add_labels(samples, entry, truth);
+      return samples;
     };
   return request;
 }
@@ -160,11 +191,19 @@ ops::RunSettings resolve(const api::RunOptions& given) {
 
 int samples_at_once(const api::RunOptions& given) { return given.threads ? 1 : core_count(); }
 
-Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation) {
+const std::map<std::string, PhotoFit>& photo_fits_by_name() {
+  static const std::map<std::string, PhotoFit> fits{
+      {"stretch", PhotoFit::stretch}, {"crop", PhotoFit::crop}, {"letterbox", PhotoFit::letterbox}};
+  return fits;
+}
+
+Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation,
+                                    const std::string& photo_fit, bool is_bgr) {
   require_usage(std::ranges::all_of(mean, [](double value) { return std::isfinite(value); }), "--mean must be finite");
   require_usage(std::ranges::all_of(deviation, [](double value) { return std::isfinite(value) && value > 0; }),
                 "--std must be positive");
-  return {mean, deviation};
+  return {mean, deviation,
+          photo_fit.empty() ? PhotoFit::stretch : chosen(photo_fits_by_name(), photo_fit, "--photo-fit"), is_bgr};
 }
 
 std::shared_ptr<const targets::Target> resolve_target(const std::string& name) {
@@ -217,6 +256,9 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   transform.signature = given.signature;
   transform.cut = {given.from, given.until};
   if (!given.state.empty()) transform.state = chosen(state_modes_by_name(), given.state, "--state");
+  transform.feedback = given.feedback;
+  for (const std::string& pair : given.feedback)
+    require_usage(pair.find('=') != std::string::npos, "--feedback is ", in_quotes(pair), ", expected OUTPUT=INPUT");
   transform.input_type = port_type(given.input_type, "--input-type");
   transform.output_type = port_type(given.output_type, "--output-type");
   transform.channels_last = given.channels_last;
@@ -231,7 +273,7 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
 
   VerifyOptions& verification = options.verification;
   verification.input_files = given.input;
-  verification.normalization = resolve_normalization(given.mean, given.stddev);
+  verification.normalization = resolve_normalization(given.mean, given.stddev, given.photo_fit, given.bgr);
   options.allowances = {given.tolerance, given.steps};
   verification.settings = resolve(given.run);
   verification.samples_at_once = samples_at_once(given.run);
@@ -251,6 +293,8 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   const bool has_samples = !given.input.empty() || !given.calibration.empty() || !given.calibration_samples.empty();
   require_usage(has_samples || (given.mean.empty() && given.stddev.empty()),
                 "--mean and --std need --calibration or --input; they do not change the model");
+  require_usage(has_samples || (given.photo_fit.empty() && !given.bgr),
+                "--photo-fit and --bgr need --calibration or --input; they do not change the model");
   options.strict = given.strict;
   options.verifies = given.verify;
   return options;

@@ -13,7 +13,9 @@ ConvertOptions resolve_for_output(const api::ConvertOptions& given, const std::o
 ops::RunSettings resolve(const api::RunOptions& given);
 // For verification: one on each core, unless the user has said how many threads a run takes.
 int samples_at_once(const api::RunOptions& given);
-Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation);
+Normalization resolve_normalization(const std::vector<double>& mean, const std::vector<double>& deviation,
+                                    const std::string& photo_fit, bool is_bgr);
+const std::map<std::string, PhotoFit>& photo_fits_by_name();
 kernels::Rounding resolve_rounding(const std::string& name);
 std::shared_ptr<const targets::Target> resolve_target(const std::string& name);
 

@@ -19,6 +19,7 @@
 #include "transforms/simplify/calls.hpp"
 #include "transforms/simplify/duplicates.hpp"
 #include "transforms/simplify/for_quantization.hpp"
+#include "transforms/state/ports.hpp"
 #include "transforms/workarounds/overwrites.hpp"
 
 namespace opfit {
@@ -131,6 +132,7 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   if (backend && backend->uses_stored_batch) run("fix-stored-batch", fix_stored_batch, options.input_shapes);
   if (plan.scope.whole_graph) run("propagate-shapes", propagate_shapes, options.input_shapes);
   if (separates_state) run("separate-state", separate_state, options.state, plan.keeps_lstm);
+  if (!options.feedback.empty()) run("declare-feedback", declare_feedback, options.feedback);
   if (onnx && !separates_state) run("check-state", refuse_state);
   if (options.io_int32) run("narrow-io", narrow_io);
   run("resolve-tensor-lists", resolve_tensor_lists, plan.scope.whole_graph);

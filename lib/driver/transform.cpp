@@ -13,7 +13,8 @@ void drop_useless_remedies(targets::Assessment& assessment, const Model& model, 
   const std::map<std::string, bool> is_useless{
       {"input-shape", !has_dynamic_inputs(model)},
       {"io-int32", options.io_int32},
-      {"quantize", options.quantization && options.quantization->mode == quantizer::Mode::int8},
+      {"quantize", options.quantization && (options.quantization->mode == quantizer::Mode::int8 ||
+                                            options.quantization->mode == quantizer::Mode::automatic)},
       {"state", options.state != transforms::StateMode::keep}};
   for (targets::NodeVerdict& node : assessment.nodes)
     for (targets::Violation& violation : node.violations)

@@ -23,6 +23,7 @@ struct TransformOptions {
   std::string signature;    // the only one to keep
   transforms::Cut cut;
   transforms::StateMode state = transforms::StateMode::keep;
+  std::vector<std::string> feedback;  // each OUTPUT=INPUT
   bool is_for_circle = false;
   std::optional<quantizer::Request> quantization;
   std::optional<DType> input_type;

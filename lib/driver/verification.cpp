@@ -107,6 +107,8 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
     std::vector<StatePort> ports;
     for (const auto& [input, output] : changes.state_ports) ports.push_back({input, output});
     second_ = keep(transforms::with_state_fed_back(*second_, ports));
+    std::erase_if(ports, [&](const StatePort& port) { return std::ranges::count(changes.feedback, port.input) == 0; });
+    if (!ports.empty()) first_ = keep(transforms::with_state_fed_back(*first_, ports));
   }
   if (!signature.empty()) first_ = keep(transforms::only_signature(*first_, signature));
   if (!signature.empty() && std::ranges::count(second_->signatures, signature, &Signature::key) > 0)
@@ -151,7 +153,9 @@ Verification verify_against_expected(const Model& first, const Model& second, co
 
   // The names of the outputs come from the signature, which the pair may have dropped.
   const Model& named =
-      pair.part != nullptr || changes.signature || !changes.input_shapes.empty() ? pair.first() : first;
+      pair.part != nullptr || changes.signature || !changes.input_shapes.empty() || !changes.feedback.empty()
+          ? pair.first()
+          : first;
   const EntryPoint entry = EntryPoint::of(named);
   SampleSet samples{1};
   if (expected.generated_inputs.empty())

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "evaluate/interface.hpp"
+#include "evaluate/labels.hpp"
 #include "evaluate/sample_files.hpp"
 #include "evaluate/sample_inputs.hpp"
 #include "ir/real_values.hpp"
@@ -37,15 +38,20 @@ struct SharedTensor {
   const Tensor* first;
   const Tensor* second;
   TensorAccuracy accuracy;
-  std::vector<std::array<double, 2>> gain_sums;  // by channel: first * second, and first * first
+  std::vector<std::array<double, 2>> gain_sums;  // by channel: the squares of the second's values, and of the first's
   Reals expected;                                // these two for the present sample
   Reals found;
 
-  // The factor that equalisation gave a channel, as least squares find it.
+  // The factor that equalisation gave a channel, from the two models' powers.
   float gain(size_t element) const {
     if (gain_sums.empty()) return 1;
-    const auto [product, square] = gain_sums[element % gain_sums.size()];
-    return square > 0 && product > 0 ? static_cast<float>(product / square) : INFINITY;
+    const auto [scaled, plain] = gain_sums[element % gain_sums.size()];
+    return scaled > 0 && plain > 0 ? static_cast<float>(std::sqrt(scaled / plain)) : INFINITY;
+  }
+
+  // Differences that cannot affect any reader, such as those between negative inputs to a ReLU, are not errors.
+  ops::Bounds<float> distinguished() const {
+    return ops::distinguished_range(is_equalized(*second) ? *first : *second, std::min(bit_width(second->dtype()), 24));
   }
 };
 
@@ -59,6 +65,15 @@ void count_top_agreement(const Array& shaped, const Reals& expected, const Reals
     };
     output.rows_with_same_top += top(expected) == top(found) ? 1 : 0;
   }
+}
+
+// A refitted layer also departs from the float one to cancel part of the error that it inherits. By least squares that
+// part is orthogonal to the rest, so it is half of what `added` and `inherited` together exceed the total by.
+TensorAccuracy without_corrections(TensorAccuracy layer) {
+  constexpr double min_share = 0.01;
+  const double cancelled = (layer.added.noise + layer.inherited.noise - layer.total.noise) / 2;
+  if (cancelled > 0) layer.added.noise = std::max(layer.added.noise - cancelled, min_share * layer.added.noise);
+  return layer;
 }
 
 class AccuracyMeter {
@@ -90,15 +105,17 @@ class AccuracyMeter {
     for (SharedTensor& pair : shared_) {
       if (!has_gains(pair) || pair.expected.size() != pair.found.size()) continue;
       pair.gain_sums.resize(std::max<Dim>(pair.second->shape().widened(1).back(), 1));
+      const ops::Bounds<float> bounds = pair.distinguished();
       for (size_t i = 0; i < pair.found.size(); ++i) {
-        auto& [product, square] = pair.gain_sums[i % pair.gain_sums.size()];
-        product += double{pair.expected[i]} * pair.found[i];
-        square += double{pair.expected[i]} * pair.expected[i];
+        if (bounds.clamp(pair.expected[i]) != pair.expected[i]) continue;
+        auto& [scaled, plain] = pair.gain_sums[i % pair.gain_sums.size()];
+        scaled += double{pair.found[i]} * pair.found[i];
+        plain += double{pair.expected[i]} * pair.expected[i];
       }
     }
   }
 
-  void measure(const std::vector<Array>& inputs) {
+  void measure(const std::vector<Array>& inputs, std::span<const int64_t> labels) {
     run_both(inputs, true);
     const std::vector<Array> expected = first_.outputs(), found = second_.outputs();
     for (size_t i = 0; i < expected.size(); ++i) {
@@ -108,6 +125,10 @@ class AccuracyMeter {
       outputs_[i].total.add(wanted, got);
       count_top_agreement(expected[i], wanted, got, outputs_[i]);
     }
+    std::vector<Array> paired;
+    for (const size_t position : ports_.outputs) paired.push_back(found[position]);
+    task_.add(inputs, expected, paired, labels);
+
     // The first model runs again, and after each operator goes on from the second model's result.
     forced_.run(inputs, [&](const runtime::FinishedStep& step) {
       for (ops::Operand* output : step.call.outputs)
@@ -118,11 +139,12 @@ class AccuracyMeter {
 
   void finish(Accuracy& accuracy) const {
     accuracy.outputs = outputs_;
+    accuracy.task = task_;
     for (const Node& node : ports_.found.graph->nodes())
       for (const Tensor* y : node.outputs()) {
         if (const auto pair = second_pair_of_.find(y);
             pair != second_pair_of_.end() && pair->second->accuracy.total.count > 0)
-          accuracy.layers.push_back(pair->second->accuracy);
+          accuracy.layers.push_back(without_corrections(pair->second->accuracy));
         if (conversions_.contains(y)) accuracy.layers.push_back(conversions_.at(y));
       }
   }
@@ -168,15 +190,14 @@ class AccuracyMeter {
   void measure_conversion(const ops::Call& call) {
     const Tensor& y = *call.out().tensor;
     TensorAccuracy& accuracy = conversions_.try_emplace(&y, TensorAccuracy{y.name, "QUANTIZE"}).first->second;
-    const Reals before = as_read(reals_of(call.in()), y), after = as_read(reals_of(call.out()), y);
+    const ops::Bounds<float> bounds = ops::distinguished_range(y, std::min(bit_width(y.dtype()), 24));
+    const Reals before = as_read(reals_of(call.in()), bounds), after = as_read(reals_of(call.out()), bounds);
     accuracy.total.add(before, after);
     accuracy.added = accuracy.total;
     for (const float value : before) accuracy.clipped += is_clipped(value, y.type) ? 1 : 0;
   }
 
-  // Differences that cannot affect any reader, such as those between negative inputs to a ReLU, are not errors.
-  static Reals as_read(Reals values, const Tensor& tensor) {
-    const ops::Bounds<float> bounds = ops::distinguished_range(tensor, std::min(bit_width(tensor.dtype()), 24));
+  static Reals as_read(Reals values, const ops::Bounds<float>& bounds) {
     for (float& value : values) value = bounds.clamp(value);
     return values;
   }
@@ -193,8 +214,9 @@ class AccuracyMeter {
         (has_known_shape(*pair.second) && pair.second->shape() != output.shape()))
       return;
     for (size_t i = 0; i < pair.found.size(); ++i) pair.found[i] /= pair.gain(i);
-    const Reals expected = as_read(pair.expected, *pair.second), found = as_read(pair.found, *pair.second);
-    const Reals ideal = as_read(reals_of(output), *pair.second);
+    const Reals expected = as_read(pair.expected, pair.distinguished()),
+                found = as_read(pair.found, pair.distinguished());
+    const Reals ideal = as_read(reals_of(output), pair.distinguished());
     pair.accuracy.total.add(expected, found);
     pair.accuracy.added.add(ideal, found);
     pair.accuracy.inherited.add(expected, ideal);
@@ -212,6 +234,7 @@ class AccuracyMeter {
   std::unordered_map<const Tensor*, SharedTensor*> second_pair_of_;
   std::unordered_map<const Tensor*, TensorAccuracy> conversions_;
   std::vector<TensorAccuracy> outputs_;
+  TaskScores task_;
 };
 
 // Other tools rename inputs and outputs.
@@ -273,16 +296,17 @@ std::vector<const TensorAccuracy*> Accuracy::clipped_layers() const {
 Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options) {
   Accuracy accuracy;
   const EntryPair ports = pair_main_subgraphs(first, second, accuracy.notes);
-  const SampleSet samples = samples_for(first, ports.expected, options);
-  const auto for_each_sample = [&](AccuracyMeter& meter, void (AccuracyMeter::*step)(const std::vector<Array>&)) {
+  SampleSet samples = samples_for(first, ports.expected, options);
+  add_labels(samples, ports.expected, options.truth);
+  const auto for_each_sample = [&](const auto& step) {
     for (size_t i = 0; i < samples.count; ++i) {
       const std::vector<Array> inputs = samples.at(i);
-      within([&] { return cat("on ", samples.name(i)); }, [&] { (meter.*step)(inputs); });
+      within([&] { return cat("on ", samples.name(i)); }, [&] { step(inputs, i); });
     }
   };
   AccuracyMeter meter(first, second, ports, options);
-  if (meter.needs_gains()) for_each_sample(meter, &AccuracyMeter::measure_gains);
-  for_each_sample(meter, &AccuracyMeter::measure);
+  if (meter.needs_gains()) for_each_sample([&](const auto& inputs, size_t) { meter.measure_gains(inputs); });
+  for_each_sample([&](const auto& inputs, size_t i) { meter.measure(inputs, samples.labels_of(i)); });
   meter.finish(accuracy);
   accuracy.samples = samples.count;
   if (!samples.warning.empty()) accuracy.notes.push_back(samples.warning);

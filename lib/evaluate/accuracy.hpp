@@ -4,6 +4,7 @@
 #include "ir/error_sums.hpp"
 #include "ir/model.hpp"
 #include "ir/sample_set.hpp"
+#include "ir/task_scores.hpp"
 #include "ops/planner.hpp"
 
 // Where one model loses accuracy against another. All values are real ones, whatever their stored type.
@@ -30,6 +31,7 @@ struct Accuracy {
   size_t samples = 0;
   std::vector<std::string> notes;
   std::vector<TensorAccuracy> outputs;
+  TaskScores task;
   std::vector<TensorAccuracy> layers;  // in the second model's order
 
   // Each at most five, the worst first.
@@ -45,6 +47,7 @@ struct CompareOptions {
   std::optional<kernels::Rounding>
       second_rounding;              // without it, float16 in the settings is for the second model alone
   std::optional<SampleSet> opened;  // in place of files and samples
+  std::string truth;
 };
 
 // For the main subgraphs. Layers are paired by the names of their results.

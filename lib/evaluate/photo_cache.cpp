@@ -9,12 +9,12 @@
 
 namespace opfit {
 
-Image PhotoCache::read(const std::string& path, size_t height, size_t width) {
-  const Key key{path, height, width};
+Image PhotoCache::read(const std::string& path, size_t height, size_t width, PhotoFit fit) {
+  const Key key{path, height, width, fit};
   Image image;
   if (find(key, image)) return image;
   const Bytes file = read_file(path);
-  image = within([&] { return shown_path(path); }, [&] { return read_image(file, height, width); });
+  image = within([&] { return shown_path(path); }, [&] { return read_image(file, height, width, fit); });
   keep(key, image);
   return image;
 }

@@ -14,10 +14,10 @@ namespace opfit {
 class PhotoCache {
  public:
   // As read_image(). An Error names the file.
-  Image read(const std::string& path, size_t height, size_t width);
+  Image read(const std::string& path, size_t height, size_t width, PhotoFit fit = PhotoFit::stretch);
 
  private:
-  using Key = std::tuple<std::string, size_t, size_t>;
+  using Key = std::tuple<std::string, size_t, size_t, PhotoFit>;
   struct Entry {
     Image layout;  // without its bytes
     size_t offset = 0;

@@ -46,7 +46,8 @@ double value_for(const std::vector<double>& values, std::string_view flag, size_
   return values.empty() ? usual : values[channel % values.size()];
 }
 
-void append_pixels(const Image& image, Dim channels, bool is_planar, float divisor, std::vector<float>& values) {
+void append_pixels(const Image& image, Dim channels, bool is_planar, bool is_bgr, float divisor,
+                   std::vector<float>& values) {
   const size_t first = values.size(), count = image.height * image.width;
   values.resize(first + count * channels);
   for (size_t i = 0; i < count; ++i) {
@@ -54,7 +55,7 @@ void append_pixels(const Image& image, Dim channels, bool is_planar, float divis
     const int luma = (299 * rgb[0] + 587 * rgb[1] + 114 * rgb[2] + 500) / 1000;
     for (Dim channel = 0; channel < channels; ++channel)
       values[first + (is_planar ? channel * count + i : i * channels + channel)] =
-          static_cast<float>(channels == 1 ? luma : rgb[channel]) / divisor;
+          static_cast<float>(channels == 1 ? luma : rgb[is_bgr ? 2 - channel : channel]) / divisor;
   }
 }
 
@@ -105,12 +106,13 @@ Array photo_input(const Tensor& input, const std::vector<std::string>& paths, co
   PhotoCache own_cache;
   std::vector<float> values;
   for (Dim i = 0; i < shape[0]; ++i) {
-    const Image image = (cache != nullptr ? *cache : own_cache)
-                            .read(paths[i % paths.size()], std::max<Dim>(height, 0), std::max<Dim>(width, 0));
+    const Image image =
+        (cache != nullptr ? *cache : own_cache)
+            .read(paths[i % paths.size()], std::max<Dim>(height, 0), std::max<Dim>(width, 0), normalization.fit);
     height = static_cast<Dim>(image.height);
     width = static_cast<Dim>(image.width);
     const bool is_narrowed = image.value_size == 2 && !keeps_16_bit_values(input, normalization);
-    append_pixels(image, shape[axis], axis == 1, is_narrowed ? 257 : 1, values);
+    append_pixels(image, shape[axis], axis == 1, normalization.is_bgr, is_narrowed ? 257 : 1, values);
   }
   return normalized_input(input,
                           Array::of(input.rank() == 4 ? shape : shape.without(is_grey ? 1 : 0), std::move(values)),

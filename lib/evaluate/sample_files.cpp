@@ -9,6 +9,7 @@
 #include "format/image.hpp"
 #include "format/model_paths.hpp"
 #include "format/tensor_files.hpp"
+#include "format/wav.hpp"
 #include "ir/real_values.hpp"
 
 namespace opfit {
@@ -159,8 +160,42 @@ SampleSet photo_samples(const EntryPoint& entry, const std::vector<std::string>&
   return {.count = (paths.size() + batch - 1) / batch,
           .at = at,
           .name = [=](size_t sample) { return shown_path(paths[sample * batch]); },
-          .warning = scaling_warning(*inputs[0], normalization, keeps_16_bits && is_16_bit_image(read_file(paths[0])))};
+          .warning = scaling_warning(*inputs[0], normalization, keeps_16_bits && is_16_bit_image(read_file(paths[0]))),
+          .photos = paths};
 }
+
+// The recordings, one after another, in frames of the input's size.
+SampleSet sound_samples(const EntryPoint& entry, const std::vector<std::string>& paths) {
+  const Tensors& inputs = entry.graph->inputs();
+  require(inputs.size() == 1, "WAV files can feed only one input, but the model has ", inputs.size(),
+          "; name its state with --feedback, or use .npz files");
+  const Type type = inputs[0]->type;
+  const size_t length = type.shape.elements();
+  require(length > 1 && std::ranges::max(type.shape) == type.shape.elements() &&
+              (type.is_real() || type.dtype == DType::INT16),
+          "input ", in_quotes(inputs[0]->name), " is ", type.dtype, open_shape(inputs[0]),
+          ", but a WAV file needs one row of audio samples of a fixed length");
+  const auto all = std::make_shared<Sound>();
+  for (const std::string& path : paths) {
+    const Sound sound = within([&] { return shown_path(path); }, [&] { return read_wav(read_file(path)); });
+    require(all->rate == 0 || sound.rate == all->rate, shown_path(path), " has ", sound.rate, " samples a second, but ",
+            shown_path(paths[0]), " has ", all->rate);
+    all->rate = sound.rate;
+    all->samples.insert(all->samples.end(), sound.samples.begin(), sound.samples.end());
+  }
+  require(all->samples.size() >= length, "the sound is shorter than the model's input, which takes ", length,
+          " samples");
+  const Type stored = type.is_real() ? type : Type{type.dtype, type.shape, Quantization::per_tensor(0x1p-15F, 0)};
+  return {.count = all->samples.size() / length,
+          .at =
+              [=](size_t frame) {
+                return std::vector<Array>{
+                    {type, from_real_values(stored, std::span(all->samples).subspan(frame * length, length)).data}};
+              },
+          .name = [](size_t frame) { return cat("frame ", frame, " of the sound"); }};
+}
+
+bool is_sound_file(const std::string& path) { return is_plain_file(path) && is_wav(read_file(path)); }
 
 bool is_photo_file(const std::string& path) { return is_plain_file(path) && is_image(read_file(path)); }
 
@@ -169,12 +204,14 @@ bool is_photo_file(const std::string& path) { return is_plain_file(path) && is_i
 SampleSet open_samples(const EntryPoint& entry, const std::string& path, const Normalization& normalization,
                        const std::shared_ptr<PhotoCache>& cache) {
   if (is_photo_file(path)) return photo_samples(entry, {path}, normalization, cache);
+  if (is_sound_file(path)) return sound_samples(entry, {path});
   if (!is_folder(path)) return array_samples(entry, {path}, normalization);
-  const auto [photos, arrays, unreadable_photos, skipped_files] = list_samples(path);
-  SampleSet samples =
-      arrays.empty() ? photo_samples(entry, photos, normalization, cache) : array_samples(entry, arrays, normalization);
+  const auto [photos, arrays, sounds, unreadable_photos, skipped_files] = list_samples(path);
+  SampleSet samples = !sounds.empty()  ? sound_samples(entry, sounds)
+                      : arrays.empty() ? photo_samples(entry, photos, normalization, cache)
+                                       : array_samples(entry, arrays, normalization);
   samples.skipped_files = skipped_files;
-  if (arrays.empty() && !unreadable_photos.empty())
+  if (!photos.empty() && !unreadable_photos.empty())
     samples.warning =
         cat("only JPEG, PNG, WebP and BMP are read, which leaves out ", count_of(unreadable_photos.size(), "photo"),
             ", such as ", shown_path(unreadable_photos[0]), samples.warning.empty() ? "" : ". Also, ", samples.warning);
@@ -194,7 +231,7 @@ SampleSet samples_in(const EntryPoint& entry, const std::vector<std::vector<Name
 
 SampleSet open_inputs(const EntryPoint& entry, const std::vector<std::string>& paths,
                       const Normalization& normalization, bool quantizes) {
-  if (paths.size() == 1 && (is_folder(paths[0]) || is_photo_file(paths[0])))
+  if (paths.size() == 1 && (is_folder(paths[0]) || is_photo_file(paths[0]) || is_sound_file(paths[0])))
     return open_samples(entry, paths[0], normalization);
   try {
     return {1, [inputs = load_inputs(entry, paths, normalization, quantizes)](size_t) { return inputs; },

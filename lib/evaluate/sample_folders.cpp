@@ -96,14 +96,17 @@ SampleFolder list_samples(const std::string& folder) {
     const std::string suffix = lower_case(Path(file).extension().native());
     if (suffix == ".npy" || suffix == ".npz")
       found.arrays.push_back(file);
+    else if (suffix == ".wav")
+      found.sounds.push_back(file);
     else if (holds_photo(file, is_photo_suffix(suffix)))
       found.photos.push_back(file);
     else if (is_photo_suffix(suffix))
       found.unreadable_photos.push_back(file);
   }
-  found.skipped_files = files.size() - found.photos.size() - found.arrays.size();
-  if (found.photos.empty() && found.arrays.empty())
-    fail(shown_path(folder), ": it has no JPEG, PNG, WebP, BMP, .npy or .npz file",
+  if (!found.photos.empty() || !found.arrays.empty()) found.sounds.clear();
+  found.skipped_files = files.size() - found.photos.size() - found.arrays.size() - found.sounds.size();
+  if (found.skipped_files == files.size())
+    fail(shown_path(folder), ": it has no JPEG, PNG, WebP, BMP, WAV, .npy or .npz file",
          found.unreadable_photos.empty()
              ? ""
              : cat("; save photos such as ", shown_path(found.unreadable_photos[0]), " in one of these formats"));

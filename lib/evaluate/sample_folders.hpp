@@ -17,11 +17,13 @@ std::vector<std::string> files_under(const std::string& path);
 struct SampleFolder {
   std::vector<std::string> photos;  // by their contents, whatever their names
   std::vector<std::string> arrays;
+  std::vector<std::string>
+      sounds;  // only if there is nothing else, since arrays are often kept beside their recordings
   std::vector<std::string> unreadable_photos;  // named as photos, but of another format
   size_t skipped_files = 0;                    // those, and all others
 };
 
-// An Error unless it has either photos or arrays.
+// An Error unless it has photos, arrays or sounds.
 SampleFolder list_samples(const std::string& folder);
 
 }  // namespace opfit

@@ -240,10 +240,14 @@ class Verifier {
     const size_t at_once = comparer_.samples_at_once() > 1 ? 4 * comparer_.samples_at_once() : 1;
     for (size_t first = 0; given && first < given->count && result_.agrees(); first += at_once) {
       const auto inputs = [&](size_t i) { return given->at(first + i); };
+      size_t sample = first;
       for (const auto& runs :
-           comparer_.run_all(entry, std::min(at_once, given->count - first), inputs, Overflow::is_allowed))
+           comparer_.run_all(entry, std::min(at_once, given->count - first), inputs, Overflow::is_allowed)) {
         if (result_.agrees() && comparer_.compare_runs(entry, "given", runs) == Trial::refused)
           fail(comparer_.refusal());
+        if (options_.min_snr && entries_[entry].expected.subgraph == expected_.main_index())
+          result_.task.add(runs.inputs, runs.expected, runs.found, given->labels_of(sample++));
+      }
       states_[entry].was_compared = true;
     }
   }

@@ -9,6 +9,7 @@
 #include "ir/error_sums.hpp"
 #include "ir/model.hpp"
 #include "ir/sample_set.hpp"
+#include "ir/task_scores.hpp"
 #include "ops/planner.hpp"
 
 namespace opfit {
@@ -73,6 +74,7 @@ struct Verification {
   std::vector<Array> last_inputs;  // those that showed a difference, if there is one
 
   bool is_approximate = false;  // compared by signal-to-noise ratios
+  TaskScores task;              // of the main subgraph on given inputs, if it is approximate
   // A verdict of its own, on the second model alone. It has no part in agrees().
   std::optional<Float16Verdict> float16;
 

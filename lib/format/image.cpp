@@ -100,6 +100,20 @@ Image resized_along(Image image, bool is_vertical, size_t size) {
   return result;
 }
 
+// The middle of the image at this size, with black around it where it is smaller.
+Image centered(const Image& image, size_t height, size_t width) {
+  if (height == image.height && width == image.width) return image;
+  Image result = format::blank_image(height, width, image.value_size);
+  const size_t pixel = 3 * image.value_size, rows = std::min(height, image.height),
+               columns = std::min(width, image.width);
+  const auto start_of = [&](const Image& own, size_t row) {
+    return (((own.height - rows) / 2 + row) * own.width + (own.width - columns) / 2) * pixel;
+  };
+  for (size_t row = 0; row < rows; ++row)
+    std::copy_n(&image.bytes[start_of(image, row)], columns * pixel, &result.bytes[start_of(result, row)]);
+  return result;
+}
+
 }  // namespace
 
 bool is_image(const Bytes& file) { return decoder_for(file.text()) != nullptr; }
@@ -111,13 +125,30 @@ bool is_16_bit_image(const Bytes& file) {
 }
 
 // It is turned last, when it is small.
-Image read_image(const Bytes& file, size_t height, size_t width) {
+Image read_image(const Bytes& file, size_t height, size_t width, PhotoFit fit) {
   const ImageDecoder decode = decoder_for(file.text());
   require(decode != nullptr, "it is not a JPEG, PNG, WebP or BMP");
   format::StoredImage stored = decode(file.text());
   const int orientation = orientation_in(std::move(stored.exif));
   const bool swaps = swaps_axes(orientation);
-  return upright(resized_along(resized_along(std::move(stored.image), swaps, width), !swaps, height), orientation);
+  const auto resized = [&](Image image, size_t rows, size_t columns) {
+    return upright(resized_along(resized_along(std::move(image), swaps, columns), !swaps, rows), orientation);
+  };
+  if (fit == PhotoFit::stretch || height == 0 || width == 0) return resized(std::move(stored.image), height, width);
+
+  // The largest part of an area that has these proportions.
+  const auto within_area = [](size_t rows, size_t columns, size_t tall, size_t wide) {
+    return std::pair(std::clamp<size_t>(columns * tall / wide, 1, rows),
+                     std::clamp<size_t>(rows * wide / tall, 1, columns));
+  };
+  const Image& image = stored.image;
+  if (fit == PhotoFit::crop) {
+    const auto [rows, columns] = within_area(image.height, image.width, swaps ? width : height, swaps ? height : width);
+    return resized(centered(image, rows, columns), height, width);
+  }
+  const auto [rows, columns] =
+      within_area(height, width, swaps ? image.width : image.height, swaps ? image.height : image.width);
+  return centered(resized(std::move(stored.image), rows, columns), height, width);
 }
 
 }  // namespace opfit

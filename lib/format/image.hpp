@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/bytes.hpp"
+#include "ir/normalization.hpp"
 
 namespace opfit {
 
@@ -28,6 +29,6 @@ bool is_16_bit_image(const Bytes& file);
 
 // The photo, turned upright as its EXIF data say, and resized: bilinearly, and averaging when it shrinks. A size of 0
 // keeps the photo's own. Grey is widened, and alpha is dropped. A file that lacks some of its pixels is an Error.
-Image read_image(const Bytes& file, size_t height = 0, size_t width = 0);
+Image read_image(const Bytes& file, size_t height = 0, size_t width = 0, PhotoFit fit = PhotoFit::stretch);
 
 }  // namespace opfit

@@ -13,6 +13,17 @@ struct SampleSet {
   std::function<std::string(size_t)> name;       // for messages
   size_t skipped_files = 0;
   std::string warning;
+  std::vector<std::string> photos;                     // in order, if the samples are photos
+  std::function<std::vector<int64_t>(size_t)> labels;  // the true class of each row of a sample; null if unknown
+
+  std::vector<int64_t> labels_of(size_t sample) const { return labels ? labels(sample) : std::vector<int64_t>(); }
+
+  SampleSet subset(const std::vector<size_t>& positions) const {
+    return {.count = positions.size(),
+            .at = [positions, all = at](size_t i) { return all(positions[i]); },
+            .name = [positions, all = name](size_t i) { return all(positions[i]); },
+            .labels = [positions, all = labels](size_t i) { return all ? all(positions[i]) : std::vector<int64_t>(); }};
+  }
 };
 
 // Told how far a long job is, on the thread that started it. It may throw to stop the job.

@@ -118,6 +118,13 @@ void bind_options(nb::module_& m) {
       .def_rw("max_arena", &ConvertOptions::max_arena)
       .def_rw("max_flash", &ConvertOptions::max_flash)
       .def_rw("strip", &ConvertOptions::strip)
+      .def_rw("min_agreement", &ConvertOptions::min_agreement)
+      .def_rw("precision", &ConvertOptions::precision)
+      .def_rw("per_tensor", &ConvertOptions::per_tensor)
+      .def_rw("feedback", &ConvertOptions::feedback)
+      .def_rw("truth", &ConvertOptions::truth)
+      .def_rw("photo_fit", &ConvertOptions::photo_fit)
+      .def_rw("bgr", &ConvertOptions::bgr)
       .def_rw("expected", &ConvertOptions::expected)
       .def_rw("expected_outputs", &ConvertOptions::expected_outputs)
       .def_rw("generated_inputs", &ConvertOptions::generated_inputs)
@@ -130,6 +137,9 @@ void bind_options(nb::module_& m) {
       .def_rw("mean", &CompareOptions::mean)
       .def_rw("std", &CompareOptions::stddev)
       .def_rw("run", &CompareOptions::run)
+      .def_rw("truth", &CompareOptions::truth)
+      .def_rw("photo_fit", &CompareOptions::photo_fit)
+      .def_rw("bgr", &CompareOptions::bgr)
       .def_rw("second_rounding", &CompareOptions::second_rounding)
       .def_rw("signature", &CompareOptions::signature);
 }

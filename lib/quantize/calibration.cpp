@@ -11,8 +11,6 @@
 namespace opfit::quantizer {
 namespace {
 
-constexpr double noiseless_db = 200;
-
 // An interpreter for each thread, made on first use.
 class Interpreters {
  public:
@@ -34,13 +32,15 @@ void observe_values(const Tensor& tensor, std::span<const float> values, Dim row
   if (seen.channels.empty()) seen.channels.resize(channel_count(tensor));
   const size_t channels = values.size() % seen.channels.size() == 0 ? seen.channels.size() : 1;
   int has_nan = 0;
-  Range* ranges = seen.channels.data();
+  std::vector<float> lows(channels), highs(channels);  // apart, so that the loop vectorises
   for (size_t first = 0; first < values.size(); first += channels)
     for (size_t i = 0; i < channels; ++i) {
       const float value = values[first + i];
-      ranges[i].include({value, value});
+      lows[i] = value < lows[i] ? value : lows[i];
+      highs[i] = value > highs[i] ? value : highs[i];
       has_nan |= static_cast<int>(std::isnan(value));
     }
+  for (size_t i = 0; i < channels; ++i) seen.channels[i].include({lows[i], highs[i]});
   if (has_nan != 0) fail("tensor ", in_quotes(tensor.name), " has NaN");
   seen.is_whole = seen.is_whole && std::ranges::all_of(values, [](float value) { return value == std::trunc(value); });
 
@@ -82,12 +82,12 @@ size_t channel_count(const Tensor& tensor) {
   return has_channels && tensor.shape().back() <= max_channels ? std::max<Dim>(tensor.shape().back(), 1) : 1;
 }
 
-Calibration::Calibration(const Request& request, SampleSet samples) : request_(request), samples_(std::move(samples)) {
-  for_judging_ = held_out_positions(samples_.count);
-  for (size_t i = 0; i < samples_.count; ++i)
-    if (!std::ranges::binary_search(for_judging_, i)) for_fitting_.push_back(i);
-  if (for_judging_.empty()) for_judging_ = for_fitting_;
-}
+Calibration::Calibration(const Request& request, SampleSet samples, std::vector<Feedback> feedback, bool is_series)
+    : request_(request),
+      samples_(std::move(samples)),
+      feedback_(std::move(feedback)),
+      is_series_(is_series),
+      split_(samples_.count, is_series) {}
 
 ops::RunSettings Calibration::settings() const {
   ops::RunSettings own = request_.settings;
@@ -95,38 +95,42 @@ ops::RunSettings Calibration::settings() const {
   return own;
 }
 
-// A model with state must see the samples in order.
-int Calibration::threads_for(const Model& model) const { return has_state(model) ? 1 : request_.settings.threads; }
-
 void Calibration::report(std::string_view stage, size_t done, size_t total) const {
   if (request_.progress) request_.progress(stage, done, total);
 }
 
-Statistics Calibration::observe(const Model& model) const {
+void Calibration::visit_tensors(const Model& model, const Visitor& visit) const {
   const Graph& graph = model.main();
-  const int threads = threads_for(model);
+  const int threads = has_state(model) ? 1 : request_.settings.threads;
   ops::RunSettings unfused = settings();
   unfused.fuses = false;
   Interpreters interpreters(model, unfused, threads);
-  std::vector<Statistics> seen(threads, Statistics(graph.tensors().size()));
-  for_each_task(for_fitting_.size(), threads, [&](size_t task, int thread) {
-    if (thread == 0) report("calibrating", task, for_fitting_.size());
-    const std::vector<Array> inputs = samples_.at(for_fitting_[task]);
+  for_each_task(split_.known.size(), threads, [&](size_t task, int thread) {
+    if (thread == 0) report("calibrating", task, split_.known.size());
+    const std::vector<Array> inputs = samples_.at(split_.known[task]);
     const auto observe_step = [&](const runtime::FinishedStep& step) {
       for (const ops::Operand* output : step.call.outputs)
         if (output->is_used && output->dtype() == DType::FLOAT32)
-          observe_values(*output->tensor, {output->data<float>(), output->size()}, output->shape().widened(1).back(),
-                         seen[thread][output->tensor->id()]);
+          visit(*output->tensor, {output->data<float>(), output->size()}, output->shape().widened(1).back(), thread);
     };
     runtime::Interpreter& interpreter = interpreters[thread];
-    within([&] { return cat("on ", samples_.name(for_fitting_[task])); },
+    within([&] { return cat("on ", samples_.name(split_.known[task])); },
            [&] {
-             for (size_t i = 0; i < inputs.size(); ++i) observe_array(*graph.inputs()[i], inputs[i], seen[thread]);
+             for (size_t i = 0; i < inputs.size(); ++i)
+               if (inputs[i].type.dtype == DType::FLOAT32)
+                 visit(*graph.inputs()[i], real_values(inputs[i]), inputs[i].type.shape.widened(1).back(), thread);
              interpreter.set_inputs(inputs);
              interpreter.invoke(observe_step);
            });
   });
+}
 
+Statistics Calibration::observe(const Model& model) const {
+  const Graph& graph = model.main();
+  std::vector<Statistics> seen(request_.settings.threads, Statistics(graph.tensors().size()));
+  visit_tensors(model, [&](const Tensor& tensor, std::span<const float> values, Dim row_length, int thread) {
+    observe_values(tensor, values, row_length, seen[thread][tensor.id()]);
+  });
   Statistics all(graph.tensors().size());
   for (const Tensor& tensor : graph.tensors()) {
     for (const Statistics& part : seen) merge(all[tensor.id()], part[tensor.id()]);
@@ -137,35 +141,26 @@ Statistics Calibration::observe(const Model& model) const {
   return all;
 }
 
-std::vector<double> Calibration::measure(const Model& reference, const Model& model, size_t max_samples) const {
-  const int threads = threads_for(model);
-  Interpreters exact(reference, settings(), threads), rounded(model, settings(), threads);
-  std::vector<std::vector<ErrorSums>> powers(std::min(max_samples, for_judging_.size()));
-  for_each_task(powers.size(), threads, [&](size_t task, int thread) {
-    const std::vector<Array> inputs = samples_.at(for_judging_[task]);
-    within([&] { return cat("on ", samples_.name(for_judging_[task])); },
-           [&] {
-             std::vector<Array> own = inputs;
-             for (size_t i = 0; i < own.size(); ++i)
-               if (const Tensor& port = *model.main().inputs()[i]; port.type.is_real())
-                 own[i] = converted(own[i], port.dtype(), port.quant());
-             const std::vector<Array> expected = exact[thread].run(inputs), found = rounded[thread].run(own);
-             for (size_t i = 0; i < expected.size(); ++i) {
-               const auto is_nan = [](float value) { return std::isnan(value); };
-               if (std::ranges::any_of(real_values(expected[i]), is_nan))
-                 fail("tensor ", in_quotes(reference.main().outputs()[i]->name), " has NaN");
-               powers[task].emplace_back().add(expected[i], found[i]);
-             }
-           });
+Runs Calibration::run(const Model& model, std::span<const size_t> samples) const {
+  const int threads = is_series_ ? 1 : request_.settings.threads;
+  Interpreters interpreters(model, settings(), threads);
+  Runs runs(samples.size());
+  std::vector<Array> last;  // of a series
+  for_each_task(samples.size(), threads, [&](size_t task, int thread) {
+    std::vector<Array> inputs = samples_.at(samples[task]);
+    for (const Feedback& port : feedback_)
+      if (task > 0) inputs[port.input] = last[port.output];
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (const Tensor& port = *model.main().inputs()[i]; port.type.is_real())
+        inputs[i] = converted(inputs[i], port.dtype(), port.quant());
+    const std::vector<Array> outputs = within([&] { return cat("on ", samples_.name(samples[task])); },
+                                              [&] { return interpreters[thread].run(inputs); });
+    for (size_t i = 0; i < outputs.size(); ++i)
+      if (std::ranges::count(feedback_, i, &Feedback::output) == 0 || feedback_.size() == outputs.size())
+        runs[task].push_back(outputs[i]);
+    if (is_series_) last = outputs;
   });
-  std::vector<double> ratios;
-  for (size_t i = 0; i < reference.main().outputs().size(); ++i) {
-    ErrorSums all;
-    for (const std::vector<ErrorSums>& sample : powers) all.add(sample[i]);
-    const double ratio = all.snr();
-    ratios.push_back(std::isnan(ratio) ? -noiseless_db : std::clamp(ratio, -noiseless_db, noiseless_db));
-  }
-  return ratios;
+  return runs;
 }
 
 }  // namespace opfit::quantizer

@@ -4,6 +4,7 @@
 
 #include "ops/planner.hpp"
 #include "quantize/quantize.hpp"
+#include "quantize/samples.hpp"
 
 // Runs models on the calibration samples. No result depends on the number of threads.
 namespace opfit::quantizer {
@@ -32,34 +33,39 @@ using Statistics = std::vector<TensorStatistics>;  // by tensor id
 // How many entries TensorStatistics::channels has.
 size_t channel_count(const Tensor& tensor);
 
+using Runs = std::vector<std::vector<Array>>;  // by sample
+
 class Calibration {
  public:
-  // Every fifth sample is held out, to measure the error on.
-  Calibration(const Request& request, SampleSet samples);
+  Calibration(const Request& request, SampleSet samples, std::vector<Feedback> feedback, bool is_series);
 
   const Request& request() const { return request_; }
   const SampleSet& samples() const { return samples_; }
-  const std::vector<size_t>& for_fitting() const { return for_fitting_; }
-  size_t held_out() const { return samples_.count - for_fitting_.size(); }
+  const SampleSplit& split() const { return split_; }
+  const std::vector<Feedback>& feedback() const { return feedback_; }
+  bool is_series() const { return is_series_; }
+
   // The settings for one of the threads.
   ops::RunSettings settings() const;
+
+  // Runs the known samples, and shows the main subgraph's float inputs and results, each with the length of its rows.
+  using Visitor = std::function<void(const Tensor&, std::span<const float>, Dim row_length, int thread)>;
+  void visit_tensors(const Model& model, const Visitor& visit) const;
 
   // Of the float tensors of the main subgraph, apart from the layers' weights. A NaN is an Error.
   Statistics observe(const Model& model) const;
 
-  // The signal-to-noise ratio of each output in dB, on at most `max_samples` of the held-out samples. For indices, the
-  // noise is the share that differ.
-  std::vector<double> measure(const Model& reference, const Model& model, size_t max_samples = SIZE_MAX) const;
+  // The outputs that do not carry state. A series is streamed: the model gets its own state back.
+  Runs run(const Model& model, std::span<const size_t> samples) const;
 
   void report(std::string_view stage, size_t done, size_t total) const;
 
  private:
-  int threads_for(const Model& model) const;
-
   const Request& request_;
   SampleSet samples_;
-  std::vector<size_t> for_fitting_;
-  std::vector<size_t> for_judging_;
+  std::vector<Feedback> feedback_;
+  bool is_series_;
+  SampleSplit split_;
 };
 
 }  // namespace opfit::quantizer

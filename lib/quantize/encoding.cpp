@@ -37,13 +37,13 @@ class Encoder {
         editor_.set_input(&node, i, version_of(x, {DType::FLOAT32}, node));
   }
 
-  void encode(Node& node, DType precision, Role role) {
+  void encode(Node& node, DType precision, Role role, bool is_per_tensor) {
     const Type result = result_type(node, precision, role);
     Tensors inputs = node.inputs();
     for (size_t i = 0; i < inputs.size(); ++i)
       if (is_real(inputs[i]) && (role != Role::layer || i == node.position(In::data)))
         inputs[i] = version_of(inputs[i], role == Role::keeps ? result : operand_type(node, i, result), node);
-    if (role == Role::layer) encode_parameters(node, inputs, result);
+    if (role == Role::layer) encode_parameters(node, inputs, result, is_per_tensor);
 
     Node& made = *with_inputs(editor_, node, inputs);
     for (size_t i = 0; i < made.outputs().size(); ++i)
@@ -121,13 +121,13 @@ class Encoder {
     return known.back();
   }
 
-  void encode_parameters(const Node& layer, Tensors& inputs, const Type& result) {
+  void encode_parameters(const Node& layer, Tensors& inputs, const Type& result, bool is_per_tensor) {
     const Type& input = inputs[layer.position(In::data)]->type;
-    const LayerWeights weights(layer);
+    const LayerWeights weights(layer, is_per_tensor);
     const std::vector<float> scales = weights.scales_between(input, result);
     Tensor*& filter = inputs[layer.position(In::weights)];
     Tensors& known = versions_[filter];
-    if (known.empty() || known.back()->quant().scales != scales)
+    if (known.empty() || known.back()->quant().scales != (is_per_tensor ? std::vector{scales[0]} : scales))
       known.push_back(add_constant(editor_, *filter, weights.int8_filter(scales)));
     filter = known.back();
     inputs.resize(layer.position(In::bias) + 1);
@@ -162,7 +162,8 @@ void encode_activations(Editor& editor, const Precisions& precisions, const Rang
                       precisions.quantizes(node) ? role_of(node, precisions.of(node)) : Role::none);
   Encoder encoder(editor, ranges);
   for (const auto& [node, precision, role] : plan)
-    role == Role::none ? encoder.keep_float(*node) : encoder.encode(*node, precision, role);
+    role == Role::none ? encoder.keep_float(*node)
+                       : encoder.encode(*node, precision, role, precisions.is_per_tensor(*node));
   editor.commit();
 }
 

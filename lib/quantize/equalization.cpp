@@ -181,21 +181,6 @@ Gains choose_gains(const Graph& graph, const Precisions& precisions, const Stati
 
 bool has_gain(const std::vector<float>& gains) { return !gains.empty() && std::ranges::max(gains) > 1; }
 
-void scale_layer(Editor& editor, Node& layer, const std::vector<float>& before, const std::vector<float>& after) {
-  LayerWeights weights(layer);
-  for (size_t channel = 0; channel < weights.channels; ++channel) {
-    const std::span<float> row = weights.row(channel);
-    for (size_t i = 0; i < row.size(); ++i)
-      row[i] *= after[channel] / before[weights.input_channel(channel, i, before.size())];
-    weights.bias[channel] *= after[channel];
-  }
-  Tensors inputs = layer.inputs();
-  inputs.resize(layer.position(In::bias) + 1);
-  inputs.back() = add_constant(editor, *layer.output(), Array::of({std::ssize(weights.bias)}, weights.bias));
-  inputs[layer.position(In::weights)] = add_constant(editor, *layer.input(In::weights), weights.float_filter());
-  with_inputs(editor, layer, inputs);
-}
-
 void scale_offsets(Editor& editor, Node& node, const std::vector<float>& gains, Statistics& statistics) {
   for (size_t operand = 0; operand < node.inputs().size(); ++operand) {
     Tensor* offset = node.inputs()[operand];
@@ -212,6 +197,21 @@ void scale_offsets(Editor& editor, Node& node, const std::vector<float>& gains, 
 
 }  // namespace
 
+void scale_layer(Editor& editor, Node& layer, const std::vector<float>& before, const std::vector<float>& after) {
+  LayerWeights weights(layer);
+  for (size_t channel = 0; channel < weights.channels; ++channel) {
+    const std::span<float> row = weights.row(channel);
+    for (size_t i = 0; i < row.size(); ++i)
+      row[i] *= after[channel] / before[weights.input_channel(channel, i, before.size())];
+    weights.bias[channel] *= after[channel];
+  }
+  Tensors inputs = layer.inputs();
+  inputs.resize(layer.position(In::bias) + 1);
+  inputs.back() = add_constant(editor, *layer.output(), Array::of({std::ssize(weights.bias)}, weights.bias));
+  inputs[layer.position(In::weights)] = add_constant(editor, *layer.input(In::weights), weights.float_filter());
+  with_inputs(editor, layer, inputs);
+}
+
 Statistics equalize(Editor& editor, const Precisions& precisions, Statistics statistics, float strength) {
   const Gains gains = choose_gains(editor.graph(), precisions, statistics, strength);
   for (Node* node : node_list(editor.graph())) {
@@ -226,7 +226,8 @@ Statistics equalize(Editor& editor, const Precisions& precisions, Statistics sta
   }
   for (size_t id = 0; id < gains.size(); ++id) {
     if (!has_gain(gains[id])) continue;
-    editor.graph().tensors()[id].name += ops::equalized_suffix;
+    if (std::string& name = editor.graph().tensors()[id].name; !name.ends_with(ops::equalized_suffix))
+      name += ops::equalized_suffix;
     std::vector<Range>& channels = statistics[id].channels;
     for (size_t i = 0; i < channels.size(); ++i) channels[i] = channels[i].times(gains[id][i]);
   }

@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "quantize/int16_forms.hpp"
+
 namespace opfit::quantizer {
 namespace {
 
@@ -59,7 +61,7 @@ std::unordered_map<const Node*, std::string> unquantizable_nodes(const Graph& gr
     const Role role = role_of(node, precision);
     if (on_indices.contains(&node))
       reasons[&node] = "it computes indices";
-    else if (role == Role::none)
+    else if (!has_integer_form(node, precision))
       reasons[&node] = cat("it has no ", precision, " kernel");
     else if (std::ranges::any_of(node.outputs(), is_huge) ||
              (role != Role::keeps && std::ranges::any_of(float_inputs(node), is_huge)))

@@ -4,6 +4,7 @@
 
 #include "ir/real_values.hpp"
 #include "quantize/encoding.hpp"
+#include "quantize/weight_compression.hpp"
 
 namespace opfit::quantizer {
 namespace {
@@ -19,15 +20,17 @@ std::vector<T> transposed(const std::vector<T>& matrix, size_t rows) {
   return result;
 }
 
-Quantization by_channel(std::vector<float> scales, int axis) {
+Quantization by_channel(std::vector<float> scales, int axis, bool is_per_tensor) {
+  if (is_per_tensor) return Quantization::per_tensor(scales.front(), 0);
   std::vector<int64_t> zero_points(scales.size());
   return {std::move(scales), std::move(zero_points), axis};
 }
 
 }  // namespace
 
-LayerWeights::LayerWeights(const Node& layer)
+LayerWeights::LayerWeights(const Node& layer, bool has_one_scale)
     : shape(compressible_weights(layer).shape()),
+      is_per_tensor(has_one_scale),
       is_depthwise(ops::channel_axis(layer) > 0),
       channels(shape[ops::channel_axis(layer)]),
       depth(shape.elements() / channels),
@@ -57,6 +60,7 @@ std::vector<float> LayerWeights::scales() const {
   std::vector<float> least(channels);
   for (size_t channel = 0; channel < channels; ++channel) least[channel] = min_scale(channel);
   std::ranges::replace(least, tiny_scale, std::ranges::max(least));
+  if (is_per_tensor) std::ranges::fill(least, std::ranges::max(least));
   return least;
 }
 
@@ -70,10 +74,12 @@ std::vector<float> LayerWeights::scales_between(const Type& input, const Type& r
   for (size_t i = 0; i < channels; ++i) {
     float reach = 0;
     for (const float weight : row(i)) reach += std::abs(weight) * input_peak;
-    const float multiplier = reach < negligible_steps * result.quant.scale() ? dead_multiplier : min_multiplier;
+    const float multiplier =
+        !is_per_tensor && reach < negligible_steps * result.quant.scale() ? dead_multiplier : min_multiplier;
     least[i] = std::max(min_scale(i), std::max(std::abs(bias[i]) / largest_bias, result.quant.scale() * multiplier) /
                                           input.quant.scale());
   }
+  if (is_per_tensor) std::ranges::fill(least, std::ranges::max(least));
   return least;
 }
 
@@ -87,7 +93,7 @@ Array LayerWeights::int8_filter(const std::vector<float>& row_scales) const {
     std::ranges::transform(row(channel), &stored[channel * depth], [scale = row_scales[channel]](float weight) {
       return static_cast<int8_t>(std::clamp<float>(std::round(weight / scale), -INT8_MAX, INT8_MAX));
     });
-  return {{DType::INT8, shape, by_channel(row_scales, is_depthwise ? 3 : 0)},
+  return {{DType::INT8, shape, by_channel(row_scales, is_depthwise ? 3 : 0, is_per_tensor)},
           Bytes::of(is_depthwise ? transposed(stored, channels) : std::move(stored))};
 }
 
@@ -99,7 +105,7 @@ Array LayerWeights::integer_bias(const std::vector<float>& row_scales, const Typ
     stored.push_back(bias[i] / (double{row_scales[i]} * input.quant.scale()));
   }
   const DType dtype = input.dtype == DType::INT16 ? DType::INT64 : DType::INT32;
-  return Array::of_reals({dtype, {std::ssize(stored)}, by_channel(std::move(products), 0)}, stored);
+  return Array::of_reals({dtype, {std::ssize(stored)}, by_channel(std::move(products), 0, is_per_tensor)}, stored);
 }
 
 }  // namespace opfit::quantizer

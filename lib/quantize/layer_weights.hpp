@@ -9,7 +9,7 @@ inline constexpr float min_multiplier = 0x1p-28F;
 
 // A layer's weights with a row for each output channel, whatever the filter's layout.
 struct LayerWeights {
-  explicit LayerWeights(const Node& layer);
+  explicit LayerWeights(const Node& layer, bool has_one_scale = false);
 
   std::span<float> row(size_t channel) { return std::span(values).subspan(channel * depth, depth); }
   std::span<const float> row(size_t channel) const { return std::span(values).subspan(channel * depth, depth); }
@@ -30,6 +30,7 @@ struct LayerWeights {
   Array integer_bias(const std::vector<float>& row_scales, const Type& input) const;
 
   Shape shape;
+  bool is_per_tensor;
   bool is_depthwise;
   size_t channels;
   size_t depth;

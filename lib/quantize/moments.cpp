@@ -90,13 +90,13 @@ class MomentCollector {
   void add(const InputPair& input, const Patches& patches, Dim position) {
     const auto* exact = reinterpret_cast<const float*>(input.exact.data.data());
     const auto* stored = reinterpret_cast<const Stored*>(input.quantized.data.data());
-    const float scale = input.quantized.type.quant.scale();
-    const auto zero = static_cast<int>(input.quantized.type.quant.zero_point());
+    const float scale = std::is_same_v<Stored, float> ? 1 : input.quantized.type.quant.scale();
+    const auto zero = static_cast<float>(input.quantized.type.quant.zero_point());
     for (size_t tap = 0; tap < taps_; ++tap) {
       const Dim from = patches.offset(position, static_cast<Dim>(tap));
       float *seen = &seen_[(rows_ * taps_ + tap) * patches.channels], *missed = &missed_[seen - seen_.data()];
       for (Dim i = 0; i < patches.channels; ++i) {
-        seen[i] = from < 0 ? 0 : scale * static_cast<float>(stored[from + i] - zero);
+        seen[i] = from < 0 ? 0 : scale * (static_cast<float>(stored[from + i]) - zero);
         missed[i] = from < 0 ? 0 : exact[from + i] - seen[i];
       }
     }
@@ -153,7 +153,7 @@ class MomentCollector {
 
 std::vector<Moments> measure_moments(const Node& layer, const LayerWeights& weights,
                                      const std::vector<InputPair>& inputs, const ops::RunSettings& settings) {
-  const size_t wanted = std::clamp<size_t>(128 * weights.depth, 4096, 32768) / inputs.size() + 1;
+  const size_t wanted = std::clamp<size_t>(256 * weights.depth, 8192, 32768) / inputs.size() + 1;
   MomentCollector collector(weights, Patches(layer, inputs.front().exact.type.shape), settings);
   uint64_t random = 0;
   for (const InputPair& input : inputs) {
@@ -163,7 +163,7 @@ std::vector<Moments> measure_moments(const Node& layer, const LayerWeights& weig
     for (size_t i = 0; i < taken && input.exact.type.shape == input.quantized.type.shape; ++i) {
       const size_t first = i * patches.count() / taken, last = (i + 1) * patches.count() / taken;
       random = random * 6364136223846793005U + 1442695040888963407U;
-      dispatch<int8_t, int16_t>(input.quantized.type.dtype, [&]<class T>(T) {
+      dispatch<int8_t, int16_t, float>(input.quantized.type.dtype, [&]<class T>(T) {
         collector.add<T>(input, patches, static_cast<Dim>(first + (random >> 32) % (last - first)));
       });
     }

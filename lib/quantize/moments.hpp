@@ -13,10 +13,12 @@ struct Moments {
   size_t outputs = 0;
   std::vector<double> sums;  // of [x, 1] times [x, 1, r]
 
+  bool has_bias = true;  // if not, means count as 0, so that the weights must account for them
+
   size_t width() const { return inputs + 1 + outputs; }
   double count() const { return sums[inputs * width() + inputs]; }
   size_t error_of(size_t output) const { return inputs + 1 + output; }
-  double mean(size_t column) const { return sums[inputs * width() + column] / count(); }
+  double mean(size_t column) const { return has_bias ? sums[inputs * width() + column] / count() : 0; }
   double covariance(size_t input, size_t column) const {
     return sums[input * width() + column] / count() - mean(input) * mean(column);
   }

@@ -20,18 +20,33 @@ bool needs_relative_precision(const Use& use);
 bool has_float_operand(const Node& node);
 Tensors float_inputs(const Node& node);
 
-// The type in which each node computes, by the id of its first output. Where only weights are quantised, int8 stands
-// for whatever the mode does.
+// The type in which each node computes, by the id of its first output. Where only weights are quantised, it is theirs.
 class Precisions {
  public:
-  explicit Precisions(const Graph& graph) : types_(graph.tensors().size(), DType::FLOAT32) {}
-
-  DType of(const Node& node) const { return node.outputs().empty() ? DType::FLOAT32 : types_[node.output()->id()]; }
+  DType of(const Node& node) const { return entry(node).type; }
   bool quantizes(const Node& node) const { return of(node) != DType::FLOAT32; }
-  void set(const Node& node, DType precision) { types_[node.output()->id()] = precision; }
+  void set(const Node& node, DType precision) { entry_for(node).type = precision; }
+
+  // Whether a layer's weights have one scale.
+  bool is_per_tensor(const Node& node) const { return entry(node).is_per_tensor; }
+  void set_per_tensor(const Node& node) { entry_for(node).is_per_tensor = true; }
 
  private:
-  std::vector<DType> types_;
+  struct Entry {
+    DType type = DType::FLOAT32;
+    bool is_per_tensor = false;
+  };
+
+  Entry entry(const Node& node) const {
+    return node.outputs().empty() || node.output()->id() >= entries_.size() ? Entry() : entries_[node.output()->id()];
+  }
+
+  Entry& entry_for(const Node& node) {
+    entries_.resize(std::max(entries_.size(), node.output()->id() + 1));
+    return entries_[node.output()->id()];
+  }
+
+  std::vector<Entry> entries_;
 };
 
 }  // namespace opfit::quantizer

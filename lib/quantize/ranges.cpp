@@ -65,7 +65,7 @@ Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits)
   return ranges;
 }
 
-Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ranges) {
+Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ranges, const Ties& ties) {
   DisjointSets groups(ranges.size());
   std::vector<bool> is_fixed(ranges.size()), has_branch(ranges.size());  // these and the ranges by group
   for (const Tensor& tensor : graph.tensors())
@@ -92,6 +92,7 @@ Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ra
         if (output->dtype() == DType::FLOAT32) unite(groups.find(input->id()), groups.find(output->id()));
     }
   }
+  for (const auto& [a, b] : ties) unite(groups.find(a), groups.find(b));
   for (size_t id = 0; id < ranges.size(); ++id) ranges[id] = ranges[groups.find(id)];
   return ranges;
 }

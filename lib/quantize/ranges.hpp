@@ -10,8 +10,11 @@ using Ranges = std::vector<Range>;  // by tensor id
 // What was seen of each tensor, without the part that its readers cannot tell apart at that many bits.
 Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits);
 
+// Tensors, by id, that hold one value at different times: the two ends of a variable, a loop or a state port.
+using Ties = std::vector<std::pair<size_t, size_t>>;
+
 // Widens the ranges of tensors that an operator needs at one scale, so that they need no requantising.
-Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ranges);
+Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ranges, const Ties& ties = {});
 
 // Asymmetric for int8, and symmetric for int16.
 Quantization quantization_for(const Range& range, DType dtype);

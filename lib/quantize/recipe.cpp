@@ -1,12 +1,13 @@
 #include "quantize/recipe.hpp"
 
-#include <numeric>
+#include <unordered_set>
 
 #include "ir/copy.hpp"
 #include "ir/entry_point.hpp"
 #include "quantize/encoding.hpp"
+#include "quantize/equalization.hpp"
+#include "quantize/int16_forms.hpp"
 #include "quantize/refitting.hpp"
-#include "transforms/interface/port_types.hpp"
 
 namespace opfit::quantizer {
 namespace {
@@ -14,16 +15,15 @@ namespace {
 // int16 ranges are doubled, which costs one bit and covers values that calibration did not see.
 constexpr float int16_headroom = 2;
 
-void scale_ranges(const Graph& graph, const Recipe& recipe, Statistics& statistics) {
-  for (const Node& node : graph.nodes()) {
-    const bool is_wide = recipe.precisions.of(node) == DType::INT16;
-    const bool is_bounded = ops::activation_of(node) == Activation::RELU6;
-    for (const Tensor* y : node.outputs()) {
-      if (!is_wide && (y->is_exposed() || is_bounded || statistics[y->id()].is_whole)) continue;
+bool may_clip(const Tensor& y, const Statistics& statistics) {
+  return !y.is_exposed() && ops::activation_of(*y.producer()) != Activation::RELU6 && !statistics[y.id()].is_whole;
+}
+
+void add_headroom(const Graph& graph, const Precisions& precisions, Statistics& statistics) {
+  for (const Node& node : graph.nodes())
+    for (const Tensor* y : node.outputs())
       for (Range& channel : statistics[y->id()].channels)
-        channel = channel.times(is_wide ? int16_headroom : recipe.range_factor);
-    }
-  }
+        channel = channel.times(precisions.of(node) == DType::INT16 ? int16_headroom : 1);
 }
 
 bool shares_layer_weights(const Model& model) {
@@ -46,73 +46,98 @@ bool sets_port_scale(const Node& node, const Request& request) {
          (request.has_integer_outputs() && std::ranges::any_of(node.outputs(), is_output));
 }
 
+DType lowest_precision(Mode mode) {
+  return mode == Mode::int16x8   ? DType::INT16
+         : mode == Mode::int4    ? DType::INT4
+         : mode == Mode::float16 ? DType::FLOAT16
+                                 : DType::INT8;
+}
+
 CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination,
-                                   const Policy& policy, const Calibration* calibration)
+                                   const Policy& policy, const Calibration* calibration, Ties ties,
+                                   WeightCompressor& compressor)
     : model_(model),
       request_(request),
       destination_(destination),
       policy_(policy),
       calibration_(calibration),
-      shares_weights_(shares_layer_weights(model)) {
-  if (is_static(request.mode)) statistics_ = calibration->observe(model);
+      ties_(std::move(ties)),
+      compressor_(compressor),
+      shares_weights_(is_static(request.mode) && shares_layer_weights(model)) {
+  if (is_static(request.mode))
+    statistics_ = calibration != nullptr ? calibration->observe(model)
+                                         : Statistics(model.main().tensors().size(), {{{-1, 1}}, false, 0});
 }
 
-Statistics CandidateBuilder::equalize_for(const Recipe& recipe, Editor& editor) const {
-  return recipe.equalization > 0 && !shares_weights_
-             ? equalize(editor, recipe.precisions, statistics_, recipe.equalization)
-             : statistics_;
+CandidateBuilder::Equalized& CandidateBuilder::equalized(const Recipe& recipe) const {
+  const float strength = shares_weights_ ? 0 : recipe.equalization;
+  const std::pair settings(strength, recipe.separates_gates);
+  if (last_equalized_ && last_equalized_->settings == settings) return *last_equalized_;
+  Equalized& made = last_equalized_.emplace(Equalized{settings, clone(model_), statistics_});
+  if (strength == 0) return made;
+  Editor editor(made.model.main());
+  if (recipe.separates_gates) made.heirs = separate_gates(editor, made.statistics);
+  Precisions all;  // so that the gains are the same for every mix of precisions
+  for (const Node& node : made.model.main().nodes())
+    if (role_of(node, DType::INT8) != Role::none) all.set(node, DType::INT8);
+  made.statistics = equalize(editor, all, std::move(made.statistics), strength);
+  return made;
 }
 
 Model CandidateBuilder::make(const Recipe& recipe) const {
-  Model made = clone(model_);
+  Model made = clone(equalized(recipe).model);
   encode(made.main(), recipe);
   return made;
 }
 
 void CandidateBuilder::encode(Graph& graph, const Recipe& recipe) const {
   Editor editor(graph);
-  if (!is_static(request_.mode)) {
-    std::vector<Node*> nodes = node_list(graph);
-    std::erase_if(nodes, [&](const Node* node) { return !recipe.precisions.quantizes(*node); });
-    return compress_weights(editor, nodes, request_.mode);
+  if (!is_static(request_.mode)) return compressor_.compress(editor, recipe.precisions);
+  Equalized& source = equalized(recipe);
+  Precisions precisions = recipe.precisions;
+  for (const auto& [heir, original] : source.heirs)
+    precisions.set(*graph.tensors()[heir].producer(), precisions.of(*graph.tensors()[original].producer()));
+  Statistics statistics = source.statistics;
+  add_headroom(graph, precisions, statistics);
+  Ranges ranges =
+      needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(lowest_precision(request_.mode)));
+  for (size_t id = 0; id < ranges.size() && recipe.is_plain; ++id)
+    if (const Range seen = statistics[id].range(); seen.width() < 1e8F) ranges[id] = seen;
+  if (recipe.clipping > 0) {
+    if (source.histograms.empty())
+      source.histograms = observe_histograms(source.model, source.statistics, *calibration_);
+    for (const Node& node : graph.nodes())
+      for (const Tensor* y : node.outputs())
+        if (precisions.of(node) == DType::INT8 && may_clip(*y, statistics))
+          ranges[y->id()] = source.histograms[y->id()].best_range(ranges[y->id()], recipe.clipping);
   }
-  Statistics statistics = equalize_for(recipe, editor);
-  scale_ranges(graph, recipe, statistics);
-  const Ranges needed = needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(mode_precision()));
-  encode_activations(editor, recipe.precisions, shared_ranges(graph, recipe.precisions, needed));
+  for (const auto& [a, b] : ties_)
+    std::tie(ranges[a], ranges[b]) = std::pair(statistics[a].range(), statistics[b].range());
+  ranges = shared_ranges(graph, precisions, std::move(ranges), ties_);
+  expand_int16_activations(editor, precisions, ranges, has_target());
+  encode_activations(editor, precisions, ranges);
 }
 
-Model CandidateBuilder::make_best(const Recipe& recipe) const {
-  Model nearest = make(recipe);
-  if (!is_static(request_.mode) || has_state(model_) || shares_weights_) return nearest;
-  Model exact = clone(model_), refitted = clone(nearest);
-  Editor editor(exact.main());
-  equalize_for(recipe, editor);
-  refit_layers(exact, refitted, *calibration_);
-  constexpr double chance = 2;  // in dB: the noise in a measurement on so few samples
-  return measure(refitted).mean + chance > measure(nearest).mean ? std::move(refitted) : std::move(nearest);
-}
-
-CandidateBuilder::Quality CandidateBuilder::measure(const Model& quantized, size_t max_samples) const {
-  std::optional<Model> retyped;
-  if (request_.has_integer_inputs() || request_.has_integer_outputs()) {
-    PassContext context(retyped.emplace(clone(quantized)), {});
-    transforms::set_port_types(context, request_.input_type, request_.output_type);
-  }
-  const std::vector<double> all = calibration_->measure(model_, retyped ? *retyped : quantized, max_samples);
-  std::vector<double> ratios;
-  for (size_t i = 0; i < all.size(); ++i)
-    if (const Tensor& y = *model_.main().outputs()[i]; y.type.is_real() && !y.is_state_port) ratios.push_back(all[i]);
-  if (ratios.empty()) ratios = all;
-  if (ratios.empty()) return {};
-  return {std::reduce(ratios.begin(), ratios.end()) / static_cast<double>(ratios.size()), std::ranges::min(ratios)};
+std::optional<Model> CandidateBuilder::make_refitted(const Recipe& recipe, const std::vector<size_t>& samples) const {
+  if (recipe.is_plain || request_.mode == Mode::float16 || has_state(model_) || shares_weights_) return std::nullopt;
+  Model made = make(recipe);
+  refit_layers(equalized(recipe).model, made, *calibration_, samples);
+  return made;
 }
 
 std::vector<const Node*> CandidateBuilder::unsupported_nodes(const Recipe& recipe) const {
   if (!has_target()) return {};
-  Model trial = clone(model_);
+  Model trial = clone(equalized(recipe).model);
+  // Each node's origin becomes its position in the float model, to trace what is made from it.
+  std::vector<size_t> positions(trial.main().tensors().size());
   size_t position = 0;
-  for (Node& node : trial.main().nodes()) node.origin.node = position++;  // to trace what is made from each node
+  for (const Node& node : model_.main().nodes()) {
+    if (!node.outputs().empty()) positions[node.output()->id()] = position;
+    ++position;
+  }
+  for (const auto& [heir, original] : equalized(recipe).heirs) positions[heir] = positions[original];
+  for (Node& node : trial.main().nodes())
+    node.origin.node = node.outputs().empty() ? SIZE_MAX : positions[node.output()->id()];
   encode(trial.main(), recipe);
   PassContext context(trial, policy_);
   destination_.lower(context);

@@ -1,16 +1,20 @@
 #include "quantize/refitting.hpp"
 
 #include "base/parallel.hpp"
+#include "ops/weights.hpp"
+#include "ops/work.hpp"
+#include "quantize/covariance.hpp"
 #include "quantize/moments.hpp"
+#include "quantize/weight_compression.hpp"
 #include "runtime/interpreter.hpp"
 #include "runtime/node_runner.hpp"
 
 namespace opfit::quantizer {
 namespace {
 
-constexpr size_t max_samples = 48;
+constexpr size_t min_wanted_samples = 80, max_wanted_samples = 2048;
 constexpr size_t max_sample_bytes = size_t{768} << 20;
-constexpr size_t max_refitted_depth = 2400;  // the work is cubic in it
+constexpr Dim max_refitted_depth = 2400;  // the work is cubic in it
 
 // Takes several samples through a graph together, one node at a time, and holds only the tensors still to be read.
 class Lockstep {
@@ -59,90 +63,123 @@ class Lockstep {
   std::unordered_map<const Tensor*, Value> values_;
 };
 
-// With four sums, which the compiler can vectorise.
-double dot(const double* a, const double* b, size_t count) {
-  std::array<double, 4> sums{};
-  size_t i = 0;
-  for (; i + 4 <= count; i += 4)
-    for (size_t lane = 0; lane < 4; ++lane) sums[lane] += a[i + lane] * b[i + lane];
-  for (; i < count; ++i) sums[0] += a[i] * b[i];
-  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
-}
-
-// The Cholesky factor L of the inputs' covariance, with a ridge that grows as the data get scarce.
-class Covariance {
+// Solves for one layer's weights.
+class LayerFit {
  public:
-  explicit Covariance(const Moments& moments) : size_(moments.inputs), lower_(size_ * size_) {
-    double power = 0;
-    for (size_t i = 0; i < size_; ++i) power += moments.covariance(i, i) + 1e-3 * moments.mean(i) * moments.mean(i);
-    const double ridge = 1e-20 + power * (1e-4 / static_cast<double>(size_) + 1 / moments.count());
-    for (size_t i = 0; i < size_; ++i) {
-      for (size_t j = 0; j < i; ++j) row(i)[j] = (moments.covariance(i, j) - dot(row(i), row(j), j)) / row(j)[j];
-      row(i)[i] = std::sqrt(std::max(moments.covariance(i, i) - dot(row(i), row(i), i), -ridge / 2) + ridge);
-    }
-  }
+  LayerFit(const Node& exact, const Node& layer, const std::vector<InputPair>& inputs, const ops::RunSettings& settings)
+      : layer_(layer),
+        filter_(*layer.input(In::weights)),
+        original_(exact, filter_.quant().scales.size() == 1),
+        weights_(original_),
+        groups_(measure_moments(exact, original_, inputs, settings)),
+        threads_(settings.threads) {}
 
-  void solve(std::vector<double>& values) const {
-    for (size_t i = 0; i < size_; ++i) values[i] = (values[i] - dot(row(i), values.data(), i)) / row(i)[i];
-    for (size_t i = size_; i-- > 0;) {
-      const double solved = values[i] /= row(i)[i];
-      for (size_t j = 0; j < i; ++j) values[j] -= row(i)[j] * solved;
-    }
-  }
+  void store_in(Graph& graph) {
+    const Type& input = layer_.input(In::data)->type;
+    const bool is_static = input.dtype != DType::FLOAT32;
+    if (groups_.front().count() == 0) return;
+    for (Moments& moments : groups_) moments.has_bias = is_static;
+    covariances_ = {groups_.begin(), groups_.end()};
+    cancel_inherited_errors();
 
-  // Rounds from the last weight to the first, and lets those not yet rounded make up for each error.
-  void round(std::span<float> weights, float scale) const {
-    std::vector<double> owed(size_);
-    for (size_t i = size_; i-- > 0;) {
-      const double steps =
-          std::clamp<double>(std::round((weights[i] + owed[i] / row(i)[i]) / scale), -INT8_MAX, INT8_MAX);
-      const double error = weights[i] - steps * scale;
-      weights[i] = static_cast<float>(steps * scale);
-      for (size_t j = 0; j < i; ++j) owed[j] += row(i)[j] * error;
+    const BlockQuantization* blocks = ops::blocks_of(filter_);
+    const std::vector<float> scales = blocks != nullptr ? block_scales()
+                                      : is_static       ? weights_.scales_between(input, layer_.output()->type)
+                                                        : weights_.scales();
+    round(scales, blocks != nullptr ? -8 : -INT8_MAX, blocks != nullptr ? 7 : INT8_MAX);
+    correct_bias();
+
+    const auto is_finite = [](float value) { return std::isfinite(value); };
+    if (!std::ranges::all_of(weights_.bias, is_finite) || !std::ranges::all_of(weights_.values, is_finite)) return;
+    const auto store = [&](const Tensor* tensor, const Array& value) {
+      std::tie(graph.tensors()[tensor->id()].type, graph.tensors()[tensor->id()].data) =
+          std::tie(value.type, value.data);
+    };
+    if (blocks != nullptr) {
+      const CompressedWeights packed = CompressedWeights::int4(weights_.shape, weights_.values, scales);
+      store(&filter_, packed.values);
+      return store(blocks->scales, packed.block_scales.value_or(Array()));
     }
+    store(&filter_, weights_.int8_filter(scales));
+    if (is_static) store(layer_.input(In::bias), weights_.integer_bias(scales, input));
   }
 
  private:
-  double* row(size_t i) { return &lower_[i * size_]; }
-  const double* row(size_t i) const { return &lower_[i * size_]; }
-
-  size_t size_;
-  std::vector<double> lower_;
-};
-
-void refit_layer(const Node& exact, const Node& layer, const std::vector<InputPair>& inputs,
-                 const ops::RunSettings& settings) {
-  const LayerWeights original(exact);
-  const std::vector<Moments> groups = measure_moments(exact, original, inputs, settings);
-  if (groups.front().count() == 0) return;
-  const std::vector<Covariance> covariances(groups.begin(), groups.end());
-  const size_t in_group = groups.front().outputs;
-  LayerWeights weights = original;
-  for_each_task(weights.channels, settings.threads, [&](size_t channel, int) {
-    const Moments& moments = groups[channel / in_group];
-    std::vector<double> change(weights.depth);
-    for (size_t i = 0; i < change.size(); ++i) change[i] = moments.covariance(i, moments.error_of(channel % in_group));
-    covariances[channel / in_group].solve(change);
-    for (size_t i = 0; i < change.size(); ++i) weights.row(channel)[i] += static_cast<float>(change[i]);
-  });
-  const Type& input = layer.input(In::data)->type;
-  const std::vector<float> scales = weights.scales_between(input, layer.output()->type);
-  for_each_task(weights.channels, settings.threads, [&](size_t channel, int) {
-    const Moments& moments = groups[channel / in_group];
-    covariances[channel / in_group].round(weights.row(channel), scales[channel]);
-    double shift = moments.mean(moments.error_of(channel % in_group));
-    for (size_t i = 0; i < weights.depth; ++i)
-      shift += (original.row(channel)[i] - weights.row(channel)[i]) * moments.mean(i);
-    weights.bias[channel] += static_cast<float>(shift);
-  });
-  const auto is_finite = [](float value) { return std::isfinite(value); };
-  if (!std::ranges::all_of(weights.bias, is_finite)) return;
-  const auto store = [](Tensor* tensor, const Array& value) {
-    std::tie(tensor->type, tensor->data) = std::tie(value.type, value.data);
+  // Some output channels of one group.
+  struct Batch {
+    size_t group;
+    size_t first;  // in the layer
+    size_t count;
   };
-  store(layer.input(In::weights), weights.int8_filter(scales));
-  store(layer.input(In::bias), weights.integer_bias(scales, input));
-}
+
+  void for_each_batch(const std::function<void(const Batch&)>& work) const {
+    const size_t in_group = groups_.front().outputs, lanes = Lanes().size(), batches = (in_group + lanes - 1) / lanes;
+    for_each_task(groups_.size() * batches, threads_, [&](size_t task, int) {
+      const size_t group = task / batches, start = task % batches * lanes;
+      work({group, group * in_group + start, std::min(lanes, in_group - start)});
+    });
+  }
+
+  void cancel_inherited_errors() {
+    for_each_batch([&](const Batch& batch) {
+      const Moments& moments = groups_[batch.group];
+      std::vector<Lanes> change(weights_.depth);
+      for (size_t i = 0; i < change.size(); ++i)
+        for (size_t lane = 0; lane < batch.count; ++lane)
+          change[i][lane] =
+              static_cast<float>(moments.covariance(i, moments.error_of(batch.first % moments.outputs + lane)));
+      covariances_[batch.group].solve(change);
+      for (size_t lane = 0; lane < batch.count; ++lane)
+        for (size_t i = 0; i < change.size(); ++i) weights_.row(batch.first + lane)[i] += change[i][lane];
+    });
+  }
+
+  std::vector<float> block_scales() const {
+    std::vector<float> importance(weights_.depth), scales(weights_.values.size() / int4_block);
+    for (size_t i = 0; i < importance.size(); ++i)
+      importance[i] = static_cast<float>(std::sqrt(groups_.front().covariance(i, i)));
+    for_each_batch([&](const Batch& batch) {
+      for (size_t at = batch.first * weights_.depth; at < (batch.first + batch.count) * weights_.depth;
+           at += int4_block)
+        scales[at / int4_block] = int4_scale(std::span(weights_.values).subspan(at, int4_block),
+                                             std::span(importance).subspan(at % weights_.depth, int4_block));
+    });
+    return scales;
+  }
+
+  void round(const std::vector<float>& scales, float least, float most) {
+    const size_t in_row = scales.size() / weights_.channels;
+    for_each_batch([&](const Batch& batch) {
+      std::vector<Lanes> own(weights_.depth), own_scales(in_row);
+      for (size_t lane = 0; lane < Lanes().size(); ++lane) {
+        const size_t channel = batch.first + std::min(lane, batch.count - 1);
+        for (size_t i = 0; i < own.size(); ++i) own[i][lane] = weights_.row(channel)[i];
+        for (size_t i = 0; i < in_row; ++i) own_scales[i][lane] = scales[channel * in_row + i];
+      }
+      covariances_[batch.group].round(own, own_scales, weights_.depth / in_row, least, most);
+      for (size_t lane = 0; lane < batch.count; ++lane)
+        for (size_t i = 0; i < own.size(); ++i) weights_.row(batch.first + lane)[i] = own[i][lane];
+    });
+  }
+
+  void correct_bias() {
+    for (size_t channel = 0; channel < weights_.channels && groups_.front().has_bias; ++channel) {
+      const Moments& moments = groups_[channel / groups_.front().outputs];
+      double shift = moments.mean(moments.error_of(channel % moments.outputs));
+      for (size_t i = 0; i < weights_.depth; ++i)
+        shift += (original_.row(channel)[i] - weights_.row(channel)[i]) * moments.mean(i);
+      weights_.bias[channel] += static_cast<float>(shift);
+    }
+  }
+
+  const Node& layer_;
+  const Tensor& filter_;
+  const LayerWeights original_;
+  LayerWeights weights_;
+  std::vector<Moments> groups_;
+  std::vector<Covariance> covariances_;
+  int threads_;
+};
 
 std::vector<const Node*> layers_of(const Model& model) {
   std::vector<const Node*> layers;
@@ -152,20 +189,28 @@ std::vector<const Node*> layers_of(const Model& model) {
 }
 
 // As many samples as fit in memory, evenly spread over the set.
-std::vector<size_t> refitting_samples(const Model& model, const Calibration& calibration) {
-  const std::vector<size_t>& all = calibration.for_fitting();
+std::vector<size_t> refitting_samples(const Model& model, const Calibration& calibration,
+                                      const std::vector<size_t>& all) {
   runtime::Interpreter probe(model, calibration.settings());
   probe.set_inputs(calibration.samples().at(all.front()));
-  const size_t affordable = std::max<size_t>(1, max_sample_bytes / (probe.arena_size() * 3 / 2 + 1));
-  std::vector<size_t> chosen(std::min({all.size(), affordable, max_samples}));
+  size_t outputs = 0;  // which are never held
+  for (const Tensor* y : model.main().outputs())
+    outputs += y->is_static() && y->uses().empty() ? y->type.byte_size() : 0;
+  const size_t each = std::max(probe.arena_size() - std::min(outputs, probe.arena_size()), probe.arena_size() / 4);
+  const size_t affordable = std::max<size_t>(1, max_sample_bytes / (each * 3 / 2 + 1));
+  // A frame of a stream gives a layer one row, where a photo gives it thousands.
+  const size_t wanted = std::clamp<size_t>(static_cast<size_t>(2e9 / ops::stored_work(model.main())),
+                                           min_wanted_samples, max_wanted_samples);
+  std::vector<size_t> chosen(std::min({all.size(), affordable, wanted}));
   for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = all[i * all.size() / chosen.size()];
   return chosen;
 }
 
 }  // namespace
 
-void refit_layers(const Model& exact, Model& quantized, const Calibration& calibration) {
-  const std::vector<size_t> samples = refitting_samples(exact, calibration);
+void refit_layers(const Model& exact, Model& quantized, const Calibration& calibration,
+                  const std::vector<size_t>& offered) {
+  const std::vector<size_t> samples = refitting_samples(exact, calibration, offered);
   Lockstep exact_run(exact, calibration, samples), quantized_run(quantized, calibration, samples);
   const std::vector<const Node*> originals = layers_of(exact), layers = layers_of(quantized);
   for (size_t i = 0; i < layers.size(); ++i) {
@@ -174,12 +219,12 @@ void refit_layers(const Model& exact, Model& quantized, const Calibration& calib
     const Tensor& filter = *layer.input(In::weights);
     if (filter.dtype() == original.input(In::weights)->dtype() || filter.uses().size() > 1 ||
         layer.input(In::data)->is_constant() || (layer.op == Op::TRANSPOSE_CONV && !has_known_shape(*layer.output())) ||
-        filter.shape().elements() / filter.quant().scales.size() > max_refitted_depth)
+        filter.shape().elements() / filter.shape()[ops::channel_axis(layer)] > max_refitted_depth)
       continue;
     const std::vector<Array>&wanted = exact_run.input_of(original), &found = quantized_run.input_of(layer);
     std::vector<InputPair> inputs;
     for (size_t sample = 0; sample < samples.size(); ++sample) inputs.push_back({wanted[sample], found[sample]});
-    refit_layer(original, layer, inputs, calibration.request().settings);
+    LayerFit(original, layer, inputs, calibration.request().settings).store_in(quantized.main());
   }
 }
 

@@ -1,5 +1,7 @@
 #include "quantize/samples.hpp"
 
+#include <numeric>
+
 #include "ir/real_values.hpp"
 #include "runtime/interpreter.hpp"
 #include "transforms/state/ports.hpp"
@@ -27,7 +29,7 @@ void require_variety(const SampleSet& samples, const Graph& graph, bool needs_ra
   const auto is_flat = [](const Array& array) {
     return array.type.is_real() && array.type.shape.elements() > 1 && has_one_value(array);
   };
-  bool are_equal = !held_out_positions(samples.count).empty() || std::ranges::all_of(first, is_flat);
+  bool are_equal = !SampleSplit(samples.count, false).held_out.empty() || std::ranges::all_of(first, is_flat);
   std::vector<size_t> zeros;
   for (size_t i = 0; needs_ranges && i < first.size(); ++i)
     if (graph.inputs()[i]->is_used() && is_float_zeros(first[i])) zeros.push_back(i);
@@ -42,55 +44,75 @@ void require_variety(const SampleSet& samples, const Graph& graph, bool needs_ra
   require(!are_equal, "the calibration data is constant; give samples that differ, as real inputs do");
 }
 
-SampleSet with_state(SampleSet samples, const Model& model, const ops::RunSettings& settings) {
-  const Tensors& inputs = model.main().inputs();
+SampleSet with_state(SampleSet samples, const Model& model, const std::vector<Feedback>& feedback,
+                     const ops::RunSettings& settings) {
   std::vector<Array> state;
-  for (const Tensor* input : inputs)
-    if (input->is_state_port) state.push_back(transforms::initial_state(model, *input));
+  for (const Feedback& port : feedback)
+    state.push_back(transforms::initial_state(model, *model.main().inputs()[port.input]));
   const auto states = std::make_shared<std::vector<std::vector<Array>>>();
-  const auto joined = [states, own = samples.at](size_t sample) {
+  const auto joined = [states, feedback, own = samples.at](size_t sample) {
     std::vector<Array> all = own(sample);
-    all.insert(all.end(), (*states)[sample].begin(), (*states)[sample].end());
+    for (size_t i = 0; i < feedback.size(); ++i)
+      all.insert(all.begin() + static_cast<Dim>(feedback[i].input), (*states)[sample][i]);
     return all;
   };
   runtime::Interpreter interpreter(model, settings);
   for (size_t sample = 0; sample < samples.count; ++sample) {
     states->push_back(state);
     const std::vector<Array> outputs = interpreter.run(joined(sample));
-    state.assign(outputs.end() - std::ssize(state), outputs.end());
+    for (size_t i = 0; i < feedback.size(); ++i) state[i] = outputs[feedback[i].output];
   }
   samples.at = joined;
   return samples;
 }
 
+// Removes a fifth of the samples, or at most `most`, and gives them.
+std::vector<size_t> take_fifth(std::vector<size_t>& samples, size_t most, bool is_series) {
+  const size_t count = std::min(samples.size() / 5, most), step = count == 0 ? 0 : samples.size() / count;
+  std::vector<size_t> taken, left;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const bool is_taken = taken.size() < count && (is_series ? i + count >= samples.size() : i % step == step - 1);
+    (is_taken ? taken : left).push_back(samples[i]);
+  }
+  samples = std::move(left);
+  return taken;
+}
+
 }  // namespace
 
-SampleSet calibration_samples(const PassContext& context, const Request& request) {
-  const bool has_ports = std::ranges::any_of(context.model.main().inputs(), &Tensor::is_state_port);
+std::vector<Feedback> feedback_of(const Graph& graph, const std::vector<StatePort>& ports) {
+  std::vector<Feedback> feedback;
+  for (size_t input = 0; input < graph.inputs().size(); ++input)
+    if (const auto port = std::ranges::find(ports, graph.inputs()[input]->name, &StatePort::input); port != ports.end())
+      if (const auto output = std::ranges::find(graph.outputs(), port->output, &Tensor::name);
+          output != graph.outputs().end())
+        feedback.push_back({input, static_cast<size_t>(output - graph.outputs().begin())});
+  return feedback;
+}
+
+SampleSet calibration_samples(const Model& model, const std::vector<StatePort>& ports, const Request& request) {
+  const std::vector<Feedback> feedback = feedback_of(model.main(), ports);
   const auto closed =
-      has_ports ? std::make_shared<Model>(transforms::with_state_fed_back(context.model, context.log.state_ports))
-                : nullptr;
-  const EntryPoint entry = EntryPoint::of(has_ports ? *closed : context.model);
+      feedback.empty() ? nullptr : std::make_shared<Model>(transforms::with_state_fed_back(model, ports));
+  const EntryPoint entry = EntryPoint::of(closed ? *closed : model);
   SampleSet samples = request.open_samples(entry);
   require_variety(samples, *entry.graph, is_static(request.mode));
-  if (!has_ports) return samples;
+  if (!closed) return samples;
   samples.at = [closed, at = samples.at](size_t sample) { return at(sample); };  // which refers to `closed`
-  return with_state(std::move(samples), context.model, request.settings);
+  return with_state(std::move(samples), model, feedback, request.settings);
 }
 
-std::vector<size_t> held_out_positions(size_t count) {
-  constexpr size_t max_held_out = 32;
-  const size_t step = std::max<size_t>(5, count / max_held_out);
-  std::vector<size_t> positions;
-  for (size_t i = step - 1; i < count && positions.size() < max_held_out; i += step) positions.push_back(i);
-  return positions;
+SampleSplit::SampleSplit(size_t count, bool is_series) : fitting(count) {
+  constexpr size_t min_to_choose_apart = 10;
+  std::iota(fitting.begin(), fitting.end(), 0);
+  held_out = take_fifth(fitting, is_series ? 5000 : 200, is_series);
+  known = fitting;
+  choosing = count < min_to_choose_apart ? fitting : take_fifth(fitting, is_series ? 1000 : 32, is_series);
 }
 
-SampleSet held_out_samples(const SampleSet& samples) {
-  const std::vector<size_t> positions = held_out_positions(samples.count);
-  if (positions.empty()) return {samples.count, samples.at, samples.name};
-  return {positions.size(), [=](size_t i) { return samples.at(positions[i]); },
-          [=](size_t i) { return samples.name(positions[i]); }};
+SampleSet held_out_samples(const SampleSet& samples, bool is_series) {
+  const SampleSplit split(samples.count, is_series);
+  return samples.subset(split.held_out.empty() ? split.fitting : split.held_out);
 }
 
 }  // namespace opfit::quantizer

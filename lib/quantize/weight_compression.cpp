@@ -1,9 +1,12 @@
 // The modes that leave activations in float: dynamic, float16 and int4.
+#include "quantize/weight_compression.hpp"
+
 #include "ir/real_values.hpp"
 #include "ops/operators.hpp"
+#include "ops/weights.hpp"
 #include "quantize/edits.hpp"
-#include "quantize/encoding.hpp"
 #include "quantize/layer_weights.hpp"
+#include "rewrite/rewriter.hpp"
 #include "transforms/metadata/node_forms.hpp"
 #include "transforms/simplify/matching.hpp"
 
@@ -11,8 +14,7 @@ namespace opfit::quantizer {
 namespace {
 
 constexpr Dim min_rounded_weights = 1024;  // fewer would save nothing
-constexpr Dim int4_block = 32;
-constexpr Dim min_int4_outputs = 4;  // LiteRT's own kernel refuses fewer
+constexpr Dim min_int4_outputs = 4;        // LiteRT's own kernel refuses fewer
 constexpr float largest_float16 = 65504;
 
 // The position of the operand that holds the node's weights.
@@ -43,91 +45,27 @@ Array symmetric_bytes(const Tensor& weights) {
       {DType::INT8, weights.shape(), Quantization::per_tensor(std::max(-least, most) / INT8_MAX, 0)}, values);
 }
 
-float int4_value(float weight, float scale) { return std::clamp(std::round(weight / scale), -8.0F, 7.0F); }
-
-// The scale of least squared error, among those that clip the largest weight by little.
-Float16 int4_scale(std::span<const float> block) {
-  constexpr float min_normal = 0x1p-14F;
-  const auto [least, most] = std::ranges::minmax(block);
-  const float unclipped = std::max(least / -8, most / 7);
-  std::pair<float, Float16> best{INFINITY, Float16(min_normal)};
-  for (int step = 0; step < 8; ++step) {
-    const Float16 stored(std::max(unclipped * (1 - 0.025F * static_cast<float>(step)), min_normal));
-    const auto scale = static_cast<float>(stored);
-    float error = 0;
-    for (const float weight : block) error += std::pow(weight - scale * int4_value(weight, scale), 2.0F);
-    if (error < best.first) best = {error, stored};
-  }
-  return best.second;
+// Adding 2^23 rounds, and unlike std::round it vectorises.
+float int4_value(float weight, float scale) {
+  constexpr float shift = 0x1.8p23F;
+  return (std::min(std::max(weight / scale, -8.0F), 7.0F) + shift) - shift;
 }
 
-Tensor* blockwise_int4(Editor& editor, const Tensor& weights) {
-  const std::vector<float> values = real_values(weights.value());
-  std::vector<Float16> scales;
-  std::vector<uint8_t> packed(values.size() / 2);
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (i % int4_block == 0) scales.push_back(int4_scale(std::span(values).subspan(i, int4_block)));
-    const auto value = static_cast<int>(int4_value(values[i], static_cast<float>(scales.back())));
-    packed[i / 2] |= (value & 0xf) << (i % 2 * 4);
-  }
+CompressedWeights compressed(const Node& node, const Tensor& weights, DType precision, bool is_per_tensor) {
   const Shape& shape = weights.shape();
-  Tensor* block_scales = add_constant(editor, weights, Array::of({shape[0], shape[1] / int4_block}, std::move(scales)));
-  Tensor* stored = add_constant(editor, weights, {{DType::INT4, shape}, Bytes::of(std::move(packed))});
-  stored->annotations = std::make_shared<Annotations>(
-      Annotations{.quantization_details = BlockQuantization{.scales = block_scales, .block_size = int4_block}});
-  return stored;
+  if (precision == DType::FLOAT16) return {converted(weights.value(), DType::FLOAT16, {})};
+  if (precision == DType::INT4 && node.op == Op::FULLY_CONNECTED && shape[1] % int4_block == 0 &&
+      shape[0] >= min_int4_outputs) {
+    const std::vector<float> values = real_values(weights.value());
+    std::vector<float> scales;
+    for (size_t i = 0; i < values.size(); i += int4_block)
+      scales.push_back(int4_scale(std::span(values).subspan(i, int4_block)));
+    return CompressedWeights::int4(shape, values, scales);
+  }
+  if (node.op == Op::GATHER || node.op == Op::BATCH_MATMUL) return {symmetric_bytes(weights)};
+  const LayerWeights rows(node, is_per_tensor);
+  return {rows.int8_filter(rows.scales())};
 }
-
-class WeightCompressor {
- public:
-  WeightCompressor(Editor& editor, Mode mode) : editor_(editor), mode_(mode) {}
-
-  void compress(Node& node) {
-    const Tensor* stored = compress_operand(node, table_position(node));
-    if (mode_ == Mode::float16) {
-      if (convolution_bias(node) != nullptr) compress_operand(node, 2);
-      return;
-    }
-    if (node.options.has(opt::asymmetric_quantize_inputs) && stored->dtype() == DType::INT8)
-      node.options.set({opt::asymmetric_quantize_inputs, true});
-    if (node.op == Op::GATHER) {
-      Tensor* y = node.output();
-      editor_.set_output(&node, 0, add_tensor_like(editor_, *y, DType::INT8, stored->quant()));
-      add_conversion(editor_, node.output(), y, node, editor_.graph().next(&node));
-    }
-    node.version = ops::version_for(node);
-  }
-
- private:
-  Tensor* compress_operand(Node& node, size_t position) {
-    Tensor* weights = node.input(position);
-    Tensor*& stored = stored_[{weights, mode_ == Mode::float16 ? Op::DEQUANTIZE : node.op}];
-    if (stored == nullptr) stored = compressed(node, *weights);
-    editor_.set_input(&node, position, stored);
-    editor_.sweep({weights});
-    return stored;
-  }
-
-  Tensor* compressed(Node& node, const Tensor& weights) {
-    if (mode_ == Mode::float16) {
-      Tensor* halves = add_constant(editor_, weights, converted(weights.value(), DType::FLOAT16, {}));
-      Tensor* expanded = add_tensor_like(editor_, weights, DType::FLOAT32, {});
-      add_conversion(editor_, halves, expanded, node, &node);
-      return expanded;
-    }
-    if (mode_ == Mode::int4 && node.op == Op::FULLY_CONNECTED && weights.shape()[1] % int4_block == 0 &&
-        weights.shape()[0] >= min_int4_outputs)
-      return blockwise_int4(editor_, weights);
-    if (node.op == Op::GATHER || node.op == Op::BATCH_MATMUL)
-      return add_constant(editor_, weights, symmetric_bytes(weights));
-    const LayerWeights rows(node);
-    return add_constant(editor_, weights, rows.int8_filter(rows.scales()));
-  }
-
-  Editor& editor_;
-  Mode mode_;
-  std::map<std::pair<const Tensor*, Op>, Tensor*> stored_;
-};
 
 }  // namespace
 
@@ -146,10 +84,88 @@ bool has_compressible_weights(const Node& node, Mode mode) {
 
 const Tensor& compressible_weights(const Node& node) { return *node.input(table_position(node)); }
 
-void compress_weights(Editor& editor, const std::vector<Node*>& nodes, Mode mode) {
-  WeightCompressor compressor(editor, mode);
-  for (Node* node : nodes) compressor.compress(*node);
+float int4_scale(std::span<const float> block, std::span<const float> importance) {
+  constexpr float min_normal = 0x1p-14F;
+  const auto [least, most] = std::ranges::minmax(block);
+  const float unclipped = std::max(least / -8, most / 7);
+  std::pair<float, float> best{INFINITY, min_normal};
+  for (int step = 0; step < 8; ++step) {
+    const auto scale =
+        static_cast<float>(Float16(std::max(unclipped * (1 - 0.025F * static_cast<float>(step)), min_normal)));
+    std::array<float, int4_block> errors{};
+    for (size_t i = 0; i < int4_block; ++i) errors[i] = block[i] - scale * int4_value(block[i], scale);
+    float sum = 0;
+    for (size_t i = 0; i < int4_block; ++i) sum += errors[i] * errors[i] * (importance.empty() ? 1 : importance[i]);
+    if (sum < best.first) best = {sum, scale};
+  }
+  return best.second;
+}
+
+CompressedWeights CompressedWeights::int4(const Shape& shape, std::span<const float> weights,
+                                          std::span<const float> scales) {
+  std::vector<uint8_t> packed(weights.size() / 2);
+  for (size_t i = 0; i < weights.size(); ++i)
+    packed[i / 2] |= (static_cast<int>(int4_value(weights[i], scales[i / int4_block])) & 0xf) << (i % 2 * 4);
+  return {{{DType::INT4, shape}, Bytes::of(std::move(packed))},
+          from_real_values({DType::FLOAT16, {shape[0], shape[1] / static_cast<Dim>(int4_block)}}, scales)};
+}
+
+WeightCompressor::Key WeightCompressor::key_of(const Node& node, const Tensor& weights, const Precisions& precisions) {
+  const DType precision = precisions.of(node);
+  return {weights.data.data(), weights.shape(), precision == DType::FLOAT16 ? Op::DEQUANTIZE : node.op, precision,
+          precisions.is_per_tensor(node)};
+}
+
+Tensor* WeightCompressor::add_weights(Editor& editor, Node& node, const Tensor& weights, const Precisions& precisions) {
+  const auto [entry, is_new] = known_.try_emplace(key_of(node, weights, precisions));
+  if (is_new)
+    entry->second = {weights.data, compressed(node, weights, precisions.of(node), precisions.is_per_tensor(node))};
+  const auto& [values, block_scales] = entry->second.second;
+  Tensor* scales = block_scales ? add_constant(editor, weights, *block_scales) : nullptr;
+  Tensor* stored = add_constant(editor, weights, values);
+  if (scales != nullptr)
+    stored->annotations = std::make_shared<Annotations>(
+        Annotations{.quantization_details = BlockQuantization{.scales = scales, .block_size = int4_block}});
+  if (stored->dtype() != DType::FLOAT16) return stored;
+  Tensor* expanded = add_tensor_like(editor, weights, DType::FLOAT32, {});
+  add_conversion(editor, stored, expanded, node, &node);
+  return expanded;
+}
+
+void WeightCompressor::compress(Editor& editor, const Precisions& precisions) {
+  std::map<Key, Tensor*> in_graph;
+  const auto compress_operand = [&](Node& node, size_t position) {
+    Tensor* weights = node.input(position);
+    Tensor*& stored = in_graph[key_of(node, *weights, precisions)];
+    if (stored == nullptr) stored = add_weights(editor, node, *weights, precisions);
+    editor.set_input(&node, position, stored);
+    editor.sweep({weights});
+    return stored;
+  };
+  for (Node* node : node_list(editor.graph())) {
+    if (!precisions.quantizes(*node)) continue;
+    const Tensor* stored = compress_operand(*node, table_position(*node));
+    if (precisions.of(*node) == DType::FLOAT16) {
+      if (convolution_bias(*node) != nullptr) compress_operand(*node, node->position(In::bias));
+      continue;
+    }
+    if (node->options.has(opt::asymmetric_quantize_inputs) && stored->dtype() == DType::INT8)
+      node->options.set({opt::asymmetric_quantize_inputs, true});
+    if (node->op == Op::GATHER) {
+      Tensor* y = node->output();
+      editor.set_output(node, 0, add_tensor_like(editor, *y, DType::INT8, stored->quant()));
+      add_conversion(editor, node->output(), y, *node, editor.graph().next(node));
+    }
+    node->version = ops::version_for(*node);
+  }
   editor.commit();
+}
+
+void WeightCompressor::adopt(const Node& exact, const Node& compressed, const Precisions& precisions) {
+  const Tensor &weights = compressible_weights(exact), &stored = compressible_weights(compressed);
+  const BlockQuantization* blocks = ops::blocks_of(stored);
+  known_[key_of(exact, weights, precisions)] = {
+      weights.data, {stored.value(), blocks != nullptr ? std::optional(blocks->scales->value()) : std::nullopt}};
 }
 
 }  // namespace opfit::quantizer

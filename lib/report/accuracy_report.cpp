@@ -48,6 +48,7 @@ std::vector<std::string> findings_of(const Accuracy& accuracy) {
                                           sums.cosine(), sums.largest),
             output.rows > 0 ? cat(", same top-1 on ", output.rows_with_same_top, " of ", output.rows) : ""));
   }
+  if (accuracy.task.task > Task::classification || accuracy.task.labelled > 0) lines.push_back(cat(accuracy.task));
   for (const TensorAccuracy* layer : accuracy.worst_layers())
     lines.push_back(cat("adds most error, at ", decibels(layer->added), " dB: ", layer_label(*layer)));
   for (const TensorAccuracy* layer : accuracy.clipped_layers())
@@ -111,6 +112,7 @@ std::string to_json(const Accuracy& accuracy) {
   Json json{{"first", accuracy.first},       {"second", accuracy.second},      {"samples", accuracy.samples},
             {"notes", accuracy.notes},       {"outputs", Json::array()},       {"layers", Json::array()},
             {"worst_layers", Json::array()}, {"clipped_layers", Json::array()}};
+  add_task(json, accuracy.task);
   for (const TensorAccuracy& output : accuracy.outputs) json["outputs"].push_back(accuracy_json(output, false));
   for (const TensorAccuracy& layer : accuracy.layers) json["layers"].push_back(accuracy_json(layer, true));
   for (const TensorAccuracy* layer : accuracy.worst_layers()) json["worst_layers"].push_back(layer->name);

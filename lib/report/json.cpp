@@ -87,14 +87,9 @@ Json assessment_json(const targets::Assessment& assessment) {
 }
 
 Json quantization_json(const QuantizationRecord& record) {
-  Json json{{"mode", record.mode},
-            {"operators", record.quantized},
-            {"samples", record.samples},
-            {"held_out", record.held_out},
-            {"skipped_files", record.skipped_files},
-            {"outputs", Json::array()},
-            {"exceptions", Json::array()},
-            {"scales", Json::array()}};
+  Json json{{"mode", record.mode},       {"operators", record.quantized}, {"low_precision_share", record.low_share},
+            {"samples", record.samples}, {"held_out", record.held_out},   {"skipped_files", record.skipped_files},
+            {"outputs", Json::array()},  {"exceptions", Json::array()},   {"scales", Json::array()}};
   for (const auto& [label, precision, reason] : record.exceptions)
     json["exceptions"].push_back({{"operator", label}, {"type", cat(precision)}, {"reason", reason}});
   for (const auto& [name, input, weights] : record.float_layers)
@@ -112,8 +107,9 @@ void add_edits(Json& json, const Transformation& transformation) {
              {"samples", output.given_samples}});
     if (!output.signature.empty()) entry["signature"] = output.signature;
   }
+  add_task(json, transformation.task);
   if (!transformation.shortfall.empty()) json["quantization"]["shortfall"] = transformation.shortfall;
-  for (const auto& [input, output, type, initial] : transformation.state_ports) {
+  for (const auto& [input, output, type, initial, is_original] : transformation.state_ports) {
     Json& port = json["state"].emplace_back(
         Json{{"input", input}, {"output", output}, {"type", cat(type.dtype)}, {"shape", std::vector<Dim>(type.shape)}});
     port["initial"] = initial.empty() ? Json(type.is_quantized() ? type.quant.zero_point() : 0) : Json(initial);

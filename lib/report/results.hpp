@@ -43,6 +43,7 @@ struct Transformation : PassLog {
 
   // Measured last, if the results change by more than rounding.
   std::vector<OutputVerdict> accuracy;
+  TaskScores task;
   std::string why_unmeasured;
   std::string shortfall;  // how an output misses the floor
 

@@ -46,17 +46,19 @@ void PassContext::drop_subgraphs(const std::vector<bool>& is_dropped) {
   while (is_dropped[model.subgraphs.size() - 1]) model.subgraphs.pop_back();
 }
 
-void PassContext::take_main_graph(Model edited) {
-  const size_t main = model.main_index();
-  rewriter(main).editor().commit();
+void PassContext::take_graph(size_t subgraph, Model edited) {
+  Graph &old = model.subgraphs[subgraph], &graph = edited.subgraphs[subgraph];
+  rewriter(subgraph).editor().commit();
   Obstacles moved;
-  for (const Node& node : model.main().nodes())
+  for (const Node& node : old.nodes())
     if (const auto obstacle = obstacles.extract(&node); obstacle && !node.outputs().empty())
-      moved[edited.main().tensors()[node.output()->id()].producer()] = obstacle.mapped();
+      moved[graph.tensors()[node.output()->id()].producer()] = obstacle.mapped();
   obstacles.merge(moved);
-  for (size_t i = 0; i < model.signatures.size(); ++i)
-    if (model.signatures[i].subgraph == main) model.signatures[i] = edited.signatures[i];
-  model.main() = std::move(edited.main());
+  for (Signature& signature : model.signatures)
+    for (auto* ports : {&signature.inputs, &signature.outputs})
+      for (SignaturePort& port : *ports)
+        if (signature.subgraph == subgraph) port.tensor = &graph.tensors()[port.tensor->id()];
+  old = std::move(graph);
 }
 
 void PassContext::correct_stale_shapes() {

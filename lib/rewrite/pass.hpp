@@ -37,7 +37,9 @@ struct QuantizationRecord {
   };
 
   std::string mode;
-  size_t quantized = 0;  // operators
+  size_t quantized = 0;   // operators
+  bool is_mixed = false;  // some were given more precision for the sake of accuracy
+  double low_share = 1;   // of the multiply-accumulates, in the mode's precision
   size_t samples = 0;
   size_t held_out = 0;  // 0 if there are too few samples; the error is then measured on all of them
   size_t skipped_files = 0;
@@ -57,7 +59,8 @@ struct StatePort {
   std::string input;
   std::string output;
   Type type;
-  std::string initial;  // the metadata entry that holds its first value; empty if that is zero
+  std::string initial;       // the metadata entry that holds its first value; empty if that is zero
+  bool is_original = false;  // the input model had it too
 };
 
 // The arena of the lowered model, before anything was done about it, and what that then cost.
@@ -105,8 +108,8 @@ class PassContext {
   // Removes the last subgraphs and empties others, so that the rest keep their numbers. The first must stay.
   void drop_subgraphs(const std::vector<bool>& is_dropped);
 
-  // Replaces the main subgraph with that of `edited`, a clone of the model in which only that subgraph has changed.
-  void take_main_graph(Model edited);
+  // Replaces a subgraph with that of `edited`, which is a clone of the model.
+  void take_graph(size_t subgraph, Model edited);
 
   // Corrects stale shapes now, unless that is done.
   void correct_stale_shapes();

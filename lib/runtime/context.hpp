@@ -5,6 +5,7 @@
 #include "ops/planner.hpp"
 #include "ops/work.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/observer.hpp"
 
 namespace opfit::runtime {
 
@@ -32,6 +33,7 @@ struct Context {
   std::map<int64_t, std::unique_ptr<ops::Subroutine>> programs;  // by subgraph, so that each has one state
   size_t calls = 0;                                              // of subgraphs, in this run
   int depth = 0;
+  CallObserver on_call;
 };
 
 }  // namespace opfit::runtime

@@ -51,6 +51,8 @@ std::vector<Array> Interpreter::run(const std::vector<Array>& inputs, const Obse
   return outputs();
 }
 
+void Interpreter::observe_calls(CallObserver observer) { context_->on_call = std::move(observer); }
+
 size_t Interpreter::arena_size() const { return program_->arena_size(); }
 
 Array snapshot(const ops::Operand& operand) {

@@ -31,6 +31,7 @@ class Interpreter {
   // All three in turn.
   std::vector<Array> run(const std::vector<Array>& inputs, const Observer& observer = {});
 
+  void observe_calls(CallObserver observer);
   size_t arena_size() const;
 
  private:

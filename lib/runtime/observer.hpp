@@ -16,4 +16,7 @@ struct FinishedStep {
 // Called for the constant nodes when a run begins, and then after each other node.
 using Observer = std::function<void(const FinishedStep&)>;
 
+// Told the arguments whenever an operator runs a subgraph.
+using CallObserver = std::function<void(const Graph& callee, std::span<const ops::Operand* const> arguments)>;
+
 }  // namespace opfit::runtime

@@ -99,6 +99,7 @@ std::span<const ops::Operand* const> Program::call(std::span<const ops::Operand*
           context_.settings.loop_limit, " subgraph calls (--loop-limit)");
   context_.work.spend(ops::work_per_step);
   const ScopedValue depth(context_.depth, context_.depth + 1);
+  if (context_.on_call) context_.on_call(graph_, arguments);
   set_inputs(arguments);
   run();
   return outputs_;

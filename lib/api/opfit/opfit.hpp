@@ -45,6 +45,9 @@ struct CompareOptions {
   RunOptions run;
   std::string second_rounding;
   std::string signature;
+  std::string truth;
+  std::string photo_fit;
+  bool bgr = false;
 };
 
 // Each does what the command of its name does. Statuses 1 and 2 are thrown. Unless the status is 0, nothing is written.

@@ -73,6 +73,14 @@ struct ConvertOptions {
   std::string max_arena;  // bytes, as in "262144" or "256K"; or "min"
   std::string max_flash;
   bool strip = false;
+
+  std::optional<double> min_agreement;
+  std::vector<std::string> precision;  // each PATTERN=TYPE
+  bool per_tensor = false;
+  std::vector<std::string> feedback;  // each OUTPUT=INPUT
+  std::string truth;
+  std::string photo_fit;  // "stretch", "crop" or "letterbox"
+  bool bgr = false;
 };
 
 }  // namespace opfit::api

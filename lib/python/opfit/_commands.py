@@ -53,7 +53,14 @@ def convert(
     calibration: Samples | None = None,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    photo_fit: str | None = None,
+    bgr: bool = False,
     min_snr: float | None = None,
+    min_agreement: float | None = None,
+    truth: Path | None = None,
+    precision: str | Sequence[str] | None = None,
+    per_tensor: bool = False,
+    feedback: str | Sequence[str] | None = None,
     signature: str | None = None,
     state: str | None = None,
     from_: str | Sequence[str] | None = None,
@@ -106,14 +113,18 @@ def compare(
     *,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
+    photo_fit: str | None = None,
+    bgr: bool = False,
+    truth: Path | None = None,
     rounding: str | tuple[str, str] | None = None,
     threads: int | None = None,
     signature: str | None = None,
 ) -> Report:
     """As `opfit compare`."""
     own, other = rounding if isinstance(rounding, tuple) else (rounding, None)
-    keywords = {"mean": mean, "std": std, "rounding": own, "second_rounding": other, "threads": threads}
-    options = filled(_native.CompareOptions(), keywords | {"signature": signature} | sample_keywords("input", input))
+    keywords: dict[str, object] = {"mean": mean, "std": std, "rounding": own, "second_rounding": other}
+    keywords |= {"threads": threads, "signature": signature, "photo_fit": photo_fit, "bgr": bgr, "truth": truth}
+    options = filled(_native.CompareOptions(), keywords | sample_keywords("input", input))
     return Report(_native.compare(source_of(first), source_of(second), options))
 
 

@@ -17,7 +17,7 @@ Sample: TypeAlias = Array | Sequence[Array] | Mapping[str, Array]
 Samples: TypeAlias = Path | Array | Mapping[str, Array] | Iterable[Sample]
 Options = TypeVar("Options", _native.ConvertOptions, _native.CompareOptions)
 
-REPEATED = {"keep_custom", "from_", "until", "input", "mean", "std"}
+REPEATED = {"keep_custom", "from_", "until", "input", "mean", "std", "precision", "feedback"}
 
 
 def source_of(source: Source) -> _native.Source:

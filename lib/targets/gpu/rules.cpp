@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/operators.hpp"
+#include "ops/weights.hpp"
 #include "targets/gpu/gpu.hpp"
 
 // The accelerator sees every tensor as [batch, height, width, channels]. The first axis is always the batch, and from
@@ -168,9 +169,22 @@ const Node* source_of(const Tensor* x) {
   return x->producer();
 }
 
+Finding encoded_operand(const Node& node) {
+  const Tensor* weights =
+      node.op == FULLY_CONNECTED && node.input()->dtype() == DType::FLOAT32 ? node.input(In::weights) : nullptr;
+  const bool takes_blocks =
+      weights != nullptr && weights->dtype() == DType::INT4 && ops::blocks_of(*weights) != nullptr;
+  if (takes_blocks) std::ignore = ops::BlockwiseMatrix(*weights);  // which refuses other layouts
+  return find_in_operands(node,
+                          [&](const Tensor& x) { return takes_blocks && &x == weights ? Finding() : encoded_data(x); });
+}
+
 std::vector<Rule> accelerator_rules() {
   using enum FailureMode;
   return {
+      rule("dense", {},
+           "tensors must be dense and stored in the file; only a float FULLY_CONNECTED may have blockwise int4 weights",
+           encoded_operand),
       rule("computed-input", {}, "the data must not all be constant", only_constants),
       rule("per-tensor", {}, "only constant weights and biases may be quantised per channel", stray_scales),
       rule("stored-weights", {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, FULLY_CONNECTED, PRELU}, wrong_results,

@@ -1,6 +1,7 @@
 #include "transforms/interface/port_types.hpp"
 
 #include "ir/entry_point.hpp"
+#include "ir/real_values.hpp"
 #include "ir/retype.hpp"
 #include "ops/operators.hpp"
 
@@ -34,7 +35,8 @@ class PortRetyper {
  public:
   PortRetyper(Rewriter& rewriter, Tensor* port) : rewriter_(rewriter), editor_(rewriter.editor()), port_(port) {}
 
-  void change_to(DType dtype) {
+  // `like` gives the scale, in place of the port's own neighbour.
+  void change_to(DType dtype, const std::optional<Type>& like = {}) {
     const Tensor* scaled = scale_source();
     require(dtype == DType::FLOAT32 || scaled != nullptr, port_->is_input() ? "input " : "output ",
             in_quotes(port_->name), " is float inside the model too, so it has no scale for ", dtype,
@@ -44,7 +46,8 @@ class PortRetyper {
                             scaled != nullptr && bit_width(scaled->dtype()) == 8;
     const bool loses_bits =
         moves_ties || (scaled != nullptr && scaled->dtype() == DType::INT16 && bit_width(dtype) == 8);
-    const Type type = counterpart(scaled != nullptr ? scaled->type : port_->type, dtype).with_shape(port_->shape());
+    const Type type =
+        counterpart(like.value_or(scaled != nullptr ? scaled->type : port_->type), dtype).with_shape(port_->shape());
     Tensor* inner = editor_.add_tensor(port_->name, cat(port_->dtype()), {});
     Node* conversion =
         retype(editor_.graph(), port_, type, inner, {.op = Op::QUANTIZE, .origin = {.rewrite = port_type.name}});
@@ -55,7 +58,6 @@ class PortRetyper {
     editor_.commit();
   }
 
- private:
   const Tensor* scale_source() const {
     Tensors near;
     for (const Use& use : port_->uses())
@@ -67,6 +69,7 @@ class PortRetyper {
     return found != near.end() ? *found : nullptr;
   }
 
+ private:
   static bool is_same(const Tensor& a, const Tensor& b) {
     return a.dtype() == b.dtype() && (a.quant() == b.quant() || is_float(a.dtype()));
   }
@@ -141,6 +144,27 @@ void retype_ports(PassContext& context, size_t subgraph, const Tensors& ports, s
   }
 }
 
+// Both ends get the type of the more precise, so that the application can copy one to the other.
+void retype_state(PassContext& context, StatePort& port) {
+  std::vector<PortRetyper> ends;
+  std::optional<Type> type;
+  for (const EntryPoint& entry : entry_points(context.model))
+    for (const auto& [all, name] :
+         {std::pair{&entry.graph->inputs(), &port.input}, {&entry.graph->outputs(), &port.output}}) {
+      const auto found = std::ranges::find(*all, *name, &Tensor::name);
+      if (found == all->end()) continue;
+      const Tensor* scaled = ends.emplace_back(context.rewriter(entry.subgraph), *found).scale_source();
+      if ((*found)->dtype() != DType::FLOAT32 || scaled == nullptr) return;
+      const auto merit = [](const Type& own) { return std::pair(bit_width(own.dtype), own.quant.scale()); };
+      if (!type || merit(scaled->type) > merit(*type)) type = scaled->type.with_shape(port.type.shape);
+    }
+  if (!type) return;
+  for (PortRetyper& end : ends) end.change_to(type->dtype, type);
+  for (Metadata& entry : context.model.metadata)
+    if (entry.name == port.initial) entry.data = converted({port.type, entry.data}, type->dtype, type->quant).data;
+  port.type = *type;
+}
+
 }  // namespace
 
 void set_port_types(PassContext& context, std::optional<DType> inputs, std::optional<DType> outputs) {
@@ -149,6 +173,8 @@ void set_port_types(PassContext& context, std::optional<DType> inputs, std::opti
     retype_ports(context, entry.subgraph, entry.graph->inputs(), inputs);
     retype_ports(context, entry.subgraph, entry.graph->outputs(), outputs);
   }
+  if (inputs.value_or(DType::FLOAT32) != DType::FLOAT32 && outputs.value_or(DType::FLOAT32) != DType::FLOAT32)
+    for (StatePort& port : context.log.state_ports) retype_state(context, port);
   if (context.log.retyped_ports.empty())
     context.warn("no input or output is float or quantised, so no type was changed");
   if (context.log.rewrites.size() > earlier &&

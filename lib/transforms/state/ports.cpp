@@ -73,6 +73,23 @@ Tensor* add_state_output(Model& model, size_t subgraph, const StatePort& port) {
   return output;
 }
 
+void declare_feedback(PassContext& context, const std::vector<std::string>& pairs) {
+  const EntryPoint entry = EntryPoint::of(context.model);
+  for (const std::string& pair : pairs)
+    within([&] { return cat("--feedback ", in_quotes(pair)); },
+           [&] {
+             const size_t split = pair.find('=');
+             Tensor *output = entry.tensor_named(pair.substr(0, split)),
+                    *input = entry.graph->inputs()[entry.input_named(pair.substr(split + 1))];
+             require(std::ranges::count(entry.graph->outputs(), output) > 0, in_quotes(output->name), " is no output");
+             require(!output->is_state_port && !input->is_state_port && input != output,
+                     "each input and output can be named once");
+             require(output->type == input->type, "the output is ", output->type, ", and the input ", input->type);
+             input->is_state_port = output->is_state_port = true;
+             context.log.state_ports.push_back({input->name, output->name, input->type, "", true});
+           });
+}
+
 Array initial_state(const Model& model, const Tensor& input) {
   const auto entry = std::ranges::find(model.metadata, initial_entry_for(input.name), &Metadata::name);
   if (entry == model.metadata.end()) return zero_state(input.type);

@@ -15,6 +15,9 @@ StatePort declare_state(PassContext& context, const std::string& stem, const Arr
 Tensor* add_state_input(Model& model, size_t subgraph, const StatePort& port);
 Tensor* add_state_output(Model& model, size_t subgraph, const StatePort& port);
 
+// For --feedback: marks these inputs and outputs, which the model has already, as state. Each is "OUTPUT=INPUT".
+void declare_feedback(PassContext& context, const std::vector<std::string>& pairs);
+
 // The value that an application must give the input on the first run.
 Array initial_state(const Model& model, const Tensor& input);
 

@@ -141,9 +141,22 @@ Statistics Calibration::observe(const Model& model) const {
   return all;
 }
 
-Runs Calibration::run(const Model& model, std::span<const size_t> samples) const {
+Runs Calibration::run(const Model& model, std::span<const size_t> samples, const Roundings& roundings) const {
   const int threads = is_series_ ? 1 : request_.settings.threads;
-  Interpreters interpreters(model, settings(), threads);
+  ops::RunSettings own = settings();
+  own.fuses = own.fuses && roundings.empty();
+  Interpreters interpreters(model, own, threads);
+  const auto rounded = [&](const Tensor& tensor, const Array& value) {
+    const auto type = roundings.find(tensor.id());
+    return type == roundings.end()
+               ? value
+               : converted(converted(value, type->second.dtype, type->second.quant), DType::FLOAT32, {});
+  };
+  const auto round_results = [&](const runtime::FinishedStep& step) {
+    for (ops::Operand* y : step.call.outputs)
+      if (!step.is_constant && roundings.contains(y->tensor->id()) && !ops::is_view(step.call.node))
+        std::ranges::copy(rounded(*y->tensor, runtime::snapshot(*y)).data.span(), y->bytes);
+  };
   Runs runs(samples.size());
   std::vector<Array> last;  // of a series
   for_each_task(samples.size(), threads, [&](size_t task, int thread) {
@@ -152,9 +165,10 @@ Runs Calibration::run(const Model& model, std::span<const size_t> samples) const
       if (task > 0) inputs[port.input] = last[port.output];
     for (size_t i = 0; i < inputs.size(); ++i)
       if (const Tensor& port = *model.main().inputs()[i]; port.type.is_real())
-        inputs[i] = converted(inputs[i], port.dtype(), port.quant());
-    const std::vector<Array> outputs = within([&] { return cat("on ", samples_.name(samples[task])); },
-                                              [&] { return interpreters[thread].run(inputs); });
+        inputs[i] = rounded(port, converted(inputs[i], port.dtype(), port.quant()));
+    const std::vector<Array> outputs = within(
+        [&] { return cat("on ", samples_.name(samples[task])); },
+        [&] { return interpreters[thread].run(inputs, roundings.empty() ? runtime::Observer() : round_results); });
     for (size_t i = 0; i < outputs.size(); ++i)
       if (std::ranges::count(feedback_, i, &Feedback::output) == 0 || feedback_.size() == outputs.size())
         runs[task].push_back(outputs[i]);

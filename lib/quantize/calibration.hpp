@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <map>
 
 #include "ops/planner.hpp"
 #include "quantize/quantize.hpp"
@@ -33,6 +34,9 @@ using Statistics = std::vector<TensorStatistics>;  // by tensor id
 // How many entries TensorStatistics::channels has.
 size_t channel_count(const Tensor& tensor);
 
+// Float tensors, by id, that are rounded as if they had these types.
+using Roundings = std::map<size_t, Type>;
+
 using Runs = std::vector<std::vector<Array>>;  // by sample
 
 class Calibration {
@@ -56,7 +60,7 @@ class Calibration {
   Statistics observe(const Model& model) const;
 
   // The outputs that do not carry state. A series is streamed: the model gets its own state back.
-  Runs run(const Model& model, std::span<const size_t> samples) const;
+  Runs run(const Model& model, std::span<const size_t> samples, const Roundings& roundings = {}) const;
 
   void report(std::string_view stage, size_t done, size_t total) const;
 

@@ -29,7 +29,7 @@ float min_result_scale(const Node& node, const std::vector<Type>& operands) {
 
 class Encoder {
  public:
-  Encoder(Editor& editor, const Ranges& ranges) : editor_(editor), ranges_(ranges) {}
+  Encoder(Editor& editor, const RangesByType& ranges) : editor_(editor), ranges_(ranges) {}
 
   void keep_float(Node& node) {
     for (size_t i = 0; i < node.inputs().size(); ++i)
@@ -63,7 +63,7 @@ class Encoder {
     if (x->dtype() == dtype) return {dtype, {}, x->quant()};
     if (const auto known = versions_.find(x); known != versions_.end() && x->is_exposed())
       if (const Tensor* stored = known->second.front(); stored->dtype() == dtype) return {dtype, {}, stored->quant()};
-    return {dtype, {}, quantization_for(ranges_[x->id()], dtype)};
+    return {dtype, {}, quantization_for(ranges_.of(*x, dtype), dtype)};
   }
 
   Type operand_type(const Node& node, size_t operand, const Type& result) const {
@@ -71,7 +71,7 @@ class Encoder {
     const float min_scale = x->is_constant() ? min_constant_scale(node, operand, result) : 0;
     const std::optional<In> weights = ops::find_definition(node)->weights_operand;
     if (weights && operand == node.position(*weights) && (x->is_constant() || ops::has_trait(node, ops::elementwise))) {
-      const float peak = std::max({-ranges_[x->id()].low, ranges_[x->id()].high, 1e-12F});
+      const float peak = std::max({-ranges_.int8[x->id()].low, ranges_.int8[x->id()].high, 1e-12F});
       return {DType::INT8, {}, Quantization::per_tensor(std::max(peak / INT8_MAX, min_scale), 0)};
     }
     Type type = natural_type(x, result.dtype);
@@ -94,7 +94,7 @@ class Encoder {
     for (const Tensor* x : node.inputs())
       if (is_real(x)) operands.push_back(natural_type(x, precision));
     if (role == Role::keeps && std::ranges::count(operands, operands[0]) == std::ssize(operands)) return operands[0];
-    Range range = ranges_[node.output()->id()];
+    Range range = ranges_.of(*node.output(), precision);
     const float min_scale = min_result_scale(node, operands);
     if (const float excess = min_scale / quantization_for(range, precision).scale(); excess > 1)
       range = range.width() > 1e-6F ? range.times(excess)
@@ -148,14 +148,14 @@ class Encoder {
   }
 
   Editor& editor_;
-  const Ranges& ranges_;
+  const RangesByType& ranges_;
   std::unordered_set<const Tensor*> was_encoded_;
   std::unordered_map<const Tensor*, Tensors> versions_;
 };
 
 }  // namespace
 
-void encode_activations(Editor& editor, const Precisions& precisions, const Ranges& ranges) {
+void encode_activations(Editor& editor, const Precisions& precisions, const RangesByType& ranges) {
   std::vector<std::tuple<Node*, DType, Role>> plan;  // made first, since a role depends on the float types
   for (Node& node : editor.graph().nodes())
     plan.emplace_back(&node, precisions.of(node),

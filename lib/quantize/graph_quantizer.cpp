@@ -41,9 +41,9 @@ class GraphQuantizer {
     if (is_static(request_.mode)) keep_output_assembly_float();
     if (is_static(request_.mode)) keep_wide_ranges_float();
     apply_pins();
-    Candidate best = !selection_                                       ? Candidate{recipe_, builder_.make(recipe_)}
-                     : is_static(request_.mode) && low_ == DType::INT8 ? selection_->with_best_ranges(recipe_)
-                                                                       : selection_->best_of(recipe_);
+    Candidate best = !selection_                ? Candidate{recipe_, builder_.make(recipe_)}
+                     : is_static(request_.mode) ? selection_->with_best_ranges(recipe_)
+                                                : selection_->best_of(recipe_);
     if (selection_) best = with_enough_precision(std::move(best));
     record(best);
     return best;

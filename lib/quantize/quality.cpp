@@ -74,9 +74,19 @@ void QualityMeter::add_margins(const Model& reference, std::span<const size_t> s
       std::ranges::move(over_rivals(outputs[0], [&](size_t top, size_t rival) { return logits[top] - logits[rival]; }),
                         std::back_inserter(margins_));
     }
+
+  // The few smallest margins decide the estimate, and are a matter of luck. Near zero all sizes are about as likely, so
+  // the smallest third is spread evenly.
+  std::ranges::sort(margins_);
+  const size_t third = margins_.size() / 3;
+  for (size_t i = 0; i < third; ++i) {
+    const float shift = margins_[third][0] * static_cast<float>(i + 1) / static_cast<float>(third + 1) - margins_[i][0];
+    for (float& margin : margins_[i]) margin += shift;
+  }
 }
 
-// Each row's errors are tried, with both signs, on the margins of every row.
+// Each row's errors are tried, with both signs, on the margins of every row. Any of its best classes can stand for the
+// top.
 double QualityMeter::expected_agreement(const Runs& found) const {
   double flips = 0, trials = 0;
   for (size_t i = 0; i < found.size(); ++i) {
@@ -84,17 +94,45 @@ double QualityMeter::expected_agreement(const Runs& found) const {
     const std::vector<float> wanted = logits_of(expected_[i][0], takes_logarithm),
                              got = logits_of(found[i][0], takes_logarithm);
     const auto error = [&](size_t top, size_t rival) {
-      return std::abs(got.at(top) - got.at(rival) - (wanted[top] - wanted[rival]));
+      return got.at(rival) - wanted[rival] - (got.at(top) - wanted[top]);
     };
-    for (const std::vector<float>& errors : over_rivals(expected_[i][0], error))
-      for (const std::vector<float>& margins : margins_) {
-        double survives = 1;
-        for (size_t rival = 0; rival < errors.size(); ++rival) survives *= errors[rival] <= margins[rival] ? 1 : 0.5;
-        flips += 1 - survives;
-        ++trials;
-      }
+    for (std::vector<float>& errors : over_rivals(expected_[i][0], error)) {
+      errors.insert(errors.begin(), 0);
+      // The lesser probabilities are too small to show their errors.
+      for (size_t top = 0; top < (takes_logarithm ? 1 : errors.size()); ++top)
+        for (const std::vector<float>& margins : margins_)
+          for (const float sign : {-1.0F, 1.0F}) {
+            bool is_overtaken = false;
+            for (size_t rival = 0; rival < margins.size(); ++rival)
+              is_overtaken |= sign * (errors[(top + rival + 1) % errors.size()] - errors[top]) > margins[rival];
+            flips += is_overtaken ? 1 : 0;
+            ++trials;
+          }
+    }
   }
   return 1 - flips / trials;
+}
+
+double QualityMeter::varying_noise(const Model& model, const Roundings& roundings) const {
+  constexpr double common_share = 0.9;  // that refitting removes
+  const Runs found = calibration_.run(model, samples_, roundings);
+  double most = 0;
+  for (size_t output = 0; output < expected_.front().size(); ++output) {
+    ErrorSums sums;
+    std::vector<double> error_sums;
+    for (size_t i = 0; i < found.size(); ++i) {
+      sums.add(expected_[i][output], found[i][output]);
+      if (!expected_[i][output].type.is_real()) continue;
+      const std::vector<float> wanted = real_values(expected_[i][output]), got = real_values(found[i][output]);
+      error_sums.resize(std::max(error_sums.size(), wanted.size()));
+      for (size_t at = 0; at < std::min(wanted.size(), got.size()); ++at) error_sums[at] += got[at] - wanted[at];
+    }
+    const double common = std::inner_product(error_sums.begin(), error_sums.end(), error_sums.begin(), 0.0) /
+                          static_cast<double>(found.size());
+    const double share = (sums.noise - (std::isfinite(common) ? common_share * common : 0)) / sums.signal;
+    if (sums.noise > 0) most = std::max(most, std::isfinite(share) ? share : 1e20);
+  }
+  return most;
 }
 
 Quality QualityMeter::measure(const Model& model) const {

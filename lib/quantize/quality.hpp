@@ -35,6 +35,10 @@ class QualityMeter {
 
   Quality measure(const Model& model) const;
 
+  // The largest share of an output's power that is noise. An error that all samples have does not count, since
+  // refitting removes it.
+  double varying_noise(const Model& model, const Roundings& roundings = {}) const;
+
  private:
   double expected_agreement(const Runs& found) const;
 

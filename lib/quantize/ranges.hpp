@@ -7,6 +7,14 @@ namespace opfit::quantizer {
 
 using Ranges = std::vector<Range>;  // by tensor id
 
+// A tensor that is read in both types has a range for each.
+struct RangesByType {
+  Ranges int8;
+  Ranges int16;
+
+  const Range& of(const Tensor& x, DType dtype) const { return (dtype == DType::INT16 ? int16 : int8)[x.id()]; }
+};
+
 // What was seen of each tensor, without the part that its readers cannot tell apart at that many bits.
 Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits);
 

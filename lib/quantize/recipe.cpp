@@ -19,11 +19,11 @@ bool may_clip(const Tensor& y, const Statistics& statistics) {
   return !y.is_exposed() && ops::activation_of(*y.producer()) != Activation::RELU6 && !statistics[y.id()].is_whole;
 }
 
-void add_headroom(const Graph& graph, const Precisions& precisions, Statistics& statistics) {
+Statistics with_headroom(const Graph& graph, Statistics statistics) {
   for (const Node& node : graph.nodes())
     for (const Tensor* y : node.outputs())
-      for (Range& channel : statistics[y->id()].channels)
-        channel = channel.times(precisions.of(node) == DType::INT16 ? int16_headroom : 1);
+      for (Range& channel : statistics[y->id()].channels) channel = channel.times(int16_headroom);
+  return statistics;
 }
 
 bool shares_layer_weights(const Model& model) {
@@ -93,29 +93,33 @@ Model CandidateBuilder::make(const Recipe& recipe) const {
 void CandidateBuilder::encode(Graph& graph, const Recipe& recipe) const {
   Editor editor(graph);
   if (!is_static(request_.mode)) return compressor_.compress(editor, recipe.precisions);
-  Equalized& source = equalized(recipe);
   Precisions precisions = recipe.precisions;
-  for (const auto& [heir, original] : source.heirs)
+  for (const auto& [heir, original] : equalized(recipe).heirs)
     precisions.set(*graph.tensors()[heir].producer(), precisions.of(*graph.tensors()[original].producer()));
-  Statistics statistics = source.statistics;
-  add_headroom(graph, precisions, statistics);
-  Ranges ranges =
-      needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(lowest_precision(request_.mode)));
+  RangesByType ranges{ranges_for(graph, recipe, precisions, DType::INT8),
+                      ranges_for(graph, recipe, precisions, DType::INT16)};
+  expand_int16_activations(editor, precisions, ranges.int16, has_target());
+  encode_activations(editor, precisions, ranges);
+}
+
+Ranges CandidateBuilder::ranges_for(const Graph& graph, const Recipe& recipe, const Precisions& precisions,
+                                    DType dtype) const {
+  Equalized& source = equalized(recipe);
+  const Statistics statistics = dtype == DType::INT16 ? with_headroom(graph, source.statistics) : source.statistics;
+  Ranges ranges = needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(dtype));
   for (size_t id = 0; id < ranges.size() && recipe.is_plain; ++id)
     if (const Range seen = statistics[id].range(); seen.width() < 1e8F) ranges[id] = seen;
-  if (recipe.clipping > 0) {
+  if (recipe.clipping > 0 && dtype == DType::INT8) {
     if (source.histograms.empty())
       source.histograms = observe_histograms(source.model, source.statistics, *calibration_);
     for (const Node& node : graph.nodes())
       for (const Tensor* y : node.outputs())
-        if (precisions.of(node) == DType::INT8 && may_clip(*y, statistics))
+        if (may_clip(*y, statistics))
           ranges[y->id()] = source.histograms[y->id()].best_range(ranges[y->id()], recipe.clipping);
   }
   for (const auto& [a, b] : ties_)
     std::tie(ranges[a], ranges[b]) = std::pair(statistics[a].range(), statistics[b].range());
-  ranges = shared_ranges(graph, precisions, std::move(ranges), ties_);
-  expand_int16_activations(editor, precisions, ranges, has_target());
-  encode_activations(editor, precisions, ranges);
+  return shared_ranges(graph, precisions, std::move(ranges), ties_);
 }
 
 std::optional<Model> CandidateBuilder::make_refitted(const Recipe& recipe, const std::vector<size_t>& samples) const {
@@ -125,19 +129,21 @@ std::optional<Model> CandidateBuilder::make_refitted(const Recipe& recipe, const
   return made;
 }
 
+const Node* CandidateBuilder::original_of(const Node& node, const Recipe& recipe) const {
+  if (node.outputs().empty()) return nullptr;
+  const Heirs& heirs = equalized(recipe).heirs;
+  const auto heir = std::ranges::find(heirs, node.output()->id(), &Heirs::value_type::first);
+  return model_.main().tensors().at(heir != heirs.end() ? heir->second : node.output()->id()).producer();
+}
+
 std::vector<const Node*> CandidateBuilder::unsupported_nodes(const Recipe& recipe) const {
   if (!has_target()) return {};
   Model trial = clone(equalized(recipe).model);
   // Each node's origin becomes its position in the float model, to trace what is made from it.
-  std::vector<size_t> positions(trial.main().tensors().size());
+  std::unordered_map<const Node*, size_t> positions{{nullptr, SIZE_MAX}};
   size_t position = 0;
-  for (const Node& node : model_.main().nodes()) {
-    if (!node.outputs().empty()) positions[node.output()->id()] = position;
-    ++position;
-  }
-  for (const auto& [heir, original] : equalized(recipe).heirs) positions[heir] = positions[original];
-  for (Node& node : trial.main().nodes())
-    node.origin.node = node.outputs().empty() ? SIZE_MAX : positions[node.output()->id()];
+  for (const Node& node : model_.main().nodes()) positions[&node] = position++;
+  for (Node& node : trial.main().nodes()) node.origin.node = positions.at(original_of(node, recipe));
   encode(trial.main(), recipe);
   PassContext context(trial, policy_);
   destination_.lower(context);

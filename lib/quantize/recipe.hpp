@@ -51,6 +51,9 @@ class CandidateBuilder {
   // The same with refitted layers. Nothing where that cannot be done.
   std::optional<Model> make_refitted(const Recipe& recipe, const std::vector<size_t>& samples) const;
 
+  // The float model's node whose precision a node of the equalised one takes. Null if it has no output.
+  const Node* original_of(const Node& node, const Recipe& recipe) const;
+
   // The nodes of the float model that would not fit the target after lowering, or would get float weights again.
   std::vector<const Node*> unsupported_nodes(const Recipe& recipe) const;
 
@@ -64,6 +67,7 @@ class CandidateBuilder {
   };
 
   Equalized& equalized(const Recipe& recipe) const;
+  Ranges ranges_for(const Graph& graph, const Recipe& recipe, const Precisions& precisions, DType dtype) const;
   void encode(Graph& graph, const Recipe& recipe) const;
 
   const Model& model_;

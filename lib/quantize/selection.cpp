@@ -54,8 +54,13 @@ Candidate Selection::with_best_ranges(const Recipe& recipe) const {
   // With so few samples, the ranges of single channels are too unreliable to equalise by.
   const bool has_few_samples = calibration_.split().held_out.empty();
 
+  // Equalisation helps int16 too, since it evens out the weights of the next layer.
+  const bool is_int8 = lowest_precision(builder_.request().mode) == DType::INT8;
   Recipe first = recipe;
-  first.equalization = has_few_samples ? 0 : std::ranges::any_of(graph.nodes(), has_one_scale) ? 1 : 0.8F;
+  first.equalization = has_few_samples                                     ? 0
+                       : std::ranges::any_of(graph.nodes(), has_one_scale) ? 1
+                       : is_int8                                           ? 0.8F
+                                                                           : 0.5F;
   Candidate best = best_of(first);
   const auto attempt = [&](const std::function<void(Recipe&)>& change, double min_gain) {
     Recipe other = best.recipe;
@@ -76,7 +81,8 @@ Candidate Selection::with_best_ranges(const Recipe& recipe) const {
       [](Recipe& own) { own.clipping = own.clipping > 0 ? 0.2F : 4; }};
   const size_t affordable =
       std::clamp<size_t>(static_cast<size_t>(work_budget / ops::stored_work(graph)), 1, changes.size());
-  for (const auto& change : std::span(changes).first(has_few_samples ? 0 : affordable)) attempt(change, margin);
+  for (const auto& change : std::span(changes).first(has_few_samples || !is_int8 ? 0 : affordable))
+    attempt(change, margin);
   attempt([&](Recipe& own) { own = {.precisions = recipe.precisions, .is_plain = true}; }, margin);
   return best;
 }

@@ -23,7 +23,7 @@ class Selection {
   // With refitted layers, unless that is clearly worse.
   Candidate best_of(const Recipe& recipe) const;
 
-  // The same with the best of several ways to equalise and to set the ranges of int8.
+  // The same with the best of several ways to equalise and to set the ranges.
   Candidate with_best_ranges(const Recipe& recipe) const;
 
   // Refitted on the choosing samples too. Its quality is then an estimate.

@@ -10,7 +10,7 @@ namespace {
 
 std::string describe_quantization(const QuantizationRecord& record) {
   std::string text =
-      cat("  quantised ", count_of(record.quantized, "operator"), " to ", record.mode,
+      cat("  quantised ", count_of(record.quantized, "operator"), " to ", record.mode == "auto" ? "int8" : record.mode,
           record.samples > 0 ? cat(", with ", count_of(record.samples, "sample")) : "",
           record.skipped_files > 0 ? cat(" (", count_of(record.skipped_files, "other file"), " skipped)") : "", "\n");
   if (record.is_mixed)

@@ -180,12 +180,14 @@ void retype_place(PassContext& context, const Place& place, const Type& type) {
 
 Ties ties_in(const Graph& graph, const std::vector<Feedback>& feedback) {
   Ties ties;
-  for (const auto& [from, to] : feedback) ties.emplace_back(graph.inputs()[from]->id(), graph.outputs()[to]->id());
+  for (const auto& [from, to] : feedback)
+    ties.pairs.emplace_back(graph.inputs()[from]->id(), graph.outputs()[to]->id());
   std::map<std::string, size_t> first_ends;
   for (const Node& node : graph.nodes()) {
     if (node.op != Op::READ_VARIABLE && node.op != Op::ASSIGN_VARIABLE) continue;
     const size_t id = (node.op == Op::READ_VARIABLE ? node.output() : node.input(In::value))->id();
-    if (!variable_of(node).empty()) ties.emplace_back(first_ends.try_emplace(variable_of(node), id).first->second, id);
+    if (!variable_of(node).empty())
+      ties.pairs.emplace_back(first_ends.try_emplace(variable_of(node), id).first->second, id);
   }
   return ties;
 }

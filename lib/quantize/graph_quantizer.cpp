@@ -30,7 +30,7 @@ class GraphQuantizer {
         graph_(model.main()),
         request_(request),
         low_(lowest_precision(request.mode)),
-        builder_(model, request, job.destination, job.policy, calibration, std::move(ties), job.compressor),
+        builder_(model, reference, request, job.destination, job.policy, calibration, std::move(ties), job.compressor),
         selection_(calibration != nullptr ? std::make_unique<Selection>(builder_, *calibration, reference) : nullptr),
         recipe_{.has_fine_ranges = request.snr_floor() > default_snr_floor} {}
 
@@ -163,9 +163,11 @@ class GraphQuantizer {
     constexpr int max_attempts = 3;
     constexpr double min_step = 1, max_step = 6;  // in dB
     const Goal floor{request_.snr_floor(), request_.min_agreement};
+    const double margin =
+        selection_->calibration().is_series() ? 6 : 0.5;  // in dB, so that new inputs reach the aim too
     Goal aim = floor;
     if (request_.mode == Mode::automatic && !request_.min_snr && !request_.min_agreement)
-      aim = selection_->task() == Task::classification ? Goal{floor.snr, auto_agreement} : Goal{auto_snr};
+      aim = selection_->task() == Task::classification ? Goal{floor.snr, auto_agreement} : Goal{auto_snr + margin};
     if (aim.snr <= no_snr_floor && !aim.agreement) return selection_->with_all_samples(std::move(base));
 
     const Calibration& calibration = selection_->calibration();
@@ -248,7 +250,7 @@ Candidate quantize_graph(Job& job, const Model& model, const Model& reference, c
 std::optional<Model> unfit_whatever_the_samples(const Job& job, const Model& model, const Request& request) {
   const Graph& graph = model.main();
   WeightCompressor unused;
-  const CandidateBuilder builder(model, request, job.destination, job.policy, nullptr, {}, unused);
+  const CandidateBuilder builder(model, model, request, job.destination, job.policy, nullptr, {}, unused);
   const auto all_in = [&](DType precision) {
     Recipe recipe;
     for (const Node& node : graph.nodes())

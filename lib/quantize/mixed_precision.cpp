@@ -18,18 +18,20 @@ constexpr int min_trials = 6, max_trials = 24;
 // Bisects for the fewest blocks to raise to one precision.
 class PrecisionSearch {
  public:
-  PrecisionSearch(const Selection& selection, const Goal& goal, const Recipe& base, Blocks blocks, DType high)
-      : selection_(selection), goal_(goal), base_(base), high_(high), blocks_(std::move(blocks)) {
+  PrecisionSearch(const Selection& selection, const Goal& goal, Recipe base, Blocks blocks, DType high)
+      : selection_(selection), goal_(goal), base_(std::move(base)), high_(high), blocks_(std::move(blocks)) {
     if (high == DType::INT16) drop_nodes([&](const Node* node) { return !has_integer_form(*node, high); });
-    const std::vector<const Node*> refused = selection.builder().unsupported_nodes(with_precision(base, blocks_, high));
+    const std::vector<const Node*> refused =
+        selection.builder().unsupported_nodes(with_precision(base_, blocks_, high));
     drop_nodes([&](const Node* node) { return std::ranges::count(refused, node) > 0; });
-    unsupported_ = selection.builder().unsupported_nodes(base).size();
+    unsupported_ = selection.builder().unsupported_nodes(base_).size();
   }
 
   // The cheapest that reaches the goal for at most `max_cost`, or else nearly the best that this precision gives.
   std::optional<Candidate> run(double max_cost) {
     constexpr double near = 0.5;  // in dB
     while (!blocks_.empty() && cost_of(blocks_) >= max_cost) blocks_.pop_back();
+    base_.state_limit = selection_.with_best_state_limit(with_precision(base_, blocks_, high_)).state_limit;
     raised_ = blocks_;
     best_ = blocks_.empty() ? std::nullopt : make(blocks_);
     if (!best_) return std::nullopt;
@@ -85,7 +87,7 @@ class PrecisionSearch {
 
   const Selection& selection_;
   const Goal& goal_;
-  const Recipe& base_;
+  Recipe base_;
   DType high_;
   Blocks blocks_;
   size_t unsupported_ = 0;

@@ -37,30 +37,37 @@ Range distinguished_by(const Use& use, const Range& of_result, const Statistics&
     return {std::min(0.0F, statistics[x.id()].min_row_peak - depth / node.options[opt::beta]), INFINITY};
   }
   if (const std::optional<Range> range = before_affine_step(node, use.operand, of_result)) return *range;
-  // A sum below its needed range is clamped anyway, so an attention mask of -1e9 need not widen the operand's range.
-  if (node.op == Op::ADD && node.options.activation() == Activation::NONE)
-    return {of_result.low - statistics[node.input(1 - use.operand)->id()].range().high, INFINITY};
+  // A sum beyond its needed range is clamped anyway, so an attention mask of -1e9 need not widen the operand's range.
+  if (node.op == Op::ADD && node.options.activation() == Activation::NONE) {
+    const Range other = statistics[node.input(1 - use.operand)->id()].range();
+    return {of_result.low - other.high, of_result.high - other.low};
+  }
   // What a SELECT discards can be far outside the range of what it keeps.
   if (node.op == Op::SELECT || node.op == Op::SELECT_V2)
     return intersection(of_result, statistics[node.output()->id()].range());
-  if (ops::has_trait(node, ops::moves_values | ops::selects_extreme) && node.outputs().size() == 1) return of_result;
+  if (ops::has_trait(node, ops::moves_values | ops::selects_extreme) &&
+      (node.outputs().size() == 1 || ops::has_trait(node, ops::moves_values)))
+    return of_result;
   const ops::Bounds<float> bounds = ops::distinguished_range(use, bits);
   return {bounds.min, bounds.max};
 }
 
 }  // namespace
 
-Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits) {
+Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits, const Ties& ties) {
   Ranges ranges(graph.tensors().size());
   for (const Tensor& tensor : graph.tensors())
     if (tensor.is_exposed()) ranges[tensor.id()] = everything;
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node)
+  for (const auto& [a, b] : ties.pairs) ranges[a] = ranges[b] = {-ties.limit, ties.limit};
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    Range of_results = node->outputs().empty() ? Range{-ties.limit, ties.limit} : Range();
+    for (const Tensor* y : node->outputs()) of_results.include(ranges[y->id()]);
     for (size_t i = 0; i < node->inputs().size(); ++i)
       if (const Tensor* x = node->inputs()[i]; x != nullptr && x->dtype() == DType::FLOAT32)
-        ranges[x->id()].include(
-            node->outputs().empty()
-                ? everything
-                : distinguished_by({const_cast<Node*>(&*node), i}, ranges[node->output()->id()], statistics, bits));
+        ranges[x->id()].include(node->outputs().empty()
+                                    ? of_results
+                                    : distinguished_by({const_cast<Node*>(&*node), i}, of_results, statistics, bits));
+  }
   for (size_t id = 0; id < ranges.size(); ++id) ranges[id] = intersection(ranges[id], statistics[id].range());
   return ranges;
 }
@@ -92,7 +99,10 @@ Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ra
         if (output->dtype() == DType::FLOAT32) unite(groups.find(input->id()), groups.find(output->id()));
     }
   }
-  for (const auto& [a, b] : ties) unite(groups.find(a), groups.find(b));
+  for (const auto& [a, b] : ties.pairs) {
+    unite(groups.find(a), groups.find(b));
+    ranges[groups.find(a)] = intersection(ranges[groups.find(a)], {-ties.limit, ties.limit});
+  }
   for (size_t id = 0; id < ranges.size(); ++id) ranges[id] = ranges[groups.find(id)];
   return ranges;
 }

@@ -15,11 +15,14 @@ struct RangesByType {
   const Range& of(const Tensor& x, DType dtype) const { return (dtype == DType::INT16 ? int16 : int8)[x.id()]; }
 };
 
-// What was seen of each tensor, without the part that its readers cannot tell apart at that many bits.
-Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits);
-
 // Tensors, by id, that hold one value at different times: the two ends of a variable, a loop or a state port.
-using Ties = std::vector<std::pair<size_t, size_t>>;
+struct Ties {
+  std::vector<std::pair<size_t, size_t>> pairs;
+  float limit = INFINITY;  // on that value. Some cells of an LSTM count without end, and would take the whole range
+};
+
+// What was seen of each tensor, without the part that its readers cannot tell apart at that many bits.
+Ranges needed_ranges(const Graph& graph, const Statistics& statistics, int bits, const Ties& ties = {});
 
 // Widens the ranges of tensors that an operator needs at one scale, so that they need no requantising.
 Ranges shared_ranges(const Graph& graph, const Precisions& precisions, Ranges ranges, const Ties& ties = {});

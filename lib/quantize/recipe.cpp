@@ -53,9 +53,9 @@ DType lowest_precision(Mode mode) {
                                  : DType::INT8;
 }
 
-CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination,
-                                   const Policy& policy, const Calibration* calibration, Ties ties,
-                                   WeightCompressor& compressor)
+CandidateBuilder::CandidateBuilder(const Model& model, const Model& reference, const Request& request,
+                                   const targets::Destination& destination, const Policy& policy,
+                                   const Calibration* calibration, Ties ties, WeightCompressor& compressor)
     : model_(model),
       request_(request),
       destination_(destination),
@@ -63,7 +63,7 @@ CandidateBuilder::CandidateBuilder(const Model& model, const Request& request, c
       calibration_(calibration),
       ties_(std::move(ties)),
       compressor_(compressor),
-      shares_weights_(is_static(request.mode) && shares_layer_weights(model)) {
+      shares_weights_(is_static(request.mode) && shares_layer_weights(reference)) {
   if (is_static(request.mode))
     statistics_ = calibration != nullptr ? calibration->observe(model)
                                          : Statistics(model.main().tensors().size(), {{{-1, 1}}, false, 0});
@@ -82,6 +82,13 @@ CandidateBuilder::Equalized& CandidateBuilder::equalized(const Recipe& recipe) c
     if (role_of(node, DType::INT8) != Role::none) all.set(node, DType::INT8);
   made.statistics = equalize(editor, all, std::move(made.statistics), strength);
   return made;
+}
+
+float CandidateBuilder::state_peak() const {
+  Range all;
+  for (const auto& [a, b] : ties_.pairs)
+    if (b < statistics_.size()) all.include(statistics_[b].range());
+  return std::max(-all.low, all.high);
 }
 
 Model CandidateBuilder::make(const Recipe& recipe) const {
@@ -106,7 +113,8 @@ Ranges CandidateBuilder::ranges_for(const Graph& graph, const Recipe& recipe, co
                                     DType dtype) const {
   Equalized& source = equalized(recipe);
   const Statistics statistics = dtype == DType::INT16 ? with_headroom(graph, source.statistics) : source.statistics;
-  Ranges ranges = needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(dtype));
+  const Ties ties{ties_.pairs, recipe.state_limit};
+  Ranges ranges = needed_ranges(graph, statistics, recipe.has_fine_ranges ? 16 : bit_width(dtype), ties);
   for (size_t id = 0; id < ranges.size() && recipe.is_plain; ++id)
     if (const Range seen = statistics[id].range(); seen.width() < 1e8F) ranges[id] = seen;
   if (recipe.clipping > 0 && dtype == DType::INT8) {
@@ -117,9 +125,7 @@ Ranges CandidateBuilder::ranges_for(const Graph& graph, const Recipe& recipe, co
         if (may_clip(*y, statistics))
           ranges[y->id()] = source.histograms[y->id()].best_range(ranges[y->id()], recipe.clipping);
   }
-  for (const auto& [a, b] : ties_)
-    std::tie(ranges[a], ranges[b]) = std::pair(statistics[a].range(), statistics[b].range());
-  return shared_ranges(graph, precisions, std::move(ranges), ties_);
+  return shared_ranges(graph, precisions, std::move(ranges), ties);
 }
 
 std::optional<Model> CandidateBuilder::make_refitted(const Recipe& recipe, const std::vector<size_t>& samples) const {

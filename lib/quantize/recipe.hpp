@@ -13,6 +13,7 @@ struct Recipe {
   Precisions precisions;
   float equalization = 0;  // its strength
   float clipping = 0;      // if not 0, int8 ranges are clipped by their histograms, with this much caution
+  float state_limit = INFINITY;
   bool separates_gates = false;
   bool has_fine_ranges = false;  // ranges are trimmed as for 16 bits, not for 8
   bool is_plain = false;         // each range is the minimum and maximum, and weights are rounded to nearest
@@ -34,9 +35,10 @@ DType lowest_precision(Mode mode);
 // Makes quantised versions of one float model.
 class CandidateBuilder {
  public:
-  // Without a calibration, a static mode gets made-up ranges.
-  CandidateBuilder(const Model& model, const Request& request, const targets::Destination& destination,
-                   const Policy& policy, const Calibration* calibration, Ties ties, WeightCompressor& compressor);
+  // `reference` has no subgraph quantised. Without a calibration, a static mode gets made-up ranges.
+  CandidateBuilder(const Model& model, const Model& reference, const Request& request,
+                   const targets::Destination& destination, const Policy& policy, const Calibration* calibration,
+                   Ties ties, WeightCompressor& compressor);
 
   const Model& model() const { return model_; }
   const Request& request() const { return request_; }
@@ -44,6 +46,9 @@ class CandidateBuilder {
   const Statistics& statistics() const { return statistics_; }
 
   bool separates_any_gate(const Recipe& recipe) const { return !equalized(recipe).heirs.empty(); }
+
+  // The largest magnitude that the model's state reached; 0 if it has none.
+  float state_peak() const;
 
   // Weights are rounded to nearest.
   Model make(const Recipe& recipe) const;

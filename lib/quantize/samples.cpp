@@ -107,7 +107,9 @@ SampleSplit::SampleSplit(size_t count, bool is_series) : fitting(count) {
   std::iota(fitting.begin(), fitting.end(), 0);
   held_out = take_fifth(fitting, is_series ? 5000 : 200, is_series);
   known = fitting;
-  choosing = count < min_to_choose_apart ? fitting : take_fifth(fitting, is_series ? 1000 : 32, is_series);
+  choosing = count < min_to_choose_apart || is_series ? fitting : take_fifth(fitting, 32, false);
+  // The stretches of a stream differ more than the weights can overfit, so a series chooses on a long one.
+  choosing.resize(std::min<size_t>(choosing.size(), 4000));
 }
 
 SampleSet held_out_samples(const SampleSet& samples, bool is_series) {

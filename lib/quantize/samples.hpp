@@ -22,7 +22,7 @@ struct SampleSplit {
   std::vector<size_t> choosing;  // the others, which compare the candidates
   std::vector<size_t> held_out;  // give the figures that are reported
 
-  // Of a series, each part is one stretch.
+  // Of a series, the held-out samples are its last stretch.
   SampleSplit(size_t count, bool is_series);
 };
 

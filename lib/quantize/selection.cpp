@@ -1,6 +1,7 @@
 #include "quantize/selection.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/copy.hpp"
 #include "ops/work.hpp"
@@ -23,6 +24,20 @@ Quality Selection::measure(const Model& model, const QualityMeter& meter) const 
   PassContext context(retyped, {});
   transforms::set_port_types(context, request.input_type, request.output_type);
   return meter.measure(retyped);
+}
+
+Recipe Selection::with_best_state_limit(Recipe recipe) const {
+  constexpr float least_limit = 4;
+  constexpr double min_gain = 1;  // in dB
+  if (!calibration_.is_series() || builder_.state_peak() < 2 * least_limit) return recipe;
+  recipe.state_limit = INFINITY;
+  Recipe trial = recipe;
+  double best = measure_nearest(recipe).worst + min_gain;
+  for (int bits = std::ilogb(builder_.state_peak()) - 1; bits >= std::ilogb(least_limit); --bits) {
+    trial.state_limit = std::ldexp(1.0F, bits);
+    if (const double snr = measure_nearest(trial).worst; snr > best) std::tie(best, recipe) = std::tie(snr, trial);
+  }
+  return recipe;
 }
 
 Candidate Selection::best_of(const Recipe& recipe) const {
@@ -56,7 +71,7 @@ Candidate Selection::with_best_ranges(const Recipe& recipe) const {
 
   // Equalisation helps int16 too, since it evens out the weights of the next layer.
   const bool is_int8 = lowest_precision(builder_.request().mode) == DType::INT8;
-  Recipe first = recipe;
+  Recipe first = with_best_state_limit(recipe);
   first.equalization = has_few_samples                                     ? 0
                        : std::ranges::any_of(graph.nodes(), has_one_scale) ? 1
                        : is_int8                                           ? 0.8F

@@ -20,6 +20,9 @@ class Selection {
 
   Quality measure_nearest(const Recipe& recipe) const { return measure(builder_.make(recipe)); }
 
+  // Clips the state wherever that helps the stream.
+  Recipe with_best_state_limit(Recipe recipe) const;
+
   // With refitted layers, unless that is clearly worse.
   Candidate best_of(const Recipe& recipe) const;
 

@@ -2,6 +2,7 @@
 #include "format/tensor_files.hpp"
 #include "shell.hpp"
 #include "support/catch.hpp"
+#include "support/layers.hpp"
 #include "support/random.hpp"
 #include "support/sketch.hpp"
 
@@ -295,4 +296,166 @@ TEST_CASE("compare tells the error that a layer adds from what it inherits") {
   CHECK(done.said("      20.0     exact      20.0   1.00000"));
   CHECK(done.said("same top-1 on 4 of 4\n  adds most error, at 20.0 dB: MUL '<scaled>'\n  note"));
   CHECK(shell.contents("r.html").find("<title>MUL '&lt;scaled&gt;': 20.0</title>") != std::string::npos);
+}
+
+TEST_CASE("auto raises the few layers that need it, and leaves the costly one in int8") {
+  // A difference of two large values needs 16 bits.
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    Tensor* large = dense_layer(s, r, x, std::vector<float>(32, 100));
+    Tensor* small = s.make(Op::SUB, {s.add(large, x), large});
+    return dense_layer(s, r, s.make(Op::TANH, {dense_layer(s, r, small, std::vector<float>(512, 0.2F))}),
+                       std::vector<float>(32, 1));
+  });
+  REQUIRE(shell.quantize("int8", {"--min-snr=-99"}).status == 0);
+  CHECK(shell.snr() < 15);
+  const Finished done = shell.quantize("auto", {"--target", "ethos-u", "--strict"});
+  CHECK((done.status == 0 && done.said("in int16, since the accuracy needs it")));
+  CHECK(shell.snr() >= 20);
+  const Model model = load_model(shell.path("out.tflite"));
+  CHECK(std::prev(model.main().nodes().end(), 2)->input()->dtype() == DType::INT8);
+}
+
+TEST_CASE("every common activation has an int16 form that an Ethos-U takes") {
+  for (const Op op :
+       {Op::HARD_SWISH, Op::GELU, Op::ELU, Op::RELU_0_TO_1, Op::RELU_N1_TO_1, Op::RELU6, Op::TANH, Op::LOGISTIC}) {
+    CAPTURE(cat(op));
+    const QuantizingShell shell([&](Sketch& s, Random&, Tensor* x) { return s.make(op, {x}); });
+    REQUIRE(shell.quantize("int16x8", {"--target", "ethos-u", "--strict"}).status == 0);
+    CHECK(shell.snr() >= 55);
+  }
+}
+
+TEST_CASE("a gate of its own lets equalisation through HARD_SWISH and SiLU") {
+  for (const bool is_hard : {true, false}) {
+    const QuantizingShell shell([&](Sketch& s, Random& r, Tensor* x) {
+      Tensor* image = s.reshape(x, {4, 1, 1, 32});
+      const auto pointwise = [&](Tensor* input, const std::vector<float>& rows, const std::vector<float>& columns) {
+        std::vector<float> weights;
+        for (const float row : rows)
+          for (const float column : columns) weights.push_back(row * column * static_cast<float>(r.real(-0.3, 0.3)));
+        return s.make(Op::CONV_2D, {input, s.floats(weights, {32, 1, 1, 32})},
+                      {{opt::stride_h, 1}, {opt::stride_w, 1}});
+      };
+      Tensor* hidden = pointwise(image, every_other(0.2F, 20), every_other(1, 1));
+      Tensor* gated = is_hard ? s.make(Op::HARD_SWISH, {hidden}) : s.mul(hidden, s.make(Op::LOGISTIC, {hidden}));
+      return pointwise(gated, every_other(1, 1), every_other(5, 0.02F));
+    });
+    REQUIRE(shell.quantize("int8").status == 0);
+    CHECK(shell.operators().find("DEPTHWISE_CONV_2D") != std::string::npos);
+    CHECK(shell.snr() >= 25);
+  }
+}
+
+TEST_CASE("--precision pins operators by name or kind, and must match one") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    Tensor* hidden = dense_layer(s, r, x, std::vector<float>(32, 1));
+    hidden->name = "body/dense";
+    return s.make(Op::TANH, {hidden});
+  });
+  CHECK(shell.quantize("int8", {"--precision", "body/*=float32"}).said("in float32, since --precision asks for it"));
+  CHECK(shell.operators() == "FULLY_CONNECTED QUANTIZE TANH DEQUANTIZE");
+  CHECK(shell.quantize("int8", {"--precision", "*=int16", "--precision", "TANH=int8"})
+            .said("in int16, since --precision"));
+  CHECK(shell.quantize("int8", {"--precision", "head/*=int16"}).said("matches no operator"));
+  CHECK(shell.quantize("int8", {"--precision", "*=int4"}).status == 2);
+}
+
+TEST_CASE("weights get one scale on request, or where the target needs that") {
+  const QuantizingShell shell(uneven_channels);
+  const std::string board =
+      shell.save("board.toml",
+                 "format = 1\nextends = 'ethos-u'\n[[rules]]\noperators = ['FULLY_CONNECTED']\nper_channel = false\n");
+  for (const std::vector<std::string>& flags :
+       {std::vector<std::string>{"--per-tensor"}, {"--target", board, "--strict"}}) {
+    REQUIRE(shell.quantize("int8", flags).status == 0);
+    const Model model = load_model(shell.path("out.tflite"));
+    CHECK(std::ranges::none_of(model.main().tensors(), [](const Tensor& x) { return x.quant().is_per_channel(); }));
+    CHECK(shell.operators() == "QUANTIZE FULLY_CONNECTED FULLY_CONNECTED DEQUANTIZE");
+    CHECK(shell.snr() >= 28);
+  }
+}
+
+TEST_CASE("a classifier's summary gives top-1, and --min-agreement gates on it") {
+  const QuantizingShell shell(
+      [](Sketch& s, Random& r, Tensor* x) { return dense_layer(s, r, x, std::vector<float>(3, 1)); });
+  std::string lines = "\xef\xbb\xbf";
+  for (int i = 0; i < 160; ++i) lines += cat(i % 3, "\r\n");
+  const std::string truth = shell.save("truth.txt", lines);
+  const Finished done = shell.quantize("int8", {"--truth", truth, "--min-agreement", "0.9"});
+  CHECK((done.status == 0 && done.said(" of 32 (") && done.said("top-1 accuracy")));
+  CHECK(shell.compare({"--truth", truth}).said(" of 160 ("));
+  CHECK(shell.quantize("int8", {"--truth", shell.save("short.txt", "1\n2\n")})
+            .said("short.txt: it has 2 labels for 160 samples"));
+
+  // int8 cannot tell two classes apart that are this close, and pinned layers cannot be raised.
+  const QuantizingShell close([](Sketch& s, Random& r, Tensor* x) {
+    return s.add(dense_layer(s, r, x, {1}), dense_layer(s, r, x, {1e-4F, 1e-4F}));
+  });
+  CHECK(close.quantize("int8", {"--min-agreement", "0.9", "--precision", "*=int8"}).status == 4);
+  CHECK(close.quantize("int8", {"--min-agreement", "0.9"}).status == 0);
+}
+
+TEST_CASE("with samples, int4 makes up for its rounding where the inputs are alike") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    Tensor* few = dense_layer(s, r, x, std::vector<float>(4, 1));
+    return dense_layer(s, r, dense_layer(s, r, few, std::vector<float>(64, 1)), std::vector<float>(32, 1));
+  });
+  REQUIRE(shell.opfit({"convert", shell.path("in.tflite"), shell.path("out.tflite"), "--quantize", "int4"}).status ==
+          0);
+  const double nearest = shell.snr();
+  REQUIRE(shell.quantize("int4").status == 0);
+  CHECK(shell.snr() > nearest + 4);
+  CHECK(shell.quantize("int4", {"--min-snr", "36"}).said("in int8, since --min-snr needs it"));
+}
+
+TEST_CASE("a misfit that no calibration could mend is reported without reading the samples") {
+  const QuantizingShell shell([](Sketch& s, Random&, Tensor* x) { return s.make(Op::SIN, {x}); });
+  shell.save("samples.npy", "not an array");
+  const Finished done = shell.quantize("int8", {"--target", "ethos-u", "--strict"});
+  CHECK((done.status == 3 && done.said("SIN") && done.said("was not calibrated")));
+}
+
+TEST_CASE("--feedback streams the samples, and gives both ports one type") {
+  const Shell shell;
+  Model model;
+  Sketch s(model);
+  Random r(1);
+  Tensor *before = s.input({DType::FLOAT32, {1, 8}}), *x = s.input({DType::FLOAT32, {1, 16}});
+  Tensor* after = s.add(s.mul(before, s.scalar(0.9F)), dense_layer(s, r, x, std::vector<float>(8, 1)));
+  s.output({dense_layer(s, r, after, std::vector<float>(16, 1)), after});
+  std::tie(before->name, after->name) = std::pair("old", "new");
+  const std::string in = shell.save("in.tflite", model), out = shell.path("out.tflite");
+  const std::string frames = shell.save("frames.npy", write_npy(r.array({DType::FLOAT32, {500, 16}})).text());
+  const std::vector<std::string> words{
+      "convert",       in,     out,         "--quantize", "int8", "--calibration", frames, "--input-type", "int8",
+      "--output-type", "int8", "--feedback"};
+  const auto convert = [&](const std::string& pair) {
+    std::vector<std::string> all = words;
+    all.push_back(pair);
+    return shell.opfit(all);
+  };
+  const Finished done = convert("new=old");
+  CHECK((done.said("on 100 held-out samples") && done.said("state int8[1,8]: feed output 'new' to input 'old'")));
+  const Model written = load_model(out);
+  CHECK(written.main().inputs()[0]->type == written.main().outputs()[1]->type);
+  const std::string compared = shell.opfit({"compare", in, out, "--input", frames}).out;
+  CHECK(std::stod(compared.substr(compared.find(": SNR ") + 6)) > 28);
+  CHECK(convert("new=1").said("the output is float32[1,8], and the input float32[1,16]"));
+}
+
+TEST_CASE("a variable is quantised with the operators around it") {
+  const Shell shell;
+  Model model;
+  Sketch s(model);
+  Random r(1);
+  s.output(dense_layer(s, r, running_sum(model, s, s.input({DType::FLOAT32, {1, 8}}), 1), std::vector<float>(8, 1)));
+  const std::string frames = shell.save("frames.npy", write_npy(r.array({DType::FLOAT32, {200, 8}})).text());
+  REQUIRE(shell
+              .opfit({"convert", shell.save("in.tflite", model), shell.path("out.tflite"), "--quantize", "int8",
+                      "--calibration", frames, "--input-type", "int8", "--output-type", "int8", "--min-snr", "30",
+                      "--target", "tflite-micro", "--strict"})
+              .status == 0);
+  const Model written = load_model(shell.path("out.tflite"));
+  for (const Graph& graph : written.subgraphs)
+    CHECK(std::ranges::count(graph.tensors(), DType::FLOAT32, &Tensor::dtype) == 0);
 }

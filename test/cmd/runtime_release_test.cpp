@@ -75,7 +75,7 @@ TEST_CASE("release: an int16 operator that came later gets another form, or stay
     return s.make(Op::GELU, {s.make(Op::BATCH_MATMUL, {x, weights_of(s, {2, 32, 8})})});
   });
   CHECK(shell.written("int16x8") == "2.22.0 QUANTIZE BATCH_MATMUL GELU DEQUANTIZE");
-  CHECK(shell.written("int16x8", "2.19") == "2.8.0 QUANTIZE BATCH_MATMUL DEQUANTIZE GELU");
+  CHECK(shell.written("int16x8", "2.19") == "2.4.0 QUANTIZE BATCH_MATMUL MUL MUL ADD MUL LOGISTIC MUL DEQUANTIZE");
 }
 
 TEST_CASE("release: SAME padding that leaves out the last column becomes explicit") {

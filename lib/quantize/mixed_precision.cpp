@@ -15,6 +15,17 @@ namespace {
 constexpr double search_work = 1e9;
 constexpr int min_trials = 6, max_trials = 24;
 
+Blocks one_for_each_node(const Blocks& blocks) {
+  Blocks singles;
+  for (const Block& block : blocks)
+    for (const Node* node : block.nodes) {
+      Block& single = singles.emplace_back(block);
+      single.nodes = {node};
+      single.cost /= static_cast<double>(block.nodes.size());
+    }
+  return singles;
+}
+
 // Bisects for the fewest blocks to raise to one precision.
 class PrecisionSearch {
  public:
@@ -47,11 +58,9 @@ class PrecisionSearch {
       const size_t middle = (too_few + raised_.size()) / 2;
       if (!is_enough({blocks_.begin(), blocks_.begin() + static_cast<Dim>(middle)})) too_few = middle;
     }
-    for (size_t i = raised_.size(); i-- > 0 && raised_.size() > 1 && trials-- > 0;) {
-      Blocks fewer = raised_;
-      fewer.erase(fewer.begin() + static_cast<Dim>(i));
-      is_enough(fewer);
-    }
+    prune(trials);
+    raised_ = one_for_each_node(raised_);
+    prune(trials);
     return std::move(best_);
   }
 
@@ -78,6 +87,14 @@ class PrecisionSearch {
     best_ = std::move(trial);
     raised_ = raised;
     return true;
+  }
+
+  void prune(int& trials) {
+    for (size_t i = raised_.size(); i-- > 0 && raised_.size() > 1 && trials-- > 0;) {
+      Blocks fewer = raised_;
+      fewer.erase(fewer.begin() + static_cast<Dim>(i));
+      is_enough(fewer);
+    }
   }
 
   void drop_nodes(const std::function<bool(const Node*)>& is_dropped) {

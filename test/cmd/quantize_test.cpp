@@ -333,7 +333,7 @@ TEST_CASE("a gate of its own lets equalisation through HARD_SWISH and SiLU") {
         std::vector<float> weights;
         for (const float row : rows)
           for (const float column : columns) weights.push_back(row * column * static_cast<float>(r.real(-0.3, 0.3)));
-        return s.make(Op::CONV_2D, {input, s.floats(weights, {32, 1, 1, 32})},
+        return s.make(Op::CONV_2D, {input, s.floats(weights, {32, 1, 1, 32}), s.floats(every_other(0, 0), {32})},
                       {{opt::stride_h, 1}, {opt::stride_w, 1}});
       };
       Tensor* hidden = pointwise(image, every_other(0.2F, 20), every_other(1, 1));
@@ -362,9 +362,9 @@ TEST_CASE("--precision pins operators by name or kind, and must match one") {
 
 TEST_CASE("weights get one scale on request, or where the target needs that") {
   const QuantizingShell shell(uneven_channels);
-  const std::string board =
-      shell.save("board.toml",
-                 "format = 1\nextends = 'ethos-u'\n[[rules]]\noperators = ['FULLY_CONNECTED']\nper_channel = false\n");
+  const std::string board = shell.save(
+      "board.toml",
+      "format = 1\nextends = 'ethos-u'\n[[rules]]\noperators = ['FULLY_CONNECTED', 'CONV_2D']\nper_channel = false\n");
   for (const std::vector<std::string>& flags :
        {std::vector<std::string>{"--per-tensor"}, {"--target", board, "--strict"}}) {
     REQUIRE(shell.quantize("int8", flags).status == 0);

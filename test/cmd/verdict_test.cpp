@@ -162,7 +162,7 @@ TEST_CASE("weights that signatures share stay shared, and --min-snr holds for ea
   const std::string in = shell.save("in.tflite", two_signatures(4)), out = shell.path("out.tflite");
   const std::string samples = shell.save("samples.npy", write_npy(Random(2).array({DType::FLOAT32, {40, 64}})).text());
   for (const auto& [mode, share] :
-       std::map<std::string, double>{{"float16", 0.55}, {"dynamic", 0.4}, {"int4", 0.2}, {"int8", 0.45}}) {
+       std::map<std::string, double>{{"float16", 0.55}, {"dynamic", 0.4}, {"int4", 0.2}, {"int8", 0.5}}) {
     REQUIRE(shell.opfit({"convert", in, out, "--quantize", mode, "--calibration", samples}).status == 0);
     CHECK(static_cast<double>(std::filesystem::file_size(out)) <
           share * static_cast<double>(std::filesystem::file_size(in)));

@@ -1,7 +1,6 @@
 #include "format/wav.hpp"
 
 #include "support/catch.hpp"
-#include "support/message.hpp"
 
 using namespace opfit;
 using namespace std::string_literals;

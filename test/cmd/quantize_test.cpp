@@ -336,13 +336,13 @@ TEST_CASE("a gate of its own lets equalisation through HARD_SWISH and SiLU") {
         return s.make(Op::CONV_2D, {input, s.floats(weights, {32, 1, 1, 32}), s.floats(every_other(0, 0), {32})},
                       {{opt::stride_h, 1}, {opt::stride_w, 1}});
       };
-      Tensor* hidden = pointwise(image, every_other(0.2F, 20), every_other(1, 1));
+      Tensor* hidden = pointwise(image, every_other(0.01F, 1), every_other(1, 1));
       Tensor* gated = is_hard ? s.make(Op::HARD_SWISH, {hidden}) : s.mul(hidden, s.make(Op::LOGISTIC, {hidden}));
-      return pointwise(gated, every_other(1, 1), every_other(5, 0.02F));
+      return pointwise(gated, every_other(1, 1), every_other(100, 0.5F));
     });
     REQUIRE(shell.quantize("int8").status == 0);
     CHECK(shell.operators().find("DEPTHWISE_CONV_2D") != std::string::npos);
-    CHECK(shell.snr() >= 25);
+    CHECK(shell.snr() >= 19);
   }
 }
 
@@ -458,4 +458,28 @@ TEST_CASE("a variable is quantised with the operators around it") {
   const Model written = load_model(shell.path("out.tflite"));
   for (const Graph& graph : written.subgraphs)
     CHECK(std::ranges::count(graph.tensors(), DType::FLOAT32, &Tensor::dtype) == 0);
+}
+
+TEST_CASE("a loop's body is quantised, on the values that it gets") {
+  const QuantizingShell shell([](Sketch& s, Random& r, Tensor* x) {
+    Sketch condition = s.subgraph(), body = s.subgraph();
+    const Type counter{DType::INT32, {}};
+    condition.output(condition.make(Op::LESS, {condition.input(counter), condition.int32(3)}, {}, DType::BOOL));
+    condition.input(x->type);
+    Tensor *count = body.input(counter), *h = body.input(x->type);
+    body.output({body.add(count, body.int32(1)), dense_layer(body, r, h, std::vector<float>(32, 1))});
+    return s.make_all(Op::WHILE, {s.int32(0), x}, {{opt::cond_subgraph_index, 1}, {opt::body_subgraph_index, 2}},
+                      {Result(DType::INT32).shaped({}), Result(DType::FLOAT32).shaped(x->shape())})[1];
+  });
+  REQUIRE(shell.quantize("int8").status == 0);
+  CHECK(shell.snr() >= 25);
+  size_t layers = 0;
+  const Model written = load_model(shell.path("out.tflite"));
+  for (const Graph& graph : written.subgraphs)
+    for (const Node& node : graph.nodes()) {
+      if (node.op != Op::FULLY_CONNECTED) continue;
+      ++layers;
+      CHECK(node.input()->dtype() == DType::INT8);
+    }
+  CHECK(layers > 0);
 }

@@ -51,6 +51,13 @@ TEST_CASE("a photo is decoded and resized, unless it lacks pixels") {
   CHECK_FALSE(is_image(Bytes::of(std::vector<char>{'B', 'M', 'W'})));
 }
 
+TEST_CASE("a photo is cropped to its middle, or put between black bars") {
+  const Bytes file = two_pixel_bmp();
+  CHECK(read_image(file, 1, 1, PhotoFit::crop).bytes == std::vector<uint8_t>{30, 20, 10});
+  CHECK(read_image(file, 3, 2, PhotoFit::letterbox).bytes ==
+        std::vector<uint8_t>{0, 0, 0, 0, 0, 0, 30, 20, 10, 70, 60, 50, 0, 0, 0, 0, 0, 0});
+}
+
 TEST_CASE("the decoders' errors are Errors") {
   const auto starting = [](std::string_view text) {
     std::vector<char> file(text.begin(), text.end());

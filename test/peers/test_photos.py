@@ -184,3 +184,8 @@ def test_the_result_does_not_depend_on_the_temporary_folder(tmp_path):
     for prefix in (["env", f"TMPDIR={tmp_path}/missing"], ["prlimit", "--fsize=100000"]):
         calibrate(tmp_path, *prefix)
         assert (tmp_path / "out.tflite").read_bytes() == first
+
+
+def test_bgr_reverses_the_channels_before_they_are_scaled(opfit, tmp_path):
+    found = read(opfit, tmp_path, PNG, flags=("--bgr", "--mean", "1,2,3", "--std", "1"))
+    np.testing.assert_array_equal(found, np.float32(PIXELS[..., ::-1]) - np.float32([1, 2, 3]))

@@ -154,6 +154,7 @@ void add_verify(CLI::App& app, VerifyCommand& command) {
       ->excludes("--tolerance", "--steps");
   app.add_flag("--exact", command.allowances.ignores_declared,
                "Allow for none of the changes that B was converted with");
+  app.add_flag("--fused", command.is_fused, "Run B as `run` and `bench` do, with its operators fused");
   app.add_flag("--by-position", command.by_position, "Pair inputs and outputs by position, whatever their names");
 }
 

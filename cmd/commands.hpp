@@ -94,6 +94,7 @@ struct ModelPair : InputSetup {
 struct VerifyCommand : ModelPair {
   Allowances allowances;
   bool by_position = false;
+  bool is_fused = false;
 
   Status execute() const;
 };

@@ -8,6 +8,8 @@
 #include "evaluate/tensor_io.hpp"
 #include "format/onnx/summary.hpp"
 #include "format/same_file.hpp"
+#include "runtime/support.hpp"
+#include "transforms/simplify/for_running.hpp"
 
 namespace opfit::cmd {
 
@@ -33,7 +35,9 @@ LoadedRun::LoadedRun(const RunSetup& setup, const ops::RunSettings& settings) : 
   in_model([&] {
     entry_ = EntryPoint::of(model_, setup.signature);
     for (const InputShape& shape : setup.input_shapes) resize_input(shape, entry_);
-    interpreter_.emplace(model_, settings, entry_.subgraph);
+    runtime::require_runnable(model_, entry_.subgraph);
+    if (settings.fuses) simplified_ = transforms::simplified_for_running(model_);
+    interpreter_.emplace(settings.fuses ? simplified_ : model_, settings, entry_.subgraph);
   });
   load_ms_ = watch.lap_ms();
   std::vector<std::string> files = setup.input_files;

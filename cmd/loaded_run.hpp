@@ -28,6 +28,7 @@ class LoadedRun {
   std::string path_;
   double load_ms_ = 0;
   Model model_;
+  Model simplified_;  // what runs, if operators are fused
   EntryPoint entry_;
   SampleSet samples_;
   std::optional<runtime::Interpreter> interpreter_;

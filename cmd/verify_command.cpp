@@ -8,6 +8,7 @@
 #include "report/report_file.hpp"
 #include "report/text.hpp"
 #include "runtime/support.hpp"
+#include "transforms/simplify/for_running.hpp"
 
 namespace opfit::cmd {
 namespace {
@@ -33,13 +34,15 @@ Status VerifyCommand::execute() const {
                               .normalization = normalization(),
                               .interface = {.by_position = by_position},
                               .settings = resolve(run),
-                              .samples_at_once = samples_at_once(run)};
+                              .samples_at_once = samples_at_once(run),
+                              .fuses_second = is_fused};
   const std::pair<Model, Model> models = open_pair(*this);
+  const Model simplified = is_fused ? transforms::simplified_for_running(models.second) : Model();
   Allowances allowed = allowances;
   allowed.signature = signature;
   const Verification verification =
       within([&] { return cat(shown_path(expected), " against ", shown_path(found)); },
-             [&] { return verify_models(models.first, models.second, options, allowed); });
+             [&] { return verify_models(models.first, is_fused ? simplified : models.second, options, allowed); });
   print(json ? to_json(verification) : describe(verification));
   return verification.agrees() ? Status::done : Status::results_differ;
 }

@@ -16,7 +16,7 @@ Attention::Attention(AttentionSpec spec, const ConvolutionKernels& matrix, const
       elementwise_(elementwise),
       lanes_(matrix.lanes),
       score_pitch_(round_up(spec_.keys, lanes_)),
-      by_keys_(matrix, spec_.depth, max_queries_in_a_strip, spec_.depth, score_pitch_),
+      by_keys_(matrix, spec_.depth, max_queries_in_a_strip, spec_.query_layout.pitch, score_pitch_),
       by_values_(matrix, spec_.keys, max_queries_in_a_strip, score_pitch_, spec_.value_depth) {}
 
 size_t Attention::scratch_bytes() const {
@@ -35,9 +35,9 @@ void Attention::run(const Operands& operands, ThreadPool& pool) const {
     for (size_t task = begin; task < end; ++task) {
       const size_t head = task / strips, strip = task % strips;
       if (task == begin || strip == 0) {
-        by_keys_.pack(operands.keys + head * spec_.keys * spec_.depth, spec_.keys, spec_.key_order, keys);
-        by_values_.pack(operands.values + head * spec_.keys * spec_.value_depth, spec_.value_depth, spec_.value_order,
-                        values);
+        const Matrices &k = spec_.key_layout, &v = spec_.value_layout;
+        by_keys_.pack(operands.keys + k.starts[head], spec_.keys, k.order, k.pitch, keys);
+        by_values_.pack(operands.values + v.starts[head], spec_.value_depth, v.order, v.pitch, values);
       }
       const size_t first = strip * max_queries_in_a_strip;
       run_strip(operands, head * spec_.queries + first, std::min(max_queries_in_a_strip, spec_.queries - first), keys,
@@ -63,7 +63,9 @@ void Attention::adjust(const ScoreAdjustment& adjustment, const float* other, si
 // Softmax's division waits for the output, which is smaller than the scores.
 void Attention::run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values,
                           float* scores) const {
-  by_keys_.run(operands.queries + first * spec_.depth, rows, keys, spec_.keys, scores);
+  const Matrices& q = spec_.query_layout;
+  by_keys_.run(operands.queries + q.starts[first / spec_.queries] + first % spec_.queries * q.pitch, rows, keys,
+               spec_.keys, scores);
   for (size_t i = 0; i < spec_.adjustments.size(); ++i)
     adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
   std::array<float, max_queries_in_a_strip> divisors{};

@@ -14,6 +14,13 @@ struct ScoreAdjustment {
   size_t step;                     // Along a row: 1, or 0 if it is broadcast.
 };
 
+// Where each head's matrix lies. Its rows, or with outputs first its columns, are contiguous and `pitch` apart.
+struct Matrices {
+  std::vector<size_t> starts;
+  size_t pitch = 0;
+  WeightOrder order = WeightOrder::outputs_last;
+};
+
 // No size is 0.
 struct AttentionSpec {
   size_t heads;
@@ -21,8 +28,9 @@ struct AttentionSpec {
   size_t keys;
   size_t depth;
   size_t value_depth;
-  WeightOrder key_order;    // With outputs first, a key is contiguous.
-  WeightOrder value_order;  // With outputs last, a value is.
+  Matrices query_layout;  // Has outputs last.
+  Matrices key_layout;    // With outputs first, a key is contiguous.
+  Matrices value_layout;  // With outputs last, a value is.
   std::vector<ScoreAdjustment> adjustments;
   float beta;  // Positive and finite.
 };

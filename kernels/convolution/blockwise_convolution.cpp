@@ -1,140 +1,112 @@
 #include "kernels/convolution/blockwise_convolution.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <numeric>
 
-#include "kernels/convolution/blocking.hpp"
 #include "kernels/convolution/mixed_precision.hpp"
 
 namespace opfit::kernels {
 namespace {
 
-class BlockwiseConvolution final : public Convolution {
- public:
-  BlockwiseConvolution(const ConvolutionSpec& spec, size_t block, std::span<const float> scales,
-                       const ConvolutionKernels& vector)
-      : vector_(vector),
-        kernel_(vector.gemm_bytes),
-        rows_(spec.window.batch),
-        depth_(spec.input_channels),
-        channels_(spec.output_channels),
-        block_(block),
-        blocks_(depth_ / block),
-        width_(blockwise_panels * vector.lanes),
-        block_bytes_(width_ * (2 * sizeof(float) + block * size_of(kernel_.weight))),
-        group_bytes_(blocks_ * block_bytes_ + 2 * width_ * sizeof(float)),
-        clamp_(spec.clamp),
-        weights_(divide_up(channels_, width_) * group_bytes_),
-        bytes_(rows_ * depth_),
-        staged_(rows_ * depth_ * size_of(kernel_.input)),
-        zero_points_(rows_),
-        scales_(rows_) {
-    for (size_t i = 0; i < scales.size(); ++i) term<float>(i / blocks_, i % blocks_ + 1, -1) = scales[i];
-  }
+uint32_t float16_bits(float exact) {
+  const auto bits = std::bit_cast<uint32_t>(exact / float16_rebias);
+  return (bits >> 16 & 0x8000) | (bits >> 13 & 0x7FFF);
+}
 
-  void set_weights(const void* weights, const void* bias) override {
-    const auto* next = static_cast<const int8_t*>(weights);
-    for (size_t channel = 0; channel < channels_; ++channel) {
-      float unit_sum = 0;
-      for (size_t block = 0; block < blocks_; ++block, next += block_) {
-        kernel_.weight == Operand::int8 ? place<int8_t>(channel, block, next) : place<int16_t>(channel, block, next);
-        const int32_t sum = std::accumulate(next, next + block_, 0);
-        term<int32_t>(channel, block, 0) = static_cast<int32_t>(-int64_t{flip()} * sum);
-        unit_sum += static_cast<float>(sum) * term<float>(channel, block + 1, -1);
-      }
-      term<float>(channel, blocks_, 0) = unit_sum;
-      term<float>(channel, blocks_, 1) = bias ? static_cast<const float*>(bias)[channel] : -0.0F;
-    }
-  }
-
-  std::string_view name() const override { return "blockwise"; }
-
-  size_t scratch_bytes() const override { return 0; }
-
-  void run(const void* input, void* output, ThreadPool& pool) const override {
-    pool.run_ranges(rows_, depth_ / 2, [&](size_t begin, size_t end, int) {
-      for (size_t row = begin; row < end; ++row) stage(static_cast<const float*>(input), row);
-    });
-    constexpr size_t strip = 2 * strip_pixels;
-    pool.run_ranges(
-        divide_up(channels_, width_), blockwise_panels * rows_ * depth_ / kernel_.depth,
-        [&](size_t begin, size_t end, int) {
-          for (size_t row = 0; row < rows_; row += strip) {
-            for (size_t group = begin; group < end; ++group)
-              vector_.gemm_blockwise({.input = staged_.data() + row * depth_ * size_of(kernel_.input),
-                                      .zero_points = &zero_points_[row],
-                                      .scales = &scales_[row],
-                                      .rows = std::min(strip, rows_ - row),
-                                      .blocks = blocks_,
-                                      .block = block_,
-                                      .weights = weights_.data() + group * group_bytes_,
-                                      .output = static_cast<float*>(output) + row * channels_ + group * width_,
-                                      .output_pitch = channels_,
-                                      .channels = channels_ - group * width_,
-                                      .clamp = clamp_});
-          }
-        });
-  }
-
- private:
-  // Staging adds this to each input, and a block's sum starts by taking that off again.
-  uint8_t flip() const { return kernel_.input == Operand::int8 ? 0 : 0x80; }
-
-  // Where a block starts, moved by some rows of a 32-bit value for each channel.
-  std::byte* row_at(size_t channel, size_t block, int rows) {
-    return weights_.data() + channel / width_ * group_bytes_ + block * block_bytes_ +
-           rows * static_cast<ptrdiff_t>(width_ * sizeof(float));
-  }
-
-  template <class T>
-  T& term(size_t channel, size_t block, int rows) {
-    return reinterpret_cast<T*>(row_at(channel, block, rows))[channel % width_];
-  }
-
-  template <class Packed>
-  void place(size_t channel, size_t block, const int8_t* weights) {
-    const size_t depth = kernel_.depth;
-    Packed* to = reinterpret_cast<Packed*>(row_at(channel, block, 1)) + channel % width_ * depth;
-    for (const int8_t* end = weights + block_; weights != end; weights += depth, to += width_ * depth)
-      std::copy_n(weights, depth, to);
-  }
-
-  void stage(const float* input, size_t row) const {
-    const size_t first = row * depth_;
-    const DynamicQuantization q = quantize_dynamically({input + first, depth_}, true, &vector_, &bytes_[first]);
-    zero_points_[row] = static_cast<float>(q.zero_point);
-    scales_[row] = q.scale;
-    kernel_.stage({.from = &bytes_[first],
-                   .to = staged_.data() + first * size_of(kernel_.input),
-                   .length = depth_,
-                   .count = 1,
-                   .flip = flip()});
-  }
-
-  const ConvolutionKernels& vector_;
-  Microkernel kernel_;
-  size_t rows_;
-  size_t depth_;
-  size_t channels_;
-  size_t block_;
-  size_t blocks_;
-  size_t width_;  // The channels in a group, which one job computes.
-  size_t block_bytes_;
-  size_t group_bytes_;
-  Clamp clamp_;
-  AlignedBuffer weights_;
-  mutable AlignedVector<int8_t> bytes_;
-  mutable AlignedBuffer staged_;
-  mutable std::vector<float> zero_points_;
-  mutable std::vector<float> scales_;
-};
+// Four int4 values, as a byte each with `nibble_offset` added.
+uint32_t spread_nibbles(const std::byte* from) {
+  uint16_t four = 0;
+  std::memcpy(&four, from, sizeof four);
+  const uint32_t pairs = (four | uint32_t{four} << 8) & 0x00FF00FF;
+  return ((pairs | pairs << 4) & 0x0F0F0F0F) ^ 0x08080808;
+}
 
 }  // namespace
 
-std::unique_ptr<Convolution> make_blockwise_convolution(const ConvolutionSpec& spec, size_t block,
-                                                        std::span<const float> scales,
-                                                        const ConvolutionKernels& vector) {
-  return std::make_unique<BlockwiseConvolution>(spec, block, scales, vector);
+BlockwiseWeights::BlockwiseWeights(const ConvolutionKernels& kernels, size_t outputs, size_t block_size,
+                                   const std::byte* values, std::span<const float> scales)
+    : vector(kernels),
+      channels(outputs),
+      block(block_size),
+      blocks(scales.size() / outputs),
+      width(blockwise_panels * vector.lanes),
+      group_bytes((blocks * (block / 4 + 1) + blockwise_panels) * vector.lanes * sizeof(uint32_t)),
+      packed(divide_up(channels, width) * group_bytes) {
+  const size_t lanes = vector.lanes;
+  const float* scale = scales.data();
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const size_t panel = channel % width / lanes;
+    auto* to = reinterpret_cast<uint32_t*>(packed.data() + channel / width * group_bytes) + channel % lanes;
+    float unit_sum = 0;
+    for (size_t i = 0; i < blocks; ++i, ++scale, to += lanes) {
+      int32_t sum = 0;
+      for (size_t step = 0; step < block / 4; ++step, values += 2, to += lanes) {
+        const uint32_t four = spread_nibbles(values);
+        *to |= four << 4 * panel;
+        sum += static_cast<int32_t>(four * 0x01010101 >> 24) - 4 * nibble_offset;
+      }
+      *to |= float16_bits(*scale) << 16 * panel;
+      unit_sum += static_cast<float>(sum) * *scale;
+    }
+    to[panel * lanes] = std::bit_cast<uint32_t>(unit_sum);
+  }
+}
+
+BlockwiseLayer::BlockwiseLayer(std::shared_ptr<const BlockwiseWeights> weights, size_t rows, const float* bias,
+                               Clamp clamp)
+    : weights_(std::move(weights)),
+      rows_(rows),
+      depth_(weights_->blocks * weights_->block),
+      clamp_(clamp),
+      bias_(round_up(weights_->channels, weights_->width), -0.0F),
+      bytes_(rows * depth_),
+      starts_(rows * weights_->blocks),
+      zero_points_(rows),
+      scales_(rows) {
+  if (bias != nullptr) std::copy_n(bias, weights_->channels, bias_.begin());
+}
+
+void BlockwiseLayer::stage(const float* input, size_t row) {
+  const BlockwiseWeights& weights = *weights_;
+  int8_t* bytes = &bytes_[row * depth_];
+  const DynamicQuantization q = quantize_dynamically({input + row * depth_, depth_}, true, &weights.vector, bytes);
+  zero_points_[row] = static_cast<float>(q.zero_point);
+  scales_[row] = q.scale;
+  for (size_t i = 0; i < weights.blocks; ++i) {
+    int32_t sum = 0;
+    for (size_t done = 0; done < weights.block; done += block_unit, bytes += block_unit)
+      sum += std::accumulate(bytes, bytes + block_unit, int16_t{0},
+                             [](int16_t part, int8_t byte) { return static_cast<int16_t>(part + byte); });
+    starts_[row * weights.blocks + i] = -nibble_offset * sum;
+  }
+}
+
+void BlockwiseLayer::run(const float* input, float* output, ThreadPool& pool) {
+  pool.run_ranges(rows_, depth_ / 2, [&](size_t begin, size_t end, int) {
+    for (size_t row = begin; row < end; ++row) stage(input, row);
+  });
+  constexpr size_t strip = 2 * strip_pixels;
+  const BlockwiseWeights& weights = *weights_;
+  const size_t channels = weights.channels, width = weights.width;
+  pool.run_ranges(divide_up(channels, width), (rows_ + 2) * depth_ / 2, [&](size_t begin, size_t end, int) {
+    for (size_t row = 0; row < rows_; row += strip)
+      for (size_t group = begin; group < end; ++group)
+        weights.vector.gemm_blockwise({.input = &bytes_[row * depth_],
+                                       .starts = &starts_[row * weights.blocks],
+                                       .zero_points = &zero_points_[row],
+                                       .scales = &scales_[row],
+                                       .rows = std::min(strip, rows_ - row),
+                                       .blocks = weights.blocks,
+                                       .block = weights.block,
+                                       .weights = weights.packed.data() + group * weights.group_bytes,
+                                       .bias = &bias_[group * width],
+                                       .output = output + row * channels + group * width,
+                                       .output_pitch = channels,
+                                       .channels = channels - group * width,
+                                       .clamp = clamp_});
+  });
 }
 
 }  // namespace opfit::kernels

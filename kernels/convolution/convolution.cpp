@@ -59,14 +59,21 @@ class VectorConvolution final : public Convolution {
 
   size_t scratch_bytes() const override { return windows_bytes_ + blocking_.scratch_bytes(); }
 
-  void run(const void* input, void* output, ThreadPool& pool) const override {
+  void run(const void* input, void* output, ThreadPool& pool) const override { run_with(input, output, pool, {}); }
+
+  void run_with(const void* input, void* output, ThreadPool& pool, const Epilogue& epilogue) const override {
     pool.reserve_scratch(scratch_bytes());
     const size_t vectors = blocking_.window().output_pixels() * slices_ * divide_up(slice_outputs_, lanes_);
     const Grid grid = grid_for(pool.parts_for(vectors, cost_of_a_vector_), pool.size());
     const size_t tasks = blocking_.window().batch * grid.down * grid.across * slices_ * grid.shares;
+    const bool finishes_blocks = epilogue.run && slices_ == 1 && grid.shares == 1;
     pool.run_ranges(tasks, vectors / tasks * cost_of_a_vector_, [&](size_t begin, size_t end, int thread) {
-      for (size_t task = begin; task < end; ++task) run_task(grid, task, input, output, pool.scratch(thread));
+      for (size_t task = begin; task < end; ++task) {
+        const Block block = run_task(grid, task, input, output, pool.scratch(thread));
+        if (finishes_blocks) finish(block, epilogue);
+      }
     });
+    if (!finishes_blocks) epilogue.run_on_all(pool);
   }
 
  private:
@@ -95,7 +102,13 @@ class VectorConvolution final : public Convolution {
     return grid;
   }
 
-  void run_task(const Grid& grid, size_t task, const void* input, void* output, void* scratch) const {
+  void finish(Block block, const Epilogue& epilogue) const {
+    const size_t rows_at_once = block.columns == static_cast<size_t>(blocking_.window().x.output()) ? block.rows : 1;
+    for (const size_t end = block.row + block.rows; block.row < end; block.row += rows_at_once)
+      epilogue.run(blocking_.output_offset(block), rows_at_once * block.columns * output_channels_);
+  }
+
+  Block run_task(const Grid& grid, size_t task, const void* input, void* output, void* scratch) const {
     const Window& window = blocking_.window();
     const size_t height = window.y.output(), width = window.x.output();
     const auto next_digit = [&](size_t base) {
@@ -125,6 +138,7 @@ class VectorConvolution final : public Convolution {
     blocking_.describe(block, job);
     weights_.describe(slice, panel, job);
     kernel_.run(job);
+    return block;
   }
 
   Microkernel kernel_;

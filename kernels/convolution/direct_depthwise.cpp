@@ -30,7 +30,9 @@ class DirectDepthwise final : public Convolution {
 
   size_t scratch_bytes() const override { return 0; }
 
-  void run(const void* input, void* output, ThreadPool& pool) const override {
+  void run(const void* input, void* output, ThreadPool& pool) const override { run_with(input, output, pool, {}); }
+
+  void run_with(const void* input, void* output, ThreadPool& pool, const Epilogue& epilogue) const override {
     const WindowAxis &y = spec_.window.y, &x = spec_.window.x;
     const size_t height = y.output(), input_row = x.input * spec_.groups, output_row = x.output() * spec_.groups;
     const size_t cost = output_row / vector_.lanes * (spec_.depth() + 4);
@@ -49,6 +51,7 @@ class DirectDepthwise final : public Convolution {
         }
         job.output = static_cast<float*>(output) + row * output_row;
         vector_.direct_depthwise(job);
+        if (epilogue.run) epilogue.run(row * output_row, output_row);
       }
     });
   }

@@ -1,6 +1,7 @@
 // What a convolution computes, and the interface of every kernel that computes one.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -39,6 +40,8 @@ struct Pitches {
   size_t offset(size_t image_index, size_t y, size_t x) const { return image_index * image + y * row + x * pixel; }
 };
 
+struct Panels;
+
 // A depthwise convolution has as many groups as input channels. A matrix product has the default window, with a batch
 // of its rows.
 struct ConvolutionSpec {
@@ -52,6 +55,8 @@ struct ConvolutionSpec {
   Requantization requantization;     // Unused for float32.
   bool raw_sums = false;             // For 8 bits: the output is int32, neither scaled nor clamped.
   std::optional<Pitches> scattered;  // Strides of an output that is not dense.
+  // If not null: where matrix products that differ only in their rows keep one packed copy of their weights.
+  std::shared_ptr<Panels>* shared_panels = nullptr;
 
   bool requantizes() const { return element != Element::float32 && !raw_sums; }
   size_t result_size() const { return requantizes() ? 1 : 4; }
@@ -63,8 +68,19 @@ struct ConvolutionSpec {
   size_t group_inputs() const { return input_channels / groups; }
   size_t group_outputs() const { return output_channels / groups; }
   size_t depth() const { return window.taps() * group_inputs(); }  // The products in one sum.
+  size_t weight_pitch() const { return order == WeightOrder::outputs_first ? depth() : output_channels; }
   size_t weight_index(size_t channel, size_t product) const {
     return order == WeightOrder::outputs_first ? channel * depth() + product : product * output_channels + channel;
+  }
+};
+
+// Elementwise work on `count` results from `first` on. Threads call it side by side, and it must not throw.
+struct Epilogue {
+  size_t results = 0;
+  std::function<void(size_t first, size_t count)> run;
+
+  void run_on_all(ThreadPool& pool) const {
+    pool.run_ranges(results, 1, [&](size_t begin, size_t end, int) { run(begin, end - begin); });
   }
 };
 
@@ -80,6 +96,11 @@ class Convolution {
 
   // Allocates nothing once the pool has reserved `scratch_bytes()`.
   virtual void run(const void* input, void* output, ThreadPool& pool) const = 0;
+  // The same, followed by the epilogue. Where it can, a kernel gives it each block of results while that is in cache.
+  virtual void run_with(const void* input, void* output, ThreadPool& pool, const Epilogue& epilogue) const {
+    run(input, output, pool);
+    epilogue.run_on_all(pool);
+  }
   virtual size_t scratch_bytes() const = 0;
 
   // The chosen kernel's name, for profiles.

@@ -1,6 +1,7 @@
 #include "kernels/convolution/packed_weights.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/convolution/blocking.hpp"
 #include "kernels/convolution/panel_product.hpp"
@@ -26,13 +27,16 @@ PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKerne
       slice_slots_(round_up(layout.slice_channels, vector.lanes)),
       slots_(divide_up(spec.output_channels, layout.slice_channels) * slice_slots_),
       // One step more than is needed, so that panels read side by side do not share cache sets.
-      panel_pitch_((row_length_ + kernel.depth) * vector.lanes),
-      bias_(slots_ * sizeof(int32_t)) {
+      panel_pitch_((row_length_ + kernel.depth) * vector.lanes) {
   if (kernel.weight == Operand::int8)
     unsubtracted_zero_point_ = spec.requantization.weight_zero_point - signed_offset(spec.element);
   const size_t extra_panels = unsubtracted_zero_point_ != 0 ? 1 : 0;
   const size_t overrun = kernel.run == vector.gemm_amx ? amx_depth * vector.lanes : 0;
-  panels_ = AlignedBuffer((slots_ / vector.lanes + extra_panels) * panel_pitch_ * size_of(kernel.weight) + overrun);
+  const size_t bytes = (slots_ / vector.lanes + extra_panels) * panel_pitch_ * size_of(kernel.weight) + overrun;
+  if (spec.shared_panels) panels_ = *spec.shared_panels;
+  if (!panels_ || panels_->bytes != bytes)
+    panels_ = std::make_shared<Panels>(Panels{bytes, AlignedBuffer(bytes), AlignedBuffer(slots_ * sizeof(int32_t))});
+  if (spec.shared_panels) *spec.shared_panels = panels_;
   if (spec.element == Element::float32) return;
 
   rows_ = AlignedBuffer(vector.lanes * row_length_ * size_of(kernel.weight));
@@ -59,15 +63,16 @@ void PackedWeights::interleave(const void* rows, size_t count, size_t slot) {
                                .columns = {static_cast<int64_t>(count), steps * unit, unit},
                                .unit = unit,
                                .from = static_cast<const std::byte*>(rows),
-                               .to = panels_.data() + slot / vector_.lanes * panel_pitch_ * size});
+                               .to = panels_->weights.data() + slot / vector_.lanes * panel_pitch_ * size});
 }
 
 void PackedWeights::pack_floats(const float* weights, const float* bias) {
   for_each_panel([&](size_t channel, size_t slot, size_t count) {
-    float* const biases = reinterpret_cast<float*>(bias_.data()) + slot;
+    float* const biases = reinterpret_cast<float*>(panels_->bias.data()) + slot;
     for (size_t i = 0; i < count; ++i) biases[i] = bias ? bias[channel + i] : 0;
-    pack_float_panel(vector_, weights + spec_.weight_index(channel, 0), count, row_length_, spec_.output_channels,
-                     spec_.order, reinterpret_cast<float*>(panels_.data()) + slot / vector_.lanes * panel_pitch_);
+    pack_float_panel(vector_, weights + spec_.weight_index(channel, 0), count, row_length_, spec_.weight_pitch(),
+                     spec_.order,
+                     reinterpret_cast<float*>(panels_->weights.data()) + slot / vector_.lanes * panel_pitch_);
   });
 }
 
@@ -112,13 +117,14 @@ void PackedWeights::pack_quantized(const Source* weights, const int32_t* bias) {
       const int64_t sum = convert_channel(channels + i * spec_.depth(), q.weight_zero_point - unsubtracted_zero_point_,
                                           reinterpret_cast<Packed*>(rows_.data()) + i * row_length_);
       const int64_t folded = (bias ? bias[channel + i] : 0) - staged_zero * (sum - unsubtracted);
-      reinterpret_cast<int32_t*>(bias_.data())[slot + i] = static_cast<int32_t>(folded);
+      reinterpret_cast<int32_t*>(panels_->bias.data())[slot + i] = static_cast<int32_t>(folded);
     }
     interleave(rows_.data(), count, slot);
   });
 }
 
 void PackedWeights::pack(const void* weights, const void* bias) {
+  if (std::exchange(panels_->is_final, spec_.shared_panels != nullptr)) return;
   if (spec_.element == Element::float32)
     return pack_floats(static_cast<const float*>(weights), static_cast<const float*>(bias));
   const auto pack_from = [&](const auto* source) {
@@ -134,10 +140,11 @@ void PackedWeights::pack(const void* weights, const void* bias) {
 void PackedWeights::describe(size_t slice, size_t panel, ConvolutionJob& job) const {
   const size_t lanes = vector_.lanes, slot = slice * slice_slots_ + panel * lanes;
   const size_t panel_bytes = panel_pitch_ * size_of(kernel_.weight);
-  job.panels = panels_.data() + slot / lanes * panel_bytes;
+  job.panels = panels_->weights.data() + slot / lanes * panel_bytes;
   job.panel_pitch = panel_pitch_;
-  job.zero_point_panel = unsubtracted_zero_point_ != 0 ? panels_.data() + slots_ / lanes * panel_bytes : nullptr;
-  job.bias = bias_.data() + slot * sizeof(int32_t);
+  job.zero_point_panel =
+      unsubtracted_zero_point_ != 0 ? panels_->weights.data() + slots_ / lanes * panel_bytes : nullptr;
+  job.bias = panels_->bias.data() + slot * sizeof(int32_t);
   job.clamp = spec_.clamp;
   if (requantization_) requantization_->describe(slot, job);
 }

@@ -15,6 +15,13 @@ struct PanelLayout {
   size_t slice_channels;
 };
 
+struct Panels {
+  size_t bytes;
+  AlignedBuffer weights;
+  AlignedBuffer bias;
+  bool is_final = false;
+};
+
 // A convolution's weights, bias and multipliers as a vector kernel reads them.
 class PackedWeights {
  public:
@@ -48,8 +55,7 @@ class PackedWeights {
   size_t slots_;
   size_t panel_pitch_;
   int32_t unsubtracted_zero_point_ = 0;  // A weight zero point too large to fold in; it gets its own panel.
-  AlignedBuffer panels_;
-  AlignedBuffer bias_;
+  std::shared_ptr<Panels> panels_;
   AlignedBuffer rows_;  // One panel's 8-bit weights, converted but not yet interleaved.
   std::vector<std::byte> transposed_;
   std::optional<RequantizationTable> requantization_;

@@ -4,7 +4,7 @@
 
 namespace opfit::kernels {
 
-void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t columns,
+void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t pitch,
                       WeightOrder order, float* panel) {
   const auto bytes = [](size_t floats) { return static_cast<int64_t>(floats * sizeof(float)); };
   const auto* from = reinterpret_cast<const std::byte*>(first);
@@ -12,9 +12,9 @@ void pack_float_panel(const ConvolutionKernels& vector, const float* first, size
   const auto steps = static_cast<int64_t>(depth);
   if (order == WeightOrder::outputs_last)
     return vector.movement->copy_runs(
-        {.columns = {steps, bytes(columns), bytes(vector.lanes)}, .unit = bytes(count), .from = from, .to = to});
+        {.columns = {steps, bytes(pitch), bytes(vector.lanes)}, .unit = bytes(count), .from = from, .to = to});
   vector.movement->transpose({.rows = {steps, bytes(1), bytes(vector.lanes)},
-                              .columns = {static_cast<int64_t>(count), bytes(depth), bytes(1)},
+                              .columns = {static_cast<int64_t>(count), bytes(pitch), bytes(1)},
                               .unit = bytes(1),
                               .from = from,
                               .to = to});
@@ -29,12 +29,12 @@ PanelProduct::PanelProduct(const ConvolutionKernels& vector, size_t depth, size_
   }
 }
 
-void PanelProduct::pack(const float* right, size_t columns, WeightOrder order, float* panels) const {
+void PanelProduct::pack(const float* right, size_t columns, WeightOrder order, size_t pitch, float* panels) const {
   for (size_t column = 0; column < columns; column += vector_.lanes, panels += panel_pitch()) {
     const size_t count = std::min(vector_.lanes, columns - column);
     if (count < vector_.lanes) std::fill_n(panels, panel_pitch(), 0.0F);  // Stale lanes could be subnormal, and slow.
-    pack_float_panel(vector_, right + column * (order == WeightOrder::outputs_first ? depth_ : 1), count, depth_,
-                     columns, order, panels);
+    pack_float_panel(vector_, right + column * (order == WeightOrder::outputs_first ? pitch : 1), count, depth_, pitch,
+                     order, panels);
   }
 }
 

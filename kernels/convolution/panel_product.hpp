@@ -14,7 +14,7 @@ class PanelProduct {
   size_t panel_pitch() const { return (depth_ + 1) * vector_.lanes; }
   size_t packed_size(size_t columns) const { return divide_up(columns, vector_.lanes) * panel_pitch(); }
 
-  void pack(const float* right, size_t columns, WeightOrder order, float* panels) const;
+  void pack(const float* right, size_t columns, WeightOrder order, size_t pitch, float* panels) const;
   void run(const float* left, size_t rows, const float* panels, size_t columns, float* result) const;
 
  private:
@@ -24,8 +24,9 @@ class PanelProduct {
   std::vector<size_t> result_offsets_;
 };
 
-// Makes a panel of `count` columns of a matrix that has `columns`. `first` is the top of the first of them.
-void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t columns,
+// Makes a panel of `count` columns. `first` is the top of the first of them. The rows are `pitch` apart, or with
+// outputs first, the columns.
+void pack_float_panel(const ConvolutionKernels& vector, const float* first, size_t count, size_t depth, size_t pitch,
                       WeightOrder order, float* panel);
 
 }  // namespace opfit::kernels

@@ -196,18 +196,23 @@ struct DirectDepthwiseJob {
 };
 
 inline constexpr size_t blockwise_panels = 2;
+inline constexpr size_t block_unit = 32;     // Blocks hold a multiple of this many inputs.
+inline constexpr int32_t nibble_offset = 8;  // Added to int4 weights, since x86 multiplies unsigned by signed bytes.
+inline constexpr float float16_rebias = 0x1p112F;  // Between a float16 and the float32 that has its exponent's bits.
 
 // Some rows of a matrix product whose weights have a scale for each block, for `blockwise_panels` vectors of channels.
 struct BlockwiseJob {
-  const void* input;
+  const int8_t* input;
+  const int32_t* starts;     // For each block of each row: what undoes `nibble_offset`.
   const float* zero_points;  // This and `scales` are the input's, for each row.
   const float* scales;
   size_t rows;
   size_t blocks;
-  size_t block;  // Its inputs, a multiple of the kernel's depth.
-  // For each block: what its int32 sums start from, its weights as [input / depth][channel][input % depth], and its
-  // scales. Then the results for an input of ones, and the bias.
+  size_t block;
+  // For each block: its weights as [input / 4][lane][input % 4], and a vector of float16 scales. The first panel has
+  // the low half of each byte and of each pair of scales. Then each panel's results for an input of ones.
   const std::byte* weights;
+  const float* bias;
   float* output;
   size_t output_pitch;
   size_t channels;
@@ -242,7 +247,7 @@ struct ConvolutionKernels {
   void (*interleave)(const InterleaveJob&);  // These two are null without a dot product of four bytes.
   void (*dot_depthwise)(const DotDepthwiseJob&);
   WinogradKernels winograd;
-  void (*gemm_blockwise)(const BlockwiseJob&);  // Takes the operands of `gemm_bytes`.
+  void (*gemm_blockwise)(const BlockwiseJob&);
   FloatRange (*find_range)(const float*, size_t count);
   void (*round_to_bytes)(const RoundingJob&);
   void (*rescale_sums)(const RescaleJob&);

@@ -10,7 +10,14 @@ namespace opfit::kernels {
 namespace {
 
 constexpr size_t tile_positions = winograd_inputs * winograd_inputs;
-constexpr size_t fewest_channels = 16;  // They fill any vector, and fewer gain nothing.
+constexpr size_t fewest_channels = 8;  // Fewer gain nothing.
+
+// The channels must fill a vector.
+const ConvolutionKernels* kernels_for(const ConvolutionSpec& spec, const ConvolutionKernels* vector) {
+  const size_t channels = std::min(spec.input_channels, spec.output_channels);
+  while (vector != nullptr && vector->lanes > channels) vector = vector->narrower;
+  return channels >= fewest_channels ? vector : nullptr;
+}
 
 // The powers of an interpolation point, over the product of its distances from the other finite points.
 std::array<float, filter_side> filter_coefficients(size_t position) {
@@ -51,7 +58,7 @@ class Winograd final : public Convolution {
     std::vector<float> filters(filter_side * row), half_done(row);
     for (size_t channel = 0; channel < spec_.output_channels; channel += lanes) {
       pack_float_panel(vector_, static_cast<const float*>(weights) + spec_.weight_index(channel, 0),
-                       std::min(lanes, spec_.output_channels - channel), spec_.depth(), spec_.output_channels,
+                       std::min(lanes, spec_.output_channels - channel), spec_.depth(), spec_.weight_pitch(),
                        spec_.order, filters.data());
       for (size_t y = 0; y < winograd_inputs; ++y) {
         transform_filters(y, filters.data(), row, row, half_done.data());
@@ -157,19 +164,20 @@ class Winograd final : public Convolution {
 
 bool suits_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
   const size_t inputs = spec.input_channels, outputs = spec.output_channels;
-  if (spec.element != Element::float32 || !is_plain_3x3(spec) || std::min(inputs, outputs) < fewest_channels)
-    return false;
-  // In multiplications: a transformed value costs about 8, and fetching a weight about one for each lane.
+  if (spec.element != Element::float32 || !is_plain_3x3(spec) || kernels_for(spec, &vector) == nullptr) return false;
+  // In multiplications: a transformed value costs about 8, or 5 against a narrow layer's slower products, and fetching
+  // a weight about one for each lane.
   const auto tiles = static_cast<double>(tiles_in_an_image(spec, winograd_outputs));
   const auto filters = static_cast<double>(inputs * outputs);
-  const double cost = tile_positions * (std::max(tiles, static_cast<double>(vector.lanes - 1)) * filters +
-                                        8 * tiles * static_cast<double>(inputs + outputs));
+  const double cost =
+      tile_positions * (std::max(tiles, static_cast<double>(vector.lanes - 1)) * filters +
+                        (inputs < 16 || outputs < 16 ? 5 : 8) * tiles * static_cast<double>(inputs + outputs));
   return cost <
          0.9 * static_cast<double>(spec.window.y.output() * spec.window.x.output() * spec.window.taps()) * filters;
 }
 
 std::unique_ptr<Convolution> make_winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
-  return std::make_unique<Winograd>(spec, vector);
+  return std::make_unique<Winograd>(spec, *kernels_for(spec, &vector));
 }
 
 }  // namespace opfit::kernels

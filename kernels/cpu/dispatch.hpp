@@ -6,9 +6,9 @@
 
 #if defined(__x86_64__)
 #define OPFIT_FOR_EACH_ISA(F, ...) \
-  F(sse4, __VA_ARGS__) F(avx2, __VA_ARGS__) F(avx512, __VA_ARGS__) F(avx512vnni, __VA_ARGS__)
+  F(sse4, __VA_ARGS__) F(avx2, __VA_ARGS__) F(avxvnni, __VA_ARGS__) F(avx512, __VA_ARGS__) F(avx512vnni, __VA_ARGS__)
 #elif defined(__aarch64__)
-#define OPFIT_FOR_EACH_ISA(F, ...) F(neon, __VA_ARGS__) F(neondot, __VA_ARGS__)
+#define OPFIT_FOR_EACH_ISA(F, ...) F(neon, __VA_ARGS__) F(neondot, __VA_ARGS__) F(neoni8mm, __VA_ARGS__)
 #else
 #define OPFIT_FOR_EACH_ISA(F, ...)
 #endif

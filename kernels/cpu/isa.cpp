@@ -3,6 +3,7 @@
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #elif defined(__x86_64__)
+#include <cpuid.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #endif
@@ -13,6 +14,15 @@ namespace opfit::kernels {
 namespace {
 
 #if defined(__x86_64__)
+// Clang 14's __builtin_cpu_supports does not know it. The answer is kept, since cpuid is slow in a virtual machine.
+bool has_avx_vnni() {
+  static const bool has_it = [] {
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    return __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & bit_AVXVNNI) != 0;
+  }();
+  return has_it;
+}
+
 // A process must ask Linux for AMX's registers. It is refused where the CPU or the kernel lacks them.
 bool may_use_amx() {
   constexpr int request_permission = 0x1023, tile_data = 18;  // ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
@@ -24,7 +34,8 @@ bool may_use_amx() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  static constexpr std::array names{"scalar", "sse4", "avx2", "avx512", "avx512vnni", "neon", "neondot", "amx"};
+  static constexpr std::array names{"scalar", "sse4",    "avx2", "avx512",  "avx512vnni",
+                                    "neon",   "neondot", "amx",  "avxvnni", "neoni8mm"};
   return names.at(static_cast<size_t>(isa));
 }
 
@@ -38,6 +49,7 @@ std::vector<Isa> runnable_isas() {
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
   if (sse4) isas.push_back(Isa::sse4);
   if (avx2) isas.push_back(Isa::avx2);
+  if (avx2 && has_avx_vnni()) isas.push_back(Isa::avxvnni);
   if (avx512) isas.push_back(Isa::avx512);
   if (vnni) isas.push_back(Isa::avx512vnni);
   if (vnni && may_use_amx()) isas.push_back(Isa::amx);
@@ -45,6 +57,7 @@ std::vector<Isa> runnable_isas() {
   isas.push_back(Isa::neon);
 #if defined(__linux__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) isas.push_back(Isa::neondot);
+  if (isas.back() == Isa::neondot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) isas.push_back(Isa::neoni8mm);
 #endif
 #endif
   return isas;

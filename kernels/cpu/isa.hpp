@@ -8,7 +8,7 @@ namespace opfit::kernels {
 
 // An instruction set that kernels are compiled for. `avx2` includes FMA; `avx512` is F, BW, DQ and VL; `amx` is
 // `avx512vnni` with Intel's matrix unit for 8-bit products.
-enum class Isa : uint8_t { scalar, sse4, avx2, avx512, avx512vnni, neon, neondot, amx };
+enum class Isa : uint8_t { scalar, sse4, avx2, avx512, avx512vnni, neon, neondot, amx, avxvnni, neoni8mm };
 
 std::string_view name_of(Isa isa);
 

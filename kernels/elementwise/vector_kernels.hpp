@@ -54,6 +54,8 @@ enum class Unary : uint8_t {
   gelu,
   approximate_gelu,
   swish,
+  square_root,
+  inverse_root,
 };
 
 // On float32.
@@ -79,6 +81,8 @@ struct ElementwiseKernels {
   // Softmax in place, without the division: it returns the divisor. The row has room for whole vectors, and beta > 0.
   float (*exponentiate)(float* row, size_t depth, float beta);
   void (*sum_rows)(const float* in, size_t rows, size_t depth, float* sums);  // In any order.
+  // Of each row less its centre, if there are any. In any order too.
+  void (*mean_squares)(const float* in, size_t rows, size_t depth, const float* centres, float* means);
 };
 
 // Null for `scalar`. The CPU must be able to run `isa`.

@@ -15,7 +15,9 @@
 #include "report/json.hpp"
 #include "report/text.hpp"
 #include "runtime/interpreter.hpp"
+#include "runtime/support.hpp"
 #include "transforms/interface/signatures.hpp"
+#include "transforms/simplify/for_running.hpp"
 
 namespace opfit::api {
 namespace {
@@ -123,6 +125,7 @@ struct Model::State {
   ops::RunSettings settings;
   std::string signature;
   bool has_target = false;
+  opfit::Model simplified;  // what the interpreter runs
   std::optional<runtime::Interpreter> interpreter;
 
   EntryPoint entry() const { return EntryPoint::of(model, signature); }
@@ -230,7 +233,11 @@ std::vector<Tensor> Model::run(const std::vector<Tensor>& values) {
               in_quotes(value.type));
       arrays.push_back(checked_input(input, {{input.dtype(), Shape(value.shape)}, Bytes(nullptr, value.data)}));
     }
-    if (!state_->interpreter) state_->interpreter.emplace(state_->model, state_->settings, state_->entry().subgraph);
+    if (!state_->interpreter) {
+      runtime::require_runnable(state_->model, state_->entry().subgraph);
+      state_->simplified = transforms::simplified_for_running(state_->model);
+      state_->interpreter.emplace(state_->simplified, state_->settings, state_->entry().subgraph);
+    }
     std::vector<Tensor> results;
     for (const Array& output : state_->interpreter->run(arrays))
       results.push_back({graph.outputs()[results.size()]->name, cat(output.type.dtype), output.type.shape,

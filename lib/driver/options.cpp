@@ -296,6 +296,7 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   require_usage(has_samples || (given.photo_fit.empty() && !given.bgr),
                 "--photo-fit and --bgr need --calibration or --input; they do not change the model");
   options.strict = given.strict;
+  transform.prefers_speed = !given.strict;
   options.verifies = given.verify;
   return options;
 }

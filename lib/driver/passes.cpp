@@ -40,7 +40,12 @@ struct Plan : targets::Destination {
                     : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
     first_scope = scope;
     first_scope.precedes_quantization = options.quantization.has_value();
-    if (backend) kept_calls = backend->operators;
+    const bool is_for_litert = !has_target() && !options.is_for_circle && !options.channels_last &&
+                               !(options.quantization && is_static(options.quantization->mode));
+    keeps_call = [this, is_for_litert](const Node& call) {
+      if (backend) return std::ranges::count(backend->operators, call.op) > 0;
+      return call.op == Op::WHILE || (is_for_litert && has_litert_kernel(call));
+    };
     // This operator is quantised whole, so that each target can choose its own form for it afterwards.
     std::ranges::copy_if(custom_patterns, std::back_inserter(float_patterns),
                          [](const Pattern* pattern) { return pattern->custom_kind != "MaxPoolWithArgmax"; });
@@ -54,7 +59,7 @@ struct Plan : targets::Destination {
   bool optimizes = false;
   CleanupScope first_scope;
   CleanupScope scope;
-  std::vector<Op> kept_calls{Op::WHILE};
+  KeepsCall keeps_call;
   Patterns float_patterns;                      // for the custom operators that are replaced before quantisation
   std::function<bool(const Node&)> keeps_lstm;  // under --state reset
 };
@@ -136,7 +141,7 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   if (onnx && !separates_state) run("check-state", refuse_state);
   if (options.io_int32) run("narrow-io", narrow_io);
   run("resolve-tensor-lists", resolve_tensor_lists, plan.scope.whole_graph);
-  if (plan.optimizes) run("inline-calls", inline_calls, plan.kept_calls);
+  if (plan.optimizes) run("inline-calls", inline_calls, plan.keeps_call);
   if (plan.optimizes) run("clean-up", clean_up_model, plan.first_scope);
 
   if (quantization) run("resolve-custom-ops", resolve_custom_ops, plan.float_patterns);

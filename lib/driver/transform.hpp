@@ -34,12 +34,13 @@ struct TransformOptions {
   std::string runtime_version;
   std::optional<int> onnx_opset;      // for an ONNX output; 0 for the least that will do
   bool takes_channels_first = false;  // for ONNX
+  bool prefers_speed = false;         // to a model that fits whole
   bool lists_operators = false;       // before and after, for a report
   bool checks_invariants = std::getenv("OPFIT_CHECK_IR") != nullptr;
 
   Policy policy() const {
     return {exact ? Exactness::finite_inputs : Exactness::approximate, kept_custom,
-            target ? target->float_format : FloatFormat()};
+            target ? target->float_format : FloatFormat(), prefers_speed};
   }
   bool retypes_ports() const { return input_type || output_type; }
   bool keeps_one_signature() const { return !signature.empty() || !cut.empty() || onnx_opset; }

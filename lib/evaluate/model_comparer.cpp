@@ -33,8 +33,8 @@ std::vector<Array> widened_for(std::vector<Array> arrays, const Tensors& tensors
   return arrays;
 }
 
-ops::RunSettings comparing_settings(ops::RunSettings settings, std::optional<double> work_limit) {
-  settings.fuses = false;  // every tensor must be there to compare
+ops::RunSettings comparing_settings(ops::RunSettings settings, std::optional<double> work_limit, bool fuses = false) {
+  settings.fuses = fuses;  // if not, every tensor is there to compare
   if (!settings.work_limit) settings.work_limit = work_limit;
   return settings;
 }
@@ -77,7 +77,7 @@ ModelComparer::ModelComparer(const Model& expected, const Model& found, const st
   const size_t threads = has_state_ ? 1 : affordable_threads(expected, found, options.samples_at_once);
   while (runners_.size() < threads)
     runners_.push_back({{expected, comparing_settings(options.settings, work_limit)},
-                        {found, comparing_settings(options.settings, std::nullopt)}});
+                        {found, comparing_settings(options.settings, std::nullopt, options.fuses_second)}});
   for (const EntryPair& entry : entries) {
     first_outputs_.push_back(result.outputs.size());
     const bool is_given = entry.expected.subgraph == expected.main_index() && !options.input_files.empty();

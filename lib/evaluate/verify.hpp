@@ -29,6 +29,7 @@ struct VerifyOptions {
   bool checks_float16 = false;      // whether the second model is also run in float16, on the real inputs
   ops::RunSettings settings;
   int samples_at_once = 1;  // each on a thread of its own; it makes no difference to the result
+  bool fuses_second = false;
 };
 
 struct OutputVerdict {

@@ -50,6 +50,7 @@ enum class OperatorKind : uint8_t {
 enum class Aliasing : uint8_t {
   none,
   in_place,  // the output may overwrite an input that has its shape and element size
+  update,    // the output is the first input with a part overwritten, so it may be the same memory
   view,      // the output is the first input's bytes under another shape; needs no `prepare`
 };
 

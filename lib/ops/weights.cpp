@@ -1,5 +1,8 @@
 #include "ops/weights.hpp"
 
+#include "base/descriptor.hpp"
+#include "ir/real_values.hpp"
+
 namespace opfit::ops {
 namespace {
 
@@ -14,6 +17,11 @@ const BlockQuantization& required_blocks(const Tensor& tensor) {
 void unpack(DType dtype, const std::byte* data, std::span<int8_t> values) {
   const int bits = bit_width(dtype);
   for (size_t i = 0; i < values.size(); ++i) values[i] = packed_value(bits, data, i);
+}
+
+void release_packed(const Operand& weights) {
+  constexpr size_t min_bytes = 256 << 10;
+  if (weights.tensor->data.size() >= min_bytes) release_pages(weights.tensor->data);
 }
 
 const BlockQuantization* blocks_of(const Tensor& tensor) {
@@ -39,10 +47,7 @@ BlockwiseMatrix::BlockwiseMatrix(const Tensor& tensor) : tensor_(tensor), blocks
           "the blockwise weights need one float16 scale for each block");
 }
 
-std::vector<float> BlockwiseMatrix::scales() const {
-  const std::vector<double> reals = blocks_.scales->value().reals();
-  return {reals.begin(), reals.end()};
-}
+std::vector<float> BlockwiseMatrix::scales() const { return real_values(blocks_.scales->value()); }
 
 void BlockwiseMatrix::dequantize_row(Dim row, float* reals) const {
   const Dim width = tensor_.shape()[1], size = blocks_.block_size;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.hpp"
+#include "ops/call.hpp"
 
 namespace opfit::ops {
 
@@ -14,6 +15,9 @@ inline int8_t packed_value(int bits, const std::byte* data, size_t index) {
 inline bool is_packed(DType dtype) { return dtype == DType::INT4 || dtype == DType::INT2; }
 
 void unpack(DType dtype, const std::byte* data, std::span<int8_t> values);
+
+// Gives back the memory of large weights in a mapped file, once a kernel has its own copy.
+void release_packed(const Operand& weights);
 
 // Null unless the tensor is quantised blockwise, and has no other encoding.
 const BlockQuantization* blocks_of(const Tensor& tensor);

@@ -76,6 +76,7 @@ Json assessment_json(const targets::Assessment& assessment) {
             {"nodes", Json::array()}};
   for (const targets::NodeVerdict& node : assessment.nodes) json["nodes"].push_back(node_json(node));
   add_violations(json, assessment.violations);
+  if (assessment.estimated_ms) json["estimated_ms"] = json_number(*assessment.estimated_ms);
   if (assessment.footprint) {
     json["arena_bytes"] = assessment.footprint->arena_bytes;
     json["arena_bytes_32"] = assessment.footprint->arena_bytes_32;

@@ -37,7 +37,7 @@ void Editor::charge(size_t bytes) {
   require(bytes <= growth_left_, "new constants would pass the limit of ", base_growth >> 20, " MiB plus ",
           growth_factor, " times the model's own");
   growth_left_ -= bytes;
-  journal_.emplace_back([this, bytes] { growth_left_ += bytes; });
+  journal_.push_back({[this, bytes] { growth_left_ += bytes; }});
 }
 
 void Editor::allow_for(size_t bytes) { growth_left_ += growth_factor * bytes; }
@@ -65,30 +65,31 @@ Tensor* Editor::add_tensor(std::string_view stem, std::string_view role, Type ty
   while (names_of_earlier_rewrites_.contains(name)) name += '_';
   Tensor* tensor = graph_.add_tensor(std::move(name), std::move(type), std::move(data));
   tensor->has_rank = true;
-  journal_.emplace_back([tensor] {
+  journal_.push_back({[tensor] {
     Graph::set_retired(tensor, true);
     tensor->data = {};
-  });
+  }});
   return tensor;
 }
 
 Node* Editor::add_node(Operation operation, Tensors inputs, Tensors outputs, Node* before) {
   Node* node = graph_.add_node(std::move(operation), std::move(inputs), std::move(outputs), before);
-  journal_.emplace_back([this, node] { graph_.detach(node); });
+  journal_.push_back({.undo = [this, node] { graph_.detach(node); }, .added = node});
   return node;
 }
 
 void Editor::remove(Node* node) {
-  journal_.emplace_back([this, node, successor = graph_.detach(node)] { graph_.attach(node, successor); });
+  journal_.push_back(
+      {.undo = [this, node, successor = graph_.detach(node)] { graph_.attach(node, successor); }, .removed = node});
 }
 
 void Editor::set_input(Node* node, size_t index, Tensor* tensor) {
-  journal_.emplace_back([node, index, before = node->inputs()[index]] { Graph::set_input(node, index, before); });
+  journal_.push_back({[node, index, before = node->inputs()[index]] { Graph::set_input(node, index, before); }});
   Graph::set_input(node, index, tensor);
 }
 
 void Editor::set_output(Node* node, size_t index, Tensor* tensor) {
-  journal_.emplace_back([node, index, before = node->output(index)] { Graph::set_output(node, index, before); });
+  journal_.push_back({[node, index, before = node->output(index)] { Graph::set_output(node, index, before); }});
   Graph::set_output(node, index, tensor);
 }
 
@@ -108,13 +109,24 @@ void Editor::sweep(Tensors candidates) {
       candidates.insert(candidates.end(), producer->outputs().begin(), producer->outputs().end());
     } else {
       Graph::set_retired(tensor, true);
-      journal_.emplace_back([tensor] { Graph::set_retired(tensor, false); });
+      journal_.push_back({[tensor] { Graph::set_retired(tensor, false); }});
     }
   }
 }
 
 void Editor::roll_back(Mark mark) {
-  for (; journal_.size() > mark; journal_.pop_back()) journal_.back()();
+  for (; journal_.size() > mark; journal_.pop_back()) journal_.back().undo();
+}
+
+double Editor::change_since(Mark mark, const std::function<double(const Node&)>& weigh) const {
+  std::unordered_set<const Node*> added;
+  double change = 0;
+  for (const Edit& edit : std::span(journal_).subspan(mark)) {
+    if (edit.added != nullptr && added.insert(edit.added).second && !edit.added->is_detached())
+      change += weigh(*edit.added);
+    if (edit.removed != nullptr && !added.contains(edit.removed)) change -= weigh(*edit.removed);
+  }
+  return change;
 }
 
 }  // namespace opfit

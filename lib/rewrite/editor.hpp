@@ -44,6 +44,8 @@ class Editor {
 
   Mark mark() const { return journal_.size(); }
   void roll_back(Mark mark);
+  // The sum of `weigh` over the nodes that were added since the mark, less that over those that were removed.
+  double change_since(Mark mark, const std::function<double(const Node&)>& weigh) const;
   // Makes all edits final. Earlier marks are then void.
   void commit() { journal_.clear(); }
 
@@ -51,7 +53,12 @@ class Editor {
   Graph& graph_;
   size_t original_tensors_;
   size_t growth_left_;
-  std::vector<std::function<void()>> journal_;
+  struct Edit {
+    std::function<void()> undo;
+    const Node* added = nullptr;
+    const Node* removed = nullptr;
+  };
+  std::vector<Edit> journal_;
   std::unordered_set<std::string> names_of_earlier_rewrites_;
 };
 

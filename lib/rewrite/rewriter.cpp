@@ -121,6 +121,13 @@ Attempt Rewriter::attempt(const Patterns& patterns, Node& node, bool allows_infi
   return {decline(join(reasons, "; "))};
 }
 
+Exactness Rewriter::exactness_since(Mark mark) const {
+  Exactness least = Exactness::exact;
+  for (const Rewrite& rewrite : std::span(record_).subspan(mark.rewrites))
+    least = std::max(least, rewrite.pattern->exactness);
+  return least;
+}
+
 void Rewriter::roll_back(Mark mark) {
   editor_.roll_back(mark.edits);
   record_.resize(mark.rewrites);

@@ -26,6 +26,7 @@ struct Policy {
   Exactness least = Exactness::approximate;  // less exact patterns are declined
   std::vector<std::string> kept_custom;      // custom operators to leave alone
   FloatFormat float_format;                  // patterns whose new constants it loses are declined
+  bool prefers_speed = false;                // an operator may stay on the CPU where lowering it would be slower
 
   // As under --exact, where the model's inputs may be infinite too.
   bool is_exact() const { return least < Exactness::within_rounding; }
@@ -54,6 +55,7 @@ class Rewriter {
     editor_.float_format = policy_.float_format;
   }
 
+  const Policy& policy() const { return policy_; }
   Editor& editor() { return editor_; }
   Graph& graph() { return editor_.graph(); }
 
@@ -69,6 +71,8 @@ class Rewriter {
 
   Mark mark() const { return {editor_.mark(), record_.size(), is_clean_}; }
   void roll_back(Mark mark);
+  // That of the least exact rewrite.
+  Exactness exactness_since(Mark mark) const;
 
   // Whether nothing was rewritten since the last clean-up, so that another would find nothing.
   bool is_clean() const { return is_clean_; }

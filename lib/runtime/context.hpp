@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/entry_point.hpp"
 #include "ir/model.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 #include "ops/planner.hpp"
@@ -29,6 +30,7 @@ struct Context {
   MemoryBudget memory;
   WorkBudget work;
   bool rounds_to_float16;  // float32 inputs, constants and results
+  bool updates_inputs = model != nullptr && settings.fuses && !rounds_to_float16 && !has_state(*model);
   ops::ModelState state;
   std::map<int64_t, std::unique_ptr<ops::Subroutine>> programs;  // by subgraph, so that each has one state
   size_t calls = 0;                                              // of subgraphs, in this run

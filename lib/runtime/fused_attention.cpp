@@ -6,7 +6,7 @@
 #include "ops/activation.hpp"
 #include "ops/broadcast.hpp"
 #include "ops/operators.hpp"
-#include "runtime/fused_kernel.hpp"
+#include "runtime/strided_operand.hpp"
 
 namespace opfit::runtime {
 namespace {
@@ -26,8 +26,21 @@ bool is_plain_product(const ops::Call& call) {
          matrices_in(call.in(In::rhs)) == matrices_in(call.out());
 }
 
-kernels::WeightOrder order_of(const ops::Call& product) {
-  return product.options()[opt::adj_y] ? kernels::WeightOrder::outputs_first : kernels::WeightOrder::outputs_last;
+// `is_transposed` says that the operand's last two axes are the matrices' columns and rows.
+kernels::Matrices matrices_of(const Shape& shape, const Shape& strides, bool is_transposed) {
+  const int batch_rank = shape.rank() - 2;
+  const auto down = static_cast<size_t>(strides[batch_rank + (is_transposed ? 1 : 0)]);
+  const auto across = static_cast<size_t>(strides[batch_rank + (is_transposed ? 0 : 1)]);
+  kernels::Matrices matrices{{0},
+                             across == 1 ? down : across,
+                             across == 1 ? kernels::WeightOrder::outputs_last : kernels::WeightOrder::outputs_first};
+  for (int axis = 0; axis < batch_rank; ++axis) {
+    std::vector<size_t> starts;
+    for (const size_t start : matrices.starts)
+      for (Dim i = 0; i < shape[axis]; ++i) starts.push_back(start + i * strides[axis]);
+    matrices.starts = std::move(starts);
+  }
+  return matrices;
 }
 
 const std::map<Op, Binary> adjusting_functions{
@@ -74,7 +87,7 @@ class AttentionMatcher {
   AttentionMatcher(const ops::Call& last, const PrivateWriter& writer)
       : last_(last), writer_(writer), keys_(last.in().shape().back()) {}
 
-  std::optional<FusedKernel> match() {
+  std::optional<Fusion> match() {
     const ops::Call* softmax = absorb_writer_of(last_.in());
     if (softmax == nullptr || softmax->node.op != Op::SOFTMAX) return std::nullopt;
     const float beta = softmax->options()[opt::beta];
@@ -89,32 +102,41 @@ class AttentionMatcher {
                                 .keys = static_cast<size_t>(keys_),
                                 .depth = static_cast<size_t>(first->in().shape().back()),
                                 .value_depth = static_cast<size_t>(last_.out().shape().back()),
-                                .key_order = order_of(*first),
-                                .value_order = order_of(last_),
                                 .adjustments = {adjustments_.rbegin(), adjustments_.rend()},
                                 .beta = beta};
-    std::vector<ops::Operand*> inputs{first->inputs[0], first->inputs[1], last_.inputs[1]};
-    inputs.insert(inputs.end(), others_.rbegin(), others_.rend());
-    return FusedKernel{absorbed_, inputs, std::bind_front(attention_step, std::move(spec))};
+    ops::Call call{last_.node, {}, last_.outputs};
+    const auto read_in_place = [&](ops::Operand* operand, int contiguous_axes, bool is_transposed) {
+      const StridedOperand found = behind_transposes(operand, contiguous_axes, writer_);
+      absorbed_.insert(absorbed_.end(), found.absorbed.begin(), found.absorbed.end());
+      call.inputs.push_back(found.source);
+      return matrices_of(operand->shape(), found.strides, is_transposed);
+    };
+    spec.query_layout = read_in_place(first->inputs[0], 1, false);
+    spec.key_layout = read_in_place(first->inputs[1], 2, first->options()[opt::adj_y]);
+    spec.value_layout = read_in_place(last_.inputs[1], 2, last_.options()[opt::adj_y]);
+    call.inputs.insert(call.inputs.end(), others_.rbegin(), others_.rend());
+    return Fusion{absorbed_, {call, false, std::bind_front(attention_step, std::move(spec))}};
   }
 
  private:
   // The nearest writer that does more than reshape. Null unless the scores keep their number and their rows.
   const ops::Call* absorb_writer_of(const ops::Operand& scores) {
     for (const ops::Operand* next = &scores;;) {
-      const ops::Call* call = writer_(*next);
-      if (call == nullptr || next->size() != last_.in().size() || next->rank() == 0 || next->shape().back() != keys_)
+      const Stage* stage = writer_(*next);
+      if (!is_plain_float(stage) || next->size() != last_.in().size() || next->rank() == 0 ||
+          next->shape().back() != keys_)
         return nullptr;
-      absorbed_.push_back(call);
-      if (!ops::is_view(call->node)) return call;
-      next = &call->in();
+      absorbed_.push_back(stage);
+      if (!ops::is_view(stage->call.node)) return &stage->call;
+      next = &stage->call.in();
     }
   }
 
   const ops::Call* absorb_adjustment(const ops::Call& call) {
     const Binary kind = adjusting_functions.at(call.node.op);
     const bool commutes = kind == Binary::add || kind == Binary::multiply;
-    const size_t side = commutes && (call.in(0).size() < call.out().size() || writer_(call.in(0)) == nullptr) ? 1 : 0;
+    const size_t side =
+        commutes && (call.in(0).size() < call.out().size() || !is_plain_float(writer_(call.in(0)))) ? 1 : 0;
     if (!is_empty_mask(call, call.in(1 - side))) {
       others_.push_back(call.inputs[1 - side]);
       adjustments_.push_back(adjustment_of(call, kind, *others_.back()));
@@ -125,15 +147,16 @@ class AttentionMatcher {
   const ops::Call& last_;
   const PrivateWriter& writer_;
   Dim keys_;
-  std::vector<const ops::Call*> absorbed_;
+  std::vector<const Stage*> absorbed_;
   std::vector<kernels::ScoreAdjustment> adjustments_;  // the last one first
   std::vector<ops::Operand*> others_;
 };
 
 }  // namespace
 
-std::optional<FusedKernel> fuse_attention(const ops::Call& last, const PrivateWriter& writer) {
-  return is_plain_product(last) ? AttentionMatcher(last, writer).match() : std::nullopt;
+std::optional<Fusion> fuse_attention(const Stage& last, const PrivateWriter& writer) {
+  return is_plain_float(&last) && is_plain_product(last.call) ? AttentionMatcher(last.call, writer).match()
+                                                              : std::nullopt;
 }
 
 }  // namespace opfit::runtime

@@ -1,9 +1,11 @@
 #include "runtime/fusion.hpp"
 
 #include <algorithm>
-#include <array>
+#include <unordered_map>
 
+#include "ops/activation.hpp"
 #include "ops/operators.hpp"
+#include "ops/unary/elementwise.hpp"
 
 namespace opfit::runtime {
 namespace {
@@ -13,7 +15,106 @@ bool is_continuous(const Node& node) {
          ops::find_definition(node)->kind != ops::OperatorKind::stateful;
 }
 
+// A fused kernel reads its inputs later than the nodes would have, so none may be a variable.
+bool can_move(const Stage& stage) {
+  const auto is_variable = [](const ops::Operand* x) { return x != nullptr && x->tensor->is_variable; };
+  const ops::Call& call = stage.call;
+  return !stage.is_dynamic && call.outputs.size() == 1 && call.out().size() > 0 && !is_variable(call.outputs[0]) &&
+         std::ranges::none_of(call.inputs, is_variable);
+}
+
+// CONV_2D(PAD(x))
+std::optional<Fusion> fuse_padding(const Stage& last, const PrivateWriter& writer) {
+  const Stage* found = ops::has_trait(last.call.node, ops::pads_input) ? writer(last.call.in()) : nullptr;
+  if (found == nullptr) return std::nullopt;
+  const ops::Call& pad = found->call;
+  if (!ops::has_trait(pad.node, ops::pads_with_zeros) || pad.inputs.size() != 2 || pad.in().size() == 0)
+    return std::nullopt;
+  // Dynamic-range kernels take their scale from the whole input, including its padding.
+  if (last.call.in(In::weights).dtype() != pad.in().dtype() || pad.in().quant() != pad.out().quant())
+    return std::nullopt;
+  const std::vector<int64_t> amounts = pad.in(In::paddings).integers();
+  if (amounts[0] != 0 || amounts[1] != 0 || amounts[6] != 0 || amounts[7] != 0) return std::nullopt;
+
+  Fusion fusion{{found}, last};
+  fusion.result.call.inputs[0] = pad.inputs[0];
+  fusion.result.call.paddings = {amounts[2], amounts[3], amounts[4], amounts[5]};
+  return fusion;
+}
+
+// RELU(CONV_2D(x)), in float
+std::optional<Fusion> fuse_clamp(const Stage& last, const PrivateWriter& writer) {
+  const Activation clamp = ops::find_definition(last.call.node)->activation;
+  const Stage* found = clamp != Activation::NONE && is_plain_float(&last) ? writer(last.call.in()) : nullptr;
+  if (found == nullptr) return std::nullopt;
+  const ops::Call& call = found->call;
+  if (!ops::has_trait(call.node, ops::clamps_result) || !call.options().has(opt::fused_activation_function) ||
+      call.options().activation() != Activation::NONE)
+    return std::nullopt;
+
+  const auto node = std::make_shared<Node>(call.node);
+  node->options.set({opt::fused_activation_function, clamp});
+  return Fusion{{found},
+                {{*node, call.inputs, last.call.outputs, call.paddings, last.call.may_break_ties},
+                 false,
+                 found->prepare,
+                 node,
+                 found->uses_of_input}};
+}
+
+ops::Step swish_step(const ops::Call& call, ops::Planner& planner) {
+  const auto [min, max] = ops::float_bounds(call.options().activation());
+  return ops::vector_step_or(call, planner, {kernels::Unary::swish, {min, max}}, nullptr);
+}
+
+// x * LOGISTIC(x)
+std::optional<Fusion> fuse_swish(const Stage& last, const PrivateWriter& writer) {
+  if (last.call.node.op != Op::MUL || !is_plain_float(&last)) return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    const Stage* gate = writer(last.call.in(side));
+    if (is_plain_float(gate) && gate->call.node.op == Op::LOGISTIC &&
+        gate->call.inputs[0] == last.call.inputs[1 - side])
+      return Fusion{{gate}, {{last.call.node, gate->call.inputs, last.call.outputs}, false, swish_step, nullptr, 2}};
+  }
+  return std::nullopt;
+}
+
+struct FusionRule {
+  std::optional<Fusion> (*match)(const Stage&, const PrivateWriter&);
+  bool needs_vectors = true;
+};
+
+constexpr std::array<FusionRule, 5> fusion_rules{
+    {{fuse_padding, false}, {fuse_clamp, false}, {fuse_swish}, {fuse_attention}, {fuse_normalization}}};
+
 }  // namespace
+
+bool is_plain_float(const Stage* stage) {
+  const auto suits = [](const ops::Operand* x) {
+    return x != nullptr && (x->dtype() == DType::FLOAT32 || (x->dtype() == DType::INT32 && x->is_constant));
+  };
+  return stage != nullptr && !stage->prepare && stage->call.out().dtype() == DType::FLOAT32 &&
+         std::ranges::all_of(stage->call.inputs, suits);
+}
+
+void fuse(std::list<Stage>& stages, bool has_vectors) {
+  std::unordered_map<const ops::Operand*, std::list<Stage>::iterator> writers;
+  const PrivateWriter writer = [&](const ops::Operand& operand) {
+    const auto found = writers.find(&operand);
+    return found != writers.end() && operand.tensor->only_reader() != nullptr ? &*found->second : nullptr;
+  };
+  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
+    if (!can_move(*stage)) continue;
+    for (const FusionRule& rule : fusion_rules) {
+      std::optional<Fusion> fusion = has_vectors || !rule.needs_vectors ? rule.match(*stage, writer) : std::nullopt;
+      if (!fusion) continue;
+      for (const Stage* absorbed : fusion->absorbed) stages.erase(writers.extract(&absorbed->call.out()).mapped());
+      stage = stages.insert(stages.erase(stage), std::move(fusion->result));
+      break;
+    }
+    writers[&stage->call.out()] = stage;
+  }
+}
 
 std::vector<bool> tensors_without_ties(const Graph& graph) {
   std::vector<bool> result(graph.tensors().size(), true);
@@ -25,34 +126,6 @@ std::vector<bool> tensors_without_ties(const Graph& graph) {
       if (input != nullptr) result[input->id()] = false;
   }
   return result;
-}
-
-std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad) {
-  if (!ops::has_trait(pad.node, ops::pads_with_zeros) || pad.inputs.size() != 2 || pad.in().rank() != 4 ||
-      pad.in().size() == 0)
-    return std::nullopt;
-  const Node* reader = pad.node.output()->only_reader();
-  if (reader == nullptr || !ops::has_trait(*reader, ops::pads_input) || reader->input() != pad.node.output())
-    return std::nullopt;
-  // Dynamic-range kernels take their scale from the whole input, including its padding.
-  const Tensor& filter = *reader->input(In::weights);
-  const bool is_plain = filter.dtype() == pad.in().dtype() && !pad.in().tensor->is_variable;
-  if (!is_plain || pad.in().quant() != pad.out().quant()) return std::nullopt;
-  const std::vector<int64_t> amounts = pad.in(In::paddings).integers();
-  if (amounts[0] != 0 || amounts[1] != 0 || amounts[6] != 0 || amounts[7] != 0) return std::nullopt;
-  return ops::ImagePaddings{amounts[2], amounts[3], amounts[4], amounts[5]};
-}
-
-std::optional<FusedActivation> activation_after(const Node& node) {
-  if (!ops::has_trait(node, ops::clamps_result) || node.outputs().size() != 1 ||
-      node.output()->dtype() != DType::FLOAT32 || !node.options.has(opt::fused_activation_function) ||
-      node.options.activation() != Activation::NONE)
-    return std::nullopt;
-  const Node* reader = node.output()->only_reader();
-  const Activation clamp = reader != nullptr ? ops::find_definition(*reader)->activation : Activation::NONE;
-  if (clamp == Activation::NONE || reader->output()->dtype() != DType::FLOAT32 || reader->output()->is_input())
-    return std::nullopt;
-  return FusedActivation{reader, clamp};
 }
 
 }  // namespace opfit::runtime

@@ -1,20 +1,43 @@
+// Fusion replaces several nodes with one kernel. It runs once the actual shapes are known, and before any kernel is
+// chosen, so it covers dynamic models too.
 #pragma once
 
-#include "ops/call.hpp"
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
 
-// Operator fusion that leaves results unchanged. Each fusion saves a pass over a tensor.
+#include "ops/planner.hpp"
+
 namespace opfit::runtime {
 
-// The paddings of a PAD, if its only consumer can apply them itself.
-std::optional<ops::ImagePaddings> fusable_paddings(const ops::Call& pad);
+using Prepare = std::function<ops::Step(const ops::Call&, ops::Planner&)>;
 
-struct FusedActivation {
-  const Node* node;
-  Activation activation;
+// A node, or several that are fused.
+struct Stage {
+  ops::Call call;
+  bool is_dynamic = false;
+  Prepare prepare;                   // empty for the operator's own kernel
+  std::shared_ptr<const Node> node;  // if the call's is not one of the graph
+  size_t uses_of_input = 1;          // how many of the graph's nodes read each input that is computed
 };
 
-// The clamping activation, such as RELU, that is the node's only consumer, if it can be fused into the node.
-std::optional<FusedActivation> activation_after(const Node& node);
+struct Fusion {
+  std::vector<const Stage*> absorbed;  // those before the last
+  Stage result;                        // takes the place of the last
+};
+
+// The stage that writes an operand. Null unless it has static shapes, touches no variable, and has just one reader.
+using PrivateWriter = std::function<const Stage*(const ops::Operand&)>;
+
+// A rule looks back from the last stage of what it fuses.
+std::optional<Fusion> fuse_attention(const Stage& last, const PrivateWriter& writer);
+std::optional<Fusion> fuse_normalization(const Stage& last, const PrivateWriter& writer);
+
+// Whether it is one operator on float32 data. Its other operands may be int32 constants.
+bool is_plain_float(const Stage* stage);
+
+void fuse(std::list<Stage>& stages, bool has_vectors);
 
 // By tensor id: whether the outputs depend on the tensor only through continuous float functions. If not, as before an
 // ARG_MAX, it matters that equal values stay equal.

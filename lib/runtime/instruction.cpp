@@ -31,8 +31,8 @@ void Slot::round_to_float16(MemoryBudget& budget) {
   std::ranges::transform(values, data<float>(), [](float value) { return static_cast<float>(Float16(value)); });
 }
 
-Instruction::Instruction(Context& context, ops::Call call)
-    : context_(context), call_(std::move(call)), definition_(*ops::find_definition(call_.node)) {}
+Instruction::Instruction(Context& context, Stage stage)
+    : context_(context), stage_(std::move(stage)), definition_(*ops::find_definition(call_.node)) {}
 
 bool Instruction::is_constant() const {
   if (definition_.kind == ops::OperatorKind::stateful) return false;
@@ -53,28 +53,57 @@ bool Instruction::is_alias() const {
   return definition_.aliasing == ops::Aliasing::view && !call_.in().is_constant && !call_.in().tensor->is_variable;
 }
 
+void Instruction::infer() {
+  if (definition_.infer == nullptr || stage_.prepare) return;
+  const ops::Shapes shapes = definition_.infer(call_);
+  ops::check_inferred(shapes, call_.outputs.size());
+  for (size_t i = 0; i < shapes.size(); ++i) set_shape(call_.out(i), shapes[i]);
+}
+
 void Instruction::plan() {
   step_ = nullptr;
   scratch_.clear();
   held_.release();
-  if (definition_.infer != nullptr) {
-    const ops::Shapes shapes = definition_.infer(call_);
-    ops::check_inferred(shapes, call_.outputs.size());
-    for (size_t i = 0; i < shapes.size(); ++i) set_shape(call_.out(i), shapes[i]);
-  }
+  infer();
   count_operand_visits();
   context_.work.require_room(work_);
-  step_ = prepare();
+  step_ = stage_.prepare ? stage_.prepare(call_, *this) : prepare();
   context_.work.require_room(work_);
 }
 
-void Instruction::replace_kernel(const FusedKernel& fused) {
-  step_ = nullptr;
-  scratch_.clear();
-  held_.release();
-  call_.inputs = fused.inputs;
-  count_operand_visits();
-  step_ = fused.prepare(call_, *this);
+void Instruction::try_to_append(std::unique_ptr<Instruction>& next) {
+  constexpr size_t max_followers = 16;
+  if ((!epilogue_ && !part_) || is_dynamic() || followers_.size() == max_followers) return;
+  const ops::Operand& result = whole_call().out();
+  const ops::Call& call = next->call();
+  const bool continues = next->is_alias() ? &call.in() == &result
+                                          : next->part_ && std::ranges::count(call.inputs, &result) > 0 &&
+                                                call.out().size() == result.size();
+  if (!continues || result.tensor->is_variable || call.out().tensor->is_variable) return;
+
+  whole_call_.emplace(call_).outputs = call.outputs;
+  work_ += next->work_;
+  const bool computes = !next->is_alias();
+  followers_.push_back(std::move(next));
+  if (!computes) return;
+  kernel_ += cat(" + ", call.node.op_name());
+  epilogue_ = {result.size(), [this](size_t first, size_t count) { run_followers(first, count); }};
+  if (part_) step_ = [this] { epilogue_->run_on_all(context_.threads); };
+}
+
+bool Instruction::writes(const ops::Operand& operand) const {
+  return std::ranges::count(call_.outputs, &operand) > 0 ||
+         std::ranges::any_of(followers_, [&](const auto& follower) { return follower->writes(operand); });
+}
+
+void Instruction::run_followers(size_t first, size_t count) const {
+  constexpr size_t piece_bytes = 16 << 10;  // it stays in the first-level cache from one follower to the next
+  const size_t piece = piece_bytes / element_size(call_.out().dtype());
+  for (const size_t end = first + count; first < end; first += piece) {
+    if (part_) part_(first, std::min(piece, end - first));
+    for (const auto& follower : followers_)
+      if (follower->part_) follower->part_(first, std::min(piece, end - first));
+  }
 }
 
 void Instruction::count_operand_visits() {

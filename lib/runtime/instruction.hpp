@@ -2,10 +2,11 @@
 
 #include <list>
 
+#include "kernels/convolution/interface.hpp"
 #include "ops/definition.hpp"
 #include "ops/footprint.hpp"
 #include "runtime/context.hpp"
-#include "runtime/fused_kernel.hpp"
+#include "runtime/fusion.hpp"
 
 namespace opfit::runtime {
 
@@ -29,9 +30,10 @@ inline Slot& slot_of(ops::Operand* operand) { return static_cast<Slot&>(*operand
 // One node, which it infers, prepares and runs. All its operands are Slots.
 class Instruction final : public ops::Planner {
  public:
-  Instruction(Context& context, ops::Call call);
+  Instruction(Context& context, Stage stage);
 
   const ops::Call& call() const { return call_; }
+  bool is_dynamic() const { return stage_.is_dynamic; }
   const ops::Definition& definition() const { return definition_; }
   const std::string& kernel() const { return kernel_; }
   int64_t macs() const { return macs_; }
@@ -45,10 +47,23 @@ class Instruction final : public ops::Planner {
   // Whether the output can simply be the first input's memory.
   bool is_alias() const;
 
+  // Sets the outputs' shapes.
+  void infer();
   // Infers and prepares once, leaving the caller to place the outputs and the scratch space.
   void plan();
-  // After `plan`: computes the same outputs with a kernel that starts from earlier tensors.
-  void replace_kernel(const FusedKernel& fused);
+
+  // After `plan`: whether it is elementwise, and right when its output replaces an input.
+  bool runs_in_parts() const { return part_ != nullptr; }
+  // After `plan`: takes over the instruction that runs next, if that can work on this one's results as they come.
+  void try_to_append(std::unique_ptr<Instruction>& next);
+  const std::vector<std::unique_ptr<Instruction>>& followers() const { return followers_; }
+  bool writes(const ops::Operand& operand) const;
+  bool is_only_reader_of(const ops::Operand& operand) const {
+    return !operand.tensor->is_exposed() && operand.tensor->uses().size() == stage_.uses_of_input;
+  }
+  // What observers are told. It has the last follower's output.
+  const ops::Call& whole_call() const { return whole_call_ ? *whole_call_ : call_; }
+
   void run() {
     context_.work.spend(work_);
     step_();
@@ -64,6 +79,8 @@ class Instruction final : public ops::Planner {
   void hold(size_t bytes) override { held_.add(bytes, context_.memory); }
   void add_work(double visits) override { work_ += ops::work_per_visit * visits; }
   void resize(ops::Operand& output, const Shape& shape) override;
+  void offer_parts(ops::Part part) override { part_ = std::move(part); }
+  const kernels::Epilogue& take_epilogue() override { return epilogue_.emplace(); }
   void describe(std::string kernel, int64_t macs) override;
 
  private:
@@ -71,11 +88,17 @@ class Instruction final : public ops::Planner {
   void count_operand_visits();
   ops::Step prepare();
   bool inputs_changed();
+  void run_followers(size_t first, size_t count) const;
 
   Context& context_;
-  ops::Call call_;
+  Stage stage_;
+  ops::Call& call_ = stage_.call;
   const ops::Definition& definition_;
   ops::Step step_;
+  ops::Part part_;
+  std::optional<kernels::Epilogue> epilogue_;
+  std::vector<std::unique_ptr<Instruction>> followers_;
+  std::optional<ops::Call> whole_call_;
   std::list<Slot> scratch_;
   std::string planned_for_;
   std::string kernel_;

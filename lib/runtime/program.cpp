@@ -23,17 +23,6 @@ class ScopedValue {
   T before_;
 };
 
-// A fused kernel reads its inputs later than the nodes would have, so none may be a variable. Constants of type int32
-// are shapes.
-bool is_fusable(const ops::Call& call) {
-  const auto suits = [](const ops::Operand* operand) {
-    return operand != nullptr && !operand->tensor->is_variable &&
-           (operand->dtype() == DType::FLOAT32 || (operand->dtype() == DType::INT32 && operand->is_constant));
-  };
-  return call.outputs.size() == 1 && suits(call.outputs[0]) && call.out().size() > 0 &&
-         std::ranges::all_of(call.inputs, suits);
-}
-
 }  // namespace
 
 Program& Program::of(Context& context, int64_t subgraph) {
@@ -49,31 +38,22 @@ void Program::set_inputs(std::span<const ops::Operand* const> arguments) {
   if (arguments.size() != inputs.size())
     fail("the graph takes ", count_of(inputs.size(), "input"), " but was given ", arguments.size());
   bool same_shapes = planned_for_.has_value();
-  size_t total = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (arguments[i]->dtype() != inputs[i]->dtype())
       fail("input ", in_quotes(inputs[i]->name), " takes ", inputs[i]->dtype(), " but was given ",
            arguments[i]->dtype());
     same_shapes = same_shapes && arguments[i]->shape() == (*planned_for_)[i];
-    total += footprint_of(arguments[i]->type);
   }
 
-  // The arguments may be this program's own outputs, which the copy or a new plan would overwrite.
-  std::byte* const staged = staged_arguments_.reserve(total, context_.memory);
-  std::byte* next = staged;
-  for (const ops::Operand* argument : arguments)
-    next = std::copy_n(argument->bytes, footprint_of(argument->type), next);
   if (!same_shapes) {
     std::vector<Shape> shapes;
     for (const ops::Operand* argument : arguments) shapes.push_back(argument->shape());
     plan(shapes);
   }
-  next = staged;
-  for (const Tensor* input : inputs) {
-    Slot& slot = slots_[input->id()];
-    std::copy_n(next, slot.footprint(), slot.bytes);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Slot& slot = slots_[inputs[i]->id()];
+    if (slot.bytes != arguments[i]->bytes) std::copy_n(arguments[i]->bytes, slot.footprint(), slot.bytes);
     apply_rounding(slot);
-    next += slot.footprint();
   }
 }
 
@@ -82,13 +62,13 @@ void Program::run(const Observer& observer) {
   const ScopedValue running(is_running_, true);
   if (observer)
     for (const ops::Call& call : constant_calls_) observer({call, "", 0, true});
-  for (const Planned& step : steps_) {
+  for (const auto& step : steps_) {
     allow_interrupt();
-    Instruction& instruction = *step.instruction;
+    Instruction& instruction = *step;
     within([&] { return instruction.call().node.label(); },
-           [&] { step.is_dynamic ? instruction.run_dynamically() : instruction.run(); });
+           [&] { instruction.is_dynamic() ? instruction.run_dynamically() : instruction.run(); });
     for (ops::Operand* output : instruction.call().outputs) apply_rounding(slot_of(output));
-    if (observer) observer({instruction.call(), instruction.kernel(), instruction.macs()});
+    if (observer) observer({instruction.whole_call(), instruction.kernel(), instruction.macs()});
   }
 }
 
@@ -109,9 +89,6 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
   planned_for_.reset();
   constant_calls_.clear();
   steps_.clear();
-  fused_nodes_.clear();
-  fused_away_.clear();
-  unpadded_.clear();
   outputs_.clear();
   slots_ = std::vector<Slot>(graph_.tensors().size());
   for (const Tensor& tensor : graph_.tensors()) {
@@ -129,12 +106,16 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
     if (slot.is_used && slot.tensor->producer() == nullptr && !slot.tensor->is_input())
       within([&] { return cat("tensor ", in_quotes(slot.tensor->name)); }, [&] { bind_source(slot); });
   const bool is_outermost = context_.depth == 0;  // a subgraph cannot see what becomes of its outputs
-  may_break_ties_ =
+  const std::vector<bool> may_break_ties =
       context_.settings.fuses && is_outermost ? tensors_without_ties(graph_) : std::vector<bool>(slots_.size());
-  for (const Node& node : graph_.nodes()) within([&] { return node.label(); }, [&] { plan_node(node); });
-  if (context_.settings.fuses && context_.settings.isa != kernels::Isa::scalar) fuse_kernels();
+  std::list<Stage> stages;
+  for (const Node& node : graph_.nodes())
+    within([&] { return node.label(); },
+           [&] { add_stage(node, !node.outputs().empty() && may_break_ties[node.outputs().back()->id()], stages); });
+  if (context_.settings.fuses) fuse(stages, context_.settings.isa != kernels::Isa::scalar);
+  for (const Stage& stage : stages) within([&] { return stage.call.node.label(); }, [&] { add_step(stage); });
   double work = 0;
-  for (const Planned& step : steps_) work += step.instruction->work();
+  for (const auto& step : steps_) work += step->work();
   context_.work.require_room(work);
   place_in_arena();
   for (const Tensor* output : graph_.outputs()) outputs_.push_back(&slots_[output->id()]);
@@ -153,69 +134,45 @@ void Program::bind_source(Slot& slot) {
   std::fill_n(slot.bytes, slot.footprint(), static_cast<std::byte>(zero));
 }
 
-ops::Call Program::call_of(const Node& node) {
-  const auto activation = context_.settings.fuses ? activation_after(node) : std::nullopt;
-  if (activation) {
-    fused_nodes_.emplace_back(node).options.set({opt::fused_activation_function, activation->activation});
-    fused_away_.insert(activation->node);
-  }
-  ops::Call call{activation ? fused_nodes_.back() : node};
+void Program::add_stage(const Node& node, bool may_break_ties, std::list<Stage>& stages) {
+  ops::Call call{.node = node, .may_break_ties = may_break_ties};
   for (const Tensor* input : node.inputs()) call.inputs.push_back(input != nullptr ? &slots_[input->id()] : nullptr);
-  for (const Tensor* output : (activation ? *activation->node : node).outputs()) {
+  for (const Tensor* output : node.outputs()) {
     if (output->is_input()) fail("it writes the graph's input ", in_quotes(output->name));
     call.outputs.push_back(&slots_[output->id()]);
-    call.may_break_ties = may_break_ties_[output->id()];
   }
-  if (const auto found = unpadded_.find(node.optional_input(0)); found != unpadded_.end())
-    std::tie(call.inputs[0], call.paddings) = found->second;
-  return call;
-}
-
-void Program::plan_node(const Node& node) {
-  if (fused_away_.contains(&node)) return;
-  auto instruction = std::make_unique<Instruction>(context_, call_of(node));
-  const std::vector<ops::Operand*>& outputs = instruction->call().outputs;
-
-  if (instruction->is_constant()) {
-    instruction->run_dynamically();
-    for (ops::Operand* output : outputs) {
+  Instruction instruction(context_, {call});
+  if (instruction.is_constant()) {
+    instruction.run_dynamically();
+    for (ops::Operand* output : call.outputs) {
       output->is_constant = true;
       apply_rounding(slot_of(output));
     }
-    constant_calls_.push_back(instruction->call());
+    constant_calls_.push_back(std::move(call));
     return;
   }
-  const bool is_dynamic = !instruction->has_static_shapes();
-  if (!is_dynamic) instruction->plan();
-  if (const auto paddings =
-          context_.settings.fuses && !is_dynamic ? fusable_paddings(instruction->call()) : std::nullopt) {
-    unpadded_[node.output()] = {instruction->call().inputs[0], *paddings};
-    return;
-  }
-  for (ops::Operand* output : outputs) slot_of(output).is_dynamic = is_dynamic;
-  steps_.push_back({std::move(instruction), is_dynamic});
+  const bool is_dynamic = !instruction.has_static_shapes();
+  if (!is_dynamic) instruction.infer();
+  for (ops::Operand* output : call.outputs) slot_of(output).is_dynamic = is_dynamic;
+  stages.push_back({std::move(call), is_dynamic});
 }
 
-void Program::fuse_kernels() {
-  std::vector<const ops::Call*> writers(slots_.size());
-  const PrivateWriter writer = [&](const ops::Operand& operand) {
-    const Tensor& tensor = *operand.tensor;
-    return !tensor.is_exposed() && tensor.uses().size() == 1 ? writers[tensor.id()] : nullptr;
-  };
-  std::set<const ops::Call*> absorbed;
-  for (const Planned& step : steps_) {
-    const ops::Call& call = step.instruction->call();
-    if (step.is_dynamic || !is_fusable(call)) continue;
-    std::optional<FusedKernel> fused = fuse_swish(call, writer);
-    if (!fused) fused = fuse_attention(call, writer);
-    if (fused) {
-      absorbed.insert(fused->absorbed.begin(), fused->absorbed.end());
-      step.instruction->replace_kernel(*fused);
-    } else {
-      writers[call.out().tensor->id()] = &call;
-    }
-  }
-  std::erase_if(steps_, [&](const Planned& step) { return absorbed.contains(&step.instruction->call()); });
+void Program::add_step(Stage stage) {
+  auto step = std::make_unique<Instruction>(context_, std::move(stage));
+  if (!step->is_dynamic()) step->plan();
+  const bool can_fuse = context_.settings.fuses && !steps_.empty() && !step->is_dynamic();
+  if (can_fuse) steps_.back()->try_to_append(step);
+  if (!step) return;
+  // A view of something else goes first, so that it does not part the last step from its next follower.
+  const bool goes_first = can_fuse && step->is_alias() && !steps_.back()->writes(step->call().in());
+  steps_.insert(steps_.end() - (goes_first ? 1 : 0), std::move(step));
+}
+
+// As a KV cache is updated. Without state, another run on the same inputs writes the same values to the same place.
+bool Program::updates_an_input(const Instruction& step) const {
+  if (step.definition().aliasing != ops::Aliasing::update || !context_.updates_inputs) return false;
+  const Tensor& cache = *step.call().in().tensor;
+  return cache.is_input() && cache.only_reader() != nullptr;
 }
 
 void Program::place_in_arena() {
@@ -231,18 +188,37 @@ void Program::place_in_arena() {
                                                 schedule.add_buffer(std::max<size_t>(slot.footprint(), 1)));
   };
 
-  for (const Planned& step : steps_) {
-    const ops::Call& call = step.instruction->call();
+  for (const auto& step : steps_) {
+    const ops::Call& call = step->call();
     schedule.steps.emplace_back();
     std::ranges::for_each(call.inputs, read);
-    if (step.is_dynamic) continue;
-    if (step.instruction->is_alias()) {
+    if (step->is_dynamic()) continue;
+
+    if (step->is_alias() || updates_an_input(*step)) {
       views.emplace_back(&call.out(), &call.in());
       if (buffer_of.contains(call.inputs[0])) buffer_of[&call.out()] = buffer_of[call.inputs[0]];
     } else {
       for (ops::Operand* output : call.outputs) write(slot_of(output));
     }
-    std::ranges::for_each(step.instruction->scratch_slots(), write);
+    std::ranges::for_each(step->scratch_slots(), write);
+
+    // Followers run in turns with the step, so all their operands are live at once. Each may overwrite the last result.
+    ops::Operand* result = call.outputs.empty() ? nullptr : call.outputs[0];
+    bool is_needed = false;
+    for (const auto& follower : step->followers()) {
+      ops::Operand* next = &follower->call().out();
+      std::ranges::for_each(follower->call().inputs, read);
+      is_needed = is_needed || !follower->is_only_reader_of(*result);
+      if (follower->is_alias() || (!is_needed && footprint_of(next->type) == footprint_of(result->type))) {
+        buffer_of[next] = buffer_of[result];
+      } else {
+        write(slot_of(next));
+        is_needed = false;
+      }
+      result = next;
+    }
+    if (context_.settings.fuses && step->runs_in_parts() && step->followers().empty())
+      schedule.steps.back().sharing = memory::Sharing::in_place;
   }
   schedule.steps.emplace_back();
   for (const Tensor* output : graph_.outputs()) read(&slots_[output->id()]);

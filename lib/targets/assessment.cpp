@@ -102,17 +102,21 @@ void append_text(std::string& text, const Assessment& assessment) {
 
 Assessment assess(const Model& model, const Target& target, bool lists_calls, const Obstacles& obstacles) {
   Assessment assessment{.target = &target, .violations = violations_of(model, target)};
+  double nanoseconds = 0;
   for (size_t subgraph = 0; subgraph < model.subgraphs.size(); ++subgraph) {
     const size_t first = assessment.nodes.size();
     if (first == 0) assessment.nodes.reserve(model.subgraphs[subgraph].nodes().size());
     for (const Node& node : model.subgraphs[subgraph].nodes()) {
       NodeVerdict& verdict = assessment.nodes.emplace_back(verdict_on(node, target, lists_calls));
       if (verdict.placement == Placement::host && obstacles.contains(&node)) verdict.obstacle = obstacles.at(&node);
+      if (target.costs.cpu) nanoseconds += estimated_time(node, verdict.placement, target);
       verdict.subgraph = subgraph;
       verdict.index = assessment.nodes.size() - 1 - first;
     }
     assessment.partitions += partitions_of(model.subgraphs[subgraph], std::span(assessment.nodes).subspan(first));
   }
+  if (target.costs.cpu)
+    assessment.estimated_ms = (nanoseconds + target.costs.partition * static_cast<double>(assessment.partitions)) / 1e6;
   if (target.backend.footprint != nullptr && assessment.fits()) {
     const size_t needed = assessment.footprint.emplace(target.backend.footprint(model)).arena_bytes;
     if (const size_t budget = target.budgets.arena.value_or(Budgets::least);

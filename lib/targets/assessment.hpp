@@ -28,6 +28,7 @@ struct Assessment {
   std::vector<NodeVerdict> nodes;
   // A partition is a group of operators that the backend runs without returning to the CPU. Summed over the subgraphs.
   size_t partitions = 0;
+  std::optional<double> estimated_ms;  // for each operator once, if the target has measured costs
   std::vector<Violation> violations;   // of the rules on the whole model
   std::optional<Footprint> footprint;  // if the model fits, apart from its budgets
 

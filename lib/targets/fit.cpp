@@ -104,6 +104,12 @@ bool fails_on_target(const Node& node, const Target& target) {
          failure_mode_of(violations_of(node, target)) != FailureMode::none;
 }
 
+double estimated_time(const Node& node, Placement placement, const Target& target) {
+  const Costs& costs = target.costs;
+  if (placement == Placement::load_time) return 0;
+  return placement != Placement::backend && costs.cpu ? costs.cpu->of(node) : costs.backend.of(node);
+}
+
 Placement placement_of(const Node& node, const Target& target) {
   if (target.backend.folds_at_load != nullptr && !node.inputs().empty() && node.inputs()[0] != nullptr &&
       node.outputs().size() == 1 && target.backend.folds_at_load(node))

@@ -41,6 +41,9 @@ bool fails_on_target(const Node& node, const Target& target);
 
 Placement placement_of(const Node& node, const Target& target);
 
+// In nanoseconds, where the node runs.
+double estimated_time(const Node& node, Placement placement, const Target& target);
+
 inline bool fits(const Node& node, const Target& target) { return placement_of(node, target) != Placement::host; }
 
 }  // namespace opfit::targets

@@ -12,6 +12,7 @@ constexpr size_t max_failures = 512;
 // The failures that one pattern may cause at depths 0 and 1, so that a dead end leaves some for the next pattern.
 constexpr std::array<size_t, 2> max_failures_at_depth{96, 48};
 constexpr size_t max_reasons = 3;
+constexpr double min_worthwhile_time = 10'000;  // in nanoseconds; a lowering under it is not compared with others
 
 bool breaks_rule(const std::vector<Violation>& violations, const std::string& rule) {
   return std::ranges::count(violations, rule, &Violation::rule) > 0;
@@ -62,7 +63,10 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
     if (node->is_detached() || is_known_to_fit(*node)) continue;
     Reasons reasons;
     start_search();
-    if (lower(*node, lowerings_, reasons) || (fails_on_target(*node, target_) && make_harmless(*node)))
+    const Rewriter::Mark before = rewriter_.mark();
+    if (lower(*node, lowerings_, reasons))
+      changed |= is_worth_keeping(*node, before);
+    else if (fails_on_target(*node, target_) && make_harmless(*node))
       changed = true;
     else if (!reasons.empty())
       obstacles_[node] = obstacle_text(reasons);
@@ -105,15 +109,60 @@ bool Legalizer::lower(Node& node, const Patterns& patterns, Reasons& reasons) {
                 [&](const Node* user) { return !(chain_.empty() ? is_known_to_fit(*user) : fits(*user, target_)); });
 
   Patterns preparing;
-  for (const Pattern* pattern : patterns) {
-    const Trial trial = concerns(pattern) ? try_pattern(*pattern, search, true) : Trial::failed;
-    if (trial == Trial::kept) return true;
-    if (trial == Trial::fixes_nothing) preparing.push_back(pattern);
+  const Rewriter::Mark before = rewriter_.mark();
+  for (auto pattern = patterns.begin(); pattern != patterns.end(); ++pattern) {
+    const Trial trial = concerns(*pattern) ? try_pattern(**pattern, search, true) : Trial::failed;
+    if (trial == Trial::kept) return !chain_.empty() || keep_cheapest({pattern, patterns.end()}, search, before);
+    if (trial == Trial::fixes_nothing) preparing.push_back(*pattern);
   }
   Reasons ignored;
   Search quiet{node, ignored, search.violations, search.fitting_users};
   return std::ranges::any_of(
       preparing, [&](const Pattern* pattern) { return try_pattern(*pattern, quiet, false) == Trial::kept; });
+}
+
+// The first of the patterns has been applied. Another replaces it if it is clearly cheaper and at least as exact.
+bool Legalizer::keep_cheapest(std::span<const Pattern* const> patterns, Search& search, Rewriter::Mark before) {
+  constexpr double max_share = 0.75;  // the costs are no more exact than that
+  const auto is_rival = [&](const Pattern* pattern) { return pattern->concerns(search.node); };
+  const Pattern* best = patterns.front();
+  if (std::ranges::count(target_.preferred, best) > 0 || std::ranges::none_of(patterns.subspan(1), is_rival))
+    return true;
+  const double own_time = estimated_time(search.node, Placement::host, target_);
+  double max_time = max_share * (own_time + time_added_since(before));
+  if (max_time < min_worthwhile_time) return true;
+
+  const Exactness exactness = rewriter_.exactness_since(before);
+  rewriter_.roll_back(before);
+  Reasons ignored;
+  Search quiet{search.node, ignored, search.violations, search.fitting_users};
+  start_search();
+  for (const Pattern* pattern : patterns.subspan(1)) {
+    if (!is_rival(pattern) || pattern->effects.is_float_island || try_pattern(*pattern, quiet, true) != Trial::kept)
+      continue;
+    const double time = own_time + time_added_since(before);
+    if (time < max_time && rewriter_.exactness_since(before) <= exactness)
+      std::tie(best, max_time) = std::pair(pattern, time);
+    rewriter_.roll_back(before);
+  }
+  start_search();
+  return try_pattern(*best, quiet, true) == Trial::kept;
+}
+
+double Legalizer::time_added_since(Rewriter::Mark mark) const {
+  return rewriter_.editor().change_since(mark.edits, [&](const Node& node) {
+    return estimated_time(node, target_.costs.cpu ? placement_of(node, target_) : Placement::backend, target_);
+  });
+}
+
+// Takes a lowering back if the node is faster on the CPU, even with the partition that it costs there.
+bool Legalizer::is_worth_keeping(Node& node, Rewriter::Mark before) {
+  if (!rewriter_.policy().prefers_speed || !target_.has_fallback || !target_.costs.cpu || node.op == Op::CUSTOM ||
+      time_added_since(before) <= target_.costs.partition || fails_on_target(node, target_))
+    return true;
+  rewriter_.roll_back(before);
+  obstacles_[&node] = "it is faster on the CPU; --strict lowers it anyway";
+  return false;
 }
 
 Legalizer::Trial Legalizer::try_pattern(const Pattern& pattern, Search& search, bool must_fix_a_rule) {

@@ -8,7 +8,7 @@ namespace opfit::targets {
 // Makes a graph fit a target, by a depth-first search over all lowerings.
 //
 // A lowering is kept only if every operator that it makes fits or can be lowered in turn, and no neighbour that fitted
-// has stopped fitting. Otherwise it is rolled back.
+// has stopped fitting. Otherwise it is rolled back. Of the lowerings that work for a node, it takes the cheapest.
 class Legalizer {
  public:
   Legalizer(Rewriter& rewriter, const Target& target, const Patterns& lowerings, Obstacles& obstacles)
@@ -40,6 +40,9 @@ class Legalizer {
   bool make_harmless(Node& node);
   bool is_known_to_fit(const Node& node);
   bool lower(Node& node, const Patterns& patterns, Reasons& reasons);
+  bool keep_cheapest(std::span<const Pattern* const> patterns, Search& search, Rewriter::Mark before);
+  double time_added_since(Rewriter::Mark mark) const;
+  bool is_worth_keeping(Node& node, Rewriter::Mark before);
   Trial try_pattern(const Pattern& pattern, Search& search, bool must_fix_a_rule);
   const Node* first_stuck(const std::vector<Node*>& pieces, Reasons& reasons);
   bool lower_users(Node& piece);

@@ -48,11 +48,6 @@ void warn_of_lowerings(PassContext& context, const Target& target) {
   const std::vector<Rewrite>& rewrites = context.log.rewrites;
   for (const auto& [pattern, caution] : target.warnings)
     if (std::ranges::count(rewrites, pattern, &Rewrite::pattern) > 0) context.warn(cat(pattern->name, ": ", caution));
-  for (const Graph& graph : context.model.subgraphs)
-    for (const Node& node : graph.nodes())
-      if (target.backend.warning != nullptr && !node.origin.rewrite.empty())
-        if (const Finding caution = target.backend.warning(node))
-          context.warn(cat(node.origin.rewrite, ": ", *caution));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "ir/model.hpp"
 #include "rewrite/pass.hpp"
 #include "rewrite/rewriter.hpp"
+#include "targets/costs.hpp"
 
 namespace opfit::targets {
 
@@ -82,8 +83,6 @@ struct Backend {
   std::string (*call)(const Node&) = nullptr;
   // For a node that fits: anything more that the user must know.
   Finding (*note)(const Node&) = nullptr;
-  // For a node that a lowering made: why the model may now be slower or less accurate.
-  Finding (*warning)(const Node&) = nullptr;
   // Whether the backend runs a node that breaks this rule, and computes it wrongly. For where Rule::failure is too
   // coarse.
   bool (*computes_wrongly)(const Node&, std::string_view rule) = nullptr;
@@ -114,6 +113,7 @@ struct Target {
   bool uses_stored_batch = false;
   FloatFormat float_format;
   Budgets budgets;
+  Costs costs;
 
   // What may run on the CPU at the edge of a model that fits.
   struct Boundary {

@@ -35,6 +35,8 @@ Backend backend_in(const toml::node& value) {
   using Entry = std::pair<std::string_view, Backend (*)()>;
   const std::vector<Entry> backends{
 #define BACKEND(name, function) {name, function},
+#include <cmath>
+
 #include "targets/backends.def"
 #undef BACKEND
   };
@@ -48,15 +50,50 @@ size_t bytes_in(const toml::node& value) {
   return *bytes;
 }
 
+double price_in(const toml::node& value) {
+  const double price = value.value_or(-1.0);
+  if (!(price >= 0 && std::isfinite(price))) fail_at(value.source(), "expected a number of nanoseconds, from 0 up");
+  return price;
+}
+
+void read_prices(const toml::table& table, Prices& prices, std::vector<std::string> other_keys = {}) {
+  for (const auto& [key, price] : {std::pair("call", &prices.call),
+                                   {"byte", &prices.byte},
+                                   {"element", &prices.element},
+                                   {"row", &prices.row},
+                                   {"mac", &prices.mac},
+                                   {"mac_8bit", &prices.mac_8bit}}) {
+    other_keys.emplace_back(key);
+    if (const toml::node* value = table.get(key)) *price = price_in(*value);
+  }
+  require_known_keys(table, other_keys);
+}
+
+void read_price_list(const toml::table& table, PriceList& list) {
+  read_prices(table, list.usual, {"operators"});
+  if (const toml::node* special = table.get("operators"))
+    for (const auto& [key, prices] : table_in(*special))
+      read_prices(table_in(prices),
+                  list.special.try_emplace(operator_named(key.str(), key.source()), list.usual).first->second);
+}
+
+void read_costs(const toml::table& table, Costs& costs) {
+  require_known_keys(table, {"partition", "backend", "cpu"});
+  if (const toml::node* value = table.get("partition")) costs.partition = price_in(*value);
+  if (const toml::node* value = table.get("backend")) read_price_list(table_in(*value), costs.backend);
+  if (const toml::node* value = table.get("cpu"))
+    read_price_list(table_in(*value), costs.cpu ? *costs.cpu : costs.cpu.emplace());
+}
+
 void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
   require_known_keys(file,
-                     {"format",    "name",       "extends",   "max_rank",   "without", "without_rules", "product",
-                      "title",     "provenance", "fallback",  "boundary",   "backend", "checks",        "observed",
-                      "operators", "rules",      "remarks",   "lowerings",  "onnx",    "reads",         "stored_batch",
-                      "floats",    "max_arena",  "max_flash", "memory_plan"});
+                     {"format",    "name",       "extends",   "max_rank",    "without", "without_rules", "product",
+                      "title",     "provenance", "fallback",  "boundary",    "backend", "checks",        "observed",
+                      "operators", "rules",      "remarks",   "lowerings",   "onnx",    "reads",         "stored_batch",
+                      "floats",    "max_arena",  "max_flash", "memory_plan", "costs"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -114,6 +151,7 @@ class TargetReader {
     if (const toml::node* value = file_.get("without"))
       for (const Op op : operators_in(*value)) std::erase(target_.operators, op);
     if (const toml::node* value = file_.get("lowerings")) read_lowerings(table_in(*value));
+    if (const toml::node* value = file_.get("costs")) read_costs(table_in(*value), target_.costs);
   }
 
  private:

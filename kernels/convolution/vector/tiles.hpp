@@ -50,6 +50,12 @@ OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, t
   do {
     size_t i = job.run_offsets[run];
     const size_t end = i + job.run_length;
+    if constexpr (requires { Dot::add_many(sums, inputs, i, i, weight, pitch); }) {
+      const size_t done = Dot::add_many(sums, inputs, i, job.run_length, weight, pitch);
+      weight += done * lanes;
+      i += done;
+      if (i == end) continue;
+    }
     do {
       decltype(Dot::weights(weight)) weights[Panels];
       OPFIT_UNROLL

@@ -22,6 +22,7 @@ OPFIT_INLINE __m512i raw(I32 x) { return as<__m512i>(x); }
 
 inline U64 multiply_even_lanes(I32 a, I32 b) { return as<U64>(_mm512_mul_epi32(raw(a), raw(b))); }
 inline I32 multiply_pairs(I32 a, I32 b) { return as<I32>(_mm512_madd_epi16(raw(a), raw(b))); }
+inline I16 multiply_byte_pairs(I32 a, I32 b) { return as<I16>(_mm512_maddubs_epi16(raw(a), raw(b))); }
 inline I32 blend_even_and_odd(I32 even, I32 odd) {
   return as<I32>(_mm512_mask_blend_epi32(0xAAAA, raw(even), raw(odd)));
 }
@@ -30,6 +31,7 @@ OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b
 
 OPFIT_INLINE I32 shift_right(I32 x, I32 bits) { return x >> bits; }
 
+OPFIT_INLINE F32 square_root(F32 x) { return _mm512_sqrt_ps(x); }
 OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm512_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm512_movepi32_mask(raw(x)) != 0; }
@@ -60,18 +62,7 @@ OPFIT_INLINE void store_interleaved(int32_t* to, I8 a, I8 b, I8 c, I8 d) {
   store_pairs(to + 2 * lanes, _mm512_unpackhi_epi8(p, q), _mm512_unpackhi_epi8(r, s));
 }
 
-struct ByteDot {
-  using Input = uint8_t;
-  using Weight = int8_t;
-  using Sum = I32;
-  static constexpr size_t depth = 4;
-
-  OPFIT_INLINE static I32 inputs(const Input* from) { return splat<I32>(load<int32_t>(from)); }
-  OPFIT_INLINE static I32 weights(const Weight* from) { return load<I32>(from); }
-  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return as<I32>(_mm512_dpbusd_epi32(raw(sum), raw(x), raw(w))); }
-};
-#else
-using ByteDot = PairDot;
+inline I32 add_byte_products(I32 sum, I32 a, I32 b) { return as<I32>(_mm512_dpbusd_epi32(raw(sum), raw(a), raw(b))); }
 #endif
 
 }  // namespace opfit::kernels::OPFIT_ISA

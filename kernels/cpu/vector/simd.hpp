@@ -5,12 +5,14 @@
 //   shift_right(x, bits)           arithmetic, by 0..31 bits in each lane
 //   high_product(x, m, rounding)   x * m / 2^31 for m >= 0
 //   product_rounding(nearest)      its last argument: down, or to nearest with halves upward
+//   square_root(x)                 correctly rounded
 //   truncate(x)                    to int32; a float out of range saturates, or gives INT32_MIN
 //   any_negative(x)                whether any lane is
 //   widen_to_words(from)           one unsigned byte for each 16-bit lane
 //   widen_bytes(from)              the same for 32-bit lanes
 //   saturate_to_bytes(a, b, c, d)  the lanes of a, b, c and d in turn, as int8
 //   ByteDot                        the CPU's best way to add products of 8-bit values to 32-bit lanes
+//   NibbleDot                      the same for up to eight steps of four int8 inputs, by weights from 0 to 15
 //   store_interleaved(to, a, b, c, d)  one byte of each in turn; only where ByteDot takes four bytes
 #pragma once
 

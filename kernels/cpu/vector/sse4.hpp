@@ -12,6 +12,7 @@ OPFIT_INLINE __m128i raw(I32 x) { return as<__m128i>(x); }
 
 inline U64 multiply_even_lanes(I32 a, I32 b) { return as<U64>(_mm_mul_epi32(raw(a), raw(b))); }
 inline I32 multiply_pairs(I32 a, I32 b) { return as<I32>(_mm_madd_epi16(raw(a), raw(b))); }
+inline I16 multiply_byte_pairs(I32 a, I32 b) { return as<I16>(_mm_maddubs_epi16(raw(a), raw(b))); }
 inline I32 blend_even_and_odd(I32 even, I32 odd) { return as<I32>(_mm_blend_epi16(raw(even), raw(odd), 0xCC)); }
 
 OPFIT_INLINE F32 multiply_add(F32 a, F32 b, F32 c) { return a * b + c; }
@@ -22,6 +23,7 @@ OPFIT_INLINE I32 shift_right(I32 x, I32 bits) {
   return as<I32>(_mm_blend_epi16(_mm_blend_epi16(by(0), by(1), 0x0C), _mm_blend_epi16(by(2), by(3), 0xC0), 0xF0));
 }
 
+OPFIT_INLINE F32 square_root(F32 x) { return _mm_sqrt_ps(x); }
 OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm_movemask_ps(as<__m128>(x)) != 0; }
@@ -37,7 +39,5 @@ OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
   return as<I8>(_mm_packs_epi16(_mm_packs_epi32(raw(a), raw(b)), _mm_packs_epi32(raw(c), raw(d))));
 }
-
-using ByteDot = PairDot;
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -10,6 +10,10 @@ using U64 = Vector<uint64_t>;
 inline U64 multiply_even_lanes(I32 a, I32 b);
 inline I32 blend_even_and_odd(I32 even, I32 odd);
 inline I32 multiply_pairs(I32 a, I32 b);
+inline I16 multiply_byte_pairs(I32 unsigned_bytes, I32 signed_bytes);
+#if defined(OPFIT_BYTE_DOT)
+inline I32 add_byte_products(I32 sum, I32 unsigned_bytes, I32 signed_bytes);
+#endif
 
 using ProductRounding = U64;
 
@@ -21,8 +25,28 @@ OPFIT_INLINE I32 high_product(I32 x, I32 m, ProductRounding half) {
   return blend_even_and_odd(as<I32>(even >> 31), as<I32>(odd + odd));
 }
 
+#if defined(OPFIT_BYTE_DOT)
+struct ByteDot {
+  using Input = uint8_t;
+  using Weight = int8_t;
+  using Sum = I32;
+  static constexpr size_t depth = 4;
+
+  OPFIT_INLINE static I32 inputs(const Input* from) { return splat<I32>(load<int32_t>(from)); }
+  OPFIT_INLINE static I32 weights(const Weight* from) { return load<I32>(from); }
+  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return add_byte_products(sum, x, w); }
+};
+
+struct NibbleDot {
+  using Sum = I32;
+
+  OPFIT_INLINE static Sum start(I32 total) { return total; }
+  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return add_byte_products(sum, w, x); }
+  OPFIT_INLINE static I32 finish(I32 /*total*/, Sum sum) { return sum; }
+};
+#else
 // Both operands are widened beforehand, because the only byte multiply before VNNI, pmaddubsw, saturates.
-struct PairDot {
+struct ByteDot {
   using Input = int16_t;
   using Weight = int16_t;
   using Sum = I32;
@@ -32,5 +56,17 @@ struct PairDot {
   OPFIT_INLINE static I32 weights(const Weight* from) { return load<I32>(from); }
   OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return in_register(sum + multiply_pairs(x, w)); }
 };
+
+// Sixteen such products fit an int16.
+struct NibbleDot {
+  using Sum = I16;
+
+  OPFIT_INLINE static Sum start(I32 /*total*/) { return Sum{}; }
+  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return in_register(sum + multiply_byte_pairs(w, x)); }
+  OPFIT_INLINE static I32 finish(I32 total, Sum sum) {
+    return total + multiply_pairs(as<I32>(sum), splat<I32>(0x00010001));
+  }
+};
+#endif
 
 }  // namespace opfit::kernels::OPFIT_ISA

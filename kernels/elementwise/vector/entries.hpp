@@ -11,6 +11,7 @@ void quantize(const ByteQuantization& coding, const float* in, size_t count, uin
 void dequantize(const ByteQuantization& coding, const uint8_t* in, size_t count, float* out);
 void softmax(const float* in, size_t rows, size_t depth, float beta, float* out);
 float exponentiate(float* row, size_t depth, float beta);
+void mean_squares(const float* in, size_t rows, size_t depth, const float* centres, float* means);
 void sum_rows(const float* in, size_t rows, size_t depth, float* sums);
 
 }  // namespace opfit::kernels::OPFIT_ISA

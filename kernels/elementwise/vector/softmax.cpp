@@ -31,6 +31,24 @@ void sum_rows(const float* in, size_t rows, size_t depth, float* sums) {
   for (size_t row = 0; row < rows; ++row) sums[row] = fold_row(in + row * depth, depth, 0, sum_of);
 }
 
+void mean_squares(const float* in, size_t rows, size_t depth, const float* centres, float* means) {
+  for (size_t row = 0; row < rows; ++row, in += depth) {
+    const float centre = centres != nullptr ? centres[row] : 0;
+    F32 sums[4]{};
+    size_t i = 0;
+    for (; i + 4 * lanes <= depth; i += 4 * lanes) {
+      OPFIT_UNROLL
+      for (size_t k = 0; k < 4; ++k) {
+        const F32 x = load<F32>(in + i + k * lanes) - centre;
+        sums[k] = multiply_add(x, x, sums[k]);
+      }
+    }
+    float sum = fold_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]), sum_of);
+    for (; i < depth; ++i) sum += (in[i] - centre) * (in[i] - centre);
+    means[row] = sum / static_cast<float>(depth);
+  }
+}
+
 float exponentiate(float* row, size_t depth, float beta) {
   // Smaller terms cannot change the sum, and would make the products that follow subnormal, which is slow.
   constexpr float min_exponent = -64;

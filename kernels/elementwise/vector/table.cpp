@@ -8,6 +8,7 @@ extern constinit const ElementwiseKernels elementwise_table{.binary = binary,
                                                             .dequantize = dequantize,
                                                             .softmax = softmax,
                                                             .exponentiate = exponentiate,
-                                                            .sum_rows = sum_rows};
+                                                            .sum_rows = sum_rows,
+                                                            .mean_squares = mean_squares};
 
 }  // namespace opfit::kernels::OPFIT_ISA

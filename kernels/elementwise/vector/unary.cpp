@@ -46,6 +46,10 @@ void unary(const UnaryFunction& function, const float* in, size_t count, float* 
       return run([](F32 x) { return gelu_of(x); });
     case Unary::approximate_gelu:
       return run([](F32 x) { return approximate_gelu_of(x); });
+    case Unary::square_root:
+      return run([](F32 x) { return square_root(x); });
+    case Unary::inverse_root:
+      return run([](F32 x) { return 1 / square_root(x); });
     case Unary::swish:
       return run([=](F32 x) { return clamp(x * logistic_of(x), low, high); });
   }

@@ -105,7 +105,7 @@ Step prepare_dynamic_update_slice(const Call& call, Planner& /*planner*/) {
   const size_t width = element_size(in.dtype());
   const kernels::StridedCopy write_update(width, update.shape(), view_of(update.shape()), whole);
   return [=, &in, &update, &start = call.in(In::begin), &out = call.out()] {
-    std::copy_n(in.bytes, in.size() * width, out.bytes);
+    if (in.bytes != out.bytes) std::copy_n(in.bytes, in.size() * width, out.bytes);
     if (update.size() == 0) return;
     Dim offset = 0;
     for (int axis = 0; axis < in.rank(); ++axis) {
@@ -169,6 +169,7 @@ Definition dynamic_update_slice() {
           .types = movable_types(),
           .infer = infer_dynamic_update_slice,
           .axes = {update_axes},
+          .aliasing = Aliasing::update,
           .prepare = prepare_dynamic_update_slice,
           .type_versions = {{FLOAT16, 3}, {INT16, 4}, {INT4, 5}, {BFLOAT16, 6}},
           .feature_version = [](const Node& node) { return node.input(In::begin)->dtype() == INT64 ? 2 : 1; }};

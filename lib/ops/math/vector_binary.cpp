@@ -6,6 +6,7 @@
 #include "kernels/elementwise/elementwise.hpp"
 #include "ops/broadcast.hpp"
 #include "ops/planner.hpp"
+#include "ops/unary/elementwise.hpp"
 
 namespace opfit::ops {
 
@@ -20,27 +21,27 @@ Step vector_binary_step(const Call& call, Planner& planner, kernels::BinaryFunct
   const DType dtype = call.out().dtype();
   function.element = dtype == DType::FLOAT32 ? float32 : dtype == DType::INT8 ? int8 : uint8;
   planner.describe(cat("binary ", kernels::name_of(planner.isa())));
-  return [&call, &threads = planner.threads(), &vector = *kernels::elementwise_kernels(planner.isa()), function,
-          walk = BroadcastRows(call.in(In::lhs).shape(), call.in(In::rhs).shape()), count = call.out().size()] {
-    const size_t size = size_of(function.element), length = walk.length();
-    // Each job is a piece of one row, or whole rows that are evenly spaced.
-    threads.run_ranges(count, 1, [&](size_t begin, size_t end, int) {
-      while (begin < end) {
-        const size_t row = begin / length, column = begin % length;
-        const size_t piece = std::min(length - column, end - begin);
-        const size_t rows = piece < length ? 1 : std::min((end - begin) / length, walk.evenly_spaced_from(row));
-        const auto [a, b] = walk.start(row);
-        kernels::combine_rows(
-            vector, function,
-            {{call.in(In::lhs).data<std::byte>() + (a + column * walk.step_a()) * size, walk.step_a(), walk.pitch().a},
-             {call.in(In::rhs).data<std::byte>() + (b + column * walk.step_b()) * size, walk.step_b(), walk.pitch().b},
-             call.out().data<std::byte>() + begin * size,
-             rows,
-             piece});
-        begin += rows * piece;
-      }
-    });
-  };
+  const BroadcastRows walk(call.in(In::lhs).shape(), call.in(In::rhs).shape());
+  const kernels::ElementwiseKernels& vector = *kernels::elementwise_kernels(planner.isa());
+  return elementwise_step(
+      call, planner,
+      [&call, &vector, function, walk, &lhs = call.in(In::lhs), &rhs = call.in(In::rhs)](size_t begin, size_t count) {
+        const size_t size = size_of(function.element), length = walk.length();
+        // Each job is a piece of one row, or whole rows that are evenly spaced.
+        for (const size_t end = begin + count; begin < end;) {
+          const size_t row = begin / length, column = begin % length;
+          const size_t piece = std::min(length - column, end - begin);
+          const size_t rows = piece < length ? 1 : std::min((end - begin) / length, walk.evenly_spaced_from(row));
+          const auto [a, b] = walk.start(row);
+          kernels::combine_rows(vector, function,
+                                {{lhs.bytes + (a + column * walk.step_a()) * size, walk.step_a(), walk.pitch().a},
+                                 {rhs.bytes + (b + column * walk.step_b()) * size, walk.step_b(), walk.pitch().b},
+                                 call.out().data<std::byte>() + begin * size,
+                                 rows,
+                                 piece});
+          begin += rows * piece;
+        }
+      });
 }
 
 }  // namespace opfit::ops

@@ -1,6 +1,8 @@
 // Follows LiteRT's kernel step by step, since the next layer's rounding magnifies the last bit of each result.
 #include "ops/nn/blockwise_product.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "kernels/convolution/blockwise_convolution.hpp"
@@ -80,20 +82,42 @@ class BlockwiseProduct {
   std::vector<kernels::DynamicQuantization> codings_;  // one for each row of the input
 };
 
-Step blockwise_vector_step(const Call& call, Planner& planner, const kernels::ConvolutionKernels& vector) {
-  const Tensor& filter = *call.node.input(In::weights);
-  const size_t units = filter.shape()[0], depth = filter.shape()[1];
-  const std::shared_ptr kernel =
-      make_blockwise_convolution({.window = {.batch = call.in().size() / depth},
-                                  .input_channels = depth,
-                                  .output_channels = units,
-                                  .clamp = kernel_clamp(call)},
-                                 blocks_of(filter)->block_size, BlockwiseMatrix(filter).scales(), vector);
-  std::vector<int8_t> weights(units * depth);
-  unpack(filter.dtype(), call.in(In::weights).bytes, weights);
-  const Operand* bias = call.optional_in(In::bias);
-  kernel->set_weights(weights.data(), bias != nullptr ? bias->bytes : nullptr);
-  return [kernel, &call, &threads = planner.threads()] { kernel->run(call.in().bytes, call.out().bytes, threads); };
+// Null if a scale is not finite.
+std::shared_ptr<const kernels::BlockwiseWeights> packed_weights(const Operand& filter, Planner& planner,
+                                                                const kernels::ConvolutionKernels& vector) {
+  const Tensor& stored = *filter.tensor;
+  const BlockwiseMatrix matrix(stored);
+  const BlockQuantization& blocks = *blocks_of(stored);
+  auto& packed = planner.state().blockwise_weights[{stored.data.data(), blocks.scales->data.data(),
+                                                    cat(filter.dtype(), filter.shape(), blocks.block_size)}];
+  if (packed) return packed;
+
+  const std::vector<float> scales = matrix.scales();
+  if (!std::ranges::all_of(scales, [](float scale) { return std::isfinite(scale); })) return nullptr;
+  std::vector<std::byte> widened(filter.dtype() == DType::INT2 ? filter.size() / 2 : 0);
+  for (size_t i = 0; i < 2 * widened.size(); ++i)
+    widened[i / 2] |= static_cast<std::byte>((packed_value(2, filter.bytes, i) & 0xF) << i % 2 * 4);
+  packed = std::make_shared<kernels::BlockwiseWeights>(vector, filter.shape()[0], blocks.block_size,
+                                                       widened.empty() ? filter.bytes : widened.data(), scales);
+  release_packed(filter);
+  return packed;
+}
+
+// Empty if the vector kernel does not suit the layer.
+Step blockwise_vector_step(const Call& call, Planner& planner) {
+  const Operand &filter = call.in(In::weights), *bias = call.optional_in(In::bias);
+  const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
+  if (vector == nullptr || !planner.settings().rounds_inputs || (bias != nullptr && !bias->is_constant) ||
+      blocks_of(*filter.tensor)->block_size % kernels::block_unit != 0)
+    return nullptr;
+  const auto weights = packed_weights(filter, planner, *vector);
+  if (!weights) return nullptr;
+  const auto layer =
+      std::make_shared<kernels::BlockwiseLayer>(weights, call.in().size() / filter.shape()[1],
+                                                bias != nullptr ? bias->data<float>() : nullptr, kernel_clamp(call));
+  return [layer, &call, &threads = planner.threads()] {
+    layer->run(call.in().data<float>(), call.out().data<float>(), threads);
+  };
 }
 
 }  // namespace
@@ -106,11 +130,9 @@ Step prepare_blockwise_product(const Call& call, Planner& planner) {
   const Dim units = call.in(In::weights).shape()[0];
   planner.hold(2 * (call.in(In::weights).size() + call.in().size()));
   planner.describe("blockwise product", checked_mul(units, static_cast<Dim>(call.in().size())));
+  if (Step step = blockwise_vector_step(call, planner)) return step;
+
   const bool rounds = planner.settings().rounds_inputs;
-  const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  if (vector != nullptr && rounds && blocks_of(*call.node.input(In::weights))->block_size % kernels::block_unit == 0 &&
-      (call.optional_in(In::bias) == nullptr || call.in(In::bias).is_constant))
-    return blockwise_vector_step(call, planner, *vector);
   const auto product = std::make_shared<BlockwiseProduct>(call);
   const Step multiply = step_in_parts(planner, units, call.in().size(), [product, rounds](size_t first, size_t count) {
     for (size_t unit = first; unit < first + count; ++unit) product->compute(unit, rounds);

@@ -117,6 +117,16 @@ Step prepare_depthwise_conv_2d(const Call& call, Planner& planner) {
   return prepare_layer(call, planner, image_spec(call, groups, kernels::WeightOrder::outputs_last), 3);
 }
 
+// Null unless the weights and the bias are the model's own constants, and are packed as they are.
+std::shared_ptr<kernels::Panels>* shared_panels(const Call& call, Planner& planner) {
+  const Operand &filter = call.in(In::weights), *bias = call.optional_in(In::bias);
+  const auto is_stored = [](const Operand* x) { return x->is_constant && x->bytes == x->tensor->data.data(); };
+  if (!is_stored(&filter) || (bias != nullptr && !is_stored(bias)) || !planner.settings().rounds_inputs) return nullptr;
+  return &planner.state().panels[{filter.bytes, bias != nullptr ? bias->bytes : nullptr,
+                                  cat(filter.dtype(), filter.shape(), filter.quant().zero_point(), call.in().dtype(),
+                                      " ", call.in().quant().zero_point())}];
+}
+
 Step prepare_fully_connected(const Call& call, Planner& planner) {
   require(call.options()[opt::weights_format] == fb::FullyConnectedOptionsWeightsFormat::DEFAULT,
           "shuffled weights are not supported");
@@ -124,9 +134,11 @@ Step prepare_fully_connected(const Call& call, Planner& planner) {
   const Shape& filter = call.in(In::weights).shape();
   const size_t units = filter[0], depth = filter[1];
   if (blocks_of(*call.node.input(In::weights)) != nullptr) return prepare_blockwise_product(call, planner);
-  return prepare_layer(
-      call, planner,
-      {.window = {.batch = call.in().size() / depth}, .input_channels = depth, .output_channels = units});
+  return prepare_layer(call, planner,
+                       {.window = {.batch = call.in().size() / depth},
+                        .input_channels = depth,
+                        .output_channels = units,
+                        .shared_panels = shared_panels(call, planner)});
 }
 
 // The version that int8 weights need when the data is float, or 1.

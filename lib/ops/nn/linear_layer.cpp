@@ -222,12 +222,14 @@ Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer&
     kernel->set_weights(is_packed(filter.dtype()) ? static_cast<const void*>(widened) : filter.bytes,
                         bias ? bias->bytes : nullptr);
   };
-  const auto run = [kernel, &call, &input = layer.input, &threads = planner.threads()] {
-    kernel->run(input.bytes, call.out().bytes, threads);
+  const auto run = [kernel, &call, &input = layer.input, &threads = planner.threads(),
+                    &epilogue = planner.take_epilogue()] {
+    kernel->run_with(input.bytes, call.out().bytes, threads, epilogue);
   };
   const size_t widened_size = is_packed(layer.filter.dtype()) ? layer.filter.size() : 0;
   if (layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant)) {
     pack(std::vector<int8_t>(widened_size).data());
+    release_packed(layer.filter);
     return run;
   }
   return [pack, run, &widened = planner.scratch(widened_size)] {

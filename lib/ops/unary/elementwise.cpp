@@ -44,16 +44,21 @@ const kernels::ElementwiseKernels* choose_vector_kernel(Planner& planner, std::s
   return vector;
 }
 
-Step step_in_parts(Planner& planner, size_t count, size_t cost, std::function<void(size_t, size_t)> part) {
+Step step_in_parts(Planner& planner, size_t count, size_t cost, Part part) {
   return [&threads = planner.threads(), count, cost, part = std::move(part)] {
     threads.run_ranges(count, cost, [&](size_t begin, size_t end, int) { part(begin, end - begin); });
   };
 }
 
+Step elementwise_step(const Call& call, Planner& planner, const Part& part) {
+  planner.offer_parts(part);
+  return step_in_parts(planner, call.out().size(), 1, part);
+}
+
 Step vector_step_or(const Call& call, Planner& planner, const kernels::UnaryFunction& function, Step plain) {
   const auto* vector = choose_vector_kernel(planner, "unary");
   if (!vector) return plain;
-  return step_in_parts(planner, call.in().size(), 1, [&call, vector, function](size_t first, size_t count) {
+  return elementwise_step(call, planner, [&call, vector, function](size_t first, size_t count) {
     vector->unary(function, call.in().data<float>() + first, count, call.out().data<float>() + first);
   });
 }
@@ -72,10 +77,10 @@ Step step_by_table(const Call& call, Planner& planner, const std::function<int32
     return step_by_elements<uint8_t, int16_t>(call,
                                               [table = tabulate(int16_t{})](uint8_t bits) { return table[bits]; });
   planner.describe("table");
-  return step_in_parts(planner, call.in().size(), 1,
-                       [&call, table = kernels::ByteLookupTable(tabulate(uint8_t{}))](size_t first, size_t count) {
-                         table.look_up(call.in().data<uint8_t>() + first, count, call.out().data<uint8_t>() + first);
-                       });
+  return elementwise_step(call, planner,
+                          [&call, table = kernels::ByteLookupTable(tabulate(uint8_t{}))](size_t first, size_t count) {
+                            table.look_up(call.in().data<uint8_t>() + first, count, call.out().data<uint8_t>() + first);
+                          });
 }
 
 Step step_by_samples(const Call& call, Planner& planner, const std::function<float(float)>& function) {

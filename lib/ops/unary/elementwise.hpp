@@ -39,7 +39,9 @@ Step step_by_elements(const Call& call, Function function) {
 const kernels::ElementwiseKernels* choose_vector_kernel(Planner& planner, std::string_view name);
 
 // Shares `count` items, of `cost` elements each, among the threads as calls of part(first, count).
-Step step_in_parts(Planner& planner, size_t count, size_t cost, std::function<void(size_t, size_t)> part);
+Step step_in_parts(Planner& planner, size_t count, size_t cost, Part part);
+// The same for the elements of the output. The runtime may fuse it into the step before, and run it in place.
+Step elementwise_step(const Call& call, Planner& planner, const Part& part);
 
 // For float32: the vector kernel, or without one `plain`, which computes the same.
 Step vector_step_or(const Call& call, Planner& planner, const kernels::UnaryFunction& function, Step plain);

@@ -60,7 +60,9 @@ Step refusing_negatives(const Call& call, const Step& step) {
 }
 
 Step prepare_sqrt(const Call& call, Planner& planner) {
-  if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [](float x) { return std::sqrt(x); });
+  if (call.in().dtype() == FLOAT32)
+    return vector_step_or(call, planner, {Unary::square_root},
+                          step_by_elements<float>(call, [](float x) { return std::sqrt(x); }));
   require_quantized_function(call);
   const auto root = [from = call.in().quant().scale(), to = call.out().quant().scale()](int32_t x) {
     return nearest_integer(std::trunc(std::sqrt(from * static_cast<float>(x)) / to));
@@ -69,7 +71,9 @@ Step prepare_sqrt(const Call& call, Planner& planner) {
 }
 
 Step prepare_rsqrt(const Call& call, Planner& planner) {
-  if (call.in().dtype() == FLOAT32) return step_by_elements<float>(call, [](float x) { return 1 / std::sqrt(x); });
+  if (call.in().dtype() == FLOAT32)
+    return vector_step_or(call, planner, {Unary::inverse_root},
+                          step_by_elements<float>(call, [](float x) { return 1 / std::sqrt(x); }));
   require_quantized_function(call);
   const float output_scale = call.out().quant().scale();
   if (call.in().dtype() == INT16)

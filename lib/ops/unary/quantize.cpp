@@ -88,7 +88,7 @@ Step prepare_quantize(const Call& call, Planner& planner) {
   const auto coding = byte_coding(call.out());
   const auto* vector = coding ? choose_vector_kernel(planner, "quantize") : nullptr;
   if (!vector) return plain;
-  return step_in_parts(planner, call.in().size(), 1, [&call, vector, coding = *coding](size_t first, size_t count) {
+  return elementwise_step(call, planner, [&call, vector, coding = *coding](size_t first, size_t count) {
     vector->quantize(coding, call.in().data<float>() + first, count, call.out().data<uint8_t>() + first);
   });
 }
@@ -137,7 +137,7 @@ Step prepare_dequantize(const Call& call, Planner& planner) {
   const auto coding = byte_coding(call.in());
   const auto* vector = coding ? choose_vector_kernel(planner, "dequantize") : nullptr;
   if (!vector) return plain;
-  return step_in_parts(planner, call.in().size(), 1, [&call, vector, coding = *coding](size_t first, size_t count) {
+  return elementwise_step(call, planner, [&call, vector, coding = *coding](size_t first, size_t count) {
     vector->dequantize(coding, call.in().data<uint8_t>() + first, count, call.out().data<float>() + first);
   });
 }

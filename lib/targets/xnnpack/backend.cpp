@@ -19,16 +19,6 @@ Finding xnnpack_release_needed(const Node& node) {
   }
 }
 
-Finding slow_softmax(const Node& node) {
-  constexpr Dim short_row = 16, many_rows = 64;
-  const bool is_in_float = node.op == Op::SOFTMAX && node.input()->rank() > 0 && node.input()->producer() != nullptr &&
-                           node.input()->producer()->op == Op::DEQUANTIZE;
-  const Dim length = is_in_float ? node.input()->shape().back() : short_row;
-  return finding_when(
-      length < short_row && node.input()->shape().elements() >= many_rows * length,
-      "a float SOFTMAX of many short rows is slower than the 8-bit one on the CPU; time the model with and without it");
-}
-
 bool is_densified_at_load(const Tensor& tensor) {
   const Node* producer = tensor.producer();
   if (producer == nullptr || producer->op != Op::DENSIFY || producer->optional_input(0) == nullptr) return false;
@@ -56,8 +46,7 @@ Backend xnnpack_backend() {
   Backend backend{.rules = xnnpack_type_rules(),
                   .folds_at_load = [](const Node& node) { return is_known_at_load(*node.output()); },
                   .call = xnnpack_call,
-                  .note = xnnpack_release_needed,
-                  .warning = slow_softmax};
+                  .note = xnnpack_release_needed};
   backend.rules.push_back(dynamic_batch_only());
   for (Rule& rule : xnnpack_parameter_rules()) backend.rules.push_back(std::move(rule));
   return backend;

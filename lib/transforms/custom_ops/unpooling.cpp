@@ -107,6 +107,54 @@ DEFINE_PATTERN(unpooling_by_gather,
   return b.replace(b.reshape(y, scatters ? Shape{image.elements()} : image));
 }
 
+// The pooling whose float input a MaxUnpooling2D restores, if its windows tile that image and nothing else needs its
+// indices. Otherwise null.
+const Node* tiling_pooling(const Node& node) {
+  const Node* pooling = pooling_undone_by(node);
+  if (pooling == nullptr || !keeps_index_shape(node, *pooling) || !feeds_only_unpoolings(pooling->output(1)))
+    return nullptr;
+  const Tensor* x = pooling->input();
+  if (x->dtype() != DType::FLOAT32 || node.input()->dtype() != DType::FLOAT32) return nullptr;
+  require_sized_image(x);
+  require_sized_image(node.input());
+  const bool restores =
+      ops::Window::of_pool(x->shape(), pooling->options).tiles_image() && unpooled_shape(node) == x->shape() &&
+      (!has_cell_indices(node) || ops::unpooling_window(node.input()->shape(), node.options).tiles_image());
+  return restores ? pooling : nullptr;
+}
+
+// MaxUnpooling2D(v, indices of pooling x)  ->  for each cell of the window, at the pooled size:
+//                                                SLICE, SUB, CEIL   0 where the cell holds the maximum, else 1
+//                                                MUL, SUB           what of v passes on to the next cell, and what
+//                                                stays
+//                                              CONCATENATION
+DEFINE_PATTERN(unpooling_by_cells,
+               "Replaces MaxUnpooling2D with float arithmetic on each cell of a 2x2 window in turn, which XNNPACK runs "
+               "fastest; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
+               .exactness = Exactness::finite_inputs, .effects = {.needs_float = true},
+               .custom_kind = "MaxUnpooling2D") {
+  const Node* pooling = tiling_pooling(node);
+  if (pooling == nullptr || !pooling->input()->is_static() || !node.input()->is_static()) return no_match();
+  Tensor* x = pooling->input();
+  const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
+  if (window.rows.size != 2 || window.columns.size != 2) return no_match();
+
+  const Dim channels = x->shape()[3];
+  const Shape cell{x->shape()[0] * window.rows.output, 1, window.columns.output, channels};
+  Tensor* windows = b.reshape(x, {cell[0], 2, cell[2], 2 * channels});
+  Tensor* maxima = b.reshape(b.make(Op::MAX_POOL_2D, {x}, pool_settings(pooling->options)), cell);
+  Tensor* unplaced = b.reshape(node.input(), cell);
+  Tensors placed;
+  for (Dim i = 0; i < 3; ++i) {
+    Tensor* own = b.make(Op::SLICE, {windows, b.int32s({0, i / 2, 0, i % 2 * channels}), b.int32s(cell)});
+    Tensor* gap = b.make(Op::SUB, {maxima, own}, {{opt::fused_activation_function, Activation::RELU_N1_TO_1}});
+    Tensor* passed_on = b.mul(b.make(Op::CEIL, {gap}), unplaced);
+    placed.push_back(b.make(Op::SUB, {std::exchange(unplaced, passed_on), passed_on}));
+  }
+  Tensor* top = b.concatenate({placed[0], placed[1]}, 3);
+  return b.replace(b.reshape(b.concatenate({top, b.concatenate({placed[2], unplaced}, 3)}, 1), x->shape()));
+}
+
 // MaxUnpooling2D(v, indices of pooling x)  ->  MAX_POOL_2D, SUB, FLOOR   0 at a window's maxima, -1 or less elsewhere
 //                                              ADD                       a rank in (0, 1] at the maxima, else 0
 //                                              MAX_POOL_2D, SUB, CEIL    1 at the first maximum, else 0
@@ -117,19 +165,13 @@ DEFINE_PATTERN(
     "the image; if subnormals are flushed, floats less than 2^-126 apart count as a tie",
     .exactness = Exactness::finite_inputs, .custom_kind = "MaxUnpooling2D") {
   constexpr Dim max_cells = 1024;
-  const Node* pooling = pooling_undone_by(node);
-  if (pooling == nullptr || !keeps_index_shape(node, *pooling) || !feeds_only_unpoolings(pooling->output(1)))
-    return no_match();
+  const Node* pooling = tiling_pooling(node);
+  if (pooling == nullptr) return no_match();
   Tensor* x = pooling->input();
-  if (x->dtype() != DType::FLOAT32 || node.input()->dtype() != DType::FLOAT32) return no_match();
-  require_sized_image(x);
-  require_sized_image(node.input());
   const ops::Window window = ops::Window::of_pool(x->shape(), pooling->options);
   const ops::WindowAxis& rows = window.rows;
   const ops::WindowAxis& columns = window.columns;
-  if (!window.tiles_image() || window.cells() > max_cells || unpooled_shape(node) != x->shape()) return no_match();
-  if (has_cell_indices(node) && !ops::unpooling_window(node.input()->shape(), node.options).tiles_image())
-    return no_match();
+  if (window.cells() > max_cells) return no_match();
 
   // A strip is one row of windows. A window's columns share an axis with the channels, since more runtimes support rank
   // 4 than rank 5.

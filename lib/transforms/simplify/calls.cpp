@@ -142,13 +142,11 @@ void mark_callees(Model& model) {
 }
 
 // True if it inlined any. `budget` counts down the tensors that the whole model may still gain.
-bool inline_once(PassContext& context, const std::vector<Op>& kept, Dim& budget) {
+bool inline_once(PassContext& context, const KeepsCall& keeps, Dim& budget) {
   bool changed = false;
   visit_live_subgraphs(context.model, [&](size_t subgraph) {
     for (Node* node : node_list(context.model.subgraphs[subgraph])) {
-      if (budget <= 0 || node->is_detached() || !ops::passes_operands_to_callee(*node) ||
-          std::ranges::count(kept, node->op) > 0)
-        continue;
+      if (budget <= 0 || node->is_detached() || !ops::passes_operands_to_callee(*node) || keeps(*node)) continue;
       Rewriter& rewriter = context.rewriter(subgraph);
       const size_t tensors = rewriter.graph().tensors().size();
       const Outcome outcome = rewriter.attempt(inlining_patterns(), *node).outcome;
@@ -191,14 +189,18 @@ const Patterns& inlining_patterns() {
   return patterns;
 }
 
-void inline_calls(PassContext& context, const std::vector<Op>& kept) {
+void inline_calls(PassContext& context, const KeepsCall& keeps) {
   if (context.model.subgraphs.size() == 1) return;
   mark_callees(context.model);
   auto budget = static_cast<Dim>(4 * max_inlined_operators + 16 * context.model.operator_count());
-  for (int round = 0; round < max_inlining_rounds && inline_once(context, kept, budget); ++round) {
+  for (int round = 0; round < max_inlining_rounds && inline_once(context, keeps, budget); ++round) {
     drop_unused_subgraphs(context);
     propagate_shapes(context, {});
   }
+}
+
+bool has_litert_kernel(const Node& call) {
+  return call.op == Op::STABLEHLO_COMPOSITE && call.options[opt::name].starts_with("odml.");
 }
 
 void drop_unused_subgraphs(PassContext& context) {

@@ -7,8 +7,13 @@ namespace opfit::transforms {
 // Those that replace an operator with the contents of the subgraphs that it calls.
 const Patterns& inlining_patterns();
 
-// Applies them to the operators that are not `kept`, and works out the shapes that follow.
-void inline_calls(PassContext& context, const std::vector<Op>& kept);
+using KeepsCall = std::function<bool(const Node&)>;
+
+// Applies them to the operators that are not kept, and works out the shapes that follow.
+void inline_calls(PassContext& context, const KeepsCall& keeps);
+
+// Whether it is one of LiteRT's own composites, such as attention, which its delegates run as single kernels.
+bool has_litert_kernel(const Node& call);
 
 // Drops the subgraphs that the model called before inline_calls(), and no longer does.
 void drop_unused_subgraphs(PassContext& context);

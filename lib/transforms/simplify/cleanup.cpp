@@ -16,13 +16,13 @@ constexpr int max_rounds = 8;
 // Applies the first pattern that matches, and returns the nodes to visit again.
 std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& scope) {
   for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns(), &scope.more}) {
+    if (patterns == &optimizing_patterns() && !scope.optimizes) continue;
     for (const Pattern* pattern : *patterns)
       if (pattern->concerns(node) && !(scope.precedes_quantization && pattern == &fold_into_next_layer()))
         if (std::optional<Simplified> done = try_to_simplify(rewriter, *pattern, node, scope)) {
           done->made.insert(done->made.end(), done->users.begin(), done->users.end());
           return std::move(done->made);
         }
-    if (!scope.optimizes) break;
   }
   return {};
 }
@@ -88,7 +88,7 @@ bool clean_up(Rewriter& rewriter, const CleanupScope& scope) {
   bool has_merged = false;
   for (int round = 0; round < max_rounds; ++round) {
     apply_patterns(rewriter, scope);
-    const bool has_sunk = scope.optimizes && sink_transposes(rewriter, scope);
+    const bool has_sunk = (scope.optimizes || !scope.more.empty()) && sink_transposes(rewriter, scope);
     share_equal_constants(editor, scope);
     if (merge_equal_nodes(rewriter, scope) == 0 && !has_sunk) break;
     has_merged = true;

@@ -14,7 +14,7 @@ struct CleanupScope {
   // Whether a node fits the target, if there is one. The clean-up never turns nodes that fit into nodes that do not.
   std::function<bool(const Node&)> is_acceptable;
 
-  Patterns more;  // tried after the simplifier's own
+  Patterns more;  // tried last. With any of these, transposes are moved too
 
   bool covers(const Node& node) const { return whole_graph || !node.origin.rewrite.empty(); }
 };

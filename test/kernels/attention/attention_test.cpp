@@ -13,9 +13,10 @@ namespace {
 
 // With a mask for each query, which all heads share.
 std::vector<float> plain_attention(const AttentionSpec& spec, const Attention::Operands& operands) {
-  const ConvolutionSpec by_keys{.input_channels = spec.depth, .output_channels = spec.keys, .order = spec.key_order};
+  const ConvolutionSpec by_keys{
+      .input_channels = spec.depth, .output_channels = spec.keys, .order = spec.key_layout.order};
   const ConvolutionSpec by_values{
-      .input_channels = spec.keys, .output_channels = spec.value_depth, .order = spec.value_order};
+      .input_channels = spec.keys, .output_channels = spec.value_depth, .order = spec.value_layout.order};
   std::vector<float> output(spec.heads * spec.queries * spec.value_depth), scores(spec.keys);
   for (size_t row = 0; row < spec.heads * spec.queries; ++row) {
     const float* keys = operands.keys + row / spec.queries * spec.keys * spec.depth;
@@ -45,10 +46,18 @@ TEST_CASE("attention matches its three steps, with masks of -inf", "[threads]") 
                        random.coin() ? 16 * size(3) : size(50),
                        size(20),
                        size(20),
-                       order(),
-                       order(),
+                       {},
+                       {.order = order()},
+                       {.order = order()},
                        {{{Binary::add, Element::float32, {-FLT_MAX, FLT_MAX}}, {}, 1}},
                        random.pick({1.0F, 0.25F})};
+    const auto lay_densely = [&](Matrices& matrices, size_t height, size_t width) {
+      matrices.pitch = matrices.order == WeightOrder::outputs_last ? width : height;
+      for (size_t head = 0; head < spec.heads; ++head) matrices.starts.push_back(head * height * width);
+    };
+    lay_densely(spec.query_layout, spec.queries, spec.depth);
+    lay_densely(spec.key_layout, spec.depth, spec.keys);
+    lay_densely(spec.value_layout, spec.keys, spec.value_depth);
     const size_t rows = spec.heads * spec.queries;
     for (size_t row = 0; row < rows; ++row) spec.adjustments[0].row_starts.push_back(row % spec.queries * spec.keys);
     const Fenced queries(rows * spec.depth * 4, true), keys(spec.heads * spec.keys * spec.depth * 4, true);

@@ -82,11 +82,15 @@ TEST_CASE("blockwise products follow LiteRT's steps to the last bit", "[threads]
   for (int seed = 0; seed < 20; ++seed) {
     Random random(seed);
     const size_t rows = seed == 0 ? 53 : random.between(1, 14), channels = random.between(1, 80);
-    const size_t block = random.pick({4, 12, 32}), blocks = random.between(1, 5), depth = block * blocks;
+    const size_t block = random.pick({32, 32, 96}), blocks = random.between(1, 5), depth = block * blocks;
     const auto input = random_values<float>(random, rows * depth, -1, 3),
                bias = random_values<float>(random, channels, -1, 1);
     const auto weights = random_values<int8_t>(random, channels * depth, -8.9, 7.9);
-    const auto scales = random_values<float>(random, channels * blocks, -0.1, 0.1);
+    std::vector<std::byte> nibbles(weights.size() / 2);
+    for (size_t i = 0; i < weights.size(); ++i) nibbles[i / 2] |= std::byte((weights[i] & 0xF) << i % 2 * 4);
+    std::vector<float> scales(channels * blocks);  // Values of float16, some of them subnormal.
+    for (float& scale : scales)
+      scale = std::ldexp(static_cast<float>(random.between(-2047, 2047)), random.pick({-24, -16, -14}));
     std::vector<float> want;
     for (size_t row = 0; row < rows; ++row)
       for (size_t i = 0; i < channels; ++i)
@@ -95,12 +99,10 @@ TEST_CASE("blockwise products follow LiteRT's steps to the last bit", "[threads]
             -2.0F));
     for (const auto& [name, vector] : convolution_variants()) {
       if (!vector) continue;
-      const auto product = make_blockwise_convolution(
-          {.window = {.batch = rows}, .input_channels = depth, .output_channels = channels, .clamp = {-2, 1e30F}},
-          block, scales, *vector);
-      product->set_weights(weights.data(), bias.data());
+      BlockwiseLayer layer(std::make_shared<BlockwiseWeights>(*vector, channels, block, nibbles.data(), scales), rows,
+                           bias.data(), {-2, 1e30F});
       const Fenced got(want.size() * 4, true);
-      product->run(input.data(), got.data(), pool);
+      layer.run(input.data(), got.data<float>(), pool);
       CAPTURE(seed, name);
       REQUIRE(std::equal(want.begin(), want.end(), got.data<float>()));
     }

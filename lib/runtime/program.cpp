@@ -172,7 +172,7 @@ void Program::add_step(Stage stage) {
 bool Program::updates_an_input(const Instruction& step) const {
   if (step.definition().aliasing != ops::Aliasing::update || !context_.updates_inputs) return false;
   const Tensor& cache = *step.call().in().tensor;
-  return cache.is_input() && cache.only_reader() != nullptr;
+  return cache.is_input() && cache.uses().size() == 1 && std::ranges::count(graph_.outputs(), &cache) == 0;
 }
 
 void Program::place_in_arena() {

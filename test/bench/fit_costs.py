@@ -99,7 +99,7 @@ def fitted(samples, call):
     wanted = np.array([1 - call / time for _, time in samples])
     best = (np.inf, [])
     for used in itertools.product([0, 1], repeat=len(keys)):
-        prices = np.linalg.lstsq(matrix * used, wanted, rcond=None)[0] * used
+        prices = np.where(used, np.linalg.lstsq(matrix * used, wanted, rcond=None)[0], 0)
         if (prices >= 0).all():
             best = min(best, (np.sum((matrix @ prices - wanted) ** 2), list(prices)))
     return dict(zip(keys, best[1], strict=True))
@@ -110,12 +110,16 @@ def print_costs():
     GATHER CONCATENATION RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR QUANTIZE DEQUANTIZE LOGISTIC HARD_SWISH GELU EXP""".split()
     call = measure("ADD", "float32", (1, 1, 1, 1), "backend")[1]
     print(f"[costs]\npartition = {call:.0f}")
+    runs = {}
     for side in SIDES:
         prices = {}
         for op in ops:
-            samples = [measure(op, dtype, shape, side) for dtype in QUANT for shape in SHAPES]
-            if any(samples):
-                prices[op] = fitted(list(filter(None, samples)), call)
+            samples = {dtype: [measure(op, dtype, shape, side) for shape in SHAPES] for dtype in QUANT}
+            runs[side, op] = [dtype for dtype in QUANT if all(samples[dtype])]
+            # The CPU's prices matter for the types that XNNPACK lacks.
+            dtypes = [dtype for dtype in runs[side, op] if dtype not in runs["backend", op]] or runs[side, op]
+            if dtypes:
+                prices[op] = fitted([sample for dtype in dtypes for sample in samples[dtype]], call)
         usual = {"call": call / 10} | prices["CONV_2D"] | prices.pop("ADD")
         print(f"\n[costs.{side}]", *(f"{key} = {price:.2g}" for key, price in usual.items()), sep="\n")
         print(f"\n[costs.{side}.operators]")

@@ -1,6 +1,8 @@
 // The last step of an 8-bit convolution: from sums to stored results.
 #pragma once
 
+#include <utility>
+
 #include "kernels/convolution/vector_kernels.hpp"
 #include "kernels/cpu/vector/simd.hpp"
 
@@ -16,16 +18,16 @@ class ByteOutput {
   static constexpr size_t pixels = quad / Panels;
 
   OPFIT_INLINE ByteOutput(const ConvolutionJob& job, size_t channel)
-      : q_(job.requantize),
-        all_slopes_(q_.slopes),
-        all_intercepts_{q_.intercepts[0], q_.intercepts[1]},
+      : job_(job),
+        all_slopes_(job.requantize.slopes),
+        all_intercepts_{job.requantize.intercepts[0], job.requantize.intercepts[1]},
         output_(job.output),
         channels_(job.channels),
-        is_raw_(q_.scaling == Scaling::none),
-        heeds_sign_(q_.intercepts[0] != q_.intercepts[1]),
+        is_raw_(job.requantize.scaling == Scaling::none),
+        heeds_sign_(job.requantize.intercepts[0] != job.requantize.intercepts[1]),
         min_(splat<I8>(static_cast<int8_t>(job.clamp.min))),
         max_(splat<I8>(static_cast<int8_t>(job.clamp.max))),
-        flip_(splat<I8>(static_cast<int8_t>(q_.flip))) {
+        flip_(splat<I8>(static_cast<int8_t>(job.requantize.flip))) {
     move_to(channel);
   }
 
@@ -34,48 +36,99 @@ class ByteOutput {
     count_ = channels_ - channel;
   }
 
-  // `sums` are [pixel][panel], and include the bias.
+  // `sums` are [pixel][panel], and include the bias. Several quads at once share one test for ties.
+  template <size_t Quads = 1>
   OPFIT_INLINE void write(const I32* sums, const size_t* offsets) const {
-    if (is_raw_) return write_sums(sums, offsets);
-    F32 intercepts[quad];
-    OPFIT_UNROLL
-    for (size_t i = 0; i < quad; ++i) intercepts[i] = of_panel(all_intercepts_[0], i);
-    if (heeds_sign_) {
-      OPFIT_UNROLL
-      for (size_t i = 0; i < quad; ++i) intercepts[i] = sums[i] < 0 ? of_panel(all_intercepts_[1], i) : intercepts[i];
+    if (is_raw_) {
+      for (size_t i = 0; i < Quads; ++i) write_sums(sums + i * quad, offsets + i * pixels);
+      return;
     }
-    I32 estimates[quad];
+    I8 bytes[Quads];
+    const bool is_near_tie = heeds_sign_ ? estimate<true>(sums, bytes) : estimate<false>(sums, bytes);
+    if (is_near_tie) [[unlikely]] {
+      I32 copies[Quads * quad];  // The sums themselves may be in registers.
+      OPFIT_UNROLL
+      for (size_t i = 0; i < Quads; ++i) {
+        OPFIT_UNROLL
+        for (size_t k = i * quad; k < (i + 1) * quad; ++k) copies[k] = sums[k];
+      }
+      I8 mended[Quads];
+      mend(job_, channel_, copies, Quads, mended);
+      OPFIT_UNROLL
+      for (size_t i = 0; i < Quads; ++i) bytes[i] = mended[i];
+    }
     OPFIT_UNROLL
-    for (size_t i = 0; i < quad; ++i)
-      estimates[i] =
-          truncate(multiply_add(__builtin_convertvector(sums[i], F32), of_panel(all_slopes_, i), intercepts[i]));
-    auto [bytes, is_near_tie] = split_numbers(estimates, 2 * estimate_error);
-    if (is_near_tie) [[unlikely]]
-      bytes = exactly(q_, channel_, sums[0], sums[1], sums[2], sums[3]);
-    bytes = clamp(bytes, min_, max_) ^ flip_;
+    for (size_t i = 0; i < Quads; ++i) bytes[i] = clamp(bytes[i], min_, max_) ^ flip_;
 
     int8_t* const output = static_cast<int8_t*>(output_) + channel_;
-    bool is_dense = count_ == width;
-    OPFIT_UNROLL
-    for (size_t i = 1; i < pixels; ++i) is_dense = is_dense && offsets[i] == offsets[0] + i * width;
-    if (pixels > 1 && is_dense) return store(output + offsets[0], bytes);
-    OPFIT_UNROLL
-    for (size_t i = 0; i < pixels; ++i) {
-      if (count_ >= width) [[likely]] {
-        store(output + offsets[i], piece(bytes, i));
-      } else {
-        store_first(output + offsets[i], piece(bytes, i), count_);
-      }
+    if (pixels > 1 && count_ == width && is_dense(offsets, Quads * pixels)) {
+      OPFIT_UNROLL
+      for (size_t i = 0; i < Quads; ++i) store(output + offsets[0] + i * sizeof(I8), bytes[i]);
+    } else if (count_ >= width) [[likely]] {
+      for_each_pixel(bytes, [&](size_t i, Piece piece) OPFIT_LAMBDA { store(output + offsets[i], piece); });
+    } else {
+      for_each_pixel(bytes,
+                     [&](size_t i, Piece piece) OPFIT_LAMBDA { store_first(output + offsets[i], piece, count_); });
     }
   }
 
  private:
   static constexpr size_t width = Panels * lanes;
   static constexpr int32_t saturating_bits = 10;  // 2^10 is out of range, whatever the zero point.
+  using Fractions = Vector<uint16_t>;             // In the even lanes.
   using Piece = Vector<int8_t, width>;
 
-  OPFIT_INLINE static Piece piece(I8 bytes, size_t pixel) {
-    return load<Piece>(reinterpret_cast<const char*>(&bytes) + pixel * width);
+  template <size_t Pixel, size_t... Lane>
+  OPFIT_INLINE static Piece piece_of(I8 bytes, std::index_sequence<Lane...> /*lanes*/) {
+    const I32 words = as<I32>(bytes);
+    return as<Piece>(Vector<int32_t, width / 4>(__builtin_shufflevector(words, words, (Pixel * width / 4 + Lane)...)));
+  }
+
+  template <size_t Quads, class Function>
+  OPFIT_INLINE static void for_each_pixel(const I8 (&bytes)[Quads], const Function& function) {
+    OPFIT_UNROLL
+    for (size_t i = 0; i < Quads; ++i) [&]<size_t... Pixel>(std::index_sequence<Pixel...>) OPFIT_LAMBDA {
+        (function(i * pixels + Pixel, piece_of<Pixel>(bytes[i], std::make_index_sequence<width / 4>())), ...);
+      }
+    (std::make_index_sequence<pixels>());
+  }
+
+  OPFIT_INLINE static bool is_dense(const size_t* offsets, size_t count) {
+    size_t differences = 0;
+    OPFIT_UNROLL
+    for (size_t i = 1; i < count; ++i) differences |= offsets[i] ^ (offsets[0] + i * width);
+    return differences == 0;
+  }
+
+  // True if any result is too near a tie to be sure of.
+  template <bool HeedsSign, size_t Quads>
+  OPFIT_INLINE bool estimate(const I32* sums, I8 (&bytes)[Quads]) const {
+    Fractions least = splat<Fractions>(uint16_t{UINT16_MAX});
+    OPFIT_UNROLL
+    for (size_t first = 0; first < Quads * quad; first += quad) {
+      I32 estimates[quad];
+      OPFIT_UNROLL
+      for (size_t i = 0; i < quad; ++i) {
+        const I32 sum = sums[first + i];
+        F32 intercept = of_panel(all_intercepts_[0], i);
+        if constexpr (HeedsSign) intercept = sum < 0 ? of_panel(all_intercepts_[1], i) : intercept;
+        estimates[i] = truncate(multiply_add(__builtin_convertvector(sum, F32), of_panel(all_slopes_, i), intercept));
+      }
+      bytes[first / quad] = whole_parts(estimates);
+      const auto of = [&](size_t i) { return as<Fractions>(estimates[i]); };
+      least = min(least, min(min(of(0), of(1)), min(of(2), of(3))));
+    }
+    return any_negative((as<I32>(least) & UINT16_MAX) - 2 * estimate_error);
+  }
+
+  // Static, so that the caller's members can stay in registers.
+  [[gnu::noinline, gnu::cold]] static void mend(const ConvolutionJob& job, size_t channel, const I32* sums,
+                                                size_t quads, I8* bytes) {
+    const ByteOutput output(job, channel);
+    for (const I32* end = sums + quads * quad; sums != end; sums += quad) {
+      I8 estimated[1];
+      *bytes++ = output.estimate<true>(sums, estimated) ? exactly(job.requantize, channel, sums) : estimated[0];
+    }
   }
 
   OPFIT_INLINE F32 of_panel(const float* values, size_t vector) const {
@@ -95,12 +148,12 @@ class ByteOutput {
     }
   }
 
-  [[gnu::noinline, gnu::cold]] static I8 exactly(const RequantizeJob& q, size_t channel, I32 a, I32 b, I32 c, I32 d) {
-    I32 values[quad] = {a, b, c, d};
+  static I8 exactly(const RequantizeJob& q, size_t channel, const I32* sums) {
+    I32 values[quad];
     const I32 bound = splat<I32>(2 << saturating_bits);
     for (size_t i = 0; i < quad; ++i) {
       const auto scale = q.scaling == Scaling::fixed_point ? twice_in_fixed_point : twice_in_floating_point;
-      values[i] = ((clamp(scale(values[i], q, channel + i % Panels * lanes), -bound, bound) + 1) >> 1) + q.zero_point;
+      values[i] = ((clamp(scale(sums[i], q, channel + i % Panels * lanes), -bound, bound) + 1) >> 1) + q.zero_point;
     }
     return saturate_to_bytes(values[0], values[1], values[2], values[3]);
   }
@@ -133,7 +186,7 @@ class ByteOutput {
     return twice + (twice < 0);
   }
 
-  const RequantizeJob& q_;
+  const ConvolutionJob& job_;
   const float* all_slopes_;  // Copies, which no store can alias.
   const float* all_intercepts_[2];
   void* output_;

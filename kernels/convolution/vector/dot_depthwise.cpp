@@ -18,13 +18,13 @@ template <size_t Rows>
   const size_t pitch = layer.panel_pitch, second_row = job.second_row;
   using Bytes = decltype(ByteDot::weights(nullptr));
   for (const DotStretch *stretch = job.stretches, *end = stretch + job.count; stretch != end; ++stretch) {
-    I32 sums[Rows][quad];
+    I32 sums[Rows * quad];
     const int32_t* inputs[quad];
     OPFIT_UNROLL
     for (size_t i = 0; i < quad; ++i) {
       inputs[i] = input + stretch->inputs[i];
       OPFIT_UNROLL
-      for (size_t row = 0; row < Rows; ++row) sums[row][i] = load<I32>(bias + stretch->channel + i * lanes);
+      for (size_t row = 0; row < Rows; ++row) sums[row * quad + i] = load<I32>(bias + stretch->channel + i * lanes);
     }
     const int32_t* weights = all_weights + stretch->channel;
     const size_t* run = first_run;
@@ -34,14 +34,13 @@ template <size_t Rows>
         const Bytes x = in_register(load<Bytes>(inputs[i] + *run));
         OPFIT_UNROLL
         for (size_t row = 0; row < Rows; ++row)
-          sums[row][i] = ByteDot::add(sums[row][i], x, load<Bytes>(weights + row * pitch + i * lanes));
+          sums[row * quad + i] = ByteDot::add(sums[row * quad + i], x, load<Bytes>(weights + row * pitch + i * lanes));
       }
       weights += 2 * pitch;
     } while (++run != end_run);
     output.move_to(stretch->channel);
     const size_t offsets[] = {stretch->pixel, stretch->pixel + second_row};
-    OPFIT_UNROLL
-    for (size_t row = 0; row < Rows; ++row) output.write(sums[row], offsets + row);
+    output.write<Rows>(sums, offsets);
   }
 }
 

@@ -44,27 +44,15 @@ template <class V>
 }
 #endif
 
-// Four vectors of numbers with 16 fraction bits.
-struct SplitNumbers {
-  I8 whole;  // Rounded down, and saturated.
-  bool has_small_fraction;
-};
-
-OPFIT_INLINE SplitNumbers split_numbers(const I32 (&x)[4], uint16_t small_below) {
+// Of four vectors of numbers with 16 fraction bits: rounded down, and saturated.
+OPFIT_INLINE I8 whole_parts(const I32 (&x)[4]) {
 #if defined(__AVX512BW__)
-  const I16 even{0,  2,  4,  6,  8,  10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
-                 32, 34, 36, 38, 40, 42, 44, 46, 48, 50, 52, 54, 56, 58, 60, 62};
-  const auto halves = [&](size_t i, I16 which) {
-    return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(which), raw(x[i + 1]));
-  };
-  const __m512i whole = _mm512_packs_epi16(halves(0, even + 1), halves(2, even + 1));
-  return {as<I8>(_mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, whole)),
-          _mm512_cmplt_epu16_mask(_mm512_min_epu16(halves(0, even), halves(2, even)),
-                                  as<__m512i>(splat<Vector<uint16_t>>(small_below))) != 0};
+  const I16 odd{1,  3,  5,  7,  9,  11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31,
+                33, 35, 37, 39, 41, 43, 45, 47, 49, 51, 53, 55, 57, 59, 61, 63};
+  const auto halves = [&](size_t i) { return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(odd), raw(x[i + 1])); };
+  return as<I8>(_mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, _mm512_packs_epi16(halves(0), halves(2))));
 #else
-  const auto halves = [&](size_t i) { return as<Vector<uint16_t>>(x[i]); };
-  const I32 least = as<I32>(min(min(halves(0), halves(1)), min(halves(2), halves(3)))) & UINT16_MAX;
-  return {saturate_to_bytes(x[0] >> 16, x[1] >> 16, x[2] >> 16, x[3] >> 16), any_negative(least - small_below)};
+  return saturate_to_bytes(x[0] >> 16, x[1] >> 16, x[2] >> 16, x[3] >> 16);
 #endif
 }
 

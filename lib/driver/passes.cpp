@@ -6,6 +6,7 @@
 #include "targets/onnx_target.hpp"
 #include "targets/passes.hpp"
 #include "targets/runtime_release.hpp"
+#include "targets/target_file.hpp"
 #include "transforms/custom_ops/resolve.hpp"
 #include "transforms/custom_ops/tensor_lists.hpp"
 #include "transforms/interface/channels_first.hpp"
@@ -38,6 +39,8 @@ struct Plan : targets::Destination {
     // A plain conversion is lossless: it cleans up only what it made itself.
     scope = backend ? targets::cleanup_scope(*backend)
                     : CleanupScope{optimizes || !options.input_shapes.empty(), optimizes};
+    // Without a target, the model most likely runs on LiteRT's default delegate.
+    if (optimizes && !has_target()) scope.time_of = targets::time_on(*targets::find_target("xnnpack"));
     first_scope = scope;
     first_scope.precedes_quantization = options.quantization.has_value();
     const bool is_for_litert = !has_target() && !options.is_for_circle && !options.channels_last &&

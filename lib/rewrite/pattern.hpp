@@ -19,6 +19,7 @@ struct Effects {
   bool is_float_island = false;       // a quantised operator runs in float
   bool drops_input_rounding = false;  // dynamic-range operators no longer round their float inputs as they did
   bool needs_float = false;           // it finds indices by float arithmetic, which quantising would break
+  bool is_for_speed = false;          // it makes nothing fit, and is tried only on what stays on the CPU
 };
 
 struct Outcome {

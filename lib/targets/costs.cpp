@@ -8,8 +8,16 @@
 namespace opfit::targets {
 namespace {
 
-// The elements in a kernel's inner loop: the last axis, or all that two operands broadcast alike.
+// The elements in a kernel's inner loop: the last axis, all that a copy leaves whole, or all that two operands
+// broadcast alike.
 double row_length(const Node& node, const Tensor& largest) {
+  const bool copies_runs = node.op == Op::PAD || node.op == Op::SLICE || node.op == Op::CONCATENATION;
+  if (const Tensor* source = node.optional_input(0);
+      copies_runs && source != nullptr && source->rank() == largest.rank()) {
+    int axis = largest.rank() - 1;
+    while (axis > 0 && source->shape()[axis] == largest.shape()[axis]) --axis;
+    return ops::size_of_axes(&largest, axis);
+  }
   if (!ops::has_trait(node, ops::elementwise)) return ops::size_of_axes(&largest, largest.rank() - 1);
   const auto repeats = [&](const Tensor* x, int from_end) {
     return x == nullptr || x->rank() < from_end || x->shape()[x->rank() - from_end] == 1;
@@ -28,7 +36,7 @@ double row_length(const Node& node, const Tensor& largest) {
 }  // namespace
 
 double Prices::of(const Node& node) const {
-  if (node.outputs().empty()) return call;
+  if (node.outputs().empty() || ops::is_view(node)) return call;
   const auto bytes_of = [](const Tensor* x) {
     return x == nullptr ? 0 : ops::size_of_axes(x) * bit_width(x->dtype()) / 8;
   };
@@ -43,9 +51,12 @@ double Prices::of(const Node& node) const {
     if (input != nullptr && !input->is_constant()) largest = std::ranges::max(largest, input, {}, size_of);
   }
   const Tensor* weights = node.optional_input(1);
+  const bool has_narrow_weights = weights != nullptr && bit_width(weights->dtype()) <= 8;
   const double elements = size_of(largest), macs = ops::cost_of(node).macs;
   return call + byte * bytes + element * elements + row * elements / std::max(row_length(node, *largest), 1.0) +
-         macs * (weights != nullptr && bit_width(weights->dtype()) <= 8 ? mac_8bit : mac);
+         macs * (node.output()->dtype() == DType::INT16 ? mac_16bit
+                 : has_narrow_weights                   ? mac_8bit
+                                                        : mac);
 }
 
 }  // namespace opfit::targets

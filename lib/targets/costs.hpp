@@ -16,6 +16,7 @@ struct Prices {
   double row = 0;      // for each turn of the kernel's outer loop
   double mac = 0.01;   // in float
   double mac_8bit = 0.003;
+  double mac_16bit = 0.006;
 
   double of(const Node& node) const;
 };

@@ -66,7 +66,7 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
     const Rewriter::Mark before = rewriter_.mark();
     if (lower(*node, lowerings_, reasons))
       changed |= is_worth_keeping(*node, before);
-    else if (fails_on_target(*node, target_) && make_harmless(*node))
+    else if (fails_on_target(*node, target_) ? make_harmless(*node) : speed_up(*node))
       changed = true;
     else if (!reasons.empty())
       obstacles_[node] = obstacle_text(reasons);
@@ -100,7 +100,9 @@ bool Legalizer::is_known_to_fit(const Node& node) {
 // Patterns that fix a broken rule come first. The rest, such as making an unsupported operator float, can only prepare
 // for another lowering, and would be needless if one of the first works.
 bool Legalizer::lower(Node& node, const Patterns& patterns, Reasons& reasons) {
-  const auto concerns = [&](const Pattern* pattern) { return pattern->concerns(node); };
+  const auto concerns = [&](const Pattern* pattern) {
+    return pattern->concerns(node) && !pattern->effects.is_for_speed;
+  };
   if (chain_.size() > max_depth || std::ranges::none_of(patterns, concerns)) return false;
   Search search{node, reasons, {}, users_to_revisit(node)};
   if (&patterns == &lowerings_) search.violations = violations_of(node, target_);
@@ -124,7 +126,9 @@ bool Legalizer::lower(Node& node, const Patterns& patterns, Reasons& reasons) {
 // The first of the patterns has been applied. Another replaces it if it is clearly cheaper and at least as exact.
 bool Legalizer::keep_cheapest(std::span<const Pattern* const> patterns, Search& search, Rewriter::Mark before) {
   constexpr double max_share = 0.75;  // the costs are no more exact than that
-  const auto is_rival = [&](const Pattern* pattern) { return pattern->concerns(search.node); };
+  const auto is_rival = [&](const Pattern* pattern) {
+    return pattern->concerns(search.node) && !pattern->effects.is_float_island;
+  };
   const Pattern* best = patterns.front();
   if (std::ranges::count(target_.preferred, best) > 0 || std::ranges::none_of(patterns.subspan(1), is_rival))
     return true;
@@ -138,8 +142,7 @@ bool Legalizer::keep_cheapest(std::span<const Pattern* const> patterns, Search& 
   Search quiet{search.node, ignored, search.violations, search.fitting_users};
   start_search();
   for (const Pattern* pattern : patterns.subspan(1)) {
-    if (!is_rival(pattern) || pattern->effects.is_float_island || try_pattern(*pattern, quiet, true) != Trial::kept)
-      continue;
+    if (!is_rival(pattern) || try_pattern(*pattern, quiet, true) != Trial::kept) continue;
     const double time = own_time + time_added_since(before);
     if (time < max_time && rewriter_.exactness_since(before) <= exactness)
       std::tie(best, max_time) = std::pair(pattern, time);
@@ -155,10 +158,30 @@ double Legalizer::time_added_since(Rewriter::Mark mark) const {
   });
 }
 
+// An operator without a price of its own may be very slow on the CPU.
+bool Legalizer::weighs_cpu_time(const Node& node) const {
+  return rewriter_.policy().prefers_speed && target_.has_fallback && target_.costs.cpu &&
+         target_.costs.cpu->special.contains(node.op);
+}
+
+// For a node that stays on the CPU: moves most of its work to the backend, if that halves its time.
+bool Legalizer::speed_up(Node& node) {
+  if (!weighs_cpu_time(node)) return false;
+  const double time = estimated_time(node, Placement::host, target_);
+  const Rewriter::Mark before = rewriter_.mark();
+  for (const Pattern* pattern : lowerings_) {
+    if (!pattern->effects.is_for_speed || !pattern->concerns(node)) continue;
+    if (rewriter_.attempt(*pattern, node).outcome.applied &&
+        time_added_since(before) + target_.costs.partition < -time / 2)
+      return true;
+    rewriter_.roll_back(before);
+  }
+  return false;
+}
+
 // Takes a lowering back if the node is faster on the CPU, even with the partition that it costs there.
 bool Legalizer::is_worth_keeping(Node& node, Rewriter::Mark before) {
-  if (!rewriter_.policy().prefers_speed || !target_.has_fallback || !target_.costs.cpu || node.op == Op::CUSTOM ||
-      time_added_since(before) <= target_.costs.partition || fails_on_target(node, target_))
+  if (!weighs_cpu_time(node) || time_added_since(before) <= target_.costs.partition || fails_on_target(node, target_))
     return true;
   rewriter_.roll_back(before);
   obstacles_[&node] = "it is faster on the CPU; --strict lowers it anyway";

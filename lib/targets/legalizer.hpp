@@ -38,6 +38,8 @@ class Legalizer {
 
   void start_search();
   bool make_harmless(Node& node);
+  bool speed_up(Node& node);
+  bool weighs_cpu_time(const Node& node) const;
   bool is_known_to_fit(const Node& node);
   bool lower(Node& node, const Patterns& patterns, Reasons& reasons);
   bool keep_cheapest(std::span<const Pattern* const> patterns, Search& search, Rewriter::Mark before);

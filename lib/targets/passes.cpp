@@ -53,9 +53,15 @@ void warn_of_lowerings(PassContext& context, const Target& target) {
 }  // namespace
 
 transforms::CleanupScope cleanup_scope(const Target& target) {
-  return {.whole_graph = true, .optimizes = true, .is_acceptable = [&target](const Node& node) {
-            return fits(node, target);
-          }};
+  return {.whole_graph = true,
+          .optimizes = true,
+          .is_acceptable = [&target](const Node& node) { return fits(node, target); },
+          .time_of = time_on(target)};
+}
+
+std::function<double(const Node&)> time_on(const Target& target) {
+  if (!target.costs.cpu) return nullptr;
+  return [&target](const Node& node) { return estimated_time(node, placement_of(node, target), target); };
 }
 
 void lower_custom_ops(PassContext& context, const Target& target, const Patterns& to_builtins) {

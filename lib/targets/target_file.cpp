@@ -62,7 +62,8 @@ void read_prices(const toml::table& table, Prices& prices, std::vector<std::stri
                                    {"element", &prices.element},
                                    {"row", &prices.row},
                                    {"mac", &prices.mac},
-                                   {"mac_8bit", &prices.mac_8bit}}) {
+                                   {"mac_8bit", &prices.mac_8bit},
+                                   {"mac_16bit", &prices.mac_16bit}}) {
     other_keys.emplace_back(key);
     if (const toml::node* value = table.get(key)) *price = price_in(*value);
   }

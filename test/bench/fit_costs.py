@@ -22,7 +22,7 @@ from tflite_files import Model, loaded_litert
 
 SIDES = {"backend": OpResolverType.AUTO, "cpu": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
 SHAPES = [(1, side, side, channels) for side in (8, 32, 96) for channels in (2, 8, 32, 96)]
-QUANT = {"float32": None, "int8": (1 / 256, -128)}
+QUANT = {"float32": None, "int8": (1 / 256, -128), "int16": (1 / 256, 0)}
 RANDOM = np.random.default_rng(0)
 
 
@@ -31,9 +31,10 @@ def ints(graph, values):
 
 
 def layer(graph, dtype, shape, op, filter_shape, channels):
-    scale = (0.01, 0) if dtype == "int8" else None
-    weights = graph.constant(RANDOM.integers(-9, 9, filter_shape).astype(dtype), scale)
-    bias = graph.constant(np.zeros(channels, "i4" if scale else "f4"), scale and (0.01 / 256, 0))
+    scale = QUANT[dtype] and (0.01, 0)
+    weights = graph.constant(RANDOM.integers(-9, 9, filter_shape).astype("i1" if scale else "f4"), scale)
+    sums = {"float32": "f4", "int8": "i4", "int16": "i8"}[dtype]
+    bias = graph.constant(np.zeros(channels, sums), scale and (0.01 / 256, 0))
     table, more = ("Conv2DOptions", {}) if op == "CONV_2D" else ("DepthwiseConv2DOptions", {"depth_multiplier": 1})
     macs = np.prod(shape[:3]) * np.prod(filter_shape)
     return [weights, bias], (*shape[:3], channels), {"table": table, "stride_h": 1, "stride_w": 1, **more}, macs
@@ -53,7 +54,7 @@ def case(op, graph, dtype, shape):
         "MAX_POOL_2D AVERAGE_POOL_2D": lambda: ([], (n, h // 2, w // 2, c), pool),
         "MEAN SUM REDUCE_MAX": lambda: ([ints(graph, [3])], shape[:3], {"table": "ReducerOptions"}),
         "ARG_MAX": lambda: ([ints(graph, 3)], shape[:3], {"table": "ArgMaxOptions", "output_type": 2}),
-        "TRANSPOSE": lambda: ([ints(graph, [0, 2, 1, 3])], shape, {}),
+        "TRANSPOSE": lambda: ([ints(graph, [0, 3, 1, 2])], (n, c, h, w), {}),
         "SLICE": lambda: ([ints(graph, [0] * 4), ints(graph, [n, h, w, c // 2])], (n, h, w, c // 2), {}),
         "GATHER": lambda: ([ints(graph, RANDOM.permutation(w))], shape, {"table": "GatherOptions", "axis": 2}),
         "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": lambda: ([ints(graph, [2 * h, 2 * w])], (n, 2 * h, 2 * w, c), {}),
@@ -88,7 +89,7 @@ def measure(op, dtype, shape, side):
         "row": 1 if is_one_row else np.prod(largest[:-1]),
     }
     if macs:
-        features |= {"mac": macs * (dtype == "float32"), "mac_8bit": macs * (dtype == "int8")}
+        features |= {key: macs * (dtype == own) for key, own in zip(("mac", "mac_8bit", "mac_16bit"), QUANT, strict=True)}
     return features, nanoseconds
 
 
@@ -114,12 +115,18 @@ def print_costs():
     for side in SIDES:
         prices = {}
         for op in ops:
-            samples = {dtype: [measure(op, dtype, shape, side) for shape in SHAPES] for dtype in QUANT}
-            runs[side, op] = [dtype for dtype in QUANT if all(samples[dtype])]
-            # The CPU's prices matter for the types that XNNPACK lacks.
-            dtypes = [dtype for dtype in runs[side, op] if dtype not in runs["backend", op]] or runs[side, op]
+            is_layer = "CONV" in op
+            dtypes = list(QUANT)[: 3 if is_layer else 2]
+            samples = {dtype: [measure(op, dtype, shape, side) for shape in SHAPES[: 8 if is_layer else None]] for dtype in dtypes}
+            dtypes = runs[side, op] = [dtype for dtype in dtypes if all(samples[dtype])]
+            # The CPU's prices matter for the types that XNNPACK lacks. Its CONCATENATION is slow only where it rescales.
+            if side == "cpu" and not is_layer:
+                lacking = [dtype for dtype in dtypes if dtype not in runs["backend", op]]
+                dtypes = [] if op == "CONCATENATION" else lacking or dtypes
             if dtypes:
                 prices[op] = fitted([sample for dtype in dtypes for sample in samples[dtype]], call)
+        if side == "cpu":
+            prices["FULLY_CONNECTED"] = prices["CONV_2D"]
         usual = {"call": call / 10} | prices["CONV_2D"] | prices.pop("ADD")
         print(f"\n[costs.{side}]", *(f"{key} = {price:.2g}" for key, price in usual.items()), sep="\n")
         print(f"\n[costs.{side}.operators]")

@@ -106,7 +106,7 @@ Array run_in_place(const Trial& trial, size_t overwritten) {
   result.type = node.output()->type;
   result.tensor = node.output();
   call.outputs.push_back(&result);
-  runtime::Instruction instruction(context, call);
+  runtime::Instruction instruction(context, {call});
   instruction.run_dynamically();
   result.bytes = call.in(overwritten).bytes;
   instruction.run();
@@ -232,7 +232,7 @@ TEST_CASE("aliasing: a view has its input's bytes, and an operator in place give
         CHECK(expected.data == trial.values[0].data);
         continue;
       }
-      for (size_t i = 0; i < trial.values.size(); ++i)
+      for (size_t i = 0; i < (trial.definition.aliasing == ops::Aliasing::update ? 1 : trial.values.size()); ++i)
         if (const Type& type = trial.values[i].type;
             type.shape == expected.type.shape && type.byte_size() == expected.type.byte_size())
           CHECK(run_in_place(trial, i) == expected);

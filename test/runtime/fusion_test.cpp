@@ -12,6 +12,7 @@ namespace {
 
 struct FusedRun {
   std::vector<std::string> kernels;  // for each step, without the instruction set
+  ptrdiff_t followers = 0;           // operators that ran on the results of a step as they came
   double error = 0;                  // against an unfused run, over the largest result
 };
 
@@ -22,6 +23,7 @@ FusedRun run_fused(const Model& model, Random& random) {
   const auto got = runtime::Interpreter(model)
                        .run(inputs,
                             [&](const runtime::FinishedStep& step) {
+                              run.followers += std::ranges::count(step.kernel, '+');
                               if (!step.is_constant)
                                 run.kernels.emplace_back(step.kernel.substr(0, step.kernel.find(' ')));
                             })[0]
@@ -48,7 +50,8 @@ TEST_CASE("x times its logistic function is one step, unless something else read
     Tensor* y = sketch.make(Op::RELU_N1_TO_1, {sketch.mul(gate, x)});
     sketch.output(exposes_gate ? Tensors{y, gate} : Tensors{y});
     const FusedRun run = run_fused(model, random);
-    CHECK(run.kernels.size() == (exposes_gate ? 2 : 1));
+    CHECK(run.kernels.size() == 1);
+    CHECK(run.followers == (exposes_gate ? 1 : 0));
     CHECK(run.error == 0);
   }
 }
@@ -170,10 +173,117 @@ TEST_CASE("a convolution takes in the PAD before it and the RELU after it, with 
     sketch.output(sketch.make(random.pick({Op::RELU, Op::RELU6}), {y}));
 
     const std::vector<Array> inputs{random.array(input)};
-    size_t steps = 0;
-    const Array fused = runtime::Interpreter(model).run(inputs, [&](const runtime::FinishedStep&) { ++steps; })[0];
+    ptrdiff_t passes = 0;
+    const auto count_passes = [&](const runtime::FinishedStep& step) {
+      passes += 1 + std::ranges::count(step.kernel, '+');
+    };
+    const Array fused = runtime::Interpreter(model).run(inputs, count_passes)[0];
     CAPTURE(seed);
-    CHECK(steps == (is_float ? 1 : 2));
+    CHECK(passes == (is_float ? 1 : 2));
     CHECK(fused.reals() == runtime::Interpreter(model, {.fuses = false}).run(inputs)[0].reals());
+  }
+}
+
+TEST_CASE("elementwise operators run on a layer's results as they come, with the same results") {
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    Random random(seed);
+    Model model;
+    Sketch sketch(model);
+    const Dim channels = random.pick({3, 16, 40});
+    const Shape image{1, random.between(1, 40), random.between(1, 40), channels};
+    Tensors values{float_input(sketch, image)};
+    const Array filter = random.array({DType::FLOAT32, {channels, 1, 1, channels}});
+    for (int i = 0; i < 8; ++i) {
+      Tensor *x = values.back(), *other = values[random.between(0, std::ssize(values) - 1)];
+      const int64_t choice = random.between(0, 5);
+      values.push_back(choice == 0   ? sketch.make(Op::CONV_2D, {x, sketch.constant(filter), nullptr},
+                                                   {{opt::stride_h, 1}, {opt::stride_w, 1}})
+                       : choice == 1 ? sketch.add(other, x)
+                       : choice == 2 ? sketch.mul(x, float_input(sketch, {channels}))
+                       : choice == 3 ? sketch.mul(x, sketch.make(Op::LOGISTIC, {x}))
+                       : choice == 4
+                           ? sketch.reshape(sketch.make(Op::GELU, {sketch.reshape(x, {image.elements()})}), image)
+                           : sketch.make(Op::RELU, {other}));
+    }
+    sketch.output({values.back(), values[random.between(1, 7)]});
+    std::vector<Array> inputs;
+    for (const Tensor* input : model.main().inputs()) inputs.push_back(random.array(input->type));
+    CAPTURE(seed);
+    CHECK(runtime::Interpreter(model, {.threads = 1 + static_cast<int>(seed % 2)}).run(inputs) ==
+          runtime::Interpreter(model, {.fuses = false}).run(inputs));
+  }
+}
+
+TEST_CASE("a normalisation's statistics take one pass each, and its scaling one more") {
+  Random random(1);
+  Model model;
+  Sketch sketch(model);
+  Tensor* x = float_input(sketch, {5, 150});
+  const auto row_means = [&](Tensor* rows) {
+    return sketch.make(Op::MEAN, {rows, sketch.int32s({-1})}, {{opt::keep_dims, true}});
+  };
+  Tensor* mean = row_means(x);
+  Tensor* scale = sketch.make(Op::RSQRT, {row_means(sketch.make(Op::SQUARED_DIFFERENCE, {x, mean}))});
+  sketch.output(sketch.mul(sketch.mul(sketch.make(Op::SUB, {x, mean}), scale), float_input(sketch, {150})));
+  const FusedRun run = run_fused(model, random);
+  CHECK(run.kernels == std::vector<std::string>{"axis", "mean", "unary", "binary"});
+  CHECK(run.error < 1e-6);
+}
+
+TEST_CASE("attention reads its operands through their transposes") {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    Random random(seed);
+    Model model;
+    Sketch sketch(model);
+    const auto transposed = [&](Dim rows, Dim columns) {
+      const Shape wanted{2, 3, rows, columns};
+      Integers order{0, 1, 2, 3};
+      for (int i = 3; i > 0; --i) std::swap(order[i], order[random.between(0, i)]);
+      Shape stored = wanted;
+      for (int axis = 0; axis < 4; ++axis) stored[order[axis]] = wanted[axis];
+      Tensor* x = sketch.transpose(float_input(sketch, stored), order);
+      return seed % 2 == 0 ? x : sketch.reshape(x, {6, rows, columns});
+    };
+    const Dim queries = random.between(1, 5), keys = random.between(1, 20), depth = random.between(1, 5);
+    Tensor* scores = sketch.make(Op::BATCH_MATMUL, {transposed(queries, depth), transposed(depth, keys)});
+    sketch.output(
+        sketch.make(Op::BATCH_MATMUL, {sketch.make(Op::SOFTMAX, {scores}, {{opt::beta, 1.0F}}), transposed(keys, 4)}));
+    const FusedRun run = run_fused(model, random);
+    CAPTURE(seed);
+    CHECK(run.error < 1e-6);
+    if (seed % 2 == 0) CHECK(run.kernels.size() <= 2);  // the queries' last axis must be contiguous
+  }
+}
+
+TEST_CASE("a cache is updated where it lies, and another run gives the same results") {
+  Random random(1);
+  Model model;
+  Sketch sketch(model);
+  Tensor *cache = float_input(sketch, {1000, 8}), *row = float_input(sketch, {1, 8});
+  sketch.output(sketch.make(Op::DYNAMIC_UPDATE_SLICE, {cache, row, sketch.int32s({7, 0})}));
+  const std::vector inputs{random.array(cache->type), random.array(row->type)};
+  runtime::Interpreter interpreter(model);
+  const std::vector<Array> first = interpreter.run(inputs);
+  interpreter.invoke();
+  CHECK(interpreter.arena_size() < cache->type.byte_size());
+  CHECK(interpreter.outputs() == first);
+  CHECK(first == runtime::Interpreter(model, {.fuses = false}).run(inputs));
+}
+
+TEST_CASE("weights that were packed for one number of rows serve any other") {
+  Random random(1);
+  Model model;
+  Sketch sketch(model);
+  Tensor *x = float_input(sketch, {dynamic_dim, 24}),
+         *weights = sketch.constant(random.array({DType::FLOAT32, {24, 24}}));
+  Tensor* hidden = sketch.make(Op::FULLY_CONNECTED, {x, weights, nullptr});
+  sketch.output(
+      sketch.make(Op::FULLY_CONNECTED, {hidden, weights, sketch.constant(random.array({DType::FLOAT32, {24}}))}));
+  runtime::Interpreter reused(model);
+  for (const Dim rows : {1, 30, 2}) {
+    const std::vector inputs{random.array({DType::FLOAT32, {rows, 24}})};
+    const std::vector<double> got = reused.run(inputs)[0].reals();
+    const std::vector<double> want = runtime::Interpreter(model, {.isa = kernels::Isa::scalar}).run(inputs)[0].reals();
+    CHECK(std::ranges::equal(got, want, [](double a, double b) { return std::fabs(a - b) < 1e-3; }));
   }
 }

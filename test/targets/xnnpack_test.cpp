@@ -1,5 +1,6 @@
 #include "support/catch.hpp"
 #include "support/target_trial.hpp"
+#include "targets/target_file.hpp"
 
 using namespace opfit;
 using namespace opfit::test;
@@ -194,4 +195,53 @@ TEST_CASE("shapes and axes are spelled out for XNNPACK") {
     CHECK(trial.leftovers().empty());
     CHECK(trial.difference() <= 1e-5);
   }
+}
+
+TEST_CASE("without --strict, an operator stays on the CPU where its lowering is slower") {
+  const auto softmax = [](Dim length, bool prefers_speed) {
+    TransformOptions options;
+    options.prefers_speed = prefers_speed;
+    const auto build = [=](Sketch& s, Random&) {
+      Tensor* x = s.input({DType::INT8, {4096 / length, length}, Quantization::per_tensor(0.1F, 0)});
+      s.output(s.make(Op::SOFTMAX, {x}, {{opt::beta, 1.0F}}, xnn_scaled(0x1p-8F, INT8_MIN)));
+    };
+    return TargetTrial("xnnpack", 0, build, options).used("through-float");
+  };
+  CHECK_FALSE(softmax(2, true));
+  CHECK(softmax(2, false));
+  CHECK(softmax(256, true));
+}
+
+TEST_CASE("an int16 layer runs in float if that is faster, with its weights still in int8") {
+  TransformOptions options;
+  options.prefers_speed = true;
+  const auto layer = [&](Dim rows) {
+    const auto build = [=](Sketch& s, Random&) {
+      Tensor* x = s.input({DType::INT16, {rows, 16}, Quantization::per_tensor(0.001F, 0)});
+      s.output(s.make(Op::FULLY_CONNECTED,
+                      {x, xnn_weights(s, {DType::INT8, {16, 16}, Quantization::per_tensor(0.01F, 0)}), nullptr}, {},
+                      {DType::INT16, Quantization::per_tensor(0.01F, 0)}));
+    };
+    return TargetTrial("xnnpack", 0, build, options);
+  };
+  TargetTrial large = layer(200);
+  CHECK(operator_names(large.after.main()) == "DEQUANTIZE DEQUANTIZE FULLY_CONNECTED QUANTIZE");
+  CHECK(large.difference() <= 1);
+  CHECK(operator_names(layer(1).after.main()) == "FULLY_CONNECTED");
+}
+
+TEST_CASE("a target's prices decide between lowerings") {
+  const auto resized = [](std::string_view prices) {
+    const auto build = [](Sketch& s, Random&) {
+      s.output(s.make(Op::RESIZE_NEAREST_NEIGHBOR, {xnn_floats(s, {1, 32, 32, 8}), s.int32s({64, 64})}));
+    };
+    TransformOptions options;
+    options.target = std::make_shared<targets::Target>(targets::parse_target(
+        cat("format = 1\nwithout = ['RESIZE_NEAREST_NEIGHBOR']\n[costs.backend.operators]\n", prices), "board.toml"));
+    TargetTrial trial("", 0, build, options);
+    CHECK(trial.difference() == 0);
+    return operator_names(trial.after.main());
+  };
+  CHECK(resized("") == "GATHER GATHER");
+  CHECK(resized("GATHER = { call = 1e6 }").find("GATHER") == std::string::npos);
 }

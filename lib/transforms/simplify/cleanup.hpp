@@ -14,6 +14,8 @@ struct CleanupScope {
   // Whether a node fits the target, if there is one. The clean-up never turns nodes that fit into nodes that do not.
   std::function<bool(const Node&)> is_acceptable;
 
+  // A node's estimated time, if the runtime is known. A TRANSPOSE then moves only where that saves time.
+  std::function<double(const Node&)> time_of;
   Patterns more;  // tried last. With any of these, transposes are moved too
 
   bool covers(const Node& node) const { return whole_graph || !node.origin.rewrite.empty(); }

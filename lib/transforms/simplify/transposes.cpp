@@ -124,13 +124,17 @@ class SinkTrial {
 
   bool run(const Node& seed) {
     constexpr int max_steps = 64;
-    Rewriter::Mark best = rewriter_.mark();
+    constexpr double negligible_time = 1000;  // in nanoseconds
+    const Rewriter::Mark start = rewriter_.mark();
+    Rewriter::Mark best = start;
     double best_change = 0;
     follow(seed, {});
     for (int steps = 0; !pending_.empty() && steps < max_steps; pending_.pop_front()) {
       if (!step(*pending_.front())) continue;
       ++steps;
-      if (const double now = change(); now < best_change) {
+      if (const double now = change();
+          now < best_change &&
+          !(scope_.time_of && rewriter_.editor().change_since(start.edits, scope_.time_of) > negligible_time)) {
         best_change = now;
         best = rewriter_.mark();
       }

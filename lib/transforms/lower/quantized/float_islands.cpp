@@ -232,6 +232,24 @@ DEFINE_PATTERN(layer_in_float,
   return b.replace(b.make(Op::QUANTIZE, b.make_all(node, inputs, {DType::FLOAT32}), {}, Result::like(node.output())));
 }
 
+// The weights stay int8 in the file.
+DEFINE_PATTERN(int16_layer_in_float,
+               "Runs an int16 layer in float, between a DEQUANTIZE and a QUANTIZE on the CPU, if that is faster",
+               .exactness = Exactness::approximate, .effects = {.is_float_island = true, .is_for_speed = true},
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
+  Tensor *x = node.input(In::data), *weights = node.input(In::weights), *bias = node.optional_input(In::bias);
+  if (node.outputs().size() != 1 || x->dtype() != DType::INT16 || weights->dtype() != DType::INT8 ||
+      !weights->is_plain_constant() || (bias != nullptr && !bias->is_plain_constant()))
+    return no_match();
+  Operation layer = node;
+  if (layer.options.has(opt::quantized_bias_type)) layer.options.set({opt::quantized_bias_type, DType::FLOAT32});
+  const Tensors inputs{
+      b.make(Op::DEQUANTIZE, {x}, {}, DType::FLOAT32),
+      b.make_all({.op = Op::DEQUANTIZE, .stays_unfolded = true}, {weights}, {DType::FLOAT32})[0],
+      bias != nullptr ? dequantized(b, bias) : zero_bias(b, b.scalar(0), weights, node.output()->shape().back())};
+  return b.replace(quantized_like(b, b.make_all(layer, inputs, {DType::FLOAT32})[0], node.output()));
+}
+
 DEFINE_PATTERN(rescale_parts_in_float,
                "Rescales the inputs of a uint8 CONCATENATION to the output's scale in float, keeping the results for "
                "all 256 values",

@@ -27,11 +27,12 @@ void add_inspect(CLI::App& app, InspectCommand& command) {
   app.description("Show what a model holds");
   add_examples(app, {"inspect model.tflite", "inspect model.tflite --tensors | grep logits",
                      "inspect model.tflite --dot | dot -Tsvg > model.svg"});
-  app.add_option("model", command.model, "A TFLite, Circle or ONNX file")->required()->type_name("FILE");
+  app.add_option("model", command.model, "A TFLite, Circle or ONNX file, or a bundle")->required()->type_name("FILE");
   add_signature(app, command.signature, "Show only this signature and what it calls");
   add_onnx_shapes(app, command.input_shapes);
   app.add_flag("--tensors", command.listing.tensors, "List every tensor");
-  app.add_flag("--operators", command.listing.operators, "List every operator, with its version");
+  app.add_flag("--operators", command.listing.operators, "List every operator, with its version and options");
+  app.add_option("--report", command.report, "Write a page that draws the graph")->type_name("FILE.html");
   app.add_flag("--json", command.json, "Print JSON");
   app.add_flag("--dot", command.dot, "Print the graph for Graphviz")->excludes("--json", "--tensors", "--operators");
 }
@@ -60,16 +61,17 @@ void add_circle2circle_flags(CLI::App& app, api::ConvertOptions& options) {
         ->group("");
 }
 
-// Every flag that can change an output, with its values.
-std::string deciding_flags(const CLI::App& app) {
-  const std::set<std::string> others{"paths",    "--out-dir", "--jobs",    "--resume", "--report",
-                                     "--config", "--threads", "--verbose", "--quiet"};
-  std::string text = OPFIT_VERSION;
-  for (const CLI::Option* option : app.get_options())
-    if (const std::string name = option->get_lnames().empty() ? "paths" : "--" + option->get_lnames()[0];
-        !option->empty() && !others.contains(name))
-      text += cat("\n", name, " ", join(option->results(), "\t"));
-  return text;
+ConvertCommand::Flags flags_of(const CLI::App& app, const ConvertCommand& command) {
+  const std::set<std::string> others{"paths",    "--out-dir", "--jobs",    "--resume",  "--report",
+                                     "--target", "--config",  "--threads", "--verbose", "--quiet"};
+  ConvertCommand::Flags flags{command.options, app.get_option("--target")->results()};
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string name = option->get_lnames().empty() ? "paths" : "--" + option->get_lnames()[0];
+    if (others.contains(name)) continue;
+    for (const std::string& value : option->results())
+      flags.words.push_back(option->get_expected_max() == 0 ? name : cat(name, "=", value));
+  }
+  return flags;
 }
 
 void add_convert(CLI::App& app, ConvertCommand& command) {
@@ -90,7 +92,6 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
       ->check(CLI::Range(1, 256))
       ->needs(batch);
   app.add_flag("--resume", command.resumes, "Skip the outputs that an earlier --resume left up to date")->needs(batch);
-  command.deciding_flags = [&app] { return deciding_flags(app); };
   app.add_option("--to", options.to,
                  "Output format (default by the extension of OUT; with --out-dir, the target's, or circle)")
       ->check(one_of(formats_by_name()));
@@ -98,6 +99,10 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   app.add_flag("--channels-first", options.channels_first,
                "For ONNX: inputs of rank 4 take batch, channels, height, width");
   add_transform_flags(app, options);
+  app.get_option("--target")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+      ->description("The backend that the model must fit; with --out-dir, repeat it for several");
+  add_repeated(app, "--only", options.only, "Of the models in a bundle, convert only this one", "NAME");
   app.add_flag("--strict", options.strict, "Write nothing unless the model fits the target completely");
   app.add_option("--report", command.report, "Write a report of the conversion")->type_name("FILE.json|FILE.html");
   app.add_flag("--optimize", options.optimize, "Simplify the graph; a target does so anyway");
@@ -177,7 +182,7 @@ void add_reduce(CLI::App& app, ReduceCommand& command) {
   app.description("Find a small part of a model on which a command still fails");
   add_examples(app, {"reduce model.tflite bug.tflite -- vendor-compiler {model}",
                      "reduce model.tflite bug.tflite --input real.npz -- ./check.py {model} {input}"});
-  app.add_option("model", command.model, "A TFLite, Circle or ONNX file")->required()->type_name("FILE");
+  app.add_option("model", command.model, "A TFLite, Circle or ONNX file, or a bundle")->required()->type_name("FILE");
   app.add_option("output", command.output, "The part; its inputs go beside it in an .npz")
       ->required()
       ->type_name("FILE");
@@ -194,13 +199,14 @@ void add_operators(CLI::App& app, OperatorsCommand& /*command*/) {
 
 class Program {
  public:
-  explicit Program(std::vector<std::string> words) : words_(std::move(words)) {
+  Program(std::vector<std::string> words, std::optional<Config>& config, std::vector<size_t> matches = {})
+      : words_(std::move(words)) {
     app_.require_subcommand(1)->set_version_flag("--version", version_text());
     add_examples(app_,
                  {"convert in.tflite out.circle --verify", "check model.tflite --target xnnpack", "convert --help"});
     add_log_flags(app_);
     app_.set_config("--config")->group("");
-    app_.config_formatter(std::make_shared<CommandConfig>(app_));
+    app_.config_formatter(std::make_shared<CommandConfig>(app_, config, std::move(matches)));
   }
 
   template <class Command>
@@ -214,17 +220,21 @@ class Program {
     app.add_option_function<std::string>("--config", read_later, "Read flags from this file; those given here win")
         ->type_name("FILE.toml")
         ->trigger_on_parse();
-    app.callback([this, &command] {
-      start_logging(verbosity_);
-      status_ = command.execute();
-    });
+    app.callback([this, &command] { execute_ = [&command] { return command.execute(); }; });
+  }
+
+  // The command that was chosen.
+  const CLI::App& parse() {
+    std::vector<std::string> reversed(words_.rbegin(), words_.rend());
+    app_.parse(reversed);
+    return *app_.get_subcommands().at(0);
   }
 
   Status run() {
-    std::ranges::reverse(words_);
     try {
-      app_.parse(words_);
-      return status_;
+      parse();
+      start_logging(verbosity_);
+      return execute_();
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() != 0) throw UsageError(printable(error.what()));
       app_.exit(error);
@@ -244,7 +254,36 @@ class Program {
                 "opfit"};
   std::vector<std::string> words_;
   Verbosity verbosity_ = Verbosity::normal;
-  Status status_ = Status::done;
+  std::function<Status()> execute_;
+};
+
+// The command line is parsed again for each set of the config file's patterns that some model matches.
+class FlagsByModel {
+ public:
+  FlagsByModel(std::vector<std::string> words, std::optional<Config>& config)
+      : words_(std::move(words)), config_(config) {}
+
+  const ConvertCommand::Flags& operator()(const std::string& model) {
+    // A misspelt flag is an error even if no model matches its pattern.
+    for (size_t i = 0; config_ && i < config_->models.size(); ++i) with({i});
+    return with(config_ ? config_->matches(model) : std::vector<size_t>());
+  }
+
+ private:
+  const ConvertCommand::Flags& with(const std::vector<size_t>& matches) {
+    if (known_.contains(matches)) return known_[matches];
+    // The first parse has checked the names of the other commands' tables.
+    if (config_) std::erase_if(config_->flags, [](const auto& flag) { return flag.first.starts_with('['); });
+    ConvertCommand command;
+    Program program(words_, config_, matches);
+    program.add("convert", command, add_convert);
+    const CLI::App& parsed = program.parse();
+    return known_[matches] = flags_of(parsed, command);
+  }
+
+  std::vector<std::string> words_;
+  std::optional<Config>& config_;
+  std::map<std::vector<size_t>, ConvertCommand::Flags> known_;
 };
 
 }  // namespace
@@ -257,7 +296,8 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
 
   start_logging(Verbosity::normal);
   try {
-    ConvertCommand convert{.defaults = defaults};
+    std::optional<Config> config;
+    ConvertCommand convert{.defaults = defaults, .flags_for = FlagsByModel(words, config), .version = OPFIT_VERSION};
     CheckCommand check;
     TargetsCommand targets;
     InspectCommand inspect;
@@ -272,7 +312,7 @@ Status run_command_line(std::vector<std::string> words, const ConvertOptions& de
       reduce.command.assign(dashes + 1, words.end());
       words.erase(dashes, words.end());
     }
-    Program program(std::move(words));
+    Program program(std::move(words), config);
     program.add("convert", convert, add_convert);
     program.add("check", check, add_check);
     program.add("inspect", inspect, add_inspect);

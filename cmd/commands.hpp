@@ -11,10 +11,18 @@ struct ConvertCommand {
   std::string out_dir;  // makes every path an input
   int jobs = 1;
   bool resumes = false;
-  std::function<std::string()> deciding_flags;
   std::string report;
   api::ConvertOptions options;
   ConvertOptions defaults;
+
+  // What the command line and the config file together say of one model.
+  struct Flags {
+    api::ConvertOptions options;
+    std::vector<std::string> targets;
+    std::vector<std::string> words;  // every flag that can change an output, with its values
+  };
+  std::function<const Flags&(const std::string& model)> flags_for;
+  std::string version;
 
   Status execute() const;
 };
@@ -34,6 +42,7 @@ struct InspectCommand {
   Listing listing;
   bool json = false;
   bool dot = false;
+  std::string report;
 
   Status execute() const;
 };

@@ -1,8 +1,11 @@
+#include <filesystem>
+
 #include "cmd/commands.hpp"
 #include "cmd/console.hpp"
 #include "cmd/graceful_stop.hpp"
 #include "driver/batch.hpp"
 #include "driver/stamps.hpp"
+#include "format/bundle.hpp"
 #include "format/model_paths.hpp"
 #include "format/onnx/summary.hpp"
 #include "format/same_file.hpp"
@@ -15,7 +18,8 @@
 namespace opfit::cmd {
 namespace {
 
-void log_conversion(const Conversion& conversion, bool strict) {
+void log_warnings(const Conversion& conversion, bool strict) {
+  for (const Conversion& part : conversion.parts) log_warnings(part, strict);
   const std::string file = shown_path(conversion.input) + ": ";
   const Transformation& done = conversion.transformation;
   if (is_verbose() && !done.passes.empty()) {
@@ -29,20 +33,47 @@ void log_conversion(const Conversion& conversion, bool strict) {
   if (done.after)
     for (const std::string& problem : describe_unsupported_nodes(*done.after, is_verbose()))
       (strict ? log_error : log_warning)(file + problem);
+}
+
+void log_conversion(const Conversion& conversion, bool strict) {
+  log_warnings(conversion, strict);
   if (!conversion.error.empty())
     log_error(conversion.error);
   else if (conversion.status != Status::done)
-    log_error(cat(file, "nothing was written: ", describe_refusal(conversion)));
+    log_error(cat(shown_path(conversion.input), ": nothing was written: ", describe_refusal(conversion)));
 }
 
 // Apart from the models.
 std::vector<std::string> files_read(const api::ConvertOptions& options) {
   std::vector<std::string> files = options.input;
   if (!options.calibration.empty()) files.push_back(options.calibration);
+  if (!options.labels.empty()) files.push_back(options.labels);
   if (!options.truth.empty()) files.push_back(options.truth);
   if (!options.expected.empty()) files.push_back(options.expected);
   if (targets::names_target_file(options.target)) files.push_back(options.target);
   return files;
+}
+
+// One for each target. Without an output's path, the format is the batch's.
+BatchRecipes recipes_of(const ConvertCommand& command, const ConvertCommand::Flags& flags,
+                        const std::optional<std::string>& output) {
+  BatchRecipes recipes;
+  for (const std::string& target : flags.targets.empty() ? std::vector{std::string()} : flags.targets) {
+    api::ConvertOptions given = flags.options;
+    given.target = target;
+    BatchRecipe recipe{resolve_for_output(given, output, command.defaults),
+                       flags.targets.size() > 1 ? std::filesystem::path(target).stem() : "", files_read(given)};
+    std::vector<std::string> words = flags.words;
+    if (!target.empty()) words.push_back("--target=" + target);
+    if (command.resumes) recipe.resumes = fingerprint(cat(command.version, "\n", join(words, "\n")), recipe.files_read);
+    recipe.options.transform.lists_operators = names_html(command.report);
+    recipe.options.transform.lists_calls = !command.report.empty() || command.resumes;
+    if (recipe.options.transform.lists_calls)
+      recipe.options.provenance = {command.version, words,
+                                   std::string(name_of(recipe.options.verification.settings.isa))};
+    recipes.push_back(std::make_shared<BatchRecipe>(std::move(recipe)));
+  }
+  return recipes;
 }
 
 // A model may be converted in place, but nothing else that is read or written may be replaced.
@@ -52,9 +83,10 @@ void require_separate_paths(const ConvertCommand& command, const BatchJob& job) 
     if (would_overwrite(output, input))
       throw UsageError(cat(in_quotes(output), " needs a path of its own: it would overwrite ", shown_path(input)));
   };
-  if (!report.empty() && (is_same_output(report, job.output) || would_overwrite(report, job.input)))
+  if (!report.empty() && (is_same_output(report, job.output) || would_overwrite(report, file_holding(job.input))))
     throw UsageError("the report needs a path of its own");
-  std::vector<std::string> inputs = files_read(command.options);
+  std::vector<std::string> inputs = job.recipe->files_read;
+  if (file_holding(job.input) != job.input) inputs.push_back(file_holding(job.input));
   std::ranges::copy(onnx::data_files_of(job.input), std::back_inserter(inputs));
   for (const std::string& input : inputs) {
     refuse_overwrite(report, input);
@@ -67,13 +99,14 @@ Status convert_one(const ConvertCommand& command) {
   if (paths.size() != 2)
     throw UsageError(cat("expected IN and OUT, or inputs and --out-dir; found ", count_of(paths.size(), "path")));
   const std::string& output = paths[1];
-  ConvertOptions options = resolve_for_output(command.options, output, command.defaults);
-  require_separate_paths(command, {paths[0], output});
+  const BatchRecipes recipes = recipes_of(command, command.flags_for(paths[0]), output);
+  if (recipes.size() > 1) throw UsageError("several targets need --out-dir");
+  ConvertOptions options = recipes.front()->options;
+  require_separate_paths(command, {paths[0], output, recipes.front()});
+
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, 1, false);
   if (options.transform.quantization) options.transform.quantization->progress = show_progress;
-  options.transform.lists_operators = report && report->draws_operators();
-  options.transform.lists_calls = report.has_value();
 
   // The report goes first, since a status other than 0 promises an untouched output.
   bool report_failed = false;
@@ -98,30 +131,26 @@ Status convert_one(const ConvertCommand& command) {
 }
 
 Status convert_many(const ConvertCommand& command) {
-  ConvertOptions options = resolve_for_output(command.options, std::nullopt, command.defaults);
-  std::vector<BatchJob> jobs;
-  try {
-    jobs = plan_batch(command.paths, command.out_dir, options.format);
-  } catch (const Error& error) {
-    throw UsageError(error.what());
-  }
-  const std::string resumes = command.resumes ? fingerprint(command.deciding_flags(), files_read(command.options)) : "";
-  for (BatchJob& job : jobs) {
-    require_separate_paths(command, job);
-    job.resumes = resumes;
-  }
+  std::map<std::pair<const ConvertCommand::Flags*, bool>, BatchRecipes> known;
+  const auto recipes_for = [&](const std::string& input) {
+    const ConvertCommand::Flags& flags = command.flags_for(input);
+    BatchRecipes& recipes = known[{&flags, names_bundle(input)}];
+    if (recipes.empty())
+      recipes = recipes_of(command, flags, names_bundle(input) ? std::optional(input) : std::nullopt);
+    return recipes;
+  };
+  const std::vector<BatchJob> jobs = plan_batch(command.paths, command.out_dir, recipes_for);
+  for (const BatchJob& job : jobs) require_separate_paths(command, job);
   std::optional<Report> report;
   if (!command.report.empty()) report.emplace(command.report, jobs.size(), true);
-  options.transform.lists_operators = report && report->draws_operators();
-  options.transform.lists_calls = report.has_value();
 
   const GracefulStop stop;
   ProgressBar bar(jobs.size());
   const bool output_is_taken = command.report == "-";
   std::map<Status, size_t> counts;
-  run_batch(jobs, options, command.jobs, GracefulStop::requested, [&](size_t job, const Conversion& conversion) {
+  run_batch(jobs, command.jobs, GracefulStop::requested, [&](size_t job, const Conversion& conversion) {
     ProgressBar::hide();
-    log_conversion(conversion, options.strict);
+    log_conversion(conversion, jobs[job].recipe->options.strict);
     if (conversion.status == Status::done && !ProgressBar::replaces_output())
       print_summary(describe_briefly(conversion), output_is_taken);
     bar.advance();

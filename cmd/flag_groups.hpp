@@ -86,7 +86,7 @@ inline void add_input_flags(CLI::App& app, InputSetup& setup, const std::string&
 }
 
 inline void add_run_setup(CLI::App& app, RunSetup& setup) {
-  app.add_option("model", setup.model, "A TFLite, Circle or ONNX file")->required()->type_name("FILE");
+  app.add_option("model", setup.model, "A TFLite, Circle or ONNX file, or a bundle")->required()->type_name("FILE");
   add_input_flags(app, setup, "An .npz, or one .npy, photo or raw file for each input, or a folder (default random)");
   app.add_option("--input-prefix", setup.input_prefix, "Read raw inputs from PREFIX0, PREFIX1 and so on")
       ->type_name("PREFIX")
@@ -142,6 +142,14 @@ inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
   app.add_option("--output-type", options.output_type, "The type of float and quantised outputs")
       ->check(one_of(port_types_by_name()));
   app.add_flag("--channels-last", options.channels_last, "Change NCHW image inputs and outputs to NHWC");
+  app.add_flag("--fold-preprocessing", options.fold_preprocessing,
+               "Move --mean, --std and --bgr into the model, so that it takes raw RGB");
+  add_repeated(app, "--rename-output", options.rename_output, "Give an output a new name, in the signature too",
+               "OLD=NEW");
+  add_repeated(app, "--output-order", options.output_order, "Put these outputs first", "NAME,NAME")->delimiter(',');
+  app.add_flag("--metadata", options.metadata, "Write the metadata that MediaPipe needs, with --mean and --std");
+  app.add_option("--labels", options.labels, "Add these class names, one on each line, to the metadata")
+      ->type_name("FILE");
   app.add_option("--runtime-version", options.runtime_version, "Use only operators that this TensorFlow Lite has")
       ->type_name("2.14");
   app.add_option("--max-arena", options.max_arena, "For tflite-micro: reorder and tile the model to run in this arena")
@@ -153,19 +161,26 @@ inline void add_transform_flags(CLI::App& app, api::ConvertOptions& options) {
 // CLI11 reads a file only for the program as a whole, so this hands its keys on to the command.
 class CommandConfig : public CLI::ConfigTOML {
  public:
-  explicit CommandConfig(const CLI::App& program) : program_(program) {}
+  // The file is read once, into `config`. The flags of the `matches` among its patterns override the others.
+  CommandConfig(const CLI::App& program, std::optional<cmd::Config>& config, std::vector<size_t> matches)
+      : program_(program), config_(config), matches_(std::move(matches)) {}
 
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     const CLI::App& command = *program_.get_subcommands().at(0);
     const auto path = program_.get_config_ptr()->as<std::string>();
+    const cmd::Config& config = config_ ? *config_ : config_.emplace(read_config(file, path, command.get_name()));
+    std::vector<std::pair<std::string, std::vector<std::string>>> flags(config.flags.begin(), config.flags.end());
+    for (const size_t match : matches_) std::ranges::copy(config.models[match].second, std::back_inserter(flags));
+
     std::vector<CLI::ConfigItem> found;
-    for (const auto& [key, words] : read_config(file, path, command.get_name())) {
+    for (const auto& [key, words] : flags) {
       std::string name = key;
       const auto is_table = [&](const CLI::App* other) { return name == cat("[", other->get_name(), "]"); };
       if (!program_.get_subcommands(is_table).empty()) continue;
       if (command.get_option_no_throw("--" + name) == nullptr) std::ranges::replace(name, '_', '-');
       if (command.get_option_no_throw("--" + name) == nullptr || name == "config")
         throw UsageError(cat(printable(path), ": ", command.get_name(), " has no flag ", in_quotes(name)));
+      std::erase_if(found, [&](const CLI::ConfigItem& earlier) { return earlier.name == name; });
       if (!words.empty() && words != std::vector<std::string>{"false"})
         found.push_back({{command.get_name()}, name, words});
     }
@@ -174,6 +189,8 @@ class CommandConfig : public CLI::ConfigTOML {
 
  private:
   const CLI::App& program_;
+  std::optional<cmd::Config>& config_;
+  std::vector<size_t> matches_;
 };
 
 }  // namespace opfit::cmd

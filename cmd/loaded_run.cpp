@@ -8,6 +8,7 @@
 #include "evaluate/tensor_io.hpp"
 #include "format/onnx/summary.hpp"
 #include "format/same_file.hpp"
+#include "import/expansions/expand.hpp"
 #include "runtime/support.hpp"
 #include "transforms/simplify/for_running.hpp"
 
@@ -22,6 +23,7 @@ Normalization InputSetup::normalization() const {
 void InputSetup::refuse_overwrite(const std::string& output, std::vector<std::string> others) const {
   for (const std::string& model : std::vector(others))
     std::ranges::copy(onnx::data_files_of(model), std::back_inserter(others));
+  for (std::string& other : others) other = file_holding(other);
   others.insert(others.end(), input_files.begin(), input_files.end());
   for (const std::string& input : others)
     if (would_overwrite(output, input))
@@ -33,6 +35,7 @@ LoadedRun::LoadedRun(const RunSetup& setup, const ops::RunSettings& settings) : 
   Stopwatch watch;
   model_ = open_model(ModelFile::read(path_), setup.input_shapes, shapes_of_arrays(setup.input_files));
   in_model([&] {
+    if (importer::has_expansions(model_)) model_ = importer::expanded(model_);
     entry_ = EntryPoint::of(model_, setup.signature);
     for (const InputShape& shape : setup.input_shapes) resize_input(shape, entry_);
     runtime::require_runnable(model_, entry_.subgraph);

@@ -11,6 +11,7 @@ class LoadedRun {
  public:
   LoadedRun(const RunSetup& setup, const ops::RunSettings& settings);
 
+  const Model& model() const { return model_; }
   const EntryPoint& entry() const { return entry_; }
   const runtime::Interpreter& interpreter() const { return *interpreter_; }
   const SampleSet& samples() const { return samples_; }

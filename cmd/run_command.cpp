@@ -1,6 +1,8 @@
 #include "cmd/console.hpp"
+#include "cmd/each_model.hpp"
 #include "cmd/loaded_run.hpp"
 #include "evaluate/tensor_io.hpp"
+#include "format/description.hpp"
 #include "format/model_paths.hpp"
 #include "ir/real_values.hpp"
 #include "ops/operator_table.hpp"
@@ -64,27 +66,44 @@ Array one_after_another(const std::vector<std::vector<Array>>& samples, size_t p
   return {first.type.with_shape(shape.with(0, shape[0] * std::ssize(samples))), Bytes::of(std::move(data))};
 }
 
-}  // namespace
-
-Status RunCommand::execute() const {
-  ops::RunSettings settings = resolve(run);
-  settings.fuses = tensors.empty() && !gives_all_tensors;
-  LoadedRun loaded(*this, settings);
-  const Tensors wanted = wanted_tensors(*this, loaded.entry());
-  require_inputs_survive(*this, *loaded.entry().graph, wanted.size());
-  const bool saves = !output_prefix.empty() || !output_file.empty();
+void run_model(const RunCommand& command) {
+  ops::RunSettings settings = resolve(command.run);
+  settings.fuses = command.tensors.empty() && !command.gives_all_tensors;
+  LoadedRun loaded(command, settings);
+  const Tensors wanted = wanted_tensors(command, loaded.entry());
+  require_inputs_survive(command, *loaded.entry().graph, wanted.size());
+  const bool saves = !command.output_prefix.empty() || !command.output_file.empty();
+  const auto labels =
+      saves || loaded.entry().subgraph != 0 ? std::vector<std::vector<std::string>>() : class_labels(loaded.model());
   std::vector<std::vector<Array>> results;
   for (size_t sample = 0; sample < loaded.samples().count; ++sample) {
     if (sample > 0) loaded.set_inputs(loaded.samples().at(sample));
-    const std::vector<Array> values = run_once(loaded, wanted, dequantizes);
+    const std::vector<Array> values = run_once(loaded, wanted, command.dequantizes);
     if (saves) results.push_back(values);
     if (!saves && loaded.samples().count > 1) print(cat(loaded.samples().name(sample), ":\n"));
-    for (size_t i = 0; !saves && i < values.size(); ++i) print(describe(wanted[i]->name, values[i]));
+    for (size_t i = 0; !saves && i < values.size(); ++i)
+      print(describe(wanted[i]->name, values[i]) +
+            (i < labels.size() ? describe_top_classes(values[i], labels[i]) : ""));
   }
   std::vector<Array> outputs;
   while (saves && outputs.size() < wanted.size()) outputs.push_back(one_after_another(results, outputs.size()));
-  if (!output_prefix.empty()) save_raw_outputs(outputs, output_prefix);
-  if (!output_file.empty()) save_outputs(loaded.entry(), wanted, outputs, output_file);
+  if (!command.output_prefix.empty()) save_raw_outputs(outputs, command.output_prefix);
+  if (!command.output_file.empty()) save_outputs(loaded.entry(), wanted, outputs, command.output_file);
+}
+
+}  // namespace
+
+Status RunCommand::execute() const {
+  // One file cannot take the results of several models, so reading the bundle then asks for one of them.
+  if (!output_prefix.empty() || !output_file.empty())
+    run_model(*this);
+  else
+    print_for_each_model(model, false, [&](const std::string& part) {
+      RunCommand one = *this;
+      one.model += part;
+      run_model(one);
+      return "";
+    });
   return Status::done;
 }
 

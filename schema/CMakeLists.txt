@@ -11,6 +11,7 @@ add_custom_command(
   BYPRODUCTS ${headers} ${generated}/operator_bfbs_generated.h ${generated}/option_fields_generated.h
              ${generated}/operands_generated.h
   COMMAND ${FLATC} --cpp --scoped-enums -o fresh ${schemas}
+  COMMAND ${FLATC} --cpp --scoped-enums --gen-object-api -o fresh ${CMAKE_CURRENT_SOURCE_DIR}/metadata.fbs
   COMMAND ${FLATC} --cpp --scoped-enums --binary --schema --bfbs-gen-embed -o binary
           ${CMAKE_CURRENT_SOURCE_DIR}/operator.fbs
   COMMAND ${CMAKE_COMMAND} -E copy binary/operator_bfbs_generated.h fresh/

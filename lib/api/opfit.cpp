@@ -5,11 +5,15 @@
 #include "driver/check.hpp"
 #include "driver/native_models.hpp"
 #include "driver/options.hpp"
+#include "evaluate/benchmark.hpp"
+#include "evaluate/sample_files.hpp"
 #include "evaluate/sample_folders.hpp"
+#include "evaluate/sample_inputs.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
 #include "format/onnx/reader.hpp"
+#include "import/expansions/expand.hpp"
 #include "report/fit_text.hpp"
 #include "report/inspection.hpp"
 #include "report/json.hpp"
@@ -38,9 +42,9 @@ ModelFile file_of(const Source& source) {
   return source.contents ? ModelFile{source.path, Bytes::of(*source.contents)} : ModelFile::read(source.path);
 }
 
-FallbackShapes shapes_of_samples(const opfit::CompareOptions& options,
+FallbackShapes shapes_of_samples(const std::vector<std::string>& files,
                                  const std::vector<std::vector<Tensor>>& samples) {
-  if (samples.empty()) return shapes_of_arrays(options.input_files);
+  if (samples.empty()) return shapes_of_arrays(files);
   std::vector<InputShape> shapes;
   for (const Tensor& tensor : samples.front())
     shapes.push_back({tensor.name.empty() ? cat(shapes.size()) : tensor.name, Shape(tensor.shape)});
@@ -87,6 +91,27 @@ Report check(const Source& source, const ConvertOptions& options) {
   });
 }
 
+Report verify(const Source& first, const Source& second, const VerifyOptions& options) {
+  return guarded([&]() -> Report {
+    opfit::VerifyOptions settled{
+        .input_files = options.input,
+        .normalization = resolve_normalization(options.mean, options.stddev, options.photo_fit, options.bgr),
+        .interface = {.by_position = options.by_position},
+        .settings = resolve(options.run),
+        .samples_at_once = samples_at_once(options.run),
+        .fuses_second = options.fused};
+    auto models = open_models(file_of(first), file_of(second), {}, shapes_of_samples(options.input, options.samples));
+    const Normalization scaling = allowing_for(declared_changes(models.first, models.second), settled).normalization;
+    if (!options.samples.empty())
+      settled.samples = [&](const EntryPoint& entry) { return samples_in(entry, arrays_of(options.samples), scaling); };
+    if (options.fused) models.second = transforms::simplified_for_running(models.second);
+    const Verification done =
+        verify_models(models.first, models.second, settled,
+                      {options.tolerance, options.steps, options.min_snr, options.exact, options.signature});
+    return {static_cast<int>(done.agrees() ? Status::done : Status::results_differ), describe(done), to_json(done)};
+  });
+}
+
 Report compare(const Source& first, const Source& second, const CompareOptions& options) {
   return guarded([&]() -> Report {
     opfit::CompareOptions settled{options.input, arrays_of(options.samples),
@@ -94,7 +119,8 @@ Report compare(const Source& first, const Source& second, const CompareOptions& 
                                   resolve(options.run)};
     settled.truth = options.truth;
     if (!options.second_rounding.empty()) settled.second_rounding = resolve_rounding(options.second_rounding);
-    const auto models = open_models(file_of(first), file_of(second), {}, shapes_of_samples(settled, options.samples));
+    const auto models =
+        open_models(file_of(first), file_of(second), {}, shapes_of_samples(options.input, options.samples));
     Accuracy accuracy = compare_models(models.first, models.second, settled, options.signature);
     accuracy.first = first.path;
     accuracy.second = second.path;
@@ -129,6 +155,28 @@ struct Model::State {
   std::optional<runtime::Interpreter> interpreter;
 
   EntryPoint entry() const { return EntryPoint::of(model, signature); }
+
+  std::vector<Array> checked(const std::vector<Tensor>& values) const {
+    const Tensors& inputs = entry().graph->inputs();
+    require(values.size() == inputs.size(), "the model takes ", count_of(inputs.size(), "input"), " but was given ",
+            values.size());
+    std::vector<Array> arrays;
+    for (const Tensor& value : values) {
+      const opfit::Tensor& input = *inputs[arrays.size()];
+      require(value.type == cat(input.dtype()), "input ", in_quotes(input.name), " expects ", input.dtype(), ", found ",
+              in_quotes(value.type));
+      arrays.push_back(checked_input(input, {{input.dtype(), Shape(value.shape)}, Bytes(nullptr, value.data)}));
+    }
+    return arrays;
+  }
+
+  runtime::Interpreter& planned() {
+    if (interpreter) return *interpreter;
+    simplified = importer::expanded(model);
+    runtime::require_runnable(simplified, entry().subgraph);
+    simplified = transforms::simplified_for_running(simplified);
+    return interpreter.emplace(simplified, settings, entry().subgraph);
+  }
 
   Conversion converted(const std::optional<std::string>& output, const opfit::ConvertOptions& options) const {
     Conversion done = convert_model(file, output, options);
@@ -171,7 +219,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     state_->interpreter.reset();
     state_->has_target |= target != nullptr;
     state_->file.bytes = done.model;
-    state_->model = read_model(done.model);
+    state_->model = open_model(state_->file);
     return done.transformation.warning_lines();
   });
 }
@@ -224,26 +272,38 @@ std::vector<Tensor> Model::inputs() const {
 std::vector<Tensor> Model::run(const std::vector<Tensor>& values) {
   return guarded([&] {
     const Graph& graph = *state_->entry().graph;
-    require(values.size() == graph.inputs().size(), "the model takes ", count_of(graph.inputs().size(), "input"),
-            " but was given ", values.size());
-    std::vector<Array> arrays;
-    for (const Tensor& value : values) {
-      const opfit::Tensor& input = *graph.inputs()[arrays.size()];
-      require(value.type == cat(input.dtype()), "input ", in_quotes(input.name), " expects ", input.dtype(), ", found ",
-              in_quotes(value.type));
-      arrays.push_back(checked_input(input, {{input.dtype(), Shape(value.shape)}, Bytes(nullptr, value.data)}));
-    }
-    if (!state_->interpreter) {
-      runtime::require_runnable(state_->model, state_->entry().subgraph);
-      state_->simplified = transforms::simplified_for_running(state_->model);
-      state_->interpreter.emplace(state_->simplified, state_->settings, state_->entry().subgraph);
-    }
+    const std::vector<Array> arrays = state_->checked(values);
     std::vector<Tensor> results;
-    for (const Array& output : state_->interpreter->run(arrays))
+    for (const Array& output : state_->planned().run(arrays))
       results.push_back({graph.outputs()[results.size()]->name, cat(output.type.dtype), output.type.shape,
                          std::vector(output.data.span().begin(), output.data.span().end())});
     return results;
   });
+}
+
+void Model::reset() { state_->interpreter.reset(); }
+
+Report Model::bench(const std::vector<Tensor>& values, std::size_t runs, bool profiles) {
+  return guarded([&]() -> Report {
+    const std::vector<Array> inputs =
+        values.empty() ? sample_inputs(state_->model, *state_->entry().graph) : state_->checked(values);
+    reset();
+    Stopwatch watch;
+    runtime::Interpreter& interpreter = state_->planned();
+    interpreter.set_inputs(inputs);
+    const Invoke invoke = [&](const runtime::Observer& observer) { interpreter.invoke(observer); };
+    Benchmark done{name_of(state_->settings.isa), state_->settings.threads, watch.lap_ms(), interpreter.arena_size(),
+                   time_runs(invoke, runs)};
+    if (profiles) done.profile = profile_runs(invoke, done.timing.runs);
+    reset();
+    return {0, describe(done), to_json(done)};
+  });
+}
+
+std::vector<std::string> Model::signatures() const {
+  std::vector<std::string> keys;
+  for (const Signature& signature : state_->model.signatures) keys.push_back(signature.key);
+  return keys;
 }
 
 }  // namespace opfit::api

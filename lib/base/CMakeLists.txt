@@ -1,1 +1,1 @@
-opfit_layer(base)
+opfit_layer(base PRIVATE opfit::xxhash)

@@ -190,6 +190,15 @@ void OutputFile::copy_into_place() const {
   transit.move_into_place();
 }
 
+Bytes joined(const std::vector<Bytes>& parts) {
+  size_t size = 0;
+  for (const Bytes& part : parts) size += part.size();
+  std::vector<std::byte> all;
+  all.reserve(size);
+  for (const Bytes& part : parts) all.insert(all.end(), part.data(), part.data() + part.size());
+  return Bytes::of(std::move(all));
+}
+
 void write_file(const std::string& path, const Bytes& bytes) {
   OutputFile file(path);
   file.write({bytes});

@@ -38,6 +38,8 @@ class OutputFile {
   std::vector<Bytes> held_;  // otherwise the parts wait here
 };
 
+Bytes joined(const std::vector<Bytes>& parts);
+
 void write_file(const std::string& path, const Bytes& bytes);
 
 }  // namespace opfit

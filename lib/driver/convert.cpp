@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/files.hpp"
+#include "base/hash.hpp"
+#include "driver/bundles.hpp"
 #include "driver/measurement.hpp"
 #include "driver/onnx_output.hpp"
 #include "format/c_array.hpp"
@@ -36,7 +38,7 @@ struct Job {
   const ConvertOptions& options;
   std::optional<Model> imported;  // an ONNX input as it was before the passes
 
-  Model original() const { return imported ? clone(*imported) : read_model(input.bytes); }
+  Model original() const { return imported ? clone(*imported) : read_input(input).model; }
 };
 
 template <class Work>
@@ -127,6 +129,12 @@ void require_data_survives(const ModelFile& input, const std::string& output) {
             shown_path(input.name), "; give another path");
 }
 
+std::optional<Provenance> provenance_of(const ModelFile& input, const ConvertOptions& options) {
+  std::optional<Provenance> provenance = options.provenance;
+  if (provenance) provenance->input_xxh128 = content_hash({input.bytes});
+  return provenance;
+}
+
 // Counts the output's bytes. False if they are over the budget.
 bool fits_flash(Conversion& conversion, const std::vector<Bytes>& parts, const TransformOptions& options) {
   for (const Bytes& part : parts) conversion.output_bytes += part.size();
@@ -142,6 +150,7 @@ bool fits_flash(Conversion& conversion, const std::vector<Bytes>& parts, const T
 template <class File>
 void finish(Conversion& conversion, std::optional<File>& file, const std::vector<Bytes>& parts, const Job& job) {
   if (conversion.status != Status::done) return;
+  if (conversion.provenance) conversion.provenance->output_xxh128 = content_hash(parts);
   if (job.options.before_commit) job.options.before_commit(conversion);
   if (file)
     file->commit();
@@ -195,9 +204,30 @@ void write_onnx(Conversion& conversion, Model& model, const Job& job) {
 
 }  // namespace
 
+void write_whole(Conversion& conversion, const ModelFile& input, const std::vector<Bytes>& parts,
+                 const std::optional<std::string>& output, const ConvertOptions& options) {
+  conversion.provenance = provenance_of(input, options);
+  if (!fits_flash(conversion, parts, options.transform)) return;
+  std::optional<OutputFile> file;
+  if (output) file.emplace(*output).write(parts);
+  finish(conversion, file, parts, {input, output, options});
+}
+
 Conversion convert_model(const ModelFile& input, const std::optional<std::string>& output,
                          const ConvertOptions& options) {
-  Conversion conversion{input.name, output.value_or("")};
+  // A bundle stays one, unless the output's name or format says otherwise.
+  std::optional<Bundle> bundle =
+      within([&] { return shown_path(input.name); }, [&] { return Bundle::read(input.bytes); });
+  const std::string path = output.value_or("");
+  if (names_bundle(path) &&
+      !(bundle && lower_case(path).ends_with(bundle->extension()) && options.format == FileFormat::tflite))
+    throw UsageError(cat(in_quotes(path), " can be made only from a bundle of its kind, and holds only TFLite"));
+  if (bundle && options.format == FileFormat::tflite && !format_of_path(path) && !names_c_source(path))
+    return convert_bundle(input, std::move(*bundle), output, options);
+  if (!options.only.empty()) throw UsageError("--only is for converting a bundle to a bundle");
+
+  Conversion conversion{input.name, path};
+  conversion.provenance = provenance_of(input, options);
   InputModel read = read_input(input, options.transform.input_shapes, options.transform.policy());
   Model& model = read.model;
   if (read.import && output) require_data_survives(input, *output);
@@ -224,6 +254,8 @@ Conversion try_convert_file(const std::string& input, const std::string& output,
     return convert_file(input, output, options);
   } catch (const Error& error) {
     return {input, output, Status::bad_input, error.what()};
+  } catch (const UsageError& error) {
+    return {input, output, Status::usage, error.what()};
   } catch (const std::bad_alloc&) {
     return {input, output, Status::bad_input, cat(shown_path(input), ": out of memory")};
   } catch (const std::exception& error) {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/descriptor.hpp"
 #include "ir/entry_point.hpp"
 #include "transforms/interface/channels_last.hpp"
 #include "transforms/metadata/update.hpp"
@@ -18,7 +19,7 @@ namespace {
 
 // Of the operators, and of each tensor's size and first bytes. It is the same for a model's TFLite and Circle files.
 uint32_t fingerprint_of(const Model& model) {
-  constexpr size_t sampled_bytes = 64;
+  constexpr size_t sampled_bytes = 64, huge_page = size_t{2} << 20;
   uint32_t hash = 2166136261;  // FNV-1a, since std::hash differs between builds
   const auto add = [&](std::string_view part) {
     for (const unsigned char byte : part) hash = (hash ^ byte) * 16777619;
@@ -30,8 +31,11 @@ uint32_t fingerprint_of(const Model& model) {
   for (const Graph& graph : model.subgraphs)
     for (const Node& node : graph.nodes()) {
       add(cat(node.op));
-      for (const Tensor* input : node.inputs())
-        if (input != nullptr) add(cat(input->type, input->data.text().substr(0, sampled_bytes)));
+      for (const Tensor* input : node.inputs()) {
+        if (input == nullptr) continue;
+        add(cat(input->type, input->data.text().substr(0, sampled_bytes)));
+        if (input->data.size() >= huge_page) release_pages(input->data);  // that look mapped a whole one
+      }
     }
   return hash;
 }
@@ -52,6 +56,11 @@ void for_each_field(Changes& changes, const Visit& visit) {
   visit("resets_state", changes.resets_state);
   visit("state_ports", changes.state_ports);
   visit("feedback", changes.feedback);
+  visit("earlier_outputs", changes.earlier_outputs);
+  visit("folds_preprocessing", changes.folds_preprocessing);
+  visit("mean", changes.mean);
+  visit("std", changes.deviation);
+  visit("bgr", changes.is_bgr);
 }
 
 nlohmann::json json_of(const DeclaredChanges& changes) {
@@ -115,6 +124,9 @@ DeclaredChanges changes_made(const SourceFacts& source, const Model& result, con
                           .retyped_ports = has_rewrites_of("set-port-types"),
                           .channels_last = transforms::ports_made_channels_last(result, log),
                           .resets_state = source.has_state && options.state == transforms::StateMode::reset};
+  if (has_rewrites_of("fold-preprocessing"))
+    std::tie(changes.folds_preprocessing, changes.mean, changes.deviation, changes.is_bgr) =
+        std::tuple(true, options.pixels.mean, options.pixels.deviation, options.pixels.is_bgr);
   if (options.quantization) changes.min_snr = options.quantization->snr_floor();
   if (options.keeps_one_signature() && source.has_several_signatures) changes.signature = options.signature;
   if (log.changed_sizes || std::ranges::count(log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0)

@@ -29,6 +29,12 @@ struct DeclaredChanges {
   std::map<std::string, std::string> state_ports;  // the output for each input
   std::vector<std::string> feedback;               // those inputs that the source has too
 
+  transforms::EarlierOutputs earlier_outputs;  // if they were renamed or reordered
+  bool folds_preprocessing = false;            // which was this:
+  std::vector<double> mean;
+  std::vector<double> deviation;
+  bool is_bgr = false;
+
   bool operator==(const DeclaredChanges&) const = default;
 };
 

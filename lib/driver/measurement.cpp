@@ -17,21 +17,29 @@ std::optional<SampleSet> samples_to_measure(const Request& request, const EntryP
   }
 }
 
-std::string noisiest_layers(const ComparablePair& pair, const Request& request) {
-  constexpr size_t max_samples = 4, max_layers = 3;
+// On a few samples. Empty if it cannot be measured, since a refusal or a report stands without it.
+Accuracy accuracy_by_layer(const ComparablePair& pair, const Request& request) {
+  constexpr size_t max_samples = 4;
   CompareOptions options{.settings = request.settings};
-  SampleSet& samples = options.opened.emplace(
-      quantizer::held_out_samples(request.open_samples(EntryPoint::of(pair.first())), has_state(pair.first())));
-  samples.count = std::min(samples.count, max_samples);
-  std::vector<std::string> names;
-  try {
-    const Accuracy accuracy = compare_models(pair.first(), pair.second(), options);
-    for (const TensorAccuracy* layer : accuracy.worst_layers())
-      if (names.size() < max_layers)
-        names.push_back(cat(layer->op, " ", in_quotes(layer->name), " (", decibels_text(layer->added.snr()), ")"));
-  } catch (const Error&) {  // the refusal stands without the names
-    return "";
+  if (request.open_samples) {
+    SampleSet& samples = options.opened.emplace(
+        quantizer::held_out_samples(request.open_samples(EntryPoint::of(pair.first())), has_state(pair.first())));
+    samples.count = std::min(samples.count, max_samples);
   }
+  try {
+    return compare_models(pair.first(), pair.second(), options);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::string noisiest_layers(const ComparablePair& pair, const Request& request) {
+  constexpr size_t max_layers = 3;
+  const Accuracy accuracy = accuracy_by_layer(pair, request);
+  std::vector<std::string> names;
+  for (const TensorAccuracy* layer : accuracy.worst_layers())
+    if (names.size() < max_layers)
+      names.push_back(cat(layer->op, " ", in_quotes(layer->name), " (", decibels_text(layer->added.snr()), ")"));
   return names.empty() ? "" : cat(". Most is lost in ", join(names));
 }
 
@@ -102,6 +110,7 @@ void measure_accuracy(const Model& original, const Model& result, const Transfor
           "the converted model does not run as the original does: ", measured.failure, measured.interface_change);
   done.accuracy = measured.outputs;
   done.task = measured.task;
+  if (options.lists_operators) add_errors(done.listed_after, result.main_index(), accuracy_by_layer(pair, request));
   if (request.open_samples) done.shortfall = shortfall_in(measured, pair, options, request);
 }
 

@@ -1,5 +1,6 @@
 #include "driver/model_input.hpp"
 
+#include <filesystem>
 #include <set>
 
 #include "base/files.hpp"
@@ -7,6 +8,7 @@
 #include "driver/onnx_properties.hpp"
 #include "evaluate/expected_results.hpp"
 #include "evaluate/sample_folders.hpp"
+#include "format/bundle.hpp"
 #include "format/model_file.hpp"
 #include "format/model_paths.hpp"
 #include "format/onnx/summary.hpp"
@@ -106,6 +108,14 @@ InputModel import_model(const ModelFile& file, const std::vector<InputShape>& sh
                                      context.log.warnings}};
 }
 
+Bytes only_model(const ModelFile& file) {
+  const std::optional<Bundle> bundle = Bundle::read(file.bytes);
+  if (!bundle) return file.bytes;
+  require(bundle->models.size() == 1, "it holds several models: ", bundle->model_names(), ". Name one, as in ",
+          in_quotes(cat(file.name, "/", bundle->models[0].name)));
+  return bundle->models[0].data;
+}
+
 std::vector<InputShape> fixed_input_shapes(const Model& model) {
   std::vector<InputShape> shapes;
   for (const Tensor* input : model.main().inputs())
@@ -115,7 +125,33 @@ std::vector<InputShape> fixed_input_shapes(const Model& model) {
 
 }  // namespace
 
+std::string file_holding(const std::string& path) {
+  std::error_code ignored;
+  for (std::filesystem::path outer = path; outer.has_relative_path(); outer = outer.parent_path())
+    if (std::filesystem::exists(outer, ignored))
+      return std::filesystem::is_regular_file(outer, ignored) ? outer.native() : path;
+  return path;
+}
+
+std::vector<std::string> models_in_bundle(const std::string& path) {
+  std::vector<std::string> paths;
+  try {
+    if (const auto bundle = is_plain_file(path) ? Bundle::read(read_file(path)) : std::nullopt)
+      for (const ZipEntry& model : bundle->models) paths.push_back(cat(path, "/", model.name));
+  } catch (const Error&) {  // reading it as a model gives the cause
+  }
+  return paths;
+}
+
 ModelFile ModelFile::read(const std::string& path) {
+  if (const std::string outer = file_holding(path); outer != path)
+    if (const auto bundle = within([&] { return shown_path(outer); }, [&] { return Bundle::read(read_file(outer)); })) {
+      const std::string name = path.substr(std::min(outer.size() + 1, path.size()));
+      const auto found = std::ranges::find(bundle->models, name, &ZipEntry::name);
+      require(found != bundle->models.end(), shown_path(outer), " has no model ", in_quotes(name), "; it has ",
+              bundle->model_names());
+      return {path, found->data};
+    }
   return {path, read_file(path), path == "-" || path.starts_with("/dev/fd/") || path == "/dev/stdin" ? "" : path};
 }
 
@@ -123,7 +159,7 @@ InputModel read_input(const ModelFile& file, const std::vector<InputShape>& shap
   return within([&] { return shown_path(file.name); },
                 [&] {
                   InputModel input = onnx::is_onnx(file.bytes) ? import_model(file, shapes, policy)
-                                                               : InputModel{read_model(file.bytes)};
+                                                               : InputModel{read_model(only_model(file))};
                   input.file_bytes = file.bytes.size();
                   return input;
                 });

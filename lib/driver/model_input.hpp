@@ -11,8 +11,14 @@ struct ModelFile {
   Bytes bytes;
   std::string path;  // beside which external data lies; empty for a model in memory or from a stream
 
+  // The path may go on into a bundle, as in "face.task/face_detector.tflite".
   static ModelFile read(const std::string& path);
 };
+
+// Such a path for each model in the bundle. None if the file is no bundle, or cannot be read.
+std::vector<std::string> models_in_bundle(const std::string& path);
+// The file on disk that holds the model.
+std::string file_holding(const std::string& path);
 
 struct InputModel {
   Model model;

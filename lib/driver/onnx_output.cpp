@@ -57,12 +57,6 @@ onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string
   return files;
 }
 
-Bytes joined(const std::vector<Bytes>& parts) {
-  std::vector<std::byte> all;
-  for (const Bytes& part : parts) all.insert(all.end(), part.data(), part.data() + part.size());
-  return Bytes::of(std::move(all));
-}
-
 Model read_back(const onnx::Files& files, const std::string& output) {
   const std::string name = "the written ONNX file";
   if (files.weights.empty()) return open_model({name, joined(files.model)});

@@ -19,8 +19,6 @@ onnx::Files serialize_onnx(Model& model, Transformation& done, const std::string
 // Imports the files. With weights, they go through a temporary folder, so that the names in the model are checked too.
 Model read_back(const onnx::Files& files, const std::string& output);
 
-Bytes joined(const std::vector<Bytes>& parts);
-
 // Whole or not at all: the weights take their place first, and go again if the model cannot.
 class OnnxFiles {
  public:

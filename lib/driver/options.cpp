@@ -1,14 +1,18 @@
 #include "driver/options.hpp"
 
 #include <cmath>
+#include <filesystem>
 
+#include "base/files.hpp"
 #include "base/parallel.hpp"
 #include "evaluate/labels.hpp"
 #include "evaluate/sample_files.hpp"
+#include "format/bundle.hpp"
 #include "format/c_array.hpp"
 #include "format/model_paths.hpp"
 #include "format/onnx/onnx.hpp"
 #include "targets/target_file.hpp"
+#include "transforms/interface/pixels.hpp"
 #include "transforms/metadata/kernel_gaps.hpp"
 #include "transforms/metadata/runtime_version.hpp"
 
@@ -113,6 +117,41 @@ void resolve_budgets(const api::ConvertOptions& given, TransformOptions& transfo
   transform.target = target;
 }
 
+// Metadata cannot say that a model takes BGR, and MediaPipe refuses a mean or std for each channel.
+void resolve_interface(const api::ConvertOptions& given, ConvertOptions& options) {
+  TransformOptions& transform = options.transform;
+  Normalization& scaling = options.verification.normalization;
+  if (given.metadata || !given.labels.empty()) transform.metadata.emplace();
+  if (!given.labels.empty())
+    transform.metadata = {given.labels == "-" ? "labels.txt" : std::filesystem::path(given.labels).filename(),
+                          read_file(given.labels)};
+  require_usage(!transform.metadata || !given.strip, "--strip would remove what --metadata and --labels write");
+  const bool takes_bytes = transform.input_type == DType::UINT8;
+  transform.folds_preprocessing =
+      given.fold_preprocessing || (transform.metadata && (scaling.is_bgr || !transforms::is_uniform(scaling)));
+  require_usage(!transform.folds_preprocessing || !scaling.empty(),
+                given.fold_preprocessing ? "--fold-preprocessing" : "--bgr with --metadata", " needs --mean or --std");
+  require_usage(!transform.folds_preprocessing || !given.exact,
+                "--fold-preprocessing changes the rounding, so it cannot go with --exact");
+  const bool shapes_model = transform.folds_preprocessing || transform.metadata || takes_bytes;
+  if (shapes_model) transform.pixels = scaling;
+  if (transform.folds_preprocessing) scaling = transforms::raw_pixels(scaling.fit);
+
+  const bool has_samples = !given.input.empty() || !given.calibration.empty() || !given.calibration_samples.empty();
+  require_usage(has_samples || shapes_model || scaling.empty(),
+                "--mean and --std need --calibration, --input, --metadata, --fold-preprocessing or --input-type uint8");
+  require_usage(has_samples || (given.photo_fit.empty() && (!given.bgr || transform.folds_preprocessing)),
+                "--photo-fit and --bgr need --calibration or --input; they do not change the model");
+
+  transform.outputs.order = given.output_order;
+  for (const std::string& text : given.rename_output) {
+    const size_t split = text.rfind('=');
+    require_usage(split != std::string::npos && split + 1 < text.size(), "--rename-output is ", in_quotes(text),
+                  ", expected OLD=NEW");
+    transform.outputs.renames.emplace_back(text.substr(0, split), text.substr(split + 1));
+  }
+}
+
 std::vector<NamedArray> views_of(const std::vector<api::Tensor>& tensors) {
   std::vector<NamedArray> arrays;
   std::ranges::transform(tensors, std::back_inserter(arrays), array_of);
@@ -130,8 +169,10 @@ void set_format(ConvertOptions& options, const api::ConvertOptions& given, FileF
   const bool is_onnx = format == FileFormat::onnx;
   require_usage(is_onnx || (!given.opset && !given.channels_first), given.opset ? "--opset" : "--channels-first",
                 " is for an ONNX output");
-  for (const auto& [is_given, flag] :
-       {std::pair{!given.runtime_version.empty(), "--runtime-version"}, {!given.max_arena.empty(), "--max-arena"}})
+  for (const auto& [is_given, flag] : {std::pair{!given.runtime_version.empty(), "--runtime-version"},
+                                       {!given.max_arena.empty(), "--max-arena"},
+                                       {given.metadata, "--metadata"},
+                                       {!given.labels.empty(), "--labels"}})
     require_usage(!is_onnx || !is_given, flag, " is not for an ONNX output");
   require_usage(!given.opset || (given.opset >= onnx::min_opset && given.opset <= onnx::max_opset),
                 "--opset must be from ", onnx::min_opset, " to ", onnx::max_opset);
@@ -234,7 +275,7 @@ std::vector<std::vector<NamedArray>> arrays_of(const std::vector<std::vector<api
 
 FileFormat resolve_format(const std::string& to, const std::string& output) {
   if (!to.empty()) return chosen(formats_by_name(), to, "--to");
-  if (names_c_source(output)) return FileFormat::tflite;
+  if (names_c_source(output) || names_bundle(output)) return FileFormat::tflite;
   const std::optional<FileFormat> format = format_of_path(output);
   if (!format)
     throw UsageError(
@@ -274,6 +315,7 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
   VerifyOptions& verification = options.verification;
   verification.input_files = given.input;
   verification.normalization = resolve_normalization(given.mean, given.stddev, given.photo_fit, given.bgr);
+  resolve_interface(given, options);
   options.allowances = {given.tolerance, given.steps};
   verification.settings = resolve(given.run);
   verification.samples_at_once = samples_at_once(given.run);
@@ -290,11 +332,7 @@ ConvertOptions resolve(const api::ConvertOptions& given, ConvertOptions defaults
     require_usage(!is_given || given.verify, flag, " needs --verify");
   require_usage(given.run.rounding.empty() || given.verify || transform.quantization,
                 "--rounding needs --verify or --quantize");
-  const bool has_samples = !given.input.empty() || !given.calibration.empty() || !given.calibration_samples.empty();
-  require_usage(has_samples || (given.mean.empty() && given.stddev.empty()),
-                "--mean and --std need --calibration or --input; they do not change the model");
-  require_usage(has_samples || (given.photo_fit.empty() && !given.bgr),
-                "--photo-fit and --bgr need --calibration or --input; they do not change the model");
+  options.only = given.only;
   options.strict = given.strict;
   transform.prefers_speed = !given.strict;
   options.verifies = given.verify;

@@ -2,6 +2,7 @@
 
 #include "driver/declared_changes.hpp"
 #include "driver/native_models.hpp"
+#include "import/expansions/expand.hpp"
 #include "targets/onert/plain_circle.hpp"
 #include "targets/onnx_target.hpp"
 #include "targets/passes.hpp"
@@ -12,6 +13,7 @@
 #include "transforms/interface/channels_first.hpp"
 #include "transforms/interface/channels_last.hpp"
 #include "transforms/interface/narrow_io.hpp"
+#include "transforms/interface/pixels.hpp"
 #include "transforms/interface/port_types.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/metadata/update.hpp"
@@ -85,8 +87,13 @@ void refuse_state(PassContext& context) {
       fail(node->label(), " keeps state from run to run, which ONNX cannot; ", state_advice);
 }
 
-void record_changes(PassContext& context, const SourceFacts& source, const TransformOptions& options) {
-  declare_changes(context.model, source, changes_made(source, context.model, options, context.log));
+// The outputs get their new names only now, since the log of the passes has the old ones.
+void finish_interface(PassContext& context, const SourceFacts& source, const OriginalPorts& ports,
+                      const TransformOptions& options) {
+  DeclaredChanges changes = changes_made(source, context.model, options, context.log);
+  if (!options.outputs.empty()) changes.earlier_outputs = arrange_outputs(context, options.outputs);
+  describe_ports(context, ports, changes.earlier_outputs, options.metadata);
+  declare_changes(context.model, source, changes);
 }
 
 void place_tensors(PassContext& context, const targets::Target& target) {
@@ -128,6 +135,7 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   const bool is_cut = !options.cut.empty();
 
   if (options.keeps_one_signature()) run("choose-signature", choose_signature, options);
+  const OriginalPorts ports(context.model);
   if (options.target) run("assess-input", assess_input, options, done);
   const Plan plan(options, must_stay_as_is(context.model, options, done) ? nullptr : options.target);
   const targets::Target *backend = plan.backend.get(), *onnx = plan.onnx.get(), *release = plan.release.get();
@@ -135,6 +143,8 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   const bool has_arena = onnx == nullptr && options.target && options.target->backend.footprint != nullptr;
   // NOLINTBEGIN(readability-implicit-bool-conversion): one line for each pass
   if (is_cut) run("cut", cut, options.cut);
+  if (importer::has_expansions(context.model))
+    run("expand-custom-ops", importer::expand_custom_ops, options.input_shapes);
   run("check-custom-ops", check_custom_ops, custom);
   if (separates_state) run("separate-variable-tensors", separate_written_variables, options.state);
   if (backend && backend->uses_stored_batch) run("fix-stored-batch", fix_stored_batch, options.input_shapes);
@@ -147,6 +157,8 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   if (plan.optimizes) run("inline-calls", inline_calls, plan.keeps_call);
   if (plan.optimizes) run("clean-up", clean_up_model, plan.first_scope);
 
+  if (!options.pixels.empty()) run("declare-pixel-scaling", declare_pixel_scaling, options.pixels);
+  if (options.folds_preprocessing) run("fold-preprocessing", fold_preprocessing, options.pixels, true);
   if (quantization) run("resolve-custom-ops", resolve_custom_ops, plan.float_patterns);
   if (quantization) run("prepare-quantization", prepare_for_quantization, is_static(quantization->mode));
   if (quantization) run("quantize", quantizer::quantize, *quantization, plan);
@@ -171,7 +183,7 @@ void run_passes(PassContext& context, const TransformOptions& options, Transform
   if (has_arena && backend) run("guard-against-overwrites", guard_against_overwrites, plan.scope, true);
   run("share-buffers", share_new_buffers);
   run("update-metadata", update_metadata, release || is_cut, options.runtime_version);
-  run("declare-changes", record_changes, source, options);
+  run("declare-changes", finish_interface, source, ports, options);
   if (!onnx && options.target && options.target->backend.place_tensors)
     run("place-tensors", place_tensors, *options.target);
   run("assess-output", assess_output, options, done);

@@ -74,8 +74,7 @@ class Reducer {
 
   void save(const Nodes& nodes, const std::string& path) const {
     const auto [inputs, outputs] = ports_of(nodes);
-    std::vector<Warning> ignored;
-    Model part = transforms::part_of(model_, inputs, outputs, ignored);
+    Model part = transforms::part_of(model_, inputs, outputs);
     PassContext context(part, {});
     transforms::update_metadata(context, false, "");
     std::vector<NamedArray> arrays;

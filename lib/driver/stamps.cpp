@@ -1,27 +1,20 @@
 #include "driver/stamps.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include <filesystem>
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/hash.hpp"
 #include "evaluate/sample_folders.hpp"
+#include "report/json.hpp"
+#include "report/text.hpp"
 
 namespace opfit {
 namespace {
 
-std::string hash_of(std::string_view text) { return cat(std::hash<std::string_view>()(text)); }
-
-std::string hash_of_file(const std::string& path) {
-  constexpr size_t piece_size = size_t{1} << 24;
-  const Bytes file = read_file(path);
-  std::string hashes;
-  for (size_t first = 0; first < file.size(); first += piece_size) {
-    const Bytes piece = file.slice(first, std::min(piece_size, file.size() - first));
-    hashes += hash_of(piece.text());
-    release_pages(piece);
-  }
-  return hash_of(hashes);
-}
+std::string hash_of_file(const std::string& path) { return content_hash({read_file(path)}); }
 
 std::string stamp_path(const std::string& output) {
   std::filesystem::path path = output;
@@ -29,7 +22,7 @@ std::string stamp_path(const std::string& output) {
 }
 
 std::string stamp_text(const std::string& output, const std::string& sources) {
-  return cat(sources, " ", hash_of_file(output), "\n");
+  return cat(sources, " ", hash_of_file(output));
 }
 
 }  // namespace
@@ -40,20 +33,28 @@ std::string fingerprint(const std::string& text, const std::vector<std::string>&
     for (const std::string& file : files_under(path))
       if (file == path || is_plain_file(file))  // a folder may hold broken links and pipes, which are no samples
         all += cat("\n", file.substr(path.size()), " ", hash_of_file(file));
-  return hash_of(all);
+  return content_hash({Bytes(nullptr, std::as_bytes(std::span(all)))});
 }
 
-bool is_stamped(const std::string& output, const std::string& sources) {
+std::optional<EarlierRun> stamped_run(const std::string& output, const std::string& sources) {
   try {
-    return read_file(stamp_path(output)).text() == stamp_text(output, sources);
+    const nlohmann::json json = nlohmann::json::parse(read_file(stamp_path(output)).text());
+    if (json.at("state") != stamp_text(output, sources)) return std::nullopt;
+    return EarlierRun{json.at("figures"), json.at("summary"), json.at("report")};
   } catch (const Error&) {
-    return false;
+    return std::nullopt;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
   }
 }
 
-void stamp(const std::string& output, const std::string& sources) {
-  const std::string text = stamp_text(output, sources);
-  write_file(stamp_path(output), Bytes::of(std::vector(text.begin(), text.end())));
+void stamp(const Conversion& conversion, const std::string& sources) {
+  const nlohmann::json json{{"state", stamp_text(conversion.output, sources)},
+                            {"figures", describe_figures(conversion)},
+                            {"summary", describe(conversion)},
+                            {"report", to_json(conversion)}};
+  const std::string text = json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  write_file(stamp_path(conversion.output), Bytes::of(std::vector(text.begin(), text.end())));
 }
 
 }  // namespace opfit

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "driver/port_descriptions.hpp"
 #include "quantize/quantize.hpp"
 #include "report/results.hpp"
 #include "transforms/interface/cut.hpp"
@@ -29,6 +30,10 @@ struct TransformOptions {
   std::optional<DType> input_type;
   std::optional<DType> output_type;
   bool channels_last = false;
+  Normalization pixels;  // how the input model takes them, if the user says
+  bool folds_preprocessing = false;
+  std::optional<MetadataRequest> metadata;
+  transforms::OutputArrangement outputs;
   bool strips = false;
   std::optional<size_t> max_flash;  // the target has the arena's budget
   std::string runtime_version;

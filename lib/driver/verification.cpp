@@ -6,7 +6,9 @@
 #include "evaluate/sample_files.hpp"
 #include "evaluate/tensor_io.hpp"
 #include "evaluate/tracing.hpp"
+#include "import/expansions/expand.hpp"
 #include "ir/copy.hpp"
+#include "transforms/interface/pixels.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/shapes/propagation.hpp"
 #include "transforms/shapes/stored_sizes.hpp"
@@ -25,6 +27,8 @@ std::vector<std::string> notes_on(const DeclaredChanges& changes, const Comparab
         {!changes.input_shapes.empty(), "new input sizes"},
         {changes.narrowed_io || changes.retyped_ports, "new input or output types"},
         {!changes.channels_last.empty() || !changes.channels_first.empty(), "a new layout"},
+        {changes.folds_preprocessing, "raw pixels"},
+        {!changes.earlier_outputs.empty(), "renamed or reordered outputs"},
         {changes.resets_state, "state that is reset for each run"},
         {!changes.state_ports.empty(), "state ports"},
         {changes.values == Values::one_step, "rounding by one step"},
@@ -68,6 +72,10 @@ Verification verify_with(const Model& first, const Model& second, const Declared
   } catch (const Error& error) {  // users often cut off what cannot run
     notes.push_back(cat("only the steps after the cut were checked: ", error.what()));
   }
+  if (importer::has_expansions(first))
+    notes.emplace_back(
+        "some custom operators ran as the builtins that replace them, so that replacement was not checked; for that, "
+        "give convert the source framework's results with --expected");
   if (first.source_format == FileFormat::onnx)
     notes.emplace_back(
         "the ONNX model was run through opfit's own import, so the import itself was not checked; for that, give "
@@ -83,6 +91,10 @@ Verification verify_with(const Model& first, const Model& second, const Declared
 ComparablePair::ComparablePair(const Model& first, const Model& second, const DeclaredChanges& changes,
                                const std::string& signature, bool resizes_batch)
     : first_(&first), second_(&second) {
+  for (const Model** model : {&first_, &second_})
+    if (importer::has_expansions(**model)) *model = keep(importer::expanded(**model));
+  if (!changes.earlier_outputs.empty())
+    second_ = keep(transforms::with_earlier_outputs(*second_, changes.earlier_outputs));
   if (changes.signature) first_ = keep(transforms::only_signature(*first_, *changes.signature));
   if (const transforms::Cut places{changes.from, changes.until}; !places.empty()) {
     Model model = clone(*(whole = first_));
@@ -100,6 +112,12 @@ ComparablePair::ComparablePair(const Model& first, const Model& second, const De
     has_updated_sizes =
         std::ranges::count(context.log.rewrites, &transforms::update_stored_size(), &Rewrite::pattern) > 0;
     if (has_updated_sizes || resizes_batch) first_ = keep(std::move(model));
+  }
+  if (changes.folds_preprocessing) {
+    Model model = clone(*first_);
+    PassContext context(model, {});
+    transforms::fold_preprocessing(context, {changes.mean, changes.deviation, {}, changes.is_bgr}, false);
+    first_ = keep(std::move(model));
   }
   if (!changes.channels_last.empty() || !changes.channels_first.empty())
     second_ = keep(with_original_layouts(*second_, changes));
@@ -129,6 +147,7 @@ VerifyOptions allowing_for(const DeclaredChanges& changes, VerifyOptions options
   options.interface.retyped = changes.retyped_ports;
   options.interface.resized = !changes.input_shapes.empty();
   options.runs_samples_apart = changes.changed_batch;
+  if (changes.folds_preprocessing) options.normalization = transforms::raw_pixels(options.normalization.fit);
   options.keeps_state = !changes.resets_state;
   return options;
 }
@@ -178,9 +197,10 @@ bool has_quantized_values(const Model& model) {
                              [&](const Graph& graph) { return std::ranges::any_of(graph.tensors(), is_quantized); });
 }
 
-Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,
-                        const std::string& signature) {
-  const ComparablePair pair(first, second, declared_changes(first, second), signature, true);
+Accuracy compare_models(const Model& first, const Model& second, CompareOptions options, const std::string& signature) {
+  const DeclaredChanges changes = declared_changes(first, second);
+  const ComparablePair pair(first, second, changes, signature, true);
+  if (changes.folds_preprocessing) options.normalization = transforms::raw_pixels(options.normalization.fit);
   if (!signature.empty() && second.source_format != FileFormat::onnx)
     std::ignore = EntryPoint::of(pair.second(), signature);
   return compare_models(pair.first(), pair.second(), options);

@@ -60,8 +60,7 @@ Verification verify_against_expected(const Model& first, const Model& second, co
 bool has_quantized_values(const Model& model);
 
 // For `compare`.
-Accuracy compare_models(const Model& first, const Model& second, const CompareOptions& options,
-                        const std::string& signature);
+Accuracy compare_models(const Model& first, const Model& second, CompareOptions options, const std::string& signature);
 
 // Repeats a conversion whose output differs from its input, and names the first pass after which it does.
 std::string first_failing_pass(const Model& original, TransformOptions transform, const VerifyOptions& options,

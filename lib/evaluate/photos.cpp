@@ -3,20 +3,11 @@
 #include <array>
 
 #include "evaluate/photo_cache.hpp"
+#include "ir/image_input.hpp"
 #include "ir/real_values.hpp"
 
 namespace opfit {
 namespace {
-
-// In the input's shape widened to rank 4: 3 for channels last, 1 for channels first, and 0 if it is no image.
-int channel_axis(const Tensor& input) {
-  if (input.rank() != 3 && input.rank() != 4) return 0;
-  const Shape shape = open_shape(&input).widened(4);
-  for (const Dim channels : {3, 1})
-    for (const int axis : {3, 1})
-      if (shape[axis] == channels) return axis;
-  return 0;
-}
 
 // Batch, height and width, as Keras's MNIST models take. A last axis that is far shorter than the other holds channels.
 bool is_grey_batch(const Tensor& input) {

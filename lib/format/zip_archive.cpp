@@ -160,13 +160,14 @@ std::vector<ZipEntry> read_zip(const Bytes& archive, uint64_t max_expansion) {
   return entries;
 }
 
-Bytes write_zip(const std::vector<ZipEntry>& entries) {
+Bytes write_zip(const std::vector<ZipEntry>& entries, size_t alignment) {
   constexpr uint64_t plain_version = 10, zip64_version = 45, on_unix = 3 << 8, name_is_utf8 = 1 << 11;
   constexpr uint64_t first_of_january_1980 = 0x21 << 16, readable_file = 0100644U << 16, max_headers_size = 256;
   const auto archive = std::make_shared<std::string>();
   std::string directory;
   size_t max_size = max_headers_size;
-  for (const ZipEntry& entry : entries) max_size += max_headers_size + 2 * entry.name.size() + entry.data.size();
+  for (const ZipEntry& entry : entries)
+    max_size += max_headers_size + 2 * alignment + 2 * entry.name.size() + entry.data.size();
   archive->reserve(max_size);
   const bool is_zip64 = max_size >= in_zip64_field || entries.size() >= UINT16_MAX;
   const uint64_t version = is_zip64 ? zip64_version : plain_version;
@@ -177,8 +178,13 @@ Bytes write_zip(const std::vector<ZipEntry>& entries) {
   for (const auto& [name, data] : entries) {
     require(name.size() <= UINT16_MAX, "a name of ", name.size(), " bytes is too long for a zip archive");
     const uint64_t offset = archive->size();
-    const std::string extra =
+    std::string extra =
         is_zip64 ? zip_numbers({{zip64_field_id, 2}, {24, 2}, {data.size(), 8}, {data.size(), 8}, {offset, 8}}) : "";
+    if (alignment > 1) {
+      constexpr size_t header_size = 30 + 4, padding_field_id = 0xd935;  // as Android's zipalign has it
+      const size_t padding = 2 * alignment - (offset + header_size + name.size() + extra.size()) % alignment;
+      extra += zip_numbers({{padding_field_id, 2}, {padding, 2}, {alignment, 2}}) + std::string(padding - 2, '\0');
+    }
     const std::string common =
         zip_numbers({{version, 2}, {printable(name) == name ? name_is_utf8 : 0, 2}, {stored_method, 2}}) +
         zip_numbers({{first_of_january_1980, 4}, {with_checksum_of(0, data.span()), 4}}) +

@@ -20,6 +20,7 @@ inline constexpr uint64_t default_zip_expansion = uint64_t{1} << 30;
 std::vector<ZipEntry> read_zip(const Bytes& archive, uint64_t max_expansion = default_zip_expansion);
 
 // Uncompressed, and with a fixed date so that the same entries give the same bytes.
-Bytes write_zip(const std::vector<ZipEntry>& entries);
+// Each entry's data starts at a multiple of `alignment`.
+Bytes write_zip(const std::vector<ZipEntry>& entries, size_t alignment = 1);
 
 }  // namespace opfit

@@ -129,7 +129,29 @@ void bind_options(nb::module_& m) {
       .def_rw("expected_outputs", &ConvertOptions::expected_outputs)
       .def_rw("generated_inputs", &ConvertOptions::generated_inputs)
       .def_rw("signature", &ConvertOptions::signature)
-      .def_rw("state", &ConvertOptions::state);
+      .def_rw("state", &ConvertOptions::state)
+      .def_rw("metadata", &ConvertOptions::metadata)
+      .def_rw("labels", &ConvertOptions::labels)
+      .def_rw("fold_preprocessing", &ConvertOptions::fold_preprocessing)
+      .def_rw("rename_output", &ConvertOptions::rename_output)
+      .def_rw("output_order", &ConvertOptions::output_order)
+      .def_rw("only", &ConvertOptions::only);
+  nb::class_<VerifyOptions>(m, "VerifyOptions")
+      .def(nb::init<>())
+      .def_rw("std", &VerifyOptions::stddev)
+      .def_rw("input", &VerifyOptions::input)
+      .def_rw("samples", &VerifyOptions::samples)
+      .def_rw("mean", &VerifyOptions::mean)
+      .def_rw("photo_fit", &VerifyOptions::photo_fit)
+      .def_rw("bgr", &VerifyOptions::bgr)
+      .def_rw("run", &VerifyOptions::run)
+      .def_rw("signature", &VerifyOptions::signature)
+      .def_rw("tolerance", &VerifyOptions::tolerance)
+      .def_rw("steps", &VerifyOptions::steps)
+      .def_rw("min_snr", &VerifyOptions::min_snr)
+      .def_rw("exact", &VerifyOptions::exact)
+      .def_rw("by_position", &VerifyOptions::by_position)
+      .def_rw("fused", &VerifyOptions::fused);
   nb::class_<CompareOptions>(m, "CompareOptions")
       .def(nb::init<>())
       .def_rw("input", &CompareOptions::input)
@@ -163,11 +185,15 @@ NB_MODULE(_native, m) {  // NOLINT: the macro's own names
       nb::arg("source"), nb::arg("destination").none(), nb::arg("options"));
   m.def("is_onnx", &is_onnx);
   m.def("check", &check, unlocked);
+  m.def("verify", &verify, unlocked);
   m.def("compare", &compare, unlocked);
   m.def("inspect", &inspect, unlocked);
   nb::class_<Model>(m, "Model")
       .def_static("open", &Model::open, unlocked)
       .def("input_ports", &Model::input_ports)
       .def("output_ports", &Model::output_ports)
+      .def("signatures", &Model::signatures)
+      .def("reset", &Model::reset)
+      .def("bench", &Model::bench, unlocked)
       .def("run", &Model::run, unlocked);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "format/model_paths.hpp"
+#include "report/graph_picture.hpp"
 #include "report/html.hpp"
 #include "report/html_parts.hpp"
 #include "report/json.hpp"
@@ -120,7 +121,7 @@ std::string to_json(const Accuracy& accuracy) {
   return json_text(json);
 }
 
-std::string html_section(const Accuracy& accuracy) {
+std::string html_section(const Accuracy& accuracy, const std::vector<ListedOperator>& operators) {
   std::string html = cat("<h1>", escaped(accuracy_headline(accuracy)), "</h1>\n<ul>\n");
   for (const std::string& finding : findings_of(accuracy)) html += cat("<li>", escaped(finding), "</li>\n");
   if (accuracy.layers.empty()) return html + "</ul>\n";
@@ -135,7 +136,9 @@ std::string html_section(const Accuracy& accuracy) {
              "</ul>\n<h2>Signal-to-noise ratio by layer</h2>\n<p>Higher is better. A bar is the error that the layer "
              "adds, and the "
              "line is all the error up to there.</p>\n",
-             chart_of(accuracy.layers), html_table(with_label("Layer", layer_headings), rows));
+             chart_of(accuracy.layers),
+             graph_picture(operators, cat("g", std::hash<std::string>()(accuracy.second) % INT32_MAX)),
+             "<h2>Error by layer</h2>\n", html_table(with_label("Layer", layer_headings), rows));
 }
 
 }  // namespace opfit

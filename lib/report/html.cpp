@@ -5,7 +5,9 @@
 
 #include "format/model_paths.hpp"
 #include "report/edit_text.hpp"
+#include "report/graph_picture.hpp"
 #include "report/html_parts.hpp"
+#include "report/inspection.hpp"
 #include "report/memory_plot.hpp"
 #include "report/text.hpp"
 
@@ -16,7 +18,7 @@ using targets::Placement;
 
 constexpr std::string_view page_style = R"(
 :root { color-scheme: light dark; --line: #8884; --good: #1a7f5a; --fair: #b7791f; --bad: #c53030; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 72rem; margin: 2rem auto; padding: 0 1rem; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 90rem; margin: 2rem auto; padding: 0 1rem; }
 h1, .verdict { font-size: 1.4rem; font-weight: 600; border-left: .4rem solid; padding-left: .7rem; overflow-wrap: anywhere; }
 summary.verdict { font-size: 1rem; margin-top: .5rem; }
 .good { border-color: var(--good); } .fair { border-color: var(--fair); } .bad { border-color: var(--bad); }
@@ -33,6 +35,22 @@ i.host, i.custom { background: repeating-linear-gradient(45deg, #e2571e 0 4px, #
 i.new { border-bottom: 5px solid #14324d; }
 svg { width: 100%; } svg text { font-size: 11px; fill: currentColor; } svg line { stroke: var(--line); }
 .legend { font-size: .85rem; } .legend i { margin: 0 .3rem 0 .9rem; } .legend i:first-child { margin-left: 0; }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; }
+.graph :is(g, i) { --fill: #2b7bba; --ink: #fff; } .graph :is(.host, .custom) { --fill: #c8481a; }
+.graph .load-time { --fill: #aab4bd; --ink: #000; } .graph .boundary { --fill: #e8c547; --ink: #000; }
+.errors:checked ~ * :is(g, i) { --fill: #aab4bd; --ink: #000; } .errors:checked ~ * :is(g, i).e0 { --fill: #1a7f5a; --ink: #fff; }
+.errors:checked ~ * :is(g, i).e1 { --fill: #9ccb6b; } .errors:checked ~ * :is(g, i).e2 { --fill: #f0b429; }
+.errors:checked ~ * :is(g, i).e3 { --fill: #c53030; --ink: #fff; } .errors:not(:checked) ~ .scale { visibility: hidden; }
+.graph i { background: var(--fill); } .graph summary i { width: 4px; height: 14px; border-radius: 0; }
+.graph summary { font-size: .85rem; white-space: nowrap; overflow: hidden; padding: .15rem 0; border-bottom: 1px solid var(--line); }
+.graph summary span { display: inline-block; min-width: 6rem; margin-right: 1rem; }
+.graph summary span:nth-child(1) { min-width: 10.5rem; } .graph summary span:nth-child(2) { min-width: 24rem; }
+.block { display: flex; align-items: flex-start; overflow-x: auto; } .block svg { width: auto; flex: none; }
+.block path { fill: none; stroke: #888; stroke-width: 1.5; } .block rect { fill: var(--fill); }
+.block svg text { fill: var(--ink); text-anchor: middle; font-size: 10.5px; }
+.block table { border-collapse: separate; border-spacing: 0; margin: 0; font-size: 12.5px; }
+.block :is(td, th) { box-sizing: border-box; width: auto; height: 34px; padding: 0 .5rem; vertical-align: middle; white-space: nowrap; }
+.block td div { max-width: 17rem; overflow: hidden; text-overflow: ellipsis; } .block tr :nth-child(n+5) { text-align: right; }
 )";
 
 struct Verdict {
@@ -43,7 +61,12 @@ struct Verdict {
 Verdict verdict_of(const Conversion& conversion) {
   const auto& fit = conversion.transformation.after;
   const std::string left = fit ? count_of(fit->count(Placement::host), "operator") : "";
-  if (conversion.status == Status::bad_input) return {"bad", "Not written: the conversion failed"};
+  if (!conversion.error.empty()) return {"bad", "Not written: the conversion failed"};
+  if (conversion.earlier) return {"good", cat("Up to date", conversion.earlier->figures)};
+  if (!conversion.parts.empty())
+    return conversion.status == Status::done
+               ? Verdict{"good", cat("Converted ", count_of(conversion.parts.size(), "model"))}
+               : Verdict{"bad", cat("Not written: ", describe_refusal(conversion))};
   if (conversion.status == Status::results_differ)
     return {"bad", conversion.verification && !conversion.verification->agrees()
                        ? "Not written: outputs differ"
@@ -155,9 +178,31 @@ std::string verification_part(const Verification& verification) {
              : html;
 }
 
+std::string html_lines(const std::string& text) {
+  std::istringstream lines(text);
+  std::string html;
+  for (std::string line; std::getline(lines, line);) html += escaped(line) + "\n";
+  return cat("<pre>", html, "</pre>\n");
+}
+
+std::string graph_of(const Conversion& conversion) {
+  std::vector<ListedOperator> operators = conversion.transformation.listed_after;
+  if (const auto& fit = conversion.transformation.after; fit && fit->nodes.size() == operators.size())
+    for (size_t i = 0; i < operators.size(); ++i) operators[i].placement = cat(fit->nodes[i].placement);
+  return graph_picture(operators, cat("g", std::hash<std::string>()(conversion.output) % INT32_MAX));
+}
+
 std::string section_body(const Conversion& conversion) {
   std::string html = cat("<p>", escaped(shown_path(conversion.input), " → ", conversion.output), "</p>\n");
   if (!conversion.error.empty()) return cat(html, "<p>", escaped(conversion.error), "</p>\n");
+  if (conversion.earlier) return html + html_lines(conversion.earlier->summary);
+  if (const auto& origin = conversion.provenance)
+    html += html_fold(
+        "How it was made", SIZE_MAX,
+        html_lines(cat("opfit ", origin->version, " on ", origin->isa, "\nflags: ", join(origin->flags, " "),
+                       "\ninput XXH128: ", origin->input_xxh128, "\noutput XXH128: ", origin->output_xxh128)));
+  for (const Conversion& part : conversion.parts) html += html_section(part, true);
+  if (!conversion.parts.empty()) return html;
   const Transformation& done = conversion.transformation;
   for (const std::string& warning : done.warning_lines())
     html += cat("<p><b>Warning:</b> ", escaped(warning), "</p>\n");
@@ -172,7 +217,7 @@ std::string section_body(const Conversion& conversion) {
       html += cat("<p><b>Note</b> on ", escaped(count, " × ", remark), "</p>\n");
   return html + operators_picture(conversion) + memory_plot(conversion) +
          (conversion.verification ? verification_part(*conversion.verification) : "") +
-         (done.after ? leftovers_part(*done.after) : "") + rewrites_part(done);
+         (done.after ? leftovers_part(*done.after) : "") + graph_of(conversion) + rewrites_part(done);
 }
 
 }  // namespace
@@ -183,6 +228,11 @@ std::string html_section(const Conversion& conversion, bool in_batch) {
   return cat(tone == "bad" ? "<details open>" : "<details>", "<summary class=\"verdict ", tone, "\">",
              escaped(shown_path(conversion.input), " — ", verdict), "</summary>\n", section_body(conversion),
              "</details>\n");
+}
+
+std::string html_section(const std::string& path, const Model& model) {
+  return cat("<h1>", escaped(shown_path(path)), "</h1>\n", html_lines(inspection_text(model)),
+             graph_picture(list_operators(model), "g"));
 }
 
 std::string html_batch_verdict(size_t done, size_t all) {

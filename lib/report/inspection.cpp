@@ -10,16 +10,6 @@ namespace {
 
 std::string quoted_entry(const Json& text) { return in_quotes(text.get<std::string>()); }
 
-// To three digits, as in "1.25 MB".
-std::string with_prefix(const Json& count, std::string_view unit) {
-  constexpr std::array<std::string_view, 7> prefixes{"", "k", "M", "G", "T", "P", "E"};
-  auto amount = count.get<double>();
-  size_t step = 0;
-  for (; amount >= 999.5; amount /= 1000) ++step;
-  const double scale = amount < 10 ? 100 : amount < 100 ? 10 : 1;
-  return cat(std::round(amount * scale) / scale, " ", prefixes.at(step), unit);
-}
-
 std::string tensor_line(std::string_view role, const Json& tensor) {
   std::string line = cat("  ", role, " ", quoted_entry(tensor["name"]), ": ", tensor["type"].get<std::string>(),
                          tensor["shape"].dump());
@@ -60,6 +50,24 @@ std::string blob_line(std::string_view kind, const Json& blob) {
              blob.contains("lines") ? ", " + count_of(blob["lines"], "line") : "", "\n");
 }
 
+std::string fields_text(const Json& entry) {
+  std::vector<std::string> fields;
+  for (const auto& field : entry.items())
+    if (field.key() != "inputs" && field.key() != "outputs")
+      fields.push_back(
+          cat(field.key(), " ", printable(field.value().dump(-1, ' ', false, Json::error_handler_t::replace))));
+  return join(fields);
+}
+
+std::string description_lines(const Json& described) {
+  const std::string about = fields_text(described);
+  std::string text = cat("TFLITE_METADATA", about.empty() ? "" : ": ", about, "\n");
+  for (const auto& [side, role] : {std::pair{"inputs", "input "}, {"outputs", "output"}})
+    for (size_t i = 0; i < described[side].size(); ++i)
+      text += cat("  ", role, " ", i, ": ", fields_text(described[side][i]), "\n");
+  return text;
+}
+
 // Escapes backslashes, quotes and entities, which are special in a Graphviz label.
 std::string dot_text(std::string_view text) {
   std::string safe;
@@ -97,6 +105,14 @@ std::string dot_cluster(size_t index, const Graph& graph) {
 
 }  // namespace
 
+std::string with_prefix(double amount, std::string_view unit) {
+  constexpr std::array<std::string_view, 7> prefixes{"", "k", "M", "G", "T", "P", "E"};
+  size_t step = 0;
+  for (; amount >= 999.5 && step + 1 < prefixes.size(); amount /= 1000) ++step;
+  const double scale = amount < 10 ? 100 : amount < 100 ? 10 : 1;
+  return cat(std::round(amount * scale) / scale, " ", prefixes.at(step), unit);
+}
+
 std::string inspection_text(const Model& model) {
   const Json facts = inventory_of(model);
   std::string text = cat(facts["format"].get<std::string>(), " model ", quoted_entry(facts["description"]), "\n");
@@ -110,6 +126,7 @@ std::string inspection_text(const Model& model) {
     text += cat("weights: ", with_prefix(entry.value(), "B"), " ", entry.key(), "\n");
   for (const Json& node : facts["custom_operators"]) text += custom_line(node);
   for (const Json& entry : facts["metadata"]) text += blob_line("metadata", entry);
+  if (facts.contains("described")) text += description_lines(facts["described"]);
   for (const Json& file : facts["files"]) text += blob_line("appended file", file);
   return text;
 }

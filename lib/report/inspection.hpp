@@ -15,6 +15,9 @@ struct Listing {
 
 std::string listing_text(const Model& model, const Listing& listing);
 std::string inspection_json(const Model& model, const Listing& listing = {});
+// To three digits, as in "1.25 MB".
+std::string with_prefix(double amount, std::string_view unit);
+
 // For Graphviz.
 std::string inspection_dot(const Model& model);
 

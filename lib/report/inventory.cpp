@@ -5,6 +5,7 @@
 #include <set>
 
 #include "format/custom/flex_value.hpp"
+#include "format/description.hpp"
 #include "format/model_paths.hpp"
 #include "format/zip_archive.hpp"
 #include "ops/work.hpp"
@@ -56,25 +57,41 @@ Json flex_json(const format::FlexValue& value, int& budget) {
   return json;
 }
 
-// Decoded if we know the operator or its options are a FlexBuffer; otherwise their first bytes.
-Json custom_options_json(const Node& node) {
+void add_texts(Json& json, std::initializer_list<std::pair<const char*, std::string_view>> texts) {
+  for (const auto& [key, text] : texts)
+    if (!text.empty()) json[key] = text;
+}
+
+Json described_port(const meta::PortT& port) {
   Json json = Json::object();
-  if (const schema::OptionTable* table = node.options.table()) {
-    for (size_t i = 0; i < table->fields.size(); ++i)
-      json[std::string(table->fields[i].name)] = option_json(table->fields[i], node.options.values()[i]);
-    return json;
-  }
-  const std::string_view bytes = node.custom->options.text();
-  if (bytes.empty()) return json;
-  try {
-    int budget = 256;
-    if (const auto root = format::FlexValue::root(bytes); root.is_map() || root.is_vector())
-      return flex_json(root, budget);
-  } catch (const Error&) {
-    // Not a FlexBuffer, so probably a raw struct.
-  }
-  return {{"bytes", bytes.size()},
-          {"start", std::vector<uint8_t>(bytes.begin(), bytes.begin() + std::min<size_t>(bytes.size(), 64))}};
+  add_texts(json, {{"name", port.name}, {"description", port.description}});
+  if (port.content) add_texts(json, {{"content", lower_case(EnumNameKind(port.content->kind.type))}});
+  if (const meta::ImageT* image = port.content ? port.content->kind.AsImage() : nullptr)
+    json["colors"] = EnumNameColors(image->colors);
+  if (const meta::AudioT* audio = port.content ? port.content->kind.AsAudio() : nullptr)
+    json.update({{"sample_rate", audio->sample_rate}, {"channels", audio->channels}});
+  if (const meta::BoxesT* boxes = port.content ? port.content->kind.AsBoxes() : nullptr)
+    json.update({{"form", EnumNameBoxForm(boxes->form)}, {"order", boxes->order}});
+  for (const auto& step : port.steps)
+    if (const meta::PixelScalingT* scaling = step->step.AsPixelScaling())
+      json.update({{"mean", scaling->mean}, {"std", scaling->deviation}});
+    else
+      json["steps"].push_back(EnumNameStep(step->step.type));
+  if (port.range) json.update({{"min", port.range->lowest}, {"max", port.range->highest}});
+  for (const auto& file : port.files) json["files"].push_back(file->name);
+  return json;
+}
+
+Json description_json(const meta::DescriptionT& description) {
+  Json json{{"inputs", Json::array()}, {"outputs", Json::array()}};
+  add_texts(json, {{"name", description.name},
+                   {"description", description.description},
+                   {"version", description.version},
+                   {"author", description.author},
+                   {"license", description.license}});
+  for (const auto& port : description.subgraphs.front()->inputs) json["inputs"].push_back(described_port(*port));
+  for (const auto& port : description.subgraphs.front()->outputs) json["outputs"].push_back(described_port(*port));
+  return json;
 }
 
 Json ports_json(const std::vector<SignaturePort>& ports) {
@@ -104,6 +121,43 @@ Json appended_files_json(const Bytes& zip) {
 
 }  // namespace
 
+// Decoded if we know the operator or its options are a FlexBuffer; otherwise their first bytes.
+Json options_json(const Node& node) {
+  Json json = Json::object();
+  if (const schema::OptionTable* table = node.options.table()) {
+    for (size_t i = 0; i < table->fields.size(); ++i)
+      json[std::string(table->fields[i].name)] = option_json(table->fields[i], node.options.values()[i]);
+    return json;
+  }
+  const std::string_view bytes = node.custom ? node.custom->options.text() : "";
+  if (bytes.empty()) return json;
+  try {
+    int budget = 256;
+    if (const auto root = format::FlexValue::root(bytes); root.is_map() || root.is_vector())
+      return flex_json(root, budget);
+  } catch (const Error&) {
+    // Not a FlexBuffer, so probably a raw struct.
+  }
+  return {{"bytes", bytes.size()},
+          {"start", std::vector<uint8_t>(bytes.begin(), bytes.begin() + std::min<size_t>(bytes.size(), 64))}};
+}
+
+std::string options_text(const Node& node) {
+  const Json options = options_json(node);
+  std::vector<std::string> parts;
+  for (const auto& option : options.items()) {
+    const Json& value = option.value();
+    if (value.empty() || value == false || value == "NONE" || value == "DEFAULT" ||
+        (value == 0 && option.key() != "axis") || (value == 1 && option.key().starts_with("dilation")))
+      continue;
+    const std::string text = value.is_string()         ? value.get<std::string>()
+                             : value.is_number_float() ? cat(value.get<float>())
+                                                       : value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    parts.push_back(printable(cat(option.key(), " ", text.substr(0, 256))));
+  }
+  return join(parts);
+}
+
 Json inventory_of(const Model& model) {
   Json subgraphs = Json::array();
   Json custom = Json::array();
@@ -119,7 +173,7 @@ Json inventory_of(const Model& model) {
       custom.push_back({{"subgraph", subgraphs.size()},
                         {"index", node.origin.node},
                         {"operator", node.custom->name},
-                        {"options", custom_options_json(node)}});
+                        {"options", options_json(node)}});
       if (!node.custom->fault.empty()) custom.back()["fault"] = node.custom->fault;
     }
     for (const Tensor& tensor : graph.tensors())
@@ -141,15 +195,17 @@ Json inventory_of(const Model& model) {
                           {"outputs", ports_json(signature.outputs)}});
   Json metadata = Json::array();
   for (const Metadata& entry : model.metadata) metadata.push_back(blob_json(entry.name, entry.data));
-  return {{"format", extension_of(model.source_format).substr(1)},
-          {"description", model.description.value_or("")},
-          {"subgraphs", std::move(subgraphs)},
-          {"signatures", std::move(signatures)},
-          {"operator_counts", counts},
-          {"weight_bytes", weight_bytes},
-          {"custom_operators", std::move(custom)},
-          {"metadata", std::move(metadata)},
-          {"files", appended_files_json(model.appended_zip)}};
+  Json json{{"format", extension_of(model.source_format).substr(1)},
+            {"description", model.description.value_or("")},
+            {"subgraphs", std::move(subgraphs)},
+            {"signatures", std::move(signatures)},
+            {"operator_counts", counts},
+            {"weight_bytes", weight_bytes},
+            {"custom_operators", std::move(custom)},
+            {"metadata", std::move(metadata)},
+            {"files", appended_files_json(model.appended_zip)}};
+  if (const auto description = read_description(model)) json["described"] = description_json(*description);
+  return json;
 }
 
 }  // namespace opfit

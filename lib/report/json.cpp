@@ -160,6 +160,12 @@ void add_transformation(Json& json, const Transformation& transformation) {
 }
 
 Json conversion_json(const Conversion& conversion) {
+  if (conversion.earlier) {
+    Json json = Json::parse(conversion.earlier->json, nullptr, false);
+    if (!json.is_object()) json = Json::object();
+    json.update({{"input", conversion.input}, {"output", conversion.output}, {"status", 0}, {"up_to_date", true}});
+    return json;
+  }
   Json json{{"input", conversion.input},
             {"output", conversion.output},
             {"status", static_cast<int>(conversion.status)},
@@ -169,8 +175,12 @@ Json conversion_json(const Conversion& conversion) {
     json["input_bytes"] = conversion.input_bytes;
     json["output_bytes"] = conversion.output_bytes;
   }
-  if (conversion.was_up_to_date)
-    return {{"input", conversion.input}, {"output", conversion.output}, {"status", 0}, {"up_to_date", true}};
+  if (const auto& origin = conversion.provenance) {
+    json["opfit"] = {{"version", origin->version}, {"flags", origin->flags}, {"isa", origin->isa}};
+    json["input_xxh128"] = origin->input_xxh128;
+    if (!origin->output_xxh128.empty()) json["output_xxh128"] = origin->output_xxh128;
+  }
+  for (const Conversion& part : conversion.parts) json["models"].push_back(conversion_json(part));
   if (!conversion.error.empty()) json["error"] = conversion.error;
   add_transformation(json, conversion.transformation);
   if (conversion.verification) json["verification"] = verification_json(*conversion.verification);
@@ -218,6 +228,13 @@ std::string to_json(const Survey& survey) {
 }
 
 std::string to_json(const Conversion& conversion) { return json_text(conversion_json(conversion)); }
+
+std::string json_by_model(const std::vector<std::pair<std::string, std::string>>& documents) {
+  Json all;
+  for (const auto& [model, text] : documents)
+    all["models"].emplace_back(Json{{"model", model}}).update(Json::parse(text));
+  return json_text(all);
+}
 
 std::string to_json(const Verification& verification) { return json_text(verification_json(verification)); }
 

@@ -12,5 +12,7 @@ std::string to_json(const Check& check);
 std::string to_json(const Survey& survey);
 std::string to_json(const Accuracy& accuracy);
 std::string to_json(const Conversion& conversion);
+// Each document with its model's path, in one list.
+std::string json_by_model(const std::vector<std::pair<std::string, std::string>>& documents);
 
 }  // namespace opfit

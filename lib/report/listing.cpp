@@ -40,7 +40,8 @@ std::string listing_text(const Model& model, const Listing& listing) {
     for (const Node& node : graph.nodes())
       if (listing.operators)
         text += cat("  operator ", node.origin.node, " ", node.label(), ": version ", node.version, ", tensors [",
-                    join(ids_of(node.inputs())), "] -> [", join(ids_of(node.outputs())), "]\n");
+                    join(ids_of(node.inputs())), "] -> [", join(ids_of(node.outputs())), "]",
+                    options_text(node).empty() ? "" : "; ", options_text(node), "\n");
   }
   return text;
 }
@@ -65,7 +66,8 @@ std::string inspection_json(const Model& model, const Listing& listing) {
                                      {"operator", node.op_name()},
                                      {"version", node.version},
                                      {"inputs", ids_of(node.inputs())},
-                                     {"outputs", ids_of(node.outputs())}});
+                                     {"outputs", ids_of(node.outputs())},
+                                     {"options", options_json(node)}});
   }
   return json_text(json);
 }

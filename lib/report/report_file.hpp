@@ -13,7 +13,6 @@ class Report {
   // Opens the file, so that a path that cannot be written is found before any work is done.
   Report(const std::string& path, size_t jobs, bool is_batch);
 
-  bool draws_operators() const { return is_html_; }
   void add(size_t job, const Conversion& conversion);
   void commit();
 

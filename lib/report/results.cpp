@@ -6,14 +6,6 @@
 
 namespace opfit {
 
-std::vector<ListedOperator> list_operators(const Model& model) {
-  std::vector<ListedOperator> listed;
-  for (const Graph& graph : model.subgraphs)
-    for (const Node& node : graph.nodes())
-      listed.push_back({node.label(), node.op == Op::CUSTOM, !node.origin.rewrite.empty()});
-  return listed;
-}
-
 Exactness Transformation::exactness() const {
   Exactness worst = Exactness::exact;
   for (const Rewrite& rewrite : rewrites) worst = std::max(worst, rewrite.pattern->exactness);

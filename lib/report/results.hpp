@@ -4,6 +4,7 @@
 
 #include "evaluate/accuracy.hpp"
 #include "evaluate/verify.hpp"
+#include "report/layers.hpp"
 #include "rewrite/pass.hpp"
 #include "targets/assessment.hpp"
 
@@ -12,14 +13,6 @@ namespace opfit {
 
 // The process's exit status.
 enum class Status : uint8_t { done = 0, bad_input = 1, usage = 2, does_not_fit = 3, results_differ = 4 };
-
-struct ListedOperator {
-  std::string label;
-  bool is_custom = false;
-  bool is_new = false;
-};
-
-std::vector<ListedOperator> list_operators(const Model& model);
 
 // How an ONNX input became the model that the passes then change.
 struct ImportRecord {
@@ -55,6 +48,22 @@ struct Transformation : PassLog {
   std::vector<const Rewrite*> rewrites_with(bool Effects::*effect) const;
 };
 
+// What it takes to make the same file again.
+struct Provenance {
+  std::string version;
+  std::vector<std::string> flags;
+  std::string isa;
+  std::string input_xxh128;
+  std::string output_xxh128;  // once it is made
+};
+
+// What an earlier run said of an output that is still up to date.
+struct EarlierRun {
+  std::string figures;  // as in a batch's line
+  std::string summary;
+  std::string json;
+};
+
 struct Conversion {
   std::string input;
   std::string output;
@@ -64,9 +73,11 @@ struct Conversion {
   size_t output_bytes = 0;
   Transformation transformation;
   std::optional<Verification> verification;
-  Bytes model;                  // the output, if it has no path
-  bool was_up_to_date = false;  // so nothing was done
-  std::string failed_pass;      // the first after which the outputs differ
+  Bytes model;                        // the output, if it has no path
+  std::optional<EarlierRun> earlier;  // so nothing was done
+  std::optional<Provenance> provenance;
+  std::vector<Conversion> parts;  // of a bundle, up to the first that failed
+  std::string failed_pass;        // the first after which the outputs differ
 };
 
 // How a model fits a target as it is, and how it would after a conversion.

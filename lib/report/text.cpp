@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "format/model_paths.hpp"
+#include "ir/real_values.hpp"
 #include "report/edit_text.hpp"
 #include "report/fit_text.hpp"
 #include "report/short_names.hpp"
@@ -85,7 +87,10 @@ std::string describe(const Verification& verification) {
 }
 
 std::string describe(const Conversion& conversion) {
-  std::string text = headline_of(conversion) + "\n";
+  std::string text;
+  for (const Conversion& part : conversion.parts) text += describe(part);
+  if (!text.empty()) return text;
+  text = headline_of(conversion) + "\n";
   std::map<std::string, size_t> counts;
   for (const Rewrite& rewrite : conversion.transformation.rewrites)
     ++counts[cat(rewrite.pattern->name, " (", rewrite.pattern->exactness, ")")];
@@ -100,17 +105,25 @@ std::string describe(const Conversion& conversion) {
   return conversion.verification ? text + describe(*conversion.verification) : text;
 }
 
-std::string describe_briefly(const Conversion& conversion) {
-  if (conversion.was_up_to_date)
-    return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": up to date\n");
+std::string describe_figures(const Conversion& conversion) {
+  std::string text;
+  for (const Conversion& part : conversion.parts) text += describe_figures(part);
   const auto& fit = conversion.transformation.after;
-  return cat(headline_of(conversion), fit ? cat("; ", *fit) : "", describe_worst_output(conversion.transformation),
-             conversion.verification ? cat("; outputs ", verdict_on(*conversion.verification)) : "", "\n");
+  return cat(text, fit ? cat("; ", *fit) : "", describe_worst_output(conversion.transformation),
+             conversion.verification ? cat("; outputs ", verdict_on(*conversion.verification)) : "");
+}
+
+std::string describe_briefly(const Conversion& conversion) {
+  if (conversion.earlier)
+    return cat(shown_path(conversion.input), " -> ", printable(conversion.output), ": up to date",
+               printable(conversion.earlier->figures), "\n");
+  return cat(headline_of(conversion), describe_figures(conversion), "\n");
 }
 
 std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) {
   static const std::map<Status, std::string_view> outcomes{{Status::done, "converted"},
                                                            {Status::bad_input, "failed"},
+                                                           {Status::usage, "did not suit the flags"},
                                                            {Status::does_not_fit, "did not fit"},
                                                            {Status::results_differ, "gave different outputs"}};
   std::vector<std::string> parts;
@@ -124,6 +137,8 @@ std::string describe_batch(const std::map<Status, size_t>& counts, size_t jobs) 
 }
 
 std::string describe_refusal(const Conversion& conversion) {
+  if (!conversion.parts.empty() && conversion.parts.back().status != Status::done)
+    return cat(shown_path(conversion.parts.back().input), ": ", describe_refusal(conversion.parts.back()));
   const Transformation& done = conversion.transformation;
   if (!done.refusals.empty())
     return cat(with_short_names(done.refusals.front().message),
@@ -145,6 +160,20 @@ std::string describe_refusal(const Conversion& conversion) {
         "  some rewrites are accurate only within rounding, and later operators can magnify that; --exact rules them "
         "out\n";
   text.pop_back();
+  return text;
+}
+
+std::string describe_top_classes(const Array& scores, const std::vector<std::string>& labels) {
+  constexpr size_t shown = 5;
+  if (labels.empty() || !scores.type.is_real() || scores.type.shape.elements() != std::ssize(labels)) return "";
+  const std::vector<float> values = real_values(scores);
+  std::vector<size_t> order(labels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t i) { return std::isnan(values[i]) ? -INFINITY : values[i]; });
+  std::string text;
+  for (const size_t i : std::span(order).first(std::min(shown, order.size())))
+    text += fmt::format("  {:>8.4f}  {} ({})\n", values[i], printable(labels[i]), i);
   return text;
 }
 

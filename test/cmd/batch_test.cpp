@@ -1,4 +1,5 @@
 #include "base/files.hpp"
+#include "base/hash.hpp"
 #include "shell.hpp"
 #include "support/catch.hpp"
 
@@ -82,4 +83,45 @@ TEST_CASE("jobs that lower, verify and replace files side by side do not disturb
         shell.opfit({"convert", shell.path("in/0.tflite"), "-", "--to", format, "--target", target}).out;
     for (int i = 0; i < 8; ++i) CHECK(shell.contents(cat("out/", i, ".", format)) == single);
   }
+}
+
+TEST_CASE("a config file gives flags by pattern, and several targets") {
+  const Shell shell;
+  for (const char* name : {"a.tflite", "small_b.tflite"}) shell.save(name, read_file(segnet_model).text());
+  const std::string config = shell.save("flags.toml", R"(target = ["xnnpack", "onert"]
+    [models."small_*"]
+    target = "gpu"
+    until = "nothing"
+    [models."*_b.tflite"]
+    until = "Reshape_5")");
+  const auto convert = [&](const std::string& file) {
+    return shell.opfit({"convert", shell.path("."), "--out-dir", shell.path("out"), "--config", file});
+  };
+  REQUIRE(convert(config).status == 0);
+  CHECK(shell.listing() ==
+        "a.tflite flags.toml out/onert/a.circle out/small_b.tflite out/xnnpack/a.tflite small_b.tflite");
+  shell.opfit(
+      {"convert", segnet_model, shell.path("one.bin"), "--to", "tflite", "--target", "gpu", "--until", "Reshape_5"});
+  CHECK(shell.contents("one.bin") == shell.contents("out/small_b.tflite"));
+
+  CHECK(convert(shell.save("typo.toml", "[models.none]\nquantise = 'int8'")).said("no flag 'quantise'"));
+  CHECK(convert(shell.save("bare.toml", "[models.a.tflite]\nverify = true")).said("a pattern in quotes"));
+  CHECK(shell.opfit({"convert", segnet_model, shell.path("x.tflite"), "--config", config}).said("need --out-dir"));
+}
+
+TEST_CASE("a report says how the file was made, and --resume keeps its figures") {
+  const Shell shell;
+  const auto convert = [&](const char* report) {
+    return shell.opfit({"convert", segnet_model, "--out-dir", shell.path("out"), "--resume", "--verify", "--target",
+                        "xnnpack", "--report", shell.path(report)});
+  };
+  REQUIRE(convert("first.json").status == 0);
+  const Finished again = convert("second.json");
+  CHECK((again.said(": up to date; ") && again.said("outputs match")));
+  for (const char* report : {"first.json", "second.json"})
+    for (const std::string& fact :
+         {content_hash({read_file(shell.path("out/model.tflite"))}), std::string("\"--target=xnnpack\""),
+          std::string("\"--verify\""), std::string("\"agrees\": true")})
+      CHECK(shell.contents(report).find(fact) != std::string::npos);
+  CHECK(content_hash({}) == "99aa06d3014798d86001c324468d497f");
 }

@@ -122,7 +122,7 @@ TEST_CASE("an attention mask does not take the range of the scores") {
 TEST_CASE("float arithmetic that finds indices stays float") {
   const QuantizingShell shell(
       [](Sketch& s, Random& r, Tensor* x) { return s.arg_max(dense_layer(s, r, x, std::vector<float>(300, 1)), 1); });
-  REQUIRE(shell.opfit({"convert", shell.path("in.tflite"), shell.path("in.tflite"), "--target", "xnnpack"})
+  REQUIRE(shell.opfit({"convert", shell.path("in.tflite"), shell.path("in.tflite"), "--target", "xnnpack", "--strict"})
               .said("indices are found by float arithmetic"));
   CHECK(shell.quantize("int8").said("quantised 1 operator to int8"));
   CHECK(shell.snr() >= 10);

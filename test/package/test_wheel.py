@@ -26,6 +26,18 @@ def test_python_and_the_command_write_the_same_verified_model(tmp_path):
     assert version.split()[1] == opfit.__version__
 
 
+def test_verify_and_bench():
+    converted = opfit.convert(SEGNET, rename_output={"Identity": "scores"}).model
+    assert opfit.verify(SEGNET, converted, (image for image in IMAGES[:2]))["agrees"]
+    with pytest.raises(opfit.ResultsDiffer):
+        opfit.verify(SEGNET, opfit.convert(SEGNET, quantize="float16").model, IMAGES[:1], tolerance=1e-9)
+    timing = opfit.bench(converted, IMAGES[:1], runs=3, profile=True, threads=2)
+    assert (timing["runs"], timing["threads"]) == (3, 2) and timing["profile"]
+    model = opfit.Model(converted)
+    model.reset()
+    assert model.outputs[0].name == "scores" and model.signatures == [s["key"] for s in opfit.inspect(converted)["signatures"]]
+
+
 @pytest.mark.parametrize("order", ["opfit, ssl", "ssl, opfit"])
 def test_pythons_own_openssl_still_works(order):
     script = f"import {order}, hashlib; ssl.create_default_context(); print(hashlib.sha256().hexdigest()[:8])"

@@ -52,6 +52,14 @@ def test_report_draws_every_operator_and_keeps_names_as_text(opfit, tmp_path, lo
     assert "<title>opfit report</title>" in page
 
 
+def test_a_large_graph_is_folded_into_blocks(opfit, tmp_path, long_model, page_after_loading):
+    opfit("inspect", long_model, "--report", report := tmp_path / "model.html")
+    page = page_after_loading(report.as_uri())
+    assert 10 < page.count("<details><summary><span>") < 42
+    assert [unescape(text) for text in re.findall(r"<g [^>]*><title>([^<]*)<", page)][999] == f"NEG '{MARKUP}999'"
+    assert "<img" not in re.sub(r'title="[^"]*"', "", page)
+
+
 def test_batch_report_is_json(opfit, tmp_path, long_model):
     done = opfit("convert", SEGNET, long_model, "absent", "--out-dir", tmp_path / "out", "--report", "-", status=1)
     assert [model["status"] for model in json.loads(done.stdout)["models"]] == [0, 0, 1]

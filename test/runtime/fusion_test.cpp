@@ -235,10 +235,11 @@ TEST_CASE("attention reads its operands through their transposes") {
     Random random(seed);
     Model model;
     Sketch sketch(model);
+    const bool keeps_last_axes = seed % 4 == 0;
     const auto transposed = [&](Dim rows, Dim columns) {
       const Shape wanted{2, 3, rows, columns};
       Integers order{0, 1, 2, 3};
-      for (int i = 3; i > 0; --i) std::swap(order[i], order[random.between(0, i)]);
+      for (int i = keeps_last_axes ? 2 : 3; i > 0; --i) std::swap(order[i], order[random.between(0, i)]);
       Shape stored = wanted;
       for (int axis = 0; axis < 4; ++axis) stored[order[axis]] = wanted[axis];
       Tensor* x = sketch.transpose(float_input(sketch, stored), order);
@@ -251,7 +252,7 @@ TEST_CASE("attention reads its operands through their transposes") {
     const FusedRun run = run_fused(model, random);
     CAPTURE(seed);
     CHECK(run.error < 1e-6);
-    if (seed % 2 == 0) CHECK(run.kernels.size() <= 2);  // the queries' last axis must be contiguous
+    if (keeps_last_axes) CHECK(run.kernels == std::vector<std::string>{"attention"});
   }
 }
 

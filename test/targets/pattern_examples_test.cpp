@@ -120,6 +120,16 @@ Tensor* svdf(Sketch& s, Random& r, const Type& features, const Type& time) {
 
 }  // namespace
 
+TEST_CASE("a branch and a suppression become operators of fixed size") {
+  check_alone("branches-by-select", 0,
+              [](Sketch& s, Random&) { return abs_or_neg(s, fed(s, {1}, BOOL), fed(s, {6})); });
+  check_alone("suppression-by-arg-max", 0, [](Sketch& s, Random&) {
+    Tensor* distinct = s.floats({.01F, .02F, .03F, .04F, .05F, .06F, .07F, .08F, .09F, .10F, .11F, .12F}, {12});
+    const Tensors inputs{fed(s, {12, 4}), s.add(fed(s, {12}), distinct), s.int32(10), s.scalar(0.2F), s.scalar(-0.3F)};
+    return s.make_all(Op::NON_MAX_SUPPRESSION_V4, inputs, {}, {INT32, INT32}).front();
+  });
+}
+
 TEST_CASE("TensorFlow's windows, resizing and functions become builtins with the same results") {
   check_alone("max-pool", 0, windowed("MaxPool", 2));
   check_alone("max-pool-3d", 0, windowed("MaxPool3D", 3));

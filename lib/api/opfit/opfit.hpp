@@ -50,9 +50,28 @@ struct CompareOptions {
   bool bgr = false;
 };
 
+// As the flags of `opfit verify`.
+struct VerifyOptions {
+  std::vector<std::string> input;
+  std::vector<std::vector<Tensor>> samples;  // in place of those paths
+  std::vector<double> mean;
+  std::vector<double> stddev;
+  std::string photo_fit;
+  bool bgr = false;
+  RunOptions run;
+  std::string signature;
+  std::optional<double> tolerance;
+  std::optional<std::int64_t> steps;
+  std::optional<double> min_snr;
+  bool exact = false;
+  bool by_position = false;
+  bool fused = false;
+};
+
 // Each does what the command of its name does. Statuses 1 and 2 are thrown. Unless the status is 0, nothing is written.
 Report convert(const Source& source, const std::optional<std::string>& destination, const ConvertOptions& options = {});
 Report check(const Source& source, const ConvertOptions& options = {});
+Report verify(const Source& first, const Source& second, const VerifyOptions& options = {});
 Report compare(const Source& first, const Source& second, const CompareOptions& options = {});
 // With `lists_all`, every tensor and operator too.
 Report inspect(const Source& source, bool lists_all = false, const std::string& signature = {});
@@ -102,6 +121,13 @@ class Model {
   std::vector<Tensor> inputs() const;
   // Takes the inputs in that order. The plan and any variables last from run to run, until the next convert().
   std::vector<Tensor> run(const std::vector<Tensor>& values);
+  // Puts the variables back to their first values.
+  void reset();
+  // As `opfit bench`, on random inputs if none are given. With 0 runs, as many as fit a second. It resets the
+  // variables.
+  Report bench(const std::vector<Tensor>& values = {}, std::size_t runs = 0, bool profiles = false);
+
+  std::vector<std::string> signatures() const;
 
  private:
   struct State;

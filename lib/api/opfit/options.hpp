@@ -81,6 +81,13 @@ struct ConvertOptions {
   std::string truth;
   std::string photo_fit;  // "stretch", "crop" or "letterbox"
   bool bgr = false;
+
+  bool metadata = false;
+  std::string labels;
+  bool fold_preprocessing = false;
+  std::vector<std::string> rename_output;  // each OLD=NEW
+  std::vector<std::string> output_order;
+  std::vector<std::string> only;  // of the models in a bundle
 };
 
 }  // namespace opfit::api

@@ -54,6 +54,10 @@ std::vector<int64_t> Attributes::integers(std::string_view name) const {
   return attribute_as<std::vector<int64_t>>(find(name), name, "a list of integers");
 }
 
+std::vector<double> Attributes::reals(std::string_view name) const {
+  return attribute_as<std::vector<double>>(find(name), name, "a list of real numbers");
+}
+
 DType Attributes::dtype(std::string_view name) const {
   const Attribute attribute = find(name);
   const auto* number = std::get_if<int64_t>(&attribute);

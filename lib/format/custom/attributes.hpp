@@ -14,8 +14,8 @@ namespace opfit::format {
 struct OtherAttribute {};
 
 // monostate is an attribute that is missing.
-using Attribute =
-    std::variant<std::monostate, OtherAttribute, bool, int64_t, double, std::string, std::vector<int64_t>, DType>;
+using Attribute = std::variant<std::monostate, OtherAttribute, bool, int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>, DType>;
 
 // A custom operator's attributes by name, whatever their encoding. Reading one that is missing, damaged or of the wrong
 // kind throws an Error that names it.
@@ -29,6 +29,7 @@ class Attributes {
   double number(std::string_view name) const;  // from a real, an integer or a boolean
   std::string text(std::string_view name) const;
   std::vector<int64_t> integers(std::string_view name) const;
+  std::vector<double> reals(std::string_view name) const;
   DType dtype(std::string_view name) const;
 
  private:

@@ -27,6 +27,7 @@ constexpr uint32_t value_real = protozero::tag_and_type(4U, protozero::pbf_wire_
 constexpr uint32_t value_bool = varint_field(5);
 constexpr uint32_t value_type = varint_field(6);
 constexpr uint32_t list_packed_integers = nested_field(3);
+constexpr uint32_t list_packed_reals = nested_field(4);
 constexpr uint32_t list_integer = varint_field(3);
 
 Attribute tensorflow_type(int64_t number) {
@@ -43,6 +44,10 @@ Attribute tensorflow_type(int64_t number) {
 Attribute read_attr_list(pbf_reader list) {
   std::vector<int64_t> integers;
   while (list.next()) {
+    if (list.tag_and_type() == list_packed_reals) {
+      const auto reals = list.get_packed_float();
+      return std::vector<double>(reals.begin(), reals.end());
+    }
     if (list.tag_and_type() == list_integer)
       integers.push_back(list.get_int64());
     else if (list.tag_and_type() == list_packed_integers)

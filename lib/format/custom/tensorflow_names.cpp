@@ -179,14 +179,21 @@ void require_usual_behavior(const Attributes& attributes, const Node& node) {
         "it compares shapes that may not broadcast");
 }
 
-// TensorFlow's converter writes the element types among the attributes.
-Attributes attributes_from_converter(const Bytes& options) {
-  Attributes attributes = flexbuffer_attributes(options);
-  require(attributes.has("T") || attributes.has("Tparams") || attributes.has("SrcT"), "it has no attribute T");
+// Without the prefix Flex, TensorFlow's converter is known by the element types that it writes among the attributes.
+Attributes checked_attributes(const CustomOperator& custom, const Node& node) {
+  require(custom.options.size() <= max_small_custom_options, "its options take ", custom.options.size(), " bytes");
+  const bool is_flex = custom.name.starts_with("Flex");
+  Attributes attributes = (is_flex ? node_def_attributes : flexbuffer_attributes)(custom.options);
+  require(is_flex || attributes.has("T") || attributes.has("Tparams") || attributes.has("SrcT") ||
+              attributes.has("clip_boxes"),
+          "it has no attribute T");
+  require_usual_behavior(attributes, node);
   return attributes;
 }
 
 }  // namespace
+
+Attributes tensorflow_attributes(const Node& node) { return checked_attributes(*node.custom, node); }
 
 std::vector<std::string_view> tensorflow_names() {
   std::vector<std::string_view> names;
@@ -200,9 +207,7 @@ void decode_tensorflow_operator(CustomOperator& custom, Node& node) {
   if (found == tensorflow_operators().end() || node.options.table() != nullptr) return;
   const auto& [builtin, decode] = found->second;
   try {
-    require(custom.options.size() <= max_small_custom_options, "its options take ", custom.options.size(), " bytes");
-    const Attributes attributes = (is_flex ? node_def_attributes : attributes_from_converter)(custom.options);
-    require_usual_behavior(attributes, node);
+    const Attributes attributes = checked_attributes(custom, node);
     if (decode != nullptr) node.options = decode(attributes, node);
   } catch (const Error& error) {
     custom.fault = error.what();

@@ -6,8 +6,6 @@
 namespace opfit::format {
 namespace {
 
-using namespace std::string_view_literals;
-
 struct Lookalike {
   std::string_view start;
   std::string_view description;
@@ -16,9 +14,8 @@ struct Lookalike {
 constexpr std::array lookalikes{
     Lookalike{"version https://git-lfs", "a Git LFS pointer; fetch the model with 'git lfs pull'"},
     Lookalike{"PK\3\4",
-              "a zip archive, such as a .task bundle, a .keras file or a PyTorch checkpoint; unpack it to look for a "
-              "model, or export it to ONNX"},
-    Lookalike{"\0\0PK\3\4"sv, "a .task bundle, which is a zip archive; unpack it to get its models"},
+              "a zip archive without a TFLite model, such as a .keras file or a PyTorch checkpoint; export it to ONNX"},
+    Lookalike{"LITERTLM", "a .litertlm bundle without a TFLite model"},
     Lookalike{"\x89HDF", "an HDF5 file, such as a Keras model; export it to TFLite or ONNX first"},
     Lookalike{"\x1f\x8b", "compressed with gzip; unpack it first"},
     Lookalike{"\x93NUMPY", "a NumPy array"},

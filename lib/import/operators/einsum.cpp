@@ -1,3 +1,5 @@
+#include "import/operators/einsum.hpp"
+
 #include <cctype>
 
 #include "import/onnx_node.hpp"
@@ -137,21 +139,18 @@ Labels implicit_labels(const Labels& all, int ellipsis_rank) {
 
 }  // namespace
 
-DEFINE_IMPORT(Einsum) {
+Value einsum(std::string equation, const Values& inputs) {
   constexpr size_t max_operands = 64;
-  const std::vector<std::string_view> texts = node.texts("equation");
-  require(texts.size() == 1, "it needs an equation");
-  std::string equation(texts.front());
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   std::string_view terms = std::string_view(equation).substr(0, arrow);
-  require(node.input_count() <= max_operands && std::ranges::count(terms, ',') + 1 == std::ssize(node.inputs()),
+  require(inputs.size() <= max_operands && std::ranges::count(terms, ',') + 1 == std::ssize(inputs),
           "it needs a term for each input, and at most ", max_operands);
 
   std::vector<Labelled> operands;
   Labels all;
   int ellipsis_rank = 0;
-  for (const Value& input : node.inputs()) {
+  for (const Value& input : inputs) {
     const std::string_view term = terms.substr(0, terms.find(','));
     terms.remove_prefix(std::min(term.size() + 1, terms.size()));
     const auto unnamed = static_cast<int>(std::max<Dim>(input.rank() - std::ssize(parse_labels(term, 0)), 0));
@@ -175,6 +174,12 @@ DEFINE_IMPORT(Einsum) {
   }
   result = summed_except(result, output);
   return transpose(result.value, axes_of_labels(result, output));
+}
+
+DEFINE_IMPORT(Einsum) {
+  const std::vector<std::string_view> texts = node.texts("equation");
+  require(texts.size() == 1, "it needs an equation");
+  return einsum(std::string(texts.front()), node.inputs());
 }
 
 }  // namespace opfit::importer

@@ -1,5 +1,9 @@
 // Operators that read or write at positions that a tensor holds.
 
+#include "import/operators/indexing.hpp"
+
+#include <algorithm>
+
 #include "import/onnx_node.hpp"
 
 namespace opfit::importer {
@@ -133,9 +137,7 @@ DEFINE_IMPORT(GatherND) {
               {{opt::axis, batch}, {opt::batch_dims, batch}});
 }
 
-DEFINE_IMPORT(ScatterND) {
-  const Value x = node.input(), indices = node.input(1), updates = node.input(2);
-  const std::string_view reduction = reduction_of(node);
+Value scatter_nd(const Value& x, const Value& indices, const Value& updates, std::string_view reduction) {
   const Sizes sizes = x.sizes();
   require(indices.dim(-1) > 0 && indices.dim(-1) <= x.rank(), "its indices do not suit its data");
   if (reduction == "none" && indices.is_constant() && x.is_static())
@@ -148,6 +150,8 @@ DEFINE_IMPORT(ScatterND) {
                               reshape(updates, {rows.size(0), width}), reduction),
                  sizes);
 }
+
+DEFINE_IMPORT(ScatterND) { return scatter_nd(node.input(), node.input(1), node.input(2), reduction_of(node)); }
 
 DEFINE_IMPORT(ScatterElements) {
   const Value x = node.input(), places = element_numbers(x, node.input(1), x.axis(node.integer("axis", 0)));
@@ -170,14 +174,19 @@ DEFINE_IMPORT(Compress) {
                           : gather(reshape(node.input(), {-1}), kept, 0);
 }
 
+Value reverse_sequences(const Value& x, const Value& lengths, int64_t batch_axis, int64_t time_axis) {
+  Integers order{x.axis(batch_axis), x.axis(time_axis)}, back(x.rank());
+  require(order[0] != order[1], "its time and batch are one axis");
+  for (int axis = 0; axis < x.rank(); ++axis)
+    if (std::ranges::count(order, axis) == 0) order.push_back(axis);
+  for (int axis = 0; axis < x.rank(); ++axis) back[order[axis]] = axis;
+  const Value ends = unsqueeze(cast(lengths, INT32), {1}), steps = iota(x.size(time_axis), 1, 2);
+  const Value places = select(less(steps, ends), ends - 1 - steps, steps);
+  return transpose(make(Op::GATHER, {transpose(x, order), places}, {{opt::axis, 1}, {opt::batch_dims, 1}}), back);
+}
+
 DEFINE_IMPORT(ReverseSequence) {
-  const int64_t time = node.integer("time_axis", 0);
-  require(time + node.integer("batch_axis", 1) == 1 && (time == 0 || time == 1),
-          "its time and batch are not axes 0 and 1");
-  const Value x = move_axis(node.input(), time, 1), lengths = unsqueeze(cast(node.input(1), INT32), {1}),
-              steps = iota(x.size(1), 1, 2);
-  const Value places = select(less(steps, lengths), lengths - 1 - steps, steps);
-  return move_axis(make(Op::GATHER, {x, places}, {{opt::axis, 1}, {opt::batch_dims, 1}}), 1, time);
+  return reverse_sequences(node.input(), node.input(1), node.integer("batch_axis", 1), node.integer("time_axis", 0));
 }
 
 }  // namespace opfit::importer

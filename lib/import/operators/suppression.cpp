@@ -1,3 +1,5 @@
+#include "import/operators/suppression.hpp"
+
 #include <cfloat>
 #include <cmath>
 
@@ -10,30 +12,25 @@ namespace {
 
 using enum fb::TensorType;
 
-// Scalars. Without `score` every box is a candidate.
-struct SuppressionLimits {
-  Value count;
-  Value overlap;
-  Value score;
-};
-
 Value box_corners(const Value& boxes) {
   const Value center = slice(boxes, 2, 0, 2), half = relu(slice(boxes, 2, 2, 4)) * 0.5;
   return concat({center - half, center + half}, 2);
 }
 
-// The builtin takes a box again and again unless it suppresses itself, which one without area does not, nor any at a
-// threshold of 1. Those can suppress no other either, so each is replaced by one that lies apart from all the rest.
+}  // namespace
+
 Value self_suppressing(const Value& boxes, const Value& overlap) {
-  const Value sides = slice(boxes, 1, 2, 4) - slice(boxes, 1, 0, 2);
-  const Value area = abs(slice(sides, 1, 0, 1) * slice(sides, 1, 1, 2));
+  const Value sides = slice(boxes, -1, 2, 4) - slice(boxes, -1, 0, 2);
+  const Value area = abs(slice(sides, -1, 0, 1) * slice(sides, -1, 1, 2));
   const Value apart =
-      cast(iota(boxes.size(0), 0, 2), FLOAT32) * floats({0, 1, 0, 1}, {4}) + floats({0x1p100, 0, 0x1p101, 1}, {4});
+      cast(iota(boxes.size(-2), 0, 2), FLOAT32) * floats({0, 1, 0, 1}, {4}) + floats({0x1p100, 0, 0x1p101, 1}, {4});
   return select(both(greater(area, 0), less(overlap, 1)), boxes, apart);
 }
 
-// The boxes that one class of one image keeps, best first, and then some -1s. The builtin takes equal scores in no
-// useful order, so the candidates are sorted, with the earlier of equals in front, and compete by rank.
+Value builtin_threshold(const Value& overlap) { return clamp(overlap + overlap * 0x1.4p-24, FLT_MIN, 1); }
+
+// The builtin takes equal scores in no useful order, so the candidates are sorted, with the earlier of equals in front,
+// and compete by rank.
 Value surviving_boxes(const Value& boxes, Value scores, const SuppressionLimits& limits) {
   // One more box, which is never a candidate, keeps the tensors from being empty.
   Value candidates = as_index(scores.size(0));
@@ -46,16 +43,13 @@ Value surviving_boxes(const Value& boxes, Value scores, const SuppressionLimits&
   const Size sorted = maximum(candidates, 1).as_sizes().front();
   const Value order = make_all_sized(Op::TOPK_V2, {scores, as_index(sorted)}, {}, {sorted}, {FLOAT32, INT32})[1];
   const Size slots = clamp(limits.count, 1, as_index(sorted)).as_sizes().front();
-  // It also suppresses at an overlap that equals its threshold, so it gets the next larger float.
-  const Value overlap = clamp(limits.overlap + limits.overlap * 0x1.4p-24, FLT_MIN, 1);
+  const Value overlap = builtin_threshold(limits.overlap);
   const Values found = make_all(Op::NON_MAX_SUPPRESSION_V4,
                                 {self_suppressing(gather(pad(boxes, {0, 0}, {1, 0}), order, 0), limits.overlap),
                                  cast(candidates - iota(sorted), FLOAT32), as_index(slots), overlap, scalar(0)},
                                 {}, {Result(INT32).shaped({dynamic_dim}), Result(INT32).shaped({})});
   return select(less(iota(slots), minimum(found[1], limits.count)), gather(order, found[0], 0), -1);
 }
-
-}  // namespace
 
 // A loop over images and classes adds rows of [image, class, box]. Those with a box of -1 are dropped at the end.
 DEFINE_IMPORT(NonMaxSuppression) {

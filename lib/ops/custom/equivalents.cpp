@@ -1,5 +1,6 @@
 #include "ops/custom/equivalents.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "ops/operators.hpp"
@@ -43,7 +44,10 @@ class BuiltinCall {
         operand.storage.resize(operand.wide.type.byte_size());
         operand.wide.bytes = operand.storage.data();
       }
-    step_ = builtin().prepare(*call_, planner);
+    if (builtin().aliasing != Aliasing::view)
+      step_ = builtin().prepare(*call_, planner);
+    else
+      step_ = [&call = *call_] { std::copy_n(call.in().bytes, call.out().type.byte_size(), call.out().bytes); };
   }
 
   void run() const {

@@ -1,8 +1,8 @@
-"""Converts, repairs and quantises TFLite and Circle models. Keywords have the names of the command's flags."""
+"""Converts, repairs and quantises TFLite, Circle and ONNX models. Keywords have the names of the command's flags."""
 
 from importlib.metadata import version
 
-from ._commands import DoesNotFit, Report, ResultsDiffer, check, compare, convert, inspect
+from ._commands import DoesNotFit, Report, ResultsDiffer, bench, check, compare, convert, inspect, verify
 from ._model import Model, Port
 from ._native import Error, UsageError
 
@@ -15,8 +15,10 @@ __all__ = [
     "Report",
     "ResultsDiffer",
     "UsageError",
+    "bench",
     "check",
     "compare",
     "convert",
     "inspect",
+    "verify",
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import _native
 from ._onnx_runtime import expected_keywords
-from ._values import Path, Samples, Source, filled, sample_keywords, source_of
+from ._values import Array, Path, Samples, Source, filled, sample_keywords, set_keyword, source_of, tensor_of
 
 
 class Report(dict[str, Any]):
@@ -74,6 +74,12 @@ def convert(
     max_arena: int | str | None = None,
     max_flash: int | str | None = None,
     strip: bool = False,
+    metadata: bool = False,
+    labels: Path | None = None,
+    fold_preprocessing: bool = False,
+    rename_output: Mapping[str, str] | None = None,
+    output_order: Sequence[str] | None = None,
+    only: str | Sequence[str] | None = None,
     input: Path | Sequence[Path] | None = None,
     expected: Path | None = None,
     tolerance: float | None = None,
@@ -90,9 +96,10 @@ def convert(
     With `verify`, the conversion of an ONNX model is also compared with ONNX Runtime, if that is installed.
     """
     keywords = {name: value for name, value in locals().items() if name not in ("source", "destination", "calibration")}
-    keywords |= expected_keywords(source, keywords) | sample_keywords("calibration", calibration)
-    options = filled(_native.ConvertOptions(), keywords)
-    done = _native.convert(source_of(source), None if destination is None else os.fsencode(destination), options)
+    keywords |= expected_keywords(source, keywords)
+    with sample_keywords("calibration", calibration) as samples:
+        options = filled(_native.ConvertOptions(), keywords | samples)
+        done = _native.convert(source_of(source), None if destination is None else os.fsencode(destination), options)
     if done.status != 0:
         raise (DoesNotFit if done.status == 3 else ResultsDiffer)(Report(done))
     return Report(done)
@@ -102,8 +109,29 @@ def check(
     source: Source, target: Path | None = None, *, calibration: Samples | None = None, **keywords: object
 ) -> Report:
     """As `opfit check`, with the keywords of `convert`. A model that does not fit is no error."""
-    keywords |= {"target": target} | sample_keywords("calibration", calibration)
-    return Report(_native.check(source_of(source), filled(_native.ConvertOptions(), keywords)))
+    with sample_keywords("calibration", calibration) as samples:
+        options = filled(_native.ConvertOptions(), keywords | {"target": target} | samples)
+        return Report(_native.check(source_of(source), options))
+
+
+def verify(first: Source, second: Source, input: Samples | None = None, **keywords: object) -> Report:
+    """As `opfit verify`. If the models differ, it raises ResultsDiffer."""
+    with sample_keywords("input", input) as samples:
+        done = _native.verify(source_of(first), source_of(second), filled(_native.VerifyOptions(), keywords | samples))
+    if done.status != 0:
+        raise ResultsDiffer(Report(done))
+    return Report(done)
+
+
+def bench(
+    source: Source, *arrays: Array, signature: str = "", runs: int = 0, profile: bool = False, **keywords: object
+) -> Report:
+    """As `opfit bench`, on these inputs or on random ones."""
+    options = _native.RunOptions()
+    for name, value in keywords.items():
+        set_keyword(options, name, value)
+    model = _native.Model.open(source_of(source), options, signature)
+    return Report(model.bench([tensor_of(array) for array in arrays], runs, profile))
 
 
 def compare(
@@ -124,8 +152,9 @@ def compare(
     own, other = rounding if isinstance(rounding, tuple) else (rounding, None)
     keywords: dict[str, object] = {"mean": mean, "std": std, "rounding": own, "second_rounding": other}
     keywords |= {"threads": threads, "signature": signature, "photo_fit": photo_fit, "bgr": bgr, "truth": truth}
-    options = filled(_native.CompareOptions(), keywords | sample_keywords("input", input))
-    return Report(_native.compare(source_of(first), source_of(second), options))
+    with sample_keywords("input", input) as samples:
+        options = filled(_native.CompareOptions(), keywords | samples)
+        return Report(_native.compare(source_of(first), source_of(second), options))
 
 
 def inspect(source: Source, *, signature: str = "") -> Report:

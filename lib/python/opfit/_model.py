@@ -42,6 +42,7 @@ class Model:
             set_keyword(options, name, value)
         self._model = _native.Model.open(source_of(source), options, signature)
         self._lock = threading.Lock()
+        self.signatures = self._model.signatures()
         self.inputs = [port_of(port) for port in self._model.input_ports()]
         self.outputs = [port_of(port) for port in self._model.output_ports()]
 
@@ -59,3 +60,8 @@ class Model:
         return [np.frombuffer(result.data, result.type).reshape(result.shape).copy() for result in results]
 
     __call__ = run
+
+    def reset(self) -> None:
+        """Puts the variables back to their first values, as for a new stream."""
+        with self._lock:
+            self._model.reset()

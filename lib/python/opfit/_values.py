@@ -1,7 +1,9 @@
 """Turns what users pass into what the library takes."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,9 +17,10 @@ Array: TypeAlias = npt.NDArray[Any]
 # One array, or one for each input, in order or by name.
 Sample: TypeAlias = Array | Sequence[Array] | Mapping[str, Array]
 Samples: TypeAlias = Path | Array | Mapping[str, Array] | Iterable[Sample]
-Options = TypeVar("Options", _native.ConvertOptions, _native.CompareOptions)
+Options = TypeVar("Options", _native.ConvertOptions, _native.CompareOptions, _native.VerifyOptions)
 
 REPEATED = {"keep_custom", "from_", "until", "input", "mean", "std", "precision", "feedback"}
+REPEATED |= {"rename_output", "output_order", "only"}
 
 
 def source_of(source: Source) -> _native.Source:
@@ -38,15 +41,31 @@ def tensors_of(sample: Sample) -> list[_native.Tensor]:
     return [tensor_of(array) for array in sample] if isinstance(sample, list | tuple) else [tensor_of(sample)]
 
 
-def sample_keywords(path_keyword: str, samples: Samples | None) -> dict[str, object]:
-    if samples is None or isinstance(samples, str | os.PathLike):
-        return {path_keyword: samples}
-    items = (
-        [tensors_of(samples)] if isinstance(samples, np.ndarray | Mapping) else [tensors_of(item) for item in samples]
+def save_sample(path: str, sample: Sample) -> None:
+    arrays: Mapping[str, Any] = (
+        sample
+        if isinstance(sample, Mapping)
+        else {f"arr_{i}": array for i, array in enumerate(sample if isinstance(sample, list | tuple) else [sample])}
     )
-    if not items:
-        raise _native.UsageError(f"{path_keyword} has no samples")
-    return {"samples": items}
+    np.savez(path, **arrays)
+
+
+@contextmanager
+def sample_keywords(path_keyword: str, samples: Samples | None) -> Iterator[dict[str, object]]:
+    """Samples that are not in memory yet go to temporary files, since each is needed several times."""
+    if samples is None or isinstance(samples, str | os.PathLike):
+        yield {path_keyword: samples}
+    elif isinstance(samples, np.ndarray | Mapping):
+        yield {"samples": [tensors_of(samples)]}
+    elif isinstance(samples, list | tuple) and samples:
+        yield {"samples": [tensors_of(item) for item in samples]}
+    else:
+        with tempfile.TemporaryDirectory(prefix="opfit-") as folder:
+            for number, item in enumerate(samples):
+                save_sample(os.path.join(folder, f"item_{number:09}.npz"), item)
+            if not os.listdir(folder):
+                raise _native.UsageError(f"{path_keyword} has no samples")
+            yield {path_keyword: folder}
 
 
 def plain(value: object) -> object:
@@ -58,6 +77,8 @@ def plain(value: object) -> object:
 def set_keyword(options: object, name: str, given: object) -> None:
     if (value := plain(given)) is None:
         return
+    if name == "rename_output" and isinstance(value, Mapping):
+        value = [f"{old}={new}" for old, new in value.items()]
     if name in REPEATED:
         value = [plain(item) for item in value] if isinstance(value, list | tuple) else [value]
     if name == "input_shape" and not isinstance(value, Mapping):

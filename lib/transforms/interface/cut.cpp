@@ -52,7 +52,7 @@ Tensors cut_tensors(const EntryPoint& entry, const std::vector<std::string>& nam
 
 }  // namespace
 
-Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs, std::vector<Warning>& warnings) {
+Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs) {
   Model part = extract(model, inputs, outputs);
   for (std::set<const Node*> kept; kept != variable_updates(model.main(), part.main());)
     part = extract(model, inputs, outputs, kept = variable_updates(model.main(), part.main()));
@@ -60,13 +60,6 @@ Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs,
   for (const Signature& signature : model.signatures)
     part.signatures.push_back({signature.key, 0, ports_for(part.main().inputs(), signature.inputs),
                                ports_for(part.main().outputs(), signature.outputs)});
-  const auto same_names = [](const Tensors& a, const Tensors& b) {
-    return std::ranges::equal(a, b, {}, &Tensor::name, &Tensor::name);
-  };
-  if (!same_names(part.main().inputs(), model.main().inputs()) ||
-      !same_names(part.main().outputs(), model.main().outputs()))
-    drop_port_descriptions(part, warnings);
-
   for (size_t i = 1; i < part.subgraphs.size(); ++i) part.subgraphs[i].is_callee = true;
   PassContext context(part, {});
   drop_unused_subgraphs(context);
@@ -78,7 +71,7 @@ void cut(PassContext& context, const Cut& places) {
   const EntryPoint entry = EntryPoint::of(context.model);
   const Tensors inputs = cut_tensors(entry, places.from);
   const Tensors outputs = places.until.empty() ? entry.graph->outputs() : cut_tensors(entry, places.until);
-  context.model = part_of(context.model, inputs, outputs, context.log.warnings);
+  context.model = part_of(context.model, inputs, outputs);
   for (size_t i = 0; i < places.from.size() && i < context.model.main().inputs().size(); ++i)
     if (const Tensor& input = *context.model.main().inputs()[i]; !input.is_used())
       fail("no output depends on ", in_quotes(input.name), ", so --from cannot start there");

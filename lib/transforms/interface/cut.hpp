@@ -19,6 +19,6 @@ void cut(PassContext& context, const Cut& places);
 
 // As extract(), and the result stands alone: it keeps the updates of the variables that it reads, its signature, and no
 // subgraph or metadata of the rest. What it drops is added to `warnings`.
-Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs, std::vector<Warning>& warnings);
+Model part_of(const Model& model, const Tensors& inputs, const Tensors& outputs);
 
 }  // namespace opfit::transforms

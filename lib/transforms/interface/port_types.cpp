@@ -1,9 +1,12 @@
 #include "transforms/interface/port_types.hpp"
 
+#include <cmath>
+
 #include "ir/entry_point.hpp"
 #include "ir/real_values.hpp"
 #include "ir/retype.hpp"
 #include "ops/operators.hpp"
+#include "transforms/interface/pixels.hpp"
 
 namespace opfit::transforms {
 namespace {
@@ -12,6 +15,20 @@ const Pattern port_type{.name = "port-type", .summary = "Changes the type of an 
 const Pattern narrower_port_type{.name = "narrower-port-type",
                                  .summary = "Changes an input or output so that values go from 16 bits to 8",
                                  .exactness = Exactness::approximate};
+
+const Pattern pixel_port_type{.name = "pixel-input",
+                              .summary = "Gives a uint8 input the scale of raw pixels, and requantises it",
+                              .exactness = Exactness::approximate};
+
+// The type in which a uint8 input holds raw pixels, if it is known how the model takes them and a scale can say that.
+std::optional<Type> type_of_pixels(const Tensor& input) {
+  const Normalization* scaling = input.pixel_scaling.get();
+  if (scaling == nullptr || scaling->empty() || !is_uniform(*scaling)) return std::nullopt;
+  const double mean = scaling->mean.empty() ? 0 : scaling->mean[0];
+  const double deviation = scaling->deviation.empty() ? 1 : scaling->deviation[0];
+  if (mean < 0 || mean > 255 || deviation <= 0) return std::nullopt;
+  return Type{DType::UINT8, {}, Quantization::per_tensor(static_cast<float>(1 / deviation), std::lround(mean))};
+}
 
 bool is_conversion(const Node* node) {
   return node != nullptr && (node->op == Op::QUANTIZE || node->op == Op::DEQUANTIZE) && node->inputs().size() == 1 &&
@@ -36,11 +53,18 @@ class PortRetyper {
   PortRetyper(Rewriter& rewriter, Tensor* port) : rewriter_(rewriter), editor_(rewriter.editor()), port_(port) {}
 
   // `like` gives the scale, in place of the port's own neighbour.
-  void change_to(DType dtype, const std::optional<Type>& like = {}) {
+  void change_to(DType dtype, std::optional<Type> like = {}) {
     const Tensor* scaled = scale_source();
-    require(dtype == DType::FLOAT32 || scaled != nullptr, port_->is_input() ? "input " : "output ",
+    bool is_requantized = false;
+    if (const auto pixels = type_of_pixels(*port_); pixels && port_->is_input() && dtype == DType::UINT8) {
+      const Quantization own = scaled != nullptr ? counterpart(scaled->type, dtype).quant : Quantization();
+      // Photos that span their whole range give that scale anyway.
+      if (own.zero_point() != pixels->quant.zero_point() || std::fabs(own.scale() / pixels->quant.scale() - 1) > 1e-5)
+        std::tie(like, is_requantized) = std::pair(pixels, scaled != nullptr);
+    }
+    require(dtype == DType::FLOAT32 || scaled != nullptr || like, port_->is_input() ? "input " : "output ",
             in_quotes(port_->name), " is float inside the model too, so it has no scale for ", dtype,
-            "; add --quantize");
+            "; add --quantize", port_->is_input() && dtype == DType::UINT8 ? ", or for pixels --mean and --std" : "");
     // From int16, a value halfway between two 8-bit ones can round the other way than from float.
     const bool moves_ties = port_->is_input() && (dtype == DType::INT16 || port_->dtype() == DType::INT16) &&
                             scaled != nullptr && bit_width(scaled->dtype()) == 8;
@@ -52,7 +76,7 @@ class PortRetyper {
     Node* conversion =
         retype(editor_.graph(), port_, type, inner, {.op = Op::QUANTIZE, .origin = {.rewrite = port_type.name}});
     port_->annotations = nullptr;
-    rewriter_.record(loses_bits ? narrower_port_type : port_type, *conversion, {});
+    rewriter_.record(is_requantized ? pixel_port_type : loses_bits ? narrower_port_type : port_type, *conversion, {});
     port_->is_input() ? settle_input(*conversion) : settle_output(*conversion);
     editor_.sweep({inner});
     editor_.commit();
@@ -168,7 +192,6 @@ void retype_state(PassContext& context, StatePort& port) {
 }  // namespace
 
 void set_port_types(PassContext& context, std::optional<DType> inputs, std::optional<DType> outputs) {
-  const size_t earlier = context.log.rewrites.size();
   for (const EntryPoint& entry : entry_points(context.model)) {
     retype_ports(context, entry.subgraph, entry.graph->inputs(), inputs);
     retype_ports(context, entry.subgraph, entry.graph->outputs(), outputs);
@@ -177,11 +200,6 @@ void set_port_types(PassContext& context, std::optional<DType> inputs, std::opti
     for (StatePort& port : context.log.state_ports) retype_state(context, port);
   if (context.log.retyped_ports.empty())
     context.warn("no input or output is float or quantised, so no type was changed");
-  if (context.log.rewrites.size() > earlier &&
-      std::ranges::count(context.model.metadata, "TFLITE_METADATA", &Metadata::name) > 0)
-    context.warn(
-        "the normalisation in 'TFLITE_METADATA' still describes real values; apply the new scale and zero "
-        "point after it");
 }
 
 }  // namespace opfit::transforms

@@ -20,10 +20,4 @@ Model only_signature(const Model& model, const std::string& key) {
   return part;
 }
 
-void drop_port_descriptions(Model& model, std::vector<Warning>& warnings) {
-  if (std::erase_if(model.metadata, [](const Metadata& entry) { return entry.name == "TFLITE_METADATA"; }) > 0)
-    warnings.push_back(
-        {"", "the metadata entry 'TFLITE_METADATA' was dropped, since it describes the old inputs and outputs"});
-}
-
 }  // namespace opfit::transforms

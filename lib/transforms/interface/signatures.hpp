@@ -9,7 +9,4 @@ namespace opfit::transforms {
 // tensors keep their numbers. An unknown key is an Error.
 Model only_signature(const Model& model, const std::string& key);
 
-// Drops the metadata that describes inputs and outputs, for a model whose inputs or outputs are no longer the same.
-void drop_port_descriptions(Model& model, std::vector<Warning>& warnings);
-
 }  // namespace opfit::transforms

@@ -25,7 +25,7 @@ EntryKind kind_of_entry(std::string_view name) {
   static const std::map<std::string_view, EntryKind> kinds{
       {"CONVERSION_METADATA", harmless},
       {"LiteRtStamp", harmless},
-      {"TFLITE_METADATA", harmless},  // follows the order of inputs and outputs, which is kept
+      {"TFLITE_METADATA", harmless},  // describe_ports() updates it
       {"buffer_location", harmless},  // the writer sets it
       {"debug_metadata", harmless},   // each operator carries its own index into it
       {"keep_stablehlo_constant", harmless},

@@ -21,8 +21,11 @@ class Inliner {
   explicit Inliner(Builder& b) : b_(b) {}
 
   Tensors call(int64_t subgraph, const Tensors& arguments) {
-    const Graph& callee = b_.callee(subgraph);
-    require(arguments.size() == callee.inputs().size(), "subgraph ", subgraph, " has another number of inputs");
+    return within([&] { return cat("subgraph ", subgraph); }, [&] { return call(b_.callee(subgraph), arguments); });
+  }
+
+  Tensors call(const Graph& callee, const Tensors& arguments) {
+    require(arguments.size() == callee.inputs().size(), "it has another number of inputs");
     require((operators_ += callee.nodes().size()) <= max_inlined_operators, "it would take over ",
             max_inlined_operators, " operators");
     values_.clear();
@@ -30,7 +33,7 @@ class Inliner {
       const Tensor* parameter = callee.inputs()[i];
       require(arguments[i] != nullptr && arguments[i]->dtype() == parameter->dtype() &&
                   (arguments[i]->quant() == parameter->quant() || is_float(parameter->dtype())),
-              "input ", i, " has another type in subgraph ", subgraph);
+              "input ", i, " has another type");
       values_[parameter] = arguments[i];
     }
     for (const Node& node : callee.nodes()) copy(node);
@@ -183,6 +186,10 @@ DEFINE_PATTERN(unroll_loop, "Unrolls a WHILE whose count is known, up to 1,024 i
 }
 
 }  // namespace
+
+Tensors inlined(Builder& b, const Graph& callee, const Tensors& arguments) {
+  return Inliner(b).call(callee, arguments);
+}
 
 const Patterns& inlining_patterns() {
   static const Patterns patterns{&inline_composite(), &inline_branch(), &unroll_loop()};

@@ -1,11 +1,15 @@
 #pragma once
 
+#include "rewrite/builder.hpp"
 #include "rewrite/pass.hpp"
 
 namespace opfit::transforms {
 
 // Those that replace an operator with the contents of the subgraphs that it calls.
 const Patterns& inlining_patterns();
+
+// Copies the graph's operators, and gives its outputs. An Error if any has effects.
+Tensors inlined(Builder& b, const Graph& callee, const Tensors& arguments);
 
 using KeepsCall = std::function<bool(const Node&)>;
 

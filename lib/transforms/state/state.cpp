@@ -293,7 +293,6 @@ void separate_written_variables(PassContext& context, StateMode mode) {
 
 void separate_state(PassContext& context, StateMode mode, const std::function<bool(const Node&)>& stays) {
   if (has_state(context.model)) StateSeparator(context, mode, stays).run();
-  if (!context.log.state_ports.empty()) drop_port_descriptions(context.model, context.log.warnings);
 }
 
 const Patterns& state_patterns() {

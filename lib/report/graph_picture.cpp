@@ -9,6 +9,7 @@
 
 #include "report/html_parts.hpp"
 #include "report/inspection.hpp"
+#include "report/short_names.hpp"
 
 namespace opfit {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 using Operators = std::vector<ListedOperator>;
 
 constexpr int row_height = 34, box_width = 156, box_height = 20, lane_gap = 10;
+constexpr size_t max_box_lanes = 3;
 
 struct Block {
   size_t first = 0;
@@ -63,6 +65,7 @@ std::string classes_of(const ListedOperator& listed) {
 }
 
 // Each operator has a row, and a lane that its result keeps until its last reader, so no edge passes behind a box.
+// With many lanes, those are narrow and hold dots, and the boxes stand beside them.
 class Drawing {
  public:
   Drawing(const Operators& all, Block block) : all_(all), block_(block) {
@@ -83,25 +86,31 @@ class Drawing {
       busy_until.resize(std::max(busy_until.size(), lane + 1));
       busy_until[lanes_[i] = lane] = std::max(last_reader[i], i);
     }
-    widths_.resize(busy_until.size(), box_width);
+    is_wide_ = busy_until.size() > widths_.size() + max_box_lanes;
+    widths_.resize(busy_until.size(), is_wide_ ? lane_gap / 2 : box_width);
     for (const int width : widths_) {
       centres_.push_back(width_ + (width + lane_gap) / 2);
       width_ += width + lane_gap;
     }
+    if (is_wide_) width_ += box_width + lane_gap;
   }
 
   std::string svg() const {
     std::string edges, boxes;
     for (size_t i = block_.first; i < block_.end; ++i) {
       const ListedOperator& listed = all_[i];
-      const int x = x_of(i), top = y_of(i) - box_height / 2, bend = top - (row_height - box_height);
+      const int x = x_of(i), top = y_of(i) - box_height / 2,
+                centre = is_wide_ ? width_ - (box_width + lane_gap) / 2 : x;
+      const int end = is_wide_ ? y_of(i) : top, bend = is_wide_ ? y_of(i - 1) + 4 : y_of(i - 1) + box_height / 2;
       for (const size_t source : listed.sources)
         edges += fmt::format("M{0} {1}V{2}C{0} {3} {4} {3} {4} {5}", x_of(source),
-                             source < block_.first ? 0 : y_of(source), bend, (bend + top) / 2, x, top);
-      boxes += fmt::format(
-          R"(<g class="{}"><title>{}</title><rect x="{}" y="{}" width="{}" height="{}" rx="{}"/><text x="{}" y="{}">{}</text></g>)",
-          classes_of(listed), escaped(listed.label), x - box_width / 2, top, box_width, box_height,
-          listed.ports.empty() ? 3 : box_height / 2, x, top + 14, escaped(listed.op.substr(0, 22)));
+                             source < block_.first ? 0 : y_of(source), bend, (bend + end) / 2, x, end);
+      boxes += cat("<g class=\"", classes_of(listed), "\"><title>", escaped(listed.label), "</title>");
+      if (is_wide_) boxes += fmt::format(R"(<rect x="{}" y="{}" width="10" height="10" rx="5"/>)", x - 5, y_of(i) - 5);
+      boxes +=
+          fmt::format(R"(<rect x="{}" y="{}" width="{}" height="{}" rx="{}"/><text x="{}" y="{}">{}</text></g>)",
+                      centre - box_width / 2, top, box_width, box_height, listed.ports.empty() ? 3 : box_height / 2,
+                      centre, top + 14, escaped(listed.op.substr(0, 22)));
     }
     return fmt::format(R"(<svg width="{}" height="{}" role="img" aria-label="graph"><path d="{}"/>{}</svg>)", width_,
                        y_of(block_.end) - row_height / 2, edges, boxes);
@@ -110,7 +119,7 @@ class Drawing {
  private:
   int x_of(size_t i) const { return centres_[lanes_.at(i)]; }
   // The first row is the table's heading.
-  int y_of(size_t i) const { return static_cast<int>(i - block_.first + 1) * row_height + row_height / 2; }
+  int y_of(size_t i) const { return static_cast<int>(i + 1 - block_.first) * row_height + row_height / 2; }
 
   const Operators& all_;
   Block block_;
@@ -118,6 +127,7 @@ class Drawing {
   std::vector<int> widths_;
   std::vector<int> centres_;
   int width_ = 0;
+  bool is_wide_ = false;
 };
 
 std::string amount(double count, std::string_view unit) { return count > 0 ? with_prefix(count, unit) : ""; }
@@ -155,7 +165,7 @@ std::string block_summary(std::span<const ListedOperator> rows, size_t first) {
   const ListedOperator& heaviest = *std::ranges::max_element(rows, {}, &ListedOperator::macs);
   return cat("<summary><span>", rows[0].subgraph > 0 ? cat("subgraph ", rows[0].subgraph, ", ") : "", first, " to ",
              first + rows.size() - 1, "</span><span>", cells, "</span><span>", amount(macs, "MAC"), "</span><span>",
-             amount(weights, "B"), "</span><span>", escaped(heaviest.label), "</span></summary>\n");
+             amount(weights, "B"), "</span><span>", escaped(with_short_names(heaviest.label)), "</span></summary>\n");
 }
 
 }  // namespace

@@ -231,7 +231,9 @@ std::string html_section(const Conversion& conversion, bool in_batch) {
 }
 
 std::string html_section(const std::string& path, const Model& model) {
-  return cat("<h1>", escaped(shown_path(path)), "</h1>\n", html_lines(inspection_text(model)),
+  return cat("<h1>", escaped(shown_path(path)), "</h1>\n",
+             html_fold("Inputs, outputs and contents", model.subgraphs.size() * model.main().outputs().size(),
+                       html_lines(inspection_text(model))),
              graph_picture(list_operators(model), "g"));
 }
 

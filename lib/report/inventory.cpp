@@ -147,13 +147,15 @@ std::string options_text(const Node& node) {
   std::vector<std::string> parts;
   for (const auto& option : options.items()) {
     const Json& value = option.value();
+    if (option.key() == "pot_scale_int16" || option.key() == "quantized_bias_type") continue;  // the types say these
     if (value.empty() || value == false || value == "NONE" || value == "DEFAULT" ||
         (value == 0 && option.key() != "axis") || (value == 1 && option.key().starts_with("dilation")))
       continue;
     const std::string text = value.is_string()         ? value.get<std::string>()
                              : value.is_number_float() ? cat(value.get<float>())
                                                        : value.dump(-1, ' ', false, Json::error_handler_t::replace);
-    parts.push_back(printable(cat(option.key(), " ", text.substr(0, 256))));
+    parts.push_back(printable(
+        cat(option.key() == "fused_activation_function" ? "activation" : option.key(), " ", text.substr(0, 256))));
   }
   return join(parts);
 }

@@ -5,6 +5,7 @@
 
 #include "memory/graph_schedule.hpp"
 #include "memory/liveness.hpp"
+#include "ops/saturation.hpp"
 #include "ops/work.hpp"
 #include "report/inventory.hpp"
 #include "rewrite/folding.hpp"
@@ -70,8 +71,11 @@ void add_errors(std::vector<ListedOperator>& operators, size_t subgraph, const A
   std::unordered_map<std::string_view, double> ratios;
   for (const TensorAccuracy& layer : accuracy.layers)
     if (layer.added.count > 0) ratios[layer.name] = layer.added.snr();
-  for (ListedOperator& listed : operators)
-    if (listed.subgraph == subgraph && ratios.contains(listed.name)) listed.snr = ratios[listed.name];
+  for (ListedOperator& listed : operators) {
+    std::string_view name = listed.name;
+    if (name.ends_with(ops::equalized_suffix)) name.remove_suffix(ops::equalized_suffix.size());
+    if (listed.subgraph == subgraph && ratios.contains(name)) listed.snr = ratios[name];
+  }
 }
 
 }  // namespace opfit

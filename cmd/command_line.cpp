@@ -95,7 +95,8 @@ void add_convert(CLI::App& app, ConvertCommand& command) {
   app.add_option("--to", options.to,
                  "Output format (default by the extension of OUT; with --out-dir, the target's, or circle)")
       ->check(one_of(formats_by_name()));
-  app.add_option("--opset", options.opset, "For ONNX: from 13 to 23 (default 13, or 16 if the model needs it)");
+  app.add_option("--opset", options.opset,
+                 "For ONNX: from 11 to 23 (default the target's, or 13, or 16 if the model needs it)");
   app.add_flag("--channels-first", options.channels_first,
                "For ONNX: inputs of rank 4 take batch, channels, height, width");
   add_transform_flags(app, options);

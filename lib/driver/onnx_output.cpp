@@ -19,15 +19,16 @@ bool maps_whole(const Model& model, const onnx::Dialect& dialect) {
 // Limited to the target's operators if the model fits it. Without --opset, the opset is the lowest that will do.
 onnx::Dialect dialect_for(const Model& model, Transformation& done, const TransformOptions& options) {
   onnx::Dialect dialect{options.onnx_opset.value_or(0)};
+  if (options.target) dialect.has_signed_weights = options.target->dialect.has_signed_weights;
   if (dialect.opset == 0) {
     constexpr int with_summing_scatter = 16;
-    const bool rises = !maps_whole(model, {onnx::min_opset}) && maps_whole(model, {with_summing_scatter});
-    dialect.opset = rises ? with_summing_scatter : onnx::min_opset;
+    const bool rises = !maps_whole(model, {onnx::default_opset}) && maps_whole(model, {with_summing_scatter});
+    dialect.opset = rises ? with_summing_scatter : onnx::default_opset;
     if (rises)
       done.warnings.push_back(
-          {"", cat("the model needs opset ", dialect.opset, ", so it has that instead of ", onnx::min_opset)});
+          {"", cat("the model needs opset ", dialect.opset, ", so it has that instead of ", onnx::default_opset)});
   }
-  if (done.after && done.after->fits()) dialect.operators = options.target->onnx_operators;
+  if (done.after && done.after->fits()) dialect.operators = options.target->dialect.operators;
   return dialect;
 }
 

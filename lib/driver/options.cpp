@@ -179,7 +179,12 @@ void set_format(ConvertOptions& options, const api::ConvertOptions& given, FileF
   options.format = format;
   options.transform.is_for_circle = format == FileFormat::circle;
   options.transform.takes_channels_first = given.channels_first;
-  if (is_onnx) options.transform.onnx_opset = given.opset.value_or(0);
+  if (!is_onnx) return;
+  const auto& target = options.transform.target;
+  const int own = target && target->reads == FileFormat::onnx ? target->dialect.opset : onnx::default_opset;
+  options.transform.onnx_opset = given.opset.value_or(own != onnx::default_opset ? own : 0);
+  require_usage(!given.opset || given.opset >= own || !target || target->reads != FileFormat::onnx,
+                "the target's rules are for opset ", own, ", so --opset cannot be lower");
 }
 
 }  // namespace

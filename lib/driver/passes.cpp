@@ -34,7 +34,8 @@ using namespace transforms;
 struct Plan : targets::Destination {
   Plan(const TransformOptions& options, std::shared_ptr<const targets::Target> target)
       : Destination{.backend = std::move(target), .custom_patterns = options.custom_patterns} {
-    if (options.onnx_opset) onnx = targets::onnx_target(std::max(*options.onnx_opset, opfit::onnx::min_opset));
+    if (options.onnx_opset)
+      onnx = targets::onnx_target(*options.onnx_opset > 0 ? *options.onnx_opset : opfit::onnx::default_opset);
     if (!options.runtime_version.empty())
       release = std::make_shared<targets::Target>(targets::release_target(options.runtime_version));
     optimizes = options.optimize || options.quantization || options.channels_last || has_target();
@@ -56,7 +57,7 @@ struct Plan : targets::Destination {
                          [](const Pattern* pattern) { return pattern->custom_kind != "MaxPoolWithArgmax"; });
     // ONNX has an LSTM that starts from zero. An int8 LSTM would become float, so it stays wherever it can run.
     keeps_lstm = [this, &options](const Node& lstm) {
-      if (onnx) return !options.quantization && fits(lstm, *targets::onnx_target(opfit::onnx::min_opset));
+      if (onnx) return !options.quantization && fits(lstm, *targets::onnx_target(opfit::onnx::default_opset));
       return backend && lstm.input()->dtype() != DType::FLOAT32 && (backend->has_fallback || fits(lstm, *backend));
     };
   }

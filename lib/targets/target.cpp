@@ -32,7 +32,7 @@ std::string manual_of(const Target& target) {
   const bool shows_basis = std::ranges::any_of(target.rules, &Rule::is_observed);
   std::string text = cat(
       target.title, ".", target.provenance.empty() ? "" : " ", target.provenance, "\n\nOperators: ", join(operators),
-      target.onnx_operators.empty() ? "" : cat(".\n\nONNX operators: ", join(target.onnx_operators)),
+      target.dialect.operators.empty() ? "" : cat(".\n\nONNX operators: ", join(target.dialect.operators)),
       ".\n\n| Rule | Operators | Requirement |", shows_basis ? " Basis |\n|---" : "\n", "|---|---|---|\n");
   const auto row = [&](const auto& rule, const std::string& scope, std::string_view note) {
     const std::string_view basis = rule.is_observed ? " | observed" : " | source";

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "format/onnx/onnx.hpp"
 #include "ir/model.hpp"
 #include "rewrite/pass.hpp"
 #include "rewrite/rewriter.hpp"
@@ -122,7 +123,7 @@ struct Target {
   } boundary;
 
   std::vector<Op> operators;
-  std::vector<std::string> onnx_operators;  // for a backend that reads ONNX
+  onnx::Dialect dialect;  // for a backend that reads ONNX
   std::map<Op, std::string> notes;
   std::vector<Rule> rules;
   std::vector<ModelRule> model_rules;

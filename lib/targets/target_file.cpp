@@ -86,15 +86,26 @@ void read_costs(const toml::table& table, Costs& costs) {
     read_price_list(table_in(*value), costs.cpu ? *costs.cpu : costs.cpu.emplace());
 }
 
+// The rule no longer applies to a node that meets all the conditions.
+void spare_nodes(Rule& rule, const std::vector<Rule>& conditions) {
+  std::vector<std::string> texts;
+  for (const Rule& condition : conditions) texts.push_back(condition.must);
+  rule.must += cat(", or else ", join(texts, " and "));
+  rule.violation = [conditions, check = std::move(rule.violation)](const Node& node) {
+    const auto is_broken = [&](const Rule& condition) { return condition.violation(node).has_value(); };
+    return std::ranges::any_of(conditions, is_broken) ? check(node) : std::nullopt;
+  };
+}
+
 void check_format(const toml::table& file, const std::string& path) {
   const toml::node* format = file.get("format");
   if (format != nullptr && count_in(*format) != file_format)
     fail_at(format->source(), "format ", count_in(*format), " is unknown; this opfit reads format ", file_format);
-  require_known_keys(file,
-                     {"format",    "name",       "extends",   "max_rank",    "without", "without_rules", "product",
-                      "title",     "provenance", "fallback",  "boundary",    "backend", "checks",        "observed",
-                      "operators", "rules",      "remarks",   "lowerings",   "onnx",    "reads",         "stored_batch",
-                      "floats",    "max_arena",  "max_flash", "memory_plan", "costs"});
+  require_known_keys(
+      file, {"format",    "name",       "extends",   "max_rank",    "without", "without_rules", "product",
+             "title",     "provenance", "fallback",  "boundary",    "backend", "checks",        "observed",
+             "operators", "rules",      "remarks",   "lowerings",   "onnx",    "reads",         "stored_batch",
+             "floats",    "max_arena",  "max_flash", "memory_plan", "costs",   "opset",         "signed_weights"});
   if (format == nullptr) fail(printable(path), ":1: the file needs the line: format = ", file_format);
 }
 
@@ -138,7 +149,7 @@ class TargetReader {
            choices_in(*value, "rule", rule_ids(target_.rules, target_.model_rules), std::identity()))
         remove_rule(id);
     if (const toml::node* value = file_.get("operators")) add_operators(table_in(*value));
-    if (const toml::node* value = file_.get("onnx")) restrict_onnx(*value);
+    if (file_.contains("onnx") || file_.contains("opset") || file_.contains("signed_weights")) read_dialect();
     if (const toml::node* value = file_.get("rules"))
       for (const toml::node* entry : list_in(*value)) add_named_rule(table_in(*entry));
     if (const toml::node* value = file_.get("remarks"))
@@ -163,13 +174,22 @@ class TargetReader {
     return ids;
   }
 
-  void restrict_onnx(const toml::node& names) {
+  void read_dialect() {
+    onnx::Dialect& dialect = target_.dialect;
     target_.reads = FileFormat::onnx;
-    target_.onnx_operators.clear();
-    for (const toml::node* name : list_in(names)) target_.onnx_operators.push_back(text_in(*name));
-    target_.operators = onnx::mapped_operators();
+    if (const toml::node* value = file_.get("signed_weights")) dialect.has_signed_weights = flag_in(*value);
+    if (const toml::node* value = file_.get("opset")) {
+      dialect.opset = static_cast<int>(count_in(*value));
+      if (dialect.opset < onnx::min_opset || dialect.opset > onnx::max_opset)
+        fail_at(value->source(), "the opset must be from ", onnx::min_opset, " to ", onnx::max_opset);
+    }
+    if (const toml::node* names = file_.get("onnx")) {
+      dialect.operators.clear();
+      for (const toml::node* name : list_in(*names)) dialect.operators.push_back(text_in(*name));
+      target_.operators = onnx::mapped_operators();
+    }
     remove_rule("onnx");
-    target_.rules.push_back(onnx_rule({onnx::min_opset, target_.onnx_operators}));
+    target_.rules.push_back(onnx_rule(dialect));
   }
 
   void remove_rule(const std::string& id) {
@@ -216,11 +236,13 @@ class TargetReader {
     }
     if (named != nullptr && operators.empty())
       fail_at(named->source(), "the list is empty; leave it out to mean all operators");
-    std::vector<Rule> rules = constraints_in(
-        table, operators, {"id", "operators", "except", "for_types", "must", "remedy", "remedy_flag", "harm"});
+    std::vector<Rule> rules =
+        constraints_in(table, operators,
+                       {"id", "operators", "except", "for_types", "unless", "must", "remedy", "remedy_flag", "harm"});
     if (rules.empty()) fail_at(table.source(), "the rule has no constraint, such as types or max_rank");
     for (Rule& rule : rules) {
       if (const toml::node* value = table.get("for_types")) restrict_to_types(rule, *value);
+      if (const toml::node* value = table.get("unless")) spare_nodes(rule, constraints_in(table_in(*value), operators));
       for (const auto& [key, field] : {std::pair("id", &rule.id),
                                        {"must", &rule.must},
                                        {"remedy", &rule.remedy},

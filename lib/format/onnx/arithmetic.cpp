@@ -3,6 +3,7 @@
 
 #include "format/onnx/mapping.hpp"
 #include "format/onnx/proto.hpp"
+#include "ops/activation.hpp"
 
 namespace opfit::onnx {
 namespace {
@@ -18,13 +19,59 @@ Mapping comparison(Op op, std::string type) {
                     "its operands have different scales");
             require(s.input()->dtype() != DType::INT16 || !s.input()->type.is_quantized(),
                     "its operands are quantised to int16");
-            const Value holds = s.w.op(type, s.all_inputs());
+            const Values operands = s.all_inputs();
+            const bool is_split = type.ends_with("OrEqual") && (s.w.opset() < 12 || !s.w.has(type));
+            const Value holds =
+                is_split ? s.w.op("Or", {s.w.op(type.substr(0, type.find("Or")), operands), s.w.op("Equal", operands)})
+                         : s.w.op(type, operands);
             return Values{s.node.op == Op::NOT_EQUAL ? s.w.op("Not", {holds}) : holds};
           }};
 }
 
+// ONNX Runtime's quantised Add and Mul are slower than floats where they repeat a short row, so that row is dequantised
+// in a way that it does not fuse.
+Mapping broadcasting(Op op, std::string type) {
+  return {op, [type = std::move(type)](const Site& s) {
+            constexpr Dim max_row = 128, min_repeats = 256;
+            Values operands;
+            for (const Tensor* x : s.node.inputs()) {
+              const Dim size = x->shape().elements();
+              const bool is_short =
+                  size > 1 && size <= max_row && s.node.output()->shape().elements() >= min_repeats * size;
+              operands.push_back(is_short && s.w.is_for_any_reader() ? s.w.read_unfused(x) : s.in(operands.size()));
+            }
+            return Values{s.w.op(type, operands)};
+          }};
+}
+
+Mapping extreme(Op op, std::string type) {
+  return {op, [type = std::move(type)](const Site& s) {
+            return Values{s.w.extreme(type, s.in(In::lhs), s.in(In::rhs), s.dtype())};
+          }};
+}
+
+Values power(const Site& s) {
+  require(s.dtype() == DType::FLOAT32 || s.w.opset() >= 12, "a power of integers needs opset 12");
+  return {s.w.op("Pow", s.all_inputs())};
+}
+
+// Qualcomm's compiler drops a quantised Clip if either of its bounds is beyond the result's range.
 Mapping clamp(Op op, double low, double high) {
-  return {op, [=](const Site& s) { return Values{s.w.clip(s.in(), low, high)}; }};
+  return {op, [=](const Site& s) -> Values {
+            const Type& type = s.node.output()->type;
+            if (!type.is_quantized()) return {s.w.clip(s.in(), low, high)};
+            const auto steps = [&](double bound) {
+              return std::llround(bound / type.quant.scale()) + type.quant.zero_point();
+            };
+            const auto [least, most] = ops::range_of(type.dtype);
+            if (steps(low) > least && steps(high) < most) return {s.w.clip(s.in(), low, high)};
+            if (steps(high) < most)
+              return {s.w.has("Min") ? s.w.op("Min", {s.in(), s.w.scalar(high)}) : s.w.clip(s.in(), low, high)};
+            if (steps(low) <= least) return {s.in()};
+            return {low == 0         ? s.w.op("Relu", {s.in()})
+                    : s.w.has("Max") ? s.w.op("Max", {s.in(), s.w.scalar(low)})
+                                     : s.w.clip(s.in(), low, high)};
+          }};
 }
 
 Mapping arg_extreme(Op op, std::string type) {
@@ -84,10 +131,14 @@ Values floor_div(const Site& s) {
   require_plain(s);
   const Value a = s.in(In::lhs), b = s.in(In::rhs);
   if (s.dtype() == DType::FLOAT32) return {floored_quotient(s.w, a, b)};
-  // Div truncates, so it is one too large where its remainder is not the floored one.
+  // Div truncates, so it is one too large where its remainder and the divisor have opposite signs.
   Writer& w = s.w;
-  const Value quotient = w.op("Div", {a, b}), rest = w.op("Sub", {a, w.op("Mul", {quotient, b})});
-  return {w.op("Sub", {quotient, w.cast(w.op("Not", {w.op("Equal", {rest, floored_remainder(s, a, b)})}), s.dtype())})};
+  const Value quotient = w.op("Div", {a, b}), rest = w.op("Sub", {a, w.op("Mul", {quotient, b})}),
+              zero = w.scalar(0, s.dtype());
+  const auto straddle = [&](const Value& low, const Value& high) {
+    return w.op("And", {w.op("Less", {low, zero}), w.op("Greater", {high, zero})});
+  };
+  return {w.op("Sub", {quotient, w.cast(w.op("Or", {straddle(rest, b), straddle(b, rest)}), s.dtype())})};
 }
 
 // CAST takes no notice of scales.
@@ -131,7 +182,7 @@ Mappings arithmetic_mappings() {
   using enum fb::BuiltinOperator;
   return {
       same_operands(ABS, "Abs"),
-      same_operands(ADD, "Add"),
+      broadcasting(ADD, "Add"),
       same_operands(CEIL, "Ceil"),
       same_operands(COS, "Cos"),
       same_operands(DIV, "Div"),
@@ -148,12 +199,10 @@ Mappings arithmetic_mappings() {
       same_operands(LOGICAL_NOT, "Not"),
       same_operands(LOGICAL_OR, "Or"),
       same_operands(LOGISTIC, "Sigmoid"),
-      same_operands(LOG_SOFTMAX, "LogSoftmax"),
-      same_operands(MAXIMUM, "Max"),
-      same_operands(MINIMUM, "Min"),
-      same_operands(MUL, "Mul"),
+      extreme(MAXIMUM, "Max"),
+      extreme(MINIMUM, "Min"),
+      broadcasting(MUL, "Mul"),
       same_operands(NEG, "Neg"),
-      same_operands(POW, "Pow"),
       same_operands(PRELU, "PRelu"),
       same_operands(RELU, "Relu"),
       same_operands(ROUND, "Round"),
@@ -167,6 +216,11 @@ Mappings arithmetic_mappings() {
       arg_extreme(ARG_MAX, "ArgMax"),
       arg_extreme(ARG_MIN, "ArgMin"),
       {CAST, cast},
+      {LOG_SOFTMAX,
+       [](const Site& s) -> Values {
+         return {s.w.op("LogSoftmax", {s.in()}, {{"axis", -1}})};
+       }},
+      {POW, power},
       {DEQUANTIZE, unchanged},
       {FLOOR_DIV, floor_div},
       {FLOOR_MOD, floor_mod},
@@ -184,6 +238,7 @@ Mappings arithmetic_mappings() {
       {HARD_SWISH,
        [](const Site& s) -> Values {
          const Value x = s.in();
+         if (s.w.opset() >= 14 && s.w.has("HardSwish")) return {s.w.op("HardSwish", {x})};
          return {s.w.op("Mul", {x, s.w.op("HardSigmoid", {x}, {{"alpha", 1.0F / 6}, {"beta", 0.5F}})})};
        }},
       {LEAKY_RELU,
@@ -198,7 +253,13 @@ Mappings arithmetic_mappings() {
       {SOFTMAX,
        [](const Site& s) -> Values {
          const float beta = s.options()[opt::beta];
-         return {s.w.op("Softmax", {beta == 1 ? s.in() : s.w.op("Mul", {s.in(), s.w.scalar(beta)})}, {{"axis", -1}})};
+         // A quantised input's scale takes the factor.
+         const Quantization scaled =
+             Quantization::per_tensor(s.input()->quant().scale() * beta, s.input()->quant().zero_point());
+         const Value x = beta == 1                                    ? s.in()
+                         : s.input()->type.is_quantized() && beta > 0 ? s.w.read(s.input(), {}, &scaled)
+                                                                      : s.w.op("Mul", {s.in(), s.w.scalar(beta)});
+         return {s.w.op("Softmax", {x}, {{"axis", -1}})};
        }},
       {SQRT, [](const Site& s) -> Values { return {square_root(s.w, s.in())}; }},
       {SQUARE,

@@ -10,8 +10,8 @@ Values held_inputs(const Site& s) {
   return values;
 }
 
-std::vector<DType> held_types(const Tensors& tensors, std::vector<DType> types = {}) {
-  for (const Tensor* x : tensors) type_code(types.emplace_back(Writer::held_type(x)));
+std::vector<DType> held_types(const Writer& w, const Tensors& tensors, std::vector<DType> types = {}) {
+  for (const Tensor* x : tensors) type_code(types.emplace_back(w.held_type(x)));
   return types;
 }
 
@@ -23,8 +23,8 @@ Values hold_results(const Site& s, const Values& results) {
 // Loop tests after each turn, so the condition is written once before it too.
 Values while_loop(const Site& s) {
   Writer& w = s.w;
-  const auto arguments = held_types(s.node.inputs(), {DType::INT64, DType::BOOL}),
-             results = held_types(s.node.outputs(), {DType::BOOL});
+  const auto arguments = held_types(w, s.node.inputs(), {DType::INT64, DType::BOOL}),
+             results = held_types(w, s.node.outputs(), {DType::BOOL});
   if (w.is_trial()) return hold_results(s, w.ops("Loop", {}, s.node.outputs().size()));
   const auto with_condition = [&](Values values) {
     values.insert(values.begin(), w.reshape(w.call(s.options()[opt::cond_subgraph_index], values).at(0), {}));
@@ -40,7 +40,7 @@ Values while_loop(const Site& s) {
 
 Values if_else(const Site& s) {
   Writer& w = s.w;
-  const std::vector<DType> results = held_types(s.node.outputs());
+  const std::vector<DType> results = held_types(w, s.node.outputs());
   if (w.is_trial()) return hold_results(s, w.ops("If", {}, results.size()));
   const Values inputs = held_inputs(s);
   const auto branch = [&](opt::Field<int64_t> field) {

@@ -5,6 +5,7 @@
 #include "format/onnx/nearest.hpp"
 #include "format/onnx/sizes.hpp"
 #include "ops/nn/lstm.hpp"
+#include "ops/weights.hpp"
 #include "ops/window.hpp"
 
 namespace opfit::onnx {
@@ -30,7 +31,8 @@ Mapping on_images(Op op, Value (*write)(const Site&, const ImageInput&)) {
                     s.input(In::data)->type);
             require_real_result(s);
             if (s.node.op == Op::CUSTOM) return {write(s, {s.in(In::data), {shape[0], shape[2], shape[3], shape[1]}})};
-            return {s.w.transpose(write(s, {s.w.transpose(s.in(In::data), {0, 3, 1, 2}), shape}), {0, 2, 3, 1})};
+            const Value planes = s.w.requantized(s.input(In::data), s.w.transpose(s.in(In::data), {0, 3, 1, 2}));
+            return {s.w.transpose(s.w.requantized(s.node.output(), write(s, {planes, shape})), {0, 2, 3, 1})};
           }};
 }
 
@@ -66,7 +68,11 @@ Attributes sliding_attributes(const Site& s, const ImageInput& x, Dim height, Di
 }
 
 Values layer_operands(const Site& s, const Value& x, const Integers& order) {
-  Values operands{x, s.w.read(s.input(In::weights), order)};
+  const Tensor* weights = s.input(In::weights);
+  const bool is_depthwise = order == Integers{3, 0, 1, 2} && s.node.find_position(In::data) == 0U &&
+                            weights->shape()[3] > 1 &&
+                            weights->shape()[3] == s.input()->shape()[s.node.op == Op::CUSTOM ? 1 : 3];
+  Values operands{x, s.w.read_weights(weights, s.input(In::data), order, is_depthwise)};
   if (s.node.optional_input(In::bias) != nullptr)
     operands.push_back(s.w.read_bias(s.input(In::bias), s.input(In::data), s.input(In::weights)));
   return operands;
@@ -93,7 +99,8 @@ Value cropped_transposed_convolution(const Site& s, const ImageInput& x) {
       {{"kernel_shape", window}, {"strides", strides}, {"output_padding", Integers{strides[0] - 1, strides[1] - 1}}});
   const Value sizes = w.slice(s.int64s(In::shape), 0, 1, 3);
   const Value excess = w.op("Sub", {w.op("Sub", {w.slice(w.op("Shape", {whole}), 0, 2, 4), spare}), sizes});
-  const Value begins = w.op("Div", {w.op("Clip", {excess, w.scalar(0, DType::INT64)}), w.integers({2})});
+  const Value begins =
+      w.op("Div", {w.extreme("Max", excess, w.scalar(0, DType::INT64), DType::INT64), w.integers({2})});
   return w.op("Slice", {whole, begins, w.op("Add", {begins, sizes}), w.integers({2, 3})});
 }
 
@@ -131,12 +138,20 @@ Value resize(const Site& s, const ImageInput& x, bool is_nearest) {
   require(!aligns || !centres, "it has both align_corners and half_pixel_centers");
   const Value sizes = is_fixed ? w.integers({x.shape[0], x.shape[3], size.at(0), size.at(1)})
                                : w.concatenate({w.slice(w.op("Shape", {x.value}), 0, 0, 2), s.int64s(In::size)}, 0);
-  return w.op("Resize", {x.value, "", "", sizes},
+  const Value omitted = w.opset() >= 13 ? "" : w.constant({{DType::FLOAT32, {0}}, {}});
+  return w.op("Resize", {x.value, omitted, omitted, sizes},
               {{"mode", is_nearest ? "nearest" : "linear"},
                {"coordinate_transformation_mode", aligns    ? "align_corners"
                                                   : centres ? "half_pixel"
                                                             : "asymmetric"},
                {"nearest_mode", aligns || centres ? "round_prefer_ceil" : "floor"}});
+}
+
+// In the form that ONNX Runtime multiplies without expanding the weights.
+Value blockwise_product(const Site& s, const Value& x) {
+  require(s.input()->dtype() == DType::FLOAT32, "its input is quantised, and its weights are blockwise");
+  const Value y = s.w.op("MatMul", {x, s.w.read_blocks(s.input(In::weights))});
+  return s.node.optional_input(In::bias) != nullptr ? s.w.op("Add", {y, s.in(In::bias)}) : y;
 }
 
 Values fully_connected(const Site& s) {
@@ -148,7 +163,9 @@ Values fully_connected(const Site& s) {
   const Shape &filter = s.input(In::weights)->shape(), from = open_shape(s.input()), to = open_shape(s.node.output());
   Value x = s.in();
   if (s.rank() != 2 || from[1] != filter[1]) x = w.requantized(s.input(), w.reshape(x, {-1, filter[1]}));
-  const Value y = w.op("Gemm", layer_operands(s, x, {}), {{"transB", 1}});
+  const Value y = ops::blocks_of(*s.input(In::weights)) != nullptr
+                      ? blockwise_product(s, x)
+                      : w.op("Gemm", layer_operands(s, x, {}), {{"transB", 1}});
   if (!s.options()[opt::keep_num_dims] || s.rank() == 2) return {y};
   const Value rows = w.requantized(s.node.output(), y);
   if (is_deducible(to)) return {w.reshape(rows, to)};
@@ -168,7 +185,10 @@ Values batch_matmul(const Site& s) {
     const Tensor* x = s.input(operands.size());
     require(is_integral ? x->dtype() == DType::INT8 : x->type.is_real(), "it multiplies ", x->type, " to give ",
             s.node.output()->type);
-    operands.push_back(is_integral ? s.w.cast(s.w.read(x, order, &unit), DType::INT32) : s.w.read(x, order));
+    operands.push_back(is_integral        ? s.w.cast(s.w.read(x, order, &unit), DType::INT32)
+                       : x->is_constant() ? s.w.read_weights(x, s.input(), order)
+                       : order.empty()    ? s.w.read(x)
+                                          : s.w.requantized(x, s.w.read(x, order)));
   }
   return {s.w.op("MatMul", operands)};
 }
@@ -189,8 +209,7 @@ Values lstm(const Site& s) {
           "it is not a plain LSTM");
   require(!(limit > 0) || (steps > 0 && static_cast<float>(steps) <= limit), "it clips its cell");
   const auto stacked = [&](size_t first) {  // in ONNX's order: input, output, forget, cell
-    return w.op("Unsqueeze",
-                {w.concatenate({s.in(first), s.in(first + 3), s.in(first + 1), s.in(first + 2)}, 0), w.integers({0})});
+    return w.unsqueeze(w.concatenate({s.in(first), s.in(first + 3), s.in(first + 1), s.in(first + 2)}, 0), {0});
   };
   const Dim cells = s.input(at::bias)->shape().elements();
   const Value biases =
@@ -198,7 +217,7 @@ Values lstm(const Site& s) {
   const auto with_other_major = [&](const Value& x) { return is_time_major ? x : w.transpose(x, {1, 0, 2}); };
   const Value y = w.op("LSTM", {with_other_major(s.in()), stacked(at::from_input), stacked(at::from_state), biases},
                        {{"hidden_size", cells}});
-  return {with_other_major(w.op("Squeeze", {y, w.integers({1})}))};
+  return {with_other_major(w.squeeze(y, {1}))};
 }
 
 Value decoded_boxes(const Site& s) {

@@ -24,18 +24,28 @@ Op plain_operator(const Node& node) {
   return node.is_custom(ops::channels_first_kind) ? node.custom->equivalent.value() : node.op;
 }
 
-// Most quantised results saturate at the activation's bounds anyway, and a Clip would keep runtimes from fusing.
+// Between a layer and its QuantizeLinear, it would keep ONNX Runtime from fusing them. NPUs want it there.
+bool activates_afterwards(const Node& node, const Writer& w) {
+  const Type& type = node.output()->type;
+  return type.is_real() && type.is_quantized() && bit_width(type.dtype) == 8 && w.is_for_any_reader() &&
+         w.opset() >= 12;
+}
+
+// Most quantised results saturate at the bounds anyway.
+bool saturates(const Node& node) {
+  const Type& type = node.output()->type;
+  const auto [low, high] = ops::integer_bounds(node.options.activation(), type);
+  return low == ops::range_of(type.dtype).min && high == ops::range_of(type.dtype).max;
+}
+
 Value activated(const Node& node, Writer& w, const Value& y) {
   const Activation activation = node.options.activation();
   const Type& type = node.output()->type;
   if (activation == Activation::NONE || node.op == Op::UNIDIRECTIONAL_SEQUENCE_LSTM) return y;
-  if (type.is_real() && type.is_quantized()) {
-    const auto [low, high] = ops::integer_bounds(activation, type);
-    if (low == ops::range_of(type.dtype).min && high == ops::range_of(type.dtype).max) return y;
-  }
+  if (type.is_real() && type.is_quantized() && (activates_afterwards(node, w) || saturates(node))) return y;
   require(type.is_real() || bit_width(type.dtype) >= 32, "its activation would see integers that have wrapped around");
   if (activation == Activation::RELU && type.is_real()) return w.op("Relu", {y});
-  if (activation == Activation::RELU) return w.op("Clip", {y, w.scalar(0, Writer::working_type(node.output()))});
+  if (activation == Activation::RELU) return w.extreme("Max", y, w.scalar(0, type.dtype), type.dtype);
   const auto [low, high] = ops::float_bounds(activation);
   return w.clip(y, low, high, Writer::working_type(node.output()));
 }
@@ -84,8 +94,16 @@ Integers Site::axes() const {
 void map_node(const Node& node, Writer& writer) {
   const auto mapping = mappings_by_operator().find(plain_operator(node));
   require(mapping != mappings_by_operator().end() && !ops::has_quant_spec(node), "it has no mapping");
-  const Values results = mapping->second.write({node, writer});
+  const std::optional<Value> fused = write_fused({node, writer});
+  const Values results = fused ? Values{*fused} : mapping->second.write({node, writer});
   for (size_t i = 0; i < results.size(); ++i) writer.define(node.output(i), activated(node, writer, results[i]));
+  if (results.size() != 1 || node.options.activation() == Activation::NONE || !activates_afterwards(node, writer) ||
+      saturates(node))
+    return;
+  const auto [low, high] = ops::integer_bounds(node.options.activation(), node.output()->type);
+  const int64_t least = ops::range_of(node.output()->dtype()).min;
+  writer.hold(node.output(), writer.clip(writer.held(node.output()), static_cast<double>(low - least),
+                                         static_cast<double>(high - least), DType::UINT8));
 }
 
 std::vector<Op> mapped_operators() {

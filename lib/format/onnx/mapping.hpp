@@ -42,6 +42,10 @@ Mappings movement_mappings();
 Mappings layer_mappings();
 Mappings control_mappings();
 
+// If the node ends a normalisation, an attention or a row's update: all of it, in the form that runtimes have one
+// kernel for. The other nodes' results are then unused, and dropped.
+std::optional<Value> write_fused(const Site& s);
+
 void map_node(const Node& node, Writer& writer);
 
 }  // namespace opfit::onnx

@@ -86,7 +86,9 @@ std::string field_header(Field field, uint64_t size) {
 Bytes text_bytes(const std::string& text) { return Bytes::of(std::vector(text.begin(), text.end())); }
 
 // The oldest version of the format that has the opset.
-int format_version(int opset) { return opset <= 14 ? 7 : opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : 11; }
+int format_version(int opset) {
+  return opset == 11 ? 6 : opset <= 14 ? 7 : opset <= 18 ? 8 : opset <= 20 ? 9 : opset <= 22 ? 10 : 11;
+}
 
 }  // namespace
 
@@ -139,7 +141,8 @@ std::vector<Bytes> encode(const ModelProto& model, const std::string& weights_na
     const bool is_external = weights != nullptr && array.data.size() >= min_external;
     std::string head = message_of<proto::Tensor>([&](auto& out) {
       for (const Dim size : array.type.shape) out.add_int64(proto::Tensor::dims, size);
-      out.add_int32(proto::Tensor::data_type, type_code(array.type.dtype));
+      out.add_int32(proto::Tensor::data_type, array.type.dtype == DType::INT4 ? static_cast<int>(proto::DataType::int4)
+                                                                              : type_code(array.type.dtype));
       out.add_string(proto::Tensor::name, initializer.name);
       if (!is_external) return;
       out.add_message(proto::Tensor::external_data, pair_message("location", weights_name));

@@ -3,6 +3,7 @@
 
 #include "format/onnx/mapping.hpp"
 #include "format/onnx/sizes.hpp"
+#include "ir/real_values.hpp"
 #include "ops/layout/slicing.hpp"
 
 namespace opfit::onnx {
@@ -34,13 +35,13 @@ Values reshape(const Site& s) {
 Values squeeze(const Site& s) {
   const Integers axes = s.options()[opt::squeeze_dims];
   if (has_known_shape(*s.node.output())) return {reshaped_exactly(s.w, s.in(), s.node.output()->shape())};
-  return {s.w.op("Squeeze", axes.empty() ? Values{s.in()} : Values{s.in(), s.w.integers(axes)})};
+  return {axes.empty() ? s.w.op("Squeeze", {s.in()}) : s.w.squeeze(s.in(), axes)};
 }
 
 Values pack(const Site& s) {
   const int64_t axis = s.options()[opt::axis];
   Values parts = s.all_inputs();
-  for (Value& part : parts) part = s.w.op("Unsqueeze", {part, s.w.integers({axis})});
+  for (Value& part : parts) part = s.w.requantized(s.node.output(), s.w.unsqueeze(part, {axis}));
   return {s.w.concatenate(parts, axis)};
 }
 
@@ -49,9 +50,10 @@ Values split_along(const Site& s, int64_t signed_axis) {
   Integers sizes;
   for (const Tensor* y : s.node.outputs()) sizes.push_back(s.node.op == Op::UNPACK ? 1 : open_shape(y)[axis]);
   if (std::ranges::count(sizes, dynamic_dim) == 0)
-    return s.w.ops("Split", {s.in(In::data), s.w.integers(sizes)}, sizes.size(), {{"axis", axis}});
+    return s.w.with_list("Split", s.in(In::data), "split", sizes, sizes.size(), {{"axis", axis}});
   if (s.node.op == Op::SPLIT_V) {  // a size of -1 takes the rest
     Writer& w = s.w;
+    require(w.opset() >= 13, "computed sizes need opset 13");
     const Value x = s.in(In::data), given = s.int64s(In::sizes);
     const Value excess = w.op("Sub", {size_along(w, x, axis), w.reduce("ReduceSum", given, {0}, true)});
     return w.ops("Split", {x, w.op("Add", {given, w.op("Mul", {ones_where(w, given, -1), excess})})}, sizes.size(),
@@ -64,7 +66,7 @@ Values split_along(const Site& s, int64_t signed_axis) {
 
 Values unpack(const Site& s) {
   Values parts = split_along(s, s.options()[opt::axis]);
-  for (Value& part : parts) part = s.w.op("Squeeze", {part, s.w.integers({s.options()[opt::axis]})});
+  for (Value& part : parts) part = s.w.squeeze(s.w.requantized(s.node.output(), part), {s.options()[opt::axis]});
   return parts;
 }
 
@@ -88,7 +90,9 @@ Values fixed_slice(const Site& s, const ops::Slicing& slicing) {
   const Value y =
       axes.empty() ? s.in()
                    : w.op("Slice", {s.in(), w.integers(begins), w.integers(ends), w.integers(axes), w.integers(steps)});
-  return {counts == slicing.shape ? y : reshaped_exactly(w, y, slicing.shape)};
+  return {counts == slicing.shape
+              ? y
+              : reshaped_exactly(w, axes.empty() ? y : w.requantized(s.node.output(), y), slicing.shape)};
 }
 
 Values slice(const Site& s) {
@@ -124,7 +128,7 @@ Values strided_slice(const Site& s) {
                                              : w.slice(s.int64s(operand), 0, i, i + 1);
     };
     if (has(opt::new_axis_mask)) {
-      y = w.op("Unsqueeze", {y, w.integers({axis++})});
+      y = w.unsqueeze(y, {axis++});
     } else if (has(opt::shrink_axis_mask)) {
       y = w.op("Gather",
                {y, has(opt::begin_mask) ? w.scalar(0, DType::INT64)
@@ -161,7 +165,13 @@ Values pad(const Site& s) {
   } else {
     inputs.push_back(s.w.reshape(s.w.transpose(s.int64s(In::paddings), {1, 0}), {-1}));
   }
-  if (s.node.optional_input(In::value) != nullptr)
+  // Qualcomm's compiler pads uint16 with the code 0 unless it is given a value, and that as a float.
+  const Tensor* value = s.node.optional_input(In::value);
+  if (s.input()->type.is_quantized() && s.dtype() == DType::FLOAT32 &&
+      (value != nullptr ? value->is_plain_constant() : !mirrors))
+    inputs.push_back(s.w.scalar(
+        value != nullptr ? real_values({s.node.output()->type.with_shape(value->shape()), value->data}).at(0) : 0));
+  else if (value != nullptr)
     inputs.push_back(s.rank(In::value) == 0 ? s.in(In::value) : s.w.reshape(s.in(In::value), {}));
   return {s.w.op("Pad", inputs, {{"mode", mirrors ? "reflect" : "constant"}})};
 }
@@ -233,10 +243,7 @@ Mappings movement_mappings() {
        }},
       {CONCATENATION,
        [](const Site& s) -> Values { return {s.w.concatenate(s.all_inputs(), s.options()[opt::axis])}; }},
-      {EXPAND_DIMS,
-       [](const Site& s) -> Values {
-         return {s.w.op("Unsqueeze", {s.in(), s.w.integers(s.constants(In::axes))})};
-       }},
+      {EXPAND_DIMS, [](const Site& s) -> Values { return {s.w.unsqueeze(s.in(), s.constants(In::axes))}; }},
       {FILL,
        [](const Site& s) -> Values {
          return {s.w.op("Expand", {s.in(In::data), s.int64s(In::shape)})};

@@ -36,7 +36,7 @@ Value nearest_sources(Writer& w, const Value& from, const Value& to, const Optio
   const Value positions = w.op("Mul", {centres, w.op("Div", {span(from), span(to)})});
   Value sources = whole(positions);
   if (aligns) sources = w.op("Sub", {whole(w.op("Mul", {positions, w.scalar(2)})), sources});  // rounds halves up
-  return w.op("Clip", {sources, "", w.reshape(w.op("Sub", {from, one}), {})});
+  return w.extreme("Min", sources, w.op("Sub", {from, one}), DType::INT64);
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ Value nearest_by_gather(const Site& s, Value x, const Shape& image) {
                               ? w.integers(nearest_sources(from, to, s.options()))
                               : nearest_sources(w, size_along(w, x, axis + 2),
                                                 w.slice(s.int64s(In::size), 0, axis, axis + 1), s.options());
-    x = w.op("Gather", {x, sources}, {{"axis", axis + 2}});
+    x = w.op("Gather", {axis == 0 ? w.requantized(s.node.output(), x) : x, sources}, {{"axis", axis + 2}});
   }
   return x;
 }

@@ -5,13 +5,15 @@
 // Writes a model as ONNX. Each operator has a mapping, and lowerings remove those that have none.
 namespace opfit::onnx {
 
-inline constexpr int min_opset = 13;
+inline constexpr int min_opset = 11;
+inline constexpr int default_opset = 13;
 inline constexpr int max_opset = 23;
 
 // What the reader of the file takes.
 struct Dialect {
-  int opset = min_opset;
+  int opset = default_opset;
   std::vector<std::string> operators;  // of ONNX; empty for all
+  bool has_signed_weights = false;     // which on x86 without VNNI overflow in ONNX Runtime
 };
 
 // CUSTOM is among them.

@@ -38,7 +38,8 @@ Value reduced_mean(const Reduced& r) {
   Writer& w = r.s.w;
   if (r.s.dtype() != DType::INT64) return r.by("ReduceMean", r.s.in());
   const Value sizes = w.op("Gather", {w.op("Shape", {r.s.in()}), w.integers(r.axes)});
-  const Value count = w.op("Clip", {w.reduce("ReduceProd", sizes, {0}, false), w.scalar(1, DType::INT64)});
+  const Value count =
+      w.extreme("Max", w.reduce("ReduceProd", sizes, {0}, false), w.scalar(1, DType::INT64), DType::INT64);
   return w.op("Div", {integer_sum(r), count});
 }
 
@@ -52,7 +53,7 @@ Value reduced_product(const Reduced& r) {
       const Value pairs = w.op("Mul", {w.slice(x, axis, 0, half), w.slice(x, axis, half, 2 * half)});
       x = size % 2 == 0 ? pairs : w.concatenate({pairs, w.slice(x, axis, size - 1, size)}, axis);
     }
-  return r.keeps_axes() ? x : w.op("Squeeze", {x, w.integers(r.axes)});
+  return r.keeps_axes() ? x : w.squeeze(x, r.axes);
 }
 
 // Of no values, ONNX gives an infinity and LiteRT the end of the finite range.

@@ -2,7 +2,6 @@
 #include "format/onnx/writer.hpp"
 
 #include "format/onnx/mapping.hpp"
-#include "ops/activation.hpp"
 
 namespace opfit::onnx {
 
@@ -35,18 +34,32 @@ Value Writer::slice(const Value& x, int64_t axis, int64_t begin, int64_t end) {
 }
 
 Value Writer::clip(const Value& x, double least, double most, DType dtype) {
+  if (opset() < 12 && dtype != DType::FLOAT32)
+    return extreme("Min", extreme("Max", x, scalar(least, dtype), dtype), scalar(most, dtype), dtype);
   return op("Clip", {x, scalar(least, dtype), scalar(most, dtype)});
+}
+
+Value Writer::extreme(const std::string& type, const Value& a, const Value& b, DType dtype) {
+  if (opset() >= 12 || dtype == DType::FLOAT32) return op(type, {a, b});
+  return op("Where", {op(type == "Max" ? "Greater" : "Less", {a, b}), a, b});
+}
+
+Values Writer::with_list(const std::string& type, const Value& x, const char* name, const Integers& list,
+                         size_t results, Attributes attributes) {
+  if (opset() >= 13) return ops(type, {x, integers(list)}, results, attributes);
+  attributes.emplace_back(name, list);
+  return ops(type, {x}, results, attributes);
 }
 
 Value Writer::reduce(const std::string& type, const Value& x, const Integers& axes, bool keeps_axes) {
   if (axes.empty()) return x;
-  if (type == "ReduceSum" || opset() >= 18) return op(type, {x, integers(axes)}, {{"keepdims", keeps_axes}});
+  if (opset() >= (type == "ReduceSum" ? 13 : 18)) return op(type, {x, integers(axes)}, {{"keepdims", keeps_axes}});
   return op(type, {x}, {{"axes", axes}, {"keepdims", keeps_axes}});
 }
 
 Value Writer::constant(const Array& value) {
   constexpr size_t max_compared = 256;
-  type_code(value.type.dtype);
+  if (value.type.dtype != DType::INT4) type_code(value.type.dtype);
   if (is_trial()) return "trial";
   Value& name = value.data.size() <= max_compared ? small_constants_[cat(value.type, value.data.text())]
                                                   : large_constants_[{value.data.data(), cat(value.type), {}}];
@@ -99,7 +112,7 @@ Subgraph Writer::nested(const std::vector<DType>& inputs, const std::vector<DTyp
   const Values results = body(arguments);
   require(results.size() == outputs.size(), "its subgraph gives ", count_of(results.size(), "result"));
   for (size_t i = 0; i < results.size(); ++i) graph.outputs.push_back({op("Identity", {results[i]}), outputs[i]});
-  for (const NodeProto& node : nodes_) used_.insert(node.inputs.begin(), node.inputs.end());
+  drop_unused(graph.outputs);
   graph.nodes = std::exchange(nodes_, std::move(outer));
   first_of_operator_ = nodes_.size();
   return encode(graph);
@@ -114,7 +127,6 @@ void Writer::drop_unused(const std::vector<PortProto>& outputs) {
   for (size_t i = nodes_.size(); i-- > 0;)
     if (!is_unused(nodes_[i])) used_.insert(nodes_[i].inputs.begin(), nodes_[i].inputs.end());
   std::erase_if(nodes_, is_unused);
-  std::erase_if(initializers_, [&](const NamedArray& constant) { return !used_.contains(constant.name); });
 }
 
 void Writer::write_main(ModelProto& file) {
@@ -137,20 +149,16 @@ void Writer::write_main(ModelProto& file) {
   };
   std::ranges::transform(graph.inputs(), std::back_inserter(main.inputs), port_for);
   std::ranges::transform(graph.outputs(), std::back_inserter(main.outputs), port_for);
-  const auto offset_of = [](const Tensor* x) {
-    return held_type(x) == x->dtype() ? 0 : opfit::ops::range_of(x->dtype()).min;
-  };
-
   for (size_t i = 0; i < main.inputs.size(); ++i) {
     const Tensor* x = graph.inputs()[i];
-    hold(x, with_offset(main.inputs[i].name, x->dtype(), held_type(x), -offset_of(x)));
+    hold(x, with_sign_changed(main.inputs[i].name, x, x->dtype(), held_type(x)));
   }
   std::vector<bool> is_given(main.outputs.size());
   const auto give = [&](const Node* producer) {
     for (size_t i = 0; i < is_given.size(); ++i) {
       const Tensor* y = graph.outputs()[i];
       if (is_given[i] || y->producer() != producer) continue;
-      const Value value = named(with_offset(held(y), held_type(y), y->dtype(), offset_of(y)), main.outputs[i].name);
+      const Value value = named(with_sign_changed(held(y), y, held_type(y), y->dtype()), main.outputs[i].name);
       if (held_type(y) == y->dtype()) hold(y, value);
       is_given[i] = true;
     }
@@ -163,6 +171,7 @@ void Writer::write_main(ModelProto& file) {
   first_of_operator_ = nodes_.size();
   give(nullptr);
   drop_unused(main.outputs);
+  std::erase_if(initializers_, [&](const NamedArray& constant) { return !used_.contains(constant.name); });
   main.nodes = std::move(nodes_);
   file.initializers = std::move(initializers_);
 }

@@ -12,8 +12,8 @@ namespace opfit::onnx {
 // What mappings write with. They see every tensor in its working type: float32 for all real values, and int32 for
 // narrower plain integers. The writer converts on the way in and out.
 //
-// Between operators, a quantised tensor is unsigned: uint8, or int32 for 16 bits. ONNX Runtime fuses that form, and its
-// kernels for signed weights overflow on x86 without VNNI.
+// Between operators, a quantised tensor is unsigned, which is the form that runtimes fuse: uint8 or uint16, or before
+// opset 21 int32.
 class Writer {
  public:
   // Without a model it only finds out whether nodes can be written, and touches no weights.
@@ -31,6 +31,13 @@ class Writer {
   Value slice(const Value& x, int64_t axis, int64_t begin, int64_t end);
   Value concatenate(const Values& parts, int64_t axis) { return op("Concat", parts, {{"axis", axis}}); }
   Value clip(const Value& x, double least, double most, DType dtype = DType::FLOAT32);
+  // "Max" or "Min".
+  Value extreme(const std::string& type, const Value& a, const Value& b, DType dtype);
+  // For operators whose list was an attribute before opset 13.
+  Values with_list(const std::string& type, const Value& x, const char* name, const Integers& list, size_t results = 1,
+                   Attributes attributes = {});
+  Value squeeze(const Value& x, const Integers& axes) { return with_list("Squeeze", x, "axes", axes)[0]; }
+  Value unsqueeze(const Value& x, const Integers& axes) { return with_list("Unsqueeze", x, "axes", axes)[0]; }
   // With no axes, it changes nothing.
   Value reduce(const std::string& type, const Value& x, const Integers& axes, bool keeps_axes);
 
@@ -41,17 +48,27 @@ class Writer {
   static DType working_type(const Tensor* x);
   // `order` transposes it, and `quant` stands in for its own.
   Value read(const Tensor* x, const Integers& order = {}, const Quantization* quant = nullptr);
+  // A layer's weights. `cannot_overflow` says that its kernels add each product to 32 bits at once.
+  Value read_weights(const Tensor* weights, const Tensor* x, const Integers& order, bool cannot_overflow = false);
+  // In plain arithmetic, which no runtime makes part of an integer kernel.
+  Value read_unfused(const Tensor* x);
+  // Blockwise int4 weights, transposed.
+  Value read_blocks(const Tensor* weights);
   Value read_int64(const Tensor* x);
   // A layer's integer bias, whose scales follow from the other operands.
   Value read_bias(const Tensor* bias, const Tensor* x, const Tensor* weights);
   // Quantises and dequantises values as the tensor is, which gives a layer the pairs that runtimes look for.
   Value requantized(const Tensor* like, const Value& value);
   void define(const Tensor* y, Value value, const Quantization* quant = nullptr);
+  // Whether the reader is not known, and so is most likely ONNX Runtime on a CPU.
+  bool is_for_any_reader() const { return dialect_.operators.empty(); }
+  // Whether QuantizeLinear and DequantizeLinear take the type.
+  bool quantizes(DType dtype) const;
 
   // For control flow, which passes tensors on as they are between operators.
   Value held(const Tensor* x);
   void hold(const Tensor* y, const Value& value) { held_[y] = value; }
-  static DType held_type(const Tensor* x);
+  DType held_type(const Tensor* x) const;
   // Writes a subgraph's nodes here, and gives its outputs.
   Values call(int64_t subgraph, const Values& arguments);
   // A graph of the nodes that `body` writes. It takes and gives values of these types. As in Loop, the first
@@ -66,7 +83,10 @@ class Writer {
   Value new_name(std::string_view wanted);
   void drop_unused(const std::vector<PortProto>& outputs);
   Value named(const Value& value, const Value& name);
-  Value read_constant(const Tensor* x, const Integers& order, const Quantization& quant);
+  // Unless they are `as_floats`, runtimes keep quantised constants as they are, for an integer kernel.
+  enum class Form : uint8_t { unsigned_values, signed_values, as_floats };
+  Value read_constant(const Tensor* x, const Integers& order, const Quantization& quant, Form form);
+  Value with_sign_changed(const Value& x, const Tensor* port, DType from, DType to);
   Value dequantized(const Value& quantized, DType dtype, const Quantization& quant);
   Value quantized(const Value& reals, DType dtype, const Quantization& quant);
   Value with_offset(const Value& x, DType from, DType to, int64_t offset);

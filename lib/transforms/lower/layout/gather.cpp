@@ -174,4 +174,18 @@ DEFINE_PATTERN(embedding_as_gather, "Replaces EMBEDDING_LOOKUP with GATHER; an i
       b.mul(as_float(b, b.gather(unscaled, rows, 0)), quant.is_per_channel() ? b.gather(scales, rows, 0) : scales));
 }
 
+// GATHER(x, i) along an axis  ->  TRANSPOSE(GATHER(TRANSPOSE(x), i)) along the first
+DEFINE_PATTERN(gather_on_first_axis, "Moves the axis of a GATHER to the front", .ops = {Op::GATHER}) {
+  if (node.options[opt::axis] == 0 || node.options[opt::batch_dims] != 0) return no_match();
+  require_static_operands(node);
+  const Shape sizes = node.input()->shape().around(node.input()->shape().axis(node.options[opt::axis]));
+  const auto swapped = [&](Tensor* x) {
+    const Shape& from = x->shape();
+    return from[0] == 1 || from[1] == 1 ? b.reshape(x, {from[1], from[0], from[2]}) : b.transpose(x, {1, 0, 2});
+  };
+  Tensor* indices = b.reshape(node.input(In::indices), {node.input(In::indices)->shape().elements()});
+  return b.replace(
+      b.reshape(swapped(b.gather(swapped(b.reshape(node.input(), sizes)), indices, 0)), node.output()->shape()));
+}
+
 }  // namespace opfit::transforms

@@ -119,4 +119,39 @@ DEFINE_PATTERN(compute_constant_matrices,
   return b.replace(b.remake(node, {x, b.reshape(computed, shape)}));
 }
 
+// BATCH_MATMUL(a [m,k], b [k,n])  ->  SUM(MUL(a [m,1,k], b [1,n,k])) over k
+DEFINE_PATTERN(product_by_sum,
+               "Replaces a BATCH_MATMUL, such as attention's, with MUL and SUM. For int8 they work in int16",
+               .exactness = Exactness::approximate, .ops = {Op::BATCH_MATMUL}) {
+  require_static_operands(node);
+  const Tensor* y = node.output();
+  const bool is_quantized = y->type.is_quantized();
+  if (y->dtype() != (is_quantized ? DType::INT8 : DType::FLOAT32)) return no_match();
+  const Dim batch = y->shape().elements(0, y->rank() - 2);
+  Tensors sides;
+  double peak = 1;
+  for (Tensor* x : node.inputs()) {
+    if (x->dtype() != y->dtype() || x->quant().is_per_channel()) return no_match();
+    const bool is_left = sides.empty();
+    if (is_left ? node.options[opt::adj_x] : !node.options[opt::adj_y]) x = with_last_axes_swapped(b, x);
+    const Shape shape = with_batch_of(y->shape(), x);
+    const Dim rows = shape[shape.rank() - 2];
+    x = b.reshape(repeated_to(b, x, shape), {batch, is_left ? rows : 1, is_left ? 1 : rows, shape.back()});
+    if (is_quantized) {
+      const auto zero = static_cast<double>(x->quant().zero_point());
+      peak *= std::max(127 - zero, 128 + zero) * x->quant().scale();
+      x = b.make(Op::QUANTIZE, {x}, {}, {DType::INT16, Quantization::per_tensor(x->quant().scale() / 128, 0)});
+    }
+    sides.push_back(x);
+  }
+  if (y->shape().elements() * sides[0]->shape().back() > largest_new_constant)
+    return decline("it has too many products");
+  const auto wide = [&](double scale) {
+    return is_quantized ? Result(DType::INT16, Quantization::per_tensor(static_cast<float>(scale), 0)) : Result();
+  };
+  Tensor* products = b.make(Op::MUL, sides, {}, wide(peak / INT16_MAX));
+  Tensor* sums = b.make(Op::SUM, {products, b.int32s({3})}, {}, wide(y->quant().scale() / 128));
+  return b.replace(b.reshape(is_quantized ? b.make(Op::QUANTIZE, {sums}, {}, Result::like(y)) : sums, y->shape()));
+}
+
 }  // namespace opfit::transforms

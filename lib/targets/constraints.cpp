@@ -199,6 +199,12 @@ ConstraintKeys other_constraint_keys() {
              return limit_on("result-rank", "the result's rank", v,
                              [](const Node& n) { return n.output()->shape().size(); });
            }},
+          {"index_rank",
+           [](Value v, Ops) {
+             return limit_on("index-rank", "the rank of the indices", v, [](const Node& n) {
+               return n.find_position(In::indices) ? n.input(In::indices)->shape().size() : 0;
+             });
+           }},
           {"inputs",
            [](Value v, Ops) {
              return limit_on("input-count", "the number of inputs", v, [](const Node& n) { return n.inputs().size(); });

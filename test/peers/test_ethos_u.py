@@ -1,4 +1,4 @@
-"""The ethos-u target against Arm's compiler: what passes --strict, Vela places wholly on the NPU."""
+"""The Ethos-U targets against Arm's compiler: what passes --strict, Vela places wholly on the NPU."""
 
 import os
 import zlib
@@ -18,8 +18,11 @@ GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "100"))
 NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
-def left_on_cpu(folder):
-    arguments = [folder / "fitted.tflite", "--accelerator-config", "ethos-u55-128", "--output-dir", folder]
+ACCELERATORS = {"ethos-u": "ethos-u55-128", "ethos-u85": "ethos-u85-256"}
+
+
+def left_on_cpu(folder, target):
+    arguments = [folder / "fitted.tflite", "--accelerator-config", ACCELERATORS[target], "--output-dir", folder]
     assert vela.main([str(argument) for argument in arguments]) == 0
     model = schema.ModelT.InitFromPackedBuf((folder / "fitted_vela.tflite").read_bytes(), 0)
     codes = [model.operatorCodes[node.opcodeIndex] for node in model.subgraphs[0].operators or []]
@@ -29,7 +32,7 @@ def left_on_cpu(folder):
 def fault_in_vela(folder, report):
     nodes = report["after"]["nodes"]
     try:
-        left = isolated(left_on_cpu, folder, seconds=120)
+        left = isolated(left_on_cpu, folder, report["target"], seconds=120)
     except BackendError as error:
         left = [str(error)[:200]]
     for node in nodes:
@@ -39,13 +42,14 @@ def fault_in_vela(folder, report):
 
 
 @pytest.mark.parametrize(
-    ("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32"))]
+    ("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32", "bool"))]
 )
-def test_single_operator(tmp_path, op, typing):
+@pytest.mark.parametrize("target", ACCELERATORS)
+def test_single_operator(tmp_path, target, op, typing):
     faults = {}
     for trial in range(TRIALS):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
-        if case is None or not (fitted := fitted_model("ethos-u", tmp_path, case.model.to_bytes())):
+        if case is None or not (fitted := fitted_model(target, tmp_path, case.model.to_bytes())):
             continue
         outputs = zip(run_litert(fitted[0], case.inputs), expected, strict=True)
         wrong = [difference(got, want, fitted[1]["exactness"] in INEXACT) for got, want in outputs]
@@ -54,8 +58,9 @@ def test_single_operator(tmp_path, op, typing):
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(GRAPHS) if seed % 4 >= 2])  # the quantised ones
-def test_random_graph(tmp_path, seed):
-    if not (fitted := fitted_model("ethos-u", tmp_path, RandomGraph(seed).model.to_bytes())):
+@pytest.mark.parametrize("target", ACCELERATORS)
+def test_random_graph(tmp_path, target, seed):
+    if not (fitted := fitted_model(target, tmp_path, RandomGraph(seed).model.to_bytes())):
         pytest.skip("the graph does not fit")
     fault = fault_in_vela(tmp_path, fitted[1])
     assert not fault, fault

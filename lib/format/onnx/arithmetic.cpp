@@ -3,7 +3,7 @@
 
 #include "format/onnx/mapping.hpp"
 #include "format/onnx/proto.hpp"
-#include "ops/activation.hpp"
+#include "ir/real_values.hpp"
 
 namespace opfit::onnx {
 namespace {
@@ -55,22 +55,17 @@ Values power(const Site& s) {
   return {s.w.op("Pow", s.all_inputs())};
 }
 
-// Qualcomm's compiler drops a quantised Clip if either of its bounds is beyond the result's range.
 Mapping clamp(Op op, double low, double high) {
   return {op, [=](const Site& s) -> Values {
-            const Type& type = s.node.output()->type;
-            if (!type.is_quantized()) return {s.w.clip(s.in(), low, high)};
-            const auto steps = [&](double bound) {
-              return std::llround(bound / type.quant.scale()) + type.quant.zero_point();
+            const Tensor* y = s.node.output();
+            if (!y->type.is_quantized() || !s.w.quantizes(y->dtype())) return {s.w.clip(s.in(), low, high)};
+            const auto step = [&](double bound) {
+              return from_real_values(y->type.with_shape({}), std::array{static_cast<float>(bound)}).integer();
             };
-            const auto [least, most] = ops::range_of(type.dtype);
-            if (steps(low) > least && steps(high) < most) return {s.w.clip(s.in(), low, high)};
-            if (steps(high) < most)
-              return {s.w.has("Min") ? s.w.op("Min", {s.in(), s.w.scalar(high)}) : s.w.clip(s.in(), low, high)};
-            if (steps(low) <= least) return {s.in()};
-            return {low == 0         ? s.w.op("Relu", {s.in()})
-                    : s.w.has("Max") ? s.w.op("Max", {s.in(), s.w.scalar(low)})
-                                     : s.w.clip(s.in(), low, high)};
+            const bool is_rescaled = s.input()->type != y->type;
+            is_rescaled ? s.w.define(y, s.in()) : s.w.hold(y, s.w.held(s.input()));
+            s.w.limit(y, step(low), step(high));
+            return {};
           }};
 }
 

@@ -24,11 +24,10 @@ Op plain_operator(const Node& node) {
   return node.is_custom(ops::channels_first_kind) ? node.custom->equivalent.value() : node.op;
 }
 
-// Between a layer and its QuantizeLinear, it would keep ONNX Runtime from fusing them. NPUs want it there.
+// Between a layer and its QuantizeLinear, it would keep runtimes from fusing them.
 bool activates_afterwards(const Node& node, const Writer& w) {
   const Type& type = node.output()->type;
-  return type.is_real() && type.is_quantized() && bit_width(type.dtype) == 8 && w.is_for_any_reader() &&
-         w.opset() >= 12;
+  return type.is_real() && type.is_quantized() && w.quantizes(type.dtype);
 }
 
 // Most quantised results saturate at the bounds anyway.
@@ -101,9 +100,7 @@ void map_node(const Node& node, Writer& writer) {
       saturates(node))
     return;
   const auto [low, high] = ops::integer_bounds(node.options.activation(), node.output()->type);
-  const int64_t least = ops::range_of(node.output()->dtype()).min;
-  writer.hold(node.output(), writer.clip(writer.held(node.output()), static_cast<double>(low - least),
-                                         static_cast<double>(high - least), DType::UINT8));
+  writer.limit(node.output(), low, high);
 }
 
 std::vector<Op> mapped_operators() {

@@ -226,4 +226,25 @@ void Writer::define(const Tensor* y, Value value, const Quantization* quant) {
   hold(y, can_rename ? named(value, new_name(y->name)) : value);
 }
 
+// ONNX Runtime limits bytes at little cost, but an NPU needs real values around every operator. Qualcomm's compiler
+// drops a Clip that has a bound at the end of the range, so one side alone is a Max or a Min.
+void Writer::limit(const Tensor* y, int64_t low, int64_t high) {
+  const auto [least, most] = opfit::ops::range_of(y->dtype());
+  const auto stored = [&, offset = least](int64_t step) { return static_cast<double>(step - offset); };
+  if (low <= least && high >= most) return;
+  if (held_type(y) == UINT8 && opset() >= 12 && is_for_any_reader())
+    return hold(y, clip(held(y), stored(low), stored(high), UINT8));
+  const auto real = [&](int64_t step) {
+    return dequantized(scalar(stored(step), held_type(y)), y->dtype(), y->quant());
+  };
+  if (!has("Max") || !has("Min")) {
+    const auto number = [&](int64_t step) {
+      return static_cast<double>(step - y->quant().zero_point()) * y->quant().scale();
+    };
+    return define(y, clip(read(y), number(low), number(high)));
+  }
+  if (low > least) define(y, op("Max", {read(y), real(low)}));
+  if (high < most) define(y, op("Min", {read(y), real(high)}));
+}
+
 }  // namespace opfit::onnx

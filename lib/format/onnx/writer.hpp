@@ -60,6 +60,8 @@ class Writer {
   // Quantises and dequantises values as the tensor is, which gives a layer the pairs that runtimes look for.
   Value requantized(const Tensor* like, const Value& value);
   void define(const Tensor* y, Value value, const Quantization* quant = nullptr);
+  // Limits the stored values of a quantised tensor that is defined already.
+  void limit(const Tensor* y, int64_t low, int64_t high);
   // Whether the reader is not known, and so is most likely ONNX Runtime on a CPU.
   bool is_for_any_reader() const { return dialect_.operators.empty(); }
   // Whether QuantizeLinear and DequantizeLinear take the type.

@@ -133,4 +133,12 @@ DEFINE_PATTERN(extreme_as_pool,
   return b.replace(b.reshape(times(b, pooled_over(b, Op::MAX_POOL_2D, rows, 2, 1), sign), shape));
 }
 
+DEFINE_PATTERN(floor_div_as_div, "Replaces an int32 FLOOR_DIV with DIV if neither operand can be negative",
+               .ops = {Op::FLOOR_DIV}) {
+  if (node.output()->dtype() != DType::INT32) return no_match();
+  for (const Tensor* x : node.inputs())
+    if (range_of(x).min < 0) return decline(in_quotes(x->name), " may be negative");
+  return b.replace(b.make(Op::DIV, node.inputs()));
+}
+
 }  // namespace opfit::transforms

@@ -175,4 +175,17 @@ DEFINE_PATTERN(reduce_extreme_in_float, "Runs an 8-bit REDUCE_MAX or REDUCE_MIN 
   return b.replace(float_as_stored_values(b, result, node.output()));
 }
 
+// SUM(x) along a short axis  ->  x[0] + x[1] + ...
+DEFINE_PATTERN(short_sum_as_adds, "Replaces an int32 SUM of up to 8 terms with SLICE and ADD", .ops = {Op::SUM}) {
+  constexpr Dim max_terms = 8;
+  if (node.input()->dtype() != DType::INT32) return no_match();
+  require_static_operands(node);
+  const int axis = constant_axis(node);
+  const Dim terms = node.input()->shape()[axis];
+  if (terms > max_terms) return decline("it has ", terms, " terms");
+  Tensor* total = b.slice(node.input(), axis, 0, 1);
+  for (Dim i = 1; i < terms; ++i) total = b.add(total, b.slice(node.input(), axis, i, 1));
+  return b.replace(b.reshape(total, node.output()->shape()));
+}
+
 }  // namespace opfit::transforms

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "ir/real_values.hpp"
 #include "ops/inference.hpp"
 #include "rewrite/folding.hpp"
 #include "transforms/builders/floats.hpp"
 #include "transforms/builders/indices.hpp"
 #include "transforms/builders/matrices.hpp"
 #include "transforms/builders/quantized.hpp"
+#include "transforms/lower/types/value_range.hpp"
 #include "transforms/patterns.hpp"
 
 namespace opfit::transforms {
@@ -57,6 +60,7 @@ class IslandQuantizer {
                  : b_.make(Op::QUANTIZE, {source}, {}, wanted);
     if (x->is_input()) return b_.make(Op::QUANTIZE, {x}, {}, wanted);
     const Node& node = producer_of(x);
+    require(node.op != Op::CAST, node.label(), " takes no notice of scales");
     Tensors inputs = node.inputs();
     const Tensors values = ops::value_inputs(node);
     const bool keeps_scale =
@@ -120,6 +124,49 @@ DEFINE_PATTERN(
   // A lowering made this float operator because its 8-bit form does not fit, so going back would loop.
   if (!node.origin.rewrite.empty() && node.origin.node == node.input()->producer()->origin.node) return no_match();
   return b.replace(IslandQuantizer(b).with_type(node.input(), Result::like(node.output())));
+}
+
+// QUANTIZE(CAST(bytes))    ->  QUANTIZE(bytes with a scale of 1)
+// QUANTIZE(CAST(indices))  ->  GATHER(their quantised values)
+DEFINE_PATTERN(quantize_integers,
+               "Quantises plain bytes, or int32 values of a known small range, without casting them to float",
+               .exactness = Exactness::within_rounding, .ops = {Op::QUANTIZE}) {
+  constexpr int64_t max_table = 1 << 16;
+  const Node* cast = node.input()->producer();
+  if (cast == nullptr || cast->op != Op::CAST || node.input()->dtype() != DType::FLOAT32 ||
+      !is_quantized_byte(node.output()) || !cast->input()->quant().empty())
+    return no_match();
+  Tensor* x = cast->input();
+  if (x->dtype() == DType::UINT8 || x->dtype() == DType::INT8) {
+    // Unlike a RESHAPE, an NPU's TRANSPOSE takes an input without a scale.
+    Integers order(x->rank());
+    std::iota(order.begin(), order.end(), 0);
+    Tensor* scaled = b.make(Op::TRANSPOSE, {x, b.int32s(order)}, {}, {x->dtype(), Quantization::per_tensor(1, 0)});
+    return b.replace(b.make(Op::QUANTIZE, {scaled}, {}, Result::like(node.output())));
+  }
+  const auto [low, high] = range_of(x);
+  if (x->dtype() != DType::INT32 || std::max(-low, high) >= max_table / 2) return no_match();
+  std::vector<float> values(high - low + 1);
+  std::iota(values.begin(), values.end(), static_cast<float>(low));
+  Tensor* table = b.constant(from_real_values(node.output()->type.with_shape({std::ssize(values)}), values));
+  return b.replace(b.gather(table, low == 0 ? x : b.add(x, b.int32(-low)), 0));
+}
+
+// QUANTIZE(F(DEQUANTIZE(q)))  ->  GATHER(a table of all 256 results, CAST(q))
+DEFINE_PATTERN(island_as_table,
+               "Replaces a float function of one value between DEQUANTIZE and QUANTIZE with a GATHER from a table",
+               .ops = {Op::QUANTIZE}) {
+  const Node* function = node.input()->producer();
+  if (function == nullptr || function->inputs().size() != 1 || !ops::has_trait(*function, ops::elementwise) ||
+      function->op == Op::CUSTOM || node.input()->dtype() != DType::FLOAT32 || !is_quantized_byte(node.output()))
+    return no_match();
+  Tensor* q = dequantized_from(function->input());
+  if (q == nullptr) return no_match();
+  const Array all = every_value_of(q);
+  const Array reals = mapped_by(*function, converted(all, DType::FLOAT32, {}), {DType::FLOAT32, all.type.shape});
+  Tensor* table = b.constant(mapped_by(node, reals, node.output()->type.with_shape(all.type.shape)));
+  Tensor* stored = b.cast(q, DType::INT32);
+  return b.replace(b.gather(table, q->dtype() == DType::INT8 ? b.add(stored, b.int32(-INT8_MIN)) : stored, 0));
 }
 
 }  // namespace opfit::transforms

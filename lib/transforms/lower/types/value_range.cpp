@@ -113,6 +113,7 @@ class RangeWalk {
       case ADD:
       case SUB:
       case MUL:
+      case DIV:
       case FLOOR_DIV:
       case FLOOR_MOD: {
         const ValueRange a = of(node.input(In::lhs));

@@ -1,0 +1,89 @@
+"""The qnn target against Qualcomm's software: what passes --strict, its NPU takes whole and computes right."""
+
+import os
+import subprocess
+import zlib
+
+import numpy as np
+import onnx
+import pytest
+from fitting import conclude
+from isolated import BackendError, isolated
+from operator_cases import shaped_case, supported
+from qnn_process import run_qnn
+from random_graphs import RandomGraph
+from support import BINARY, SEGNET, load_arrays
+from test_onnx import FOREIGN_TYPES, UNLIKE, run_onnx, written
+from tflite_files import run_litert
+
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "1"))
+GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "60"))
+SHARE = int(os.environ.get("OPFIT_SHARE", "3"))  # every third pair of operator and type
+STRICT = ["--target", "qnn", "--strict", "--state", "reset"]
+
+
+def fault_on_npu(path, inputs, expected):
+    """Floats there are float16, and so are some steps on quantised values. A few results may fall across a threshold."""
+    try:
+        outputs = isolated(run_qnn, path, inputs, seconds=120)
+    except BackendError as error:
+        return f"refused: {' '.join(node.op_type for node in onnx.load(path).graph.node)[:300]}: {str(error)[:20]}"
+    for got, want in zip(outputs, expected, strict=True):
+        if (got.shape, got.dtype) != (want.shape, want.dtype):
+            return f"{got.dtype}{got.shape} instead of {want.dtype}{want.shape}"
+        peak = np.abs(np.float64(want)).max()
+        allowed = 0.02 * peak + 1e-3 if want.dtype.kind == "f" else {"int8": 5, "uint8": 5, "int16": 700}.get(want.dtype.name, 0)
+        wrong = ~(np.abs(np.float64(got) - want) <= allowed)
+        if wrong.mean() > 0.05:
+            return f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:4]} instead of {want[wrong][:4]}"
+    return None
+
+
+def suits_float16(arrays):
+    return all(np.abs(np.float64(x)).max(initial=0) < (6e4 if x.dtype.kind == "f" else 2**31) for x in arrays)
+
+
+PAIRS = [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in UNLIKE]
+
+
+@pytest.mark.parametrize(("op", "typing"), PAIRS[::SHARE])
+def test_single_operator(tmp_path, op, typing):
+    faults = {}
+    for trial in range(TRIALS):
+        case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
+        if case is None or not suits_float16([*case.inputs, *map(np.real, expected)]):
+            continue
+        if path := written(tmp_path, case.model.to_bytes(), *STRICT):
+            faults[trial] = fault_on_npu(path, case.inputs, expected)
+    conclude(faults)
+
+
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_random_graph(tmp_path, seed):
+    graph = RandomGraph(seed)
+    expected = run_litert(model := graph.model.to_bytes(), graph.inputs)
+    if not (path := written(tmp_path, model, *STRICT)) or not suits_float16(expected):
+        pytest.skip("the graph does not fit")
+    assert not (fault := fault_on_npu(path, graph.inputs, expected)), fault
+
+
+def test_segnet_keeps_its_pooling_indices(tmp_path):
+    inputs, expected = (load_arrays(SEGNET.with_name(name)) for name in ("inputs.npz", "expected.npz"))
+    assert not fault_on_npu(written(tmp_path, SEGNET.read_bytes(), *STRICT), inputs, expected)
+
+
+@pytest.mark.parametrize(("mode", "code"), [("int8", onnx.TensorProto.UINT8), ("int16x8", onnx.TensorProto.UINT16)])
+def test_quantised_layers_stay_integers(tmp_path, mode, code):
+    source, path = SEGNET.parents[1] / "onnx" / "cnn.onnx", tmp_path / "out.onnx"
+    (x,) = load_arrays(source.with_name("inputs.npz"))
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(x.mean(), x.std(), (20, *x.shape[1:])).astype("f4"))
+    flags = ["--quantize", mode, "--calibration", tmp_path / "x.npy", "--verify"]
+    subprocess.run([BINARY, "convert", source, path, *STRICT, *flags], check=True)
+    graph = onnx.load(path).graph
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    writers = {node.output[0]: node for node in graph.node}
+    layers = [node for node in graph.node if node.op_type == "Conv"]
+    assert layers
+    for node in layers:
+        assert [types[writers[name].input[2]] for name in node.input[:2]] == [code, onnx.TensorProto.INT8]
+    assert not fault_on_npu(path, [x[:1]], run_onnx(path, [x[:1]]))

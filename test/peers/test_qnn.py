@@ -43,7 +43,9 @@ def suits_float16(arrays):
     return all(np.abs(np.float64(x)).max(initial=0) < (6e4 if x.dtype.kind == "f" else 2**31) for x in arrays)
 
 
-PAIRS = [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in UNLIKE]
+# The provider takes no graph that only converts floats. Random graphs have those operators among others.
+CONVERSIONS = [p for p in supported() if p[0].endswith("QUANTIZE") and "float" in p[1]]
+PAIRS = [p for p in supported() if not p[1].startswith(FOREIGN_TYPES) and p not in [*UNLIKE, *CONVERSIONS]]
 
 
 @pytest.mark.parametrize(("op", "typing"), PAIRS[::SHARE])

@@ -46,7 +46,12 @@ Mapping broadcasting(Op op, std::string type) {
 
 Mapping extreme(Op op, std::string type) {
   return {op, [type = std::move(type)](const Site& s) {
-            return Values{s.w.extreme(type, s.in(In::lhs), s.in(In::rhs), s.dtype())};
+            // Qualcomm's compiler has no quantised form with a constant array.
+            const auto operand = [&](In name) {
+              const Tensor* x = s.input(name);
+              return x->is_constant() && x->shape().elements() > 1 ? s.w.read_unfused(x) : s.in(name);
+            };
+            return Values{s.w.extreme(type, operand(In::lhs), operand(In::rhs), s.dtype())};
           }};
 }
 
@@ -251,9 +256,10 @@ Mappings arithmetic_mappings() {
          // A quantised input's scale takes the factor.
          const Quantization scaled =
              Quantization::per_tensor(s.input()->quant().scale() * beta, s.input()->quant().zero_point());
-         const Value x = beta == 1                                    ? s.in()
-                         : s.input()->type.is_quantized() && beta > 0 ? s.w.read(s.input(), {}, &scaled)
-                                                                      : s.w.op("Mul", {s.in(), s.w.scalar(beta)});
+         const Value x = beta == 1 ? s.in()
+                         : s.input()->type.is_quantized() && beta > 0 && s.w.is_for_any_reader()
+                             ? s.w.read(s.input(), {}, &scaled)
+                             : s.w.op("Mul", {s.in(), s.w.scalar(beta)});
          return {s.w.op("Softmax", {x}, {{"axis", -1}})};
        }},
       {SQRT, [](const Site& s) -> Values { return {square_root(s.w, s.in())}; }},

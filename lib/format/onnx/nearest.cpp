@@ -58,6 +58,9 @@ bool repeats_pixels(const Site& s, const Shape& image) {
 // Columns go first, while there are fewest rows.
 Value nearest_by_gather(const Site& s, Value x, const Shape& image) {
   Writer& w = s.w;
+  // ONNX Runtime moves an NPU's transposes through the Gathers, and leaves them without a scale.
+  require(w.is_for_any_reader() || !s.input()->type.is_quantized() || !w.quantizes(s.input()->dtype()),
+          "quantised values must be enlarged by a whole factor");
   const KnownSizes sizes = known_sizes(s.input(In::size));
   for (const int axis : {1, 0}) {
     const Dim from = image[axis + 1], to = sizes.size() == 2 ? sizes[axis].value_or(dynamic_dim) : dynamic_dim;

@@ -181,11 +181,18 @@ Value Writer::read_blocks(const Tensor* weights) {
   return op("DequantizeLinear", {stored, constant(scales)}, {{"axis", 0}, {"block_size", block}});
 }
 
+// An NPU's tensor has one scale, whatever its DequantizeLinear says.
+void Writer::require_own_scale(const Tensor* x, const Quantization& quant) const {
+  require(is_for_any_reader() || !is_coded(x) || !quantizes(x->dtype()) || quant == x->quant(), in_quotes(x->name),
+          " would need two scales");
+}
+
 Value Writer::read(const Tensor* x, const Integers& order, const Quantization* quant) {
   const DType working = working_type(x);
   if (quant == nullptr || quant->empty()) quant = &x->quant();
   if (x->producer() == nullptr && !x->is_input()) return read_constant(x, order, *quant, Form::unsigned_values);
   require(!is_coded(x) || !quant->is_per_channel(), in_quotes(x->name), " is computed, and quantised per channel");
+  if (!x->is_input() || held_type(x) != x->dtype()) require_own_scale(x, *quant);
   const Value value =
       is_coded(x) ? dequantized(held(x), x->dtype(), *quant) : with_offset(held(x), x->dtype(), working, 0);
   return order.empty() ? value : transpose(value, order);
@@ -220,9 +227,9 @@ Value Writer::requantized(const Tensor* like, const Value& value) {
 void Writer::define(const Tensor* y, Value value, const Quantization* quant) {
   if (quant == nullptr || quant->empty()) quant = &y->quant();
   require(!is_coded(y) || !quant->is_per_channel(), in_quotes(y->name), " is quantised per channel");
+  require_own_scale(y, *quant);
   value = is_coded(y) ? quantized(value, y->dtype(), *quant) : with_offset(value, working_type(y), y->dtype(), 0);
-  const bool can_rename = !y->is_exposed() && y->producer()->outputs().size() == 1 &&
-                          nodes_.size() > first_of_operator_ && nodes_.back().outputs == Values{value};
+  const bool can_rename = !y->is_exposed() && y->producer()->outputs().size() == 1 && is_fresh(value);
   hold(y, can_rename ? named(value, new_name(y->name)) : value);
 }
 

@@ -67,10 +67,13 @@ Value Writer::constant(const Array& value) {
   return name;
 }
 
-// The last node's result takes the name if nothing refers to it yet.
+// Whether it is the last node's result, to which nothing refers yet.
+bool Writer::is_fresh(const Value& value) const {
+  return nodes_.size() > first_of_operator_ && nodes_.back().outputs == Values{value};
+}
+
 Value Writer::named(const Value& value, const Value& name) {
-  const bool is_fresh = nodes_.size() > first_of_operator_ && nodes_.back().outputs == Values{value};
-  if (is_fresh)
+  if (is_fresh(value))
     nodes_.back().outputs = {name};
   else
     nodes_.push_back({"Identity", {value}, {name}});
@@ -158,7 +161,11 @@ void Writer::write_main(ModelProto& file) {
     for (size_t i = 0; i < is_given.size(); ++i) {
       const Tensor* y = graph.outputs()[i];
       if (is_given[i] || y->producer() != producer) continue;
-      const Value value = named(with_sign_changed(held(y), y, held_type(y), y->dtype()), main.outputs[i].name);
+      Value value = with_sign_changed(held(y), y, held_type(y), y->dtype());
+      // NPUs refuse an Identity of bytes.
+      if (!is_fresh(value) && y->dtype() == DType::UINT8 && y->type.is_quantized() && !is_for_any_reader())
+        value = quantized(dequantized(value, y->dtype(), y->quant()), y->dtype(), y->quant());
+      value = named(value, main.outputs[i].name);
       if (held_type(y) == y->dtype()) hold(y, value);
       is_given[i] = true;
     }

@@ -84,6 +84,8 @@ class Writer {
  private:
   Value new_name(std::string_view wanted);
   void drop_unused(const std::vector<PortProto>& outputs);
+  bool is_fresh(const Value& value) const;
+  void require_own_scale(const Tensor* x, const Quantization& quant) const;
   Value named(const Value& value, const Value& name);
   // Unless they are `as_floats`, runtimes keep quantised constants as they are, for an integer kernel.
   enum class Form : uint8_t { unsigned_values, signed_values, as_floats };

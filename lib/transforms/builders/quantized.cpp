@@ -110,11 +110,15 @@ Array domain_of(const Node& function) {
   return Array::of_integers(all.type, values);
 }
 
-Array mapped_by(const Operation& function, const Array& x, const Type& result) {
+Array mapped_by(const Operation& function, const std::vector<Array>& arguments, const Type& result) {
   Graph alone;
-  return runtime::evaluate(*alone.add_node(function, {alone.add_tensor("", x.type, x.data)},
-                                           {alone.add_tensor("", result.with_shape(x.type.shape))}))
-      .at(0);
+  Tensors inputs;
+  for (const Array& x : arguments) inputs.push_back(alone.add_tensor("", x.type, x.data));
+  return runtime::evaluate(*alone.add_node(function, inputs, {alone.add_tensor("", result)})).at(0);
+}
+
+Array mapped_by(const Operation& function, const Array& x, const Type& result) {
+  return mapped_by(function, std::vector{x}, result.with_shape(x.type.shape));
 }
 
 bool is_all_quantized_bytes(const Node& node) {

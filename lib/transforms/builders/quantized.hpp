@@ -40,6 +40,7 @@ Array every_value_of(const Tensor* x);
 Array domain_of(const Node& function);
 // Evaluates a unary operator on a constant.
 Array mapped_by(const Operation& function, const Array& x, const Type& result);
+Array mapped_by(const Operation& function, const std::vector<Array>& arguments, const Type& result);
 
 bool is_all_quantized_bytes(const Node& node);
 

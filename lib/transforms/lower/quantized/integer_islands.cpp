@@ -61,6 +61,7 @@ class IslandQuantizer {
     if (x->is_input()) return b_.make(Op::QUANTIZE, {x}, {}, wanted);
     const Node& node = producer_of(x);
     require(node.op != Op::CAST, node.label(), " takes no notice of scales");
+    require(node.op != Op::DIV, "LiteRT's 8-bit DIV overflows on small dividends");
     Tensors inputs = node.inputs();
     const Tensors values = ops::value_inputs(node);
     const bool keeps_scale =
@@ -152,21 +153,29 @@ DEFINE_PATTERN(quantize_integers,
   return b.replace(b.gather(table, low == 0 ? x : b.add(x, b.int32(-low)), 0));
 }
 
-// QUANTIZE(F(DEQUANTIZE(q)))  ->  GATHER(a table of all 256 results, CAST(q))
+// QUANTIZE(F(DEQUANTIZE(q)))                 ->  GATHER(a table of all 256 results, CAST(q))
+// QUANTIZE(F(DEQUANTIZE(p), DEQUANTIZE(q)))  ->  GATHER(a table of all 65,536 results, 256 * CAST(p) + CAST(q))
 DEFINE_PATTERN(island_as_table,
-               "Replaces a float function of one value between DEQUANTIZE and QUANTIZE with a GATHER from a table",
+               "Replaces a float function of one or two 8-bit values between DEQUANTIZE and QUANTIZE with a table",
                .ops = {Op::QUANTIZE}) {
   const Node* function = node.input()->producer();
-  if (function == nullptr || function->inputs().size() != 1 || !ops::has_trait(*function, ops::elementwise) ||
-      function->op == Op::CUSTOM || node.input()->dtype() != DType::FLOAT32 || !is_quantized_byte(node.output()))
+  if (function == nullptr || function->inputs().size() > 2 || !ops::has_trait(*function, ops::elementwise) ||
+      function->op == Op::CUSTOM || node.input()->dtype() != DType::FLOAT32 || !is_quantized_byte(node.output()) ||
+      !std::ranges::all_of(function->inputs(), dequantized_from))
     return no_match();
-  Tensor* q = dequantized_from(function->input());
-  if (q == nullptr) return no_match();
-  const Array all = every_value_of(q);
-  const Array reals = mapped_by(*function, converted(all, DType::FLOAT32, {}), {DType::FLOAT32, all.type.shape});
-  Tensor* table = b.constant(mapped_by(node, reals, node.output()->type.with_shape(all.type.shape)));
-  Tensor* stored = b.cast(q, DType::INT32);
-  return b.replace(b.gather(table, q->dtype() == DType::INT8 ? b.add(stored, b.int32(-INT8_MIN)) : stored, 0));
+  std::vector<Array> arguments;
+  Tensor* index = nullptr;
+  for (const Tensor* input : function->inputs()) {
+    Tensor* q = dequantized_from(input);
+    for (Array& earlier : arguments) earlier.type.shape = {256, 1};
+    arguments.push_back(converted(every_value_of(q), DType::FLOAT32, {}));
+    Tensor* digit = b.cast(q, DType::INT32);
+    if (q->dtype() == DType::INT8) digit = b.add(digit, b.int32(-INT8_MIN));
+    index = index == nullptr ? digit : b.add(b.mul(index, b.int32(256)), digit);
+  }
+  Array reals = mapped_by(*function, arguments, {DType::FLOAT32, Shape(arguments.size(), 256)});
+  reals.type.shape = {reals.type.shape.elements()};
+  return b.replace(b.gather(b.constant(mapped_by(node, reals, node.output()->type)), index, 0));
 }
 
 }  // namespace opfit::transforms

@@ -199,6 +199,12 @@ ConstraintKeys other_constraint_keys() {
              return limit_on("result-rank", "the result's rank", v,
                              [](const Node& n) { return n.output()->shape().size(); });
            }},
+          {"result_channels",
+           [](Value v, Ops) {
+             return limit_on("result-channels", "the result's last axis", v, [](const Node& n) -> size_t {
+               return n.output()->rank() > 0 ? n.output()->shape().back() : 1;
+             });
+           }},
           {"index_rank",
            [](Value v, Ops) {
              return limit_on("index-rank", "the rank of the indices", v, [](const Node& n) {

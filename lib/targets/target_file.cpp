@@ -201,8 +201,7 @@ class TargetReader {
     std::vector<Rule> rules = target_.backend.rules;
     for (Rule& rule : common_rules())
       if (std::ranges::count(rules, rule.id, &Rule::id) == 0) rules.push_back(std::move(rule));
-    std::vector<ModelRule> model_rules = target_.backend.model_rules;
-    model_rules.push_back(computed_outputs());
+    const std::vector<ModelRule>& model_rules = target_.backend.model_rules;
     const std::vector<std::string> ids = rule_ids(rules, model_rules);
     for (const toml::node* item : list_in(value)) {
       const size_t position = position_of(text_in(*item), item->source(), "check", ids);

@@ -19,7 +19,9 @@ TEST_CASE("--verify says what it checked of an ONNX output") {
   CHECK(shell.opfit({"verify", segnet_model, shell.path("first.onnx")}).status == 0);
   CHECK(shell.contents("out.ONNX").find("Identity_1") != std::string::npos);
   CHECK(shell.opfit({"convert", segnet_model, shell.path("out.onnx"), "--target", "mlu370", "--strict"}).status == 0);
-  CHECK(shell.opfit({"convert", segnet_model, shell.path("out.onnx"), "--opset", "12"}).status == 2);
+  CHECK(shell.opfit({"convert", segnet_model, shell.path("out.onnx"), "--opset", "10"}).status == 2);
+  CHECK(shell.opfit({"convert", segnet_model, shell.path("out.onnx"), "--target", "qnn", "--opset", "20"})
+            .said("--opset cannot be lower"));
   CHECK(shell.opfit({"convert", segnet_model, shell.path("out.tflite"), "--channels-first"}).status == 2);
 }
 

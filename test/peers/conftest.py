@@ -27,7 +27,8 @@ def corpus():
 # must run. test_floors.py does the same for the targets whose software does not run here.
 FLOORS = {
     "test_ethos_u.py::test_random_graph[": 0.6,
-    "test_ethos_u.py::test_single_operator[": 0.44,
+    "test_ethos_u.py::test_single_operator[ethos-u-": 0.4,
+    "test_ethos_u.py::test_single_operator[ethos-u85": 0.5,
     "test_gpu_and_micro.py::test_random_graph[gpu": 0.15,
     "test_gpu_and_micro.py::test_random_graph[tflite-micro": 0.7,
     "test_gpu_and_micro.py::test_single_operator[gpu": 0.4,
@@ -39,6 +40,8 @@ FLOORS = {
     "test_onert.py::test_single_operator[": 0.37,
     "test_onnx.py::test_random_graph[mlu370": 0.38,
     "test_onnx.py::test_single_operator[": 0.68,
+    "test_qnn.py::test_random_graph[": 0.5,
+    "test_qnn.py::test_single_operator[": 0.4,
     "test_runtime_version.py::test_single_operator[": 0.7,
     "test_xnnpack.py::test_single_operator[": 0.2,
 }

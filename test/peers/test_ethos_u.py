@@ -41,10 +41,13 @@ def fault_in_vela(folder, report):
     return left and f"{' '.join(node['operator'] for node in nodes)[:200]}: on the CPU: {left}"
 
 
+INTEGERS = ("int8", "uint8", "int16", "int32")
+TYPES = {"ethos-u": INTEGERS, "ethos-u85": (*INTEGERS, "bool")}
+
+
 @pytest.mark.parametrize(
-    ("op", "typing"), [p for p in supported() if p[1].startswith(("int8", "uint8", "int16", "int32", "bool"))]
+    ("target", "op", "typing"), [(t, *p) for t, types in TYPES.items() for p in supported() if p[1].startswith(types)]
 )
-@pytest.mark.parametrize("target", ACCELERATORS)
 def test_single_operator(tmp_path, target, op, typing):
     faults = {}
     for trial in range(TRIALS):

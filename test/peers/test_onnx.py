@@ -15,12 +15,15 @@ from random_graphs import RandomGraph
 from support import BINARY, CORPUS, SEGNET, load_arrays
 from tflite_files import Model, run_litert
 
-TRIALS = int(os.environ.get("OPFIT_TRIALS", "3"))
+TRIALS = int(os.environ.get("OPFIT_TRIALS", "4"))
 GRAPHS = int(os.environ.get("OPFIT_GRAPHS", "150"))
 FOREIGN_TYPES = ("float64", "uint32", "uint64", "complex64")
 # LiteRT approximates these in int16, where ONNX computes them.
-UNLIKE = [(op, "int16") for op in ("EXP", "LOG", "RSQRT", "RESIZE_BILINEAR")]
+UNLIKE = [(op, "int16") for op in ("EXP", "GELU", "LOG", "RSQRT", "RESIZE_BILINEAR")]
 UNLIKE += [("SOFTMAX", "int16->int16")]
+# Its cases have equal scores, whose order in LiteRT depends on the C++ library.
+SUPPRESSION = ("NON_MAX_SUPPRESSION_V4", "float32")
+UNLIKE += [SUPPRESSION]
 onnxruntime.set_default_logger_severity(4)
 
 
@@ -65,7 +68,7 @@ def test_single_operator(tmp_path, op, typing):
         case, expected = shaped_case(op, typing, zlib.crc32(f"{op} {typing} {trial}".encode()), fixed=True)
         if case is None or not all(np.isfinite(np.float64(x)).all() for x in [*case.inputs, *map(np.real, expected)]):
             continue  # the two formats differ on NaN
-        if path := written(tmp_path, case.model.to_bytes(), "--opset", ["16", "13", "23"][trial % 3]):
+        if path := written(tmp_path, case.model.to_bytes(), "--opset", ["16", "13", "23", "11"][trial % 4]):
             # Dynamic-range operators no longer round their inputs, and int8 resizing has coarse positions in LiteRT.
             steps, share = 3 if op == "RESIZE_BILINEAR" else 1, 3e-2 if typing.startswith("float32*int") else 1e-3
             faults[trial] = fault_in(run_onnx(path, case.inputs), expected, steps, share)
@@ -84,6 +87,15 @@ def test_random_graph(opfit, tmp_path, seed, target):
         assert set(operators_in(path)) <= set(tomllib.loads(opfit("targets", "mlu370", "--toml").stdout)["onnx"])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_suppression_of_distinct_scores(tmp_path, seed):
+    case, _ = shaped_case(*SUPPRESSION, seed, fixed=True)
+    boxes, scores = case.inputs
+    inputs = [boxes, scores + np.linspace(0, 0.01, len(scores), dtype="f4")]
+    model = case.model.to_bytes()
+    assert not (fault := fault_in(run_onnx(written(tmp_path, model), inputs), run_litert(model, inputs), 0)), fault
+
+
 def test_the_interface_and_dynamic_sizes_are_kept(tmp_path):
     graph, rng = Model().main, np.random.default_rng(0)
     operands = [
@@ -100,6 +112,52 @@ def test_the_interface_and_dynamic_sizes_are_kept(tmp_path):
     path = written(tmp_path, model, "--channels-first")
     assert operators_in(path) == ["Conv", "Transpose"]
     assert not fault_in(run_onnx(path, [x.transpose(0, 3, 1, 2)]), run_litert(model, [x]))
+
+
+def attention_block(folder):
+    """The path of a transformer's first half, and an input."""
+    graph = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]> block (float[1, 6, 64] x) => (float[1, 2, 6, 32] y)
+        <int64[4] heads = {1, 6, 2, 32}, float scale = {0.25}> {
+            normal = LayerNormalization(x, gain, bias)
+            product = MatMul(normal, weights)
+            rows = Reshape(product, heads)
+            values = Transpose<perm = [0, 2, 1, 3]>(rows)
+            keys = Transpose<perm = [0, 2, 3, 1]>(rows)
+            scores = MatMul(values, keys)
+            scaled = Mul(scores, scale)
+            shares = Softmax(scaled)
+            y = MatMul(shares, values)
+        }""")
+    random = np.random.default_rng(0)
+    for name, shape in {"gain": [64], "bias": [64], "weights": [64, 64]}.items():
+        graph.graph.initializer.append(onnx.numpy_helper.from_array(random.normal(0, 0.3, shape).astype("f4"), name))
+    onnx.save(graph, folder / "block.onnx")
+    return folder / "block.onnx", random.normal(size=(1, 6, 64)).astype("f4")
+
+
+@pytest.mark.parametrize(
+    ("flags", "fused"),
+    [
+        (["--target", "mlu370", "--strict"], set()),
+        (["--opset", "17"], {"LayerNormalization"}),
+        (["--opset", "23"], {"LayerNormalization", "Attention"}),
+    ],
+)
+def test_each_opset_gets_the_fused_operators_that_it_has(opfit, tmp_path, flags, fused):
+    source, x = attention_block(tmp_path)
+    opfit("convert", source, path := tmp_path / "out.onnx", "--verify", *flags)
+    assert {"LayerNormalization", "Attention"} & set(operators_in(path)) == fused
+    assert not fault_in(run_onnx(path, [x]), run_onnx(source, [x]))
+
+
+def test_int4_weights_keep_their_four_bits(opfit, tmp_path):
+    source, x = attention_block(tmp_path)
+    opfit("convert", source, small := tmp_path / "int4.tflite", "--quantize", "int4")
+    opfit("convert", small, packed := tmp_path / "21.onnx", "--opset", "21")
+    opfit("convert", small, plain := tmp_path / "13.onnx")
+    assert onnx.TensorProto.INT4 in [tensor.data_type for tensor in onnx.load(packed).graph.initializer]
+    assert not fault_in(run_onnx(packed, [x]), run_onnx(plain, [x]), share=3e-2)  # MatMulNBits rounds its inputs
 
 
 def test_segnet_keeps_tensorflows_indices(tmp_path):

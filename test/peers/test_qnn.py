@@ -64,6 +64,8 @@ def test_single_operator(tmp_path, op, typing):
 def test_random_graph(tmp_path, seed):
     graph = RandomGraph(seed)
     expected = run_litert(model := graph.model.to_bytes(), graph.inputs)
+    if any(y.size == 0 for y in expected):
+        pytest.skip("the compiler refuses to pass on an empty input")
     if not (path := written(tmp_path, model, *STRICT)) or not suits_float16(expected):
         pytest.skip("the graph does not fit")
     assert not (fault := fault_on_npu(path, graph.inputs, expected)), fault

@@ -297,6 +297,35 @@ TEST_CASE("running in another type keeps the results") {
     Tensor* x = s.input(r.type(r.pick({INT8, INT16}), {4, 5, 6}));
     return s.gather(x, s.int32s({3, 0, 3, 1}, {2, 2}), static_cast<int>(r.between(0, 2)));
   });
+  check_alone("gather-on-first-axis", 0, [](Sketch& s, Random& r) {
+    Tensor* x = s.input(r.type(INT8, {r.between(1, 2), 5, 6}));
+    return s.gather(x, s.int32s({3, 0, 3, 1}, {2, 2}), static_cast<int>(r.between(1, 2)));
+  });
+  check_alone("product-by-sum", 1, [](Sketch& s, Random& r) {
+    const bool is_swapped = r.coin();
+    const Tensors inputs{s.input(scaled(INT8, {2, 3, 8}, 0.02F, 5)),
+                         s.input(scaled(INT8, is_swapped ? Shape{2, 4, 8} : Shape{2, 8, 4}, 0.03F, -9))};
+    return s.make(Op::BATCH_MATMUL, inputs, {{opt::adj_y, is_swapped}}, {INT8, Quantization::per_tensor(0.2F, 3)});
+  });
+  const auto index_below_40 = [](Sketch& s) { return s.arg_max(fed(s, {30, 3, 40}), 2); };
+  check_alone("floor-div-as-div", 0, [&](Sketch& s, Random&) {
+    return s.make(Op::FLOOR_DIV, {index_below_40(s), s.int32(7)});
+  });
+  check_alone("short-sum-as-adds", 0, [&](Sketch& s, Random&) {
+    return s.make(Op::SUM, {index_below_40(s), s.int32s({1})});
+  });
+  check_alone("quantize-integers", 1, [&](Sketch& s, Random& r) {
+    Tensor* x = r.coin() ? index_below_40(s) : fed(s, {4, 9}, UINT8);
+    return s.make(Op::QUANTIZE, {s.cast(x, FLOAT32)}, {}, {INT8, Quantization::per_tensor(0.9F, -128)});
+  });
+  check_alone("island-as-table", 0, [](Sketch& s, Random& r) {
+    const auto real = [&](DType dtype, Shape shape, int64_t zero) {
+      return s.make(Op::DEQUANTIZE, {s.input(scaled(dtype, std::move(shape), 0.02F, zero))}, {}, FLOAT32);
+    };
+    Tensor* x = real(INT8, {5, 9}, 3);
+    Tensor* y = r.coin() ? s.make(Op::SIN, {x}) : s.make(Op::ATAN2, {x, real(UINT8, {9}, 100)});
+    return s.make(Op::QUANTIZE, {y}, {}, {INT8, Quantization::per_tensor(0.025F, 0)});
+  });
   check_alone("uint8-layer-as-int8", 1, [](Sketch& s, Random& r) {
     const Tensors inputs{s.input(scaled(UINT8, {1, 5, 6, 2}, 0.02F, 120)),
                          stored(s, r, scaled(UINT8, {3, 2, 2, 2}, 0.01F, 110)),

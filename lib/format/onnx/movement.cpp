@@ -184,7 +184,7 @@ Values transpose(const Site& s) {
 
 Values gather(const Site& s) {
   require(s.options()[opt::batch_dims] == 0, "it has batch_dims");
-  return {s.w.op("Gather", {s.in(), s.in(In::indices)}, {{"axis", s.options()[opt::axis]}})};
+  return {s.w.op("Gather", {s.in(), s.w.read(s.input(In::indices))}, {{"axis", s.options()[opt::axis]}})};
 }
 
 Values scatter(const Site& s) {

@@ -61,7 +61,9 @@ Value reduced_extreme(const Reduced& r) {
   Writer& w = r.s.w;
   const bool is_maximum = r.s.node.op == Op::REDUCE_MAX || r.s.node.op == Op::REDUCE_ANY;
   const bool is_logical = r.s.dtype() == DType::BOOL;
-  Value y = r.by(is_maximum ? "ReduceMax" : "ReduceMin", is_logical ? w.cast(r.s.in(), DType::INT32) : r.s.in());
+  // ONNX Runtime would fuse a DequantizeLinear into a reduction of bytes, which opset 11 lacks.
+  const Value x = w.opset() < 12 ? w.read_unfused(r.s.input()) : r.s.in();
+  Value y = r.by(is_maximum ? "ReduceMax" : "ReduceMin", is_logical ? w.cast(x, DType::INT32) : x);
   if (is_logical) return w.op("Greater", {y, w.scalar(0, DType::INT32)});
   const DType stored = r.s.input()->dtype();
   if (!r.has_dynamic_axis() || r.s.input()->type.is_quantized()) return y;

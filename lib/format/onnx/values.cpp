@@ -117,8 +117,7 @@ Value Writer::read_constant(const Tensor* x, const Integers& order, const Quanti
   Array value = plain_value(x);
   if (is_trial()) return "trial";
   value.type.quant = is_coded(x) ? quant : Quantization();
-  const bool keeps_bytes =
-      is_coded(x) && quantizes(x->dtype()) && (form == Form::as_floats || !quant.is_per_channel() || opset() >= 13);
+  const bool keeps_bytes = is_coded(x) && quantizes(x->dtype());
   const DType dtype = form == Form::unsigned_values ? unsigned_type(x->dtype()) : x->dtype();
   const std::string key = cat("as ", dtype, value.type, value.type.quant.scale(), " ", value.type.quant.zero_point());
   Value& stored = large_constants_[{value.data.data(), quant.is_per_channel() ? cat(key, x->id()) : key, order}];
@@ -135,14 +134,15 @@ Value Writer::read_constant(const Tensor* x, const Integers& order, const Quanti
   while (zeros.size() < quant.scales.size())
     zeros.push_back(quant.zero_point(zeros.size()) - (dtype == x->dtype() ? 0 : opfit::ops::range_of(x->dtype()).min));
   Shape channels = quant.is_per_channel() ? Shape{std::ssize(zeros)} : Shape();
-  if (form != Form::as_floats)
+  if (form != Form::as_floats && (!quant.is_per_channel() || opset() >= 13))
     return op(
         "DequantizeLinear",
         {stored, constant(Array::of(channels, quant.scales)), constant(Array::of_integers({dtype, channels}, zeros))},
         quant.is_per_channel() ? Attributes{{"axis", axis}} : Attributes());
-  // Runtimes compute this once, as they load the model. A DequantizeLinear would run every time.
+  // Runtimes fold a Cast as they load the model. In a quantised layer ONNX Runtime would then round the floats again,
+  // to one scale, so there it is a DequantizeLinear, which stays.
   if (quant.is_per_channel()) channels = Shape(x->rank() - axis, 1).with(0, std::ssize(zeros));
-  Value steps = cast(stored, FLOAT32);
+  Value steps = form == Form::as_floats ? cast(stored, FLOAT32) : op("DequantizeLinear", {stored, scalar(1)});
   if (std::ranges::count(zeros, 0) < std::ssize(zeros))
     steps = op("Sub", {steps, constant(Array::of(channels, std::vector<float>(zeros.begin(), zeros.end())))});
   return op("Mul", {steps, constant(Array::of(channels, quant.scales))});

@@ -38,7 +38,10 @@ Finding note(const Node& node) {
 Backend gpu_backend() {
   std::vector<Rule> rules = gpu::accelerator_rules();
   std::ranges::move(gpu::opencl_rules(), std::back_inserter(rules));
-  return {.rules = std::move(rules), .folds_at_load = gpu::expands_half_weights, .note = gpu::note};
+  return {.rules = std::move(rules),
+          .model_rules = {computed_outputs()},
+          .folds_at_load = gpu::expands_half_weights,
+          .note = gpu::note};
 }
 
 }  // namespace opfit::targets

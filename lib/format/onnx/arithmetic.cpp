@@ -55,6 +55,14 @@ Mapping extreme(Op op, std::string type) {
           }};
 }
 
+// Qualcomm's 16-bit Sigmoid must fill the whole range, of which LiteRT's uses half.
+Values logistic(const Site& s) {
+  const Value y = s.w.op("Sigmoid", {s.in()});
+  if (s.node.output()->dtype() != DType::INT16 || !s.w.quantizes(DType::INT16) || s.w.is_for_any_reader()) return {y};
+  const Quantization full = Quantization::per_tensor(0x1p-16F, INT16_MIN);
+  return {s.w.dequantized(s.w.quantized(y, DType::INT16, full), DType::INT16, full)};
+}
+
 Values power(const Site& s) {
   require(s.dtype() == DType::FLOAT32 || s.w.opset() >= 12, "a power of integers needs opset 12");
   return {s.w.op("Pow", s.all_inputs())};
@@ -198,7 +206,7 @@ Mappings arithmetic_mappings() {
       same_operands(LOGICAL_AND, "And"),
       same_operands(LOGICAL_NOT, "Not"),
       same_operands(LOGICAL_OR, "Or"),
-      same_operands(LOGISTIC, "Sigmoid"),
+      {LOGISTIC, logistic},
       extreme(MAXIMUM, "Max"),
       extreme(MINIMUM, "Min"),
       broadcasting(MUL, "Mul"),

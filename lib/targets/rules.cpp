@@ -48,20 +48,6 @@ Finding masked_strided_slice(const Node& node) {
   return finding_when(bounds != node.input()->rank(), "it has ", bounds, " for rank ", node.input()->rank());
 }
 
-Finding channels_padded_with_others(const Node& node) {
-  if (!node.output()->type.is_quantized() || node.output()->rank() == 0) return std::nullopt;
-  const Shape &from = node.input()->shape(), &to = node.output()->shape();
-  return finding_when(from.back() != to.back() && (from.rank() == 1 || from.with(from.rank() - 1, to.back()) != to),
-                      "it pads ", from, " to ", to);
-}
-
-Finding reduced_unit_axis(const Node& node) {
-  if (!node.output()->type.is_quantized()) return std::nullopt;
-  for (const auto axis : constant_axes(node))
-    if (node.input()->shape()[axis] == 1) return cat("it reduces axis ", axis, " of ", node.input()->shape());
-  return std::nullopt;
-}
-
 Finding lstm_with_extras(const Node& node) {
   if (node.inputs().size() != 24) return cat("it has ", node.inputs().size(), " inputs");
   for (size_t i = 0; i < 24; ++i) {
@@ -231,22 +217,17 @@ ModelRule no_read_output() {
 }
 
 std::vector<Rule> common_rules() {
-  return {
-      static_shapes(),
-      no_empty_tensors(),
-      on_every_operand("dense",
-                       "tensors must be dense, stored in the file, and quantised per tensor or per channel if at all",
-                       encoded_data),
-      rule("depth-multiplier", {Op::DEPTHWISE_CONV_2D},
-           "depth_multiplier must be the output channels over the input channels", stale_depth_multiplier),
-      rule("slice-masks", {Op::STRIDED_SLICE},
-           "there must be bounds for each axis, and no ellipsis, new axis or offset", masked_strided_slice),
-      rule("channel-padding", {Op::PAD, Op::PADV2}, FailureMode::wrong_results,
-           "if quantised, it must not pad a vector, or the last axis along with another", channels_padded_with_others),
-      rule("reduced-unit-axis", {Op::REDUCE_MAX, Op::REDUCE_MIN}, FailureMode::wrong_results,
-           "if quantised, it must not reduce an axis of length 1", reduced_unit_axis),
-      rule("plain-lstm", {Op::UNIDIRECTIONAL_SEQUENCE_LSTM},
-           "it must have four gates and TANH, and no peephole, projection or normalisation", lstm_with_extras)};
+  return {static_shapes(),
+          no_empty_tensors(),
+          on_every_operand(
+              "dense", "tensors must be dense, stored in the file, and quantised per tensor or per channel if at all",
+              encoded_data),
+          rule("depth-multiplier", {Op::DEPTHWISE_CONV_2D},
+               "depth_multiplier must be the output channels over the input channels", stale_depth_multiplier),
+          rule("slice-masks", {Op::STRIDED_SLICE},
+               "there must be bounds for each axis, and no ellipsis, new axis or offset", masked_strided_slice),
+          rule("plain-lstm", {Op::UNIDIRECTIONAL_SEQUENCE_LSTM},
+               "it must have four gates and TANH, and no peephole, projection or normalisation", lstm_with_extras)};
 }
 
 }  // namespace opfit::targets

@@ -76,6 +76,17 @@ def test_segnet_keeps_its_pooling_indices(tmp_path):
     assert not fault_on_npu(written(tmp_path, SEGNET.read_bytes(), *STRICT), inputs, expected)
 
 
+def test_equal_codes_keep_their_own_scales(opfit, tmp_path):
+    """Both constants are quantised to the highest code."""
+    text = """<ir_version: 8, opset_import: ["": 17]> affine (float[1, 64] x) => (float[1, 64] y)
+        <float gain = {0.07}, float offset = {1.6}> { a = Mul(x, x) b = Mul(a, gain) c = Add(b, offset) y = Mul(c, x) }"""
+    onnx.save(onnx.parser.parse_model(text), source := tmp_path / "in.onnx")
+    np.save(tmp_path / "x.npy", x := np.random.default_rng(0).uniform(-3, 3, (20, 64)).astype("f4"))
+    flags = ["--quantize", "int16x8", "--calibration", tmp_path / "x.npy"]
+    opfit("convert", source, path := tmp_path / "out.onnx", *STRICT, *flags)
+    assert not (fault := fault_on_npu(path, [x[:1]], run_onnx(source, [x[:1]]))), fault
+
+
 @pytest.mark.parametrize(("mode", "code"), [("int8", onnx.TensorProto.UINT8), ("int16x8", onnx.TensorProto.UINT16)])
 def test_quantised_layers_stay_integers(tmp_path, mode, code):
     source, path = SEGNET.parents[1] / "onnx" / "cnn.onnx", tmp_path / "out.onnx"

@@ -326,6 +326,15 @@ TEST_CASE("running in another type keeps the results") {
     Tensor* y = r.coin() ? s.make(Op::SIN, {x}) : s.make(Op::ATAN2, {x, real(UINT8, {9}, 100)});
     return s.make(Op::QUANTIZE, {y}, {}, {INT8, Quantization::per_tensor(0.025F, 0)});
   });
+  check_alone("reduce-long-axes", 1, [](Sketch& s, Random& r) {
+    return s.make(r.pick({Op::MEAN, Op::REDUCE_MAX}), {s.input(scaled(INT8, {1, 20, 3}, 0.1F)), s.int32s({0, 2})});
+  });
+  check_alone("coarsen-weight-scales", 1, [](Sketch& s, Random& r) {
+    const Tensors inputs{
+        s.input(scaled(INT16, {1, 5, 6, 4}, 1e-4F)), stored(s, r, {INT8, {2, 1, 1, 4}, {{1e-8F, 0.01F}, {0, 0}}}),
+        s.constant(Array::of_integers({INT64, {2}, {{1e-12F, 1e-6F}, {0, 0}}}, {int64_t{1} << 37, 1000}))};
+    return s.make(Op::CONV_2D, inputs, any_strides(r, Padding::SAME), {INT16, Quantization::per_tensor(4e-4F, 0)});
+  });
   check_alone("uint8-layer-as-int8", 1, [](Sketch& s, Random& r) {
     const Tensors inputs{s.input(scaled(UINT8, {1, 5, 6, 2}, 0.02F, 120)),
                          stored(s, r, scaled(UINT8, {3, 2, 2, 2}, 0.01F, 110)),

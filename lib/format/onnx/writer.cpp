@@ -22,7 +22,19 @@ Values Writer::ops(const std::string& type, const Values& inputs, size_t results
   Values outputs;
   while (outputs.size() < results) outputs.push_back(new_name(cat(stem_, "/", type)));
   nodes_.push_back({type, inputs, outputs, attributes});
+  if (type == "DequantizeLinear" && !is_for_any_reader() && !is_trial()) nodes_.back().inputs[0] = unshared(inputs);
   return outputs;
+}
+
+// An NPU gives a constant the first scale that it meets, so equal codes with another scale need a copy.
+Value Writer::unshared(const Values& codes_and_scale) {
+  const Value& codes = codes_and_scale[0];
+  std::map<Values, Value>& copies = copies_by_scale_[codes];
+  const auto [copy, is_new] = copies.try_emplace(codes_and_scale, codes);
+  if (!is_new || copies.size() == 1) return copy->second;
+  const auto original = std::ranges::find(initializers_, codes, &NamedArray::name);
+  if (original != initializers_.end()) initializers_.push_back({copy->second = new_name(codes), original->array});
+  return copy->second;
 }
 
 Value Writer::op(const std::string& type, const Values& inputs, const Attributes& attributes) {

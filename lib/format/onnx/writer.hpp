@@ -88,6 +88,7 @@ class Writer {
   void drop_unused(const std::vector<PortProto>& outputs);
   bool is_fresh(const Value& value) const;
   void require_own_scale(const Tensor* x, const Quantization& quant) const;
+  Value unshared(const Values& codes_and_scale);
   Value named(const Value& value, const Value& name);
   // Unless they are `as_floats`, runtimes keep quantised constants as they are, for an integer kernel.
   enum class Form : uint8_t { unsigned_values, signed_values, as_floats };
@@ -106,6 +107,7 @@ class Writer {
   std::unordered_map<const Tensor*, Value> held_;
   std::unordered_map<std::string, Value> small_constants_;
   std::map<std::tuple<const std::byte*, std::string, Integers>, Value> large_constants_;
+  std::map<Value, std::map<Values, Value>> copies_by_scale_;
   int depth_ = 0;
 };
 

@@ -175,6 +175,18 @@ DEFINE_PATTERN(reduce_extreme_in_float, "Runs an 8-bit REDUCE_MAX or REDUCE_MIN 
   return b.replace(float_as_stored_values(b, result, node.output()));
 }
 
+DEFINE_PATTERN(reduce_long_axes, "Leaves axes of length 1 out of a reduction, and reshapes the result",
+               .exactness = Exactness::within_rounding, .ops = {Op::MEAN, Op::SUM, Op::REDUCE_MAX, Op::REDUCE_MIN}) {
+  require_static_operands(node);
+  Integers axes = constant_axes(node);
+  if (std::erase_if(axes, [&](int64_t axis) { return node.input()->shape()[axis] == 1; }) == 0) return no_match();
+  const Result result = Result::like(node.output());
+  Tensor* y = !axes.empty() ? b.make(node.op, {node.input(), b.int32s(axes)}, {{opt::keep_dims, true}}, result)
+              : node.input()->quant() == node.output()->quant() ? node.input()
+                                                                : b.make(Op::QUANTIZE, {node.input()}, {}, result);
+  return b.replace(b.reshape(y, node.output()->shape()));
+}
+
 // SUM(x) along a short axis  ->  x[0] + x[1] + ...
 DEFINE_PATTERN(short_sum_as_adds, "Replaces an int32 SUM of up to 8 terms with SLICE and ADD", .ops = {Op::SUM}) {
   constexpr Dim max_terms = 8;

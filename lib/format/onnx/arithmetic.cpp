@@ -46,21 +46,21 @@ Mapping broadcasting(Op op, std::string type) {
 
 Mapping extreme(Op op, std::string type) {
   return {op, [type = std::move(type)](const Site& s) {
-            // Qualcomm's compiler has no quantised form with a constant array.
+            // Qualcomm's compiler has no quantised form with a constant array, and a constant must come second.
             const auto operand = [&](In name) {
               const Tensor* x = s.input(name);
               return x->is_constant() && x->shape().elements() > 1 ? s.w.read_unfused(x) : s.in(name);
             };
-            return Values{s.w.extreme(type, operand(In::lhs), operand(In::rhs), s.dtype())};
+            const bool swaps = s.input(In::lhs)->is_constant() && s.input(In::lhs)->type.is_quantized();
+            const Value first = operand(swaps ? In::rhs : In::lhs);
+            return Values{s.w.extreme(type, first, operand(swaps ? In::lhs : In::rhs), s.dtype())};
           }};
 }
 
-// Qualcomm's 16-bit Sigmoid must fill the whole range, of which LiteRT's uses half.
+// Qualcomm's 16-bit Sigmoid refuses LiteRT's scale, and with its own is wrong in SiLU. After a Max it runs in float.
 Values logistic(const Site& s) {
-  const Value y = s.w.op("Sigmoid", {s.in()});
-  if (s.node.output()->dtype() != DType::INT16 || !s.w.quantizes(DType::INT16) || s.w.is_for_any_reader()) return {y};
-  const Quantization full = Quantization::per_tensor(0x1p-16F, INT16_MIN);
-  return {s.w.dequantized(s.w.quantized(y, DType::INT16, full), DType::INT16, full)};
+  const bool is_wide = s.input()->dtype() == DType::INT16 && s.w.quantizes(DType::INT16) && !s.w.is_for_any_reader();
+  return {s.w.op("Sigmoid", {is_wide ? s.w.op("Max", {s.in(), s.w.scalar(-20)}) : s.in()})};
 }
 
 Values power(const Site& s) {

@@ -57,8 +57,6 @@ class Writer {
   Value read_int64(const Tensor* x);
   // A layer's integer bias, whose scales follow from the other operands.
   Value read_bias(const Tensor* bias, const Tensor* x, const Tensor* weights);
-  Value dequantized(const Value& quantized, DType dtype, const Quantization& quant);
-  Value quantized(const Value& reals, DType dtype, const Quantization& quant);
   // Quantises and dequantises values as the tensor is, which gives a layer the pairs that runtimes look for.
   Value requantized(const Tensor* like, const Value& value);
   void define(const Tensor* y, Value value, const Quantization* quant = nullptr);
@@ -94,6 +92,8 @@ class Writer {
   enum class Form : uint8_t { unsigned_values, signed_values, as_floats };
   Value read_constant(const Tensor* x, const Integers& order, const Quantization& quant, Form form);
   Value with_sign_changed(const Value& x, const Tensor* port, DType from, DType to);
+  Value dequantized(const Value& quantized, DType dtype, const Quantization& quant);
+  Value quantized(const Value& reals, DType dtype, const Quantization& quant);
   Value with_offset(const Value& x, DType from, DType to, int64_t offset);
 
   const Model* model_;

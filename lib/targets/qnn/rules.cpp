@@ -16,7 +16,7 @@ bool runs_quantized(const Node& node) {
 Finding channels_padded_with_others(const Node& node) {
   if (!runs_quantized(node) || node.output()->rank() == 0) return std::nullopt;
   const Shape &from = node.input()->shape(), &to = node.output()->shape();
-  const bool pads_others = from.rank() == 1 || from.with(from.rank() - 1, to.back()) != to;
+  const bool pads_others = from.elements() == from.back() || from.with(from.rank() - 1, to.back()) != to;
   return finding_when(from.back() != to.back() && pads_others, "it pads ", from, " to ", to);
 }
 
@@ -37,7 +37,7 @@ Backend qnn_backend() {
   using enum fb::BuiltinOperator;
   using enum FailureMode;
   return {.rules = {rule("channel-padding", {PAD, PADV2}, wrong_results,
-                         "if quantised, it must not pad a vector, or the last axis along with another",
+                         "if quantised, it must not pad the last axis of a single row, or along with another axis",
                          channels_padded_with_others),
                     rule("reduced-unit-axis", {MEAN, REDUCE_MAX, REDUCE_MIN, SUM}, wrong_results,
                          "if quantised, it must not reduce an axis of length 1", reduced_unit_axis),

@@ -8,6 +8,7 @@ namespace opfit::kernels {
 namespace {
 
 constexpr size_t max_queries_in_a_strip = 48;
+constexpr size_t max_unpacked_queries = 4;
 
 }  // namespace
 
@@ -16,6 +17,9 @@ Attention::Attention(AttentionSpec spec, const ConvolutionKernels& matrix, const
       elementwise_(elementwise),
       lanes_(matrix.lanes),
       score_pitch_(round_up(spec_.keys, lanes_)),
+      packs_(spec_.queries > max_unpacked_queries || spec_.depth % lanes_ != 0 || spec_.value_depth % lanes_ != 0 ||
+             spec_.key_layout.order != WeightOrder::outputs_first ||
+             spec_.value_layout.order != WeightOrder::outputs_last),
       by_keys_(matrix, spec_.depth, max_queries_in_a_strip, spec_.query_layout.pitch, score_pitch_),
       by_values_(matrix, spec_.keys, max_queries_in_a_strip, score_pitch_, spec_.value_depth) {}
 
@@ -34,14 +38,15 @@ void Attention::run(const Operands& operands, ThreadPool& pool) const {
     float* const scores = values + by_values_.packed_size(spec_.value_depth);
     for (size_t task = begin; task < end; ++task) {
       const size_t head = task / strips, strip = task % strips;
-      if (task == begin || strip == 0) {
-        const Matrices &k = spec_.key_layout, &v = spec_.value_layout;
-        by_keys_.pack(operands.keys + k.starts[head], spec_.keys, k.order, k.pitch, keys);
-        by_values_.pack(operands.values + v.starts[head], spec_.value_depth, v.order, v.pitch, values);
+      const Matrices &k = spec_.key_layout, &v = spec_.value_layout;
+      const float *own_keys = operands.keys + k.starts[head], *own_values = operands.values + v.starts[head];
+      if (packs_ && (task == begin || strip == 0)) {
+        by_keys_.pack(own_keys, spec_.keys, k.order, k.pitch, keys);
+        by_values_.pack(own_values, spec_.value_depth, v.order, v.pitch, values);
       }
       const size_t first = strip * max_queries_in_a_strip;
-      run_strip(operands, head * spec_.queries + first, std::min(max_queries_in_a_strip, spec_.queries - first), keys,
-                values, scores);
+      run_strip(operands, head * spec_.queries + first, std::min(max_queries_in_a_strip, spec_.queries - first),
+                packs_ ? keys : own_keys, packs_ ? values : own_values, scores);
     }
   });
 }
@@ -64,15 +69,22 @@ void Attention::adjust(const ScoreAdjustment& adjustment, const float* other, si
 void Attention::run_strip(const Operands& operands, size_t first, size_t rows, const float* keys, const float* values,
                           float* scores) const {
   const Matrices& q = spec_.query_layout;
-  by_keys_.run(operands.queries + q.starts[first / spec_.queries] + first % spec_.queries * q.pitch, rows, keys,
-               spec_.keys, scores);
+  const float* const queries = operands.queries + q.starts[first / spec_.queries] + first % spec_.queries * q.pitch;
+  if (packs_) by_keys_.run(queries, rows, keys, spec_.keys, scores);
+  for (size_t row = 0; !packs_ && row < rows; ++row)
+    elementwise_.dot_rows(queries + row * q.pitch, {keys, spec_.keys, spec_.depth, spec_.key_layout.pitch},
+                          scores + row * score_pitch_);
   for (size_t i = 0; i < spec_.adjustments.size(); ++i)
     adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
   std::array<float, max_queries_in_a_strip> divisors{};
   for (size_t row = 0; row < rows; ++row)
     divisors[row] = elementwise_.exponentiate(scores + row * score_pitch_, spec_.keys, spec_.beta);
   float* const output = operands.output + first * spec_.value_depth;
-  by_values_.run(scores, rows, values, spec_.value_depth, output);
+  if (packs_) by_values_.run(scores, rows, values, spec_.value_depth, output);
+  for (size_t row = 0; !packs_ && row < rows; ++row)
+    elementwise_.mix_rows(scores + row * score_pitch_,
+                          {values, spec_.keys, spec_.value_depth, spec_.value_layout.pitch},
+                          output + row * spec_.value_depth);
   static const BinaryFunction division{Binary::divide, Element::float32, {-INFINITY, INFINITY}};
   elementwise_.binary(division,
                       {{output, 1, spec_.value_depth}, {divisors.data(), 0, 1}, output, rows, spec_.value_depth});

@@ -60,6 +60,7 @@ class Attention {
   const ElementwiseKernels& elementwise_;
   size_t lanes_;
   size_t score_pitch_;
+  bool packs_;  // The few queries of one token read the keys and values where they lie.
   PanelProduct by_keys_;
   PanelProduct by_values_;
 };

@@ -72,6 +72,13 @@ struct ByteQuantization {
   int32_t zero_point;
 };
 
+struct SpacedRows {
+  const float* data;
+  size_t count;
+  size_t depth;
+  size_t pitch;
+};
+
 struct ElementwiseKernels {
   void (*binary)(const BinaryFunction&, const BinaryJob&);
   void (*unary)(const UnaryFunction&, const float* in, size_t count, float* out);
@@ -83,6 +90,9 @@ struct ElementwiseKernels {
   void (*sum_rows)(const float* in, size_t rows, size_t depth, float* sums);  // In any order.
   // Of each row less its centre, if there are any. In any order too.
   void (*mean_squares)(const float* in, size_t rows, size_t depth, const float* centres, float* means);
+  // A vector times unpacked rows: its product with each, or their sum with it as weights. `depth` is whole vectors.
+  void (*dot_rows)(const float* vector, const SpacedRows& rows, float* products);
+  void (*mix_rows)(const float* weights, const SpacedRows& rows, float* sum);
 };
 
 // Null for `scalar`. The CPU must be able to run `isa`.

@@ -61,7 +61,8 @@ TEST_CASE("attention is one step, with any scales and masks") {
     Random random(seed);
     Model model;
     Sketch sketch(model);
-    const Dim batch = 2, heads = 3, queries = random.between(1, 9), keys = random.between(1, 20), depth = 3;
+    const Dim batch = 2, heads = 3, queries = random.between(1, 9), keys = random.between(1, 20);
+    const Dim depth = seed % 2 == 0 ? 3 : 16, value_depth = seed % 2 == 0 ? 5 : 80;  // Whole vectors are not packed.
     const bool keys_are_rows = random.coin();
     Tensor* scores = sketch.make(
         Op::BATCH_MATMUL,
@@ -81,7 +82,7 @@ TEST_CASE("attention is one step, with any scales and masks") {
         scores = sketch.make(Op::SUB, {scores, float_input(sketch, Shape(shape.begin() + 1, shape.end()))});
     }
     Tensor* shares = sketch.make(Op::SOFTMAX, {scores}, {{opt::beta, 0.5F}});
-    sketch.output(sketch.make(Op::BATCH_MATMUL, {shares, float_input(sketch, {batch, heads, keys, 5})}));
+    sketch.output(sketch.make(Op::BATCH_MATMUL, {shares, float_input(sketch, {batch, heads, keys, value_depth})}));
     const FusedRun run = run_fused(model, random);
     CAPTURE(seed);
     CHECK(run.kernels == std::vector<std::string>{"attention"});

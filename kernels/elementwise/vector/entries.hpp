@@ -12,6 +12,8 @@ void dequantize(const ByteQuantization& coding, const uint8_t* in, size_t count,
 void softmax(const float* in, size_t rows, size_t depth, float beta, float* out);
 float exponentiate(float* row, size_t depth, float beta);
 void mean_squares(const float* in, size_t rows, size_t depth, const float* centres, float* means);
+void dot_rows(const float* vector, const SpacedRows& rows, float* products);
+void mix_rows(const float* weights, const SpacedRows& rows, float* sum);
 void sum_rows(const float* in, size_t rows, size_t depth, float* sums);
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -9,6 +9,8 @@ extern constinit const ElementwiseKernels elementwise_table{.binary = binary,
                                                             .softmax = softmax,
                                                             .exponentiate = exponentiate,
                                                             .sum_rows = sum_rows,
-                                                            .mean_squares = mean_squares};
+                                                            .mean_squares = mean_squares,
+                                                            .dot_rows = dot_rows,
+                                                            .mix_rows = mix_rows};
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Fits the costs in xnnpack.toml to LiteRT's times on this machine, or measures their error.
 
-    fit_costs.py              prints the [costs] tables, from single operators of many shapes
-    fit_costs.py FOLDER...    compares the estimates with the times of the models in the folders
+fit_costs.py              prints the [costs] tables, from single operators of many shapes
+fit_costs.py FOLDER...    compares the estimates with the times of the models in the folders
 """
 
 import itertools
@@ -58,7 +58,11 @@ def case(op, graph, dtype, shape):
         "SLICE": lambda: ([ints(graph, [0] * 4), ints(graph, [n, h, w, c // 2])], (n, h, w, c // 2), {}),
         "GATHER": lambda: ([ints(graph, RANDOM.permutation(w))], shape, {"table": "GatherOptions", "axis": 2}),
         "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": lambda: ([ints(graph, [2 * h, 2 * w])], (n, 2 * h, 2 * w, c), {}),
-        "CONCATENATION": lambda: (graph.flat.inputs[:1], (n, h, w, 2 * c), {"table": "ConcatenationOptions", "axis": 3}),
+        "CONCATENATION": lambda: (
+            graph.flat.inputs[:1],
+            (n, h, w, 2 * c),
+            {"table": "ConcatenationOptions", "axis": 3},
+        ),
     }
     return *next((make for names, make in cases.items() if op in names.split()), lambda: ([], shape, {}))(), 0
 
@@ -89,7 +93,9 @@ def measure(op, dtype, shape, side):
         "row": 1 if is_one_row else np.prod(largest[:-1]),
     }
     if macs:
-        features |= {key: macs * (dtype == own) for key, own in zip(("mac", "mac_8bit", "mac_16bit"), QUANT, strict=True)}
+        features |= {
+            key: macs * (dtype == own) for key, own in zip(("mac", "mac_8bit", "mac_16bit"), QUANT, strict=True)
+        }
     return features, nanoseconds
 
 
@@ -117,7 +123,10 @@ def print_costs():
         for op in ops:
             is_layer = "CONV" in op
             dtypes = list(QUANT)[: 3 if is_layer else 2]
-            samples = {dtype: [measure(op, dtype, shape, side) for shape in SHAPES[: 8 if is_layer else None]] for dtype in dtypes}
+            samples = {
+                dtype: [measure(op, dtype, shape, side) for shape in SHAPES[: 8 if is_layer else None]]
+                for dtype in dtypes
+            }
             dtypes = runs[side, op] = [dtype for dtype in dtypes if all(samples[dtype])]
             # The CPU's prices matter for the types that XNNPACK lacks. Its CONCATENATION is slow only where it rescales.
             if side == "cpu" and not is_layer:

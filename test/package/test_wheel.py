@@ -35,7 +35,9 @@ def test_verify_and_bench():
     assert (timing["runs"], timing["threads"]) == (3, 2) and timing["profile"]
     model = opfit.Model(converted)
     model.reset()
-    assert model.outputs[0].name == "scores" and model.signatures == [s["key"] for s in opfit.inspect(converted)["signatures"]]
+    assert model.outputs[0].name == "scores" and model.signatures == [
+        s["key"] for s in opfit.inspect(converted)["signatures"]
+    ]
 
 
 @pytest.mark.parametrize("order", ["opfit, ssl", "ssl, opfit"])

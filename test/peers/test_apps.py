@@ -41,7 +41,9 @@ def classifier(is_planar=False, gives_logits=False):
     if gives_logits:
         model.main.flat.outputs.append(logits)
         signature = schema.SignatureDefT(signatureKey="serving_default", inputs=[schema.TensorMapT("image", 0)])
-        signature.outputs = [schema.TensorMapT(*port) for port in zip(("scores", "logits"), model.main.flat.outputs, strict=True)]
+        signature.outputs = [
+            schema.TensorMapT(*port) for port in zip(("scores", "logits"), model.main.flat.outputs, strict=True)
+        ]
         model.flat.signatureDefs = [signature]
     return model.to_bytes()
 
@@ -151,7 +153,13 @@ def test_mediapipe_detects(opfit, work, flags):
     with vision.ObjectDetector.create_from_options(options) as task:
         (found,) = task.detect(as_image(photo(1))).detections
     box = found.bounding_box
-    assert (found.categories[0].category_name, box.origin_x, box.origin_y, box.width, box.height) == ("green", 6, 4, 4, 8)
+    assert (found.categories[0].category_name, box.origin_x, box.origin_y, box.width, box.height) == (
+        "green",
+        6,
+        4,
+        4,
+        8,
+    )
 
 
 def test_outputs_are_renamed_and_reordered(opfit, work):
@@ -165,7 +173,9 @@ def test_outputs_are_renamed_and_reordered(opfit, work):
     assert [port["name"] for port in facts["signatures"][0]["outputs"]] == ["logits", "probabilities"]
     assert [port.get("files") for port in facts["described"]["outputs"]] == [None, ["labels.txt"]]
     x = [np.ones((1, 16, 16, 3), "f4")]
-    np.testing.assert_array_equal(run_litert((work / "out.tflite").read_bytes(), x), run_litert(classifier(gives_logits=True), x)[::-1])
+    np.testing.assert_array_equal(
+        run_litert((work / "out.tflite").read_bytes(), x), run_litert(classifier(gives_logits=True), x)[::-1]
+    )
 
 
 def zipped(parts):
@@ -183,7 +193,11 @@ def test_a_task_bundle_keeps_its_other_parts(opfit, work):
     data = (work / "out.task").read_bytes()
     outer = zipfile.ZipFile(io.BytesIO(data))
     nested = zipfile.ZipFile(io.BytesIO(outer.read("hand.task")))
-    assert (outer.namelist(), outer.read("mesh.bin"), nested.read("notes")) == (["a.tflite", "hand.task", "mesh.bin"], b"abc", b"inner")
+    assert (outer.namelist(), outer.read("mesh.bin"), nested.read("notes")) == (
+        ["a.tflite", "hand.task", "mesh.bin"],
+        b"abc",
+        b"inner",
+    )
     assert outer.read("a.tflite") == nested.read("b.tflite") != classifier()
     assert data.find(outer.read("a.tflite")) % 16 == data.rfind(nested.read("b.tflite")) % 16 == 0
 
@@ -198,7 +212,9 @@ def test_a_task_bundle_keeps_its_other_parts(opfit, work):
     opfit("convert", "in.tflite", "new.task", status=2)
 
     opfit("convert", "in.task", "--out-dir", "batch", "--only", "a.tflite", "--quantize", "float16")
-    assert zipfile.ZipFile(io.BytesIO(zipfile.ZipFile("batch/in.task").read("hand.task"))).read("b.tflite") == classifier()
+    assert (
+        zipfile.ZipFile(io.BytesIO(zipfile.ZipFile("batch/in.task").read("hand.task"))).read("b.tflite") == classifier()
+    )
     assert "would be" in opfit("convert", "in.task", "none.task", "--max-flash", "1K", status=3).stderr
     assert not (work / "none.task").exists()
 

@@ -55,7 +55,9 @@ class Bytes(str):
 
 
 def flex_options(op, attributes):
-    node_def = b"".join(field(5, field(1, key.encode()) + field(2, attribute(value))) for key, value in attributes.items())
+    node_def = b"".join(
+        field(5, field(1, key.encode()) + field(2, attribute(value))) for key, value in attributes.items()
+    )
     return flexbuffers.Dumps([op, Bytes(node_def.decode("latin-1"))])
 
 
@@ -73,7 +75,9 @@ def check(opfit, folder, name, inputs, expected, options, *flags, **form):
     expected = [np.asarray(y) for y in expected]
     fed = one_node(folder / "in.tflite", name, inputs, expected, options, **form)
     np.savez(folder / "x.npz", *fed)
-    done = opfit("convert", folder / "in.tflite", folder / "out.tflite", "--verify", "--input", folder / "x.npz", *flags)
+    done = opfit(
+        "convert", folder / "in.tflite", folder / "out.tflite", "--verify", "--input", folder / "x.npz", *flags
+    )
     assert done.stderr == ""
     assert "was not checked" in done.stdout
     assert_close(run_litert((folder / "out.tflite").read_bytes(), fed), expected, 1e-5, name)
@@ -88,7 +92,10 @@ def scattered(start, places, updates, how):
 def transposed_convolution(x, weights, size, stride):
     """With SAME padding."""
     axes = x.ndim - 2
-    full = np.zeros([1, *[(n - 1) * stride + k for n, k in zip(x.shape[1:-1], weights.shape, strict=False)], weights.shape[-2]], "f4")
+    full = np.zeros(
+        [1, *[(n - 1) * stride + k for n, k in zip(x.shape[1:-1], weights.shape, strict=False)], weights.shape[-2]],
+        "f4",
+    )
     for place in np.ndindex(*x.shape[1:-1]):
         window = [slice(p * stride, p * stride + k) for p, k in zip(place, weights.shape, strict=False)]
         full[(0, *window)] += weights @ x[(0, *place)]
@@ -228,7 +235,9 @@ def test_suppression_with_equal_scores(opfit, tmp_path, seed):
     limits = [Stored(value) for value in (i32(count), f32(0.3), f32(0.25), f32(sigma))]
     expected = [ints(*kept, *padding), f32([*kept.values(), *padding]), i32(len(kept))]
     options = flex_options("NonMaxSuppressionV5", {"pad_to_max_output_size": pads})
-    check(opfit, tmp_path, "FlexNonMaxSuppressionV5", [boxes, scores, *limits], expected, options, open_outputs=not pads)
+    check(
+        opfit, tmp_path, "FlexNonMaxSuppressionV5", [boxes, scores, *limits], expected, options, open_outputs=not pads
+    )
 
 
 @pytest.mark.parametrize("target", [None, "tflite-micro"])
@@ -243,7 +252,10 @@ def test_combined_suppression(opfit, tmp_path, seed, target):
         found = []
         for label in range(classes):
             own = boxes[image, :, label % boxes.shape[2]]
-            found += [(score, label, own[i]) for i, score in survivors(own, scores[image, :, label], per_class, 0.3, 0.4).items()]
+            found += [
+                (score, label, own[i])
+                for i, score in survivors(own, scores[image, :, label], per_class, 0.3, 0.4).items()
+            ]
         for slot, (score, label, box) in enumerate(sorted(found, key=lambda item: -item[0])[:total]):
             expected[0][image, slot], expected[1][image, slot], expected[2][image, slot] = box.clip(0, 1), score, label
             expected[3][image] += 1

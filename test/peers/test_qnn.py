@@ -32,7 +32,11 @@ def fault_on_npu(path, inputs, expected):
         if (got.shape, got.dtype) != (want.shape, want.dtype):
             return f"{got.dtype}{got.shape} instead of {want.dtype}{want.shape}"
         peak = np.abs(np.float64(want)).max()
-        allowed = 0.02 * peak + 1e-3 if want.dtype.kind == "f" else {"int8": 5, "uint8": 5, "int16": 700}.get(want.dtype.name, 0)
+        allowed = (
+            0.02 * peak + 1e-3
+            if want.dtype.kind == "f"
+            else {"int8": 5, "uint8": 5, "int16": 700}.get(want.dtype.name, 0)
+        )
         wrong = ~(np.abs(np.float64(got) - want) <= allowed)
         if wrong.mean() > 0.05:
             return f"{wrong.sum()} of {wrong.size} differ: {got[wrong][:4]} instead of {want[wrong][:4]}"

@@ -113,8 +113,9 @@ def fitted(samples, call):
 
 
 def print_costs():
-    ops = """ADD MUL CONV_2D DEPTHWISE_CONV_2D SOFTMAX MAX_POOL_2D AVERAGE_POOL_2D MEAN SUM REDUCE_MAX ARG_MAX TRANSPOSE SLICE
-    GATHER CONCATENATION RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR QUANTIZE DEQUANTIZE LOGISTIC HARD_SWISH GELU EXP""".split()
+    ops = ["ADD", "MUL", "CONV_2D", "DEPTHWISE_CONV_2D", "SOFTMAX", "MAX_POOL_2D", "AVERAGE_POOL_2D", "MEAN", "SUM"]
+    ops += ["REDUCE_MAX", "ARG_MAX", "TRANSPOSE", "SLICE", "GATHER", "CONCATENATION", "RESIZE_BILINEAR"]
+    ops += ["RESIZE_NEAREST_NEIGHBOR", "QUANTIZE", "DEQUANTIZE", "LOGISTIC", "HARD_SWISH", "GELU", "EXP"]
     call = measure("ADD", "float32", (1, 1, 1, 1), "backend")[1]
     print(f"[costs]\npartition = {call:.0f}")
     runs = {}
@@ -128,7 +129,7 @@ def print_costs():
                 for dtype in dtypes
             }
             dtypes = runs[side, op] = [dtype for dtype in dtypes if all(samples[dtype])]
-            # The CPU's prices matter for the types that XNNPACK lacks. Its CONCATENATION is slow only where it rescales.
+            # The CPU's prices matter for the types that XNNPACK lacks. Its CONCATENATION is slow only to rescale.
             if side == "cpu" and not is_layer:
                 lacking = [dtype for dtype in dtypes if dtype not in runs["backend", op]]
                 dtypes = [] if op == "CONCATENATION" else lacking or dtypes

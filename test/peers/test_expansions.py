@@ -164,7 +164,12 @@ CASES = [
     ("L2Loss", [X], [(X * X).sum() / 2], {}),
     ("Bucketize", [f32([-2, 0, 0.2, 3])], [ints(0, 2, 2, 3)], {"boundaries": [-1.0, 0.0, 0.5]}),
     ("FakeQuantWithMinMaxArgs", [f32([-1, 0.4, 1.6, 9])], [f32([0, 0, 2, 3])], {"min": 0.0, "max": 3.0, "num_bits": 2}),
-    ("FakeQuantWithMinMaxVars", [f32([-5, 0.4, 0.6]), Stored(f32(-1)), Stored(f32(1))], [f32([-1, 0, 1])], {"num_bits": 2, "narrow_range": True}),
+    (
+        "FakeQuantWithMinMaxVars",
+        [f32([-5, 0.4, 0.6]), Stored(f32(-1)), Stored(f32(1))],
+        [f32([-1, 0, 1])],
+        {"num_bits": 2, "narrow_range": True},
+    ),
     ("RFFT", [WAVE, Stored(ints(8))], [np.fft.rfft(WAVE).astype("c8")], {}),
     ("RFFT2D", [WAVE, Stored(ints(2, 8))], [np.fft.rfft2(WAVE).astype("c8")], {}),
     ("Real", [X + 2j], [X], {}),
@@ -174,13 +179,38 @@ CASES = [
     ("ResizeBilinear", [IMAGE, Stored(ints(2, 2))], [BLOCKS.mean((2, 4))], {"half_pixel_centers": True}),
     ("SpaceToDepth", [IMAGE], [BLOCKS.transpose(0, 1, 3, 2, 4, 5).reshape(1, 2, 2, 16)], {"block_size": 2}),
     ("DepthToSpace", [IMAGE], [IMAGE.reshape(1, 4, 4, 2, 2).swapaxes(2, 3).reshape(1, 8, 8, 1)], {"block_size": 2}),
-    ("SpaceToBatchND", [IMAGE, Stored(ints(2, 1)), Stored(np.zeros((2, 2), "i4"))], [np.concatenate([IMAGE[:, ::2], IMAGE[:, 1::2]])], {}),
-    ("BatchToSpaceND", [np.concatenate([IMAGE[:, ::2], IMAGE[:, 1::2]]), Stored(ints(2, 1)), Stored(np.zeros((2, 2), "i4"))], [IMAGE], {}),
+    (
+        "SpaceToBatchND",
+        [IMAGE, Stored(ints(2, 1)), Stored(np.zeros((2, 2), "i4"))],
+        [np.concatenate([IMAGE[:, ::2], IMAGE[:, 1::2]])],
+        {},
+    ),
+    (
+        "BatchToSpaceND",
+        [np.concatenate([IMAGE[:, ::2], IMAGE[:, 1::2]]), Stored(ints(2, 1)), Stored(np.zeros((2, 2), "i4"))],
+        [IMAGE],
+        {},
+    ),
     ("LRN", [IMAGE], [IMAGE / np.sqrt(1 + (IMAGE**2).sum(-1, keepdims=True))], {}),
-    ("FusedBatchNormV3", [IMAGE, *map(Stored, [SCALE, SCALE, SCALE, VARIANCE])], [(IMAGE - SCALE) / np.sqrt(VARIANCE + 0.5) * SCALE + SCALE, SCALE, VARIANCE], {"is_training": False, "epsilon": 0.5}),
-    ("Conv2DBackpropInput", [Stored(ints(1, 8, 8, 2)), Stored(W2), IMAGE], [transposed_convolution(IMAGE, W2, 8, 2)], {"strides": [1, 2, 2, 1], **SAME}),
-    ("Conv3DBackpropInputV2", [Stored(ints(1, 3, 3, 3, 2)), Stored(W3), VOLUME], [transposed_convolution(VOLUME, W3, 3, 2)], {"strides": [1, 2, 2, 2, 1], **SAME}),
-]  # fmt: skip
+    (
+        "FusedBatchNormV3",
+        [IMAGE, *map(Stored, [SCALE, SCALE, SCALE, VARIANCE])],
+        [(IMAGE - SCALE) / np.sqrt(VARIANCE + 0.5) * SCALE + SCALE, SCALE, VARIANCE],
+        {"is_training": False, "epsilon": 0.5},
+    ),
+    (
+        "Conv2DBackpropInput",
+        [Stored(ints(1, 8, 8, 2)), Stored(W2), IMAGE],
+        [transposed_convolution(IMAGE, W2, 8, 2)],
+        {"strides": [1, 2, 2, 1], **SAME},
+    ),
+    (
+        "Conv3DBackpropInputV2",
+        [Stored(ints(1, 3, 3, 3, 2)), Stored(W3), VOLUME],
+        [transposed_convolution(VOLUME, W3, 3, 2)],
+        {"strides": [1, 2, 2, 2, 1], **SAME},
+    ),
+]
 OPEN_CASES = [
     ("Range", [i32(2), i32(9), i32(3)], [ints(2, 5, 8)], {}),
     ("Where", [X > 0], [np.argwhere(X > 0)], {}),

@@ -23,7 +23,7 @@ STRICT = ["--target", "qnn", "--strict", "--state", "reset"]
 
 
 def fault_on_npu(path, inputs, expected):
-    """Floats there are float16, and so are some steps on quantised values. A few results may fall across a threshold."""
+    """Floats there are float16, and so are some steps on quantised values. A few results may cross a threshold."""
     try:
         outputs = isolated(run_qnn, path, inputs, seconds=120)
     except BackendError as error:
@@ -83,7 +83,8 @@ def test_segnet_keeps_its_pooling_indices(tmp_path):
 def test_equal_codes_keep_their_own_scales(opfit, tmp_path):
     """Both constants are quantised to the highest code."""
     text = """<ir_version: 8, opset_import: ["": 17]> affine (float[1, 64] x) => (float[1, 64] y)
-        <float gain = {0.07}, float offset = {1.6}> { a = Mul(x, x) b = Mul(a, gain) c = Add(b, offset) y = Mul(c, x) }"""
+        <float gain = {0.07}, float offset = {1.6}>
+        { a = Mul(x, x) b = Mul(a, gain) c = Add(b, offset) y = Mul(c, x) }"""
     onnx.save(onnx.parser.parse_model(text), source := tmp_path / "in.onnx")
     np.save(tmp_path / "x.npy", x := np.random.default_rng(0).uniform(-3, 3, (20, 64)).astype("f4"))
     flags = ["--quantize", "int16x8", "--calibration", tmp_path / "x.npy"]

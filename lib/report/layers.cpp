@@ -61,7 +61,7 @@ std::vector<ListedOperator> list_operators(const Model& model) {
       for (const Tensor* x : node.inputs())
         if (x != nullptr && positions.contains(x->producer())) listed.sources.push_back(positions[x->producer()]);
       std::ranges::sort(listed.sources);
-      listed.sources.erase(std::ranges::unique(listed.sources).begin(), listed.sources.end());
+      listed.sources.erase(std::unique(listed.sources.begin(), listed.sources.end()), listed.sources.end());
     }
   for (size_t i = 0; const size_t bytes : live_bytes_by_node(model)) all.at(i++).live_bytes = bytes;
   return all;

@@ -10,9 +10,10 @@ using U64 = Vector<uint64_t>;
 inline U64 multiply_even_lanes(I32 a, I32 b);
 inline I32 blend_even_and_odd(I32 even, I32 odd);
 inline I32 multiply_pairs(I32 a, I32 b);
-inline I16 multiply_byte_pairs(I32 unsigned_bytes, I32 signed_bytes);
+// In these two, the bytes of `a` are unsigned and those of `b` signed.
+inline I16 multiply_byte_pairs(I32 a, I32 b);
 #if defined(OPFIT_BYTE_DOT)
-inline I32 add_byte_products(I32 sum, I32 unsigned_bytes, I32 signed_bytes);
+inline I32 add_byte_products(I32 sum, I32 a, I32 b);
 #endif
 
 using ProductRounding = U64;

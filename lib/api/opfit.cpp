@@ -103,7 +103,10 @@ Report verify(const Source& first, const Source& second, const VerifyOptions& op
     auto models = open_models(file_of(first), file_of(second), {}, shapes_of_samples(options.input, options.samples));
     const Normalization scaling = allowing_for(declared_changes(models.first, models.second), settled).normalization;
     if (!options.samples.empty())
-      settled.samples = [&](const EntryPoint& entry) { return samples_in(entry, arrays_of(options.samples), scaling); };
+      settled.samples = [&](const opfit::Model& model, const EntryPoint& entry) -> std::optional<SampleSet> {
+        if (entry.subgraph != model.main_index()) return std::nullopt;
+        return samples_in(entry, arrays_of(options.samples), scaling);
+      };
     if (options.fused) models.second = transforms::simplified_for_running(models.second);
     const Verification done =
         verify_models(models.first, models.second, settled,

@@ -97,7 +97,9 @@ void measure_accuracy(const Model& original, const Model& result, const Transfor
       {.min_snr = request.snr_floor(), .settings = request.settings, .samples_at_once = request.settings.threads});
   checks.settings.threads = 1;
   if (request.open_samples)
-    checks.samples = [&](const EntryPoint& entry) { return samples_to_measure(request, entry, pair.first()); };
+    checks.samples = [&](const Model& model, const EntryPoint& entry) {
+      return samples_to_measure(request, entry, model);
+    };
   Verification measured;
   try {
     measured = verify(pair.first(), pair.second(), checks);

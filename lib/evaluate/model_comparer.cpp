@@ -80,7 +80,7 @@ ModelComparer::ModelComparer(const Model& expected, const Model& found, const st
                         {found, comparing_settings(options.settings, std::nullopt, options.fuses_second)}});
   for (const EntryPair& entry : entries) {
     first_outputs_.push_back(result.outputs.size());
-    const bool is_given = entry.expected.subgraph == expected.main_index() && !options.input_files.empty();
+    const bool is_given = entry.expected.subgraph == expected.main_index() && options.has_real_inputs();
     const std::vector<bool> varies = outputs_that_vary(*entry.expected.graph);
     for (size_t i = 0; i < varies.size(); ++i) {
       const Tensor& output = *entry.expected.graph->outputs()[i];

@@ -87,7 +87,7 @@ double expected_work(const Model& model, const std::vector<EntryPair>& entries, 
 // run on generated inputs may take only a few times what those call for.
 double work_limit_for(const Model& model, const std::vector<EntryPair>& entries, const VerifyOptions& options) {
   constexpr double always_allowed = 4e9;
-  if (!options.input_files.empty() || options.samples) return ops::default_work_limit;
+  if (options.has_real_inputs()) return ops::default_work_limit;
   return std::min(always_allowed + 4 * expected_work(model, entries, 1000), ops::default_work_limit);
 }
 
@@ -150,7 +150,7 @@ class Verifier {
     const bool is_for_first = narrows || !std::ranges::is_sorted(entry.inputs);
     std::optional<SampleSet> samples;
     if (options_.samples)
-      samples = options_.samples(entry.expected);
+      samples = options_.samples(expected_, entry.expected);
     else if (!options_.input_files.empty() && entry.expected.subgraph == expected_.main_index())
       samples = open_inputs(is_for_first ? entry.expected : entry.found, options_.input_files, options_.normalization,
                             options_.interface.retyped);
@@ -335,11 +335,11 @@ class Verifier {
       const std::string finding = cat("output ", in_quotes(result_.outputs[i].name), " is ", evidence[i].weakness(),
                                       " on every input that was tried");
       if (evidence[i].is_all_nan() || !has_informative)
-        fail(finding, ", so comparing it shows nothing; give ", options_.input_files.empty() ? "real" : "other",
+        fail(finding, ", so comparing it shows nothing; give ", options_.has_real_inputs() ? "other" : "real",
              " inputs with --input");
       result_.notes.push_back(finding);
     }
-    if (!comparer_.suspect().empty() && options_.input_files.empty())
+    if (!comparer_.suspect().empty() && !options_.has_real_inputs())
       result_.notes.push_back(cat("tensor ", in_quotes(comparer_.suspect()),
                                   " is not identical in the two models; real inputs (--input) may show more"));
   }

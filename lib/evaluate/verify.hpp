@@ -22,7 +22,7 @@ struct VerifyOptions {
   std::optional<double> min_snr;
   double max_floor_on_generated = INFINITY;  // since a model quantised for real inputs does worse on those
   // In place of the files: real inputs for an entry point of the first model, if there are any.
-  std::function<std::optional<SampleSet>(const EntryPoint&)> samples;
+  std::function<std::optional<SampleSet>(const Model&, const EntryPoint&)> samples;
   InterfaceRules interface;
   bool runs_samples_apart = false;  // the first model takes the second's batch in pieces of its own batch size
   bool keeps_state = true;          // from one input to the next
@@ -30,6 +30,8 @@ struct VerifyOptions {
   ops::RunSettings settings;
   int samples_at_once = 1;  // each on a thread of its own; it makes no difference to the result
   bool fuses_second = false;
+
+  bool has_real_inputs() const { return !input_files.empty() || samples; }
 };
 
 struct OutputVerdict {

@@ -50,3 +50,10 @@ TEST_CASE("save writes the model as it is, and a failed convert leaves it so") {
   CHECK(Model::load(path).check("xnnpack").problems.empty());
   std::filesystem::remove(path);
 }
+
+TEST_CASE("one sample in memory is enough to verify, as one file is") {
+  const opfit::api::Source source{"test/data/segnet/model.tflite"};
+  opfit::api::VerifyOptions options;
+  options.samples = {Model::load(source.path).inputs()};
+  CHECK(opfit::api::verify(source, source, options).status == 0);
+}

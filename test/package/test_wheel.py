@@ -29,8 +29,10 @@ def test_python_and_the_command_write_the_same_verified_model(tmp_path):
 def test_verify_and_bench():
     converted = opfit.convert(SEGNET, rename_output={"Identity": "scores"}).model
     assert opfit.verify(SEGNET, converted, (image for image in IMAGES[:2]))["agrees"]
+    assert opfit.verify(SEGNET, converted, IMAGES[:1])["agrees"]
+    int8 = opfit.convert(SEGNET, quantize="int8", calibration=IMAGES).model
     with pytest.raises(opfit.ResultsDiffer):
-        opfit.verify(SEGNET, opfit.convert(SEGNET, quantize="float16").model, IMAGES[:1], tolerance=1e-9)
+        opfit.verify(SEGNET, int8, IMAGES[:1], min_snr=200)
     timing = opfit.bench(converted, IMAGES[:1], runs=3, profile=True, threads=2)
     assert (timing["runs"], timing["threads"]) == (3, 2) and timing["profile"]
     model = opfit.Model(converted)

@@ -31,7 +31,7 @@ def works(target, folder, case):
     """Call broken_rules first, which writes the model."""
     try:
         if target == "ethos-u":
-            return not isolated(left_on_cpu, folder, seconds=120)
+            return not isolated(left_on_cpu, folder, target, seconds=120)
         outputs = run_micro(case.model.to_bytes(), case.inputs, case.graph.flat.outputs)
     except BackendError:
         return False

@@ -66,9 +66,9 @@ def nested(depth, last_calls):
     model = Model()
     for graph in [model.main, *(Graph(model) for _ in range(depth))]:
         callee = graph.index + 1 if graph.index < depth else last_calls
-        operands = [graph.constant(np.bool_([True])), graph.input("int32", [1])]
+        operands = [graph.input("bool", [1])] * 2
         branches = {"then_subgraph_index": callee, "else_subgraph_index": callee}
-        graph.node("IF", operands, [graph.output("int32", [1])], "IfOptions", **branches)
+        graph.node("IF", operands, [graph.output("bool", [1])], "IfOptions", **branches)
     return model
 
 
@@ -118,7 +118,7 @@ def test_the_limits_themselves_are_allowed_and_flags_move_them(opfit, tmp_path):
     opfit("verify", path, path, status=1)
     opfit("verify", path, path, "--work-limit", "1e10")
     opfit("run", path, "--memory-limit", "1MiB")
-    opfit("run", path, "--memory-limit", "100KiB", status=1)
+    opfit("run", path, "--memory-limit", "90KiB", status=1)
 
 
 def test_running_out_of_memory_below_the_limit_is_an_error_too(tmp_path):

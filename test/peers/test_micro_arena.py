@@ -208,7 +208,7 @@ def test_output_of_vela(opfit, tmp_path, has_weights):
     for port in (*case.graph.flat.inputs, *case.graph.flat.outputs):  # as Keras writes them
         case.graph.flat.tensors[port].shapeSignature = [-1, *case.graph.flat.tensors[port].shape[1:]]
     (tmp_path / "fitted.tflite").write_bytes(case.model.to_bytes())
-    assert isolated(left_on_cpu, tmp_path, seconds=120) == []
+    assert isolated(left_on_cpu, tmp_path, "ethos-u", seconds=120) == []
     flags = "--target", "tflite-micro", "--strict", "--report", "-"
     after = json.loads(opfit("convert", tmp_path / "fitted_vela.tflite", tmp_path / "model.cc", *flags).stdout)["after"]
     graph = schema.ModelT.InitFromPackedBuf((tmp_path / "fitted_vela.tflite").read_bytes(), 0).subgraphs[0]

@@ -233,9 +233,13 @@ def top_k(case):
 @generates("NON_MAX_SUPPRESSION_V4")
 def non_max_suppression(case):
     count = case.between(1, 40)
-    boxes, scores = (case.rng.integers(0, 6, shape).astype("f4") for shape in ((count, 4), count))
+    # LiteRT's order among equal scores is that of its heap, which the kernel follows and an unrolled form cannot.
+    can_unroll = case.has_fixed_parameters or case.pick(True, False)
+    boxes = case.rng.integers(0, 6, (count, 4)).astype("f4")
+    scores = (case.rng.permutation(count) * 6 / count if can_unroll else case.rng.integers(0, 6, count)).astype("f4")
     thresholds = [case.constant(np.array(value, "f4")) for value in (case.pick(0.25, 0.5), case.pick(-1, 2))]
-    inputs = [case.input(boxes), case.input(scores), case.parameter(case.between(1, 50)), *thresholds]
+    limit = np.array(case.between(1, 50), "int32")
+    inputs = [case.input(boxes), case.input(scores), (case.constant if can_unroll else case.input)(limit), *thresholds]
     case.node(inputs, [case.output("int32"), case.output("int32")])
 
 

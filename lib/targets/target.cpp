@@ -25,6 +25,17 @@ Patterns Target::lowerings() const {
   return all;
 }
 
+namespace {
+
+std::string scope_of(const Rule& rule, const Target& target) {
+  std::vector<Op> spared = target.operators;
+  std::erase_if(spared, [&](Op op) { return std::ranges::count(rule.ops, op) > 0; });
+  if (rule.ops.empty() || spared.empty()) return "all";
+  return spared.size() < rule.ops.size() / 2 ? cat("all but ", join(spared)) : join(rule.ops);
+}
+
+}  // namespace
+
 std::string manual_of(const Target& target) {
   std::vector<std::string> operators;
   for (const Op op : target.operators) operators.push_back(cat(op));
@@ -38,8 +49,7 @@ std::string manual_of(const Target& target) {
     const std::string_view basis = rule.is_observed ? " | observed" : " | source";
     text += cat("| ", rule.id, " | ", scope, " | ", rule.must, note, shows_basis ? basis : "", " |\n");
   };
-  for (const Rule& rule : target.rules)
-    row(rule, rule.ops.empty() ? "all" : join(rule.ops), failure_note(rule.failure));
+  for (const Rule& rule : target.rules) row(rule, scope_of(rule, target), failure_note(rule.failure));
   for (const ModelRule& rule : target.model_rules) row(rule, "the model", "");
   return text;
 }

@@ -80,6 +80,51 @@ def test_segnet_keeps_its_pooling_indices(tmp_path):
     assert not fault_on_npu(written(tmp_path, SEGNET.read_bytes(), *STRICT), inputs, expected)
 
 
+def test_one_hot_rows_feed_a_quantised_layer(opfit, tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]> embed (int32[1, 2048, 1] x) => (float[1, 2048, 64] y)
+        { same = Equal(x, ids) hot = Cast<to = 1>(same) rows = MatMul(hot, table) y = Mul(rows, rows) }"""
+    model, rng = onnx.parser.parse_model(text), np.random.default_rng(0)
+    constants = {"ids": np.arange(257, dtype="i4").reshape(1, 1, -1), "table": rng.normal(size=(257, 64)).astype("f4")}
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in constants.items())
+    onnx.save(model, source := tmp_path / "in.onnx")
+    np.save(tmp_path / "x.npy", x := rng.integers(0, 257, (2, 2048, 1), "i4"))
+    flags = ["--quantize", "int16x8", "--calibration", tmp_path / "x.npy"]
+    opfit("convert", source, path := tmp_path / "out.onnx", *STRICT, *flags)
+    assert not (fault := fault_on_npu(path, [x[:1]], run_onnx(source, [x[:1]]))), fault
+
+
+@pytest.mark.parametrize("flags", [[], ["--quantize", "int8"], ["--quantize", "int16x8"]])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "AveragePool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(x)",
+        "AveragePool<kernel_shape = [2, 2], pads = [0, 0, 1, 1]>(x)",
+        "AveragePool<kernel_shape = [3, 3]>(padded)",
+        "AveragePool<kernel_shape = [2, 2]>(padded)",
+        "GlobalAveragePool(padded)",
+        "ConvTranspose<strides = [3, 3], output_padding = [2, 1], group = 1>(x, square)",
+        "Conv<strides = [2, 2], group = CHANNELS>(x, depthwise)",
+    ],
+)
+def test_windows_that_the_compiler_gets_wrong_are_avoided(opfit, tmp_path, layer, channels, flags):
+    text = f"""<ir_version: 8, opset_import: ["": 17]> window (float[1, CHANNELS, 5, 9] x) => (float[N, C, H, W] y)
+        <int64[8] pads = {{0, 0, 1, 1, 0, 0, 1, 1}}> {{ padded = Pad(x, pads) y = {layer} }}"""
+    model, rng = onnx.parser.parse_model(text.replace("CHANNELS", str(channels))), np.random.default_rng(0)
+    for name, inputs in {"square": channels, "depthwise": 1}.items():
+        weights = rng.uniform(0.2, 1, (channels, inputs, 2, 2)).astype("f4")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    onnx.save(model, source := tmp_path / "in.onnx")
+    np.save(tmp_path / "x.npy", x := rng.uniform(1, 3, (20, channels, 5, 9)).astype("f4"))
+    calibration = ["--calibration", tmp_path / "x.npy"] if flags else []
+    refused = [("Conv", 3, "int8"), ("GlobalAveragePool", 3, "int16x8")]
+    status = 3 if (model.graph.node[-1].op_type, channels, *flags[1:]) in refused else 0
+    opfit("convert", source, path := tmp_path / "out.onnx", *STRICT, *flags, *calibration, status=status)
+    if status != 0:
+        return
+    assert not (fault := fault_on_npu(path, [x[:1]], run_onnx(source, [x[:1]]))), fault
+
+
 def test_equal_codes_keep_their_own_scales(opfit, tmp_path):
     """Both constants are quantised to the highest code."""
     text = """<ir_version: 8, opset_import: ["": 17]> affine (float[1, 64] x) => (float[1, 64] y)

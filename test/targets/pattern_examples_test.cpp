@@ -123,6 +123,14 @@ Tensor* svdf(Sketch& s, Random& r, const Type& features, const Type& time) {
 TEST_CASE("a branch and a suppression become operators of fixed size") {
   check_alone("branches-by-select", 0,
               [](Sketch& s, Random&) { return abs_or_neg(s, fed(s, {1}, BOOL), fed(s, {6})); });
+  check_alone("average-as-depthwise", 1e-5, [](Sketch& s, Random& r) {
+    return s.make(Op::AVERAGE_POOL_2D, {fed(s, {2, r.between(4, 7), 6, 3})},
+                  {{opt::padding, r.pick({Padding::SAME, Padding::VALID})},
+                   {opt::filter_height, r.between(1, 4)},
+                   {opt::filter_width, r.between(1, 4)},
+                   {opt::stride_h, r.between(1, 3)},
+                   {opt::stride_w, r.between(1, 3)}});
+  });
   check_alone("suppression-by-arg-max", 0, [](Sketch& s, Random&) {
     Tensor* distinct = s.floats({.01F, .02F, .03F, .04F, .05F, .06F, .07F, .08F, .09F, .10F, .11F, .12F}, {12});
     const Tensors inputs{fed(s, {12, 4}), s.add(fed(s, {12}), distinct), s.int32(10), s.scalar(0.2F), s.scalar(-0.3F)};

@@ -122,7 +122,10 @@ Value transposed_convolution(const Site& s, const ImageInput& x) {
 
 Value pooling(const Site& s, const ImageInput& x, const std::string& type) {
   const Dim height = s.options()[opt::filter_height], width = s.options()[opt::filter_width];
-  const Attributes attributes = sliding_attributes(s, x, height, width);
+  Attributes attributes = sliding_attributes(s, x, height, width);
+  // It means nothing without padding, but Qualcomm's compiler applies it to a Pad that it merges into the pooling.
+  if (type == "AveragePool" && s.options()[opt::padding] == Padding::VALID)
+    attributes.emplace_back("count_include_pad", 1);
   if (x.has_fixed_size() && ops::Window::of_pool(x.shape, s.options()).output_shape(1, 1) == Shape(4, 1) &&
       height >= x.shape[1] && width >= x.shape[2] && s.w.has("Global" + type))
     return s.w.op("Global" + type, {x.value});

@@ -55,6 +55,33 @@ DEFINE_PATTERN(pool_without_gaps,
   return b.replace(x);
 }
 
+// AVERAGE_POOL_2D(x)  ->  DEPTHWISE_CONV_2D(x, 1 / cells) * each window's cells over those that lie in the image
+DEFINE_PATTERN(average_as_depthwise,
+               "Replaces a float AVERAGE_POOL_2D with DEPTHWISE_CONV_2D, and a MUL if it is padded",
+               .exactness = Exactness::within_rounding, .ops = {Op::AVERAGE_POOL_2D}) {
+  if (node.input()->dtype() != DType::FLOAT32 || node.options.activation() != Activation::NONE) return no_match();
+  const auto [rows, columns] = fixed_pool_window(node);
+  const Dim channels = node.input()->shape()[3], cells = checked_mul(rows.size, columns.size);
+  if (std::max(checked_mul(cells, channels), rows.output * columns.output) > largest_new_constant)
+    return decline("its constants would be too large");
+  Tensor* filter =
+      b.floats(std::vector(cells * channels, 1 / static_cast<float>(cells)), {1, rows.size, columns.size, channels});
+  Settings settings = node.options.settings(opt::padding, opt::stride_h, opt::stride_w);
+  settings.emplace_back(opt::depth_multiplier, 1);
+  Tensor* y = b.make(Op::DEPTHWISE_CONV_2D, {node.input(), filter, b.floats(std::vector<float>(channels), {channels})},
+                     settings);
+  if (rows.pad_after + columns.pad_after == 0) return b.replace(y);
+  const auto factor = [](const ops::WindowAxis& a, Dim position) {
+    const Dim first = position * a.stride - a.pad_before;
+    return static_cast<float>(a.size) / static_cast<float>(std::min(first + a.size, a.input) - std::max<Dim>(first, 0));
+  };
+  std::vector<float> factors;
+  for (Dim row = 0; row < rows.output; ++row)
+    for (Dim column = 0; column < columns.output; ++column)
+      factors.push_back(factor(rows, row) * factor(columns, column));
+  return b.replace(b.mul(y, b.floats(std::move(factors), {1, rows.output, columns.output, 1})));
+}
+
 // L2_POOL_2D(x)  ->  SQRT(AVERAGE_POOL_2D(SQUARE(x)))
 DEFINE_PATTERN(l2_pool_from_average, "Replaces L2_POOL_2D with SQUARE, AVERAGE_POOL_2D and SQRT",
                .exactness = Exactness::within_rounding, .ops = {Op::L2_POOL_2D}) {

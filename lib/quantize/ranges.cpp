@@ -42,8 +42,9 @@ Range distinguished_by(const Use& use, const Range& of_result, const Statistics&
     const Range other = statistics[node.input(1 - use.operand)->id()].range();
     return {of_result.low - other.high, of_result.high - other.low};
   }
-  // What a SELECT discards can be far outside the range of what it keeps.
-  if (node.op == Op::SELECT || node.op == Op::SELECT_V2)
+  // What these discard can be far outside the range of what they keep, such as a pooling's padding of -FLT_MAX.
+  const bool pools_padding = node.op == Op::MAX_POOL_2D && statistics[x.id()].range().low < -1e30F;
+  if (node.op == Op::SELECT || node.op == Op::SELECT_V2 || pools_padding)
     return intersection(of_result, statistics[node.output()->id()].range());
   if (ops::has_trait(node, ops::moves_values | ops::selects_extreme) &&
       (node.outputs().size() == 1 || ops::has_trait(node, ops::moves_values)))

@@ -119,6 +119,22 @@ TEST_CASE("an attention mask does not take the range of the scores") {
   CHECK(shell.snr() >= 28);
 }
 
+TEST_CASE("a max pooling's padding does not take the range of the image") {
+  const QuantizingShell shell([](Sketch& s, Random&, Tensor* x) {
+    const Tensors inputs{s.reshape(x, {4, 4, 4, 2}), s.int32s({0, 0, 1, 1, 1, 1, 0, 0}, {4, 2}), s.scalar(-FLT_MAX)};
+    return s.make(Op::MAX_POOL_2D, {s.make(Op::PADV2, inputs)},
+                  {{opt::padding, Padding::VALID},
+                   {opt::filter_height, 3},
+                   {opt::filter_width, 3},
+                   {opt::stride_h, 2},
+                   {opt::stride_w, 2}});
+  });
+  for (const char* mode : {"int8", "int16x8"}) {
+    CHECK(!shell.quantize(mode).said("in float32"));
+    CHECK(shell.snr() >= 40);
+  }
+}
+
 TEST_CASE("float arithmetic that finds indices stays float") {
   const QuantizingShell shell(
       [](Sketch& s, Random& r, Tensor* x) { return s.arg_max(dense_layer(s, r, x, std::vector<float>(300, 1)), 1); });

@@ -40,6 +40,7 @@ FLOORS = {
     "test_onert.py::test_single_operator[": 0.37,
     "test_onnx.py::test_random_graph[mlu370": 0.38,
     "test_onnx.py::test_single_operator[": 0.68,
+    "test_qnn.py::test_chain_of_layers[": 0.85,
     "test_qnn.py::test_random_graph[": 0.5,
     "test_qnn.py::test_single_operator[": 0.4,
     "test_runtime_version.py::test_single_operator[": 0.7,

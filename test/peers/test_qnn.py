@@ -9,6 +9,7 @@ import onnx
 import pytest
 from fitting import conclude
 from isolated import BackendError, isolated
+from layer_chains import LayerChain
 from operator_cases import shaped_case, supported
 from qnn_process import run_qnn
 from random_graphs import RandomGraph
@@ -75,6 +76,22 @@ def test_random_graph(tmp_path, seed):
     assert not (fault := fault_on_npu(path, graph.inputs, expected)), fault
 
 
+@pytest.mark.parametrize("seed", range(GRAPHS))
+def test_chain_of_layers(tmp_path, seed):
+    """The reference is the written file on the CPU, so that the quantiser's own error is left out."""
+    chain, mode = LayerChain(seed), [None, "int8", "int16x8"][seed % 3]
+    onnx.save(chain.model, source := tmp_path / "in.onnx")
+    np.save(tmp_path / "x.npy", x := chain.rng.normal(1, 1, (8, *chain.shape)).astype("f4"))
+    flags = ["--quantize", mode, "--calibration", tmp_path / "x.npy"] if mode else []
+    done = subprocess.run(
+        [BINARY, "convert", source, path := tmp_path / "out.onnx", *STRICT, *flags], capture_output=True
+    )
+    if done.returncode == 3:
+        pytest.skip("the chain does not fit")
+    assert done.returncode == 0, done.stderr
+    assert not (fault := fault_on_npu(path, [x[:1]], run_onnx(path, [x[:1]]))), fault
+
+
 def test_segnet_keeps_its_pooling_indices(tmp_path):
     inputs, expected = (load_arrays(SEGNET.with_name(name)) for name in ("inputs.npz", "expected.npz"))
     assert not fault_on_npu(written(tmp_path, SEGNET.read_bytes(), *STRICT), inputs, expected)
@@ -103,13 +120,16 @@ def test_one_hot_rows_feed_a_quantised_layer(opfit, tmp_path):
         "AveragePool<kernel_shape = [3, 3]>(padded)",
         "AveragePool<kernel_shape = [2, 2]>(padded)",
         "GlobalAveragePool(padded)",
+        "AveragePool<kernel_shape = [2, 2]>(cropped)",
+        "Conv<pads = [0, 0, 1, 1]>(cropped, square)",
         "ConvTranspose<strides = [3, 3], output_padding = [2, 1], group = 1>(x, square)",
         "Conv<strides = [2, 2], group = CHANNELS>(x, depthwise)",
     ],
 )
 def test_windows_that_the_compiler_gets_wrong_are_avoided(opfit, tmp_path, layer, channels, flags):
     text = f"""<ir_version: 8, opset_import: ["": 17]> window (float[1, CHANNELS, 5, 9] x) => (float[N, C, H, W] y)
-        <int64[8] pads = {{0, 0, 1, 1, 0, 0, 1, 1}}> {{ padded = Pad(x, pads) y = {layer} }}"""
+        <int64[8] pads = {{0, 0, 1, 1, 0, 0, 1, 1}}, int64[4] begins = {{0, 0, 1, 1}}, int64[4] ends = {{1, 9, 9, 9}}>
+        {{ padded = Pad(x, pads) cropped = Slice(x, begins, ends) y = {layer} }}"""
     model, rng = onnx.parser.parse_model(text.replace("CHANNELS", str(channels))), np.random.default_rng(0)
     for name, inputs in {"square": channels, "depthwise": 1}.items():
         weights = rng.uniform(0.2, 1, (channels, inputs, 2, 2)).astype("f4")
@@ -117,8 +137,8 @@ def test_windows_that_the_compiler_gets_wrong_are_avoided(opfit, tmp_path, layer
     onnx.save(model, source := tmp_path / "in.onnx")
     np.save(tmp_path / "x.npy", x := rng.uniform(1, 3, (20, channels, 5, 9)).astype("f4"))
     calibration = ["--calibration", tmp_path / "x.npy"] if flags else []
-    refused = [("Conv", 3, "int8"), ("GlobalAveragePool", 3, "int16x8")]
-    status = 3 if (model.graph.node[-1].op_type, channels, *flags[1:]) in refused else 0
+    refused = [("(x, depthwise)", "int8"), ("GlobalAveragePool", "int16x8")]
+    status = 3 if channels == 3 and any(part in layer and mode in flags for part, mode in refused) else 0
     opfit("convert", source, path := tmp_path / "out.onnx", *STRICT, *flags, *calibration, status=status)
     if status != 0:
         return

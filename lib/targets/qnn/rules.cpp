@@ -21,6 +21,19 @@ Finding channels_padded_with_others(const Node& node) {
   return finding_when(from.back() != to.back() && pads_others, "it pads ", from, " to ", to);
 }
 
+// The compiler leaves the end of its innermost axis unwritten. It moves a padding past a TRANSPOSE.
+Finding one_sided_padding(const Node& node) {
+  if (!node.input(In::paddings)->is_plain_constant()) return std::nullopt;
+  const Integers amounts = node.input(In::paddings)->value().integers();
+  const auto transposes = [](const Node* other) { return other != nullptr && other->op == Op::TRANSPOSE; };
+  const bool may_move =
+      transposes(node.input()->producer()) || std::ranges::any_of(node.output()->uses(), transposes, &Use::node);
+  const int rank = node.output()->rank();
+  for (int axis = may_move ? 0 : std::max(rank - 1, 0); axis < rank; ++axis)
+    if (amounts[2 * axis] == 0 && amounts[2 * axis + 1] > 0) return cat("it pads only the end of axis ", axis);
+  return std::nullopt;
+}
+
 Finding reduced_unit_axis(const Node& node) {
   if (!runs_quantized(node)) return std::nullopt;
   for (const int axis : constant_axes(node))
@@ -61,20 +74,65 @@ Finding padded_average(const Node& node) {
   const auto [rows, columns] = ops::Window::of_pool(node.input()->shape(), node.options);
   const auto is_usual = [](const ops::WindowAxis& a) { return a.size == 3 && a.stride == 1 && a.input >= 3; };
   return finding_when(rows.pad_after + columns.pad_after > 0 &&
-                          (node.input()->dtype() == DType::INT16 || node.input()->shape()[3] == 1 || !is_usual(rows) ||
+                          (bit_width(node.input()->dtype()) != 8 || node.input()->shape()[3] == 1 || !is_usual(rows) ||
                            !is_usual(columns)),
                       "its ", rows.size, "x", columns.size, " window is padded");
+}
+
+// The compiler sees through these when it merges operators.
+bool only_rearranges(const Node& node) {
+  return is_among(node.op, {Op::DEQUANTIZE, Op::QUANTIZE, Op::RESHAPE, Op::TRANSPOSE, Op::EXPAND_DIMS, Op::SQUEEZE});
+}
+
+Finding reads_padding(const Node& node) {
+  const Node* source = node.input()->producer();
+  while (source != nullptr && only_rearranges(*source)) source = source->input()->producer();
+  if (source == nullptr) return std::nullopt;
+  // It takes rows of zeros that are joined to an image for a padding too.
+  const bool adds_rows = node.op == Op::AVERAGE_POOL_2D && source->op == Op::CONCATENATION &&
+                         source->output()->shape().back() == source->input()->shape().back();
+  return finding_when(adds_rows || is_among(source->op, {Op::PAD, Op::PADV2}), "it reads a padding");
 }
 
 // The compiler merges the two, and only its quantised sliding window then counts the padding.
 Finding average_of_padding(const Node& node) {
   using enum fb::BuiltinOperator;
-  const bool slides = node.op == AVERAGE_POOL_2D && node.output()->shape().elements(1, 3) > 1;
+  const bool slides =
+      node.op == AVERAGE_POOL_2D && node.output()->shape().elements(1, 3) > 1 && node.output()->shape()[3] > 1;
   if (slides && node.input()->type.is_quantized() && node.options[opt::padding] == Padding::VALID) return std::nullopt;
-  const Node* source = node.input()->producer();
-  while (source != nullptr && is_among(source->op, {DEQUANTIZE, QUANTIZE, RESHAPE, TRANSPOSE}))
-    source = source->input()->producer();
-  return finding_when(source != nullptr && is_among(source->op, {PAD, PADV2}), "it reads a padding");
+  return reads_padding(node);
+}
+
+// The compiler merges the crop into the window, and loses it at some sizes.
+Finding crop_before_window(const Node& node) {
+  using enum fb::BuiltinOperator;
+  const auto pixels = [](const Tensor* x) { return x->shape().elements(0, std::max(x->rank() - 1, 0)); };
+  std::vector<std::pair<const Tensor*, bool>> pending;
+  for (const Tensor* output : node.outputs())
+    pending.emplace_back(output, pixels(output) != pixels(node.input(In::data)));
+  while (!pending.empty()) {
+    const auto [tensor, may_crop_pixels] = pending.back();
+    pending.pop_back();
+    for (const Use& use : tensor->uses()) {
+      const Node& reader = *use.node;
+      if (may_crop_pixels &&
+          is_among(reader.op, {CONV_2D, DEPTHWISE_CONV_2D, TRANSPOSE_CONV, AVERAGE_POOL_2D, MAX_POOL_2D}))
+        return cat(reader.label(), " reads it");
+      if (is_among(reader.op, {SLICE, STRIDED_SLICE, GATHER, PAD}) && may_crop_pixels)
+        pending.emplace_back(reader.output(), true);
+      if (only_rearranges(reader))
+        pending.emplace_back(reader.output(), may_crop_pixels || !is_among(reader.op, {DEQUANTIZE, QUANTIZE}));
+    }
+  }
+  return std::nullopt;
+}
+
+Finding long_quantized_gather(const Node& node) {
+  const Shape& from = node.input()->shape();
+  const int axis = from.axis(node.options[opt::axis]);
+  if (!runs_quantized(node) || node.input()->is_constant() || axis == 0) return std::nullopt;
+  const Dim longest = std::max(from[axis], node.input(In::indices)->shape().elements());
+  return finding_when(longest > 32, "it gathers along axis ", axis, " of ", from);
 }
 
 // The sum is kept in 32 bits.
@@ -98,6 +156,9 @@ Backend qnn_backend() {
           {rule("channel-padding", {PAD, PADV2}, wrong_results,
                 "a PADV2 or a quantised PAD must not pad the last axis of a single row, or along with another axis",
                 channels_padded_with_others),
+           rule("one-sided-padding", {PAD, PADV2}, wrong_results,
+                "it must not pad only the end of the last axis, or beside a TRANSPOSE of any axis", one_sided_padding),
+           rule("double-padding", {PAD, PADV2}, wrong_results, "it must not read another padding", reads_padding),
            rule("reduced-unit-axis", {MEAN, REDUCE_MAX, REDUCE_MIN, SUM}, wrong_results,
                 "if quantised, it must not reduce an axis of length 1", reduced_unit_axis),
            rule("one-hot", {EQUAL, NOT_EQUAL}, wrong_results,
@@ -108,10 +169,16 @@ Backend qnn_backend() {
                 "in 8 bits, a depthwise filter with stride 2 must have over 4 channels or be over 2x2",
                 narrow_subsampling),
            rule("padded-average", {AVERAGE_POOL_2D}, wrong_results,
-                "only a 3x3 window with stride 1 may be padded, and not in int16 or on one channel", padded_average),
+                "only a 3x3 window with stride 1 may be padded, in 8 bits and on several channels", padded_average),
            rule("average-of-padding", {AVERAGE_POOL_2D, MEAN}, wrong_results,
-                "it must not read a PAD, unless it is a quantised VALID pooling with several results",
+                "it must not read a padded image, unless it is a quantised VALID pooling with several pixels and "
+                "channels",
                 average_of_padding),
+           rule("crop-before-window", {SLICE, STRIDED_SLICE, SPLIT, SPLIT_V}, wrong_results,
+                "it must not crop the image that a convolution or pooling reads", crop_before_window),
+           rule("gather-axis", {GATHER}, wrong_results,
+                "on computed, quantised data with over 32 entries or indices, the axis must be 0",
+                long_quantized_gather),
            rule("long-sum", {MEAN, SUM}, wrong_results, "in int16, it must add at most 32768 values", long_int16_sum),
            rule("weight-scale", {CONV_2D, DEPTHWISE_CONV_2D, FULLY_CONNECTED, TRANSPOSE_CONV}, wrong_results,
                 "each channel's multiplier must be at least 2^-24, and its bias below 2^30 steps", fine_weight_scale)},

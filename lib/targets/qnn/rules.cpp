@@ -24,7 +24,7 @@ Finding channels_padded_with_others(const Node& node) {
 // The compiler leaves the end of its innermost axis unwritten. It moves a padding past a TRANSPOSE.
 Finding one_sided_padding(const Node& node) {
   if (!node.input(In::paddings)->is_plain_constant()) return std::nullopt;
-  const Integers amounts = node.input(In::paddings)->value().integers();
+  const std::vector<int64_t> amounts = node.input(In::paddings)->value().integers();
   const auto transposes = [](const Node* other) { return other != nullptr && other->op == Op::TRANSPOSE; };
   const bool may_move =
       transposes(node.input()->producer()) || std::ranges::any_of(node.output()->uses(), transposes, &Use::node);

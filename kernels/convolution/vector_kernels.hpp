@@ -30,10 +30,12 @@ enum class Scaling : uint8_t {
   none,  // The output is the 32-bit sums.
 };
 
-// A result is first estimated in floats, as (sum * slope + intercept) / 2^16, rounded down. The intercept includes the
-// error bound, so the estimate is right unless its fraction is below twice that. Then the exact steps are taken.
+// A result is first estimated in floats, as (sum * slope + intercept) / 2^16, rounded down. While the result is in
+// range, the roundings add up to less than 3.25 units. The intercept is raised by a little more, so the estimate is
+// right unless its fraction is below `tie_margin`. Then the exact steps are taken.
 inline constexpr int estimate_fraction_bits = 16;
-inline constexpr int estimate_error = 6;  // Six roundings, each of at most one unit while the result is in range.
+inline constexpr double estimate_error = 3.5;
+inline constexpr int32_t tie_margin = 8;
 
 // The arrays start at the job's first channel and are padded to whole vectors.
 struct RequantizeJob {
@@ -89,31 +91,36 @@ static constexpr size_t amx_window_pitch(size_t depth) {
   return ((depth + 2 * amx_depth - 1) / amx_depth | 1) * amx_depth;
 }
 
-// The dot product instruction adds four bytes, so a depthwise convolution can take four rows of its window at once.
-inline constexpr size_t dot_rows = 4;
+// The dot product instruction adds four bytes, so a depthwise convolution can take four taps at once.
+inline constexpr size_t dot_taps = 4;
+inline constexpr size_t max_dot_side = 9;   // Of the window.
+inline constexpr size_t max_dot_rows = 24;  // In a job.
 
-// Makes a 32-bit value of the rows' bytes at each position.
-struct InterleaveJob {
-  const uint8_t* rows[dot_rows];
-  size_t length;  // At least a vector.
-  uint8_t flip;
-  int32_t* to;
-};
-
-// Outputs that fill a vector of bytes. They may run on from one pixel into the next.
+// A vector of bytes in each row of the output. It may run on from one pixel into the next. Its weights, bias and slots
+// are in the order that `interleave` gives.
 struct DotStretch {
-  size_t channel;    // Of the first output. The job's channels go on past the last with the first ones again.
-  size_t pixel;      // The offset of its pixel in the row.
-  size_t inputs[4];  // For each vector of sums.
+  size_t output;  // In the row.
+  size_t slot;
+  // The bias, then [dot product][filter][byte][dot_taps]. They are zero where a tap is in the padding at a side.
+  const int32_t* weights;
+  int64_t inputs[max_dot_side];  // For each column of the window. The vector may reach past either end of its row.
 };
 
-// One or two rows of output. In `layer`, the input is interleaved, each run is one dot product, and the weights are
-// [run][output row][channel][dot_rows], `panel_pitch` channels apart.
+// Some rows of output. `layer` has the output and its scaling.
 struct DotDepthwiseJob {
   ConvolutionJob layer;
   const DotStretch* stretches;
   size_t count;
-  size_t second_row;  // Its offset in the output, or 0 for none.
+  size_t length;  // Of a stretch. Less than a vector only if a pixel is.
+  size_t height;  // Of the window.
+  size_t width;
+  size_t filters;
+  // With 1 or 2, the window is 3 x 3, and each dot product takes a row of it. Otherwise they take the taps in turn.
+  size_t shared_step;
+  const uint8_t* const* inputs;  // Each output row's window starts `shared_step` further on, or else `height`.
+  uint8_t flip;
+  size_t rows;
+  size_t row_pitch;  // Of the output.
 };
 
 // Winograd's F(4 x 4, 3 x 3) interpolates at zero, at infinity, and at plus and minus these two points, which lose
@@ -244,8 +251,7 @@ struct ConvolutionKernels {
   Microkernel gemm_bytes;
   Microkernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.
   Microkernel depthwise_bytes;
-  void (*interleave)(const InterleaveJob&);  // These two are null without a dot product of four bytes.
-  void (*dot_depthwise)(const DotDepthwiseJob&);
+  void (*dot_depthwise)(const DotDepthwiseJob&);  // Null without a dot product of four bytes.
   WinogradKernels winograd;
   void (*gemm_blockwise)(const BlockwiseJob&);
   FloatRange (*find_range)(const float*, size_t count);

@@ -27,7 +27,8 @@ struct ByteSums {
     const size_t last = max(pixels, group) - group;
     for (size_t next = 0; next < last + group; next += group) {
       const size_t row = min(next, last);
-      output.write(&values[row * Panels], offsets + row);
+      const I32* const sums = values + row * Panels;
+      output.write({sums[0], sums[1], sums[2], sums[3]}, offsets + row);
     }
   }
 };

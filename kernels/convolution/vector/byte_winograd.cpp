@@ -39,7 +39,6 @@ void byte_winograd_output(const WinogradTiles& tiles, const ConvolutionJob& resu
   constexpr int64_t side = byte_winograd_inputs;
   const WinogradTiles own = tiles;
   const auto* const bias = static_cast<const int32_t*>(results.bias);
-  ByteOutput<1> output(results, 0);
   const auto transform = [&]<bool Inside>(const WinogradTile& tile, size_t channel, const int32_t* from) OPFIT_LAMBDA {
     I32 half_done[2][side];
     OPFIT_UNROLL
@@ -58,8 +57,7 @@ void byte_winograd_output(const WinogradTiles& tiles, const ConvolutionJob& resu
           is_held ? ((i % 2 == 0 ? m[0] + m[1] + m[2] : m[1] - m[2] + m[3]) >> 2) + load<I32>(bias + channel) : sums[0];
       offsets[i] = is_held ? tile.offset(i / 2, i % 2) : offsets[0];
     }
-    output.move_to(channel);
-    output.write(sums, offsets);
+    ByteOutput<1>(results, channel).write(sums, offsets);
   };
   for_each_tile<int32_t, byte_winograd_outputs, byte_winograd_outputs, lanes, false>(own, transform);
 }

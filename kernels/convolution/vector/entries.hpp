@@ -11,7 +11,6 @@ void gemm_amx(const ConvolutionJob& job);
 void direct_depthwise(const DirectDepthwiseJob& job);
 void depthwise_float(const ConvolutionJob& job);
 void depthwise_bytes(const ConvolutionJob& job);
-void interleave(const InterleaveJob& job);
 void dot_depthwise(const DotDepthwiseJob& job);
 
 float max_magnitude(const float* values, size_t count);

@@ -41,56 +41,31 @@ class ByteTiles {
     if (strip.job.zero_point_panel) find_excess();
   }
 
-  // Each tile's sums pass through memory, which leaves all registers to the multiplication. They are scaled at once, so
-  // that the CPU overlaps that with the next tile.
   template <size_t Height, size_t Panels, bool Streams>
   [[gnu::noinline]] void run(size_t channel) const {
     const ConvolutionJob& job = strip_.job;
     const int32_t* bias = static_cast<const int32_t*>(job.bias) + channel;
     const void* panels = panel_of<Dot>(job, channel);
-    const bool is_final = job.requantize.scaling == Scaling::none && channel + Panels * lanes <= job.channels;
-    int32_t* const raw = static_cast<int32_t*>(job.output) + channel;
     const ByteOutput<Panels> output(job, channel);
     cover_rows<Dot, Height, Panels, Streams>(strip_, channel, [&]<size_t Rows>(size_t row, auto& ahead) OPFIT_LAMBDA {
-      constexpr size_t group = ByteOutput<Panels>::pixels, height = Rows > group ? Rows : group;
-      I32 values[height * Panels];
-      const size_t* const offsets = strip_.output_offsets + row;
-      add_up<Rows, Panels>(row, panels, bias, ahead, is_final ? raw : nullptr, values);
-      if (is_final) return;
-      // A tile of too few rows repeats its last. The pixels that it spoils so come later.
-      for (size_t i = Rows * Panels; i < height * Panels; ++i) values[i] = values[i - Panels];
-      output.template write<height / group>(values, offsets);
-      if constexpr (height % group != 0) output.write(&values[(height - group) * Panels], offsets + height - group);
+      I32 sums[Panels][Rows], by_pixel[Rows * Panels];
+      OPFIT_UNROLL
+      for (size_t p = 0; p < Panels; ++p) fill(sums[p], load<I32>(bias + p * lanes));
+      if (sizeof(Dot::Weight) == 1 && job.zero_point_panel) {
+        OPFIT_UNROLL
+        for (size_t r = 0; r < Rows; ++r) {
+          OPFIT_UNROLL
+          for (size_t p = 0; p < Panels; ++p) sums[p][r] -= excess_[row + r];
+        }
+      }
+      multiply<Dot>(strip_, row, panels, sums, ahead);
+      OPFIT_UNROLL
+      for (size_t i = 0; i < Rows * Panels; ++i) by_pixel[i] = in_register(sums[i % Panels][i / Panels]);
+      output.write(by_pixel, strip_.output_offsets + row);
     });
   }
 
  private:
-  // The sums go to `output`, or without one to `values`.
-  template <size_t Rows, size_t Panels, class Ahead>
-  [[gnu::noinline]] void add_up(size_t row, const void* panels, const int32_t* bias, Ahead& lookahead, int32_t* output,
-                                I32* values) const {
-    I32 sums[Panels][Rows];
-    OPFIT_UNROLL
-    for (size_t p = 0; p < Panels; ++p) fill(sums[p], load<I32>(bias + p * lanes));
-    if (sizeof(Dot::Weight) == 1 && strip_.job.zero_point_panel) {
-      OPFIT_UNROLL
-      for (size_t r = 0; r < Rows; ++r) {
-        OPFIT_UNROLL
-        for (size_t p = 0; p < Panels; ++p) sums[p][r] -= excess_[row + r];
-      }
-    }
-    Ahead ahead = lookahead;
-    multiply<Dot>(strip_, row, panels, sums, ahead);
-    lookahead = ahead;
-    OPFIT_UNROLL
-    for (size_t r = 0; r < Rows; ++r) {
-      int32_t* const to =
-          output ? output + strip_.output_offsets[row + r] : reinterpret_cast<int32_t*>(values + r * Panels);
-      OPFIT_UNROLL
-      for (size_t p = 0; p < Panels; ++p) store(to + p * lanes, sums[p][r]);
-    }
-  }
-
   [[gnu::noinline]] void find_excess() {
     cover_rows<Dot, tile_rows(1), 1, false>(strip_, 0, [&]<size_t Rows>(size_t row, auto& ahead) OPFIT_LAMBDA {
       I32 sums[1][Rows];

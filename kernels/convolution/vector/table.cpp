@@ -27,7 +27,7 @@ constexpr ConvolutionKernels vector_convolutions {
   .depthwise_float = {Operand::float32, Operand::float32, 1, stage_floats, depthwise_float},
   .depthwise_bytes = {Operand::float32, Operand::float32, 1, stage_bytes_as_floats, depthwise_bytes},
 #if defined(OPFIT_BYTE_DOT)
-  .interleave = interleave, .dot_depthwise = dot_depthwise,
+  .dot_depthwise = dot_depthwise,
 #endif
   .winograd = {max_magnitude, winograd_input, winograd_output, byte_winograd_input, byte_winograd_output},
   .gemm_blockwise = gemm_blockwise, .find_range = find_range, .round_to_bytes = round_to_bytes,

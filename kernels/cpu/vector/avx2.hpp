@@ -24,10 +24,21 @@ OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm256_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm256_movemask_ps(as<__m256>(x)) != 0; }
 
+OPFIT_INLINE bool any_lacks(I32 x, int32_t bits) { return any_negative((x & bits) - 1); }
 OPFIT_INLINE I16 widen_to_words(const uint8_t* from) { return as<I16>(_mm256_cvtepu8_epi16(load<__m128i>(from))); }
 
 OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
   return as<I32>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
+
+OPFIT_INLINE void interleave(I8 a, I8 b, I8 c, I8 d, I32 (&to)[4]) {
+  const __m256i p = as<__m256i>(a), q = as<__m256i>(b), r = as<__m256i>(c), s = as<__m256i>(d);
+  const __m256i ab[] = {_mm256_unpacklo_epi8(p, q), _mm256_unpackhi_epi8(p, q)};
+  const __m256i cd[] = {_mm256_unpacklo_epi8(r, s), _mm256_unpackhi_epi8(r, s)};
+  for (size_t i = 0; i < 2; ++i) {
+    to[2 * i] = as<I32>(_mm256_unpacklo_epi16(ab[i], cd[i]));
+    to[2 * i + 1] = as<I32>(_mm256_unpackhi_epi16(ab[i], cd[i]));
+  }
 }
 
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
@@ -37,18 +48,6 @@ OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
 }
 
 #if defined(OPFIT_BYTE_DOT)
-OPFIT_INLINE void store_interleaved(int32_t* to, I8 a, I8 b, I8 c, I8 d) {
-  const I32 order{0, 2, 4, 6, 1, 3, 5, 7};  // Unpacking works within 128 bits.
-  const auto spread = [&](I8 x) { return _mm256_permutevar8x32_epi32(as<__m256i>(x), raw(order)); };
-  const auto store_pairs = [](int32_t* at, __m256i ab, __m256i cd) {
-    store(at, _mm256_unpacklo_epi16(ab, cd));
-    store(at + lanes, _mm256_unpackhi_epi16(ab, cd));
-  };
-  const __m256i p = spread(a), q = spread(b), r = spread(c), s = spread(d);
-  store_pairs(to, _mm256_unpacklo_epi8(p, q), _mm256_unpacklo_epi8(r, s));
-  store_pairs(to + 2 * lanes, _mm256_unpackhi_epi8(p, q), _mm256_unpackhi_epi8(r, s));
-}
-
 inline I32 add_byte_products(I32 sum, I32 a, I32 b) {
   return as<I32>(_mm256_dpbusd_avx_epi32(raw(sum), raw(a), raw(b)));
 }

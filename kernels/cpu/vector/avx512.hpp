@@ -36,6 +36,9 @@ OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm512_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm512_movepi32_mask(raw(x)) != 0; }
 
+OPFIT_INLINE bool any_lacks(I32 x, int32_t bits) {
+  return _mm512_test_epi32_mask(raw(x), raw(splat<I32>(bits))) != 0xFFFF;
+}
 OPFIT_INLINE I16 widen_to_words(const uint8_t* from) { return as<I16>(_mm512_cvtepu8_epi16(load<__m256i>(from))); }
 
 OPFIT_INLINE I32 widen_bytes(const uint8_t* from) { return as<I32>(_mm512_cvtepu8_epi32(load<__m128i>(from))); }
@@ -45,23 +48,22 @@ OPFIT_INLINE __m512i transposed(__m512i x) {
   return _mm512_permutexvar_epi32(raw(I32{0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15}), x);
 }
 
+OPFIT_INLINE void interleave(I8 a, I8 b, I8 c, I8 d, I32 (&to)[4]) {
+  const __m512i p = as<__m512i>(a), q = as<__m512i>(b), r = as<__m512i>(c), s = as<__m512i>(d);
+  const __m512i ab[] = {_mm512_unpacklo_epi8(p, q), _mm512_unpackhi_epi8(p, q)};
+  const __m512i cd[] = {_mm512_unpacklo_epi8(r, s), _mm512_unpackhi_epi8(r, s)};
+  for (size_t i = 0; i < 2; ++i) {
+    to[2 * i] = as<I32>(_mm512_unpacklo_epi16(ab[i], cd[i]));
+    to[2 * i + 1] = as<I32>(_mm512_unpackhi_epi16(ab[i], cd[i]));
+  }
+}
+
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
   const auto words = [](I32 x, I32 y) { return _mm512_packs_epi32(raw(x), raw(y)); };
   return as<I8>(transposed(_mm512_packs_epi16(words(a, b), words(c, d))));
 }
 
 #if defined(OPFIT_BYTE_DOT)
-OPFIT_INLINE void store_interleaved(int32_t* to, I8 a, I8 b, I8 c, I8 d) {
-  const auto spread = [](I8 x) { return transposed(as<__m512i>(x)); };
-  const auto store_pairs = [](int32_t* at, __m512i ab, __m512i cd) {
-    store(at, _mm512_unpacklo_epi16(ab, cd));
-    store(at + lanes, _mm512_unpackhi_epi16(ab, cd));
-  };
-  const __m512i p = spread(a), q = spread(b), r = spread(c), s = spread(d);
-  store_pairs(to, _mm512_unpacklo_epi8(p, q), _mm512_unpacklo_epi8(r, s));
-  store_pairs(to + 2 * lanes, _mm512_unpackhi_epi8(p, q), _mm512_unpackhi_epi8(r, s));
-}
-
 inline I32 add_byte_products(I32 sum, I32 a, I32 b) { return as<I32>(_mm512_dpbusd_epi32(raw(sum), raw(a), raw(b))); }
 #endif
 

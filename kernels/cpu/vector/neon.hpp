@@ -25,10 +25,19 @@ OPFIT_INLINE I32 truncate(F32 x) { return vcvtq_s32_f32(x); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return vminvq_s32(x) < 0; }
 
+OPFIT_INLINE bool any_lacks(I32 x, int32_t bits) { return any_negative((x & bits) - 1); }
 OPFIT_INLINE I16 widen_to_words(const uint8_t* from) { return as<I16>(vmovl_u8(vld1_u8(from))); }
 
 OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
   return as<I32>(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(from))))));
+}
+
+OPFIT_INLINE void interleave(I8 a, I8 b, I8 c, I8 d, I32 (&to)[4]) {
+  const int8x16x2_t ab = vzipq_s8(a, b), cd = vzipq_s8(c, d);
+  for (size_t i = 0; i < 2; ++i) {
+    to[2 * i] = as<I32>(vzip1q_s16(as<I16>(ab.val[i]), as<I16>(cd.val[i])));
+    to[2 * i + 1] = as<I32>(vzip2q_s16(as<I16>(ab.val[i]), as<I16>(cd.val[i])));
+  }
 }
 
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
@@ -37,10 +46,6 @@ OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {
 }
 
 #if defined(OPFIT_BYTE_DOT)
-OPFIT_INLINE void store_interleaved(int32_t* to, I8 a, I8 b, I8 c, I8 d) {
-  vst4q_s8(reinterpret_cast<int8_t*>(to), int8x16x4_t{{a, b, c, d}});
-}
-
 struct ByteDot {
   using Input = int8_t;
   using Weight = int8_t;

@@ -8,12 +8,13 @@
 //   square_root(x)                 correctly rounded
 //   truncate(x)                    to int32; a float out of range saturates, or gives INT32_MIN
 //   any_negative(x)                whether any lane is
+//   any_lacks(x, bits)             whether any lane has none of those bits, which exclude the sign
 //   widen_to_words(from)           one unsigned byte for each 16-bit lane
 //   widen_bytes(from)              the same for 32-bit lanes
 //   saturate_to_bytes(a, b, c, d)  the lanes of a, b, c and d in turn, as int8
 //   ByteDot                        the CPU's best way to add products of 8-bit values to 32-bit lanes
 //   NibbleDot                      the same for up to eight steps of four int8 inputs, by weights from 0 to 15
-//   store_interleaved(to, a, b, c, d)  one byte of each in turn; only where ByteDot takes four bytes
+//   interleave(a, b, c, d, to)     one byte of each in every lane; to[i] takes the i-th four of every 16 bytes
 #pragma once
 
 #if defined(__aarch64__) && !defined(OPFIT_EMULATED)
@@ -28,31 +29,46 @@
 
 namespace opfit::kernels::OPFIT_ISA {
 
-// Stores fewer bytes than the vector has.
-#if defined(__AVX512BW__)
+// Stores from one byte to all of them.
 template <class V>
 OPFIT_INLINE void store_first(void* to, V value, size_t bytes) {
+  if (bytes == sizeof value) [[likely]]
+    return store(to, value);
+#if defined(__AVX512BW__)
   const uint64_t mask = (uint64_t{1} << bytes) - 1;
   if constexpr (sizeof value == 16) _mm_mask_storeu_epi8(to, mask, as<__m128i>(value));
   if constexpr (sizeof value == 32) _mm256_mask_storeu_epi8(to, mask, as<__m256i>(value));
   if constexpr (sizeof value == 64) _mm512_mask_storeu_epi8(to, mask, as<__m512i>(value));
-}
 #else
-template <class V>
-[[gnu::noinline]] void store_first(void* to, V value, size_t bytes) {
-  copy_short<sizeof value>(to, &value, bytes);
-}
+  [](void* at, V copy, size_t count) __attribute__((noinline)) { copy_short<sizeof copy>(at, &copy, count); }
+  (to, value, bytes);
 #endif
+}
 
 // Of four vectors of numbers with 16 fraction bits: rounded down, and saturated.
 OPFIT_INLINE I8 whole_parts(const I32 (&x)[4]) {
-#if defined(__AVX512BW__)
+#if OPFIT_VECTOR_BYTES == 64
   const I16 odd{1,  3,  5,  7,  9,  11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31,
                 33, 35, 37, 39, 41, 43, 45, 47, 49, 51, 53, 55, 57, 59, 61, 63};
   const auto halves = [&](size_t i) { return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(odd), raw(x[i + 1])); };
   return as<I8>(_mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, _mm512_packs_epi16(halves(0), halves(2))));
 #else
   return saturate_to_bytes(x[0] >> 16, x[1] >> 16, x[2] >> 16, x[3] >> 16);
+#endif
+}
+
+// The same for vectors in the order that `interleave` gives.
+OPFIT_INLINE I8 whole_parts_of_interleaved(const I32 (&x)[4]) {
+#if OPFIT_VECTOR_BYTES == 64
+  const I16 odd{1,  3,  5,  7,  33, 35, 37, 39, 9,  11, 13, 15, 41, 43, 45, 47,
+                17, 19, 21, 23, 49, 51, 53, 55, 25, 27, 29, 31, 57, 59, 61, 63};
+  const auto halves = [&](size_t i) { return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(odd), raw(x[i + 1])); };
+  return as<I8>(_mm512_packs_epi16(halves(0), halves(2)));
+#elif OPFIT_VECTOR_BYTES == 32
+  const auto words = [&](size_t i) { return _mm256_packs_epi32(raw(x[i] >> 16), raw(x[i + 1] >> 16)); };
+  return as<I8>(_mm256_packs_epi16(words(0), words(2)));
+#else
+  return whole_parts(x);
 #endif
 }
 

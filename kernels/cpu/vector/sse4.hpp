@@ -28,12 +28,23 @@ OPFIT_INLINE I32 truncate(F32 x) { return as<I32>(_mm_cvttps_epi32(x)); }
 
 OPFIT_INLINE bool any_negative(I32 x) { return _mm_movemask_ps(as<__m128>(x)) != 0; }
 
+OPFIT_INLINE bool any_lacks(I32 x, int32_t bits) { return any_negative((x & bits) - 1); }
 OPFIT_INLINE I16 widen_to_words(const uint8_t* from) {
   return as<I16>(_mm_cvtepu8_epi16(_mm_cvtsi64_si128(load<int64_t>(from))));
 }
 
 OPFIT_INLINE I32 widen_bytes(const uint8_t* from) {
   return as<I32>(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(load<int32_t>(from))));
+}
+
+OPFIT_INLINE void interleave(I8 a, I8 b, I8 c, I8 d, I32 (&to)[4]) {
+  const __m128i p = as<__m128i>(a), q = as<__m128i>(b), r = as<__m128i>(c), s = as<__m128i>(d);
+  const __m128i ab[] = {_mm_unpacklo_epi8(p, q), _mm_unpackhi_epi8(p, q)};
+  const __m128i cd[] = {_mm_unpacklo_epi8(r, s), _mm_unpackhi_epi8(r, s)};
+  for (size_t i = 0; i < 2; ++i) {
+    to[2 * i] = as<I32>(_mm_unpacklo_epi16(ab[i], cd[i]));
+    to[2 * i + 1] = as<I32>(_mm_unpackhi_epi16(ab[i], cd[i]));
+  }
 }
 
 OPFIT_INLINE I8 saturate_to_bytes(I32 a, I32 b, I32 c, I32 d) {

@@ -7,7 +7,7 @@
 #define OPFIT_INLINE [[gnu::always_inline]] inline
 #define OPFIT_LAMBDA __attribute__((always_inline))
 // Unrolling a loop over an array of vectors early is what lets the array live in registers.
-#define OPFIT_UNROLL _Pragma("GCC unroll 16")
+#define OPFIT_UNROLL _Pragma("GCC unroll 32")
 
 namespace opfit::kernels::OPFIT_ISA {
 

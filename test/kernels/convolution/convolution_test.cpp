@@ -224,17 +224,30 @@ TEST_CASE("float depthwise convolutions that read in place match the scalar kern
   }
 }
 
-TEST_CASE("depthwise convolutions of whole vectors of channels match the scalar kernel") {
-  for (int seed = 0; seed < 40; ++seed) {
+TEST_CASE("8-bit depthwise convolutions that walk down the image match the scalar kernel") {
+  for (int seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);
     Random random(seed);
-    const size_t channels = 16 * random.between(1, 5);
-    const int size = random.pick({3, 5}), stride = random.between(1, 2), dilation = random.pick({1, 1, 2});
-    const auto axis = [&] { return WindowAxis{random.between(5, 9), size, stride, dilation, random.between(0, 3), 4}; };
-    check_against_scalar(random, random_numbers(random, {.window = {1, axis(), axis()},
-                                                         .input_channels = channels,
-                                                         .output_channels = channels,
-                                                         .groups = channels}));
+    const size_t channels = random.pick({2, 5, 8, 16, 24, 32, 33, 64, 67, 96});
+    const int size = random.pick({3, 3, 3, 5});
+    const auto axis = [&](int shortest, int longest) {
+      return WindowAxis{random.between(shortest, longest),
+                        size,
+                        random.pick({1, 1, 2, 2, 3}),
+                        random.pick({1, 1, 1, 2}),
+                        random.between(-1, 3),
+                        random.between(3, 5)};
+    };
+    const int narrowest = 64 / static_cast<int>(channels) + 1;
+    const ConvolutionSpec shape{
+        .window = {random.pick<size_t>({1, 1, 2}), axis(1, random.one_in(8) ? 70 : 6), axis(narrowest, narrowest + 5)},
+        .input_channels = channels,
+        .output_channels = channels,
+        .groups = channels};
+    ConvolutionSpec spec = shape;
+    while (spec.element == Element::float32) spec = random_numbers(random, shape);
+    if (random.one_in(4)) spec.requantization.scales = {0x1p-9};  // One sum in 512 is a tie.
+    check_against_scalar(random, spec);
   }
 }
 

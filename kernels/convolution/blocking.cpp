@@ -107,7 +107,7 @@ void Blocking::describe(const Block& block, ConvolutionJob& job) const {
   job.output_offsets = offsets.output.data();
   job.run_offsets = run_offsets_.data();
   job.runs = run_offsets_.size();
-  job.run_length = round_up(run_length_, kernel_.depth);
+  job.run_length = kernel_.input == Operand::float32 ? run_length_ : round_up(run_length_, kernel_.depth);
   job.adjacent_taps = x_.tap_step == 1 ? window_.x.size : 0;
   job.column_step = x_.output_step;
   job.pixel_pitch = pixel_pitch_;

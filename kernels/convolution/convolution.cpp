@@ -22,9 +22,16 @@ bool suits_depthwise_kernel(const ConvolutionSpec& spec, size_t lanes) {
 
 // AMX does not repay gathering the windows of a small layer.
 bool suits_amx(const ConvolutionSpec& spec, size_t lanes) {
-  constexpr size_t min_pixels = 8;
-  return spec.element != Element::float32 && spec.window.output_pixels() >= min_pixels && spec.depth() >= amx_depth &&
-         spec.group_outputs() >= lanes;
+  return spec.element != Element::float32 && spec.depth() >= amx_depth && spec.group_outputs() >= lanes;
+}
+
+// Adding up the pairs must cost less than they save. The number of pixels plays no part, so that it cannot change the
+// rounding, or the layout of shared panels.
+bool suits_pairs(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& paired) {
+  if (!paired.run || spec.groups > 1 || spec.weights_vary) return false;
+  if (vector.gemm_amx && suits_amx(spec, vector.lanes)) return false;
+  return 2 * spec.output_channels <= max_paired_panels * vector.lanes &&
+         spec.input_channels * (spec.window.x.dilation == 1 ? spec.window.x.size : 1) >= 2 * paired.depth;
 }
 
 // Channels are taken in slices: a group, or some depthwise channels.
@@ -160,15 +167,20 @@ class VectorConvolution final : public Convolution {
 
 std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const ConvolutionKernels* vector) {
   if (!vector || spec.window.output_pixels() == 0) return make_scalar_convolution(spec);
-  if (spec.element == Element::float32 && vector->narrower && spec.output_channels <= vector->narrower->lanes)
-    vector = vector->narrower;
+  const bool is_float = spec.element == Element::float32;
+  if (const Microkernel& paired = is_float ? vector->paired_float : vector->paired_bytes;
+      suits_pairs(spec, *vector, paired))
+    return std::make_unique<VectorConvolution>(spec, *vector, paired, false);
+  if (is_float && vector->narrower && spec.output_channels <= vector->narrower->lanes) vector = vector->narrower;
   if (auto winograd = make_byte_winograd(spec, *vector)) return winograd;
   if (auto dot = make_dot_depthwise(spec, *vector)) return dot;
   if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
-  const bool depthwise = suits_depthwise_kernel(spec, vector->lanes), is_float = spec.element == Element::float32;
+  const bool depthwise = suits_depthwise_kernel(spec, vector->lanes);
   Microkernel kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
                                  : (is_float ? vector->gemm_float : vector->gemm_bytes);
-  if (vector->gemm_amx && !depthwise && suits_amx(spec, vector->lanes)) kernel.run = vector->gemm_amx;
+  constexpr size_t min_amx_pixels = 8;
+  if (vector->gemm_amx && !depthwise && suits_amx(spec, vector->lanes) && spec.window.output_pixels() >= min_amx_pixels)
+    kernel.run = vector->gemm_amx;
   return std::make_unique<VectorConvolution>(spec, *vector, kernel, depthwise);
 }
 

@@ -11,7 +11,7 @@ class DirectDepthwise final : public Convolution {
       : spec_(spec),
         vector_(vector),
         panels_(round_up(spec.groups, vector.lanes) * (spec.depth() + 1) * sizeof(float)),
-        zeros_(spec.groups) {}
+        zeros_(spec.window.x.input * spec.groups + vector.lanes) {}
 
   void set_weights(const void* weights, const void* bias) override {
     const size_t lanes = vector_.lanes;
@@ -36,22 +36,36 @@ class DirectDepthwise final : public Convolution {
     const WindowAxis &y = spec_.window.y, &x = spec_.window.x;
     const size_t height = y.output(), input_row = x.input * spec_.groups, output_row = x.output() * spec_.groups;
     const size_t cost = output_row / vector_.lanes * (spec_.depth() + 4);
-    pool.run_ranges(spec_.window.batch * height, cost, [&](size_t begin, size_t end, int) {
-      DirectDepthwiseJob job{.x = x,
+    const bool shares_rows = y.stride == x.stride && (y.stride == 1 || y.dilation == 1);
+    const size_t at_once = shares_rows ? direct_rows_at_once(y.size, vector_.registers) : 1,
+                 spacing = at_once > 1 ? y.dilation : 1;
+    const size_t rows = spec_.window.batch * height, parts = std::min<size_t>(pool.parts_for(rows, cost), pool.size());
+    pool.run(parts, [&](size_t part, int) {
+      DirectDepthwiseJob job{.row_pitch = spacing * output_row,
+                             .x = x,
                              .columns = x.output(),
                              .channels = spec_.groups,
                              .panels = reinterpret_cast<const float*>(panels_.data()),
-                             .zeros = zeros_.data(),
                              .clamp = spec_.clamp};
-      for (size_t row = begin; row < end; ++row) {
+      for (size_t row = rows * part / parts, end = rows * (part + 1) / parts; row < end;) {
+        const size_t count = std::min(end - row, height - row % height);
         const float* image = static_cast<const float*>(input) + row / height * y.input * input_row;
-        for (int64_t tap = 0; tap < y.size; ++tap) {
-          const int64_t source = y.source(static_cast<int64_t>(row % height), tap);
-          job.rows[tap] = y.holds(source) ? image + source * input_row : nullptr;
+        for (size_t phase = 0; phase < std::min(spacing, count); ++phase) {
+          const size_t n = divide_up(count - phase, spacing), walks = divide_up(n, at_once);
+          for (size_t walk = 0; walk < walks; ++walk) {
+            const size_t top = row + phase + n * walk / walks * spacing;
+            job.count = n * (walk + 1) / walks - n * walk / walks;
+            for (size_t tap = 0; tap < (job.count - 1) * y.stride + y.size; ++tap) {
+              const int64_t source = y.source(top % height, tap);
+              job.rows[tap] = y.holds(source) ? image + source * input_row : zeros_.data();
+            }
+            job.output = static_cast<float*>(output) + top * output_row;
+            vector_.direct_depthwise(job);
+            for (size_t i = 0; epilogue.run && i < job.count; ++i)
+              epilogue.run((top + i * spacing) * output_row, output_row);
+          }
         }
-        job.output = static_cast<float*>(output) + row * output_row;
-        vector_.direct_depthwise(job);
-        if (epilogue.run) epilogue.run(row * output_row, output_row);
+        row += count;
       }
     });
   }

@@ -10,10 +10,11 @@ namespace opfit::kernels {
 
 template <class F>
 void PackedWeights::for_each_panel(const F& f) const {
-  for (size_t slice = 0, slot = 0; slice < spec_.output_channels; slice += layout_.slice_channels) {
+  for (size_t slice = 0; slice < spec_.output_channels; slice += layout_.slice_channels) {
+    size_t slot = slice / layout_.slice_channels * slice_slots_;
     const size_t end = std::min(slice + layout_.slice_channels, spec_.output_channels);
-    for (size_t channel = slice; channel < end; channel += vector_.lanes, slot += vector_.lanes)
-      f(channel, slot, std::min(vector_.lanes, end - channel));
+    for (size_t channel = slice; channel < end; channel += width_, slot += width_)
+      f(channel, slot, std::min(width_, end - channel));
   }
 }
 
@@ -23,29 +24,31 @@ PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKerne
       vector_(vector),
       kernel_(kernel),
       layout_(layout),
+      width_(vector.lanes / kernel.lanes_per_channel),
       row_length_(layout.runs * round_up(layout.run_length, kernel.depth)),
       slice_slots_(round_up(layout.slice_channels, vector.lanes)),
       slots_(divide_up(spec.output_channels, layout.slice_channels) * slice_slots_),
       // One step more than is needed, so that panels read side by side do not share cache sets.
-      panel_pitch_((row_length_ + kernel.depth) * vector.lanes) {
+      panel_pitch_((row_length_ + kernel.depth) * width_) {
   if (kernel.weight == Operand::int8)
     unsubtracted_zero_point_ = spec.requantization.weight_zero_point - signed_offset(spec.element);
   const size_t extra_panels = unsubtracted_zero_point_ != 0 ? 1 : 0;
-  const size_t overrun = kernel.run == vector.gemm_amx ? amx_depth * vector.lanes : 0;
-  const size_t bytes = (slots_ / vector.lanes + extra_panels) * panel_pitch_ * size_of(kernel.weight) + overrun;
+  const size_t overrun = kernel.run == vector.gemm_amx ? amx_depth * width_ : 0;
+  const size_t bytes = (slots_ / width_ + extra_panels) * panel_pitch_ * size_of(kernel.weight) + overrun;
   if (spec.shared_panels) panels_ = *spec.shared_panels;
   if (!panels_ || panels_->bytes != bytes)
     panels_ = std::make_shared<Panels>(Panels{bytes, AlignedBuffer(bytes), AlignedBuffer(slots_ * sizeof(int32_t))});
   if (spec.shared_panels) *spec.shared_panels = panels_;
-  if (spec.element == Element::float32) return;
+  if (spec.element == Element::float32 && kernel.depth == 1) return;
 
-  rows_ = AlignedBuffer(vector.lanes * row_length_ * size_of(kernel.weight));
-  if (spec.order == WeightOrder::outputs_last) transposed_.resize(vector.lanes * spec.depth());
+  rows_ = AlignedBuffer(width_ * row_length_ * size_of(kernel.weight));
+  if (spec.element == Element::float32) return;
+  if (spec.order == WeightOrder::outputs_last) transposed_.resize(width_ * spec.depth());
   if (extra_panels > 0) {
     const std::vector<int32_t> zero_points(spec.depth(), unsubtracted_zero_point_);
-    for (size_t i = 0; i < vector.lanes; ++i)
+    for (size_t i = 0; i < width_; ++i)
       convert_channel(zero_points.data(), 0, reinterpret_cast<int8_t*>(rows_.data()) + i * row_length_);
-    interleave(rows_.data(), vector.lanes, slots_);
+    interleave(rows_.data(), width_, slots_);
   }
   RequantizationTable& table = requantization_.emplace(spec, slots_);
   if (spec.raw_sums) return;
@@ -59,20 +62,28 @@ void PackedWeights::interleave(const void* rows, size_t count, size_t slot) {
   const size_t size = size_of(kernel_.weight);
   const auto unit = static_cast<int64_t>(kernel_.depth * size);
   const auto steps = static_cast<int64_t>(row_length_ / kernel_.depth);
-  vector_.movement->transpose({.rows = {steps, unit, unit * static_cast<int64_t>(vector_.lanes)},
-                               .columns = {static_cast<int64_t>(count), steps * unit, unit},
-                               .unit = unit,
-                               .from = static_cast<const std::byte*>(rows),
-                               .to = panels_->weights.data() + slot / vector_.lanes * panel_pitch_ * size});
+  const auto move = unit <= 4 ? vector_.movement->transpose : vector_.movement->copy_runs;
+  move({.rows = {steps, unit, unit * static_cast<int64_t>(width_)},
+        .columns = {static_cast<int64_t>(count), steps * unit, unit},
+        .unit = unit,
+        .from = static_cast<const std::byte*>(rows),
+        .to = panels_->weights.data() + slot / width_ * panel_pitch_ * size});
 }
 
 void PackedWeights::pack_floats(const float* weights, const float* bias) {
   for_each_panel([&](size_t channel, size_t slot, size_t count) {
     float* const biases = reinterpret_cast<float*>(panels_->bias.data()) + slot;
     for (size_t i = 0; i < count; ++i) biases[i] = bias ? bias[channel + i] : 0;
+    if (kernel_.depth > 1) {
+      auto* row = reinterpret_cast<float*>(rows_.data());
+      for (size_t i = 0; i < count; ++i)
+        for (size_t run = 0; run < layout_.runs; ++run, row += row_length_ / layout_.runs)
+          for (size_t k = 0; k < layout_.run_length; ++k)
+            row[k] = weights[spec_.weight_index(channel + i, run * layout_.run_length + k)];
+      return interleave(rows_.data(), count, slot);
+    }
     pack_float_panel(vector_, weights + spec_.weight_index(channel, 0), count, row_length_, spec_.weight_pitch(),
-                     spec_.order,
-                     reinterpret_cast<float*>(panels_->weights.data()) + slot / vector_.lanes * panel_pitch_);
+                     spec_.order, reinterpret_cast<float*>(panels_->weights.data()) + slot / width_ * panel_pitch_);
   });
 }
 
@@ -138,12 +149,12 @@ void PackedWeights::pack(const void* weights, const void* bias) {
 }
 
 void PackedWeights::describe(size_t slice, size_t panel, ConvolutionJob& job) const {
-  const size_t lanes = vector_.lanes, slot = slice * slice_slots_ + panel * lanes;
+  const size_t slot = slice * slice_slots_ + panel * width_;
   const size_t panel_bytes = panel_pitch_ * size_of(kernel_.weight);
-  job.panels = panels_->weights.data() + slot / lanes * panel_bytes;
+  job.panels = panels_->weights.data() + slot / width_ * panel_bytes;
   job.panel_pitch = panel_pitch_;
   job.zero_point_panel =
-      unsubtracted_zero_point_ != 0 ? panels_->weights.data() + slots_ / lanes * panel_bytes : nullptr;
+      unsubtracted_zero_point_ != 0 ? panels_->weights.data() + slots_ / width_ * panel_bytes : nullptr;
   job.bias = panels_->bias.data() + slot * sizeof(int32_t);
   job.clamp = spec_.clamp;
   if (requantization_) requantization_->describe(slot, job);

@@ -50,13 +50,14 @@ class PackedWeights {
   const ConvolutionKernels& vector_;
   Microkernel kernel_;
   PanelLayout layout_;
+  size_t width_;       // Channels in a panel.
   size_t row_length_;  // One channel's weights, with each run padded to the kernel's depth.
   size_t slice_slots_;
   size_t slots_;
   size_t panel_pitch_;
   int32_t unsubtracted_zero_point_ = 0;  // A weight zero point too large to fold in; it gets its own panel.
   std::shared_ptr<Panels> panels_;
-  AlignedBuffer rows_;  // One panel's 8-bit weights, converted but not yet interleaved.
+  AlignedBuffer rows_;  // One panel's weights, converted but not yet interleaved.
   std::vector<std::byte> transposed_;
   std::optional<RequantizationTable> requantization_;
 };

@@ -62,7 +62,7 @@ struct ConvolutionJob {
   // A window is `runs` stretches of consecutive inputs. For depthwise kernels each tap is a run.
   const size_t* run_offsets;
   size_t runs;
-  size_t run_length;  // A multiple of the kernel's depth.
+  size_t run_length;  // For 8 bits, a multiple of the kernel's depth.
 
   // For depthwise kernels: the window's width if its taps are neighbouring pixels, or else 0, and its step in pixels.
   size_t adjacent_taps;
@@ -189,16 +189,19 @@ struct RescaleJob {
   Clamp clamp;
 };
 
-// One row of a float depthwise convolution whose window is 3 x 3 or 5 x 5. Along the row its stride is 1, or else 2
+static constexpr size_t direct_rows_at_once(size_t size, size_t registers) { return size == 3 ? registers / 8 : 2; }
+
+// Some rows of a float depthwise convolution whose window is 3 x 3 or 5 x 5. Along a row its stride is 1, or else 2
 // with no dilation.
 struct DirectDepthwiseJob {
-  const float* rows[5];  // The input under each row of the window, or null for padding.
+  const float* rows[9];  // The input under each row of the windows, which start `x.stride` apart.
   float* output;
+  size_t count;  // Of rows, up to `direct_rows_at_once`.
+  size_t row_pitch;
   WindowAxis x;
   int64_t columns;
   size_t channels;      // At least one vector of them. The last vector overlaps the one before.
   const float* panels;  // For each vector: its taps, then its bias.
-  const float* zeros;   // A pixel of padding.
   Clamp clamp;
 };
 
@@ -231,10 +234,13 @@ enum class Operand : uint8_t { float32, int16, int8, uint8 };
 struct Microkernel {
   Operand input;  // 8-bit inputs are staged as 0..255, or as -128..127 if this is int8.
   Operand weight;
-  size_t depth;  // Products that one instruction adds to a lane.
+  size_t depth;  // Products that one instruction adds to a channel.
   void (*stage)(const StageJob&);
   void (*run)(const ConvolutionJob&);
+  size_t lanes_per_channel = 1;
 };
+
+inline constexpr size_t max_paired_panels = 3;
 
 // Matrix kernels take pixels in strips of about this many, a multiple of every tile's height.
 inline constexpr size_t strip_pixels = 24;
@@ -244,11 +250,14 @@ inline constexpr size_t depthwise_slice = 32;
 
 struct ConvolutionKernels {
   size_t lanes;  // Of 32 bits.
+  size_t registers;
   const MovementKernels* movement;
   const ConvolutionKernels* narrower;  // If not null, the same float arithmetic on half as many lanes.
   void (*direct_depthwise)(const DirectDepthwiseJob&);
   Microkernel gemm_float;
   Microkernel gemm_bytes;
+  Microkernel paired_float;  // These two have two lanes for each channel. Only the widest vectors have them.
+  Microkernel paired_bytes;
   Microkernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.
   Microkernel depthwise_bytes;
   void (*dot_depthwise)(const DotDepthwiseJob&);  // Null without a dot product of four bytes.

@@ -7,6 +7,8 @@ namespace opfit::kernels::OPFIT_ISA {
 
 void gemm_float(const ConvolutionJob& job);
 void gemm_bytes(const ConvolutionJob& job);
+void paired_float(const ConvolutionJob& job);
+void paired_bytes(const ConvolutionJob& job);
 void gemm_amx(const ConvolutionJob& job);
 void direct_depthwise(const DirectDepthwiseJob& job);
 void depthwise_float(const ConvolutionJob& job);

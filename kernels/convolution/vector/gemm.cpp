@@ -82,7 +82,11 @@ class ByteTiles {
 
 }  // namespace
 
-void gemm_float(const ConvolutionJob& job) { multiply_in_strips<FloatTiles>(job); }
-void gemm_bytes(const ConvolutionJob& job) { multiply_in_strips<ByteTiles>(job); }
+void gemm_float(const ConvolutionJob& job) {
+  for_each_strip<FloatDot>(job, [](const Strip& strip) { cover_strip<FloatTiles>(strip); });
+}
+void gemm_bytes(const ConvolutionJob& job) {
+  for_each_strip<ByteDot>(job, [](const Strip& strip) { cover_strip<ByteTiles>(strip); });
+}
 
 }  // namespace opfit::kernels::OPFIT_ISA

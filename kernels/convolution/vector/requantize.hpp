@@ -38,10 +38,7 @@ class Estimator {
 
 OPFIT_INLINE bool is_near_tie(I32 estimate) { return any_lacks(estimate, (1 << estimate_fraction_bits) - tie_margin); }
 
-OPFIT_INLINE bool is_near_tie(const I32 (&estimates)[quad]) {
-  const auto of = [&](size_t i) OPFIT_LAMBDA { return as<Vector<uint16_t>>(estimates[i]); };
-  return is_near_tie(as<I32>(min(min(of(0), of(1)), min(of(2), of(3)))));
-}
+OPFIT_INLINE bool is_near_tie(const I32 (&estimates)[quad]) { return is_near_tie(least_fractions(estimates)); }
 
 inline constexpr int32_t saturating_bits = 10;  // 2^10 is out of range, whatever the zero point.
 

@@ -17,13 +17,22 @@ constexpr Operand integer_operand = sizeof(T) == 2           ? Operand::int16
                                                              : Operand::uint8;
 
 constexpr ConvolutionKernels vector_convolutions {
-  .lanes = lanes, .movement = &movement_table,
+  .lanes = lanes, .registers = registers, .movement = &movement_table,
 #if defined(__AVX512F__)
   .narrower = &avx2::convolution_table,
 #endif
   .direct_depthwise = direct_depthwise, .gemm_float = {Operand::float32, Operand::float32, 1, stage_floats, gemm_float},
   .gemm_bytes = {integer_operand<ByteDot::Input>, integer_operand<ByteDot::Weight>, ByteDot::depth,
                  stage_bytes_for_gemm, gemm_bytes},
+#if OPFIT_VECTOR_BYTES == 64
+  .paired_float = {Operand::float32, Operand::float32, 2, stage_floats, paired_float, 2},
+  .paired_bytes = {integer_operand<ByteDot::Input>,
+                   integer_operand<ByteDot::Weight>,
+                   2 * ByteDot::depth,
+                   stage_bytes_for_gemm,
+                   paired_bytes,
+                   2},
+#endif
   .depthwise_float = {Operand::float32, Operand::float32, 1, stage_floats, depthwise_float},
   .depthwise_bytes = {Operand::float32, Operand::float32, 1, stage_bytes_as_floats, depthwise_bytes},
 #if defined(OPFIT_BYTE_DOT)

@@ -47,29 +47,37 @@ OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, t
   size_t run = 0;
   const size_t end_run = job.runs;
   const size_t pitch = job.panel_pitch;
+  constexpr bool is_paired = requires { Dot::last_inputs(nullptr); };
+  constexpr size_t weight_step = lanes * Dot::depth / (is_paired ? 2 : 1);
+  const size_t length = is_paired ? job.run_length / Dot::depth * Dot::depth : job.run_length;
   do {
     size_t i = job.run_offsets[run];
-    const size_t end = i + job.run_length;
+    const size_t end = i + length;
     if constexpr (requires { Dot::add_many(sums, inputs, i, i, weight, pitch); }) {
       const size_t done = Dot::add_many(sums, inputs, i, job.run_length, weight, pitch);
       weight += done * lanes;
       i += done;
       if (i == end) continue;
     }
-    do {
+    const auto step = [&](const auto& read) OPFIT_LAMBDA {
       decltype(Dot::weights(weight)) weights[Panels];
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p) weights[p] = Dot::weights(weight + p * pitch);
       ahead.advance();
       OPFIT_UNROLL
       for (size_t r = 0; r < Rows; ++r) {
-        const auto x = Dot::inputs(inputs[r] + i);
+        const auto x = read(inputs[r] + i);
         OPFIT_UNROLL
         for (size_t p = 0; p < Panels; ++p) sums[p][r] = Dot::add(sums[p][r], x, weights[p]);
       }
-      weight += lanes * Dot::depth;
+      weight += weight_step;
       i += Dot::depth;
+    };
+    do {
+      step([](const auto* from) OPFIT_LAMBDA { return Dot::inputs(from); });
     } while (i != end);
+    if constexpr (is_paired)
+      if (length != job.run_length) step([](const auto* from) OPFIT_LAMBDA { return Dot::last_inputs(from); });
   } while (++run != end_run);
 }
 
@@ -140,12 +148,11 @@ inline const size_t* repeat_last(const size_t* offsets, size_t count, size_t (&f
 
 // Each strip reads all the weights, so large weights get long strips. So do light layers, for which starting a strip
 // is much of the work. A short remainder joins the last strip.
-template <class Tiles>
-void multiply_in_strips(const ConvolutionJob& job) {
+template <class Dot, class Function>
+OPFIT_INLINE void for_each_strip(const ConvolutionJob& job, const Function& function) {
   constexpr size_t cached_bytes = 128 << 10;
-  const bool streams = job.channels * job.panel_pitch / lanes * sizeof(typename Tiles::Dot::Weight) > cached_bytes;
-  const bool is_light =
-      job.channels <= 2 * lanes || job.runs * job.run_length * sizeof(typename Tiles::Dot::Input) <= 192;
+  const bool streams = job.channels * job.panel_pitch / lanes * sizeof(typename Dot::Weight) > cached_bytes;
+  const bool is_light = job.channels <= 2 * lanes || job.runs * job.run_length * sizeof(typename Dot::Input) <= 192;
   const size_t usual = streams || is_light ? longest_strip - strip_pixels : strip_pixels;
   for (size_t first = 0, pixels = 0; first < job.pixels; first += pixels) {
     pixels = job.pixels - first < usual + strip_pixels ? job.pixels - first : usual;
@@ -155,7 +162,7 @@ void multiply_in_strips(const ConvolutionJob& job) {
       strip.input_offsets = repeat_last(strip.input_offsets, pixels, input_offsets);
       strip.output_offsets = repeat_last(strip.output_offsets, pixels, output_offsets);
     }
-    cover_strip<Tiles>(strip);
+    function(strip);
   }
 }
 

@@ -45,31 +45,36 @@ OPFIT_INLINE void store_first(void* to, V value, size_t bytes) {
 #endif
 }
 
-// Of four vectors of numbers with 16 fraction bits: rounded down, and saturated.
-OPFIT_INLINE I8 whole_parts(const I32 (&x)[4]) {
+// Of four vectors of numbers with 16 fraction bits: rounded down, and saturated. This undoes `interleave`'s order.
+OPFIT_INLINE I8 whole_parts_of_interleaved(const I32 (&x)[4]) {
 #if OPFIT_VECTOR_BYTES == 64
-  const I16 odd{1,  3,  5,  7,  9,  11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31,
-                33, 35, 37, 39, 41, 43, 45, 47, 49, 51, 53, 55, 57, 59, 61, 63};
-  const auto halves = [&](size_t i) { return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(odd), raw(x[i + 1])); };
-  return as<I8>(_mm512_permutexvar_epi64(__m512i{0, 2, 4, 6, 1, 3, 5, 7}, _mm512_packs_epi16(halves(0), halves(2))));
+  const auto words = [&](size_t i) {
+    return as<__m512i>(
+        I16(__builtin_shufflevector(as<I16>(x[i]), as<I16>(x[i + 1]), 1, 3, 5, 7, 33, 35, 37, 39, 9, 11, 13, 15, 41, 43,
+                                    45, 47, 17, 19, 21, 23, 49, 51, 53, 55, 25, 27, 29, 31, 57, 59, 61, 63)));
+  };
+  return as<I8>(_mm512_packs_epi16(words(0), words(2)));
+#elif OPFIT_VECTOR_BYTES == 32
+  const auto words = [&](size_t i) { return _mm256_packs_epi32(raw(x[i] >> 16), raw(x[i + 1] >> 16)); };
+  return as<I8>(_mm256_packs_epi16(words(0), words(2)));
 #else
   return saturate_to_bytes(x[0] >> 16, x[1] >> 16, x[2] >> 16, x[3] >> 16);
 #endif
 }
 
-// The same for vectors in the order that `interleave` gives.
-OPFIT_INLINE I8 whole_parts_of_interleaved(const I32 (&x)[4]) {
+// The same for the lanes of each vector in turn.
+OPFIT_INLINE I8 whole_parts(const I32 (&x)[4]) {
 #if OPFIT_VECTOR_BYTES == 64
-  const I16 odd{1,  3,  5,  7,  33, 35, 37, 39, 9,  11, 13, 15, 41, 43, 45, 47,
-                17, 19, 21, 23, 49, 51, 53, 55, 25, 27, 29, 31, 57, 59, 61, 63};
-  const auto halves = [&](size_t i) { return _mm512_permutex2var_epi16(raw(x[i]), as<__m512i>(odd), raw(x[i + 1])); };
-  return as<I8>(_mm512_packs_epi16(halves(0), halves(2)));
-#elif OPFIT_VECTOR_BYTES == 32
-  const auto words = [&](size_t i) { return _mm256_packs_epi32(raw(x[i] >> 16), raw(x[i + 1] >> 16)); };
-  return as<I8>(_mm256_packs_epi16(words(0), words(2)));
+  return as<I8>(transposed(as<__m512i>(whole_parts_of_interleaved(x))));
 #else
-  return whole_parts(x);
+  return saturate_to_bytes(x[0] >> 16, x[1] >> 16, x[2] >> 16, x[3] >> 16);
 #endif
+}
+
+// The low half of each lane has the least of the four fractions.
+OPFIT_INLINE I32 least_fractions(const I32 (&x)[4]) {
+  const auto of = [&](size_t i) OPFIT_LAMBDA { return as<Vector<uint16_t>>(x[i]); };
+  return as<I32>(min(min(of(0), of(1)), min(of(2), of(3))));
 }
 
 // A Dot multiplies `depth` consecutive inputs, the same in every lane, by each lane's `depth` weights.

@@ -137,38 +137,40 @@ class ByteSum {
         sign_(f.kind == Binary::subtract ? -1 : 1),
         first_(f.first, offset_),
         second_(f.second, offset_),
-        output_(f.output, offset_) {
+        output_(f.output, offset_),
+        flip_(splat<I8>(static_cast<int8_t>(offset_))),
+        min_(splat<I8>(static_cast<int8_t>(f.output.min + offset_ - 128))),
+        max_(splat<I8>(static_cast<int8_t>(f.output.max + offset_ - 128))) {
     const double unit = value_of(f.output.multiplier) * one;
     const double a = value_of(f.first.multiplier) * (1 << f.first.headroom) * unit;
     const double b = value_of(f.second.multiplier) * (1 << f.second.headroom) * unit;
     if (a + b > largest_slope * one || unit * 1024 > one) return;
-    // The error bound: half a unit in each slope, times 255 steps, and one unit in each of the three products.
-    const auto error = static_cast<int32_t>(3 * unit) + 257;
-    const auto slope_a = static_cast<int32_t>(__builtin_round(a));
-    const auto slope_b = static_cast<int32_t>(__builtin_round(b)) * sign_;
-    slope_a_ = splat<I32>(slope_a);
-    slope_b_ = splat<I32>(slope_b);
-    constant_ = splat<I32>(one / 2 + error - slope_a * (f.first.zero_point + offset_) -
-                           slope_b * (f.second.zero_point + offset_));
-    tie_margin_ = splat<I32>(2 * error + 1);
+    // The error bound: one unit in each of the three products, and one for truncating. The slopes, their products, the
+    // constant and the two sums are also rounded, each by at most 2^-24 of what the terms can add up to.
+    const double error = 3 * unit + 1 + 5 * (256 * (a + b) + 128 * one) * 0x1p-24;
+    slopes_[0] = splat<F32>(static_cast<float>(a));
+    slopes_[1] = splat<F32>(static_cast<float>(b * sign_ / 256));
+    const double zero = a * (f.first.zero_point + offset_) + b * sign_ * (f.second.zero_point + offset_);
+    constant_ = splat<F32>(static_cast<float>((f.output.zero_point + offset_ - 128 + 0.5) * one + error - zero));
+    tie_margin_ = splat<I32>(static_cast<int32_t>(2 * error) + 2);
   }
 
   OPFIT_INLINE Words operator()(Words a, Words b) const {
-    I32 min_fraction = splat<I32>(one);
-    const Words result = on_each_byte(a, b, offset_, [&](I32 x, I32 y) {
-      const I32 sum = x * slope_a_ + y * slope_b_ + constant_;
-      min_fraction = min(min_fraction, sum & (one - 1));
-      return output_.stored(sum >> fraction_bits);
-    });
-    if (any_negative(min_fraction - tie_margin_)) [[unlikely]]
+    I32 pairs[4], estimates[4];
+    interleave(as<I8>(a) ^ flip_, as<I8>(b) ^ flip_, I8{}, I8{}, pairs);
+    OPFIT_UNROLL
+    for (size_t i = 0; i < 4; ++i) {
+      const F32 x = __builtin_convertvector(pairs[i] & 0xFF, F32), y = __builtin_convertvector(pairs[i] & 0xFF00, F32);
+      estimates[i] = truncate(multiply_add(y, slopes_[1], multiply_add(x, slopes_[0], constant_)));
+    }
+    if (any_negative((least_fractions(estimates) & (one - 1)) - tie_margin_)) [[unlikely]]
       return step_by_step(a, b);
-    return result;
+    return as<Words>(clamp(whole_parts_of_interleaved(estimates), min_, max_) ^ (flip_ ^ int8_t{INT8_MIN}));
   }
 
  private:
-  static constexpr int fraction_bits = 20;
-  static constexpr int32_t one = 1 << fraction_bits;
-  static constexpr int32_t largest_slope = 8;  // Times 255 steps, it fits in 31 bits.
+  static constexpr int32_t one = 1 << 16;
+  static constexpr int32_t largest_slope = 8;
 
   static double value_of(const Multiplier& m) { return __builtin_ldexp(m.mantissa, m.shift - 31); }
 
@@ -181,9 +183,11 @@ class ByteSum {
   LaneInput first_;
   LaneInput second_;
   LaneOutput output_;
-  I32 slope_a_{};
-  I32 slope_b_{};
-  I32 constant_{};
+  I8 flip_;
+  I8 min_;  // The estimates are in the range of int8.
+  I8 max_;
+  F32 slopes_[2]{};
+  F32 constant_{};
   I32 tie_margin_ = splat<I32>(one);
 };
 

@@ -25,14 +25,19 @@ OPFIT_INLINE F32 polynomial(const float (&coefficients)[Count], F32 x) {
   return multiply_add(odd, x, even);
 }
 
+inline constexpr float exponent_rounder =
+    0x1.8p23F + 127;  // Adding this leaves the biased exponent in the lowest bits.
+
 // 2^x for x up to 127, and zero under -126.5.
 OPFIT_INLINE F32 exp2_of(F32 x) {
-  const F32 rounder = splat<F32>(0x1.8p23F + 127);  // Adding this leaves the biased exponent in the lowest bits.
+  const F32 rounder = splat<F32>(exponent_rounder);
   const F32 held = max(x, opaque_bound(-127.0F)), rounded = held + rounder;
   // A minimax fit of 2^r for |r| <= 1/2.
   constexpr float coefficients[] = {0.0013264711F, 0.00967152364F, 0.0555073388F, 0.240222419F, 0.693146977F, 1};
   return polynomial(coefficients, held - (rounded - rounder)) * as<F32>(as<I32>(rounded) << 23);
 }
+
+inline constexpr float log2_e = 1.44269504F, ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
 
 // e^x as 2^exponent * (1 + excess).
 struct SplitExponential {
@@ -41,7 +46,6 @@ struct SplitExponential {
 };
 
 OPFIT_INLINE SplitExponential split_exponential(F32 x) {
-  constexpr float log2_e = 1.44269504F, ln2_high = 0.693359375F, ln2_low = -2.12194440e-4F;
   const F32 rounder = splat<F32>(0x1.8p23F);  // Adding this rounds to an integer.
   const F32 rounded = multiply_add(x, splat<F32>(log2_e), rounder), n = rounded - rounder;
   const F32 r = multiply_add(n, splat<F32>(-ln2_low), multiply_add(n, splat<F32>(-ln2_high), x));
@@ -67,9 +71,14 @@ OPFIT_INLINE F32 expm1_of_negative(F32 x) {
 }
 
 OPFIT_INLINE F32 logistic_of(F32 x) {
-  // At the upper bound the power is infinite, and so the result zero.
-  const auto [exponent, excess] = split_exponential(clamp(-x, opaque_bound(-20.0F), opaque_bound(89.0F)));
-  return 1 / multiply_add(excess + 1, power_of_two(exponent), splat<F32>(1.0F));
+  // At the lower bound the power is infinite, and so the result zero.
+  const F32 held = clamp(x, opaque_bound(-89.0F), opaque_bound(20.0F));
+  const F32 rounded = multiply_add(held, splat<F32>(-log2_e), splat<F32>(exponent_rounder)),
+            n = rounded - exponent_rounder;
+  const F32 r = multiply_add(n, splat<F32>(ln2_low), multiply_add(n, splat<F32>(ln2_high), held));
+  // A minimax fit of e^-r for |r| <= ln(2) / 2.
+  constexpr float coefficients[] = {-0.00829030459F, 0.041897977F, -0.166676366F, 0.499991491F, -0.999999706F, 1};
+  return 1 / multiply_add(polynomial(coefficients, r), as<F32>(as<I32>(rounded) << 23), splat<F32>(1.0F));
 }
 
 OPFIT_INLINE F32 tanh_of(F32 x) {

@@ -18,6 +18,10 @@ bool is_matrix_product(const Call& call) {
   return call.node.op == Op::FULLY_CONNECTED || call.node.op == Op::BATCH_MATMUL;
 }
 
+bool has_constant_weights(const LinearLayer& layer) {
+  return layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant);
+}
+
 void check_filter_quantization(const Call& call, const LinearLayer& layer) {
   const Quantization& quant = layer.filter.quant();
   const size_t channels = layer.spec.output_channels;
@@ -176,8 +180,8 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   spec.element = kernel_element(dtype);
   if (is_quantized) spec.requantization = requantization_of(call, layer, planner.settings().rounding);
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  const bool is_packed_once = layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant);
-  if (call.may_break_ties && is_packed_once && !layer.transposed && vector != nullptr &&
+  spec.weights_vary = !has_constant_weights(layer);
+  if (call.may_break_ties && !spec.weights_vary && !layer.transposed && vector != nullptr &&
       suits_winograd(spec, *vector)) {
     planner.hold((kernels::winograd_growth - 1) * layer.filter.type.byte_size());
     return make_winograd(spec, *vector);
@@ -227,7 +231,7 @@ Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer&
     kernel->run_with(input.bytes, call.out().bytes, threads, epilogue);
   };
   const size_t widened_size = is_packed(layer.filter.dtype()) ? layer.filter.size() : 0;
-  if (layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant)) {
+  if (has_constant_weights(layer)) {
     pack(std::vector<int8_t>(widened_size).data());
     release_packed(layer.filter);
     return run;

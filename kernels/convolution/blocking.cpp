@@ -7,9 +7,6 @@ namespace opfit::kernels {
 namespace {
 
 bool is_padded(const WindowAxis& axis) { return axis.before > 0 || axis.after > 0; }
-bool is_pointwise(const WindowAxis& axis) {
-  return axis.size == 1 && axis.stride == 1 && axis.before == 0 && axis.after == 0;
-}
 
 }  // namespace
 
@@ -36,7 +33,7 @@ Blocking::Blocking(const ConvolutionSpec& spec, const Microkernel& kernel, size_
       element_size_(size_of(spec.element)),
       input_channels_(spec.input_channels),
       copies_(depthwise ? spec.group_outputs() : 1),
-      pointwise_(is_pointwise(window_.y) && is_pointwise(window_.x) && !spec.scattered),
+      pointwise_(window_.y.is_pointwise() && window_.x.is_pointwise() && !spec.scattered),
       in_place_(spec.element == Element::float32 && !depthwise && !is_padded(window_.y) && !is_padded(window_.x)),
       flip_((spec.element == Element::int8) == (kernel.input == Operand::int8) ? 0 : 0x80),
       pixel_pitch_(in_place_ ? input_channels_ : channels * copies_) {

@@ -25,13 +25,19 @@ bool suits_amx(const ConvolutionSpec& spec, size_t lanes) {
   return spec.element != Element::float32 && spec.depth() >= amx_depth && spec.group_outputs() >= lanes;
 }
 
-// Adding up the pairs must cost less than they save. The number of pixels plays no part, so that it cannot change the
-// rounding, or the layout of shared panels.
+// Adding up the pairs must cost less than they save. Matrix products are left out: many pack their weights for each
+// run, which is slower in pairs.
 bool suits_pairs(const ConvolutionSpec& spec, const ConvolutionKernels& vector, const Microkernel& paired) {
-  if (!paired.run || spec.groups > 1 || spec.weights_vary) return false;
+  if (!paired.run || spec.groups > 1 || spec.window.y.input * spec.window.x.input == 1) return false;
   if (vector.gemm_amx && suits_amx(spec, vector.lanes)) return false;
   return 2 * spec.output_channels <= max_paired_panels * vector.lanes &&
          spec.input_channels * (spec.window.x.dilation == 1 ? spec.window.x.size : 1) >= 2 * paired.depth;
+}
+
+const ConvolutionKernels& kernels_that_fill_vectors(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
+  const bool is_narrow =
+      spec.element == Element::float32 && vector.narrower && spec.output_channels <= vector.narrower->lanes;
+  return is_narrow ? *vector.narrower : vector;
 }
 
 // Channels are taken in slices: a group, or some depthwise channels.
@@ -165,16 +171,21 @@ class VectorConvolution final : public Convolution {
 
 }  // namespace
 
+bool runs_by_rows(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
+  return spec.window.output_pixels() > 0 &&
+         (suits_dot_depthwise(spec, vector) || suits_direct_depthwise(spec, kernels_that_fill_vectors(spec, vector)));
+}
+
 std::unique_ptr<Convolution> make_convolution(const ConvolutionSpec& spec, const ConvolutionKernels* vector) {
   if (!vector || spec.window.output_pixels() == 0) return make_scalar_convolution(spec);
   const bool is_float = spec.element == Element::float32;
   if (const Microkernel& paired = is_float ? vector->paired_float : vector->paired_bytes;
       suits_pairs(spec, *vector, paired))
     return std::make_unique<VectorConvolution>(spec, *vector, paired, false);
-  if (is_float && vector->narrower && spec.output_channels <= vector->narrower->lanes) vector = vector->narrower;
+  vector = &kernels_that_fill_vectors(spec, *vector);
   if (auto winograd = make_byte_winograd(spec, *vector)) return winograd;
-  if (auto dot = make_dot_depthwise(spec, *vector)) return dot;
-  if (auto direct = make_direct_depthwise(spec, *vector)) return direct;
+  if (suits_dot_depthwise(spec, *vector)) return make_dot_depthwise(spec, *vector);
+  if (suits_direct_depthwise(spec, *vector)) return make_direct_depthwise(spec, *vector);
   const bool depthwise = suits_depthwise_kernel(spec, vector->lanes);
   Microkernel kernel = depthwise ? (is_float ? vector->depthwise_float : vector->depthwise_bytes)
                                  : (is_float ? vector->gemm_float : vector->gemm_bytes);

@@ -1,10 +1,11 @@
+// The usual float depthwise convolutions, without a staged copy of the input.
 #pragma once
 
-#include "kernels/convolution/interface.hpp"
+#include "kernels/convolution/row_convolution.hpp"
 
 namespace opfit::kernels {
 
-// The usual float depthwise convolutions, without a staged copy of the input. Null for any other convolution.
-std::unique_ptr<Convolution> make_direct_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
+bool suits_direct_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
+std::unique_ptr<RowConvolution> make_direct_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
 
 }  // namespace opfit::kernels

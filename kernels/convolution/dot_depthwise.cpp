@@ -17,29 +17,28 @@ int32_t second_filter_weight(const ConvolutionSpec& spec) {
   return signed_offset(spec.element) - spec.requantization.weight_zero_point;
 }
 
-size_t shared_step_of(const Window& window) {
-  const WindowAxis& y = window.y;
-  const bool shares_rows = y.stride == 1 || (y.stride == 2 && y.dilation == 1);
-  return y.size == 3 && window.x.size == 3 && shares_rows ? y.stride : 0;
+bool is_shared_3x3(const Window& window) {
+  return window.y.size == 3 && window.x.size == 3 && can_share_rows(window.y);
 }
 
-class DotDepthwise final : public Convolution {
+static_assert(max_dot_rows * max_dot_side <= RowConvolution::max_input_rows);
+
+class DotDepthwise final : public RowConvolution {
  public:
-  DotDepthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector)
-      : spec_(spec),
-        y_(spec.window.y),
+  DotDepthwise(const ConvolutionSpec& layer, const ConvolutionKernels& vector)
+      : RowConvolution(layer, is_shared_3x3(layer.window), max_dot_rows,
+                       layer.output_pitches().row / vector.lanes * (layer.depth() / 2 + 4)),
         x_(spec.window.x),
         vector_(vector),
         channels_(spec.groups),
         width_(dot_taps * vector.lanes),
         row_bytes_(x_.input * channels_),
-        shared_step_(shared_step_of(spec.window)),
-        splits_rows_(shared_step_ != 0 && x_.stride == 2 && 2 * channels_ <= width_),
+        splits_rows_(shares_rows && x_.stride == 2 && 2 * channels_ <= width_),
         filters_(second_filter_weight(spec) != 0 ? 2 : 1),
-        kind_pitch_((1 + filters_ * (shared_step_ != 0 ? 3 : divide_up(spec.depth(), dot_taps))) * width_),
+        kind_pitch_((1 + filters_ * (shares_rows ? 3 : divide_up(spec.depth(), dot_taps))) * width_),
         flip_((spec.element == Element::int8) == (vector.gemm_bytes.input == Operand::int8) ? 0 : 0x80),
         padding_(round_up(row_bytes_, width_) + 2 * width_,
-                 static_cast<uint8_t>(spec.requantization.input_zero_point)) {
+                 static_cast<std::byte>(spec.requantization.input_zero_point)) {
     cut_row_into_stretches();
   }
 
@@ -49,25 +48,39 @@ class DotDepthwise final : public Convolution {
            &weights_[index * kind_pitch_]);
   }
 
-  std::string_view name() const override { return "depthwise"; }
   size_t scratch_bytes() const override {
-    return (splits_rows_ ? shared_step_ * max_dot_rows + 2 : overreaches_ ? 2 : 0) * padding_.size();
+    return (splits_rows_ ? input_rows(longest_walk) : overreaches_ ? 2 : 0) * padding_.size();
   }
 
-  void run(const void* input, void* output, ThreadPool& pool) const override {
-    pool.reserve_scratch(scratch_bytes());
-    const size_t height = y_.output(), rows = spec_.window.batch * height;
-    // Long walks are the quickest, so each thread takes one share.
-    const size_t cost = stretches_.size() * (kind_pitch_ / vector_.lanes + 16);
-    const size_t parts = std::min<size_t>(pool.parts_for(rows, cost), pool.size());
-    pool.run(parts, [&](size_t part, int thread) {
-      for (size_t row = rows * part / parts, end = rows * (part + 1) / parts; row < end;) {
-        const size_t count = std::min(end - row, height - row % height);
-        run_rows(static_cast<const uint8_t*>(input), row / height, row % height, count, output,
-                 static_cast<uint8_t*>(pool.scratch(thread)));
-        row += count;
+  void run_walk(const WalkInput& input, size_t count, void* output, size_t pitch, void* scratch) const override {
+    const auto copy = [&](size_t slot) { return static_cast<std::byte*>(scratch) + slot * padding_.size() + width_; };
+    for (size_t i = 0; i < input.rows.size(); ++i) {
+      const std::byte*& row = input.rows[i];
+      if (row == nullptr) {
+        row = &padding_[width_];
+      } else if (splits_rows_) {
+        split(row, copy(i));
+        row = copy(i);
+      } else if (const bool is_first = row == input.memory.data();
+                 overreaches_ && (is_first || row == input.memory.last(row_bytes_).data())) {
+        // It has no neighbour to reach into.
+        row = static_cast<std::byte*>(std::memcpy(copy(is_first ? 0 : 1), row, row_bytes_));
       }
-    });
+    }
+    DotDepthwiseJob job{.layer = scaling_,
+                        .stretches = stretches_.data(),
+                        .count = stretches_.size(),
+                        .length = length_,
+                        .height = static_cast<size_t>(spec.window.y.size),
+                        .width = static_cast<size_t>(x_.size),
+                        .filters = filters_,
+                        .shared_step = static_cast<size_t>(shares_rows ? spec.window.y.stride : 0),
+                        .inputs = input.rows.data(),
+                        .flip = flip_,
+                        .rows = count,
+                        .row_pitch = pitch};
+    job.layer.output = output;
+    vector_.dot_depthwise(job);
   }
 
  private:
@@ -97,7 +110,7 @@ class DotDepthwise final : public Convolution {
     return {is_odd * even_bytes, (x_.input + 1 - is_odd) / 2 * pixel, (column >> 1) * pixel};
   }
 
-  void split(const uint8_t* row, uint8_t* to) const {
+  void split(const std::byte* row, std::byte* to) const {
     for (const int64_t column : {0, 1})
       vector_.gemm_bytes.stage({.from = row + column * channels_,
                                 .to = to + locate(column).origin,
@@ -138,28 +151,29 @@ class DotDepthwise final : public Convolution {
     }
     weights_.resize(kinds_.size() * kind_pitch_);
     for (size_t i = 0; i < stretches_.size(); ++i) stretches_[i].weights = &weights_[kind_of[i] * kind_pitch_];
-    RequantizationTable& table = requantization_.emplace(spec_, slots.size() * width_);
+    RequantizationTable& table = requantization_.emplace(spec, slots.size() * width_);
     for (const auto& [channel, slot] : slots)
-      for (size_t lane = 0; lane < width_ && !spec_.raw_sums; ++lane)
+      for (size_t lane = 0; lane < width_ && !spec.raw_sums; ++lane)
         if (byte_in(lane) < length_)
-          table.set(slot + lane, spec_.requantization.scale((channel + byte_in(lane)) % channels_));
+          table.set(slot + lane, spec.requantization.scale((channel + byte_in(lane)) % channels_));
+    table.describe(0, scaling_);
   }
 
   void pack(const Kind& kind, const uint8_t* weights, const int32_t* bias, int32_t* to) const {
-    const int32_t second = second_filter_weight(spec_);
-    const uint8_t flipped = padding_[0] ^ flip_;
+    const int32_t second = second_filter_weight(spec);
+    const uint8_t flipped = static_cast<uint8_t>(padding_[0]) ^ flip_;
     const int32_t zero = vector_.gemm_bytes.input == Operand::int8 ? static_cast<int8_t>(flipped) : flipped;
     for (size_t lane = 0; lane < width_; ++lane) {
       const auto byte = static_cast<int64_t>(byte_in(lane));
       const size_t channel = (kind.channel + byte) % channels_;
       int64_t folded = bias != nullptr && byte_in(lane) < length_ ? bias[channel] : 0;
-      for (size_t tap = 0; tap < spec_.depth(); ++tap) {
+      for (size_t tap = 0; tap < spec.depth(); ++tap) {
         const auto [begin, end] = kind.held[tap % x_.size];
         if (byte < begin || byte >= end) continue;
-        const size_t place = shared_step_ != 0 ? tap / 3 * dot_taps + tap % 3 : tap;
+        const size_t place = shares_rows ? tap / 3 * dot_taps + tap % 3 : tap;
         auto* const packed =
             reinterpret_cast<int8_t*>(to + (1 + place / dot_taps * filters_) * width_ + lane) + place % dot_taps;
-        *packed = static_cast<int8_t>(weights[spec_.weight_index(channel, tap)] - signed_offset(spec_.element));
+        *packed = static_cast<int8_t>(weights[spec.weight_index(channel, tap)] - signed_offset(spec.element));
         if (second != 0) packed[width_ * dot_taps] = static_cast<int8_t>(second);
         folded -= int64_t{zero} * (*packed + second);
       }
@@ -167,80 +181,37 @@ class DotDepthwise final : public Convolution {
     }
   }
 
-  void run_rows(const uint8_t* input, size_t image, int64_t first, int64_t count, void* output,
-                uint8_t* scratch) const {
-    const size_t last = spec_.window.batch * y_.input - 1;
-    const auto row_at = [&](int64_t y, size_t entry) -> const uint8_t* {
-      if (!y_.holds(y)) return &padding_[width_];
-      const size_t index = image * y_.input + y;
-      const uint8_t* const row = input + index * row_bytes_;
-      const auto copy = [&](size_t slot) { return scratch + slot * padding_.size() + width_; };
-      if (splits_rows_) {
-        split(row, copy(entry));
-        return copy(entry);
-      }
-      // The input's first and last rows have no neighbours to reach into.
-      if (!overreaches_ || (index != 0 && index != last)) return row;
-      return static_cast<uint8_t*>(std::memcpy(copy(index == 0 ? 0 : 1), row, row_bytes_));
-    };
-    const Pitches pitches = spec_.output_pitches();
-    const int64_t spacing = shared_step_ != 0 ? y_.dilation : 1;     // Of rows whose windows overlap.
-    std::array<const uint8_t*, max_dot_rows * max_dot_side> inputs;  // NOLINT(*-member-init): filled for each walk
-    DotDepthwiseJob job{.stretches = stretches_.data(),
-                        .count = stretches_.size(),
-                        .length = length_,
-                        .height = static_cast<size_t>(y_.size),
-                        .width = static_cast<size_t>(x_.size),
-                        .filters = filters_,
-                        .shared_step = shared_step_,
-                        .inputs = inputs.data(),
-                        .flip = flip_,
-                        .row_pitch = spacing * pitches.row};
-    requantization_->describe(0, job.layer);
-    for (int64_t phase = 0; phase < std::min(spacing, count); ++phase) {
-      const size_t rows = divide_up(count - phase, spacing), walks = divide_up(rows, max_dot_rows);
-      for (size_t walk = 0; walk < walks; ++walk) {
-        const int64_t top = first + phase + static_cast<int64_t>(rows * walk / walks) * spacing;
-        job.rows = rows * (walk + 1) / walks - rows * walk / walks;
-        for (size_t row = 0, entry = 0; row < job.rows; ++row)
-          for (int64_t tap = row == 0 || shared_step_ == 0 ? 0 : y_.size - y_.stride; tap < y_.size; ++tap, ++entry)
-            inputs[entry] = row_at(y_.source(top + static_cast<int64_t>(row) * spacing, tap), entry);
-        job.layer.output = static_cast<std::byte*>(output) + pitches.offset(image, top, 0) * spec_.result_size();
-        vector_.dot_depthwise(job);
-      }
-    }
-  }
-
-  ConvolutionSpec spec_;
-  WindowAxis y_;
   WindowAxis x_;
   const ConvolutionKernels& vector_;
   size_t channels_;
   size_t width_;  // Bytes in a vector.
   size_t row_bytes_;
-  size_t shared_step_;
   bool splits_rows_;  // Into even and odd pixels, so that a vector holds several despite the stride.
   size_t filters_;
   size_t kind_pitch_;
   uint8_t flip_;
-  AlignedVector<uint8_t> padding_;  // A row of input, with a vector to spare at each end.
+  AlignedVector<std::byte> padding_;  // A row of input, with a vector to spare at each end.
   size_t length_ = 0;
   bool overreaches_ = false;
   std::vector<DotStretch> stretches_;
   std::map<Kind, size_t> kinds_;
   AlignedVector<int32_t> weights_;
   std::optional<RequantizationTable> requantization_;
+  ConvolutionJob scaling_{};
 };
 
 }  // namespace
 
-std::unique_ptr<Convolution> make_dot_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
+bool suits_dot_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
   const WindowAxis &y = spec.window.y, &x = spec.window.x;
   const bool is_depthwise = spec.groups > 1 && spec.group_inputs() == 1 && spec.group_outputs() == 1;
-  if (!vector.dot_depthwise || spec.element == Element::float32 || spec.scattered || !is_depthwise) return nullptr;
+  if (!vector.dot_depthwise || spec.element == Element::float32 || spec.scattered || !is_depthwise) return false;
   const bool fills_a_vector = x.input * spec.groups >= dot_taps * vector.lanes;
   const bool window_suits = std::max(y.size, x.size) <= int64_t{max_dot_side};
-  if (!fills_a_vector || !window_suits || second_filter_weight(spec) > INT8_MAX) return nullptr;
+  return fills_a_vector && window_suits && second_filter_weight(spec) <= INT8_MAX;
+}
+
+std::unique_ptr<RowConvolution> make_dot_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector) {
   return std::make_unique<DotDepthwise>(spec, vector);
 }
 

@@ -1,10 +1,11 @@
+// 8-bit depthwise convolutions on the dot product instruction.
 #pragma once
 
-#include "kernels/convolution/interface.hpp"
+#include "kernels/convolution/row_convolution.hpp"
 
 namespace opfit::kernels {
 
-// An 8-bit depthwise convolution on the dot product instruction. Null if there is none, or the layer does not suit it.
-std::unique_ptr<Convolution> make_dot_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
+bool suits_dot_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
+std::unique_ptr<RowConvolution> make_dot_depthwise(const ConvolutionSpec& spec, const ConvolutionKernels& vector);
 
 }  // namespace opfit::kernels

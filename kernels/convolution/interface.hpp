@@ -54,7 +54,6 @@ struct ConvolutionSpec {
   Clamp clamp{};
   Requantization requantization;     // Unused for float32.
   bool raw_sums = false;             // For 8 bits: the output is int32, neither scaled nor clamped.
-  bool weights_vary = false;         // They are packed for each run, so packing must be quick.
   std::optional<Pitches> scattered;  // Strides of an output that is not dense.
   // If not null: where matrix products that differ only in their rows keep one packed copy of their weights.
   std::shared_ptr<Panels>* shared_panels = nullptr;

@@ -117,7 +117,7 @@ struct DotDepthwiseJob {
   size_t filters;
   // With 1 or 2, the window is 3 x 3, and each dot product takes a row of it. Otherwise they take the taps in turn.
   size_t shared_step;
-  const uint8_t* const* inputs;  // Each output row's window starts `shared_step` further on, or else `height`.
+  const std::byte* const* inputs;  // Each output row's window starts `shared_step` further on, or else `height`.
   uint8_t flip;
   size_t rows;
   size_t row_pitch;  // Of the output.

@@ -23,6 +23,7 @@ struct WindowAxis {
 
   // The input position under a tap of an output position's window. It may lie in the padding.
   int64_t source(int64_t position, int64_t tap) const { return position * stride + tap * dilation - before; }
+  bool is_pointwise() const { return size == 1 && stride == 1 && before == 0 && after == 0; }
   bool holds(int64_t position) const { return position >= 0 && position < input; }
 };
 

@@ -87,6 +87,23 @@ struct FusionRule {
 constexpr std::array<FusionRule, 5> fusion_rules{
     {{fuse_padding, false}, {fuse_clamp, false}, {fuse_swish}, {fuse_attention}, {fuse_normalization}}};
 
+template <class Match>
+void fuse_where(std::list<Stage>& stages, const Match& match) {
+  std::unordered_map<const ops::Operand*, std::list<Stage>::iterator> writers;
+  const PrivateWriter writer = [&](const ops::Operand& operand) {
+    const auto found = writers.find(&operand);
+    return found != writers.end() && operand.tensor->only_reader() != nullptr ? &*found->second : nullptr;
+  };
+  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
+    if (!can_move(*stage)) continue;
+    if (std::optional<Fusion> fusion = match(*stage, writer)) {
+      for (const Stage* absorbed : fusion->absorbed) stages.erase(writers.extract(&absorbed->call.out()).mapped());
+      stage = stages.insert(stages.erase(stage), std::move(fusion->result));
+    }
+    writers[&stage->call.out()] = stage;
+  }
+}
+
 }  // namespace
 
 bool is_plain_float(const Stage* stage) {
@@ -97,23 +114,18 @@ bool is_plain_float(const Stage* stage) {
          std::ranges::all_of(stage->call.inputs, suits);
 }
 
-void fuse(std::list<Stage>& stages, bool has_vectors) {
-  std::unordered_map<const ops::Operand*, std::list<Stage>::iterator> writers;
-  const PrivateWriter writer = [&](const ops::Operand& operand) {
-    const auto found = writers.find(&operand);
-    return found != writers.end() && operand.tensor->only_reader() != nullptr ? &*found->second : nullptr;
-  };
-  for (auto stage = stages.begin(); stage != stages.end(); ++stage) {
-    if (!can_move(*stage)) continue;
-    for (const FusionRule& rule : fusion_rules) {
-      std::optional<Fusion> fusion = has_vectors || !rule.needs_vectors ? rule.match(*stage, writer) : std::nullopt;
-      if (!fusion) continue;
-      for (const Stage* absorbed : fusion->absorbed) stages.erase(writers.extract(&absorbed->call.out()).mapped());
-      stage = stages.insert(stages.erase(stage), std::move(fusion->result));
-      break;
-    }
-    writers[&stage->call.out()] = stage;
-  }
+void fuse(std::list<Stage>& stages, kernels::Isa isa) {
+  const bool has_vectors = isa != kernels::Isa::scalar;
+  fuse_where(stages, [&](const Stage& last, const PrivateWriter& writer) -> std::optional<Fusion> {
+    for (const FusionRule& rule : fusion_rules)
+      if (std::optional<Fusion> fusion = has_vectors || !rule.needs_vectors ? rule.match(last, writer) : std::nullopt)
+        return fusion;
+    return std::nullopt;
+  });
+  // Its last layer must first take in the RELU that follows.
+  if (has_vectors)
+    fuse_where(stages,
+               [isa](const Stage& last, const PrivateWriter& writer) { return fuse_bottleneck(last, writer, isa); });
 }
 
 std::vector<bool> tensors_without_ties(const Graph& graph) {

@@ -33,11 +33,12 @@ using PrivateWriter = std::function<const Stage*(const ops::Operand&)>;
 // A rule looks back from the last stage of what it fuses.
 std::optional<Fusion> fuse_attention(const Stage& last, const PrivateWriter& writer);
 std::optional<Fusion> fuse_normalization(const Stage& last, const PrivateWriter& writer);
+std::optional<Fusion> fuse_bottleneck(const Stage& last, const PrivateWriter& writer, kernels::Isa isa);
 
 // Whether it is one operator on float32 data. Its other operands may be int32 constants.
 bool is_plain_float(const Stage* stage);
 
-void fuse(std::list<Stage>& stages, bool has_vectors);
+void fuse(std::list<Stage>& stages, kernels::Isa isa);
 
 // By tensor id: whether the outputs depend on the tensor only through continuous float functions. If not, as before an
 // ARG_MAX, it matters that equal values stay equal.

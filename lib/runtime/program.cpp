@@ -112,7 +112,7 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
   for (const Node& node : graph_.nodes())
     within([&] { return node.label(); },
            [&] { add_stage(node, !node.outputs().empty() && may_break_ties[node.outputs().back()->id()], stages); });
-  if (context_.settings.fuses) fuse(stages, context_.settings.isa != kernels::Isa::scalar);
+  if (context_.settings.fuses) fuse(stages, context_.settings.isa);
   for (const Stage& stage : stages) within([&] { return stage.call.node.label(); }, [&] { add_step(stage); });
   double work = 0;
   for (const auto& step : steps_) work += step->work();

@@ -1,5 +1,7 @@
+#include <array>
 #include <cmath>
 
+#include "kernels/convolution/vector_kernels.hpp"
 #include "runtime/interpreter.hpp"
 #include "support/catch.hpp"
 #include "support/random.hpp"
@@ -182,6 +184,51 @@ TEST_CASE("a convolution takes in the PAD before it and the RELU after it, with 
     CAPTURE(seed);
     CHECK(passes == (is_float ? 1 : 2));
     CHECK(fused.reals() == runtime::Interpreter(model, {.fuses = false}).run(inputs)[0].reals());
+  }
+}
+
+TEST_CASE("expand, depthwise and project run in tiles when they are large, with the same results", "[threads]") {
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    Random random(seed);
+    Model model;
+    Sketch sketch(model);
+    const DType dtype = std::array{DType::FLOAT32, DType::INT8, DType::FLOAT32, DType::UINT8}[seed % 4];
+    const bool is_float = dtype == DType::FLOAT32, expands = seed < 8;
+    const Dim wide = random.pick({24, 72}), batch = random.between(1, 2), width = random.between(49, 60);
+    const Dim height = (is_float ? 800'000 : 3'200'000) / (batch * width * wide) + random.between(1, 4);
+    const auto layer = [&](Op op, Tensor* x, const Shape& shape, Settings settings) {
+      Type filter = random.type(dtype, shape);
+      if (dtype == DType::INT8) filter.quant.zero_points = {0};
+      if (dtype == DType::UINT8) filter.quant.zero_points = {120};
+      const float scale = is_float ? 0 : 300 * x->quant().scale() * filter.quant.scale();
+      return sketch.make(op, {x, sketch.constant(random.array(filter))}, settings,
+                         {dtype, is_float ? Quantization() : Quantization::per_tensor(scale, 60)});
+    };
+    const Settings pointwise{{opt::stride_h, 1}, {opt::stride_w, 1}};
+    const Type input = random.type(dtype, {batch, height, width, expands ? 5 : wide});
+    Tensor* const x = sketch.input(input);
+    const Dim side = random.pick({3, 3, 5}), stride = random.between(1, 2),
+              dilation = stride == 1 ? random.between(1, 3) : 1;
+    Tensor* y = layer(Op::DEPTHWISE_CONV_2D, expands ? layer(Op::CONV_2D, x, {wide, 1, 1, 5}, pointwise) : x,
+                      {1, side, side, wide},
+                      {{opt::padding, Padding::SAME},
+                       {opt::stride_h, stride},
+                       {opt::stride_w, stride},
+                       {opt::dilation_h_factor, dilation},
+                       {opt::dilation_w_factor, dilation}});
+    y = layer(Op::CONV_2D, y, {5, 1, 1, wide}, pointwise);
+    sketch.output(is_float ? sketch.make(Op::TANH, {sketch.make(Op::RELU, {y})}) : y);
+
+    const std::vector<Array> inputs{random.array(input)};
+    std::vector<std::string> steps;
+    const auto note = [&](const runtime::FinishedStep& step) {
+      steps.emplace_back(step.kernel.substr(0, step.kernel.find(' ')));
+    };
+    const Array fused = runtime::Interpreter(model, {.threads = 1 + static_cast<int>(seed % 3)}).run(inputs, note)[0];
+    CAPTURE(seed);
+    if (is_float || kernels::convolution_kernels(kernels::best_isa())->dot_depthwise)
+      CHECK(steps == std::vector<std::string>{"bottleneck"});
+    CHECK(fused == runtime::Interpreter(model, {.fuses = false}).run(inputs)[0]);
   }
 }
 

@@ -99,11 +99,11 @@ OPFIT_INLINE void walk_3x3(const DotDepthwiseJob& job, const DotStretch& stretch
   Quad weights[3], taps, started, half_done, done;
   OPFIT_UNROLL
   for (size_t i = 0; i < 3 * quad; ++i) weights[i / quad][i % quad] = weight(i / quad, 0, i % quad);
-  const uint8_t* const* next = job.inputs;
+  const std::byte* const* next = job.inputs;
   const int64_t left = stretch.inputs[0], middle = stretch.inputs[1], right = stretch.inputs[2];
   const I8 flip = splat<I8>(static_cast<int8_t>(job.flip));
   const auto read_row = [&]() OPFIT_LAMBDA {
-    const uint8_t* const row = *next++;
+    const std::byte* const row = *next++;
     const I8 last = load<I8>(row + right) ^ flip;
     interleave(load<I8>(row + left) ^ flip, load<I8>(row + middle) ^ flip, last, last, taps);
   };
@@ -154,7 +154,7 @@ OPFIT_INLINE void walk_any_window(const DotDepthwiseJob& job, const DotStretch& 
     if (x == 0 && ++y == height) y = 0;
   }
   for (size_t row = 0, rows = job.rows; row < rows; ++row) {
-    const uint8_t* const* const inputs = job.inputs + row * height;
+    const std::byte* const* const inputs = job.inputs + row * height;
     const auto tap = [&](size_t i) OPFIT_LAMBDA { return load<I8>(inputs[tap_rows[i]] + tap_offsets[i]) ^ flip; };
     const int32_t* weights = stretch.weights;
     Quad sums, taps;

@@ -88,33 +88,17 @@ Shapes infer_fully_connected(const Call& call) {
   return shapes;
 }
 
-Step prepare_layer(const Call& call, Planner& planner, ConvolutionSpec spec, int channel_axis = 0) {
+LinearLayer layer_of(const Call& call, ConvolutionSpec spec, int channel_axis = 0) {
   spec.clamp = kernel_clamp(call);
-  return prepare_linear_layer(call, planner,
-                              {.input = call.in(),
-                               .filter = call.in(In::weights),
-                               .bias = call.optional_in(In::bias),
-                               .spec = spec,
-                               .channel_axis = channel_axis});
+  return {.input = call.in(),
+          .filter = call.in(In::weights),
+          .bias = call.optional_in(In::bias),
+          .spec = spec,
+          .channel_axis = channel_axis};
 }
 
-ConvolutionSpec image_spec(const Call& call, Dim groups, kernels::WeightOrder order) {
-  const Shape& input = call.in().shape();
-  return {.window = kernel_window(input[0], filter_window(call)),
-          .input_channels = static_cast<size_t>(input[3]),
-          .output_channels = static_cast<size_t>(call.out().shape()[3]),
-          .groups = static_cast<size_t>(groups),
-          .order = order};
-}
-
-Step prepare_conv_2d(const Call& call, Planner& planner) {
-  const Dim groups = call.in().shape()[3] / call.in(In::weights).shape()[3];
-  return prepare_layer(call, planner, image_spec(call, groups, kernels::WeightOrder::outputs_first));
-}
-
-Step prepare_depthwise_conv_2d(const Call& call, Planner& planner) {
-  const Dim groups = call.in().shape()[3];
-  return prepare_layer(call, planner, image_spec(call, groups, kernels::WeightOrder::outputs_last), 3);
+Step prepare_convolution(const Call& call, Planner& planner) {
+  return prepare_linear_layer(call, planner, convolution_layer(call));
 }
 
 // Null unless the weights and the bias are the model's own constants, and are packed as they are.
@@ -134,11 +118,11 @@ Step prepare_fully_connected(const Call& call, Planner& planner) {
   const Shape& filter = call.in(In::weights).shape();
   const size_t units = filter[0], depth = filter[1];
   if (blocks_of(*call.node.input(In::weights)) != nullptr) return prepare_blockwise_product(call, planner);
-  return prepare_layer(call, planner,
-                       {.window = {.batch = call.in().size() / depth},
-                        .input_channels = depth,
-                        .output_channels = units,
-                        .shared_panels = shared_panels(call, planner)});
+  return prepare_linear_layer(call, planner,
+                              layer_of(call, {.window = {.batch = call.in().size() / depth},
+                                              .input_channels = depth,
+                                              .output_channels = units,
+                                              .shared_panels = shared_panels(call, planner)}));
 }
 
 // The version that int8 weights need when the data is float, or 1.
@@ -186,6 +170,18 @@ TypeSignatures with_int4_filters(std::initializer_list<DType> data_types) {
 
 }  // namespace
 
+LinearLayer convolution_layer(const Call& call) {
+  const Shape& input = call.in().shape();
+  const bool is_depthwise = call.node.op == Op::DEPTHWISE_CONV_2D;
+  return layer_of(call,
+                  {.window = kernel_window(input[0], filter_window(call)),
+                   .input_channels = static_cast<size_t>(input[3]),
+                   .output_channels = static_cast<size_t>(call.out().shape()[3]),
+                   .groups = static_cast<size_t>(is_depthwise ? input[3] : input[3] / call.in(In::weights).shape()[3]),
+                   .order = is_depthwise ? kernels::WeightOrder::outputs_last : kernels::WeightOrder::outputs_first},
+                  is_depthwise ? 3 : 0);
+}
+
 Definition conv_2d() {
   return {.op = Op::CONV_2D,
           .traits = clamps_result | pads_input,
@@ -197,7 +193,7 @@ Definition conv_2d() {
           .axes = {conv_2d_axes},
           .macs = macs_of_layer,
           .quantization = {Role::layer},
-          .prepare = prepare_conv_2d,
+          .prepare = prepare_convolution,
           .type_versions = {{INT8, 3}, {INT16, 4}},
           .feature_version = conv_2d_version};
 }
@@ -213,7 +209,7 @@ Definition depthwise_conv_2d() {
           .axes = {depthwise_conv_2d_axes},
           .macs = macs_of_layer,
           .quantization = {.role = Role::layer, .channel_axis = 3},
-          .prepare = prepare_depthwise_conv_2d,
+          .prepare = prepare_convolution,
           .type_versions = {{INT8, 3}, {INT16, 5}},
           .feature_version = depthwise_conv_2d_version};
 }

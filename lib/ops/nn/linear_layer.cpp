@@ -18,10 +18,6 @@ bool is_matrix_product(const Call& call) {
   return call.node.op == Op::FULLY_CONNECTED || call.node.op == Op::BATCH_MATMUL;
 }
 
-bool has_constant_weights(const LinearLayer& layer) {
-  return layer.filter.is_constant && (layer.bias == nullptr || layer.bias->is_constant);
-}
-
 void check_filter_quantization(const Call& call, const LinearLayer& layer) {
   const Quantization& quant = layer.filter.quant();
   const size_t channels = layer.spec.output_channels;
@@ -168,6 +164,8 @@ Kernel int16_kernel(const Call& call, const LinearLayer& layer, Planner& planner
 }
 
 Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& planner) {
+  // The size of the packed weights, without padding. Most instruction sets widen bytes to 16 bits.
+  planner.hold(weight_count(layer) * (layer.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
   const DType dtype = layer.input.dtype();
   const bool is_quantized = layer.filter.dtype() != FLOAT32;
   if (is_quantized) check_filter_quantization(call, layer);
@@ -180,8 +178,7 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   spec.element = kernel_element(dtype);
   if (is_quantized) spec.requantization = requantization_of(call, layer, planner.settings().rounding);
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  spec.weights_vary = !has_constant_weights(layer);
-  if (call.may_break_ties && !spec.weights_vary && !layer.transposed && vector != nullptr &&
+  if (call.may_break_ties && layer.has_constant_weights() && !layer.transposed && vector != nullptr &&
       suits_winograd(spec, *vector)) {
     planner.hold((kernels::winograd_growth - 1) * layer.filter.type.byte_size());
     return make_winograd(spec, *vector);
@@ -208,14 +205,22 @@ double product_scale(const Operand& input, const Operand& filter, const Operand&
   return double{input.quant().scale()} * filter.quant().scale() / output.quant().scale();
 }
 
+int64_t macs_of(const Call& call, const LinearLayer& layer) {
+  return checked_mul(call.out().size(), counts_of(layer).products);
+}
+
+Kernel packed_kernel(const Call& call, Planner& planner, const LinearLayer& layer) {
+  Kernel kernel = kernel_for_types(call, layer, planner);
+  kernel->set_weights(layer.filter.bytes, layer.bias != nullptr ? layer.bias->bytes : nullptr);
+  release_packed(layer.filter);
+  return kernel;
+}
+
 std::shared_ptr<kernels::Convolution> linear_layer_kernel(const Call& call, Planner& planner,
                                                           const LinearLayer& layer) {
-  // The size of the packed weights, without padding. Most instruction sets widen bytes to 16 bits.
-  planner.hold(weight_count(layer) * (layer.filter.dtype() == FLOAT32 ? sizeof(float) : sizeof(int16_t)));
   Kernel kernel = kernel_for_types(call, layer, planner);
   planner.threads().reserve_scratch(kernel->scratch_bytes());
-  planner.describe(cat(kernel->name(), " ", kernels::name_of(planner.isa())),
-                   checked_mul(call.out().size(), counts_of(layer).products));
+  planner.describe(cat(kernel->name(), " ", kernels::name_of(planner.isa())), macs_of(call, layer));
   return kernel;
 }
 
@@ -231,7 +236,7 @@ Step prepare_linear_layer(const Call& call, Planner& planner, const LinearLayer&
     kernel->run_with(input.bytes, call.out().bytes, threads, epilogue);
   };
   const size_t widened_size = is_packed(layer.filter.dtype()) ? layer.filter.size() : 0;
-  if (has_constant_weights(layer)) {
+  if (layer.has_constant_weights()) {
     pack(std::vector<int8_t>(widened_size).data());
     release_packed(layer.filter);
     return run;

@@ -166,6 +166,18 @@ TEST_CASE("matrix products match the scalar kernel") {
   }
 }
 
+TEST_CASE("convolutions of few output channels match the scalar kernel") {
+  for (int seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const Window window = random.coin() ? Window{.x = {.input = random.between(2, 110)}}
+                                        : Window{1, random_axis(random, 5), random_axis(random, 9)};
+    check_against_scalar(random, random_numbers(random, {.window = window,
+                                                         .input_channels = 3 + random.bits() % 30,
+                                                         .output_channels = 1 + random.bits() % 25}));
+  }
+}
+
 TEST_CASE("8-bit layers that are deep enough for AMX match the scalar kernel") {
   for (int seed = 0; seed < 60; ++seed) {
     CAPTURE(seed);

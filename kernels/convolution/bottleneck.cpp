@@ -14,11 +14,12 @@ Bottleneck::Bottleneck(Pointwise expand, std::unique_ptr<RowConvolution> depthwi
       workers_(pool.size()) {
   constexpr size_t cached_bytes = 384 << 10;
   const ConvolutionSpec& spec = depthwise_->spec;
+  const WindowAxis& y = spec.window.y;
   wide_bytes_ = spec.window.x.input * spec.input_channels * size_of(spec.element);
   narrow_pitch_ = round_up(spec.output_pitches().row * size_of(spec.element), cache_line);
   // Short walks are slower, so large rows may overflow the budget.
   for (const size_t shortest = divide_up(walk_, 3);; --walk_) {
-    ring_rows_ = expand_.kernel ? depthwise_->input_rows(walk_) : 0;
+    ring_rows_ = expand_.kernel ? (walk_ - 1) * y.stride + (y.span() - 1) / depthwise_->spacing + 1 : 0;
     if (walk_ == shortest || ring_bytes() + walk_ * narrow_pitch_ <= cached_bytes) break;
   }
   pool.reserve_scratch(scratch_bytes());
@@ -29,13 +30,13 @@ Bottleneck::Bottleneck(Pointwise expand, std::unique_ptr<RowConvolution> depthwi
   }
 }
 
-// The rows of a walk lie a dilation apart, so each has its own place in the ring.
+// The ring is long enough that each row of a walk has a place of its own.
 const std::byte* Bottleneck::expanded_row(const std::byte* input, size_t image, int64_t y, Worker& worker,
                                           std::byte* ring) const {
   const ConvolutionSpec& spec = depthwise_->spec;
   const int64_t row = static_cast<int64_t>(image) * spec.window.y.input + y;
   if (!expand_.kernel) return input + row * wide_bytes_;
-  const size_t place = y / spec.window.y.dilation % ring_rows_;
+  const size_t place = y / depthwise_->spacing % ring_rows_;
   std::byte* const to = ring + place * wide_bytes_;
   if (std::exchange(worker.held[place], row) != row)
     expand_.kernel->run(input + row * spec.window.x.input * expand_.outer_channels * size_of(spec.element), to,

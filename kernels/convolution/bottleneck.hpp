@@ -14,9 +14,7 @@ class Bottleneck {
     size_t outer_channels = 0;  // On its side away from the depthwise layer.
   };
 
-  // All have their weights, and one element type. `expand` may have no kernel. If it has, the depthwise layer has the
-  // same
-  // stride along both axes, and `can_share_rows`.
+  // All have their weights, and one element type. `expand` may have no kernel.
   Bottleneck(Pointwise expand, std::unique_ptr<RowConvolution> depthwise, Pointwise project, ThreadPool& pool);
 
   // The pool must be the constructor's.

@@ -57,6 +57,7 @@ struct BottleneckLayers {
 // CONV_2D(DEPTHWISE_CONV_2D(x)), where the CONV_2D is 1 x 1, and x may be another such.
 std::optional<Fusion> fuse_bottleneck(const Stage& last, const PrivateWriter& writer, kernels::Isa isa) {
   constexpr size_t cached_bytes = 3 << 20;  // Smaller tensors run faster whole, in longer matrix products.
+  constexpr int64_t tallest_window = 17;    // The rows under it are kept.
   const Stage* depthwise = is_pointwise_layer(&last) ? writer(last.call.in()) : nullptr;
   if (!is_plain_layer(depthwise, Op::DEPTHWISE_CONV_2D)) return std::nullopt;
   const ops::Call& middle = depthwise->call;
@@ -66,7 +67,7 @@ std::optional<Fusion> fuse_bottleneck(const Stage& last, const PrivateWriter& wr
   const auto& [batch, y, x] = spec.window;
   const bool is_large =
       middle.in().type.byte_size() > cached_bytes && x.output() >= int64_t{kernels::strip_pixels} && x.input > 1;
-  if (!is_large || y.stride != x.stride || !can_share_rows(y) ||
+  if (!is_large || std::max(y.span(), y.stride) > tallest_window ||
       !runs_by_rows(spec, *kernels::convolution_kernels(isa)))
     return std::nullopt;
 

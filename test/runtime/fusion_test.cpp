@@ -208,7 +208,7 @@ TEST_CASE("expand, depthwise and project run in tiles when they are large, with 
     const Type input = random.type(dtype, {batch, height, width, expands ? 5 : wide});
     Tensor* const x = sketch.input(input);
     const Dim side = random.pick({3, 3, 5}), stride = random.between(1, 2),
-              dilation = stride == 1 ? random.between(1, 3) : 1;
+              dilation = is_float && stride == 2 ? 1 : random.between(1, 3);
     Tensor* y = layer(Op::DEPTHWISE_CONV_2D, expands ? layer(Op::CONV_2D, x, {wide, 1, 1, 5}, pointwise) : x,
                       {1, side, side, wide},
                       {{opt::padding, Padding::SAME},

@@ -61,7 +61,9 @@ class VectorConvolution final : public Convolution {
         slices_(divide_up(output_channels_, slice_outputs_)),
         cost_of_a_vector_(divide_up(spec.depth(), kernel.depth) + (spec.element == Element::float32 ? 4 : 16)),
         blocking_(spec, kernel, slice_inputs_, depthwise),
-        weights_(spec, vector, kernel, {blocking_.runs(), blocking_.run_length(), slice_outputs_}) {
+        weights_(spec, vector, kernel, {blocking_.runs(), blocking_.run_length(), slice_outputs_}),
+        vectors_(spec.window.output_pixels() * slices_ * divide_up(slice_outputs_, lanes_)),
+        undivided_(grid_for(1, 1)) {
     const size_t depth = blocking_.runs() * round_up(blocking_.run_length(), kernel.depth);
     if (kernel.run == vector.gemm_amx) windows_bytes_ = amx_strip * amx_window_pitch(depth);
   }
@@ -76,16 +78,17 @@ class VectorConvolution final : public Convolution {
 
   void run_with(const void* input, void* output, ThreadPool& pool, const Epilogue& epilogue) const override {
     pool.reserve_scratch(scratch_bytes());
-    const size_t vectors = blocking_.window().output_pixels() * slices_ * divide_up(slice_outputs_, lanes_);
-    const Grid grid = grid_for(pool.parts_for(vectors, cost_of_a_vector_), pool.size());
+    const size_t parts = pool.parts_for(vectors_, cost_of_a_vector_);
+    const Grid grid = parts == 1 ? undivided_ : grid_for(parts, pool.size());
     const size_t tasks = blocking_.window().batch * grid.down * grid.across * slices_ * grid.shares;
     const bool finishes_blocks = epilogue.run && slices_ == 1 && grid.shares == 1;
-    pool.run_ranges(tasks, vectors / tasks * cost_of_a_vector_, [&](size_t begin, size_t end, int thread) {
+    const auto run_tasks = [&](size_t begin, size_t end, int thread) {
       for (size_t task = begin; task < end; ++task) {
         const Block block = run_task(grid, task, input, output, pool.scratch(thread));
         if (finishes_blocks) finish(block, epilogue);
       }
-    });
+    };
+    parts == 1 ? run_tasks(0, tasks, 0) : pool.run_ranges(tasks, vectors_ / tasks * cost_of_a_vector_, run_tasks);
     if (!finishes_blocks) epilogue.run_on_all(pool);
   }
 
@@ -125,6 +128,7 @@ class VectorConvolution final : public Convolution {
     const Window& window = blocking_.window();
     const size_t height = window.y.output(), width = window.x.output();
     const auto next_digit = [&](size_t base) {
+      if (task == 0) return task;  // The divisions would take longer than a small layer.
       const size_t digit = task % base;
       task /= base;
       return digit;
@@ -166,6 +170,8 @@ class VectorConvolution final : public Convolution {
   size_t cost_of_a_vector_;
   Blocking blocking_;
   PackedWeights weights_;
+  size_t vectors_;  // Of results.
+  Grid undivided_;  // For one thread.
   size_t windows_bytes_ = 0;
 };
 

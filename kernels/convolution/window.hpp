@@ -18,7 +18,7 @@ struct WindowAxis {
   int64_t span() const { return (size - 1) * dilation + 1; }
   int64_t output() const {
     const int64_t slack = before + input + after - span();
-    return slack < 0 ? 0 : slack / stride + 1;
+    return slack < 0 ? 0 : (stride <= 2 ? slack >> (stride - 1) : slack / stride) + 1;  // Kernels ask for each run.
   }
 
   // The input position under a tap of an output position's window. It may lie in the padding.

@@ -1,5 +1,8 @@
 #include "opfit/opfit.hpp"
 
+#include <algorithm>
+#include <map>
+
 #include "base/files.hpp"
 #include "base/interrupt.hpp"
 #include "driver/check.hpp"
@@ -22,6 +25,7 @@
 #include "runtime/support.hpp"
 #include "transforms/interface/signatures.hpp"
 #include "transforms/simplify/for_running.hpp"
+#include "transforms/state/ports.hpp"
 
 namespace opfit::api {
 namespace {
@@ -49,6 +53,12 @@ FallbackShapes shapes_of_samples(const std::vector<std::string>& files,
   for (const Tensor& tensor : samples.front())
     shapes.push_back({tensor.name.empty() ? cat(shapes.size()) : tensor.name, Shape(tensor.shape)});
   return [shapes] { return shapes; };
+}
+
+Array view_for(const opfit::Tensor& input, const Tensor& value) {
+  require(value.type == cat(input.dtype()), "input ", in_quotes(input.name), " expects ", input.dtype(), ", found ",
+          in_quotes(value.type));
+  return checked_input(input, {{input.dtype(), Shape(value.shape)}, Bytes(nullptr, value.data)});
 }
 
 std::vector<Port> ports_of(const EntryPoint& entry, const Tensors& tensors) {
@@ -157,19 +167,36 @@ struct Model::State {
   opfit::Model simplified;  // what the interpreter runs
   std::optional<runtime::Interpreter> interpreter;
 
+  struct Feedback {
+    size_t output;
+    Array first_value;
+  };
+  std::map<size_t, Feedback> feedback;  // by input
+
   EntryPoint entry() const { return EntryPoint::of(model, signature); }
 
+  // Those that are not fed back.
+  template <class List>
+  List given_inputs(List all) const {
+    for (auto fed = feedback.rbegin(); fed != feedback.rend(); ++fed)
+      all.erase(all.begin() + static_cast<ptrdiff_t>(fed->first));
+    return all;
+  }
+  Tensors inputs() const { return given_inputs(entry().graph->inputs()); }
+
+  Tensors outputs() const {
+    Tensors all = entry().graph->outputs();
+    for (const auto& [input, fed] : feedback) all[fed.output] = nullptr;
+    std::erase(all, nullptr);
+    return all;
+  }
+
   std::vector<Array> checked(const std::vector<Tensor>& values) const {
-    const Tensors& inputs = entry().graph->inputs();
-    require(values.size() == inputs.size(), "the model takes ", count_of(inputs.size(), "input"), " but was given ",
+    const Tensors ports = inputs();
+    require(values.size() == ports.size(), "the model takes ", count_of(ports.size(), "input"), " but was given ",
             values.size());
     std::vector<Array> arrays;
-    for (const Tensor& value : values) {
-      const opfit::Tensor& input = *inputs[arrays.size()];
-      require(value.type == cat(input.dtype()), "input ", in_quotes(input.name), " expects ", input.dtype(), ", found ",
-              in_quotes(value.type));
-      arrays.push_back(checked_input(input, {{input.dtype(), Shape(value.shape)}, Bytes(nullptr, value.data)}));
-    }
+    for (const Tensor& value : values) arrays.push_back(view_for(*ports[arrays.size()], value));
     return arrays;
   }
 
@@ -178,7 +205,9 @@ struct Model::State {
     simplified = importer::expanded(model);
     runtime::require_runnable(simplified, entry().subgraph);
     simplified = transforms::simplified_for_running(simplified);
-    return interpreter.emplace(simplified, settings, entry().subgraph);
+    runtime::Interpreter& made = interpreter.emplace(simplified, settings, entry().subgraph);
+    for (const auto& [input, fed] : feedback) made.feed_back(fed.output, input, fed.first_value);
+    return made;
   }
 
   Conversion converted(const std::optional<std::string>& output, const opfit::ConvertOptions& options) const {
@@ -220,6 +249,7 @@ std::vector<std::string> Model::convert(const ConvertOptions& options) {
     settled.format = reads_flatbuffer ? target->reads.value_or(own) : own;
     const Conversion done = state_->converted(std::nullopt, settled);
     state_->interpreter.reset();
+    state_->feedback.clear();
     state_->has_target |= target != nullptr;
     state_->file.bytes = done.model;
     state_->model = open_model(state_->file);
@@ -255,17 +285,17 @@ void Model::save(const std::string& path) const {
 }
 
 std::vector<Port> Model::input_ports() const {
-  return guarded([&] { return ports_of(state_->entry(), state_->entry().graph->inputs()); });
+  return guarded([&] { return ports_of(state_->entry(), state_->inputs()); });
 }
 
 std::vector<Port> Model::output_ports() const {
-  return guarded([&] { return ports_of(state_->entry(), state_->entry().graph->outputs()); });
+  return guarded([&] { return ports_of(state_->entry(), state_->outputs()); });
 }
 
 std::vector<Tensor> Model::inputs() const {
   return guarded([&] {
     std::vector<Tensor> tensors;
-    for (const opfit::Tensor* input : state_->entry().graph->inputs())
+    for (const opfit::Tensor* input : state_->inputs())
       tensors.push_back(
           {input->name, cat(input->dtype()), input->shape(), std::vector<std::byte>(input->type.byte_size())});
     return tensors;
@@ -274,13 +304,34 @@ std::vector<Tensor> Model::inputs() const {
 
 std::vector<Tensor> Model::run(const std::vector<Tensor>& values) {
   return guarded([&] {
-    const Graph& graph = *state_->entry().graph;
+    const Tensors outputs = state_->outputs();
     const std::vector<Array> arrays = state_->checked(values);
     std::vector<Tensor> results;
     for (const Array& output : state_->planned().run(arrays))
-      results.push_back({graph.outputs()[results.size()]->name, cat(output.type.dtype), output.type.shape,
+      results.push_back({outputs[results.size()]->name, cat(output.type.dtype), output.type.shape,
                          std::vector(output.data.span().begin(), output.data.span().end())});
     return results;
+  });
+}
+
+void Model::feed_back(const std::string& output, const std::string& input, const std::optional<Tensor>& first) {
+  guarded([&] {
+    const EntryPoint entry = state_->entry();
+    const Tensors& outputs = entry.graph->outputs();
+    const size_t to = entry.input_named(input);
+    const auto from = static_cast<size_t>(std::ranges::find(outputs, entry.tensor_named(output)) - outputs.begin());
+    require(from < outputs.size(), in_quotes(output), " is no output");
+    const opfit::Tensor& port = *entry.graph->inputs()[to];
+    require(outputs[from]->dtype() == port.dtype() && outputs[from]->quant() == port.quant(), "output ",
+            in_quotes(output), " is ", outputs[from]->type, ", and input ", in_quotes(input), " is ", port.type);
+    require(first || open_shape(&port) == port.shape(), "input ", in_quotes(input),
+            " has a dynamic shape, so it needs a first value");
+    for (const auto& [other, fed] : state_->feedback)
+      require((other == to) == (fed.output == from), "each input and output can be fed back once");
+    Array value = first ? view_for(port, *first) : transforms::initial_state(state_->model, port);
+    value.data = Bytes::of(std::vector(value.data.span().begin(), value.data.span().end()));
+    if (state_->interpreter) state_->interpreter->feed_back(from, to, value);
+    state_->feedback.insert_or_assign(to, State::Feedback{from, std::move(value)});
   });
 }
 
@@ -288,8 +339,9 @@ void Model::reset() { state_->interpreter.reset(); }
 
 Report Model::bench(const std::vector<Tensor>& values, std::size_t runs, bool profiles) {
   return guarded([&]() -> Report {
-    const std::vector<Array> inputs =
-        values.empty() ? sample_inputs(state_->model, *state_->entry().graph) : state_->checked(values);
+    const std::vector<Array> inputs = values.empty()
+                                          ? state_->given_inputs(sample_inputs(state_->model, *state_->entry().graph))
+                                          : state_->checked(values);
     reset();
     Stopwatch watch;
     runtime::Interpreter& interpreter = state_->planned();

@@ -193,6 +193,7 @@ NB_MODULE(_native, m) {  // NOLINT: the macro's own names
       .def("input_ports", &Model::input_ports)
       .def("output_ports", &Model::output_ports)
       .def("signatures", &Model::signatures)
+      .def("feed_back", &Model::feed_back, nb::arg("output"), nb::arg("input"), nb::arg("first").none())
       .def("reset", &Model::reset)
       .def("bench", &Model::bench, unlocked)
       .def("run", &Model::run, unlocked);

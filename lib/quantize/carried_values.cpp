@@ -7,6 +7,7 @@
 
 #include "ir/real_values.hpp"
 #include "ops/activation.hpp"
+#include "ops/control/variables.hpp"
 #include "quantize/disjoint_sets.hpp"
 #include "quantize/edits.hpp"
 #include "transforms/simplify/cleanup.hpp"
@@ -36,14 +37,6 @@ struct Place {
 using Places = std::vector<Place>;
 using enum Place::Kind;
 
-// Empty if the handle is passed in or computed.
-std::string variable_of(const Node& access) {
-  const Node* handle = access.input(In::resource)->producer();
-  return handle != nullptr && handle->op == Op::VAR_HANDLE
-             ? cat(handle->options[opt::container], "/", handle->options[opt::shared_name])
-             : "";
-}
-
 void add_loop(const Model& model, size_t subgraph, Node& loop, std::map<std::string, Places>& carriers) {
   const size_t body = loop.options[opt::body_subgraph_index], condition = loop.options[opt::cond_subgraph_index];
   for (size_t i = 0; i < loop.inputs().size() && i < model.subgraphs.at(body).outputs().size(); ++i) {
@@ -62,10 +55,10 @@ std::vector<Places> find_carriers(Model& model) {
     for (Node& node : model.subgraphs[subgraph].nodes()) {
       if (node.op == Op::WHILE) add_loop(model, subgraph, node, named);
       if (node.op != Op::READ_VARIABLE && node.op != Op::ASSIGN_VARIABLE) continue;
-      has_unknown_handle |= variable_of(node).empty();
-      named[variable_of(node)].push_back(node.op == Op::READ_VARIABLE
-                                             ? Place{result, subgraph, &node, 0}
-                                             : Place{operand, subgraph, &node, node.position(In::value)});
+      has_unknown_handle |= ops::accessed_variable(node).empty();
+      named[ops::accessed_variable(node)].push_back(node.op == Op::READ_VARIABLE
+                                                        ? Place{result, subgraph, &node, 0}
+                                                        : Place{operand, subgraph, &node, node.position(In::value)});
     }
   std::erase_if(named, [&](const auto& each) { return has_unknown_handle && !each.first.starts_with("loop "); });
 
@@ -186,8 +179,8 @@ Ties ties_in(const Graph& graph, const std::vector<Feedback>& feedback) {
   for (const Node& node : graph.nodes()) {
     if (node.op != Op::READ_VARIABLE && node.op != Op::ASSIGN_VARIABLE) continue;
     const size_t id = (node.op == Op::READ_VARIABLE ? node.output() : node.input(In::value))->id();
-    if (!variable_of(node).empty())
-      ties.pairs.emplace_back(first_ends.try_emplace(variable_of(node), id).first->second, id);
+    if (!ops::accessed_variable(node).empty())
+      ties.pairs.emplace_back(first_ends.try_emplace(ops::accessed_variable(node), id).first->second, id);
   }
   return ties;
 }

@@ -44,6 +44,7 @@ struct Pattern {
   Effects effects;
   std::vector<Op> ops;  // those that it is offered; with no `custom_kind` either, all
   std::string_view custom_kind;
+  bool harms_quantization = false;  // The simplifier skips it before a quantisation.
   Outcome (*apply)(const Node&, Builder&) = nullptr;
 
   bool is_universal() const { return ops.empty() && custom_kind.empty(); }

@@ -169,6 +169,10 @@ const ops::Operand& Instruction::scratch(size_t bytes) {
 }
 
 void Instruction::resize(ops::Operand& output, const Shape& shape) {
+  if (!is_dynamic()) {
+    if (shape != output.shape()) fail("its result has shape ", shape, ", but was planned as ", output.shape());
+    return;
+  }
   ops::check_output_shape(shape);
   set_shape(output, shape);
   context_.work.spend(ops::work_per_visit * static_cast<double>(output.size()));

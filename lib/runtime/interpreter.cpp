@@ -1,11 +1,21 @@
 #include "runtime/interpreter.hpp"
 
+#include <algorithm>
+
 #include "ops/operators.hpp"
 #include "runtime/node_runner.hpp"
 #include "runtime/program.hpp"
 #include "runtime/support.hpp"
 
 namespace opfit::runtime {
+namespace {
+
+ops::Operand operand_of(const Array& array) {
+  require(array.data.size() == footprint_of(array.type), array.data.size(), " bytes cannot be ", array.type);
+  return {.type = array.type, .bytes = const_cast<std::byte*>(array.data.data())};
+}
+
+}  // namespace
 
 Interpreter::Interpreter(const Model& model, const RunSettings& settings, size_t subgraph)
     : context_(std::make_unique<Context>(&model, settings)) {
@@ -20,14 +30,23 @@ void Interpreter::select(size_t subgraph) {
 
 Interpreter::~Interpreter() = default;
 
+void Interpreter::feed_back(size_t output, size_t input, Array first_value) {
+  feedback_.insert_or_assign(input, Feedback{output, std::move(first_value)});
+}
+
 void Interpreter::set_inputs(const std::vector<Array>& inputs) {
   std::vector<ops::Operand> operands;
+  for (const Array& input : inputs) operands.push_back(operand_of(input));
+  for (const auto& [input, carried] : feedback_)
+    operands.insert(operands.begin() + static_cast<ptrdiff_t>(std::min(input, operands.size())),
+                    operand_of(carried.value));
   std::vector<const ops::Operand*> arguments;
-  operands.reserve(inputs.size());
-  for (const Array& input : inputs) {
-    require(input.data.size() == footprint_of(input.type), input.data.size(), " bytes cannot be ", input.type);
-    operands.push_back({.type = input.type, .bytes = const_cast<std::byte*>(input.data.data())});
-    arguments.push_back(&operands.back());
+  for (const ops::Operand& operand : operands) arguments.push_back(&operand);
+  if (!program_->is_planned_for(arguments)) {  // Planning frees the inputs.
+    for (auto& [input, carried] : feedback_) {
+      carried.value = snapshot(operand_of(carried.value));
+      if (input < operands.size()) operands[input] = operand_of(carried.value);
+    }
   }
   context_->work.spent = 0;
   program_->set_inputs(arguments);
@@ -37,11 +56,19 @@ void Interpreter::invoke(const Observer& observer) {
   context_->calls = 0;
   context_->work.spent = 0;
   program_->run(observer);
+  for (auto& [input, carried] : feedback_) {
+    const ops::Operand& output = *program_->outputs()[carried.output];
+    const bool is_in_place = output.bytes == program_->input(input).bytes;
+    carried.value =
+        is_in_place ? Array{output.type, Bytes(nullptr, {output.bytes, footprint_of(output.type)})} : snapshot(output);
+  }
 }
 
 std::vector<Array> Interpreter::outputs() const {
   std::vector<Array> arrays;
-  for (const ops::Operand* output : program_->outputs()) arrays.push_back(snapshot(*output));
+  for (size_t i = 0; i < program_->outputs().size(); ++i)
+    if (std::ranges::none_of(feedback_, [i](const auto& entry) { return entry.second.output == i; }))
+      arrays.push_back(snapshot(*program_->outputs()[i]));
   return arrays;
 }
 

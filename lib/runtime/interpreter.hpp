@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ir/model.hpp"
 #include "ops/planner.hpp"
 #include "runtime/observer.hpp"
@@ -31,10 +33,20 @@ class Interpreter {
   // All three in turn.
   std::vector<Array> run(const std::vector<Array>& inputs, const Observer& observer = {});
 
+  // From now on each run's output is the next run's input, and the functions above leave both out. One that is updated
+  // in place, as a KV cache is, is never copied. It is for the selected subgraph alone, and has the input's type.
+  void feed_back(size_t output, size_t input, Array first_value);
+
   void observe_calls(CallObserver observer);
   size_t arena_size() const;
 
  private:
+  struct Feedback {
+    size_t output;
+    Array value;  // It may be a view of the program's input.
+  };
+
+  std::map<size_t, Feedback> feedback_;  // by input
   std::unique_ptr<Context> context_;
   Program* program_ = nullptr;
 };

@@ -33,19 +33,21 @@ Program& Program::of(Context& context, int64_t subgraph) {
   return static_cast<Program&>(*program);
 }
 
+bool Program::is_planned_for(std::span<const ops::Operand* const> arguments) const {
+  return planned_for_ && std::ranges::equal(arguments, *planned_for_, {}, &ops::Operand::shape);
+}
+
 void Program::set_inputs(std::span<const ops::Operand* const> arguments) {
   const Tensors& inputs = graph_.inputs();
   if (arguments.size() != inputs.size())
     fail("the graph takes ", count_of(inputs.size(), "input"), " but was given ", arguments.size());
-  bool same_shapes = planned_for_.has_value();
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (arguments[i]->dtype() != inputs[i]->dtype())
       fail("input ", in_quotes(inputs[i]->name), " takes ", inputs[i]->dtype(), " but was given ",
            arguments[i]->dtype());
-    same_shapes = same_shapes && arguments[i]->shape() == (*planned_for_)[i];
   }
 
-  if (!same_shapes) {
+  if (!is_planned_for(arguments)) {
     std::vector<Shape> shapes;
     for (const ops::Operand* argument : arguments) shapes.push_back(argument->shape());
     plan(shapes);
@@ -112,6 +114,10 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
   for (const Node& node : graph_.nodes())
     within([&] { return node.label(); },
            [&] { add_stage(node, !node.outputs().empty() && may_break_ties[node.outputs().back()->id()], stages); });
+  if (std::ranges::any_of(stages, [&](const Stage& stage) { return reshapes_a_variable(stage); })) {
+    variables_ = {};
+    return plan(input_shapes);
+  }
   if (context_.settings.fuses) fuse(stages, context_.settings.isa);
   for (const Stage& stage : stages) within([&] { return stage.call.node.label(); }, [&] { add_step(stage); });
   double work = 0;
@@ -120,6 +126,11 @@ void Program::plan(const std::vector<Shape>& input_shapes) {
   place_in_arena();
   for (const Tensor* output : graph_.outputs()) outputs_.push_back(&slots_[output->id()]);
   planned_for_ = input_shapes;
+}
+
+bool Program::reshapes_a_variable(const Stage& stage) const {
+  const Shape* shape = stage.call.node.op == Op::ASSIGN_VARIABLE ? variables_.of(stage.call.node) : nullptr;
+  return shape != nullptr && (slot_of(stage.call.inputs[1]).is_dynamic || stage.call.in(In::value).shape() != *shape);
 }
 
 void Program::bind_source(Slot& slot) {
@@ -141,7 +152,7 @@ void Program::add_stage(const Node& node, bool may_break_ties, std::list<Stage>&
     if (output->is_input()) fail("it writes the graph's input ", in_quotes(output->name));
     call.outputs.push_back(&slots_[output->id()]);
   }
-  Instruction instruction(context_, {call});
+  Instruction instruction(context_, {call, true});
   if (instruction.is_constant()) {
     instruction.run_dynamically();
     for (ops::Operand* output : call.outputs) {
@@ -151,7 +162,11 @@ void Program::add_stage(const Node& node, bool may_break_ties, std::list<Stage>&
     constant_calls_.push_back(std::move(call));
     return;
   }
-  const bool is_dynamic = !instruction.has_static_shapes();
+  const Shape* stored = variables_.of(node);
+  if (stored != nullptr && node.op == Op::READ_VARIABLE) call.out().type.shape = *stored;
+  const bool is_dynamic = stored == nullptr
+                              ? !instruction.has_static_shapes()
+                              : std::ranges::any_of(call.inputs, [](ops::Operand* x) { return slot_of(x).is_dynamic; });
   if (!is_dynamic) instruction.infer();
   for (ops::Operand* output : call.outputs) slot_of(output).is_dynamic = is_dynamic;
   stages.push_back({std::move(call), is_dynamic});

@@ -2,6 +2,7 @@
 
 #include "runtime/instruction.hpp"
 #include "runtime/observer.hpp"
+#include "runtime/variable_shapes.hpp"
 
 namespace opfit::runtime {
 
@@ -13,10 +14,12 @@ class Program final : public ops::Subroutine {
  public:
   // The context's program for that subgraph.
   static Program& of(Context& context, int64_t subgraph);
-  Program(Context& context, const Graph& graph) : context_(context), graph_(graph) {}
+  Program(Context& context, const Graph& graph) : context_(context), graph_(graph), variables_(*context.model, graph) {}
 
   // Copies the arguments in, planning first if their shapes are new.
   void set_inputs(std::span<const ops::Operand* const> arguments);
+  bool is_planned_for(std::span<const ops::Operand* const> arguments) const;
+  const ops::Operand& input(size_t index) const { return slots_[graph_.inputs()[index]->id()]; }
   void run(const Observer& observer = {});
   std::span<const ops::Operand* const> outputs() const { return outputs_; }
   size_t arena_size() const { return arena_.capacity(); }
@@ -26,6 +29,7 @@ class Program final : public ops::Subroutine {
 
  private:
   void plan(const std::vector<Shape>& input_shapes);
+  bool reshapes_a_variable(const Stage& stage) const;
   void bind_source(Slot& slot);
   void apply_rounding(Slot& slot) {
     if (context_.rounds_to_float16) slot.round_to_float16(context_.memory);
@@ -37,6 +41,7 @@ class Program final : public ops::Subroutine {
 
   Context& context_;
   const Graph& graph_;
+  VariableShapes variables_;
   std::optional<std::vector<Shape>> planned_for_;
   std::vector<Slot> slots_;  // by tensor id
   std::vector<ops::Call> constant_calls_;

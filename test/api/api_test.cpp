@@ -1,7 +1,9 @@
 #include <opfit/opfit.hpp>
 #include <unistd.h>
 
+#include <array>
 #include <filesystem>
+#include <span>
 
 #include "support/catch.hpp"
 
@@ -21,6 +23,29 @@ TEST_CASE("the library converts, checks and runs a model") {
   const std::vector<opfit::api::Tensor> after = model.run(inputs);
   CHECK(after.at(1).type == "int64");
   CHECK((after.at(0).data == before.at(0).data && after.at(1).data == before.at(1).data));
+}
+
+TEST_CASE("an output that is fed back stays in the model") {
+  using Floats = std::array<float, 2>;
+  const auto tensor_of = [](Floats values) {
+    const auto bytes = std::as_bytes(std::span(values));
+    return opfit::api::Tensor{"", "float32", {2}, {bytes.begin(), bytes.end()}};
+  };
+  Model model = Model::load("test/data/onnx/running_sum.onnx");
+  const auto gives = [&](Floats want) {
+    const std::vector<opfit::api::Tensor> outputs = model.run({tensor_of({1, 2})});
+    return outputs.size() == 1 && outputs[0].name == "square" && outputs[0].data == tensor_of(want).data;
+  };
+  model.feed_back("sum", "total");
+  CHECK(model.input_ports().size() == 1);
+  CHECK(gives({1, 4}));
+  CHECK(gives({4, 16}));
+  model.feed_back("sum", "total", tensor_of({9, 1}));
+  CHECK(gives({100, 9}));
+  CHECK(model.bench({}, 2).status == 0);
+  CHECK(gives({100, 9}));
+  CHECK_FAILS_WITH(model.feed_back("square", "total"), "can be fed back once");
+  CHECK_FAILS_WITH(model.feed_back("x", "x"), "'x' is no output");
 }
 
 TEST_CASE("the library throws its own Error, which names the cause") {

@@ -57,6 +57,13 @@ def test_bundled_libraries_have_their_own_names_and_their_licences():
         assert stem and list(package.glob(f"licenses/{stem}.*copyright")), name
 
 
+def test_an_output_is_fed_back():
+    model = opfit.Model("running_sum.onnx")
+    model.feed_back("sum", "total", np.float32([1, 0]))
+    assert [port.name for port in model.inputs + model.outputs] == ["x", "square"]
+    assert [model.run(x=np.float32([1, 2]))[0].tolist() for _ in range(2)] == [[4, 4], [9, 16]]
+
+
 def test_bytes_go_in_and_come_out():
     converted = opfit.Model(opfit.convert(SEGNET.read_bytes(), target="xnnpack").model)
     assert converted.inputs[0].shape == (1, 64, 96, 3)

@@ -319,6 +319,58 @@ TEST_CASE("a cache is updated where it lies, and another run gives the same resu
   CHECK(first == runtime::Interpreter(model, {.fuses = false}).run(inputs));
 }
 
+TEST_CASE("a cache that is fed back keeps its rows, even when another input changes shape") {
+  Model model;
+  Sketch sketch(model);
+  Tensor *rows = sketch.input({DType::FLOAT32, {1, 2}}), *cache = float_input(sketch, {4, 2});
+  Tensor* updated = sketch.make(Op::DYNAMIC_UPDATE_SLICE, {cache, rows, sketch.input({DType::INT32, {2}})});
+  sketch.output({updated, sketch.make(Op::SUM, {updated, sketch.int32s({1})})});
+  runtime::Interpreter interpreter(model);
+  const auto floats = [](const Shape& shape, const std::vector<double>& values) {
+    return Array::of_reals({DType::FLOAT32, shape}, values);
+  };
+  interpreter.feed_back(0, 1, floats({4, 2}, {0, 0, 0, 0, 0, 0, 50, 50}));
+  const auto sums_after = [&](int64_t row, const std::vector<double>& values) {
+    return interpreter.run(
+        {floats({std::ssize(values) / 2, 2}, values), Array::of_integers({DType::INT32, {2}}, {row, 0})});
+  };
+  CHECK(sums_after(0, {1, 2}) == std::vector{floats({4}, {3, 0, 0, 100})});
+  CHECK(sums_after(1, {3, 4}) == std::vector{floats({4}, {3, 7, 0, 100})});
+  CHECK(sums_after(2, {5, 6, 7, 8}) == std::vector{floats({4}, {3, 7, 11, 15})});
+}
+
+TEST_CASE("what reads a variable is planned and fused, unless the variable changes shape") {
+  for (const bool grows : {false, true}) {
+    Model model;
+    Sketch sketch(model), initializer(model);
+    const auto handle = [](Sketch& s) {
+      Tensor* made = s.graph().add_tensor("handle", {DType::RESOURCE});
+      s.graph().add_node(
+          {.op = Op::VAR_HANDLE, .options = Options("VarHandleOptions", {{opt::shared_name, std::string("past")}})}, {},
+          {made});
+      return made;
+    };
+    initializer.graph().add_node({.op = Op::ASSIGN_VARIABLE}, {handle(initializer), initializer.floats({1}, {1})}, {});
+    Graph& graph = sketch.graph();
+    graph.add_node({.op = Op::CALL_ONCE, .options = Options("CallOnceOptions", {{opt::init_subgraph_index, 1}})}, {},
+                   {});
+    Tensor* past = graph.add_tensor("past", {DType::FLOAT32, {1}});
+    graph.add_node({.op = Op::READ_VARIABLE}, {handle(sketch)}, {past});
+    Tensor* sum = sketch.add(sketch.add(past, past), float_input(sketch, {1}));
+    graph.add_node({.op = Op::ASSIGN_VARIABLE}, {handle(sketch), grows ? sketch.concatenate({sum, past}, 0) : sum}, {});
+    sketch.output(sum);
+
+    runtime::Interpreter interpreter(model);
+    const std::vector inputs{Array::of_reals({DType::FLOAT32, {1}}, {1})};
+    bool is_fused = false;
+    CHECK(interpreter
+              .run(inputs, [&](const runtime::FinishedStep& step) { is_fused |= step.kernel.ends_with("+ ADD"); })[0]
+              .reals() == std::vector{3.0});
+    CHECK(interpreter.run(inputs)[0].reals() == (grows ? std::vector{7.0, 3.0} : std::vector{7.0}));
+    CHECK(is_fused == !grows);
+  }
+}
+
 TEST_CASE("weights that were packed for one number of rows serve any other") {
   Random random(1);
   Model model;

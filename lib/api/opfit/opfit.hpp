@@ -121,7 +121,11 @@ class Model {
   std::vector<Tensor> inputs() const;
   // Takes the inputs in that order. The plan and any variables last from run to run, until the next convert().
   std::vector<Tensor> run(const std::vector<Tensor>& values);
-  // Puts the variables back to their first values.
+  // Makes an output the next run's input, as for a KV cache, which is then updated in place. run(), inputs() and the
+  // ports leave both out, until the next convert(). The input starts as `first`, or else as zeros or what `--state
+  // ports` stored. Call it again to start from another value.
+  void feed_back(const std::string& output, const std::string& input, const std::optional<Tensor>& first = {});
+  // Puts the variables, and what is fed back, back to their first values.
   void reset();
   // As `opfit bench`, on random inputs if none are given. With 0 runs, as many as fit a second. It resets the
   // variables.

@@ -1,3 +1,5 @@
+#include "ops/control/variables.hpp"
+
 #include <algorithm>
 
 #include "ops/definition.hpp"
@@ -11,10 +13,9 @@ Shapes infer_var_handle(const Call& call) {
 }
 
 Step prepare_var_handle(const Call& call, Planner& planner) {
-  const std::string name =
-      cat(call.options()[opt::container], std::string_view("\0", 1), call.options()[opt::shared_name]);
   ModelState& state = planner.state();
-  const int32_t index = state.variable_indices.try_emplace(name, state.variables.size()).first->second;
+  const int32_t index =
+      state.variable_indices.try_emplace(variable_key(call.node), state.variables.size()).first->second;
   state.variables.resize(state.variable_indices.size());
   return
       [&handle = call.out(), index] { std::fill_n(handle.data<int32_t>(), std::max<size_t>(handle.size(), 1), index); };
@@ -33,7 +34,7 @@ Step prepare_read_variable(const Call& call, Planner& planner) {
     require(variable.type.has_value(), "the variable has not been assigned");
     require_dtype(call.out(), variable.type->dtype, "the output");
     planner.resize(call.out(), variable.type->shape);
-    std::ranges::copy(variable.data, call.out().bytes);
+    std::copy_n(variable.data.data(), variable.data.size(), call.out().bytes);
   };
 }
 
@@ -47,6 +48,15 @@ Step prepare_assign_variable(const Call& call, Planner& planner) {
 }
 
 }  // namespace
+
+std::string variable_key(const Node& handle) {
+  return cat(handle.options[opt::container], std::string_view("\0", 1), handle.options[opt::shared_name]);
+}
+
+std::string accessed_variable(const Node& access) {
+  const Node* handle = access.input(In::resource)->producer();
+  return handle != nullptr && handle->op == Op::VAR_HANDLE ? variable_key(*handle) : "";
+}
 
 Definition var_handle() {
   return {.op = Op::VAR_HANDLE,

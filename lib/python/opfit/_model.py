@@ -43,6 +43,9 @@ class Model:
         self._model = _native.Model.open(source_of(source), options, signature)
         self._lock = threading.Lock()
         self.signatures = self._model.signatures()
+        self._list_ports()
+
+    def _list_ports(self) -> None:
         self.inputs = [port_of(port) for port in self._model.input_ports()]
         self.outputs = [port_of(port) for port in self._model.output_ports()]
 
@@ -61,7 +64,13 @@ class Model:
 
     __call__ = run
 
+    def feed_back(self, output: str, input: str, first: npt.ArrayLike | None = None) -> None:
+        """Makes an output the next run's input, as for a KV cache. `run` then leaves both out."""
+        with self._lock:
+            self._model.feed_back(output, input, None if first is None else tensor_of(first))
+            self._list_ports()
+
     def reset(self) -> None:
-        """Puts the variables back to their first values, as for a new stream."""
+        """Puts the variables, and what is fed back, back to their first values, as for a new stream."""
         with self._lock:
             self._model.reset()

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/control/variables.hpp"
+
 namespace opfit::targets::micro {
 namespace {
 
@@ -59,7 +61,7 @@ class Loading {
     keep(size_.allocators);
     std::set<std::string> variables;
     for (const auto& [node, memory] : kernels_)
-      if (node->op == Op::VAR_HANDLE) variables.insert(variable_name(*node));
+      if (node->op == Op::VAR_HANDLE) variables.insert(ops::variable_key(*node));
     if (!variables.empty()) keep(size_.variable_table + aligned(size_.variable * variables.size()));
     keep(size_.options_allocator + size_.subgraph * model_.subgraphs.size(), size_.pointer);
     for (const Graph& graph : model_.subgraphs)
@@ -75,7 +77,7 @@ class Loading {
       for (const size_t bytes : memory.persistent) keep(bytes);
       if (node->op == Op::ASSIGN_VARIABLE) {
         const Node* handle = node->input(In::resource)->producer();
-        if (handle == nullptr || handle->op != Op::VAR_HANDLE || assigned.insert(variable_name(*handle)).second)
+        if (handle == nullptr || handle->op != Op::VAR_HANDLE || assigned.insert(ops::variable_key(*handle)).second)
           keep(tensor_bytes(*node->input(In::value)));
       }
       size_t temporary = requests_bytes();
@@ -105,10 +107,6 @@ class Loading {
       keep(size_.full_tensor, size_.pointer);
       if (!port->quant().empty()) keep(size_.quantization + zero_points_bytes(*port), sizeof(int32_t));
     }
-  }
-
-  static std::string variable_name(const Node& handle) {
-    return cat(handle.options[opt::container], "/", handle.options[opt::shared_name]);
   }
 
   const Model& model_;

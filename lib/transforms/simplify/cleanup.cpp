@@ -18,7 +18,7 @@ std::vector<Node*> simplify(Rewriter& rewriter, Node& node, const CleanupScope& 
   for (const Patterns* patterns : {&cleanup_patterns(), &optimizing_patterns(), &scope.more}) {
     if (patterns == &optimizing_patterns() && !scope.optimizes) continue;
     for (const Pattern* pattern : *patterns)
-      if (pattern->concerns(node) && !(scope.precedes_quantization && pattern == &fold_into_next_layer()))
+      if (pattern->concerns(node) && !(scope.precedes_quantization && pattern->harms_quantization))
         if (std::optional<Simplified> done = try_to_simplify(rewriter, *pattern, node, scope)) {
           done->made.insert(done->made.end(), done->users.begin(), done->users.end());
           return std::move(done->made);

@@ -14,7 +14,7 @@ Model simplified_for_running(const Model& model) {
     inline_calls(context, [](const Node& call) { return call.op == Op::WHILE; });
     clean_up_model(context, {.whole_graph = true,
                              .more = {&drop_broadcast(), &fold_transpose_into_product(), &scale_smaller_factor(),
-                                      &group_product(), &hoist_slice()}});
+                                      &group_product(), &hoist_slice(), &convolve_before_repeating()}});
   } catch (const Error&) {
     return clone(model);  // the runtime takes some graphs that cannot be rewritten, and names the fault in the rest
   }

@@ -134,7 +134,7 @@ DEFINE_PATTERN(
 DEFINE_PATTERN(fold_into_next_layer,
                "Folds such an operator into the layer after it; an offset only if the layer does not pad",
                .exactness = Exactness::within_rounding,
-               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}) {
+               .ops = {Op::CONV_2D, Op::DEPTHWISE_CONV_2D, Op::FULLY_CONNECTED}, .harms_quantization = true) {
   const Node* before = sole_producer(node.input(), affine_operators);
   if (before == nullptr || before->options.activation() != Activation::NONE) return no_match();
   const std::optional<ChannelMap> map = ChannelMap::of(*before);

@@ -105,6 +105,43 @@ DEFINE_PATTERN(hoist_pooling, "Moves a float average over pixels ahead of a 1x1 
   return b.replace(b.remake(*layer, {{In::data, b.remake(node, {{In::data, layer->input()}})[0]}}));
 }
 
+// CONV_2D(CONCATENATION(RESIZE(pixel), x), w)  ->  CONV_2D(pixel, w[..., :n]) + CONV_2D(x, w[..., n:])
+DEFINE_PATTERN(
+    convolve_before_repeating,
+    "Applies a float 1x1 CONV_2D only once to the channels that are one pixel resized, as in DeepLab's image pooling",
+    .exactness = Exactness::within_rounding, .ops = {Op::CONV_2D}, .harms_quantization = true) {
+  const Node* joined = sole_producer(node.input(), {Op::CONCATENATION});
+  Tensor* filter = node.input(In::weights);
+  if (joined == nullptr || joined->inputs().size() < 2 || !has_known_input_shapes(*joined) ||
+      !is_float_constant(filter) || filter->only_reader() == nullptr ||
+      joined->options.activation() != Activation::NONE)
+    return no_match();
+  const Shape& image = node.input()->shape();
+  if (filter->shape() != Shape{node.output()->shape()[3], 1, 1, image[3]} ||
+      node.output()->shape().with(3, image[3]) != image || joined->input()->shape()[3] == image[3])
+    return no_match();
+  for (const bool is_first : {true, false}) {
+    Tensors others = joined->inputs();
+    const Node* resize =
+        sole_producer(is_first ? others.front() : others.back(), {Op::RESIZE_BILINEAR, Op::RESIZE_NEAREST_NEIGHBOR});
+    if (resize == nullptr || !has_known_input_shapes(*resize) || resize->input()->shape().elements(1, 3) != 1) continue;
+    others.erase(is_first ? others.begin() : others.end() - 1);
+    const Dim repeated = resize->input()->shape()[3], rest = image[3] - repeated;
+    const auto convolve = [&](Tensor* x, Dim first, Dim count, Tensor* bias) {
+      return b.remake(node, {x, b.slice(filter, 3, first, count), bias},
+                      {{opt::fused_activation_function, Activation::NONE}})[0];
+    };
+    const Dim outputs = filter->shape()[0];
+    Tensor* zeros = b.floats(std::vector<float>(outputs), {outputs});
+    Tensor* bias = node.optional_input(In::bias);
+    Tensor* once = convolve(resize->input(), is_first ? 0 : rest, repeated, bias != nullptr ? bias : zeros);
+    Tensor* each =
+        convolve(others.size() == 1 ? others[0] : b.concatenate(others, 3), is_first ? repeated : 0, rest, zeros);
+    return b.replace(b.make(Op::ADD, {each, once}, {{opt::fused_activation_function, node.options.activation()}}));
+  }
+  return no_match();
+}
+
 // FULLY_CONNECTED(x[0], w), FULLY_CONNECTED(x[1], w), ...  ->  slices of FULLY_CONNECTED(x, w)
 // Each layer is replaced in turn, and the clean-up merges the copies of the new one.
 DEFINE_PATTERN(merge_sibling_layers,

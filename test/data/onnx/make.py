@@ -86,6 +86,12 @@ MODELS = {
         filter=(noise(2, 2, 2, 2) * 9).astype("i1"),
         factors=np.float32([1, 1, 2, 2]),
     ),
+    "running_sum": model_of(
+        """running_sum (float[2] total, float[2] x) => (float[2] sum, float[2] square) {
+            sum = Add(total, x)
+            square = Mul(sum, sum)
+        }"""
+    ),
 }
 
 if __name__ == "__main__":

@@ -67,6 +67,27 @@ TEST_CASE("an average moves ahead of a 1x1 convolution, unless that has an activ
   CHECK(pooled(Activation::RELU) == "CONV_2D MEAN");
 }
 
+TEST_CASE("channels that repeat one pixel are convolved once, unless the filter is wider or the image is more") {
+  const auto pooled = [](bool is_first, Dim side, Dim filter_side) {
+    return simplified_operators([=](Sketch& s, Random& r) {
+      Tensor* repeated = s.make(Op::RESIZE_BILINEAR, {fed_floats(s, {2, side, 1, 3}), s.int32s({4, 5})});
+      Tensor* x = fed_floats(s, {2, 4, 5, 2});
+      s.output(s.make(Op::CONV_2D,
+                      {s.concatenate(is_first ? Tensors{repeated, x} : Tensors{x, x, repeated}, 3),
+                       s.constant(r.array({DType::FLOAT32, {6, filter_side, 1, is_first ? 5 : 7}})),
+                       s.constant(r.array({DType::FLOAT32, {6}}))},
+                      {{opt::padding, Padding::SAME},
+                       {opt::stride_h, 1},
+                       {opt::stride_w, 1},
+                       {opt::fused_activation_function, Activation::RELU}}));
+    });
+  };
+  CHECK(pooled(true, 1, 1) == "CONV_2D CONV_2D ADD");
+  CHECK(pooled(false, 1, 1) == "CONV_2D CONCATENATION CONV_2D ADD");
+  CHECK(pooled(true, 2, 1) == "RESIZE_BILINEAR CONCATENATION CONV_2D");
+  CHECK(pooled(true, 1, 3) == "RESIZE_BILINEAR CONCATENATION CONV_2D");
+}
+
 TEST_CASE("layers that share their weights become one, if they read all rows of a tensor") {
   const auto layers = [](Dim steps) {
     const std::string names = simplified_operators([=](Sketch& s, Random& r) {

@@ -55,7 +55,7 @@ struct ByteDot {
 
   OPFIT_INLINE static I32 inputs(const Input* from) { return splat<I32>(load<int32_t>(from)); }
   OPFIT_INLINE static I32 weights(const Weight* from) { return load<I32>(from); }
-  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return in_register(sum + multiply_pairs(x, w)); }
+  OPFIT_INLINE static Sum add(Sum sum, I32 x, I32 w) { return sum + in_register(multiply_pairs(x, w)); }
 };
 
 // Sixteen such products fit an int16.

@@ -63,15 +63,16 @@ BlockwiseLayer::BlockwiseLayer(std::shared_ptr<const BlockwiseWeights> weights, 
       bias_(round_up(weights_->channels, weights_->width), -0.0F),
       bytes_(rows * depth_),
       starts_(rows * weights_->blocks),
+      quantizations_(rows),
       zero_points_(rows),
       scales_(rows) {
   if (bias != nullptr) std::copy_n(bias, weights_->channels, bias_.begin());
 }
 
-void BlockwiseLayer::stage(const float* input, size_t row) {
+void BlockwiseLayer::describe_row(size_t row) {
   const BlockwiseWeights& weights = *weights_;
-  int8_t* bytes = &bytes_[row * depth_];
-  const DynamicQuantization q = quantize_dynamically({input + row * depth_, depth_}, true, &weights.vector, bytes);
+  const int8_t* bytes = &bytes_[row * depth_];
+  const DynamicQuantization& q = quantizations_[row];
   zero_points_[row] = static_cast<float>(q.zero_point);
   scales_[row] = q.scale;
   for (size_t i = 0; i < weights.blocks; ++i) {
@@ -85,7 +86,9 @@ void BlockwiseLayer::stage(const float* input, size_t row) {
 
 void BlockwiseLayer::run(const float* input, float* output, ThreadPool& pool) {
   pool.run_ranges(rows_, depth_ / 2, [&](size_t begin, size_t end, int) {
-    for (size_t row = begin; row < end; ++row) stage(input, row);
+    quantize_dynamically({input + begin * depth_, (end - begin) * depth_}, true, &weights_->vector,
+                         &bytes_[begin * depth_], std::span(quantizations_).subspan(begin, end - begin));
+    for (size_t row = begin; row < end; ++row) describe_row(row);
   });
   constexpr size_t strip = 2 * strip_pixels;
   const BlockwiseWeights& weights = *weights_;

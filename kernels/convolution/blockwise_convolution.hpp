@@ -9,6 +9,7 @@
 #include "kernels/convolution/vector_kernels.hpp"
 #include "kernels/cpu/aligned_buffer.hpp"
 #include "kernels/cpu/thread_pool.hpp"
+#include "kernels/quantization/dynamic_quantization.hpp"
 
 namespace opfit::kernels {
 
@@ -36,7 +37,7 @@ class BlockwiseLayer {
   void run(const float* input, float* output, ThreadPool& pool);
 
  private:
-  void stage(const float* input, size_t row);
+  void describe_row(size_t row);
 
   std::shared_ptr<const BlockwiseWeights> weights_;
   size_t rows_;
@@ -45,6 +46,7 @@ class BlockwiseLayer {
   AlignedVector<float> bias_;
   AlignedVector<int8_t> bytes_;
   std::vector<int32_t> starts_;
+  std::vector<DynamicQuantization> quantizations_;
   std::vector<float> zero_points_;
   std::vector<float> scales_;
 };

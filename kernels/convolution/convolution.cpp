@@ -40,6 +40,12 @@ const ConvolutionKernels& kernels_that_fill_vectors(const ConvolutionSpec& spec,
   return is_narrow ? *vector.narrower : vector;
 }
 
+// The inner product saves a share of the products, and costs something for each input, output and pixel.
+bool repays_balancing(const ConvolutionSpec& spec) {
+  const size_t inputs = spec.depth(), outputs = spec.output_channels;
+  return spec.element == Element::float32 && spec.groups == 1 && inputs * outputs > 34 * inputs + 13 * outputs + 4600;
+}
+
 // Channels are taken in slices: a group, or some depthwise channels.
 size_t slice_inputs_of(const ConvolutionSpec& spec, bool depthwise) {
   if (!depthwise) return spec.group_inputs();
@@ -66,9 +72,18 @@ class VectorConvolution final : public Convolution {
         undivided_(grid_for(1, 1)) {
     const size_t depth = blocking_.runs() * round_up(blocking_.run_length(), kernel.depth);
     if (kernel.run == vector.gemm_amx) windows_bytes_ = amx_strip * amx_window_pitch(depth);
+    if (!vector.balance_weights || !repays_balancing(spec) || blocking_.run_length() < lanes_) return;
+    uses_inner_products_ = spec.allows_inner_products && spec.window.output_pixels() >= strip_pixels;
+    run_balanced_ = uses_inner_products_ ? vector.gemm_inner_products : vector.gemm_balanced;
+    if (uses_inner_products_ || spec.shared_panels)
+      windows_bytes_ = std::min(longest_strip, blocking_.max_rows() * blocking_.max_columns()) *
+                       balanced_window_pitch(depth) * sizeof(float);
   }
 
-  void set_weights(const void* weights, const void* bias) override { weights_.pack(weights, bias); }
+  void set_weights(const void* weights, const void* bias) override {
+    weights_.pack(weights, bias);
+    if (uses_inner_products_) weights_.try_to_balance();
+  }
 
   std::string_view name() const override { return depthwise_ ? "depthwise" : "gemm"; }
 
@@ -154,7 +169,7 @@ class VectorConvolution final : public Convolution {
     job.channels = std::min({grid.panels * lanes_, slice_outputs_ - panel * lanes_, output_channels_ - channel});
     blocking_.describe(block, job);
     weights_.describe(slice, panel, job);
-    kernel_.run(job);
+    (weights_.is_balanced() ? run_balanced_ : kernel_.run)(job);
     return block;
   }
 
@@ -173,6 +188,8 @@ class VectorConvolution final : public Convolution {
   size_t vectors_;  // Of results.
   Grid undivided_;  // For one thread.
   size_t windows_bytes_ = 0;
+  bool uses_inner_products_ = false;
+  void (*run_balanced_)(const ConvolutionJob&) = nullptr;
 };
 
 }  // namespace

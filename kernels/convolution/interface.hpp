@@ -52,8 +52,11 @@ struct ConvolutionSpec {
   size_t groups = 1;
   WeightOrder order = WeightOrder::outputs_first;
   Clamp clamp{};
-  Requantization requantization;     // Unused for float32.
-  bool raw_sums = false;             // For 8 bits: the output is int32, neither scaled nor clamped.
+  Requantization requantization;  // Unused for float32.
+  bool raw_sums = false;          // For 8 bits: the output is int32, neither scaled nor clamped.
+  // For constant float weights: whether Winograd's inner product may be used. Its errors go with the size of a pixel's
+  // whole window, not with the products in one sum.
+  bool allows_inner_products = false;
   std::optional<Pitches> scattered;  // Strides of an output that is not dense.
   // If not null: where matrix products that differ only in their rows keep one packed copy of their weights.
   std::shared_ptr<Panels>* shared_panels = nullptr;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace opfit::kernels {
 namespace {
 
 class MixedPrecisionConvolution : public Convolution {
  public:
+  void run(const void* input, void* output, ThreadPool& pool) const final { run_with(input, output, pool, {}); }
   size_t scratch_bytes() const override { return inner_.kernel->scratch_bytes(); }
   std::string_view name() const override { return inner_.kernel->name(); }
 
@@ -34,10 +36,18 @@ class MixedPrecisionConvolution : public Convolution {
 
   // Calls f(image, a pixel's first element in the output, the same in its image) for all pixels.
   template <class F>
-  void for_pixels(ThreadPool& pool, const F& f) const {
+  void for_pixels(ThreadPool& pool, const Epilogue& epilogue, const F& f) const {
     const size_t pixels = inner_.outputs / inner_.channels;
     pool.run_ranges(inner_.batch * pixels, inner_.channels / 2, [&](size_t begin, size_t end, int) {
-      for (size_t i = begin; i < end; ++i) f(i / pixels, i * inner_.channels, i % pixels * inner_.channels);
+      constexpr size_t cached_results = 4096;
+      for (size_t i = begin, image = begin / pixels, pixel = begin % pixels; i < end;) {
+        f(image, i * inner_.channels, pixel * inner_.channels);
+        if (++pixel == pixels) pixel = 0;
+        if (pixel == 0) ++image;
+        const size_t results = (++i - begin) * inner_.channels;
+        if (epilogue.run && (results >= cached_results || i == end))
+          epilogue.run(std::exchange(begin, i) * inner_.channels, results);
+      }
     });
   }
 
@@ -62,17 +72,17 @@ class DynamicRangeConvolution final : public MixedPrecisionConvolution {
     for (size_t i = 0; i < bias_.size(); ++i) bias_[i] = bias ? static_cast<const float*>(bias)[i] : 0;
   }
 
-  void run(const void* input, void* output, ThreadPool& pool) const override {
+  void run_with(const void* input, void* output, ThreadPool& pool, const Epilogue& epilogue) const override {
     if (range_.asymmetric) update_unit_sums(pool);
     const size_t count = inner_.inputs;
     pool.run_ranges(inner_.batch, count / 2, [&](size_t begin, size_t end, int) {
-      for (size_t image = begin; image < end; ++image)
-        scales_[image] = quantize_dynamically({static_cast<const float*>(input) + image * count, count},
-                                              range_.asymmetric, inner_.vector, &bytes_[image * count]);
+      quantize_dynamically({static_cast<const float*>(input) + begin * count, (end - begin) * count}, range_.asymmetric,
+                           inner_.vector, bytes_.data() + begin * count,
+                           std::span(scales_).subspan(begin, end - begin));
     });
     auto* const sums = inner_.vector ? static_cast<int32_t*>(output) : sums_.data();  // Vectors are rescaled in place.
     inner_.kernel->run(bytes_.data(), sums, pool);
-    for_pixels(pool, [&](size_t image, size_t first, size_t first_in_image) {
+    for_pixels(pool, epilogue, [&](size_t image, size_t first, size_t first_in_image) {
       dequantize(sums + first, &unit_sums_[first_in_image], scales_[image], static_cast<float*>(output) + first);
     });
   }
@@ -121,7 +131,7 @@ class Int16Convolution final : public MixedPrecisionConvolution {
     }
   }
 
-  void run(const void* input, void* output, ThreadPool& pool) const override {
+  void run_with(const void* input, void* output, ThreadPool& pool, const Epilogue& epilogue) const override {
     update_unit_sums(pool);
     const auto* values = static_cast<const int16_t*>(input);
     const auto convolve = [&](AlignedVector<int32_t>& sums, const auto& byte_of) {
@@ -131,7 +141,7 @@ class Int16Convolution final : public MixedPrecisionConvolution {
     convolve(high_sums_, [](int16_t value) { return static_cast<int8_t>(value >> 8); });
     convolve(sums_, [](int16_t value) { return static_cast<int8_t>((value & 255) - 128); });
     const int64_t offset = 128 - q_.input_zero_point;
-    for_pixels(pool, [&](size_t, size_t first, size_t first_in_image) {
+    for_pixels(pool, epilogue, [&](size_t, size_t first, size_t first_in_image) {
       for (size_t i = 0; i < inner_.channels; ++i) {
         const int64_t sum =
             int64_t{256} * high_sums_[first + i] + sums_[first + i] + offset * unit_sums_[first_in_image + i];
@@ -163,20 +173,27 @@ class Int16Convolution final : public MixedPrecisionConvolution {
 
 }  // namespace
 
-DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric,
-                                         const ConvolutionKernels* vector, int8_t* bytes) {
-  DynamicQuantization q;
-  size_t done = 0;
-  if (vector) {
-    const auto [least, most] = vector->find_range(reals.data(), reals.size());
-    q = DynamicQuantization::of_range(least, most, asymmetric);
-    done = reals.size() - reals.size() % (sizeof(int32_t) * vector->lanes);
-    vector->round_to_bytes({reals.data(), bytes, done, q.inverse, q.zero_point, q.min_byte});
-  } else {
-    q = DynamicQuantization::of(reals, asymmetric);
+// A scale is a long chain of divisions, so several rows' are found before any is needed.
+void quantize_dynamically(std::span<const float> reals, bool asymmetric, const ConvolutionKernels* vector,
+                          int8_t* bytes, std::span<DynamicQuantization> scales) {
+  constexpr size_t cached_floats = 4096;
+  const size_t length = reals.size() / scales.size(), at_once = cached_floats / (length + 1) + 1;
+  const size_t whole = vector ? length - length % (sizeof(int32_t) * vector->lanes) : 0;
+  for (size_t first = 0; first < scales.size(); first += at_once) {
+    const size_t end = std::min(first + at_once, scales.size());
+    for (size_t row = first; row < end; ++row) {
+      const std::span<const float> values = reals.subspan(row * length, length);
+      const FloatRange range = vector ? vector->find_range(values.data(), length) : FloatRange{};
+      scales[row] = vector ? DynamicQuantization::of_range(range.least, range.most, asymmetric)
+                           : DynamicQuantization::of(values, asymmetric);
+    }
+    for (size_t row = first, at = first * length; row < end; ++row, at += length) {
+      const DynamicQuantization& q = scales[row];
+      if (vector) vector->round_to_bytes({reals.data() + at, bytes + at, whole, q.inverse, q.zero_point, q.min_byte});
+      q.quantize(reals.subspan(at + whole, length - whole),
+                 [rest = bytes + at + whole](size_t i, int8_t byte) { rest[i] = byte; });
+    }
   }
-  q.quantize(reals.subspan(done), [rest = bytes + done](size_t i, int8_t byte) { rest[i] = byte; });
-  return q;
 }
 
 std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range) {

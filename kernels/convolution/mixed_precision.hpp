@@ -23,9 +23,10 @@ struct DynamicRange {
   Clamp clamp{};
 };
 
-// Quantises floats over their own range. `vector` may be null, and makes no difference to the result.
-DynamicQuantization quantize_dynamically(std::span<const float> reals, bool asymmetric,
-                                         const ConvolutionKernels* vector, int8_t* bytes);
+// Quantises each row of floats over its own range, which goes to `scales`. `vector` may be null, and makes no
+// difference to the result.
+void quantize_dynamically(std::span<const float> reals, bool asymmetric, const ConvolutionKernels* vector,
+                          int8_t* bytes, std::span<DynamicQuantization> scales);
 
 // Each image is quantised over its own range. Input, bias and output are float32.
 std::unique_ptr<Convolution> make_dynamic_range_convolution(ByteConvolution bytes, DynamicRange range);

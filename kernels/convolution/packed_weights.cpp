@@ -28,8 +28,10 @@ PackedWeights::PackedWeights(const ConvolutionSpec& spec, const ConvolutionKerne
       row_length_(layout.runs * round_up(layout.run_length, kernel.depth)),
       slice_slots_(round_up(layout.slice_channels, vector.lanes)),
       slots_(divide_up(spec.output_channels, layout.slice_channels) * slice_slots_),
-      // One step more than is needed, so that panels read side by side do not share cache sets.
-      panel_pitch_((row_length_ + kernel.depth) * width_) {
+      // Spare steps keep panels that are read side by side from sharing cache sets, and make up the inner product's
+      // threes.
+      panel_pitch_((row_length_ + (kernel.run == vector.gemm_float.run && row_length_ % 3 == 1 ? 2 : kernel.depth)) *
+                   width_) {
   if (kernel.weight == Operand::int8)
     unsubtracted_zero_point_ = spec.requantization.weight_zero_point - signed_offset(spec.element);
   const size_t extra_panels = unsubtracted_zero_point_ != 0 ? 1 : 0;
@@ -136,6 +138,7 @@ void PackedWeights::pack_quantized(const Source* weights, const int32_t* bias) {
 
 void PackedWeights::pack(const void* weights, const void* bias) {
   if (std::exchange(panels_->is_final, spec_.shared_panels != nullptr)) return;
+  panels_->balance.reset();
   if (spec_.element == Element::float32)
     return pack_floats(static_cast<const float*>(weights), static_cast<const float*>(bias));
   const auto pack_from = [&](const auto* source) {
@@ -148,6 +151,20 @@ void PackedWeights::pack(const void* weights, const void* bias) {
   pack_from(static_cast<const uint8_t*>(weights));
 }
 
+Balance PackedWeights::balance_from(size_t slot) const {
+  float* const arrays = panels_->balance->data();
+  return {.input_scales = arrays + 2 * slots_, .channel_scales = arrays + slot, .weight_terms = arrays + slots_ + slot};
+}
+
+void PackedWeights::try_to_balance() {
+  if (panels_->balance) return;
+  AlignedVector<float>& arrays = panels_->balance.emplace(2 * slots_ + row_length_);
+  AlignedVector<float> scratch(panel_pitch_);
+  if (!vector_.balance_weights({reinterpret_cast<float*>(panels_->weights.data()), slots_ / width_, panel_pitch_,
+                                row_length_, balance_from(0), scratch.data()}))
+    arrays.clear();
+}
+
 void PackedWeights::describe(size_t slice, size_t panel, ConvolutionJob& job) const {
   const size_t slot = slice * slice_slots_ + panel * width_;
   const size_t panel_bytes = panel_pitch_ * size_of(kernel_.weight);
@@ -157,6 +174,7 @@ void PackedWeights::describe(size_t slice, size_t panel, ConvolutionJob& job) co
       unsubtracted_zero_point_ != 0 ? panels_->weights.data() + slots_ / width_ * panel_bytes : nullptr;
   job.bias = panels_->bias.data() + slot * sizeof(int32_t);
   job.clamp = spec_.clamp;
+  if (is_balanced()) job.balance = balance_from(slot);
   if (requantization_) requantization_->describe(slot, job);
 }
 

@@ -20,6 +20,7 @@ struct Panels {
   AlignedBuffer weights;
   AlignedBuffer bias;
   bool is_final = false;
+  std::optional<AlignedVector<float>> balance;  // A Balance's three arrays, or empty if the weights do not suit.
 };
 
 // A convolution's weights, bias and multipliers as a vector kernel reads them.
@@ -30,6 +31,10 @@ class PackedWeights {
 
   void pack(const void* weights, const void* bias);
 
+  // After `pack`. Kernels that share the panels find them balanced too.
+  void try_to_balance();
+  bool is_balanced() const { return panels_->balance && !panels_->balance->empty(); }
+
   // Fills in what the job needs for a slice's channels, from the given panel on.
   void describe(size_t slice, size_t panel, ConvolutionJob& job) const;
 
@@ -38,6 +43,7 @@ class PackedWeights {
   template <class F>
   void for_each_panel(const F& f) const;
 
+  Balance balance_from(size_t slot) const;
   void interleave(const void* rows, size_t count, size_t slot);
   void pack_floats(const float* weights, const float* bias);
   template <class Packed, class Source>

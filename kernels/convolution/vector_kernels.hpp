@@ -50,6 +50,24 @@ struct RequantizeJob {
   uint8_t flip;        // ...and XORing this into a result gives the output's type.
 };
 
+// Winograd's inner product adds inputs to weights, so both must be of one size. A balanced weight, times the scales of
+// its input and of its channel, is the true one. The scales are powers of two, or zero.
+struct Balance {
+  float* input_scales;  // One for each product in a sum.
+  float* channel_scales;
+  float* weight_terms;  // For each channel: the sum of the products of its paired weights.
+};
+
+// Packed float weights, to be balanced in place.
+struct BalanceJob {
+  float* panels;
+  size_t count;
+  size_t panel_pitch;
+  size_t depth;
+  Balance balance;
+  float* scratch;  // One panel of zeros.
+};
+
 // Some channels of a block of output pixels. Offsets and sizes count elements.
 struct ConvolutionJob {
   const void* input;
@@ -78,7 +96,8 @@ struct ConvolutionJob {
   Clamp clamp;
   RequantizeJob requantize;
 
-  uint8_t* windows;  // For AMX: scratch memory for the windows of `amx_strip` pixels.
+  Balance balance;   // If the weights have one.
+  uint8_t* windows;  // Scratch memory for the windows of a strip, for AMX and for balanced weights.
 };
 
 inline constexpr size_t amx_strip = 64;
@@ -245,6 +264,11 @@ inline constexpr size_t max_paired_panels = 3;
 // Matrix kernels take pixels in strips of about this many, a multiple of every tile's height.
 inline constexpr size_t strip_pixels = 24;
 
+inline constexpr size_t longest_strip = 4 * strip_pixels;
+
+// In floats. A window is read in threes of vectors, and an odd number of lines spreads windows over the cache's sets.
+static constexpr size_t balanced_window_pitch(size_t depth) { return ((depth / 48 * 3 + 4) | 1) * 16; }
+
 // Depthwise kernels take many channels in slices of this many, which keeps a block in the first-level cache.
 inline constexpr size_t depthwise_slice = 32;
 
@@ -261,6 +285,10 @@ struct ConvolutionKernels {
   Microkernel depthwise_float;  // Both depthwise kernels read whole vectors of the staged input.
   Microkernel depthwise_bytes;
   void (*dot_depthwise)(const DotDepthwiseJob&);  // Null without a dot product of four bytes.
+  // These three are only for the widest vectors. The first is false, and changes nothing, if the weights do not suit.
+  bool (*balance_weights)(const BalanceJob&);
+  void (*gemm_inner_products)(const ConvolutionJob&);
+  void (*gemm_balanced)(const ConvolutionJob&);  // Rounds as `gemm_float` does.
   WinogradKernels winograd;
   void (*gemm_blockwise)(const BlockwiseJob&);
   FloatRange (*find_range)(const float*, size_t count);

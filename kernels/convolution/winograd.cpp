@@ -37,6 +37,11 @@ void transform_filters(size_t position, const float* taps, size_t pitch, size_t 
   for (size_t i = 0; i < count; ++i) to[i] = a * taps[i] + b * taps[pitch + i] + c * taps[2 * pitch + i];
 }
 
+ConvolutionSpec without_inner_products(ConvolutionSpec spec) {
+  spec.allows_inner_products = false;
+  return spec;
+}
+
 class Winograd final : public Convolution {
  public:
   Winograd(const ConvolutionSpec& spec, const ConvolutionKernels& vector)
@@ -49,7 +54,7 @@ class Winograd final : public Convolution {
         product_(vector, spec.input_channels, block_tiles_, input_pitch_, output_pitch_),
         panels_(tile_positions * product_.packed_size(spec.output_channels) * sizeof(float)),
         bias_(spec.output_channels),
-        direct_(make_convolution(spec, &vector)) {}
+        direct_(make_convolution(without_inner_products(spec), &vector)) {}
 
   void set_weights(const void* weights, const void* bias) override {
     direct_->set_weights(weights, bias);

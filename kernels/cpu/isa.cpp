@@ -65,4 +65,12 @@ std::vector<Isa> runnable_isas() {
 
 Isa best_isa() { return runnable_isas().back(); }
 
+bool has_separate_adders() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 }  // namespace opfit::kernels

@@ -17,4 +17,7 @@ std::vector<Isa> runnable_isas();
 
 Isa best_isa();
 
+// Whether float additions run beside the multiply-adds without slowing them, as on AMD's cores.
+bool has_separate_adders();
+
 }  // namespace opfit::kernels

@@ -5,14 +5,26 @@
 namespace opfit::kernels::OPFIT_ISA {
 
 FloatRange find_range(const float* values, size_t count) {
-  return {fold_row(values, count, 0, smaller_of), fold_row(values, count, 0, larger_of)};
+  if (count < lanes) return {fold_row(values, count, 0, smaller_of), fold_row(values, count, 0, larger_of)};
+  constexpr size_t chains = 4;  // They hide the latency.
+  F32 least[chains]{}, most[chains]{};
+  for (size_t first = 0; first < count; first += chains * lanes) {
+    OPFIT_UNROLL
+    for (size_t i = 0; i < chains; ++i) {
+      const F32 x = load<F32>(values + min(first + i * lanes, count - lanes));
+      least[i] = min(least[i], x);
+      most[i] = max(most[i], x);
+    }
+  }
+  return {fold_lanes(min(min(least[0], least[1]), min(least[2], least[3])), smaller_of),
+          fold_lanes(max(max(most[0], most[1]), max(most[2], most[3])), larger_of)};
 }
 
 void round_to_bytes(const RoundingJob& job) {
   const auto [from, to, count, inverse, zero_point, min_byte] = job;
-  const F32 bound = in_register(splat<F32>(256.0F));
-  const auto rounded = [bound, factor = inverse, zero = zero_point](const float* x) {
-    const F32 bounded = min(bound, max(-bound, load<F32>(x) * factor));
+  const F32 high = in_register(splat<F32>(256.0F)), low = in_register(-high);
+  const auto rounded = [low, high, factor = inverse, zero = zero_point](const float* x) {
+    const F32 bounded = min(high, max(low, load<F32>(x) * factor));
     const F32 half = as<F32>((as<I32>(bounded) & INT32_MIN) | as<I32>(splat<F32>(0.5F)));
     return truncate(bounded + half) + zero;
   };

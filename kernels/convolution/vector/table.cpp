@@ -38,6 +38,9 @@ constexpr ConvolutionKernels vector_convolutions {
 #if defined(OPFIT_BYTE_DOT)
   .dot_depthwise = dot_depthwise,
 #endif
+#if OPFIT_VECTOR_BYTES == 64
+  .balance_weights = balance_weights, .gemm_inner_products = gemm_inner_products, .gemm_balanced = gemm_balanced,
+#endif
   .winograd = {max_magnitude, winograd_input, winograd_output, byte_winograd_input, byte_winograd_output},
   .gemm_blockwise = gemm_blockwise, .find_range = find_range, .round_to_bytes = round_to_bytes,
   .rescale_sums = rescale_sums,

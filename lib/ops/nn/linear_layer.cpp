@@ -178,8 +178,9 @@ Kernel kernel_for_types(const Call& call, const LinearLayer& layer, Planner& pla
   spec.element = kernel_element(dtype);
   if (is_quantized) spec.requantization = requantization_of(call, layer, planner.settings().rounding);
   const kernels::ConvolutionKernels* vector = kernels::convolution_kernels(planner.isa());
-  if (call.may_break_ties && layer.has_constant_weights() && !layer.transposed && vector != nullptr &&
-      suits_winograd(spec, *vector)) {
+  const bool may_round_otherwise = call.may_break_ties && layer.has_constant_weights() && !layer.transposed;
+  spec.allows_inner_products = may_round_otherwise && kernels::has_separate_adders();
+  if (may_round_otherwise && vector != nullptr && suits_winograd(spec, *vector)) {
     planner.hold((kernels::winograd_growth - 1) * layer.filter.type.byte_size());
     return make_winograd(spec, *vector);
   }

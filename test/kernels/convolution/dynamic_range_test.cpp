@@ -11,6 +11,13 @@
 namespace opfit::kernels {
 namespace {
 
+DynamicQuantization quantize_row(std::span<const float> row, bool asymmetric, const ConvolutionKernels* vector,
+                                 int8_t* bytes) {
+  DynamicQuantization q;
+  quantize_dynamically(row, asymmetric, vector, bytes, {&q, 1});
+  return q;
+}
+
 template <class T>
 std::vector<T> random_values(Random& random, size_t count, double least, double most) {
   std::vector<T> values(count);
@@ -21,7 +28,7 @@ std::vector<T> random_values(Random& random, size_t count, double least, double 
 // LiteRT's steps for one result.
 float blockwise_result(std::span<const float> row, const int8_t* weights, const float* scales, size_t block) {
   std::vector<int8_t> bytes(row.size());
-  const DynamicQuantization q = quantize_dynamically(row, true, nullptr, bytes.data());
+  const DynamicQuantization q = quantize_row(row, true, nullptr, bytes.data());
   float sum = 0, unit_sum = 0;
   for (size_t first = 0; first < row.size(); first += block, weights += block, ++scales) {
     sum += static_cast<float>(std::inner_product(weights, weights + block, &bytes[first], 0)) * *scales;
@@ -39,9 +46,9 @@ TEST_CASE("dynamic quantisation gives the same bytes on every instruction set") 
                       reals.begin());
     for (const bool asymmetric : {false, true}) {
       std::vector<int8_t> want(count), got(count);
-      const DynamicQuantization plain = quantize_dynamically(reals, asymmetric, nullptr, want.data());
+      const DynamicQuantization plain = quantize_row(reals, asymmetric, nullptr, want.data());
       for (const auto& [name, vector] : convolution_variants()) {
-        const DynamicQuantization q = quantize_dynamically(reals, asymmetric, vector, got.data());
+        const DynamicQuantization q = quantize_row(reals, asymmetric, vector, got.data());
         CAPTURE(count, asymmetric, name);
         REQUIRE(got == want);
         REQUIRE(std::pair(q.scale, q.zero_point) == std::pair(plain.scale, plain.zero_point));

@@ -64,7 +64,7 @@ Blocking::Blocking(const ConvolutionSpec& spec, const Microkernel& kernel, size_
 void Blocking::choose_block(bool depthwise) {
   // A depthwise kernel does little arithmetic for each load, so its input must fit the L1 cache.
   const size_t budget = depthwise ? 28 << 10 : 64 << 10;
-  constexpr size_t min_pixels = 2 * strip_pixels, max_pixels = 64 * strip_pixels, rows_worth_their_halo = 4;
+  constexpr size_t min_pixels = 3 * strip_pixels, max_pixels = 64 * strip_pixels, rows_worth_their_halo = 4;
   const auto fits = [&](size_t rows, size_t columns) {
     if (rows * columns <= min_pixels) return true;
     const size_t height = Axis(window_.y, rows, false).extent(window_.y, rows);

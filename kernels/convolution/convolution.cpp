@@ -76,7 +76,7 @@ class VectorConvolution final : public Convolution {
     uses_inner_products_ = spec.allows_inner_products && spec.window.output_pixels() >= strip_pixels;
     run_balanced_ = uses_inner_products_ ? vector.gemm_inner_products : vector.gemm_balanced;
     if (uses_inner_products_ || spec.shared_panels)
-      windows_bytes_ = std::min(longest_strip, blocking_.max_rows() * blocking_.max_columns()) *
+      windows_bytes_ = std::clamp(blocking_.max_rows() * blocking_.max_columns(), tallest_tile, longest_strip) *
                        balanced_window_pitch(depth) * sizeof(float);
   }
 

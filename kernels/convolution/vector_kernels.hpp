@@ -264,6 +264,7 @@ inline constexpr size_t max_paired_panels = 3;
 // Matrix kernels take pixels in strips of about this many, a multiple of every tile's height.
 inline constexpr size_t strip_pixels = 24;
 
+inline constexpr size_t tallest_tile = 8;
 inline constexpr size_t longest_strip = 4 * strip_pixels;
 
 // In floats. A window is read in threes of vectors, and an odd number of lines spreads windows over the cache's sets.

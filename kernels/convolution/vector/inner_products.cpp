@@ -20,15 +20,42 @@ OPFIT_INLINE void accumulate(F32& sum, F32 a, F32 b) {
 #endif
 }
 
+// The addresses of eight evenly spaced rows, in four registers. With one for each, GCC runs out and borrows vector
+// ones.
+class EightRows {
+ public:
+  OPFIT_INLINE EightRows(const float* first, size_t pitch)
+      : halves_{first, first + 4 * pitch}, step_(pitch * sizeof(float)), three_steps_(3 * step_) {}
+
+  OPFIT_INLINE F32 at(size_t row, size_t i) const {
+    const char* const address =
+        reinterpret_cast<const char*>(halves_[row / 4] + i) + (row % 4 == 3 ? three_steps_ : row % 4 * step_);
+    return in_register(splat<F32>(load<float>(address)));
+  }
+
+  OPFIT_INLINE void advance(size_t count) {
+    halves_[0] += count;
+    halves_[1] += count;
+    asm("" : "+r"(halves_[0]), "+r"(halves_[1]), "+r"(step_), "+r"(three_steps_));
+  }
+
+ private:
+  const float* halves_[2];
+  size_t step_;
+  size_t three_steps_;
+};
+
 class BalancedStrip {
  public:
-  explicit BalancedStrip(const Strip& strip)
+  // `rows` may be more than the strip has, to fill a tile.
+  BalancedStrip(const Strip& strip, size_t rows)
       : strip_(strip),
         job_(strip.job),
+        rows_(rows),
         depth_(job_.runs * job_.run_length),
         pitch_(balanced_window_pitch(depth_)),
         windows_(reinterpret_cast<float*>(job_.windows)) {
-    for (size_t row = 0; row < strip.pixels; ++row) scales_[row] = gather(row);
+    for (size_t row = 0; row < rows_; ++row) scales_[row] = gather(row);
   }
 
   void multiply_plainly(size_t first, size_t rows) const {
@@ -55,11 +82,13 @@ class BalancedStrip {
 
   // A window of zeros, or with an infinity or a NaN, cannot be balanced. Its results are then replaced.
   void multiply_in_pairs() {
-    for (size_t row = 0; row < strip_.pixels; ++row) normalize(row);
-    size_t channel = 0;
-    for (; channel + lanes < job_.channels; channel += 2 * lanes)
-      strip_.streams ? run<2, true>(channel) : run<2, false>(channel);
-    if (channel < job_.channels) run<1, false>(channel);
+    for (size_t row = 0; row < rows_; ++row) normalize(row);
+    const size_t tiles = (strip_.pixels + tallest_tile - 1) / tallest_tile;
+    if (!strip_.streams) {
+      cover<0>(tiles);
+    } else {
+      tiles >= 2 * triple ? cover<1>(tiles) : cover<2>(tiles);
+    }
     for (size_t row = 0; row < strip_.pixels; ++row)
       if (scales_[row] == 0) multiply_plainly(row, 1);
   }
@@ -116,71 +145,78 @@ class BalancedStrip {
     terms_[row] = fold_lanes(paired, sum_of) * inverse[0];
   }
 
-  template <size_t Panels, bool Streams>
-  [[gnu::noinline]] void run(size_t channel) const {
-    constexpr size_t lower = tallest_tile - 1;
-    const size_t pixels = strip_.pixels, tiles = (pixels + lower) / tallest_tile;
-    constexpr size_t step_bytes = Panels * triple * sizeof(F32);
-    Lookahead<Streams> ahead{static_cast<const char*>(panel_of<FloatDot>(job_, channel + Panels * lanes)),
-                             (step_bytes + tiles - 1) / tiles};
-    size_t row = 0;
-    for (size_t tall = lower * tiles; tall < pixels; ++tall, row += tallest_tile)
-      tile<tallest_tile, Panels>(row, channel, ahead);
-    for (; row < pixels; row += lower) tile<lower, Panels>(min(row, max(pixels, lower) - lower), channel, ahead);
+  // Each step of a tile fetches `Fetches` lines of the weights that come next. The loop has no room for more than it
+  // needs.
+  template <size_t Fetches>
+  void cover(size_t tiles) const {
+    size_t channel = 0;
+    for (; channel + lanes < job_.channels; channel += 2 * lanes) run<2, Fetches>(channel, tiles);
+    if (channel < job_.channels) run<1, 0>(channel, tiles);
   }
 
-  template <size_t Rows, size_t Panels, class Ahead>
-  OPFIT_INLINE void tile(size_t first, size_t channel, Ahead& lookahead) const {
-    const auto row = [&](size_t r) OPFIT_LAMBDA { return min(first + r, strip_.pixels - 1); };
-    const float* inputs[Rows];
+  template <size_t Panels, size_t Fetches>
+  [[gnu::noinline]] void run(size_t channel, size_t tiles) const {
+    constexpr size_t lower = tallest_tile - 1;
+    const size_t pixels = strip_.pixels,
+                 step = (Panels * triple * sizeof(F32) - 1) / (tiles * max<size_t>(Fetches, 1)) + 1;
+    const auto* ahead = static_cast<const char*>(panel_of<FloatDot>(job_, channel + Panels * lanes));
+    const size_t share = (depth_ + triple - 1) / triple * Fetches * step;
+    size_t row = 0;
+    for (size_t tall = lower * tiles; tall < pixels; ++tall, row += tallest_tile, ahead += share)
+      tile<tallest_tile, Panels, Fetches>(row, channel, ahead, step);
+    for (; row < pixels; row += lower, ahead += share)
+      tile<lower, Panels, Fetches>(min(row, max(pixels, lower) - lower), channel, ahead, step);
+  }
+
+  template <size_t Rows, size_t Panels, size_t Fetches>
+  OPFIT_INLINE void tile(size_t first, size_t channel, const char* ahead, size_t step) const {
+    EightRows inputs(windows_ + first * pitch_, pitch_);
     F32 sums[Panels][Rows];
     OPFIT_UNROLL
     for (size_t r = 0; r < Rows; ++r) {
-      inputs[r] = windows_ + row(r) * pitch_;
       OPFIT_UNROLL
       for (size_t p = 0; p < Panels; ++p)
-        sums[p][r] = -terms_[row(r)] - load<F32>(job_.balance.weight_terms + channel + p * lanes);
+        sums[p][r] = -terms_[first + r] - load<F32>(job_.balance.weight_terms + channel + p * lanes);
     }
     const float* weights[Panels];
     OPFIT_UNROLL
     for (size_t p = 0; p < Panels; ++p)
       weights[p] = static_cast<const float*>(panel_of<FloatDot>(job_, channel + p * lanes));
-    Ahead ahead = lookahead;
-    for (size_t k = 0, end = depth_; k < end; k += triple) {
+    for (size_t k = 0, end = depth_; k < end; k += triple, inputs.advance(triple)) {
       F32 w[triple][Panels];
       OPFIT_UNROLL
       for (size_t i = 0; i < triple * Panels; ++i)
         w[i / Panels][i % Panels] = in_register(load<F32>(weights[i % Panels] + (k + i / Panels) * lanes));
-      ahead.advance();
+      for (size_t i = 0; i < Fetches; ++i) __builtin_prefetch(ahead + i * step, 0, 2);
+      ahead += Fetches * step;
       constexpr size_t lag = 4;  // In rows: a sum takes its third product once its pair has been added.
-      const auto input = [&](size_t r, size_t i) OPFIT_LAMBDA { return in_register(splat<F32>(inputs[r][k + i])); };
       OPFIT_UNROLL
       for (size_t r = 0; r < Rows + lag; ++r) {
         if (r < Rows) {
-          const F32 a = input(r, 0), c = input(r, 1);
+          const F32 a = inputs.at(r, 0), c = inputs.at(r, 1);
           OPFIT_UNROLL
           for (size_t p = 0; p < Panels; ++p) accumulate(sums[p][r], a + w[1][p], c + w[0][p]);
         }
         if (r >= lag) {
-          const F32 x = input(r - lag, 2);
+          const F32 x = inputs.at(r - lag, 2);
           OPFIT_UNROLL
           for (size_t p = 0; p < Panels; ++p) accumulate(sums[p][r - lag], x, w[2][p]);
         }
       }
     }
-    lookahead = ahead;
     const FloatOutput output(job_);
     OPFIT_UNROLL
     for (size_t p = 0; p < Panels; ++p) {
       const F32 scale = load<F32>(job_.balance.channel_scales + channel + p * lanes);
       OPFIT_UNROLL
-      for (size_t r = 0; r < Rows; ++r) sums[p][r] = sums[p][r] * scale * scales_[row(r)];
+      for (size_t r = 0; r < Rows; ++r) sums[p][r] = sums[p][r] * scale * scales_[first + r];
       output.write(sums[p], strip_.output_offsets + first, channel + p * lanes);
     }
   }
 
   const Strip& strip_;
   const ConvolutionJob& job_;
+  size_t rows_;
   size_t depth_;
   size_t pitch_;
   float* windows_;
@@ -191,11 +227,13 @@ class BalancedStrip {
 }  // namespace
 
 void gemm_inner_products(const ConvolutionJob& job) {
-  for_each_strip<FloatDot>(job, [](const Strip& strip) { BalancedStrip(strip).multiply_in_pairs(); });
+  for_each_strip<FloatDot>(
+      job, [](const Strip& strip) { BalancedStrip(strip, max(strip.pixels, tallest_tile)).multiply_in_pairs(); });
 }
 
 void gemm_balanced(const ConvolutionJob& job) {
-  for_each_strip<FloatDot>(job, [](const Strip& strip) { BalancedStrip(strip).multiply_plainly(0, strip.pixels); });
+  for_each_strip<FloatDot>(
+      job, [](const Strip& strip) { BalancedStrip(strip, strip.pixels).multiply_plainly(0, strip.pixels); });
 }
 
 }  // namespace opfit::kernels::OPFIT_ISA

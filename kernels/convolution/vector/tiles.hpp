@@ -8,7 +8,6 @@ namespace opfit::kernels::OPFIT_ISA {
 
 inline constexpr size_t widest_tile = registers / 8;  // In panels.
 inline constexpr size_t single_row_tile = 4;          // One pixel needs a wide tile to hide the multiply-add latency.
-inline constexpr size_t tallest_tile = 8;
 
 constexpr size_t tile_rows(size_t panels) { return panels == widest_tile ? 6 : panels < widest_tile ? 8 : 4; }
 

@@ -46,7 +46,7 @@ class ByteTiles {
     const ConvolutionJob& job = strip_.job;
     const int32_t* bias = static_cast<const int32_t*>(job.bias) + channel;
     const void* panels = panel_of<Dot>(job, channel);
-    const ByteOutput<Panels> output(job, channel);
+    ByteOutput<Panels> output(job, channel);
     cover_rows<Dot, Height, Panels, Streams>(strip_, channel, [&]<size_t Rows>(size_t row, auto& ahead) OPFIT_LAMBDA {
       I32 sums[Panels][Rows], by_pixel[Rows * Panels];
       OPFIT_UNROLL
@@ -61,6 +61,7 @@ class ByteTiles {
       multiply<Dot>(strip_, row, panels, sums, ahead);
       OPFIT_UNROLL
       for (size_t i = 0; i < Rows * Panels; ++i) by_pixel[i] = in_register(sums[i % Panels][i / Panels]);
+      asm("" : "+m"(output));  // Its vectors wait in memory, or GCC would spill a sum in the inner loop.
       output.write(by_pixel, strip_.output_offsets + row);
     });
   }

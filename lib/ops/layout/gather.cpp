@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/elementwise/vector_kernels.hpp"
 #include "ops/layout/copy_plan.hpp"
 #include "ops/weights.hpp"
 
@@ -146,7 +147,7 @@ Shapes infer_embedding_lookup(const Call& call) {
 AxisMap embedding_lookup_axes(const Call& call) { return same_axes(call, In::indices) + same_axes(call).from(1); }
 
 // A table that is dequantised is symmetric, with one scale or one for each row.
-Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
+Step prepare_embedding_lookup(const Call& call, Planner& planner) {
   const Operand& rows = call.in(In::indices);
   const Operand& table = call.in(In::data);
   const Operand& out = call.out();
@@ -164,17 +165,22 @@ Step prepare_embedding_lookup(const Call& call, Planner& /*planner*/) {
           "the table needs one scale, or one for each row");
   require(std::ranges::count(quant.zero_points, 0) == std::ssize(quant.zero_points),
           "the table has a zero point other than 0");
-  return [&rows, &table, &out, length, width = table.shape().elements(1, table.rank())] {
+  const kernels::ElementwiseKernels* vector =
+      table.dtype() == INT8 ? kernels::elementwise_kernels(planner.isa()) : nullptr;
+  return [&rows, &table, &out, vector, length, width = table.shape().elements(1, table.rank())] {
     auto* result = out.data<float>();
     const int bits = bit_width(table.dtype());
     for (const Dim row : std::span(rows.data<int32_t>(), rows.size())) {
       require_index(row, length);
       const float scale = table.quant().scale(row);
-      const auto dequantize = [&](auto known_bits) {
-        for (Dim i = row * width; i < (row + 1) * width; ++i)
-          *result++ = static_cast<float>(packed_value(known_bits, table.bytes, i)) * scale;
-      };
-      bits == 8 ? dequantize(std::integral_constant<int, 8>{}) : dequantize(bits);
+      if (vector != nullptr) {
+        vector->dequantize({.element = kernels::Element::int8, .scale = scale, .zero_point = 0},
+                           table.data<uint8_t>() + row * width, width, result);
+      } else {
+        for (Dim i = 0; i < width; ++i)
+          result[i] = static_cast<float>(packed_value(bits, table.bytes, row * width + i)) * scale;
+      }
+      result += width;
     }
   };
 }

@@ -77,8 +77,10 @@ void Attention::run_strip(const Operands& operands, size_t first, size_t rows, c
   for (size_t i = 0; i < spec_.adjustments.size(); ++i)
     adjust(spec_.adjustments[i], operands.adjustments[i], first, rows, scores);
   std::array<float, max_queries_in_a_strip> divisors{};
-  for (size_t row = 0; row < rows; ++row)
-    divisors[row] = elementwise_.exponentiate(scores + row * score_pitch_, spec_.keys, spec_.beta);
+  constexpr size_t cached_scores = 4096;
+  for (size_t row = 0, at_once = cached_scores / score_pitch_ + 1; row < rows; row += at_once)
+    elementwise_.exponentiate(scores + row * score_pitch_, std::min(at_once, rows - row), spec_.keys, spec_.beta,
+                              &divisors[row]);
   float* const output = operands.output + first * spec_.value_depth;
   if (packs_) by_values_.run(scores, rows, values, spec_.value_depth, output);
   for (size_t row = 0; !packs_ && row < rows; ++row)

@@ -85,8 +85,8 @@ struct ElementwiseKernels {
   void (*quantize)(const ByteQuantization&, const float* in, size_t count, uint8_t* out);
   void (*dequantize)(const ByteQuantization&, const uint8_t* in, size_t count, float* out);
   void (*softmax)(const float* in, size_t rows, size_t depth, float beta, float* out);
-  // Softmax in place, without the division: it returns the divisor. The row has room for whole vectors, and beta > 0.
-  float (*exponentiate)(float* row, size_t depth, float beta);
+  // Softmax in place, without the division: `sums` takes the divisors. Rows are padded to whole vectors, and beta > 0.
+  void (*exponentiate)(float* scores, size_t rows, size_t depth, float beta, float* sums);
   void (*sum_rows)(const float* in, size_t rows, size_t depth, float* sums);  // In any order.
   // Of each row less its centre, if there are any. In any order too.
   void (*mean_squares)(const float* in, size_t rows, size_t depth, const float* centres, float* means);

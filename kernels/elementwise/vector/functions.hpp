@@ -86,6 +86,39 @@ OPFIT_INLINE F32 tanh_of(F32 x) {
   return as<F32>(as<I32>(magnitude_of(m / (m + 2))) | (as<I32>(x) & INT32_MIN));
 }
 
+#if OPFIT_VECTOR_BYTES == 64
+// max(x, 0) - |x| * P(Z > |x|) for a standard normal Z. Each lane of the table has a polynomial for one interval of
+// |x|, in the distance from its middle, through Chebyshev's nodes. From 5.4 on, the probability is under 3e-8 and left
+// out.
+OPFIT_INLINE F32 gelu_of(F32 x) {
+  constexpr float interval = 0.375F, rounder = 0x1.8p23F;  // Adding this rounds to an integer.
+  static constexpr F32 coefficients[] = {
+      {-9.1609596e-05F, -0.000326259527F, -0.000450978958F, -0.000339503022F, -0.000120625351F, 5.35872277e-05F,
+       0.000120504075F, 0.000106815714F, 6.58261051e-05F, 3.14610952e-05F, 1.21675621e-05F, 3.89077377e-06F,
+       1.04175172e-06F, 2.35469969e-07F, 4.51851179e-08F, 0},
+      {0.00354623515F, 0.00279308623F, 0.00115825108F, -0.000482471951F, -0.00140936777F, -0.00151324784F,
+       -0.00113219058F, -0.000660996709F, -0.000314175064F, -0.000124144761F, -4.12754125e-05F, -1.16350029e-05F,
+       -2.79506821e-06F, -5.74331807e-07F, -1.0121768e-07F, 0},
+      {-7.10999302e-06F, 0.00980463065F, 0.0158801302F, 0.0167597029F, 0.0136600938F, 0.00906857848F, 0.00502136583F,
+       0.00234852242F, 0.000934837095F, 0.000318243314F, 9.29623711e-05F, 2.33564988e-05F, 5.05614071e-06F,
+       9.44313967e-07F, 1.52316034e-07F, 0},
+      {-0.149602905F, -0.139444694F, -0.112926558F, -0.079454504F, -0.0485699438F, -0.0257953294F, -0.0119024375F,
+       -0.00477142911F, -0.0016617832F, -0.000502815295F, -0.000132173664F, -3.01840191e-05F, -5.98821634e-06F,
+       -1.03204309e-06F, -1.54514368e-07F, 0},
+      {0.5F, 0.353830248F, 0.22662735F, 0.130294517F, 0.066807203F, 0.0303963609F, 0.0122244731F, 0.00433244836F,
+       0.00134989806F, 0.000369078451F, 8.84172841e-05F, 1.85367371e-05F, 3.39767303e-06F, 5.4404228e-07F,
+       7.60496022e-08F, 0}};
+  const F32 a = min(opaque_bound((lanes - 1) * interval), magnitude_of(x));
+  const F32 place = a * (1 / interval), rounded = place + rounder, distance = place - (rounded - rounder);
+  const auto of_interval = [&](size_t i) OPFIT_LAMBDA {
+    return F32(_mm512_permutexvar_ps(as<__m512i>(rounded), coefficients[i]));
+  };
+  F32 probability = of_interval(0);
+  OPFIT_UNROLL
+  for (size_t i = 1; i < 5; ++i) probability = multiply_add(probability, distance, of_interval(i));
+  return multiply_add(-a, probability, max(x, opaque_bound(0)));
+}
+#else
 // max(x, 0) - |x| * P(Z > |x|) for a standard normal Z. From 7 on, the second term is under 1e-11 and left out.
 OPFIT_INLINE F32 gelu_of(F32 x) {
   // A minimax fit of log2 P(Z > a) for a up to 7, weighted by that probability.
@@ -95,6 +128,7 @@ OPFIT_INLINE F32 gelu_of(F32 x) {
   const F32 magnitude = magnitude_of(x), a = magnitude < 7 ? magnitude : F32{};
   return multiply_add(-a, exp2_of(polynomial(coefficients, a)), max(x, opaque_bound(0)));
 }
+#endif
 
 // (1 + tanh(u)) / 2 is the logistic function of 2u.
 OPFIT_INLINE F32 approximate_gelu_of(F32 x) {

@@ -49,20 +49,28 @@ void mean_squares(const float* in, size_t rows, size_t depth, const float* centr
   }
 }
 
-float exponentiate(float* row, size_t depth, float beta) {
+// A row's maximum is a long chain of steps, so all are found before any is needed.
+void exponentiate(float* scores, size_t rows, size_t depth, float beta, float* sums) {
   // Smaller terms cannot change the sum, and would make the products that follow subnormal, which is slow.
   constexpr float min_exponent = -64;
   const size_t padded = (depth + lanes - 1) / lanes * lanes;
-  for (size_t i = depth; i < padded; ++i) row[i] = -__builtin_inff();
-  const float largest = largest_in(row, padded), slope = beta * 1.44269504F;
-  F32 sum{};
-  for (size_t i = 0; i < padded; i += lanes) {
-    const F32 exponent = (load<F32>(row + i) - largest) * slope;
-    const F32 term = exponent < min_exponent ? F32{} : exp2_of(exponent);
-    store(row + i, term);
-    sum += term;
+  for (size_t r = 0; r < rows; ++r) {
+    float* const row = scores + r * padded;
+    for (size_t i = depth; i < padded; ++i) row[i] = -__builtin_inff();
+    sums[r] = largest_in(row, padded);
   }
-  return fold_lanes(sum, sum_of);
+  const float slope = beta * log2_e;
+  for (size_t r = 0; r < rows; ++r, scores += padded) {
+    const float largest = sums[r];
+    F32 sum{};
+    for (size_t i = 0; i < padded; i += lanes) {
+      const F32 exponent = (load<F32>(scores + i) - largest) * slope;
+      const F32 term = exponent < min_exponent ? F32{} : exp2_of(exponent);
+      store(scores + i, term);
+      sum += term;
+    }
+    sums[r] = fold_lanes(sum, sum_of);
+  }
 }
 
 }  // namespace opfit::kernels::OPFIT_ISA

@@ -57,11 +57,12 @@ TEST_CASE("dynamic quantisation gives the same bytes on every instruction set") 
   }
 }
 
-TEST_CASE("dynamic-range products are the same on every instruction set") {
-  ThreadPool pool(1);
-  for (int seed = 0; seed < 20; ++seed) {
+TEST_CASE("dynamic-range products are the same on every instruction set", "[threads]") {
+  ThreadPool pool(3);
+  for (int seed = 0; seed < 30; ++seed) {
     Random random(seed);
-    const size_t rows = random.between(1, 9), depth = random.between(1, 150), channels = random.between(1, 90);
+    const size_t rows = random.between(1, seed % 5 == 0 ? 130 : 9), depth = random.between(1, 150);
+    const size_t channels = seed % 2 == 0 ? 16 * random.between(1, 11) : random.between(1, 90);
     const ConvolutionSpec spec{.element = Element::int8,
                                .window = {.batch = rows},
                                .input_channels = depth,

@@ -179,10 +179,22 @@ bool Legalizer::speed_up(Node& node) {
   return false;
 }
 
-// Takes a lowering back if the node is faster on the CPU, even with the partition that it costs there.
+// Takes a lowering back if the node is faster on the CPU, even with the partition that it costs there. To be on the
+// backend, a graph may lose a little time.
 bool Legalizer::is_worth_keeping(Node& node, Rewriter::Mark before) {
-  if (!weighs_cpu_time(node) || time_added_since(before) <= target_.costs.partition || fails_on_target(node, target_))
+  if (!weighs_cpu_time(node) || fails_on_target(node, target_)) return true;
+  constexpr double max_loss = 0.02;  // under 5%, even if the costs are off by a factor of two
+  const double lost = time_added_since(before) - target_.costs.partition;
+  if (lost <= 0) return true;
+  if (!graph_time_) {
+    graph_time_ = 0;
+    for (const Node& each : rewriter_.graph().nodes())
+      *graph_time_ += estimated_time(each, placement_of(each, target_), target_);
+  }
+  if (lost_time_ + lost <= *graph_time_ * max_loss) {
+    lost_time_ += lost;
     return true;
+  }
   rewriter_.roll_back(before);
   obstacles_[&node] = "it is faster on the CPU; --strict lowers it anyway";
   return false;

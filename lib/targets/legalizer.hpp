@@ -57,6 +57,8 @@ class Legalizer {
   size_t failures_left_ = 0;             // for the whole search from one node
   size_t branch_failures_left_ = 0;      // for the pattern that is being tried
   bool accepts_cpu_ = false;             // for the pieces of a lowering
+  std::optional<double> graph_time_;     // estimated when it is first needed
+  double lost_time_ = 0;                 // to lowerings that are slower than the CPU
   std::vector<const Node*> on_backend_;  // by the id of the node's first output
 };
 

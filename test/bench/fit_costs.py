@@ -21,7 +21,7 @@ from support import BINARY, load_arrays
 from tflite_files import Model, loaded_litert
 
 SIDES = {"backend": OpResolverType.AUTO, "cpu": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
-SHAPES = [(1, side, side, channels) for side in (8, 32, 96) for channels in (2, 8, 32, 96)]
+SHAPES = [(1, side, side, channels) for side in (8, 32, 96, 384) for channels in (2, 8, 21, 32, 96)][:-1]
 QUANT = {"float32": None, "int8": (1 / 256, -128), "int16": (1 / 256, 0)}
 RANDOM = np.random.default_rng(0)
 
@@ -125,7 +125,7 @@ def print_costs():
             is_layer = "CONV" in op
             dtypes = list(QUANT)[: 3 if is_layer else 2]
             samples = {
-                dtype: [measure(op, dtype, shape, side) for shape in SHAPES[: 8 if is_layer else None]]
+                dtype: [measure(op, dtype, shape, side) for shape in SHAPES[: 10 if is_layer else None]]
                 for dtype in dtypes
             }
             dtypes = runs[side, op] = [dtype for dtype in dtypes if all(samples[dtype])]

@@ -267,8 +267,8 @@ inline constexpr size_t strip_pixels = 24;
 inline constexpr size_t tallest_tile = 8;
 inline constexpr size_t longest_strip = 4 * strip_pixels;
 
-// In floats. A window is read in threes of vectors, and an odd number of lines spreads windows over the cache's sets.
-static constexpr size_t balanced_window_pitch(size_t depth) { return ((depth / 48 * 3 + 4) | 1) * 16; }
+// In floats. Three vectors of zeros follow a window, and an odd number of lines spreads windows over the cache's sets.
+static constexpr size_t balanced_window_pitch(size_t depth) { return ((depth / 16 + 4) | 1) * 16; }
 
 // Depthwise kernels take many channels in slices of this many, which keeps a block in the first-level cache.
 inline constexpr size_t depthwise_slice = 32;

@@ -24,6 +24,8 @@ struct WindowAxis {
   Dim extent() const { return (size - 1) * dilation + 1; }
   bool is_padded() const { return pad_before > 0 || pad_after > 0; }
   bool tiles_input() const { return stride == size && input == checked_mul(output, size); }
+  // The cells after the last window, padding included: ONNX's output_padding for a transposed convolution.
+  Dim uncovered() const { return pad_before + input + pad_after - (output - 1) * stride - extent(); }
   // Where window `index` starts in the input; negative inside the padding.
   Dim start(Dim index) const { return index * stride - pad_before; }
 };

@@ -76,7 +76,11 @@ def test_random_graph(tmp_path, seed):
     assert not (fault := fault_on_npu(path, graph.inputs, expected)), fault
 
 
-@pytest.mark.parametrize("seed", range(GRAPHS))
+# A padding before a transposed convolution, a narrow average, a maximum of one column, and a window inside a padding.
+HARD_CHAINS = [1119, 1497, 1668, 1755]
+
+
+@pytest.mark.parametrize("seed", sorted({*range(GRAPHS), *HARD_CHAINS}))
 def test_chain_of_layers(tmp_path, seed):
     """The reference is the written file on the CPU, so that the quantiser's own error is left out."""
     chain, mode = LayerChain(seed), [None, "int8", "int16x8"][seed % 3]

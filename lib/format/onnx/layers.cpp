@@ -111,12 +111,9 @@ Value transposed_convolution(const Site& s, const ImageInput& x) {
   const auto size = [&](size_t axis) { return sizes.size() == 4 ? sizes[axis].value_or(dynamic_dim) : dynamic_dim; };
   if (size(1) == dynamic_dim || size(2) == dynamic_dim) return cropped_transposed_convolution(s, x);
   const ops::Window back = ops::Window::of({1, size(1), size(2), 1}, s.options(), filter[1], filter[2]);
-  const auto missing = [](const ops::WindowAxis& a) {
-    return a.input + a.pad_before + a.pad_after - (a.output - 1) * a.stride - a.size;
-  };
   Attributes attributes = window_attributes(back);
-  attributes.insert(attributes.end(),
-                    {explicit_pads(back), {"output_padding", Integers{missing(back.rows), missing(back.columns)}}});
+  attributes.insert(attributes.end(), {explicit_pads(back),
+                                       {"output_padding", Integers{back.rows.uncovered(), back.columns.uncovered()}}});
   return s.w.op("ConvTranspose", layer_operands(s, x.value, {3, 0, 1, 2}), attributes);
 }
 

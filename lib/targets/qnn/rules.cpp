@@ -53,10 +53,7 @@ Finding uncovered_result(const Node& node) {
   const Shape &filter = node.input(In::weights)->shape(), &result = node.output()->shape();
   if (!node.output()->is_static()) return std::nullopt;
   const auto [rows, columns] = ops::Window::of(result, node.options, filter[1], filter[2]);
-  const auto is_uncovered = [](const ops::WindowAxis& a) {
-    return (a.output - 1) * a.stride + a.size < a.pad_before + a.input;
-  };
-  return finding_when(is_uncovered(rows) || is_uncovered(columns), "its last window ends before ", result, " does");
+  return finding_when(rows.uncovered() > 0 || columns.uncovered() > 0, "its last window ends before ", result, " does");
 }
 
 Finding narrow_subsampling(const Node& node) {
@@ -101,6 +98,48 @@ Finding average_of_padding(const Node& node) {
       node.op == AVERAGE_POOL_2D && node.output()->shape().elements(1, 3) > 1 && node.output()->shape()[3] > 1;
   if (slides && node.input()->type.is_quantized() && node.options[opt::padding] == Padding::VALID) return std::nullopt;
   return reads_padding(node);
+}
+
+// The compiler merges the padding into the layer. A float window must not then start wholly inside it, and a transposed
+// convolution loses it after a resize.
+Finding padding_before_layer(const Node& node) {
+  if (node.output()->rank() != 4 || !node.input(In::paddings)->is_plain_constant()) return std::nullopt;
+  const std::vector<int64_t> amounts = node.input(In::paddings)->value().integers();
+  for (std::vector<const Tensor*> pending{node.output()}; !pending.empty();) {
+    const Tensor* image = pending.back();
+    pending.pop_back();
+    for (const Use& use : image->uses()) {
+      const Node& reader = *use.node;
+      if (only_rearranges(reader)) pending.push_back(reader.output());
+      if (reader.op == Op::TRANSPOSE_CONV) return cat(reader.label(), " reads it");
+      if (!is_among(reader.op, {Op::CONV_2D, Op::DEPTHWISE_CONV_2D}) || runs_quantized(reader) ||
+          !reader.input()->is_static())
+        continue;
+      const Shape& filter = reader.input(In::weights)->shape();
+      const auto [rows, columns] = ops::Window::of(reader.input()->shape(), reader.options, filter[1], filter[2]);
+      // Past a TRANSPOSE, it is not known which amount goes with which axis.
+      const auto before = [&](size_t axis) {
+        return image == node.output() ? amounts[2 * axis] : std::max({amounts[2], amounts[4], amounts[6]});
+      };
+      if (before(1) + rows.pad_before >= rows.extent() || before(2) + columns.pad_before >= columns.extent())
+        return cat("it covers a whole window of ", reader.label());
+    }
+  }
+  return std::nullopt;
+}
+
+Finding narrow_float_average(const Node& node) {
+  const Shape& image = node.input()->shape();
+  const bool slides =
+      node.options[opt::stride_h] == 1 && node.options[opt::stride_w] == 1 && node.output()->shape().elements(1, 3) > 1;
+  return finding_when(!runs_quantized(node) && slides && image[1] > 12 && image[2] < 16, "its input is ", image);
+}
+
+Finding one_column_maximum(const Node& node) {
+  return finding_when(!runs_quantized(node) && node.options[opt::filter_width] == 1 &&
+                          node.options[opt::filter_height] > 1 && node.options[opt::stride_h] == 2 &&
+                          node.options[opt::stride_w] == 2,
+                      "its window is ", node.options[opt::filter_height], "x1");
 }
 
 // The compiler merges the crop into the window, and loses it at some sizes.
@@ -159,6 +198,9 @@ Backend qnn_backend() {
            rule("one-sided-padding", {PAD, PADV2}, wrong_results,
                 "it must not pad only the end of the last axis, or beside a TRANSPOSE of any axis", one_sided_padding),
            rule("double-padding", {PAD, PADV2}, wrong_results, "it must not read another padding", reads_padding),
+           rule("padding-before-layer", {PAD}, wrong_results,
+                "a TRANSPOSE_CONV must not read it, nor a float convolution whose first window is all padding",
+                padding_before_layer),
            rule("reduced-unit-axis", {MEAN, REDUCE_MAX, REDUCE_MIN, SUM}, wrong_results,
                 "if quantised, it must not reduce an axis of length 1", reduced_unit_axis),
            rule("one-hot", {EQUAL, NOT_EQUAL}, wrong_results,
@@ -170,6 +212,10 @@ Backend qnn_backend() {
                 narrow_subsampling),
            rule("padded-average", {AVERAGE_POOL_2D}, wrong_results,
                 "only a 3x3 window with stride 1 may be padded, in 8 bits and on several channels", padded_average),
+           rule("narrow-average", {AVERAGE_POOL_2D}, wrong_results,
+                "in float with stride 1, an image of over 12 rows must have at least 16 columns", narrow_float_average),
+           rule("one-column-maximum", {MAX_POOL_2D}, fails_to_load,
+                "in float with strides of 2, a window of several rows must have several columns", one_column_maximum),
            rule("average-of-padding", {AVERAGE_POOL_2D, MEAN}, wrong_results,
                 "it must not read a padded image, unless it is a quantised VALID pooling with several pixels and "
                 "channels",

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <numeric>
+#include <tuple>
 
 #include "kernels/convolution/requantization.hpp"
 
@@ -90,7 +91,7 @@ class DotDepthwise final : public RowConvolution {
     std::array<std::pair<int64_t, int64_t>, max_dot_side>
         held;  // For each column of the window: the bytes that are not padding.
 
-    auto operator<=>(const Kind&) const = default;
+    bool operator<(const Kind& other) const { return std::tie(channel, held) < std::tie(other.channel, other.held); }
   };
 
   // Which byte of a stretch a lane has, once interleaved.

@@ -196,7 +196,7 @@ TEST_CASE("expand, depthwise and project run in tiles when they are large, with 
     const bool is_float = dtype == DType::FLOAT32, expands = seed < 8;
     const Dim wide = random.pick({24, 72}), batch = random.between(1, 2), width = random.between(49, 60);
     const Dim height = (is_float ? 800'000 : 3'200'000) / (batch * width * wide) + random.between(1, 4);
-    const auto layer = [&](Op op, Tensor* x, const Shape& shape, Settings settings) {
+    const auto layer = [&](Op op, Tensor* x, const Shape& shape, const Settings& settings) {
       Type filter = random.type(dtype, shape);
       if (dtype == DType::INT8) filter.quant.zero_points = {0};
       if (dtype == DType::UINT8) filter.quant.zero_points = {120};

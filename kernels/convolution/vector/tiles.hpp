@@ -69,10 +69,10 @@ OPFIT_INLINE void multiply(const Strip& strip, size_t row, const void* panels, t
         for (size_t p = 0; p < Panels; ++p) sums[p][r] = Dot::add(sums[p][r], x, weights[p]);
       }
       weight += weight_step;
-      i += Dot::depth;
     };
     do {
       step([](const auto* from) OPFIT_LAMBDA { return Dot::inputs(from); });
+      i += Dot::depth;
     } while (i != end);
     if constexpr (is_paired)
       if (length != job.run_length) step([](const auto* from) OPFIT_LAMBDA { return Dot::last_inputs(from); });

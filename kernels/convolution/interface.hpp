@@ -94,7 +94,7 @@ class Convolution {
   virtual ~Convolution() = default;
 
   // Packs a copy of the weights. Call it before the first run and whenever they change. `bias` may be null. Allocates
-  // nothing, except in the float Winograd kernel, which is for constant weights.
+  // nothing, except in Winograd's float kernels, which are for constant weights.
   virtual void set_weights(const void* weights, const void* bias) = 0;
 
   // Allocates nothing once the pool has reserved `scratch_bytes()`.

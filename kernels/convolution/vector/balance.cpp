@@ -10,8 +10,8 @@ namespace opfit::kernels::OPFIT_ISA {
 namespace {
 
 // Adds each weight's share of its channel's squares to the scratch memory. False unless the weights are finite, dense
-// and of both signs. Others, such as a mel filter bank, give results that are exact zeros or never negative, and must
-// stay so.
+// and of both signs. A mel filter bank must give no negative result, and a triangular matrix none that depends on later
+// inputs.
 bool weigh_inputs(const BalanceJob& job) {
   float nonzero = 0, negative = 0;
   for (size_t p = 0; p < job.count; ++p) {
@@ -34,7 +34,7 @@ bool weigh_inputs(const BalanceJob& job) {
     }
   }
   const auto all = static_cast<float>(job.count * lanes * job.depth);
-  return nonzero > all / 4 && negative > nonzero / 5 && negative < nonzero * 4 / 5;
+  return nonzero > 0.6F * all && negative > nonzero / 5 && negative < nonzero * 4 / 5;
 }
 
 // Every other pair has opposite signs, so that the products of positive inputs cancel and the partial sums stay small.

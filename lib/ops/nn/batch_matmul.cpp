@@ -80,6 +80,7 @@ Multiply multiply_on_kernel(const Call& call, Planner& planner, const MatrixProd
     clamp = {static_cast<float>(min), static_cast<float>(max)};
   }
   const Operand& weights = call.in(In::rhs);
+  const bool is_packed = weights.is_constant && product.right_batch.elements() == 1;
   const auto kernel = linear_layer_kernel(call, planner,
                                           {.input = call.in(),
                                            .filter = weights,
@@ -88,8 +89,8 @@ Multiply multiply_on_kernel(const Call& call, Planner& planner, const MatrixProd
                                                     .output_channels = product.columns,
                                                     .order = product.adjoint_right ? outputs_first : outputs_last,
                                                     .clamp = clamp},
-                                           .channel_axis = product.column_axis});
-  const bool is_packed = weights.is_constant && product.right_batch.elements() == 1;
+                                           .channel_axis = product.column_axis,
+                                           .takes_weights_in_turn = !is_packed});
   if (is_packed) kernel->set_weights(weights.bytes, nullptr);
   return [=, &threads = planner.threads()](const std::byte* left, const std::byte* right, std::byte* result) {
     if (!is_packed) kernel->set_weights(right, nullptr);

@@ -13,8 +13,11 @@ struct LinearLayer {
   kernels::ConvolutionSpec spec;                        // its shape and clamp; the rest follows from the operands
   std::optional<kernels::TransposedWindow> transposed;  // replaces spec.window
   int channel_axis = 0;                                 // of the filter
+  bool takes_weights_in_turn = false;                   // the filter holds several sets of them
 
-  bool has_constant_weights() const { return filter.is_constant && (bias == nullptr || bias->is_constant); }
+  bool has_constant_weights() const {
+    return !takes_weights_in_turn && filter.is_constant && (bias == nullptr || bias->is_constant);
+  }
 };
 
 // float32, int8 and uint8, and float32 and int16 with an int8 filter.

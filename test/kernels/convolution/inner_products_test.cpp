@@ -100,7 +100,7 @@ TEST_CASE("weights that are sparse, of one sign or not finite keep their plain s
   for (int kind = 0; kind < 3; ++kind) {
     FloatLayer layer(random, {.batch = 24}, 128, 112);
     for (float& weight : layer.weights)
-      weight = kind == 0 && !random.one_in(8) ? 0 : kind == 1 ? std::fabs(weight) : weight;
+      weight = kind == 0 && random.coin() ? 0 : kind == 1 ? std::fabs(weight) : weight;
     if (kind == 2) layer.weights.back() = INFINITY;
     CAPTURE(kind);
     for_each_balancing_variant(

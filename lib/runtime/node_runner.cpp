@@ -5,7 +5,7 @@
 namespace opfit::runtime {
 
 NodeRunner::NodeRunner(const Model* model, const Node& node, const ops::RunSettings& settings)
-    : context_(model, settings), instruction_(context_, {call_of(node)}) {}
+    : context_(model, settings), instruction_(context_, {.call = call_of(node), .is_dynamic = true}) {}
 
 ops::Call NodeRunner::call_of(const Node& node) {
   const auto slot_for = [&](const Tensor* tensor) -> Slot* {

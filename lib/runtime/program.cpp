@@ -152,7 +152,7 @@ void Program::add_stage(const Node& node, bool may_break_ties, std::list<Stage>&
     if (output->is_input()) fail("it writes the graph's input ", in_quotes(output->name));
     call.outputs.push_back(&slots_[output->id()]);
   }
-  Instruction instruction(context_, {call, true});
+  Instruction instruction(context_, {.call = call, .is_dynamic = true});
   if (instruction.is_constant()) {
     instruction.run_dynamically();
     for (ops::Operand* output : call.outputs) {

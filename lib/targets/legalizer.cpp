@@ -64,8 +64,9 @@ bool Legalizer::legalize(const std::vector<Node*>& nodes) {
     Reasons reasons;
     start_search();
     const Rewriter::Mark before = rewriter_.mark();
+    const double allowance = allowance_for(*node);
     if (lower(*node, lowerings_, reasons))
-      changed |= is_worth_keeping(*node, before);
+      changed |= is_worth_keeping(*node, before, allowance);
     else if (fails_on_target(*node, target_) ? make_harmless(*node) : speed_up(*node))
       changed = true;
     else if (!reasons.empty())
@@ -179,22 +180,25 @@ bool Legalizer::speed_up(Node& node) {
   return false;
 }
 
-// Takes a lowering back if the node is faster on the CPU, even with the partition that it costs there. To be on the
-// backend, a graph may lose a little time.
-bool Legalizer::is_worth_keeping(Node& node, Rewriter::Mark before) {
-  if (!weighs_cpu_time(node) || fails_on_target(node, target_)) return true;
+// A graph may lose a little time to find its final indices on the backend. Those outputs share it equally, so that a
+// second conversion decides as the first did.
+double Legalizer::allowance_for(const Node& node) {
   constexpr double max_loss = 0.02;  // under 5%, even if the costs are off by a factor of two
-  const double lost = time_added_since(before) - target_.costs.partition;
-  if (lost <= 0) return true;
-  if (!graph_time_) {
-    graph_time_ = 0;
-    for (const Node& each : rewriter_.graph().nodes())
-      *graph_time_ += estimated_time(each, placement_of(each, target_), target_);
-  }
-  if (lost_time_ + lost <= *graph_time_ * max_loss) {
-    lost_time_ += lost;
+  const Graph& graph = rewriter_.graph();
+  const auto holds_indices = [](const Tensor* x) { return x->dtype() == DType::INT32 || x->dtype() == DType::INT64; };
+  if (!weighs_cpu_time(node) || node.outputs().empty() || !holds_indices(node.output()) ||
+      std::ranges::count(graph.outputs(), node.output()) == 0)
+    return 0;
+  if (graph_time_ == 0)
+    for (const Node& each : graph.nodes()) graph_time_ += estimated_time(each, placement_of(each, target_), target_);
+  return max_loss * graph_time_ / static_cast<double>(std::ranges::count_if(graph.outputs(), holds_indices));
+}
+
+// Takes a lowering back if the node is faster on the CPU, even with the partition that it costs there.
+bool Legalizer::is_worth_keeping(Node& node, Rewriter::Mark before, double allowance) {
+  if (!weighs_cpu_time(node) || time_added_since(before) <= target_.costs.partition + allowance ||
+      fails_on_target(node, target_))
     return true;
-  }
   rewriter_.roll_back(before);
   obstacles_[&node] = "it is faster on the CPU; --strict lowers it anyway";
   return false;

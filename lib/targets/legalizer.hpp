@@ -44,7 +44,8 @@ class Legalizer {
   bool lower(Node& node, const Patterns& patterns, Reasons& reasons);
   bool keep_cheapest(std::span<const Pattern* const> patterns, Search& search, Rewriter::Mark before);
   double time_added_since(Rewriter::Mark mark) const;
-  bool is_worth_keeping(Node& node, Rewriter::Mark before);
+  double allowance_for(const Node& node);
+  bool is_worth_keeping(Node& node, Rewriter::Mark before, double allowance);
   Trial try_pattern(const Pattern& pattern, Search& search, bool must_fix_a_rule);
   const Node* first_stuck(const std::vector<Node*>& pieces, Reasons& reasons);
   bool lower_users(Node& piece);
@@ -57,8 +58,7 @@ class Legalizer {
   size_t failures_left_ = 0;             // for the whole search from one node
   size_t branch_failures_left_ = 0;      // for the pattern that is being tried
   bool accepts_cpu_ = false;             // for the pieces of a lowering
-  std::optional<double> graph_time_;     // estimated when it is first needed
-  double lost_time_ = 0;                 // to lowerings that are slower than the CPU
+  double graph_time_ = 0;                // estimated when it is first needed
   std::vector<const Node*> on_backend_;  // by the id of the node's first output
 };
 

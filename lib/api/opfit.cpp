@@ -319,7 +319,10 @@ void Model::feed_back(const std::string& output, const std::string& input, const
     const EntryPoint entry = state_->entry();
     const Tensors& outputs = entry.graph->outputs();
     const size_t to = entry.input_named(input);
-    const auto from = static_cast<size_t>(std::ranges::find(outputs, entry.tensor_named(output)) - outputs.begin());
+    // A signature often gives the input and the output one name.
+    auto found = std::ranges::find(outputs, output, [&](const opfit::Tensor* x) { return entry.alias_of(x); });
+    if (found == outputs.end() || output.empty()) found = std::ranges::find(outputs, entry.tensor_named(output));
+    const auto from = static_cast<size_t>(found - outputs.begin());
     require(from < outputs.size(), in_quotes(output), " is no output");
     const opfit::Tensor& port = *entry.graph->inputs()[to];
     require(outputs[from]->dtype() == port.dtype() && outputs[from]->quant() == port.quant(), "output ",
